@@ -1,0 +1,57 @@
+"""Makes the benchmarks' inputs: python benchmarks/inputs.py NAME PATH."""
+
+import sys
+from pathlib import Path
+
+import torch
+from safetensors.torch import save_file
+
+WIDTH = 2048
+LAYERS = 16
+
+
+def noise(*shape: int) -> torch.Tensor:
+    """Finite values, quickly: random rows, repeated."""
+    rows = torch.randn(min(shape[0], 61), *shape[1:]).to(torch.bfloat16)
+    return rows[torch.arange(shape[0]) % len(rows)]
+
+
+def transformer(layers: int) -> dict[str, torch.Tensor]:
+    """Each layer has twelve squares of weights, of which three are transposed."""
+    state = {}
+    for number in range(layers):
+        layer = {
+            "attn.qkv.weight": noise(WIDTH, 3 * WIDTH).t(),
+            "attn.out.weight": noise(WIDTH, WIDTH),
+            "mlp.up.weight": noise(4 * WIDTH, WIDTH),
+            "mlp.down.weight": noise(WIDTH, 4 * WIDTH),
+            "norm.weight": noise(WIDTH) if number % 4 else noise(1).expand(WIDTH),
+        }
+        state |= {f"layers.{number}.{name}": tensor for name, tensor in layer.items()}
+    return state
+
+
+def make(name: str, path: Path) -> None:
+    torch.manual_seed(0)
+    if name == "standard":
+        torch.save(transformer(LAYERS), path)
+    elif name == "tenfold":
+        torch.save(transformer(10 * LAYERS), path)
+    elif name == "safetensors":
+        save_file({key: value.contiguous() for key, value in transformer(LAYERS).items()}, path)
+    elif name == "many":
+        torch.save({f"layers.{n}.weight": torch.randn(4, 4) for n in range(100_000)}, path)
+    elif name == "giant":
+        torch.save({"before": noise(8), "w": noise(47_000, 47_000).t(), "after": noise(8)}, path)
+    elif name == "folder":
+        path.mkdir()
+        for number in range(1000):
+            torch.save(
+                {f"fc{n}.weight": torch.randn(16, 16) for n in range(10)}, path / f"{number}.pt"
+            )
+    else:
+        raise SystemExit(f"There is no input called {name}.")
+
+
+if __name__ == "__main__":
+    make(sys.argv[1], Path(sys.argv[2]))

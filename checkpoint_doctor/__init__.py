@@ -1,0 +1,73 @@
+"""A doctor for PyTorch checkpoints. Importing this package imports neither torch nor NumPy."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from checkpoint_doctor.api.check import check
+    from checkpoint_doctor.api.diff import diff
+    from checkpoint_doctor.api.fix import fix
+    from checkpoint_doctor.api.inspect import inspect
+    from checkpoint_doctor.api.load import load
+    from checkpoint_doctor.core.errors import DoctorError
+    from checkpoint_doctor.core.findings import Finding, Safety, Severity, Side
+    from checkpoint_doctor.core.reports import (
+        AppliedRepair,
+        Change,
+        DiffReport,
+        FileReport,
+        LoadError,
+        ModelTensorInfo,
+        Report,
+        Statistics,
+        TensorInfo,
+        ValueChange,
+    )
+    from checkpoint_doctor.model.torch_side.copy_state import copy_state
+    from checkpoint_doctor.model.torch_side.heal import heal
+
+__version__ = "0.1.0"
+__all__ = [
+    "AppliedRepair",
+    "Change",
+    "DiffReport",
+    "DoctorError",
+    "FileReport",
+    "Finding",
+    "LoadError",
+    "ModelTensorInfo",
+    "Report",
+    "Safety",
+    "Severity",
+    "Side",
+    "Statistics",
+    "TensorInfo",
+    "ValueChange",
+    "check",
+    "copy_state",
+    "diff",
+    "fix",
+    "heal",
+    "inspect",
+    "load",
+]
+
+# Each name is imported on first use, so that a command pays only for what it needs.
+_HOMES = {
+    **dict.fromkeys(__all__, "core.reports"),
+    **{name: f"api.{name}" for name in ("check", "diff", "fix", "inspect", "load")},
+    **{name: f"model.torch_side.{name}" for name in ("copy_state", "heal")},
+    **dict.fromkeys(("Finding", "Safety", "Severity", "Side"), "core.findings"),
+    "DoctorError": "core.errors",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,156 @@
+"""The gate: many checkpoints, findings only."""
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+
+from checkpoint_doctor.api.discover import Discovery, Target
+from checkpoint_doctor.api.examine import Examiner
+from checkpoint_doctor.api.options import Flags, ModelArguments, Names, Options, as_tuple, level
+from checkpoint_doctor.api.reporting import file_report
+from checkpoint_doctor.config.find import load_config
+from checkpoint_doctor.config.settings import path_matches
+from checkpoint_doctor.core.defects import Defect, Fault
+from checkpoint_doctor.core.errors import DoctorError, NothingChosenError, ReadError
+from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.model import Model
+from checkpoint_doctor.core.progress import Progress, silent
+from checkpoint_doctor.core.reports import FileReport, Report
+from checkpoint_doctor.core.text import count_text, list_text
+from checkpoint_doctor.core.values import Values
+from checkpoint_doctor.files.locate import PathArgument, locate
+from checkpoint_doctor.files.place import without_credentials
+from checkpoint_doctor.formats.detect import unreadable
+from checkpoint_doctor.formats.opening import open_checkpoint
+from checkpoint_doctor.model.opening import open_model
+from checkpoint_doctor.rules.diagnose import diagnose
+
+_ValuesOf = Callable[[Target, Checkpoint], Values | None]
+
+
+def check(
+    paths: PathArgument | Iterable[PathArgument],
+    *,
+    model: PathArgument | None = None,
+    model_args: ModelArguments = None,
+    trust_remote_code: bool = False,
+    key: str | None = None,
+    only: Names = (),
+    fast: bool = False,
+    exclude: Names = (),
+    force_exclude: bool = False,
+    select: Names = (),
+    ignore: Names = (),
+    fail_on: str | None = None,
+    config: PathArgument | None = None,
+    isolated: bool = False,
+    scheduler: str | None = None,
+    jobs: int | None = None,
+    progress: Progress = silent,
+) -> Report:
+    """Check every checkpoint in some files, folders and globs. The report lists no tensors.
+
+    DoctorError means that the job could not be done, or that there was nothing to check.
+    """
+    settings = load_config(config, isolated)
+    flags = Flags(
+        model=model,
+        model_args=model_args,
+        trust_remote_code=trust_remote_code,
+        key=key,
+        only=only,
+        select=select,
+        ignore=ignore,
+    )
+    fail_on, patterns = level(fail_on, settings), as_tuple(exclude)
+    arguments = [os.fspath(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    discovery = Discovery(
+        lambda p: settings.excludes(p) or (bool(patterns) and path_matches(patterns, p, ".")),
+        force_exclude,
+    )
+    for argument in arguments:
+        discovery.add(argument, among_several=len(arguments) > 1)
+    targets = sorted(discovery.targets.values())
+    if not targets and not (force_exclude and discovery.excluded):
+        excluded = (
+            f" ({count_text(discovery.excluded, 'path')} excluded)" if discovery.excluded else ""
+        )
+        raise DoctorError(
+            "There is no checkpoint in "
+            f"{list_text(map(without_credentials, arguments)) or 'no path'}{excluded}, and "
+            "checking nothing is no pass. Check the paths; a file of any name can be "
+            "given directly."
+        )
+    options = {t: flags.options_for(t.label, settings, may_use_its_model=True) for t in targets}
+    by_model: dict[str, list[Target]] = {}
+    for target in targets:
+        by_model.setdefault(repr(options[target].model), []).append(target)
+    reports = {}
+    with ExitStack() as stack:
+        values_of = (lambda *_: None) if fast else _start_reading(targets, scheduler, jobs, stack)
+        advance = stack.enter_context(progress("checking", len(targets)))
+        # One model at a time, built once for all of its checkpoints.
+        for group in by_model.values():
+            with ExitStack() as models:
+                spec = options[group[0]].model
+                built = models.enter_context(open_model(spec)) if spec else None
+                for target in group:
+                    reports[target] = _check_one(target, options[target], built, values_of)
+                    advance(1)
+    return Report(
+        command="check", files=tuple(reports[target] for target in targets), fail_on=fail_on
+    )
+
+
+def _start_reading(
+    targets: list[Target], scheduler: str | None, jobs: int | None, stack: ExitStack
+) -> _ValuesOf:
+    from checkpoint_doctor.api import spread
+    from checkpoint_doctor.tensors.engines import engine_for
+    from checkpoint_doctor.tensors.probe import Probe
+
+    engine = engine_for(jobs=jobs)
+    executor = stack.enter_context(spread.executor_for(scheduler, engine.jobs))
+    threads_each = max(1, engine.jobs // max(1, sum(len(target.parts) for target in targets)))
+    futures = {
+        target: [executor.submit(spread.scan_part, part, threads_each) for part in target.parts]
+        for target in targets
+        if target.error is None
+    }
+
+    def values_of(target: Target, checkpoint: Checkpoint) -> Values:
+        try:
+            parts = [future.result() for future in futures.pop(target)]
+        except Exception as error:
+            if isinstance(error, DoctorError) or scheduler is None:
+                raise
+            raise DoctorError(
+                f"The cluster could not read {target.label}: {type(error).__name__}. Each worker "
+                "needs this version of ckpt-doctor, and the same paths."
+            ) from error
+        return Probe(spread.combined(checkpoint, parts), engine)
+
+    return values_of
+
+
+def _check_one(
+    target: Target, options: Options, model: Model | None, values_of: _ValuesOf
+) -> FileReport:
+    examiner = Examiner(options, model)
+    if model is not None:
+        # A model that will not build fails the job; it is no fault of one file.
+        _ = model.index
+    try:
+        if target.error is not None:
+            raise ReadError(target.error)
+        with locate(target.path) as place:
+            checkpoint = open_checkpoint(place)
+            subject = examiner.subject(checkpoint, values_of(target, checkpoint), options.key)
+            return file_report(subject, diagnose(subject), options.selection, list_tensors=False)
+    except (ReadError, NothingChosenError) as error:
+        checkpoint = unreadable(
+            Defect(Fault.UNREADABLE, str(error), "Mend that, or exclude the file.")
+        )
+        checkpoint.path = target.label
+        subject = Examiner(options).subject(checkpoint, None, None)
+        return file_report(subject, diagnose(subject), options.selection, list_tensors=False)

@@ -1,0 +1,105 @@
+"""The part of `diff` that reads values."""
+
+from checkpoint_doctor.api.values import read_values
+from checkpoint_doctor.core.dtypes import UINT8
+from checkpoint_doctor.core.index import Checkpoint, Form, Storage, Tensor, View, whole_view
+from checkpoint_doctor.core.progress import Advance, Progress
+from checkpoint_doctor.core.reports import ValueChange
+from checkpoint_doctor.core.values import Scan, Values
+from checkpoint_doctor.tensors.compare import compare
+from checkpoint_doctor.tensors.engines import engine_for
+from checkpoint_doctor.tensors.gather import distinct_values
+from checkpoint_doctor.tensors.probe import Probe
+from checkpoint_doctor.tensors.threads import run_all
+
+
+class Comparer:
+    def __init__(self, atol: float, rtol: float, jobs: int | None, progress: Progress) -> None:
+        self._tolerances = atol, rtol
+        self._engine = engine_for(jobs=jobs)
+        self._progress = progress
+        self._hasher = Probe(Scan(), self._engine)
+
+    def read(self, checkpoint: Checkpoint, tensors: dict[str, Tensor]) -> Values:
+        """Verify the checksums, so that damage is not taken for a change."""
+        probe = read_values(
+            checkpoint, self._engine, self._progress, tensors=list(tensors.values())
+        )
+        self._hasher.scan.broken |= probe.scan.broken
+        return probe
+
+    def changes(self, pairs: dict[str, tuple[Tensor, Tensor]]) -> dict[str, ValueChange | None]:
+        """Compare the pairs of equal shape. None marks those that cannot be compared."""
+        names = [name for name, (old, new) in pairs.items() if old.view.shape == new.view.shape]
+        found = {}
+
+        def work(name: str, advance: Advance) -> None:
+            found[name] = self._change(*pairs[name])
+            advance(pairs[name][0].view.size_bytes)
+
+        with self._progress(
+            "comparing", sum(pairs[name][0].view.size_bytes for name in names)
+        ) as advance:
+            run_all(work, names, self._engine.jobs, advance)
+        return {name: found[name] for name in names}
+
+    def _change(self, old: Tensor, new: Tensor) -> ValueChange | None:
+        before, after = _contents(old), _contents(new)
+        if old.form is not new.form or len(before) != len(after):
+            return None
+        changed = total = 0
+        absolute = relative = 0.0
+        for first, second in zip(before, after, strict=True):
+            count = first.numel
+            if first.shape != second.shape:
+                changed, total = changed + count, total + count
+                continue
+            if first.stride == second.stride and not (first.walkable and second.walkable):
+                first, second = distinct_values(first), distinct_values(second)  # noqa: PLW2901
+            if count and not (self._hasher.can_read(first) and self._hasher.can_read(second)):
+                return None
+            result = compare(first, second, self._engine, *self._tolerances)
+            changed, total = (
+                changed + result.changed * (count // max(first.numel, 1)),
+                total + count,
+            )
+            absolute, relative = (
+                max(absolute, result.largest_absolute),
+                max(relative, result.largest_relative),
+            )
+        if old.coding != new.coding:
+            changed = total
+        return ValueChange(
+            changed=changed, total=total, largest_absolute=absolute, largest_relative=relative
+        )
+
+    def renames(self, removed: dict[str, Tensor], added: dict[str, Tensor]) -> dict[str, str]:
+        """Pair tensors with the very same values; in order, where several are alike."""
+        outlines = [
+            {(t.view.shape, t.view.dtype) for t in side.values()} for side in (removed, added)
+        ]
+        shared = outlines[0] & outlines[1]
+        alike: dict[tuple[object, ...], tuple[list[str], list[str]]] = {}
+        for position, side in enumerate((removed, added)):
+            for name, tensor in side.items():
+                outline = (tensor.view.shape, tensor.view.dtype)
+                if (
+                    outline in shared
+                    and tensor.form is Form.DENSE
+                    and (digest := self._hasher.sha256(tensor.view))
+                ):
+                    alike.setdefault((*outline, digest), ([], []))[position].append(name)
+        return {old: new for names in alike.values() for old, new in zip(*names, strict=False)}
+
+
+def _contents(tensor: Tensor) -> list[View]:
+    storage = tensor.view.storage
+    packed = tensor.form is Form.FOREIGN or (
+        not tensor.view.readable and tensor.form is Form.QUANTIZED
+    )
+    own = [] if storage is None else [_as_bytes(storage) if packed else tensor.view]
+    return [*own, *tensor.parts]
+
+
+def _as_bytes(storage: Storage) -> View:
+    return whole_view(storage, (storage.size_bytes,), UINT8)

@@ -1,0 +1,208 @@
+"""What differs between two checkpoints."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+from checkpoint_doctor.api.options import Names, as_tuple
+from checkpoint_doctor.api.reporting import file_report, tensor_infos
+from checkpoint_doctor.core import layout
+from checkpoint_doctor.core.errors import DoctorError, NothingChosenError
+from checkpoint_doctor.core.garbage import collector_paused
+from checkpoint_doctor.core.index import Checkpoint, Tensor, tie_groups
+from checkpoint_doctor.core.keys import matches
+from checkpoint_doctor.core.policy import Selection
+from checkpoint_doctor.core.progress import Progress, silent
+from checkpoint_doctor.core.reports import Change, DiffReport, FileReport, TensorInfo, ValueChange
+from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.core.values import Values
+from checkpoint_doctor.files.locate import PathArgument, locate_existing
+from checkpoint_doctor.fit.weights import locate_weights
+from checkpoint_doctor.formats.opening import open_checkpoint
+from checkpoint_doctor.formats.registry import FORMATS
+from checkpoint_doctor.rules.diagnose import diagnose
+from checkpoint_doctor.rules.interface import Subject
+from checkpoint_doctor.rules.registry import GROUPS
+
+_LAYOUT_KINDS = frozenset(("stride", "ties"))
+
+
+@dataclass(slots=True)
+class _Side:
+    checkpoint: Checkpoint
+    # By the name under which they are compared.
+    tensors: dict[str, Tensor]
+    values: Values | None = None
+
+    def report(self) -> FileReport:
+        subject = Subject(
+            checkpoint=self.checkpoint,
+            tensors=self.checkpoint.tensors,
+            loader="",
+            values=self.values,
+        )
+        damage = [item for item in diagnose(subject, GROUPS["Damage"]) if item[1].repair is None]
+        return file_report(subject, damage, Selection(), list_tensors=False)
+
+    def infos(self) -> dict[str, TensorInfo]:
+        tensors = list(self.tensors.values())
+        return dict(zip(self.tensors, tensor_infos(tensors, tie_groups(tensors), {}), strict=True))
+
+    def ties(self, names: dict[str, str]) -> dict[str, str]:
+        """Return the first name of each tensor's tie, among the paired names only."""
+        name_of = {self.tensors[own]: shared for own, shared in names.items()}
+        return {
+            name_of[t]: min(map(name_of.__getitem__, tied))
+            for tied in tie_groups(list(name_of))
+            for t in tied
+        }
+
+
+def diff(
+    first: PathArgument,
+    second: PathArgument,
+    *,
+    key: str | None = None,
+    only: Names = (),
+    fast: bool = False,
+    atol: float = 0.0,
+    rtol: float = 0.0,
+    ignore_layout: bool = False,
+    jobs: int | None = None,
+    progress: Progress = silent,
+) -> DiffReport:
+    """Compare the tensors of two checkpoints, of any two formats.
+
+    A value has changed if |second - first| > atol + rtol * |first|. Strides and ties count as
+    differences only where both formats can hold them, and never with `ignore_layout`.
+    """
+    if not (atol >= 0 and rtol >= 0):
+        raise DoctorError("--atol and --rtol must be numbers, neither of them negative.")
+    with ExitStack() as stack, collector_paused():
+        places = [stack.enter_context(locate_existing(path)) for path in (first, second)]
+        notes: list[str] = []
+        before, after = _align(
+            [open_checkpoint(place) for place in places], key, as_tuple(only), notes
+        )
+        pairs = {name: name for name in before.tensors if name in after.tensors}
+        compared: dict[str, ValueChange | None] = {}
+        if fast:
+            notes.append(
+                "Values were not read (--fast), so changed values and renames went unseen."
+            )
+        else:
+            from checkpoint_doctor.api.comparing import Comparer
+
+            comparer = Comparer(atol, rtol, jobs, progress)
+            before.values, after.values = (
+                comparer.read(s.checkpoint, s.tensors) for s in (before, after)
+            )
+            compared = comparer.changes({n: (before.tensors[n], after.tensors[n]) for n in pairs})
+            pairs |= comparer.renames(
+                *({n: t for n, t in s.tensors.items() if n not in pairs} for s in (before, after))
+            )
+        files = before.report(), after.report()
+        for place in places:
+            place.ensure_unchanged()
+    changes, unchanged = _changes(before, after, pairs, compared)
+    counts_layout = not ignore_layout and all(FORMATS[file.format].keeps_views for file in files)
+    unread = [name for name, change in compared.items() if change is None]
+    if unread:
+        notes.append(f"The values of {list_text(unread)} could not be compared.")
+    if others := _other_differences(before.checkpoint, after.checkpoint):
+        notes.append(
+            f"Entries that are no tensors do not count, but these differ: {list_text(others)}."
+        )
+    differs = any(counts_layout or not _LAYOUT_KINDS.issuperset(change.kinds) for change in changes)
+    equal = not (differs or unread or any(file.findings for file in files))
+    return DiffReport(
+        files=files,
+        changes=tuple(changes),
+        unchanged=tuple(unchanged),
+        equal=equal,
+        notes=tuple(notes),
+    )
+
+
+def _align(
+    checkpoints: list[Checkpoint], key: str | None, only: tuple[str, ...], notes: list[str]
+) -> list[_Side]:
+    sides = [
+        _Side(checkpoint, {t.key: t for t in checkpoint.tensors}) for checkpoint in checkpoints
+    ]
+    found, misses = {}, []
+    for position, side in enumerate(sides):
+        try:
+            if key is not None and side.tensors:
+                found[position] = locate_weights(side.checkpoint, key, None)
+        except NothingChosenError as error:
+            misses.append(error)
+    if misses and not found:
+        raise misses[0]
+    if found or sides[0].tensors.keys().isdisjoint(sides[1].tensors):
+        located = [
+            found.get(i) or locate_weights(side.checkpoint, None, None)
+            for i, side in enumerate(sides)
+        ]
+        if found or located[0].path != located[1].path:
+            for side, weights in zip(sides, located, strict=True):
+                weights.require_unambiguous(side.checkpoint.path)
+                side.tensors = weights.tensors
+                notes += [f"Of {side.checkpoint.path}, only `{weights.path}` was compared."] * bool(
+                    weights.path
+                )
+    if only:
+        sides = [
+            replace(
+                s, tensors={n: t for n, t in s.tensors.items() if matches(only, n, t.key, t.name)}
+            )
+            for s in sides
+        ]
+        if not any(side.tensors or side.checkpoint.defects for side in sides):
+            raise NothingChosenError(f"--only {list_text(only)} matches no key of either file.")
+    return sides
+
+
+def _changes(
+    before: _Side, after: _Side, pairs: dict[str, str], compared: dict[str, ValueChange | None]
+) -> tuple[list[Change], list[str]]:
+    old_infos, new_infos = before.infos(), after.infos()
+    old_ties = before.ties({old: old for old in pairs})
+    new_ties = after.ties({new: old for old, new in pairs.items()})
+    changes, unchanged = [], []
+    for name, old in old_infos.items():
+        if name not in pairs:
+            changes.append(Change(key=name, kinds=("removed",), before=old, after=None))
+            continue
+        new, values = new_infos[pairs[name]], compared.get(name)
+        found = {
+            "renamed": pairs[name] != name,
+            "shape": old.shape != new.shape,
+            "dtype": (old.dtype, old.form) != (new.dtype, new.form),
+            "stride": _strides_differ(old, new),
+            "ties": old_ties.get(name) != new_ties.get(name),
+            "values": values is not None and values.changed > 0,
+        }
+        if kinds := tuple(kind for kind, differs in found.items() if differs):
+            changes.append(Change(key=name, kinds=kinds, before=old, after=new, values=values))
+        elif values is not None or name not in compared:
+            unchanged.append(name)
+    taken = set(pairs.values())
+    changes += [
+        Change(key=n, kinds=("added",), before=None, after=i)
+        for n, i in new_infos.items()
+        if n not in taken
+    ]
+    return changes, unchanged
+
+
+def _strides_differ(old: TensorInfo, new: TensorInfo) -> bool:
+    if old.shape != new.shape or old.stride is None or new.stride is None:
+        return False
+    return not layout.same_layout(old.shape, old.stride, new.stride)
+
+
+def _other_differences(first: Checkpoint, second: Checkpoint) -> list[str]:
+    keys = dict.fromkeys([*first.extras, *second.extras])
+    return [
+        key or "the outer object" for key in keys if first.extras.get(key) != second.extras.get(key)
+    ]

@@ -1,0 +1,161 @@
+"""Finds the checkpoints among files, folders and globs."""
+
+import glob
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from checkpoint_doctor.core.errors import DoctorError, ReadError
+from checkpoint_doctor.files.atomic import TEMPORARY_SUFFIX
+from checkpoint_doctor.files.locate import locate, locate_existing
+from checkpoint_doctor.files.place import Place, is_url
+from checkpoint_doctor.formats.folders.shard_names import group_by_series, is_index, series_of
+from checkpoint_doctor.formats.folders.unzipped import is_unzipped
+from checkpoint_doctor.formats.likeness import is_plainly_something_else, may_be_weights
+from checkpoint_doctor.formats.opening import entry_points, is_distributed, open_checkpoint
+
+_SKIPPED_FOLDERS = frozenset(
+    [
+        ".git",
+        ".hg",
+        ".svn",
+        ".venv",
+        ".tox",
+        ".nox",
+        ".mypy_cache",
+        ".ruff_cache",
+        ".pytest_cache",
+        ".hypothesis",
+        "__pycache__",
+        "node_modules",
+        "site-packages",
+    ]
+)
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+
+
+class Target(NamedTuple):
+    label: str
+    # For opening it here. It may hold credentials.
+    path: str
+    # The files whose bytes can be read apart from one another, for opening anywhere.
+    parts: tuple[str, ...]
+    # Why a folder could not be searched.
+    error: str | None = None
+
+
+@dataclass(slots=True)
+class Discovery:
+    excludes: Callable[[str], bool]
+    force_exclude: bool = False
+    targets: dict[str, Target] = field(default_factory=dict)
+    excluded: int = 0
+    _seen_folders: set[str] = field(default_factory=set)
+
+    def add(self, argument: str, *, among_several: bool) -> None:
+        if not is_url(argument) and not os.path.lexists(argument) and re.search(r"[*?[]", argument):
+            paths = sorted(glob.glob(argument, recursive=True))
+            if not paths:
+                raise DoctorError(f"{argument} matches no file. Check the pattern.")
+            for path in paths:
+                if _SKIPPED_FOLDERS.isdisjoint(
+                    set(path.split(os.sep)) - set(argument.split(os.sep))
+                ):
+                    self._add_place(locate(path), named=False)
+            return
+        place = locate_existing(argument)
+        # A shell's `*` also brings READMEs and configs.
+        self._add_place(place, named=not (among_several and is_plainly_something_else(place.name)))
+
+    def _add_place(self, place: Place, *, named: bool) -> None:
+        if (self.force_exclude or not named) and self._is_excluded(place):
+            return
+        if place.is_folder():
+            self._walk(place)
+        elif place.name.endswith((".distcp", ".metadata")) and is_distributed(
+            place.parent().names()
+        ):
+            self._keep(place.parent())
+        elif is_index(place.name) or (series_of(place.name) and not is_url(place.address)):
+            folder = place.parent()
+            if is_url(place.address) or place.name not in self._keep_sharded(
+                folder, folder.names(), place.name
+            ):
+                self._keep(place)
+        elif named or may_be_weights(place):
+            self._keep(place)
+        place.close()
+
+    def _is_excluded(self, place: Place) -> bool:
+        excluded = self.excludes(place.label)
+        self.excluded += excluded and (place.is_folder() or may_be_weights(place))
+        return excluded
+
+    def _keep(self, place: Place, parts: tuple[str, ...] = (), error: str | None = None) -> None:
+        path = place.address if is_url(place.address) else place.label
+        self.targets.setdefault(
+            place.address, Target(place.label, path, parts or (place.address,), error)
+        )
+
+    def _walk(self, root: Place) -> None:
+        pending = [root]
+        while pending:
+            folder = pending.pop()
+            real = folder.address if is_url(folder.address) else os.path.realpath(folder.address)
+            if real in self._seen_folders:
+                continue
+            self._seen_folders.add(real)
+            try:
+                names = folder.names()
+            except ReadError as error:
+                self._keep(folder, error=str(error))
+                continue
+            if folder is root or not any(mark in names for mark in _ENVIRONMENT_MARKS):
+                pending += self._visit(folder, names)
+
+    def _visit(self, folder: Place, names: list[str]) -> Iterator[Place]:
+        """Keep the folder's own checkpoints, and yield the folders to look into."""
+        if is_unzipped(names):
+            self._keep(folder)
+            return
+        covered = self._keep_sharded(folder, names)
+        if is_distributed(names):
+            self._keep(folder)
+            covered |= {name for name in names if name.endswith((".distcp", ".metadata"))}
+        for name in names:
+            child = folder.child(name)
+            if name in covered or name in _SKIPPED_FOLDERS or name.endswith(TEMPORARY_SUFFIX):
+                continue
+            if not self._is_excluded(child):
+                if child.is_folder():
+                    yield child
+                elif may_be_weights(child):
+                    self._keep(child)
+            child.close()
+
+    def _keep_sharded(
+        self, folder: Place, names: list[str], holding: str | None = None
+    ) -> set[str]:
+        """Keep each set of shards as one target, and return the names that they cover."""
+        entries, covered = entry_points(names), set[str]()
+        indexes = [name for name in entries if is_index(name)]
+        places = [
+            folder if name == entries[0] and len(indexes) == 1 else folder.child(name)
+            for name in indexes
+        ]
+        if not entries and len(group_by_series(names)) == 1:
+            indexes, places = [""], [folder]
+        for name, place in zip(indexes, places, strict=True):
+            try:
+                layout = open_checkpoint(place).folder
+            except DoctorError:
+                layout = None
+            shards = list(layout.shards) if layout else []
+            place.close()
+            if holding is None or holding in (name, *shards):
+                covered |= {name, *shards}
+                if holding is not None or not self._is_excluded(folder.child(name)):
+                    self._keep(place, tuple(folder.child(shard).address for shard in shards))
+        return covered

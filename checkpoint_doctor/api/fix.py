@@ -1,0 +1,160 @@
+"""Repairs and converts a checkpoint."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+
+from checkpoint_doctor.api.examine import Examiner
+from checkpoint_doctor.api.fixing import Fixing
+from checkpoint_doctor.api.options import Flags, ModelArguments, Names, as_tuple, level
+from checkpoint_doctor.config.find import load_config
+from checkpoint_doctor.core.dtypes import DType, dtype_named
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.garbage import collector_paused
+from checkpoint_doctor.core.progress import Progress, silent
+from checkpoint_doctor.core.reports import Report
+from checkpoint_doctor.core.text import list_text, parse_size
+from checkpoint_doctor.files.locate import PathArgument, locate_existing
+from checkpoint_doctor.formats.opening import open_checkpoint
+from checkpoint_doctor.formats.registry import FORMATS
+from checkpoint_doctor.model.opening import open_model
+from checkpoint_doctor.repair.convert import default_format, target_format
+from checkpoint_doctor.repair.destination import Destination
+from checkpoint_doctor.repair.request import Request
+from checkpoint_doctor.tensors.engines import engine_for
+
+_CAST_TARGETS = (
+    "float64",
+    "float32",
+    "float16",
+    "bfloat16",
+    "float8_e4m3fn",
+    "float8_e5m2",
+    "float8_e4m3fnuz",
+    "float8_e5m2fnuz",
+)
+_DEVICE_TAG = re.compile(r"cpu|(cuda|mps|xpu|hpu|npu|mtia|xla)(:\d+)?")
+
+
+def fix(
+    path: PathArgument,
+    out: PathArgument | None = None,
+    *,
+    in_place: bool = False,
+    dry_run: bool = False,
+    backup: bool = False,
+    force: bool = False,
+    model: PathArgument | None = None,
+    model_args: ModelArguments = None,
+    trust_remote_code: bool = False,
+    key: str | None = None,
+    unsafe: bool = False,
+    salvage: bool = False,
+    extract: bool = False,
+    to: str | None = None,
+    dtype: str | None = None,
+    rename: Mapping[str, str] | Names = (),
+    drop: Names = (),
+    map_location: str | None = None,
+    max_shard_size: int | str | None = None,
+    device: str = "cpu",
+    select: Names = (),
+    ignore: Names = (),
+    fail_on: str | None = None,
+    config: PathArgument | None = None,
+    isolated: bool = False,
+    jobs: int | None = None,
+    progress: Progress = silent,
+) -> Report:
+    """Write a repaired copy of a checkpoint, and prove it before it gets its name.
+
+    The report's findings are those that remain. DoctorError means that nothing was written.
+    """
+    if (out is not None and in_place) or (out is None and not in_place and not dry_run):
+        raise DoctorError(
+            "Say where the result goes, with one of --out PATH, --in-place and --dry-run."
+        )
+    if backup and not in_place:
+        raise DoctorError("--backup goes with --in-place; --out leaves the input as it is.")
+    settings = load_config(config, isolated)
+    flags = Flags(
+        model=model,
+        model_args=model_args,
+        trust_remote_code=trust_remote_code,
+        key=key,
+        select=select,
+        ignore=ignore,
+    )
+    fail_on = level(fail_on, settings)
+    target, shard_bytes = to and target_format(to), _shard_bytes(max_shard_size)
+    cast_to, renames, tag = _cast_target(dtype), _renames(rename), _device_tag(map_location)
+    with ExitStack() as stack, collector_paused():
+        place = stack.enter_context(locate_existing(path))
+        options = flags.options_for(place.label, settings, may_use_its_model=config is not None)
+        options = replace(options, only=())
+        destination = Destination(
+            path=os.fspath(path if out is None else out),
+            in_place=out is None,
+            force=force,
+            backup=backup,
+        )
+        if not dry_run:
+            destination.check(os.fspath(path))
+        examiner = Examiner(
+            options, stack.enter_context(open_model(options.model)) if options.model else None
+        )
+        engine = engine_for(device, jobs)
+        source = open_checkpoint(place)
+        implied = default_format(
+            FORMATS[source.format], destination.label, extract=extract, in_place=out is None
+        )
+        request = Request(
+            format=target or implied,
+            path=destination.label,
+            key=options.key,
+            selection=options.selection,
+            unsafe=unsafe,
+            salvage=salvage,
+            extract=extract,
+            drops=as_tuple(drop),
+            dtype=cast_to,
+            renames=renames,
+            map_location=tag,
+        )
+        fixing = Fixing(place, source, examiner, engine, progress)
+        report = fixing.run(request, destination, shard_bytes, dry_run=dry_run)
+    return Report(command="fix", files=(report,), fail_on=fail_on)
+
+
+def _cast_target(name: str | None) -> DType | None:
+    dtype = None if name is None else dtype_named(str(name))
+    if name is not None and (dtype is None or dtype.name not in _CAST_TARGETS):
+        raise DoctorError(f"--dtype takes {list_text(_CAST_TARGETS, 9)}; not {name}.")
+    return dtype
+
+
+def _renames(rename: Mapping[str, str] | str | Iterable[str]) -> tuple[tuple[str, str], ...]:
+    if isinstance(rename, Mapping):
+        return tuple(rename.items())
+    pairs = [text.partition("=") for text in as_tuple(rename)]
+    for old, equals, new in pairs:
+        if not equals or not old + new:
+            raise DoctorError(f"--rename takes OLD=NEW, as in fc=head; not {old}.")
+    return tuple((old, new) for old, _, new in pairs)
+
+
+def _device_tag(device: str | None) -> str | None:
+    if device is not None and not _DEVICE_TAG.fullmatch(device):
+        raise DoctorError(
+            f"--map-location takes a device such as cpu, cuda:0 or mps; not {device}."
+        )
+    return device
+
+
+def _shard_bytes(size: int | str | None) -> int | None:
+    size_bytes = None if size is None else parse_size(str(size))
+    if size is not None and size_bytes is None:
+        raise DoctorError(f"--max-shard-size takes a size such as 5GB or 500MiB; not {size}.")
+    return size_bytes

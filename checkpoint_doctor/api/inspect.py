@@ -1,0 +1,89 @@
+"""One checkpoint in depth."""
+
+from contextlib import ExitStack
+
+from checkpoint_doctor.api.examine import Examiner
+from checkpoint_doctor.api.options import Flags, ModelArguments, Names, level
+from checkpoint_doctor.api.reporting import file_report
+from checkpoint_doctor.config.find import load_config
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.garbage import collector_paused
+from checkpoint_doctor.core.index import Form
+from checkpoint_doctor.core.progress import Progress, silent
+from checkpoint_doctor.core.reports import FileReport, Report
+from checkpoint_doctor.files.locate import PathArgument, locate_existing
+from checkpoint_doctor.formats.opening import open_checkpoint
+from checkpoint_doctor.model.opening import open_model
+from checkpoint_doctor.rules.diagnose import diagnose
+from checkpoint_doctor.rules.interface import Subject
+
+
+def inspect(
+    path: PathArgument,
+    *,
+    model: PathArgument | None = None,
+    model_args: ModelArguments = None,
+    trust_remote_code: bool = False,
+    key: str | None = None,
+    only: Names = (),
+    fast: bool = False,
+    stats: bool = False,
+    select: Names = (),
+    ignore: Names = (),
+    fail_on: str | None = None,
+    config: PathArgument | None = None,
+    isolated: bool = False,
+    jobs: int | None = None,
+    progress: Progress = silent,
+) -> Report:
+    """List a checkpoint's tensors and say what is wrong with it, alone or against a model.
+
+    A damaged file gives a report. DoctorError means that the job could not be done.
+    """
+    if fast and stats:
+        raise DoctorError("--stats needs the values, which --fast does not read. Leave one out.")
+    settings = load_config(config, isolated)
+    flags = Flags(
+        model=model,
+        model_args=model_args,
+        trust_remote_code=trust_remote_code,
+        key=key,
+        only=only,
+        select=select,
+        ignore=ignore,
+    )
+    fail_on = level(fail_on, settings)
+    with ExitStack() as stack, collector_paused():
+        place = stack.enter_context(locate_existing(path))
+        options = flags.options_for(place.label, settings, may_use_its_model=config is not None)
+        examiner = Examiner(
+            options, stack.enter_context(open_model(options.model)) if options.model else None
+        )
+        checkpoint = open_checkpoint(place)
+        values = None
+        if not fast and checkpoint.storages:
+            from checkpoint_doctor.api.values import read_values
+            from checkpoint_doctor.tensors.engines import engine_for
+
+            chosen = (
+                examiner.subject(checkpoint, None, options.key).tensors if options.only else None
+            )
+            values = read_values(checkpoint, engine_for(jobs=jobs), progress, tensors=chosen)
+        subject = examiner.subject(checkpoint, values, options.key)
+        report = file_report(subject, diagnose(subject), options.selection)
+        if stats and values is not None:
+            _add_statistics(report, subject, jobs, progress)
+        place.ensure_unchanged()
+    return Report(command="inspect", files=(report,), fail_on=fail_on)
+
+
+def _add_statistics(
+    report: FileReport, subject: Subject, jobs: int | None, progress: Progress
+) -> None:
+    from checkpoint_doctor.tensors.engines import engine_for
+    from checkpoint_doctor.tensors.statistics import statistics_of_all
+
+    views = [t.view for t in subject.summaries if t.form is Form.DENSE]
+    found = statistics_of_all(list(dict.fromkeys(views)), engine_for(jobs=jobs), progress)
+    for tensor, info in zip(subject.tensors, report.tensors, strict=True):
+        info.statistics = found.get(tensor.view)

@@ -1,0 +1,139 @@
+"""Loads a checkpoint into a live model, all or nothing."""
+
+import os
+import tempfile
+from collections import OrderedDict
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import nn
+
+from checkpoint_doctor.api.examine import Examiner
+from checkpoint_doctor.api.fixing import Fixing
+from checkpoint_doctor.api.options import Names, Options, as_tuple
+from checkpoint_doctor.api.reporting import file_report
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.findings import Finding, Severity, Side
+from checkpoint_doctor.core.index import Checkpoint, Form, Recipe, View
+from checkpoint_doctor.core.policy import Policy, Selection
+from checkpoint_doctor.core.progress import silent
+from checkpoint_doctor.core.reports import FileReport, LoadError, Report
+from checkpoint_doctor.core.text import list_text, shorten
+from checkpoint_doctor.files.locate import PathArgument, locate_existing
+from checkpoint_doctor.files.sink import Sink
+from checkpoint_doctor.formats.opening import open_checkpoint
+from checkpoint_doctor.model.torch_side.live import LiveModel
+from checkpoint_doctor.model.torch_side.tensors import all_tensors
+from checkpoint_doctor.repair.blueprints import file_blueprint
+from checkpoint_doctor.repair.execute import execute
+from checkpoint_doctor.repair.request import Request
+from checkpoint_doctor.rules.registry import rule_names
+from checkpoint_doctor.tensors.engine import Engine
+from checkpoint_doctor.tensors.engines import engine_for
+from checkpoint_doctor.tensors.produce import produce
+
+# Loading copies values into the model's own memory, so the file's layout does not matter.
+_IRRELEVANT = frozenset(
+    ("expanded", "non-contiguous", "oversized-storage", "needs-unsafe-load", "device-tag")
+)
+
+
+def load(
+    model: nn.Module, path: PathArgument, *, key: str | None = None, ignore: Names = ()
+) -> Report:
+    """Load a checkpoint's weights, after making the safe repairs in memory.
+
+    The model's expanded tensors are healed first. If an error remains that `ignore` does not name,
+    or torch refuses, the model is left untouched and LoadError carries the report.
+    """
+    if hollow := [name for name, tensor in all_tensors(model).items() if tensor.is_meta]:
+        raise DoctorError(
+            f"{list_text(hollow)} are on the meta device. Call model.to_empty(device=...) first."
+        )
+    live, engine = LiveModel(model), engine_for()
+    selection = Selection(ignore=_IRRELEVANT | rule_names(as_tuple(ignore)))
+    examiner = Examiner(Options(key=key, selection=selection, policy=Policy()), live)
+    request = Request(
+        format="torch-zip", path="", key=key, selection=selection, extract=True, map_location="cpu"
+    )
+    with locate_existing(path) as place:
+        result = Fixing(place, open_checkpoint(place), examiner, engine, silent).plan(request)
+        if isinstance(result, FileReport):
+            raise LoadError(_as_report(result))
+        subject, plan = result
+        predicted = examiner.subject(plan.checkpoint, subject.values, None)
+        file = file_report(predicted, plan.remaining, selection)
+        repairs = tuple(repair for repair in plan.repairs if repair.rule is not None)
+        file = replace(file, format=subject.checkpoint.format, repairs=repairs, suppressed=0)
+        if not _as_report(file).ok:
+            raise LoadError(_as_report(file))
+        try:
+            state = _state_dict(plan.checkpoint, engine)
+            place.ensure_unchanged()
+            live.load(state)
+        except DoctorError:
+            raise
+        except Exception as error:
+            raise LoadError(
+                _as_report(replace(file, findings=(_refusal(error), *file.findings)))
+            ) from error
+    return _as_report(file)
+
+
+def _as_report(file: FileReport) -> Report:
+    return Report(command="load", files=(file,), fail_on="error")
+
+
+def _refusal(error: Exception) -> Finding:
+    message = f"torch refused the load: {shorten(' '.join(str(error).split()), 2000)}"
+    return Finding(
+        rule="load-failure",
+        severity=Severity.ERROR,
+        side=Side.PAIR,
+        keys=(),
+        message=message,
+        hint="",
+        repair=None,
+    )
+
+
+def _state_dict(checkpoint: Checkpoint, engine: Engine) -> dict[str, Any]:
+    group = checkpoint.groups[""]
+    dense = [t for t in checkpoint.tensors if t.form is Form.DENSE and t.group == ""]
+    tensors = {view: _tensor(view, engine) for view in {t.values for t in dense}}
+    state: Any = OrderedDict((tensor.name, tensors[tensor.values]) for tensor in dense)
+    if group.others or len(dense) < len(checkpoint.tensors):
+        done = set(dense)
+        state.update(
+            _through_torch(
+                replace(checkpoint, tensors=[t for t in checkpoint.tensors if t not in done]),
+                engine,
+            )
+        )
+    if group.modules is not None:
+        state._metadata = {
+            p: {} if m.version is None else {"version": m.version} for p, m in group.modules.items()
+        }
+    return state  # type: ignore[no-any-return]
+
+
+def _tensor(view: View, engine: Engine) -> torch.Tensor:
+    tensor = torch.empty(view.numel, dtype=getattr(torch, view.dtype.name), device="cpu")
+    if view.numel:
+        memory = tensor.view(torch.uint8).numpy().data
+
+        def put(offset: int, data: memoryview) -> None:
+            memory[offset : offset + len(data)] = data
+
+        produce(Recipe(view, view.dtype), put, engine)
+    return tensor.view(view.shape)
+
+
+def _through_torch(checkpoint: Checkpoint, engine: Engine) -> Any:
+    """Sparse and quantized tensors, and extra state, are left to torch's safe loader."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = os.path.join(folder, "rest.pt")
+        with Sink(path) as sink:
+            execute(file_blueprint(checkpoint), sink, {}, engine, lambda _: None)
+        return torch.load(path, weights_only=True)

@@ -1,0 +1,118 @@
+"""Describes a model or a checkpoint as a manifest."""
+
+import os
+from contextlib import ExitStack
+from dataclasses import replace
+
+from checkpoint_doctor.api.options import ModelArguments, model_spec
+from checkpoint_doctor.core.defects import Remedy
+from checkpoint_doctor.core.dtypes import Kind
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.index import Checkpoint, Form, Tensor, tie_groups
+from checkpoint_doctor.core.keys import is_module_state
+from checkpoint_doctor.core.model import ModelIndex, ModelTensor
+from checkpoint_doctor.files import atomic
+from checkpoint_doctor.files.locate import locate_existing
+from checkpoint_doctor.files.sink import Sink
+from checkpoint_doctor.fit.fit import fit_weights
+from checkpoint_doctor.fit.weights import Weights, locate_weights
+from checkpoint_doctor.formats.opening import open_checkpoint
+from checkpoint_doctor.formats.safetensors import recorded_ties
+from checkpoint_doctor.model.manifest import manifest_text
+from checkpoint_doctor.model.opening import open_model
+
+
+def make_manifest(
+    path: str | None,
+    *,
+    model: str | None,
+    model_args: ModelArguments,
+    trust_remote_code: bool,
+    key: str | None,
+    hashes: bool,
+) -> tuple[str, int]:
+    """Return the text and its number of tensors. Given both, the model's keys get the file's hashes."""
+    spec = model_spec(model, model_args, trust_remote_code)
+    if path is None and (spec is None or hashes):
+        wanted = (
+            "--hashes needs a checkpoint, since a fresh model's values are random"
+            if spec
+            else "Give a checkpoint, --model, or both"
+        )
+        raise DoctorError(f"{wanted}.")
+    with ExitStack() as stack:
+        built = stack.enter_context(open_model(spec)) if spec else None
+        if path is None:
+            assert built is not None
+            return manifest_text(built.index, "model"), len(built.index.tensors)
+        checkpoint = open_checkpoint(stack.enter_context(locate_existing(path)))
+        for defect in checkpoint.defects:
+            if defect.remedy is not Remedy.REWRITE:
+                raise DoctorError(f"{checkpoint.path}: {defect.message} {defect.hint}")
+        weights = locate_weights(checkpoint, key, built.index if built else None)
+        weights.require_unambiguous(checkpoint.path)
+        index, tensors = _describe(checkpoint, weights), weights.tensors
+        if built is not None:
+            index = built.index
+            tensors = {
+                pair.wanted.name: pair.tensor for pair in fit_weights(weights, built, None).pairs
+            }
+        if hashes:
+            index = _with_hashes(index, tensors, checkpoint)
+        return manifest_text(index, "model" if built else "checkpoint"), len(index.tensors)
+
+
+def _describe(checkpoint: Checkpoint, weights: Weights) -> ModelIndex:
+    names = {tensor: name for name, tensor in weights.tensors.items()}
+    firsts = {tensor: names[tied[0]] for tied in tie_groups(list(names)) for tensor in tied[1:]}
+    tensors = {}
+    for tensor, name in names.items():
+        view = tensor.view
+        # A state dict does not say which tensors are parameters.
+        learnt = view.dtype.kind is Kind.FLOAT and not tensor.leaf.startswith("running_")
+        stride = view.stride if tensor.strided else None
+        tensors[name] = ModelTensor(
+            name, view.dtype, view.shape, stride, firsts.get(tensor), learnt, learnt
+        )
+    for dropped, kept in recorded_ties(checkpoint).items():
+        tensors[dropped] = replace(tensors[kept], name=dropped, tied_to=kept)
+    return ModelIndex(
+        checkpoint.path, tensors, other_keys=tuple(filter(is_module_state, weights.group.others))
+    )
+
+
+def _with_hashes(
+    index: ModelIndex, tensors: dict[str, Tensor], checkpoint: Checkpoint
+) -> ModelIndex:
+    from checkpoint_doctor.api.values import read_values
+    from checkpoint_doctor.tensors.engines import engine_for
+
+    values = read_values(checkpoint, engine_for())
+    if values.scan.damaged():
+        raise DoctorError(
+            f"{checkpoint.path} fails its checksums. `ckpt-doctor inspect` says where."
+        )
+    digests = {name: values.sha256(t.view) for name, t in tensors.items() if t.form is Form.DENSE}
+    return replace(
+        index,
+        tensors={name: replace(t, sha256=digests.get(name)) for name, t in index.tensors.items()},
+    )
+
+
+def save_manifest(text: str, path: str, *, force: bool) -> None:
+    """An older manifest is replaced without asking, since keeping it current is the point."""
+    try:
+        if os.path.lexists(path) and not force:
+            with open(path, "rb") as file:
+                if b"manifest_version" not in file.read(1 << 24).replace(b"\0", b""):
+                    raise DoctorError(
+                        f"{path} exists and is no manifest. Use --force to replace it."
+                    )
+        with atomic.staging_path(path) as staged:
+            with Sink(staged) as sink:
+                sink.put(0, text.encode())
+            atomic.publish(staged, path, replace=True)
+    except OSError as error:
+        raise DoctorError(
+            f"{path} could not be written: {error.strerror}. Check the path."
+        ) from error

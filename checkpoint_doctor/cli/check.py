@@ -1,0 +1,97 @@
+"""`ckpt-doctor check`."""
+
+from enum import StrEnum
+from importlib import import_module
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from checkpoint_doctor.cli import options as shared
+from checkpoint_doctor.cli import terminal
+from checkpoint_doctor.cli.failures import failures_reported
+
+
+class CheckFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    SARIF = "sarif"
+    GITHUB = "github"
+    JUNIT = "junit"
+    MARKDOWN = "markdown"
+
+
+def check(
+    paths: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="PATH...", help="Files, folders, globs or URLs. Default: the working folder."
+        ),
+    ] = None,
+    model: shared.Model = None,
+    model_args: shared.ModelArgs = None,
+    trust_remote_code: shared.TrustRemoteCode = False,
+    key: shared.Key = None,
+    only: shared.Only = None,
+    fast: shared.Fast = False,
+    exclude: Annotated[
+        list[str] | None, Option(metavar="GLOB", help="Skip these paths. Repeatable.")
+    ] = None,
+    force_exclude: Annotated[
+        bool, Option("--force-exclude", help="Skip excluded paths even if they are named.")
+    ] = False,
+    output_format: Annotated[
+        CheckFormat,
+        Option("--format", metavar="NAME", help="text, json, sarif, github, junit or markdown."),
+    ] = CheckFormat.TEXT,
+    select: shared.Select = None,
+    ignore: shared.Ignore = None,
+    fail_on: shared.FailOn = None,
+    config: shared.Config = None,
+    isolated: shared.Isolated = False,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Read the files on this Dask cluster.")
+    ] = None,
+    jobs: shared.Jobs = None,
+    debug: shared.Debug = False,
+) -> None:
+    """Check many checkpoints: the gate for CI.
+
+    A model that the configuration names is built without asking, and so runs its code.
+
+    \b
+    Examples:
+      ckpt-doctor check weights/
+      ckpt-doctor check 'runs/**/*.ckpt' --model manifest.json
+      ckpt-doctor check . --format sarif > results.sarif
+    """
+    with failures_reported(debug):
+        from checkpoint_doctor.api.check import check as run
+
+        report = run(
+            paths or ["."],
+            model=model,
+            model_args=model_args,
+            trust_remote_code=trust_remote_code,
+            key=key,
+            only=only or (),
+            fast=fast,
+            exclude=exclude or (),
+            force_exclude=force_exclude,
+            select=select or (),
+            ignore=ignore or (),
+            fail_on=fail_on,
+            config=config,
+            isolated=isolated,
+            scheduler=scheduler,
+            jobs=jobs,
+            progress=terminal.progress_bar,
+        )
+        if output_format is CheckFormat.TEXT:
+            from checkpoint_doctor.report.text.check import render_check
+
+            terminal.show(render_check(report, terminal.width()))
+        else:
+            renderer = "as_json" if output_format is CheckFormat.JSON else output_format.value
+            terminal.write(import_module(f"checkpoint_doctor.report.{renderer}").render(report))
+    raise typer.Exit(report.exit_status)

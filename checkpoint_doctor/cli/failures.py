@@ -1,0 +1,50 @@
+"""Turns every failure into a short message and exit status 2."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+
+from checkpoint_doctor.cli import terminal
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.files.place import without_credentials
+from checkpoint_doctor.report.text.page import Page
+
+COULD_NOT_RUN = 2
+INTERRUPTED = 130
+
+
+@contextmanager
+def failures_reported(debug: bool = False) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        _say("Interrupted. No file was left half written.")
+        raise typer.Exit(INTERRUPTED) from None
+    except Exception as error:
+        if debug:
+            import traceback
+
+            terminal.write(without_credentials(traceback.format_exc()), sys.stderr)
+        _say(_explain(error))
+        raise typer.Exit(COULD_NOT_RUN) from None
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, DoctorError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "Memory ran out. Try --jobs 1, or allow the process more."
+    if isinstance(error, OSError):
+        return f"{error.filename or 'Reading or writing failed'}: {error.strerror or error}."
+    return (
+        f"ckpt-doctor itself failed ({type(error).__name__}: {error}). Please report what "
+        "--debug prints."
+    )
+
+
+def _say(message: str) -> None:
+    page = Page(terminal.width())
+    page.paragraph(without_credentials(message), ("error: ", "bold red"))
+    terminal.show(page, sys.stderr)

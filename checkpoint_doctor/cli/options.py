@@ -1,0 +1,56 @@
+"""Options that several commands share."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Option
+
+
+class TextOrJson(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+Model = Annotated[
+    str | None,
+    Option(
+        metavar="SPEC",
+        help="file.py:attr, pkg.mod:attr, a Hugging Face folder or id, or a manifest. The first "
+        "two run your code.",
+    ),
+]
+ModelArgs = Annotated[
+    str | None, Option(metavar="JSON", help="Keyword arguments for the class or factory.")
+]
+TrustRemoteCode = Annotated[
+    bool,
+    Option("--trust-remote-code", help="Let a Hugging Face model run the code in its repository."),
+]
+Key = Annotated[str | None, Option(metavar="PATH", help="Where the weights sit in a nested file.")]
+Only = Annotated[
+    list[str] | None, Option(metavar="GLOB", help="Look at these keys alone. Repeatable.")
+]
+Fast = Annotated[bool, Option("--fast", help="Read the structure only, no values.")]
+Everything = Annotated[bool, Option("--all", help="Show every row, without folding.")]
+OutputFormat = Annotated[TextOrJson, Option("--format", metavar="NAME", help="text or json.")]
+Select = Annotated[
+    list[str] | None, Option(metavar="RULE", help="Use only these rules. Repeatable.")
+]
+Ignore = Annotated[
+    list[str] | None, Option(metavar="RULE", help="Leave out these rules. Repeatable.")
+]
+FailOn = Annotated[
+    str | None,
+    Option(
+        metavar="LEVEL",
+        help="Exit 1 from this severity on: info, warning (the default), error or never.",
+    ),
+]
+Config = Annotated[
+    str | None, Option(metavar="FILE", help="Use this configuration, and the models it names.")
+]
+Isolated = Annotated[bool, Option("--isolated", help="Use no configuration file.")]
+Jobs = Annotated[
+    int | None, Option(min=1, metavar="N", help="Threads. Default: the cores, up to 4.")
+]
+Debug = Annotated[bool, Option("--debug", help="Show the traceback of a failure.")]

@@ -1,0 +1,67 @@
+"""Finds the configuration by walking up from the working folder.
+
+Never from the checkpoint's folder: a download could bring a file that silences rules, or names a
+model whose code would then run.
+"""
+
+import os
+from pathlib import Path
+
+from checkpoint_doctor.config.settings import Config
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.jsontext import TextError, decode_text, line_of
+
+_NAMES = ("ckpt-doctor.toml", "pyproject.toml")
+_SECTION = "ckpt-doctor"
+
+
+def load_config(path: str | os.PathLike[str] | None, isolated: bool) -> Config:
+    if path is not None:
+        config = _read(Path(path))
+        if config is None:
+            raise DoctorError(
+                f"{path} has no [tool.{_SECTION}] table. Add one, or leave out --config."
+            )
+        return config
+    for folder in () if isolated else (Path.cwd(), *Path.cwd().parents):
+        for name in _NAMES:
+            if os.path.isfile(folder / name) and (config := _read(folder / name)) is not None:
+                return config
+    return Config()
+
+
+def _read(path: Path) -> Config | None:
+    shown = os.path.relpath(path) if path.is_absolute() and path.drive == Path.cwd().drive else path
+    is_shared = path.name == "pyproject.toml"
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise DoctorError(f"{shown} cannot be read: {error.strerror}. Check the path.") from error
+    # Someone else's broken pyproject.toml is none of our business.
+    if is_shared and b"ckpt" not in data.replace(b"\0", b""):
+        return None
+    import tomllib
+
+    from checkpoint_doctor.config.parse import SettingError, parse_config
+
+    try:
+        text = decode_text(data).replace("\r\n", "\n").replace("\r", "\n")
+        document = tomllib.loads(text)
+    except (TextError, tomllib.TOMLDecodeError, RecursionError) as error:
+        ending = f"at line {len(data.splitlines())}"
+        raise DoctorError(
+            f"{shown} is not valid TOML: {str(error).replace('at end of document', ending)}."
+        ) from error
+    tools = document.get("tool")
+    tools = tools if isinstance(tools, dict) else {}
+    try:
+        if "ckpt_doctor" in tools:
+            raise SettingError("ckpt_doctor", f"the table is called [tool.{_SECTION}].")
+        table = tools.get(_SECTION, None if is_shared else document)
+        if table is not None and not isinstance(table, dict):
+            raise SettingError(_SECTION, f"[tool.{_SECTION}] must be a table.")
+        return None if table is None else parse_config(table, str(path.absolute().parent))
+    except SettingError as error:
+        start = max(text.find(f"tool.{_SECTION}"), 0)
+        line = text.count("\n", 0, start) + line_of(text[start:], error.word)
+        raise DoctorError(f"{shown}, line {line}: {error}") from error

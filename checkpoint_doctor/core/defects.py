@@ -1,0 +1,69 @@
+"""What a reader finds wrong with a container. Rules turn defects into findings."""
+
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+
+from checkpoint_doctor.core.findings import Severity
+
+
+class Fault(StrEnum):
+    """Each value is the name of the rule that reports it."""
+
+    ARCHIVE_LAYOUT = "archive-layout"
+    CHECKSUM = "checksum-mismatch"
+    MALFORMED = "malformed"
+    NOT_A_CHECKPOINT = "not-a-checkpoint"
+    OUT_OF_BOUNDS = "out-of-bounds"
+    OVER_LIMIT = "over-limit"
+    SHARD_INDEX = "shard-index"
+    TRUNCATED = "truncated"
+    UNREADABLE = "unreadable"
+
+
+class Remedy(Enum):
+    # Writing the container again mends it, and loses nothing.
+    REWRITE = auto()
+    # The defect's keys are lost; the other tensors can be saved.
+    SALVAGE = auto()
+    NONE = auto()
+
+
+GET_A_NEW_COPY = "Download or save the file again."
+SALVAGE_THE_REST = f"{GET_A_NEW_COPY} Failing that, `fix --salvage` writes what is intact."
+
+
+@dataclass(frozen=True, slots=True)
+class Defect:
+    fault: Fault
+    message: str
+    hint: str = GET_A_NEW_COPY
+    keys: tuple[str, ...] = ()
+    remedy: Remedy = Remedy.NONE
+    severity: Severity = Severity.ERROR
+
+
+class DamageError(Exception):
+    """Reading cannot go on. Always caught and reported as a finding."""
+
+    def __init__(self, defect: Defect) -> None:
+        super().__init__(defect.message)
+        self.defect = defect
+
+
+def malformed(message: str, *keys: str) -> DamageError:
+    return DamageError(Defect(Fault.MALFORMED, message, keys=keys))
+
+
+def cut_short(message: str) -> DamageError:
+    return DamageError(Defect(Fault.TRUNCATED, message))
+
+
+def over_limit(what: str, limit: int) -> DamageError:
+    return DamageError(
+        Defect(
+            Fault.OVER_LIMIT,
+            f"{what} is past the limit of {limit:,}, so the file was not examined.",
+            "Real checkpoints stay far below this. Treat the file as damaged or hostile; "
+            "if it is your own, save it in smaller parts.",
+        )
+    )

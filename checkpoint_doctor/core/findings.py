@@ -1,0 +1,47 @@
+"""What is wrong, whose fault it is, and whether it can be repaired."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Severity(StrEnum):
+    """Error: loading fails or is wrong. Warning: a usual next step fails. Info: harmless."""
+
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+class Side(StrEnum):
+    """Who must change. `pair` means that file and model are each fine alone."""
+
+    FILE = "file"
+    MODEL = "model"
+    PAIR = "pair"
+
+
+class Safety(StrEnum):
+    """An unsafe repair guesses or loses something."""
+
+    SAFE = "safe"
+    UNSAFE = "unsafe"
+
+
+LEVELS = (*(severity.value for severity in Severity), "never")
+
+
+def reaches(severity: Severity, level: str) -> bool:
+    return LEVELS.index(severity) >= LEVELS.index(level)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Finding:
+    """One cause, with every key that it touches."""
+
+    rule: str
+    severity: Severity
+    side: Side
+    keys: tuple[str, ...]
+    message: str
+    hint: str
+    repair: Safety | None

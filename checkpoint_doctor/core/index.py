@@ -1,0 +1,267 @@
+"""The index: what a checkpoint holds and where, whatever its format. No values."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum, StrEnum, auto
+from math import prod
+from typing import NamedTuple
+
+from checkpoint_doctor.core import layout, limits
+from checkpoint_doctor.core.defects import Defect
+from checkpoint_doctor.core.dtypes import UINT8, DType, Kind
+from checkpoint_doctor.core.layout import Dims
+from checkpoint_doctor.core.source import ByteSource
+
+
+class Recipe(NamedTuple):
+    """Bytes yet to be made: the values of `view` in row-major order, as `dtype`."""
+
+    view: "View"
+    dtype: DType
+
+
+@dataclass(slots=True, eq=False)
+class Storage:
+    """A run of bytes. It has `data` when read from a file, or a `recipe` when planned."""
+
+    name: str
+    size_bytes: int
+    dtype: DType = UINT8
+    data: ByteSource | None = None
+    recipe: Recipe | None = None
+    crc: int | None = None
+    device: str = "cpu"
+    big_endian: bool = False
+    # Something other than a tensor needs all of it.
+    pinned: bool = False
+    # The keys that depend on it without viewing it directly, as with a tensor's chunks.
+    serves: tuple[str, ...] = ()
+
+    @property
+    def complete(self) -> bool:
+        if self.recipe is not None or self.size_bytes == 0:
+            return True
+        return self.data is not None and self.data.size_bytes >= self.size_bytes
+
+
+class View(NamedTuple):
+    """How to read values from a storage. Keys with equal views are tied."""
+
+    storage: Storage | None
+    offset_elements: int
+    shape: Dims
+    stride: Dims
+    dtype: DType
+    conj: bool = False
+    neg: bool = False
+
+    @property
+    def numel(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def size_bytes(self) -> int:
+        if self.dtype.size_bytes == 0 and self.storage is not None:
+            return self.storage.size_bytes
+        return prod(self.shape) * self.dtype.size_bytes
+
+    @property
+    def contiguous(self) -> bool:
+        return layout.is_contiguous(self.shape, self.stride)
+
+    @property
+    def byte_range(self) -> tuple[int, int]:
+        width = self.dtype.size_bytes
+        start = self.offset_elements * width
+        return start, start + layout.span(self.shape, self.stride) * width
+
+    @property
+    def readable(self) -> bool:
+        """Whether every element lies within bytes that exist."""
+        if self.storage is None or not self.storage.complete:
+            return False
+        start, end = self.byte_range
+        return start == end or end <= self.storage.size_bytes
+
+    @property
+    def walkable(self) -> bool:
+        """Whether each element can be visited in turn. A tiny file can describe trillions."""
+        if self.storage is None or self.dtype.kind is Kind.FOREIGN or not self.readable:
+            return False
+        return self.size_bytes <= limits.decompressed_bytes(self.storage.size_bytes)
+
+    def permuted(self, axes: Dims) -> "View":
+        return self._replace(
+            shape=layout.pick(self.shape, axes), stride=layout.pick(self.stride, axes)
+        )
+
+
+def whole_view(storage: Storage, shape: Dims, dtype: DType) -> View:
+    return View(storage, 0, shape, layout.contiguous_stride(shape), dtype)
+
+
+class Form(StrEnum):
+    """Only dense tensors are ever rearranged; the others are carried through as they are."""
+
+    DENSE = "dense"
+    META = "meta"
+    SPARSE = "sparse"
+    QUANTIZED = "quantized"
+    NESTED = "nested"
+    WRAPPER = "wrapper"
+    FOREIGN = "foreign"
+
+
+@dataclass(slots=True, eq=False)
+class Tensor:
+    key: str
+    # The path of the container that holds it under `name`; None for a loose attribute.
+    group: str | None
+    name: str
+    view: View
+    form: Form = Form.DENSE
+    device: str = "cpu"
+    requires_grad: bool = False
+    # The dense tensors inside a sparse, quantized, nested or wrapper tensor.
+    parts: tuple[View, ...] = ()
+    subclass: str | None = None
+    # A quantized tensor's scheme, scale and zero point, as text.
+    coding: str | None = None
+    shard: str | None = None
+    # Whatever the format needs to write the tensor back.
+    handle: object = None
+    # In a plan: the tensor that this one came from, and where its values are today.
+    origin: "Tensor | None" = None
+    source: View | None = None
+
+    @property
+    def leaf(self) -> str:
+        return self.name.rpartition(".")[2]
+
+    @property
+    def values(self) -> View:
+        return self.source or self.view
+
+    @property
+    def strided(self) -> bool:
+        return self.form not in (Form.SPARSE, Form.NESTED)
+
+    def storages(self) -> Iterator[Storage]:
+        for view in (self.view, *self.parts):
+            if view.storage is not None:
+                yield view.storage
+
+
+class GroupKind(Enum):
+    MAPPING = auto()
+    SEQUENCE = auto()
+    MODULE = auto()
+    OBJECT = auto()
+
+
+class ModuleRecord(NamedTuple):
+    """One entry of a state dict's `_metadata`."""
+
+    version: int | None
+    handle: object
+
+
+@dataclass(slots=True, eq=False)
+class Group:
+    """A container of tensors: a candidate for a state dict."""
+
+    path: str
+    kind: GroupKind = GroupKind.MAPPING
+    # Entries that are no tensors, by name, with their handles.
+    others: dict[str, object] = field(default_factory=dict)
+    modules: dict[str, ModuleRecord] | None = None
+    handle: object = None
+    # In a plan: whether keys were renamed, added or dropped.
+    edited: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Optimizer:
+    path: str
+    # The ids in each parameter group, which name the entries of `state`.
+    groups: tuple[tuple[str, ...], ...]
+    names: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class PickleFacts:
+    protocol: int
+    globals: tuple[str, ...]
+    # What `weights_only=True` refuses, apart from globals.
+    obstacles: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Folder:
+    """The files of a checkpoint that is kept as a folder."""
+
+    shards: dict[str, "Checkpoint"]
+    index_name: str | None
+    index: dict[str, object]
+
+
+@dataclass(slots=True, eq=False)
+class Checkpoint:
+    format: str
+    path: str = ""
+    size_bytes: int = 0
+    tensors: list[Tensor] = field(default_factory=list)
+    storages: list[Storage] = field(default_factory=list)
+    groups: dict[str, Group] = field(default_factory=dict)
+    # Everything that is no tensor, as short text by key.
+    extras: dict[str, str] = field(default_factory=dict)
+    metadata: dict[str, str] = field(default_factory=dict)
+    optimizers: list[Optimizer] = field(default_factory=list)
+    pickle: PickleFacts | None = None
+    defects: list[Defect] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # The container shows that room was reserved for the values, rather than values written.
+    placeholders: bool = False
+    folder: Folder | None = None
+    # Second copies of keys, in other shards than the ones that count.
+    shadowed: list[Tensor] = field(default_factory=list)
+    # The bytes of the checkpoint itself, without any archive around it.
+    content: ByteSource | None = None
+    # What else that archive or file holds, which a repair does not carry over.
+    neighbours: tuple[str, ...] = ()
+    # Further records of the format's own, such as TorchScript code, by name.
+    attachments: dict[str, Storage] = field(default_factory=dict)
+    # Whatever the format needs to write the checkpoint back.
+    document: object = None
+    # In a plan: the device tag to give every storage.
+    retag: str | None = None
+    # In a plan: the tensors that are left out.
+    dropped: list[Tensor] = field(default_factory=list)
+
+    def add(self, name: str, view: View, form: Form = Form.DENSE) -> Tensor:
+        """Add a tensor that has a storage of its own, in a format without nesting."""
+        tensor = Tensor(name, "", name, view, form)
+        self.tensors.append(tensor)
+        self.storages.extend(tensor.storages())
+        if "" not in self.groups:
+            self.groups[""] = Group("")
+        return tensor
+
+    def keys_using(self, storages: set[Storage]) -> tuple[str, ...]:
+        if not storages:
+            return ()
+        served = {key for storage in storages for key in storage.serves}
+        return tuple(
+            tensor.key
+            for tensor in self.tensors
+            if tensor.key in served or not storages.isdisjoint(tensor.storages())
+        )
+
+
+def tie_groups(tensors: list[Tensor]) -> list[list[Tensor]]:
+    """Return the sets of two or more keys that are the same view."""
+    by_view: dict[View, list[Tensor]] = {}
+    for tensor in tensors:
+        if tensor.view.storage is not None and 0 not in tensor.view.shape:
+            by_view.setdefault(tensor.view, []).append(tensor)
+    return [tied for tied in by_view.values() if len(tied) > 1]

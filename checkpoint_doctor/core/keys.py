@@ -1,0 +1,84 @@
+"""Key paths: containers are joined with `/`, modules with `.`."""
+
+import re
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+
+_LAYER_NUMBER = re.compile(r"(?:(?<=[./_])|^)[0-9]{1,9}(?=[./]|$)")
+
+
+def join_key(path: str, name: str) -> str:
+    return f"{path}/{name}" if path else name
+
+
+def is_under(key: str, path: str) -> bool:
+    return not path or key == path or key.startswith(f"{path}/")
+
+
+def is_module_state(name: str) -> bool:
+    """Tell whether a state dict entry belongs to a module although it is no tensor."""
+    return name.endswith("_extra_state") or "_packed_params" in name
+
+
+def matches(patterns: Iterable[str], *names: str) -> bool:
+    """Tell whether a name equals a pattern, or fits it as a glob."""
+    return any(
+        name == pattern or fnmatchcase(name, pattern) for pattern in patterns for name in names
+    )
+
+
+def split_layer(key: str) -> tuple[str, int | None, str]:
+    """Split a key around its first layer number."""
+    found = _LAYER_NUMBER.search(key)
+    if found is None or str(int(found[0])) != found[0]:
+        return key, None, ""
+    return key[: found.start()], int(found[0]), key[found.end() :]
+
+
+def number_ranges(numbers: Sequence[int]) -> str:
+    """Write 0, 1, 2, 5 as `{0..2,5}`."""
+    runs: list[list[int]] = []
+    for number in sorted(set(numbers)):
+        if runs and runs[-1][1] == number - 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    text = ",".join(str(first) if first == last else f"{first}..{last}" for first, last in runs)
+    return text if len(numbers) == 1 else f"{{{text}}}"
+
+
+def fold(keys: Sequence[str], kinds: Sequence[object] | None = None) -> list[tuple[str, list[int]]]:
+    """Fold repeated layers into `layers.{0..31}.weight`; keys of unlike kinds stay apart.
+
+    Returns each label with the positions of the keys that it stands for.
+    """
+    rows = [(key, [position]) for position, key in enumerate(keys)]
+    # Each round folds one level of numbers, as in `layers.N.experts.M`.
+    for _ in range(3):
+        families: dict[object, tuple[str, str, list[int], list[int]]] = {}
+        for label, positions in rows:
+            head, number, tail = split_layer(label)
+            kind = kinds[positions[0]] if kinds else None
+            family = (head, tail, kind) if number is not None else positions[0]
+            _, _, numbers, members = families.setdefault(family, (head, tail, [], []))
+            numbers.extend([] if number is None else [number])
+            members.extend(positions)
+        folded = [
+            (head + (number_ranges(numbers) if numbers else "") + tail, members)
+            for head, tail, numbers, members in families.values()
+        ]
+        if len(folded) == len(rows):
+            break
+        rows = folded
+    return rows
+
+
+def module_of(key: str, *, fold_layers: bool = False) -> str:
+    """Return the block that a key belongs to: up to its first layer number, else two levels."""
+    head, number, tail = split_layer(key)
+    if number is not None and tail:
+        if fold_layers and head:
+            return ".".join([f"{head}*", *tail.split(".")[1:-1][:1]])
+        return f"{head}{number}"
+    path, slash, name = key.rpartition("/")
+    return path + slash + (".".join(name.split(".")[:-1][:2]) or name)

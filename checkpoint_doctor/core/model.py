@@ -1,0 +1,84 @@
+"""A model as plain data, and what its loader says about a set of weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from checkpoint_doctor.core.dtypes import DType
+from checkpoint_doctor.core.index import View
+from checkpoint_doctor.core.layout import Dims
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ModelTensor:
+    name: str
+    dtype: DType
+    # None while a lazy module has not seen an input.
+    shape: Dims | None
+    # None where the tensor is not strided.
+    stride: Dims | None
+    # The first key that is the same tensor, if this is not the first.
+    tied_to: str | None = None
+    parameter: bool = False
+    trainable: bool = False
+    # The class of the module that owns it.
+    owner: str = ""
+    # A BatchNorm without momentum averages over `num_batches_tracked`.
+    counts_batches: bool = False
+    # `file.py:12` and the code there that registered it.
+    location: str = ""
+    code: str = ""
+    sha256: str | None = None
+
+    @property
+    def tie(self) -> str:
+        return self.tied_to or self.name
+
+
+@dataclass(frozen=True, slots=True)
+class ModelIndex:
+    label: str
+    tensors: dict[str, ModelTensor]
+    non_persistent: frozenset[str] = frozenset()
+    # State dict entries that are no tensors, such as `_extra_state`.
+    other_keys: tuple[str, ...] = ()
+    # Whether `from_pretrained` loads it, rather than `load_state_dict`.
+    pretrained: bool = False
+    notes: tuple[str, ...] = ()
+
+
+class Offer(NamedTuple):
+    """The outline of a state dict: enough for a trial load."""
+
+    tensors: dict[str, tuple[str, Dims]]
+    other_keys: tuple[str, ...]
+    versions: dict[str, int | None] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """What the loader objects to."""
+
+    missing: frozenset[str] = frozenset()
+    unexpected: frozenset[str] = frozenset()
+    mismatched: frozenset[str] = frozenset()
+    # Any other objection, in the loader's words.
+    error: str | None = None
+    # Why the loader itself could not be asked, if the result is our own prediction.
+    predicted: str | None = field(default=None, kw_only=True)
+
+
+class Model(Protocol):
+    """A live model, one in a worker process, or a manifest."""
+
+    @property
+    def index(self) -> ModelIndex: ...
+
+    @property
+    def has_values(self) -> bool: ...
+
+    def trial(self, offer: Offer) -> Trial | str:
+        """Try the load; or say why that cannot be done."""
+
+    def fresh(self, names: Sequence[str]) -> dict[str, View]:
+        """Return the values that these tensors have in a newly built model."""

@@ -1,0 +1,38 @@
+"""What a team allows, and which findings it wants to hear of."""
+
+from dataclasses import dataclass, field, replace
+
+from checkpoint_doctor.core.findings import Finding
+from checkpoint_doctor.core.keys import matches
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """None means no restriction."""
+
+    formats: frozenset[str] | None = None
+    dtypes: frozenset[str] | None = None
+    largest_bytes: int | None = None
+    # Beyond those that a default `torch.load` accepts.
+    globals: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    select: frozenset[str] = frozenset()
+    ignore: frozenset[str] = frozenset()
+    # Key patterns by rule.
+    ignored_keys: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def wants(self, rule: str) -> bool:
+        return rule not in self.ignore and (not self.select or rule in self.select)
+
+    def narrow(self, finding: Finding) -> Finding | None:
+        """Return the finding without its ignored keys, or None if nothing of it is left."""
+        if not self.wants(finding.rule):
+            return None
+        patterns = self.ignored_keys.get(finding.rule)
+        if not patterns or not finding.keys:
+            return finding
+        keys = tuple(k for k in finding.keys if not matches(patterns, k, k.rpartition("/")[2]))
+        return replace(finding, keys=keys) if keys else None

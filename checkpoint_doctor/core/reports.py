@@ -1,0 +1,157 @@
+"""What the commands return and print. All of this is public."""
+
+from dataclasses import dataclass, field
+
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.findings import Finding, Safety, reaches
+from checkpoint_doctor.core.text import list_text, printable
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Statistics:
+    """Of a tensor's finite values. The histogram's bins divide minimum to maximum evenly."""
+
+    minimum: float
+    maximum: float
+    mean: float
+    deviation: float
+    zero_share: float
+    histogram: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelTensorInfo:
+    """A tensor as the model defines it. A lazy module's has no shape yet."""
+
+    key: str
+    dtype: str
+    shape: tuple[int, ...] | None
+    stride: tuple[int, ...] | None
+    contiguous: bool
+
+
+@dataclass(slots=True, kw_only=True)
+class TensorInfo:
+    """A tensor as the file holds it. Strides count elements; sparse and nested have none."""
+
+    key: str
+    dtype: str
+    shape: tuple[int, ...]
+    stride: tuple[int, ...] | None
+    contiguous: bool
+    size_bytes: int
+    form: str
+    device: str
+    # The first key that is the same view, if this is not the first.
+    tied_to: str | None = None
+    model: ModelTensorInfo | None = None
+    statistics: Statistics | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AppliedRepair:
+    """One thing that `fix` did. `rule` is None for an edit that was asked for."""
+
+    rule: str | None
+    safety: Safety
+    action: str
+    keys: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FileReport:
+    """One checkpoint. After `fix`, the tensors and findings are those of the output."""
+
+    path: str
+    format: str
+    size_bytes: int = 0
+    tensor_count: int = 0
+    # Elements of the tensors, with ties counted once and optimizer state left out.
+    parameter_count: int = 0
+    tensors: tuple[TensorInfo, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    # How many findings were ignored, wholly or for some keys.
+    suppressed: int = 0
+    values_read: bool = False
+    # What was not examined, and what else is worth saying.
+    notes: tuple[str, ...] = ()
+    extras: dict[str, str] = field(default_factory=dict)
+    metadata: dict[str, str] = field(default_factory=dict)
+    model: str | None = None
+    model_only: tuple[ModelTensorInfo, ...] = ()
+    repairs: tuple[AppliedRepair, ...] = ()
+    # Where `fix` wrote; None after a dry run or a refusal.
+    output: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Report:
+    """The result of `inspect`, `fix` or `check`."""
+
+    command: str
+    files: tuple[FileReport, ...]
+    fail_on: str = "warning"
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return tuple(finding for file in self.files for finding in file.findings)
+
+    @property
+    def ok(self) -> bool:
+        """Whether no finding reaches `fail_on`."""
+        return not any(reaches(finding.severity, self.fail_on) for finding in self.findings)
+
+    @property
+    def exit_status(self) -> int:
+        return 0 if self.ok else 1
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ValueChange:
+    changed: int
+    total: int
+    largest_absolute: float
+    largest_relative: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Change:
+    """How one tensor differs: added, removed, renamed, shape, stride, dtype, ties or values."""
+
+    key: str
+    kinds: tuple[str, ...]
+    before: TensorInfo | None
+    after: TensorInfo | None
+    values: ValueChange | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DiffReport:
+    """The result of `diff`. The findings of `files` are damage that kept it from comparing."""
+
+    files: tuple[FileReport, FileReport]
+    changes: tuple[Change, ...]
+    unchanged: tuple[str, ...]
+    equal: bool
+    notes: tuple[str, ...] = ()
+
+    @property
+    def exit_status(self) -> int:
+        return 0 if self.equal else 1
+
+
+class LoadError(DoctorError):
+    """`load` would not give the right weights, so the model was left as it was."""
+
+    def __init__(self, report: Report) -> None:
+        lines = [f"{report.files[0].path} cannot be loaded. The model is unchanged."]
+        lines += [
+            f"{finding.rule} [{list_text(finding.keys, 20)}]: {finding.message} {finding.hint}"
+            for finding in report.findings
+            if reaches(finding.severity, report.fail_on)
+        ]
+        super().__init__("\n".join(map(printable, lines)))
+        self.report = report
+
+    def __reduce__(self) -> tuple[type, tuple[Report]]:
+        return type(self), (self.report,)

@@ -1,0 +1,57 @@
+"""Words and numbers for people."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+
+def size_text(size_bytes: int) -> str:
+    if size_bytes < 1024:
+        return f"{size_bytes} B"
+    for power, unit in enumerate(("KiB", "MiB", "GiB", "TiB", "PiB", "EiB"), start=1):
+        if size_bytes < 1024 ** (power + 1):
+            return f"{size_bytes / 1024**power:.1f} {unit}"
+    return "over 1024 EiB"
+
+
+def dims_text(dims: Sequence[int]) -> str:
+    return f"[{', '.join(map(str, dims))}]"
+
+
+def count_text(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def list_text(items: Iterable[str], most: int = 4) -> str:
+    """Write `a, b and c`, or `a, b and 7 more`."""
+    names = list(items)
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def shorten(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 3]}..."
+
+
+def printable(text: str) -> str:
+    """Spell out line breaks, terminal escapes and anything else that is not plain text."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """Return ` Did you mean ...?` for a near miss, or nothing."""
+    from difflib import get_close_matches
+
+    close = get_close_matches(word, list(known), n=1)
+    return f" Did you mean `{close[0]}`?" if close else ""
+
+
+def parse_size(text: str) -> int | None:
+    """Read `5GB` in powers of 1000, `5GiB` in powers of 1024, and a bare number as bytes."""
+    found = re.fullmatch(r"([0-9]{1,20}(?:\.[0-9]+)?) *(?:([KMGT])(I?))?B?", text.strip().upper())
+    if found is None:
+        return None
+    power = " KMGT".index(found[2] or " ")
+    return int(float(found[1]) * (1024 if found[3] else 1000) ** power) or None

@@ -1,0 +1,121 @@
+"""Files on this machine."""
+
+import errno
+import os
+import stat
+import threading
+from typing import IO, Self
+
+from checkpoint_doctor.core.errors import ReadError
+from checkpoint_doctor.core.source import ByteSource
+from checkpoint_doctor.files.place import Place
+
+
+class LocalFile(ByteSource):
+    """Reads by position rather than through a map, since mapped pages count as our memory."""
+
+    __slots__ = ("_label", "_lock", "_stamp", "descriptor", "file", "size_bytes")
+
+    def __init__(self, file: IO[bytes], label: str) -> None:
+        self.file = file
+        self.descriptor = file.fileno()
+        self._label = label
+        self._lock = threading.Lock()
+        self._stamp = self._current_stamp()
+        self.size_bytes = self._stamp[0]
+
+    def read_into(self, offset: int, buffer: memoryview) -> None:
+        try:
+            done = self._read_some(offset, buffer)
+            while done < len(buffer):
+                count = self._read_some(offset + done, buffer[done:])
+                if count == 0:
+                    raise self._changed()
+                done += count
+        except OSError as error:
+            raise ReadError(f"{self._label}: cannot be read: {error.strerror}.") from error
+
+    def ensure_unchanged(self) -> None:
+        if self._current_stamp() != self._stamp:
+            raise self._changed()
+
+    def _read_some(self, offset: int, buffer: memoryview) -> int:
+        if hasattr(os, "preadv"):
+            return os.preadv(self.descriptor, (buffer,), offset)
+        with self._lock:
+            os.lseek(self.descriptor, offset, os.SEEK_SET)
+            data = os.read(self.descriptor, len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def _current_stamp(self) -> tuple[int, int]:
+        status = os.fstat(self.descriptor)
+        return status.st_size, status.st_mtime_ns
+
+    def _changed(self) -> ReadError:
+        return ReadError(
+            f"{self._label} changed while it was being read. "
+            "Wait until the program that writes it is done, then try again."
+        )
+
+
+class LocalPlace(Place):
+    def __init__(self, path: str, opened: dict[str, LocalFile] | None = None) -> None:
+        self.path = self.label = path
+        self.address = os.path.abspath(path)
+        self._opened = {} if opened is None else opened
+
+    def child(self, name: str) -> Self:
+        return type(self)(name if self.path == "." else os.path.join(self.path, name), self._opened)
+
+    def parent(self) -> Self:
+        return type(self)(os.path.dirname(self.path) or ".", self._opened)
+
+    def exists(self) -> bool:
+        return os.path.lexists(self.path)
+
+    def is_folder(self) -> bool:
+        return os.path.isdir(self.path)
+
+    def names(self) -> list[str]:
+        try:
+            return sorted(os.listdir(self.path))
+        except OSError as error:
+            raise ReadError(f"{self.label}: cannot be listed: {error.strerror}.") from error
+
+    def open(self) -> LocalFile:
+        if self.address not in self._opened:
+            try:
+                self._opened[self.address] = LocalFile(_open_regular(self.path), self.label)
+            except OSError as error:
+                cause = "it is a broken link" if os.path.islink(self.path) else error.strerror
+                raise ReadError(
+                    f"{self.label}: cannot be opened: {cause}. Check the path and its permissions."
+                ) from error
+        return self._opened[self.address]
+
+    def ensure_unchanged(self) -> None:
+        for file in self._opened.values():
+            file.ensure_unchanged()
+
+    def close(self) -> None:
+        while self._opened:
+            self._opened.popitem()[1].file.close()
+
+
+def _open_regular(path: str) -> IO[bytes]:
+    # Opening a pipe would wait for ever, and we need to seek.
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        raise OSError(errno.EINVAL, "it is not a regular file")
+    try:
+        return open(path, "rb", buffering=0)
+    except OSError as error:
+        if error.errno != errno.EMFILE or os.name != "posix":
+            raise
+    # A folder can hold more shards than the usual soft limit of open files.
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 4 * soft if hard == resource.RLIM_INFINITY else hard
+    resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    return open(path, "rb", buffering=0)

@@ -1,0 +1,25 @@
+"""Turns what a user typed into a place."""
+
+import os
+
+from checkpoint_doctor.core.errors import ReadError
+from checkpoint_doctor.files.local import LocalPlace
+from checkpoint_doctor.files.place import Place, is_url
+
+PathArgument = str | os.PathLike[str]
+
+
+def locate(path: PathArgument) -> Place:
+    text = os.fspath(path)
+    if not is_url(text):
+        return LocalPlace(text)
+    from checkpoint_doctor.files.remote import RemotePlace
+
+    return RemotePlace(text)
+
+
+def locate_existing(path: PathArgument) -> Place:
+    place = locate(path)
+    if not place.exists():
+        raise ReadError(f"{place.label}: no such file or folder. Check the path.")
+    return place

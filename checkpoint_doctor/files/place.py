@@ -1,0 +1,71 @@
+"""A file or folder, on this machine or behind a URL."""
+
+import re
+from abc import ABC, abstractmethod
+from typing import Self
+
+from checkpoint_doctor.core.source import ByteSource
+
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+_USER_INFO = re.compile(r"(?<=://)[^/\s]*@")
+_QUERY = re.compile(r"(://[^\s?#]*)[?#][^\s'\"]*")
+
+
+def is_url(path: str) -> bool:
+    return _SCHEME.match(path) is not None
+
+
+def without_credentials(text: str) -> str:
+    """Remove passwords and signed query strings from every URL in the text."""
+    return _QUERY.sub(r"\1", _USER_INFO.sub("", text))
+
+
+def escapes_folder(name: str) -> bool:
+    """Tell whether a name from an index or an archive points outside its folder."""
+    parts = re.split(r"[/\\]", name)
+    return not parts[0] or ".." in parts or "\0" in name or bool(re.match("[A-Za-z]:", name))
+
+
+class Place(ABC):
+    """Use as a context manager: leaving it closes all that was opened here and below."""
+
+    # Safe to show: it holds no credentials.
+    label: str
+    # Enough to find the place again from another process.
+    address: str
+
+    @property
+    def name(self) -> str:
+        return re.split(r"[/\\]", self.label.rstrip("/\\"))[-1]
+
+    @abstractmethod
+    def child(self, name: str) -> Self: ...
+
+    @abstractmethod
+    def parent(self) -> Self: ...
+
+    @abstractmethod
+    def exists(self) -> bool: ...
+
+    @abstractmethod
+    def is_folder(self) -> bool: ...
+
+    @abstractmethod
+    def names(self) -> list[str]:
+        """List a folder, sorted."""
+
+    @abstractmethod
+    def open(self) -> ByteSource: ...
+
+    @abstractmethod
+    def ensure_unchanged(self) -> None:
+        """Raise if a file that was opened here has changed since."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,219 @@
+"""Files behind fsspec URLs."""
+
+import posixpath
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, Self, TypeVar
+from urllib.parse import quote, unquote, urlsplit
+
+from checkpoint_doctor.core.errors import DoctorError, ReadError
+from checkpoint_doctor.core.limits import MIB
+from checkpoint_doctor.core.source import ByteSource
+from checkpoint_doctor.files.atomic import TEMPORARY_SUFFIX
+from checkpoint_doctor.files.inflate import spill
+from checkpoint_doctor.files.place import Place, without_credentials
+
+_Result = TypeVar("_Result")
+
+ATTEMPTS = 4
+FIRST_WAIT_SECONDS = 0.2
+_PAGE_BYTES = 1 << 16
+_CACHED_PAGES = 16
+_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
+_ATOMIC_SCHEMES = ("s3://", "s3a://", "gs://", "gcs://", "hf://")
+_EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "hf": "hf"}
+
+
+class RemotePlace(Place):
+    def __init__(self, url: str) -> None:
+        self.address = url
+        self.label = without_credentials(url)
+        self._parts = urlsplit(url)
+        self._web = self._parts.scheme in ("http", "https")
+        self._file: ByteSource | None = None
+        try:
+            import fsspec
+
+            self.system, self.path = fsspec.core.url_to_fs(url)
+        except ImportError as error:
+            extra = _EXTRAS.get(self._parts.scheme, "remote")
+            raise DoctorError(
+                f"{self.label}: {self._parts.scheme}:// needs a package that is not installed. "
+                f"Install ckpt-doctor with its `{extra}` extra."
+            ) from error
+        except Exception as error:
+            raise self._failure(error) from None
+
+    def child(self, name: str) -> Self:
+        name = quote(name) if self._web else name
+        return self._at(posixpath.join(self._parts.path or "/", name))
+
+    def parent(self) -> Self:
+        return self._at(posixpath.dirname(self._parts.path.rstrip("/")))
+
+    def exists(self) -> bool:
+        return self._info() is not None
+
+    def is_folder(self) -> bool:
+        if self._web:
+            return self._parts.path.endswith("/")
+        return (self._info() or {}).get("type") == "directory"
+
+    def names(self) -> list[str]:
+        listed = self.attempt(lambda: self.system.ls(self.path, detail=False))
+        own = self.path.rstrip("/")
+        names = {posixpath.basename(path.rstrip("/")) for path in listed if path.rstrip("/") != own}
+        return sorted(map(unquote, names) if self._web else names)
+
+    def open(self) -> ByteSource:
+        if self._file is None:
+            info = self._info()
+            if info is None:
+                raise ReadError(f"{self.label}: no such file. Check the URL.")
+            size = info.get("size")
+            if size is None or (self._web and not self.attempt(self._honours_ranges)):
+                self._file = self.attempt(lambda: self._download(size))
+            else:
+                self._file = RemoteFile(self, size)
+        return self._file
+
+    def ensure_unchanged(self) -> None:
+        """Object stores replace files whole; a change shows as a short read or a bad checksum."""
+
+    def close(self) -> None:
+        self._file = None
+
+    def attempt(self, request: Callable[[], _Result]) -> _Result:
+        """Make a request, and repeat it a few times if the failure may pass."""
+        wait_seconds = FIRST_WAIT_SECONDS
+        attempts_left = ATTEMPTS
+        while True:
+            try:
+                return request()
+            except DoctorError:
+                raise
+            except Exception as error:
+                attempts_left -= 1
+                if not attempts_left or not _may_pass(error):
+                    # The cause is left out, since its text may hold the whole URL.
+                    raise self._failure(error) from None
+            time.sleep(wait_seconds)
+            wait_seconds *= 2
+
+    def _at(self, path: str) -> Self:
+        return type(self)(self._parts._replace(path=path).geturl())
+
+    def _info(self) -> dict[str, Any] | None:
+        def request() -> dict[str, Any] | None:
+            try:
+                return dict(self.system.info(self.path))
+            except FileNotFoundError as error:
+                # fsspec reports every HTTP failure as a missing file.
+                cause = error.__cause__
+                if self._web and cause is not None and getattr(cause, "status", None) != 404:
+                    raise cause from None
+                return None
+
+        return self.attempt(request)
+
+    def _honours_ranges(self) -> bool:
+        """Look at the status alone: fsspec would read a whole unwanted body into memory."""
+        from fsspec.asyn import sync
+
+        async def probe() -> bool:
+            session = await self.system.set_session()
+            url = self.system.encode_url(self.path)
+            async with session.get(url, headers={"Range": "bytes=0-0"}) as response:
+                if response.status != 416:
+                    response.raise_for_status()
+                return bool(response.status == 206)
+
+        return bool(sync(self.system.loop, probe))
+
+    def _download(self, size_bytes: int | None) -> ByteSource:
+        def blocks() -> Iterator[bytes]:
+            try:
+                with self.system.open(self.path, "rb", block_size=0) as stream:
+                    while block := stream.read(MIB):
+                        yield block
+            except OSError as error:
+                raise EOFError(str(error)) from error
+
+        copy = spill(blocks())
+        if size_bytes not in (None, copy.size_bytes):
+            raise EOFError(f"received {copy.size_bytes:,} of {size_bytes:,} bytes")
+        return copy
+
+    def _failure(self, error: Exception) -> ReadError:
+        cause = without_credentials(str(error) or type(error).__name__)
+        for secret in filter(None, (self._parts.password, self._parts.query)):
+            cause = cause.replace(secret, "***")
+        return ReadError(
+            f"{self.label}: the request failed: {cause}. "
+            "Check the URL, the network and your credentials."
+        )
+
+
+def _may_pass(error: Exception) -> bool:
+    status = getattr(error, "status", None)
+    if isinstance(status, int):
+        return status in _TRANSIENT_STATUSES
+    return not isinstance(error, FileNotFoundError | PermissionError | ValueError | TypeError)
+
+
+class RemoteFile(ByteSource):
+    """Range requests. Small reads go through a few cached pages, since headers cluster."""
+
+    def __init__(self, place: RemotePlace, size_bytes: int) -> None:
+        self.size_bytes = size_bytes
+        self._place = place
+        self._pages: dict[int, bytes] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def block_bytes(self) -> int:
+        return 8 * MIB
+
+    def read_into(self, offset: int, buffer: memoryview) -> None:
+        done = 0
+        while done < len(buffer):
+            page, begin = divmod(offset + done, _PAGE_BYTES)
+            wanted = len(buffer) - done
+            if wanted > _PAGE_BYTES:
+                data = self._fetch(offset + done, min(wanted, self.block_bytes))
+            else:
+                data = self._page(page)[begin : begin + wanted]
+            if not data:
+                raise ReadError(f"{self._place.label}: a read went past the end of the file.")
+            buffer[done : done + len(data)] = data
+            done += len(data)
+
+    def _page(self, number: int) -> bytes:
+        with self._lock:
+            if number not in self._pages:
+                if len(self._pages) == _CACHED_PAGES:
+                    del self._pages[next(iter(self._pages))]
+                start = number * _PAGE_BYTES
+                self._pages[number] = self._fetch(start, min(_PAGE_BYTES, self.size_bytes - start))
+            return self._pages[number]
+
+    def _fetch(self, start: int, count: int) -> bytes:
+        def request() -> bytes:
+            place = self._place
+            data: bytes = place.system.cat_file(place.path, start=start, end=start + count)
+            if len(data) != count:
+                raise EOFError(f"asked for {count:,} bytes and received {len(data):,}")
+            return data
+
+        return self._place.attempt(request)
+
+
+def upload(path: str, place: RemotePlace) -> None:
+    """Put a local file at a URL, where it appears only once it is complete."""
+    if place.address.startswith(_ATOMIC_SCHEMES):
+        place.attempt(lambda: place.system.put_file(path, place.path))
+        return
+    partial = f"{place.path}{TEMPORARY_SUFFIX}"
+    place.attempt(lambda: place.system.put_file(path, partial))
+    place.attempt(lambda: place.system.mv(partial, place.path))

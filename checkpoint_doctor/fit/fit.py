@@ -1,0 +1,163 @@
+"""Sorts every key of the file and of the model under one cause."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from checkpoint_doctor.core.index import Tensor
+from checkpoint_doctor.core.model import Model, ModelIndex, ModelTensor, Offer, Trial
+from checkpoint_doctor.core.values import Values
+from checkpoint_doctor.fit import obstacles
+from checkpoint_doctor.fit.guesses import guess_renames
+from checkpoint_doctor.fit.names import Cause, Match, match_names, rename_modules
+from checkpoint_doctor.fit.obstacles import Obstacle
+from checkpoint_doctor.fit.predict import predict_trial
+from checkpoint_doctor.fit.weights import Weights
+
+
+class Pair(NamedTuple):
+    tensor: Tensor
+    wanted: ModelTensor
+
+
+@dataclass(slots=True)
+class Fit:
+    model: ModelIndex
+    weights: Weights
+    # The loader's verdict on the file as it is, and once the provable renames are made.
+    as_saved: Trial
+    trial: Trial
+    has_fresh_values: bool
+    # All of the model's tensors, unless `--only` narrows them.
+    chosen_model_tensors: list[ModelTensor]
+    renames: dict[Tensor, Match] = field(default_factory=dict)
+    pairs: list[Pair] = field(default_factory=list)
+    guesses: list[Pair] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+    # Missing keys, each with the file's tensor for a key that the model ties it to.
+    tied_absent: list[Pair] = field(default_factory=list)
+    unexpected: list[Tensor] = field(default_factory=list)
+    # Unexpected entries that are no tensors of the file.
+    unexpected_names: list[str] = field(default_factory=list)
+    # Unexpected keys that the model keeps as non-persistent buffers, and whether with equal values.
+    non_persistent: dict[Tensor, bool | None] = field(default_factory=dict)
+    # Keys that the loader finds of another shape, but that are paired with none of ours.
+    unpaired_mismatches: list[str] = field(default_factory=list)
+    obstacles: dict[Obstacle, list[str]] = field(default_factory=dict)
+
+    def name_of(self, tensor: Tensor) -> str:
+        return self.renames[tensor].name if tensor in self.renames else tensor.name
+
+
+def fit_weights(weights: Weights, model: Model, values: Values | None) -> Fit:
+    index = model.index
+    matches = match_names({n: t.view.shape for n, t in weights.tensors.items()}, index)
+    renames = {name: match.name for name, match in matches.items() if match.cause is not Cause.SAME}
+    as_saved = trial = _try(model, weights, {})
+    # from_pretrained handles the base model's prefix and old names itself.
+    handled = index.pretrained and _complete(as_saved)
+    if renames and not handled:
+        trial = _try(model, weights, renames)
+        wrapped = any("module." in name or "_orig_mod." in name for name in renames)
+        if index.pretrained and as_saved.predicted and not wrapped:
+            as_saved, handled = trial, True
+        elif _objections(trial) > _objections(as_saved):
+            trial, renames = as_saved, {}
+        elif index.pretrained and trial.missing == as_saved.missing:
+            handled = True
+    fit = Fit(index, weights, as_saved, trial, model.has_values, list(index.tensors.values()))
+    if not handled:
+        fit.renames = {weights.tensors[name]: matches[name] for name in renames}
+    _sort_keys(fit, {renames.get(name, name): t for name, t in weights.tensors.items()})
+    if fit.non_persistent and values is not None:
+        _compare_buffers(fit, model, values)
+    return fit
+
+
+def _complete(trial: Trial) -> bool:
+    return not (trial.missing or trial.error)
+
+
+def _objections(trial: Trial) -> int:
+    return len(trial.missing) + len(trial.unexpected)
+
+
+def _try(model: Model, weights: Weights, renames: dict[str, str]) -> Trial:
+    modules, versions = weights.group.modules, None
+    if modules is not None:
+        versions = {
+            new: modules[old].version for new, old in rename_modules(modules, renames).items()
+        }
+    tensors = {
+        renames.get(n, n): (t.view.dtype.name, t.view.shape) for n, t in weights.tensors.items()
+    }
+    offer = Offer(tensors, tuple(weights.group.others), versions)
+    trial = model.trial(offer)
+    return trial if isinstance(trial, Trial) else predict_trial(model.index, offer, trial)
+
+
+def _sort_keys(fit: Fit, tensors: dict[str, Tensor]) -> None:
+    model, trial = fit.model, fit.trial
+    claimed = _claim_obstacles(fit, tensors)
+    present = {name: tensor for name, tensor in tensors.items() if name not in claimed}
+    fit.pairs = [
+        Pair(t, model.tensors[name]) for name, t in present.items() if name in model.tensors
+    ]
+    by_tie = {pair.wanted.tie: pair.tensor for pair in reversed(fit.pairs)}
+    missing = {}
+    in_order = dict.fromkeys([*model.tensors, *sorted(trial.missing)])
+    for name in (name for name in in_order if name in trial.missing and name not in claimed):
+        wanted = model.tensors.get(name)
+        if wanted is not None and wanted.tie in by_tie:
+            fit.tied_absent.append(Pair(by_tie[wanted.tie], wanted))
+        else:
+            missing[name] = wanted
+    extra = {name: t for name, t in present.items() if name in trial.unexpected}
+    fit.non_persistent = {
+        extra.pop(name): None for name in list(extra) if name in model.non_persistent
+    }
+    guesses = guess_renames(
+        {name: tensor.view.shape for name, tensor in extra.items()},
+        {name: t.shape for name, t in missing.items() if t is not None and t.shape is not None},
+    )
+    fit.guesses = [Pair(extra.pop(old), model.tensors[new]) for old, new in guesses.items()]
+    guessed = set(guesses.values())
+    fit.missing = [name for name in missing if name not in guessed]
+    fit.unexpected = list(extra.values())
+    fit.unexpected_names = sorted(trial.unexpected - tensors.keys() - claimed)
+    fit.unpaired_mismatches = sorted(trial.mismatched - tensors.keys() - claimed)
+
+
+def _claim_obstacles(fit: Fit, tensors: dict[str, Tensor]) -> set[str]:
+    """An obstacle explains the wall of missing and unexpected keys that comes with it."""
+    model, trial = fit.model, fit.trial
+    if not (trial.missing or trial.unexpected or trial.mismatched) and not any(
+        tensor.subclass for tensor in tensors.values()
+    ):
+        return set()
+    found = {
+        Obstacle.ADAPTER: obstacles.adapter_keys(tensors, model, bool(trial.missing)),
+        Obstacle.UNGATHERED: obstacles.ungathered_keys(tensors, model),
+        Obstacle.SCALES: obstacles.scaled_keys(tensors, model),
+    }
+    claimed = {name for names in found.values() for name in names}
+    for obstacle, names in found.items():
+        if names:
+            fit.obstacles[obstacle] = [
+                tensors[name].key if name in tensors else fit.weights.key_for(name)
+                for name in names
+            ]
+    flat = any(name not in model.tensors for name in found[Obstacle.UNGATHERED])
+    if found[Obstacle.ADAPTER] or flat:
+        fit.renames = {}
+        claimed |= trial.missing | trial.unexpected
+    return claimed
+
+
+def _compare_buffers(fit: Fit, model: Model, values: Values) -> None:
+    names = {tensor: fit.name_of(tensor) for tensor in fit.non_persistent}
+    fresh = model.fresh(list(names.values())) if model.has_values else {}
+    for tensor, name in names.items():
+        if name in fresh:
+            fit.non_persistent[tensor] = values.equal(tensor.values, fresh[name])
+        elif name.endswith("position_ids") and values.counts_up(tensor.values):
+            fit.non_persistent[tensor] = True

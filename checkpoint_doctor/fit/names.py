@@ -1,0 +1,153 @@
+"""Matches keys that provably name the same tensor. Every step is a look-up, never all pairs."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from enum import Enum, auto
+from math import prod
+from typing import NamedTuple
+
+from checkpoint_doctor.core.layout import Dims
+from checkpoint_doctor.core.model import ModelIndex
+
+WRAPPERS = {
+    "module": "DataParallel or DistributedDataParallel",
+    "_orig_mod": "torch.compile",
+    "_fsdp_wrapped_module": "FSDP",
+    "_fpw_module": "FSDP",
+    "_checkpoint_wrapped_module": "activation checkpointing",
+    "_forward_module": "Lightning",
+}
+_OLD_LEAVES = {"gamma": "weight", "beta": "bias"}
+_PARAMETRIZED = re.compile(r"parametrizations\.(\w+)\.original([01])$")
+_DEEPEST_PREFIX = 4
+
+
+class Cause(Enum):
+    SAME = auto()
+    WRAPPING = auto()
+    GAMMA_BETA = auto()
+    WEIGHT_NORM = auto()
+
+
+class Match(NamedTuple):
+    name: str
+    cause: Cause
+
+
+def unwrapped(name: str) -> str:
+    *path, leaf = name.split(".")
+    return ".".join([*(part for part in path if part not in WRAPPERS), leaf])
+
+
+def old_weight_norm_name(name: str) -> str:
+    return _PARAMETRIZED.sub(lambda m: f"{m[1]}_{'gv'[int(m[2])]}", name)
+
+
+def _canonical(name: str) -> str:
+    path, dot, leaf = old_weight_norm_name(unwrapped(name)).rpartition(".")
+    return path + dot + _OLD_LEAVES.get(leaf, leaf)
+
+
+def _by_canonical(names: Iterable[str]) -> dict[str, str]:
+    pairs = [(_canonical(name), name) for name in names]
+    counts = Counter(canonical for canonical, _ in pairs)
+    return {canonical: name for canonical, name in pairs if counts[canonical] == 1}
+
+
+def _splits(name: str) -> Iterator[tuple[str, str]]:
+    at = -1
+    for _ in range(_DEEPEST_PREFIX):
+        at = name.find(".", at + 1)
+        if at < 0:
+            return
+        yield name[: at + 1], name[at + 1 :]
+
+
+def match_names(shapes: Mapping[str, Dims], model: ModelIndex) -> dict[str, Match]:
+    """Return what each of the file's keys should be called. Keys with no better name keep theirs."""
+    result = {name: Match(name, Cause.SAME) for name in shapes}
+    if model.tensors.keys() >= shapes.keys() or shapes.keys() >= model.tensors.keys():
+        return result
+    wanted = _by_canonical([*model.tensors, *model.non_persistent])
+    strip, add = _prefix_change(_by_canonical(shapes), wanted, shapes, model)
+    keeps_wrappers = any(unwrapped(name) != name for name in model.tensors)
+    proposals = {}
+    for name in shapes:
+        plain = unwrapped(name)
+        moved = add + plain.removeprefix(strip) if plain.startswith(strip) else plain
+        if name in model.tensors and moved == plain:
+            continue
+        target = moved if moved in model.tensors else wanted.get(_canonical(moved))
+        if target is None and name not in model.tensors:
+            target = name if keeps_wrappers else moved
+        if target not in (None, name) and (match := _explain(moved, target, shapes[name], model)):
+            proposals[name] = match
+    claims = Counter(match.name for match in proposals.values())
+    unique = {name: match for name, match in proposals.items() if claims[match.name] == 1}
+    return result | {n: m for n, m in unique.items() if m.name not in shapes or m.name in unique}
+
+
+def _explain(moved: str, target: str, shape: Dims, model: ModelIndex) -> Match | None:
+    if unwrapped(target) == moved:
+        return Match(target, Cause.WRAPPING)
+    wanted = model.tensors.get(target)
+    if wanted is None or (wanted.shape is not None and prod(wanted.shape) != prod(shape)):
+        return None
+    is_weight_norm = "parametrizations." in moved + target
+    return Match(target, Cause.WEIGHT_NORM if is_weight_norm else Cause.GAMMA_BETA)
+
+
+def _prefix_change(
+    held: dict[str, str], wanted: dict[str, str], shapes: Mapping[str, Dims], model: ModelIndex
+) -> tuple[str, str]:
+    """Return the prefix to strip and the one to add, if just one change explains most keys."""
+    hits: Counter[tuple[str, str]] = Counter()
+    fits: Counter[tuple[str, str]] = Counter()
+
+    def vote(change: tuple[str, str], name: str, target: str) -> None:
+        hits[change] += 1
+        fits[change] += target in model.tensors and model.tensors[target].shape == shapes[name]
+
+    for canonical, name in held.items():
+        for prefix, rest in _splits(canonical):
+            if rest in wanted:
+                vote((prefix, ""), name, wanted[rest])
+    for canonical, target in wanted.items():
+        for prefix, rest in _splits(canonical):
+            if rest in held:
+                vote(("", prefix), held[rest], target)
+
+    def score(change: tuple[str, str]) -> tuple[int, int, bool]:
+        return hits[change], fits[change], "model." in change
+
+    ranked = sorted(hits, key=score, reverse=True)[:2]
+    if not ranked or (len(ranked) == 2 and score(ranked[0]) == score(ranked[1])):
+        return "", ""
+    count = hits[ranked[0]]
+    explains_most = 2 * count >= min(len(held), len(wanted))
+    return ranked[0] if explains_most and count > len(held.keys() & wanted.keys()) else ("", "")
+
+
+def rename_modules(paths: Iterable[str], renames: Mapping[str, str]) -> dict[str, str]:
+    """Return, for a state dict's `_metadata`, the old module path that each new path takes over."""
+    moves: dict[str, str] = {}
+    for old_name, new_name in renames.items():
+        old, new = (old_weight_norm_name(name).split(".")[:-1] for name in (old_name, new_name))
+        moves.setdefault(".".join(old), ".".join(new))
+        while old:
+            if new[-1:] == old[-1:] or len(new) == len(old):
+                new = new[:-1]
+            elif new and new[-1] in WRAPPERS:
+                new = new[:-1]
+                continue
+            old = old[:-1]
+            moves.setdefault(".".join(old), ".".join(new))
+    result: dict[str, str] = {}
+    for path in paths:
+        parts = path.split(".") if path else []
+        known = next((n for n in range(len(parts), 0, -1) if ".".join(parts[:n]) in moves), 0)
+        base = moves.get(".".join(parts[:known]), "")
+        # Modules are listed outside in, so the wrapped module's entry replaces its wrapper's.
+        result[".".join(filter(None, [base, *parts[known:]]))] = path
+    return result

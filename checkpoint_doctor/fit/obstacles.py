@@ -1,0 +1,70 @@
+"""Recognises weights that no renaming or dropping can make fit."""
+
+import re
+from collections.abc import Mapping
+from enum import Enum, auto
+from math import prod
+
+from checkpoint_doctor.core.index import Tensor
+from checkpoint_doctor.core.model import ModelIndex
+
+
+class Obstacle(Enum):
+    ADAPTER = auto()
+    UNGATHERED = auto()
+    SCALES = auto()
+
+
+ADAPTER_KEY = re.compile(
+    r"(^|[._])lora[._](A|B|up|down|embedding_[AB]|magnitude_vector)($|\.)", re.I
+)
+_SCALE_LEAF = re.compile(
+    r"scale|^SCB$|zero_point|^qzeros$|absmax|^g_idx$|^weight_format$|^qweight$"
+)
+_FLAT_PARAMETER = re.compile(r"(^|\.)_?flat_param(_\d+)?$")
+
+
+def adapter_keys(tensors: Mapping[str, Tensor], model: ModelIndex, missing: bool) -> list[str]:
+    """Return the LoRA keys that keep the file from being a whole state dict for this model."""
+    names = [name for name in tensors if ADAPTER_KEY.search(name)]
+    foreign = [name for name in names if name not in model.tensors]
+    return foreign or (names if missing and len(names) == len(tensors) else [])
+
+
+def ungathered_keys(tensors: Mapping[str, Tensor], model: ModelIndex | None) -> list[str]:
+    """Return keys that hold one rank's share: flat, empty or cut to a 1-D piece."""
+    flat = [name for name in tensors if _FLAT_PARAMETER.search(name)]
+    if model is None:
+        empty = [
+            name for name, t in tensors.items() if t.view.shape == (0,) and name.endswith(".weight")
+        ]
+        return flat + (empty if len(empty) > 1 else [])
+    pieces, telling = [], False
+    for name, tensor in tensors.items():
+        wanted, shape = model.tensors.get(name), tensor.view.shape
+        if wanted is None or wanted.shape is None:
+            continue
+        distributed = (tensor.subclass or "").endswith("DTensor")
+        cut = len(shape) == 1 and shape != wanted.shape and shape[0] <= prod(wanted.shape)
+        if distributed or cut:
+            pieces.append(name)
+            wide_axes = sum(size > 1 for size in wanted.shape)
+            telling = telling or distributed or shape == (0,) or wide_axes > 1
+    return [name for name in flat if name not in model.tensors] + (pieces if telling else [])
+
+
+def scaled_keys(tensors: Mapping[str, Tensor], model: ModelIndex) -> list[str]:
+    """Return quantized weights that the model takes for plain ones, with their scales."""
+    keys: dict[str, None] = {}
+    for name in tensors:
+        path, dot, leaf = name.rpartition(".")
+        if name in model.tensors or not _SCALE_LEAF.search(leaf):
+            continue
+        stem = re.sub(r"[._]?(scale.*|zero_point|absmax)$", "", name)
+        for weight in (stem, f"{path}{dot}weight"):
+            wanted, held = model.tensors.get(weight), tensors.get(weight)
+            packed = held is None and f"{path}{dot}qweight" in tensors
+            narrow = held is not None and held.view.dtype.size_bytes == 1
+            if wanted is not None and wanted.dtype.size_bytes > 1 and (packed or narrow):
+                keys |= {weight: None, name: None}
+    return list(keys)

@@ -1,0 +1,43 @@
+"""Reads one file, whatever its name, into an index."""
+
+from checkpoint_doctor.core import limits
+from checkpoint_doctor.core.defects import DamageError, Defect
+from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.source import ByteSource
+from checkpoint_doctor.formats.impostors import describe_impostor
+from checkpoint_doctor.formats.interface import Candidate
+from checkpoint_doctor.formats.losses import check_bounds
+from checkpoint_doctor.formats.registry import FILE_FORMATS, UNKNOWN
+from checkpoint_doctor.formats.wrappers import read_wrapped
+
+
+def read_file(source: ByteSource) -> Checkpoint:
+    """Never raises for what is in the file: damage comes back as a defect."""
+    candidate = Candidate(source)
+    try:
+        checkpoint = _read(candidate, 0) or unreadable(describe_impostor(candidate))
+    except DamageError as error:
+        checkpoint = unreadable(error.defect)
+    checkpoint.size_bytes = source.size_bytes
+    return checkpoint
+
+
+def unreadable(defect: Defect, format_name: str = UNKNOWN.name) -> Checkpoint:
+    return Checkpoint(format_name, defects=[defect])
+
+
+def _read(candidate: Candidate, depth: int) -> Checkpoint | None:
+    # A broken zip directory is no fault of the first format that happens to look at it.
+    _ = candidate.archive
+    for entry in FILE_FORMATS:
+        try:
+            checkpoint = entry.read(candidate)
+            if checkpoint is not None:
+                check_bounds(checkpoint)
+                checkpoint.content = candidate.source
+                return checkpoint
+        except DamageError as error:
+            return unreadable(error.defect, entry.name)
+    if depth == limits.WRAPPER_DEPTH:
+        return None
+    return read_wrapped(candidate, lambda inner: _read(Candidate(inner), depth + 1))

@@ -1,0 +1,1 @@
+"""Checkpoints that are kept as folders."""

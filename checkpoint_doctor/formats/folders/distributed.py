@@ -1,0 +1,197 @@
+"""torch.distributed.checkpoint folders, read as the state dict that was saved."""
+
+import re
+from math import prod
+
+from checkpoint_doctor.core import limits
+from checkpoint_doctor.core.defects import SALVAGE_THE_REST, Defect, Fault, Remedy, malformed
+from checkpoint_doctor.core.dtypes import DType
+from checkpoint_doctor.core.index import Checkpoint, Form, Storage, View, whole_view
+from checkpoint_doctor.core.layout import Dims
+from checkpoint_doctor.core.source import ByteSource, Window
+from checkpoint_doctor.core.text import dims_text
+from checkpoint_doctor.files.place import Place, escapes_folder
+from checkpoint_doctor.formats.detect import read_file
+from checkpoint_doctor.formats.folders.tiling import Box, tiling_problem
+from checkpoint_doctor.formats.pickled.document import enter_pickle
+from checkpoint_doctor.formats.pickled.recognise import BrokenTensorError, dims_of, dtype_of
+from checkpoint_doctor.formats.pickled.tensor_nodes import plain_tensor
+from checkpoint_doctor.formats.registry import DISTRIBUTED
+from checkpoint_doctor.formats.stated import SHAPE_ERRORS
+from checkpoint_doctor.pickles.nodes import (
+    Dict,
+    Global,
+    Node,
+    Pickle,
+    fields_of,
+    flat_items,
+    pairs_of,
+)
+from checkpoint_doctor.pickles.parse import parse
+
+METADATA_NAME = re.compile(r"(__\d+)?\.metadata")
+_Path = tuple[str | int, ...]
+# What the metadata file itself is made of.
+_OWN_GLOBALS = ("torch.distributed.checkpoint.", "pathlib.")
+
+
+class _UnusableError(Exception):
+    """One entry is lost; the others can still be read."""
+
+    def __init__(self, fault: Fault, message: str) -> None:
+        super().__init__(message)
+        self.fault = fault
+
+
+class _Reader:
+    def __init__(self, folder: Place, metadata_names: list[str]) -> None:
+        self.folder = folder
+        self.metadata_names = metadata_names
+        self.checkpoint = Checkpoint(DISTRIBUTED.name)
+        self.entries: dict[str, dict[str, Node]] = {}
+        self.boxes: dict[str, list[Box]] = {}
+        self.paths: dict[str, _Path] = {}
+        self.places: dict[str, dict[Dims | None, dict[str, Node]]] = {}
+        self.globals: dict[str, Global] = {}
+        self.losses: dict[Fault, tuple[str, list[str]]] = {}
+
+    def read_metadata(self, name: str) -> None:
+        pickle = parse(self.folder.child(name).open())
+        self.globals |= {p: g for p, g in pickle.globals.items() if not p.startswith(_OWN_GLOBALS)}
+        fields = fields_of(pickle.root)
+        for key, entry in fields_of(fields["state_dict_metadata"]).items():
+            self.entries[key] = fields_of(entry)
+            chunks = map(fields_of, self.entries[key].get("chunks", ()))
+            boxes = [(dims_of(chunk["offsets"]), dims_of(chunk["sizes"])) for chunk in chunks]
+            # Ranks that save on their own each list the tensors that all of them hold.
+            known = self.boxes.setdefault(key, [])
+            known += [box for box in boxes if box not in known]
+        for key, path in fields_of(fields.get("planner_data")).items():
+            if not path or len(path) > limits.RANK or not all(type(s) in (str, int) for s in path):
+                raise ValueError("a key's path is broken")
+            self.paths[key] = tuple(path)
+        for index, place in pairs_of(flat_items(fields["storage_data"]) or []):
+            what = fields_of(index)
+            corner = None if what.get("offset") is None else dims_of(what["offset"])
+            self.places.setdefault("" + what["fqn"], {})[corner] = fields_of(place)
+
+    def node_for(self, name: str, key: str) -> Node:
+        entry, places = self.entries[name], self.places.get(name, {})
+        node = None
+        try:
+            if "size" not in entry:
+                return self.value(places.get(None), key)
+            state = entry["properties"].state
+            dtype = dtype_of(state[0] if type(state) is tuple else fields_of(state)["dtype"])
+            shape = dims_of(entry["size"])
+            storage = Storage(name, prod(shape) * dtype.size_bytes, dtype)
+            self.checkpoint.storages.append(storage)
+            node = plain_tensor(whole_view(storage, shape, dtype))
+            storage.data = self.assemble(shape, dtype, name, key)
+        except _UnusableError as error:
+            self.losses.setdefault(error.fault, (f"{key}: {error}", []))[1].append(key)
+        return node
+
+    def piece(self, place: dict[str, Node] | None, key: str) -> Checkpoint:
+        if place is None:
+            raise _UnusableError(Fault.SHARD_INDEX, "the metadata does not say where it is")
+        name, (offset, length) = (
+            "" + place["relative_path"],
+            dims_of((place["offset"], place["length"])),
+        )
+        if escapes_folder(name):
+            raise _UnusableError(Fault.OUT_OF_BOUNDS, f"{name} points outside the folder")
+        if not self.folder.child(name).exists():
+            raise _UnusableError(Fault.SHARD_INDEX, f"{name} is absent from the folder")
+        if place.get("transform_descriptors"):
+            raise _UnusableError(
+                Fault.MALFORMED, "it is compressed by an extension, which is not read"
+            )
+        data = Window(self.folder.child(name).open(), offset, length)
+        if data.size_bytes < length:
+            missing_bytes = length - data.size_bytes
+            raise _UnusableError(
+                Fault.TRUNCATED, f"{name} is cut short by {missing_bytes:,} bytes or more"
+            )
+        piece = read_file(data)
+        if piece.defects or not isinstance(piece.document, Pickle):
+            reason = piece.defects[0].message.rstrip(".") if piece.defects else "no torch.save data"
+            raise _UnusableError(Fault.MALFORMED, f"its chunk in {name} is damaged: {reason}")
+        for storage in piece.storages:
+            storage.serves = (key,)
+        self.checkpoint.storages += piece.storages
+        self.globals |= piece.document.globals
+        return piece
+
+    def value(self, place: dict[str, Node] | None, key: str) -> Node:
+        document = self.piece(place, key).document
+        assert isinstance(document, Pickle)
+        return document.root
+
+    def assemble(self, shape: Dims, dtype: DType, name: str, key: str) -> ByteSource:
+        from checkpoint_doctor.tensors.assembled import Assembled
+
+        boxes = [box for box in self.boxes[name] if 0 not in box[1]]
+        if problem := tiling_problem(shape, boxes):
+            raise _UnusableError(Fault.SHARD_INDEX, problem)
+        chunks: list[tuple[Dims, View]] = []
+        for corner, size in boxes:
+            tensors = self.piece(self.places.get(name, {}).get(corner), key).tensors
+            if [(t.form, t.view.shape, t.view.dtype) for t in tensors] != [
+                (Form.DENSE, size, dtype)
+            ]:
+                message = f"the chunk at {dims_text(corner)} is not of the stated shape and dtype"
+                raise _UnusableError(Fault.SHARD_INDEX, message)
+            if not tensors[0].view.walkable:
+                raise _UnusableError(Fault.OVER_LIMIT, "a chunk expands past the limit")
+            chunks.append((corner, tensors[0].view))
+        return Assembled(shape, dtype, chunks)
+
+
+def _nest(leaves: list[tuple[_Path, Node]]) -> Node:
+    """Rebuild the dicts and lists that were flattened on saving."""
+    root = Dict()
+    containers: dict[_Path, Node] = {(): root}
+    for path, leaf in leaves:
+        for depth, step in enumerate(path, start=1):
+            if path[:depth] in containers:
+                continue
+            child = leaf if depth == len(path) else [] if type(path[depth]) is int else Dict()
+            parent = containers[path[: depth - 1]]
+            containers[path[:depth]] = child
+            if type(parent) is list and isinstance(step, int) and step < limits.TENSORS:
+                parent.extend([None] * (step + 1 - len(parent)))
+                parent[step] = child
+            else:
+                parent.items += [step, child]
+    return root
+
+
+def read_distributed(folder: Place, names: list[str]) -> Checkpoint:
+    reader = _Reader(folder, [name for name in names if METADATA_NAME.fullmatch(name)])
+    checkpoint = reader.checkpoint
+    if not reader.metadata_names:
+        message = (
+            "The folder has shards but no .metadata, which is written last: the save "
+            "did not finish."
+        )
+        checkpoint.defects.append(Defect(Fault.TRUNCATED, message, "Use an earlier checkpoint."))
+        return checkpoint
+    try:
+        for name in reader.metadata_names:
+            reader.read_metadata(name)
+        paths = {name: reader.paths.get(name, (name,)) for name in reader.entries}
+        root = _nest(
+            [(p, reader.node_for(name, "/".join(map(str, p)))) for name, p in paths.items()]
+        )
+    except (*SHAPE_ERRORS, BrokenTensorError) as error:
+        raise malformed("The .metadata file does not describe the folder's tensors.") from error
+    enter_pickle(checkpoint, Pickle(root, globals=reader.globals))
+    for fault, (example, keys) in reader.losses.items():
+        message = f"{example}. Loading fails, or leaves old values in place."
+        checkpoint.defects.append(
+            Defect(fault, message, SALVAGE_THE_REST, tuple(keys), Remedy.SALVAGE)
+        )
+    files = [name for name in names if name.endswith((".distcp", ".metadata"))]
+    checkpoint.size_bytes = sum(folder.child(name).open().size_bytes for name in files)
+    return checkpoint

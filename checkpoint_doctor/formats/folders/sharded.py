@@ -1,0 +1,199 @@
+"""Shards with an index, or one weight file with companions, read as one checkpoint."""
+
+from dataclasses import replace
+from typing import Any
+
+from checkpoint_doctor.core import limits
+from checkpoint_doctor.core.defects import DamageError, Defect, Fault, Remedy, over_limit
+from checkpoint_doctor.core.findings import Severity
+from checkpoint_doctor.core.index import Checkpoint, Folder, Group, PickleFacts, Tensor
+from checkpoint_doctor.core.jsontext import TextError, decode_text, line_of, parse_json
+from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.files.place import Place, escapes_folder
+from checkpoint_doctor.formats.detect import read_file
+from checkpoint_doctor.formats.folders.shard_names import Series, group_by_series, series_of
+from checkpoint_doctor.formats.registry import UNKNOWN
+
+_REINDEX = "`fix` writes an index that agrees with the shards."
+_FETCH = "Download the folder again. Failing that, `fix --salvage` writes what is there."
+
+
+def read_indexed(folder: Place, index_name: str) -> Checkpoint:
+    index, repeated_lines = _read_index(folder.child(index_name))
+    weight_map: dict[str, str] = index["weight_map"]
+    listed = sorted(set(weight_map.values()))
+    outside = [name for name in listed if escapes_folder(name)]
+    present = [name for name in listed if name not in outside and folder.child(name).exists()]
+    shards = {name: read_file(folder.child(name).open()) for name in present}
+    found = {tensor.key for shard in shards.values() for tensor in shard.tensors}
+    if not found.issuperset(weight_map):
+        shards |= _renamed_shards(folder, present, set(weight_map) - found)
+    checkpoint = _merge(shards, weight_map)
+    checkpoint.folder = Folder(shards, index_name, index)
+    absent_files = [name for name in listed if name not in present and name not in outside]
+    _report_entries(checkpoint, weight_map, absent_files, outside)
+    if repeated_lines:
+        message = (
+            f"The index lists keys twice, on line {list_text(map(str, repeated_lines.values()))}."
+        )
+        _defect(checkpoint, message, list(repeated_lines), Severity.WARNING)
+    if not isinstance(index.get("metadata"), dict):
+        _defect(
+            checkpoint, "The index has no `metadata`, so from_pretrained fails with a KeyError."
+        )
+    return checkpoint
+
+
+def read_unindexed(folder: Place, series: Series, names: list[str]) -> Checkpoint:
+    shards = {name: read_file(folder.child(name).open()) for name in names}
+    checkpoint = _merge(shards, {})
+    checkpoint.folder = Folder(shards, series.index_name, {})
+    message = f"The shards have no {series.index_name}, so from_pretrained cannot find them."
+    if len(names) >= series.total:
+        _defect(checkpoint, message)
+    else:
+        message += f" Only {len(names)} of {series.total} shards are here."
+        checkpoint.defects.append(Defect(Fault.SHARD_INDEX, message, _FETCH, (), Remedy.SALVAGE))
+    return checkpoint
+
+
+def read_single(folder: Place, name: str) -> Checkpoint:
+    shard = read_file(folder.child(name).open())
+    for tensor in shard.tensors:
+        tensor.shard = name
+    return replace(shard, folder=Folder({name: shard}, None, {}), notes=list(shard.notes))
+
+
+def _read_index(place: Place) -> tuple[dict[str, Any], dict[str, int]]:
+    source = place.open()
+    if source.size_bytes > limits.HEADER_BYTES:
+        raise over_limit("The size of the index in bytes", limits.HEADER_BYTES)
+    try:
+        text = decode_text(source.read_all())
+        index, repeated = parse_json(text)
+        weight_map = index.get("weight_map") if isinstance(index, dict) else None
+        if not isinstance(weight_map, dict) or not weight_map:
+            raise TextError(f"line {line_of(text, 'weight_map')}: it needs a `weight_map` of keys")
+        for key, name in weight_map.items():
+            if not isinstance(name, str):
+                raise TextError(f"line {line_of(text, key)}: {key} is not mapped to a file name")
+    except TextError as error:
+        message = f"{place.name} cannot be read: {error}."
+        hint = "Correct it, or delete it and let `fix` write a new one."
+        raise DamageError(Defect(Fault.SHARD_INDEX, message, hint)) from error
+    return index, {key: line_of(text, key, 1) for key in repeated[:100]}
+
+
+def _renamed_shards(folder: Place, present: list[str], wanted: set[str]) -> dict[str, Checkpoint]:
+    """Find shards that the index misnames. Shards of another save must never be mixed in."""
+    own_series = {series_of(name) for name in present}
+    matches = []
+    for series, names in group_by_series(folder.names()).items():
+        if own_series <= {series}:
+            shards = {n: read_file(folder.child(n).open()) for n in names if n not in present}
+            if any(t.key in wanted for shard in shards.values() for t in shard.tensors):
+                matches.append(shards)
+    return matches[0] if len(matches) == 1 else {}
+
+
+def _merge(shards: dict[str, Checkpoint], weight_map: dict[str, str]) -> Checkpoint:
+    formats = [shard.format for shard in shards.values() if shard.format != UNKNOWN.name]
+    merged = Checkpoint(formats[0] if formats else UNKNOWN.name, groups={"": Group("")})
+    chosen: dict[str, Tensor] = {}
+    duplicated = []
+    for name, shard in shards.items():
+        _absorb(merged, name, shard, weight_map)
+        for tensor in shard.tensors:
+            tensor.shard = name
+            duplicated += [tensor.key] if tensor.key in chosen else []
+            if tensor.key not in chosen or weight_map.get(tensor.key) == name:
+                chosen[tensor.key] = tensor
+    merged.tensors = list(chosen.values())
+    merged.shadowed = [
+        t for shard in shards.values() for t in shard.tensors if chosen[t.key] is not t
+    ]
+    if duplicated:
+        message = (
+            "Keys are in more than one shard, and from_pretrained takes whichever it reads last."
+        )
+        hint = (
+            "`fix` keeps one copy if they are equal; with --unsafe, the one that the index names."
+        )
+        keys = tuple(dict.fromkeys(duplicated))
+        merged.defects.append(Defect(Fault.SHARD_INDEX, message, hint, keys, Remedy.REWRITE))
+    return merged
+
+
+def _absorb(merged: Checkpoint, name: str, shard: Checkpoint, weight_map: dict[str, str]) -> None:
+    merged.size_bytes += shard.size_bytes
+    merged.storages += shard.storages
+    merged.metadata |= shard.metadata
+    merged.extras |= shard.extras
+    merged.neighbours += shard.neighbours
+    merged.placeholders |= shard.placeholders
+    merged.notes += [note for note in shard.notes if note not in merged.notes]
+    for path, group in shard.groups.items():
+        own = merged.groups.setdefault(path, Group(path, group.kind))
+        own.others |= group.others
+        if group.modules is not None:
+            own.modules = (own.modules or {}) | group.modules
+    if shard.pickle is not None:
+        before = merged.pickle or shard.pickle
+        merged.pickle = PickleFacts(
+            shard.pickle.protocol,
+            tuple(dict.fromkeys(before.globals + shard.pickle.globals)),
+            tuple(dict.fromkeys(before.obstacles + shard.pickle.obstacles)),
+        )
+    for defect in shard.defects:
+        defect = replace(defect, message=f"{name}: {defect.message}")  # noqa: PLW2901
+        if defect.remedy is Remedy.NONE and not shard.tensors:
+            lost = tuple(key for key, owner in weight_map.items() if owner == name)
+            defect = replace(defect, keys=lost, remedy=Remedy.SALVAGE)  # noqa: PLW2901
+        merged.defects.append(defect)
+
+
+def _defect(
+    checkpoint: Checkpoint,
+    message: str,
+    keys: list[str] | None = None,
+    severity: Severity = Severity.ERROR,
+) -> None:
+    checkpoint.defects.append(
+        Defect(Fault.SHARD_INDEX, message, _REINDEX, tuple(keys or ()), Remedy.REWRITE, severity)
+    )
+
+
+def _report_entries(
+    checkpoint: Checkpoint, weight_map: dict[str, str], absent_files: list[str], outside: list[str]
+) -> None:
+    where = {tensor.key: tensor.shard for tensor in checkpoint.tensors}
+    explained = {key for defect in checkpoint.defects for key in defect.keys}
+    absent = [key for key in weight_map if key not in where and key not in explained]
+    misplaced = [key for key, name in weight_map.items() if where.get(key, name) != name]
+    unlisted = [key for key in where if key not in weight_map]
+    if absent:
+        if outside:
+            cause = (
+                f"The index points outside its folder, to {list_text(outside)}, which was not read"
+            )
+        elif absent_files:
+            cause = f"The index names {list_text(absent_files)}, absent from the folder"
+        else:
+            cause = "The index lists tensors that no shard holds"
+        message = f"{cause}. from_pretrained fails, or leaves these weights at random values."
+        checkpoint.defects.append(
+            Defect(Fault.SHARD_INDEX, message, _FETCH, tuple(absent), Remedy.SALVAGE)
+        )
+    if misplaced and (absent_files or outside):
+        names = list_text(absent_files + outside, 2)
+        _defect(
+            checkpoint,
+            f"The index is stale: it names {names}, but the tensors are in other files.",
+            misplaced,
+        )
+    elif misplaced:
+        message = "The index puts tensors in the wrong shard, so loaders that trust it miss them."
+        _defect(checkpoint, message, misplaced)
+    if unlisted:
+        message = "The shards hold tensors that the index does not list, so some loaders skip them."
+        _defect(checkpoint, message, unlisted, Severity.WARNING)

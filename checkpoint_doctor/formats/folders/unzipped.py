@@ -1,0 +1,26 @@
+"""A torch archive that someone unzipped."""
+
+from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.files.place import Place
+from checkpoint_doctor.formats import torch_zip, torchscript
+from checkpoint_doctor.formats.zips.archive import Archive, Record
+
+_DEEPEST = 16
+
+
+def is_unzipped(names: list[str]) -> bool:
+    return "data.pkl" in names and ("data" in names or "version" in names)
+
+
+def read_unzipped(folder: Place) -> Checkpoint:
+    archive = Archive(unzipped=True, checksums=False)
+    pending = [("archive", folder)]
+    while pending:
+        name, place = pending.pop()
+        if not place.is_folder():
+            archive.add(Record(name, place.open()))
+        elif name.count("/") < _DEEPEST:
+            pending += [(f"{name}/{child}", place.child(child)) for child in place.names()]
+    checkpoint = torchscript.read_archive(archive) or torch_zip.read_archive(archive)
+    checkpoint.size_bytes = sum(record.data.size_bytes for record in archive.records.values())
+    return checkpoint

@@ -1,0 +1,68 @@
+"""What a format module provides."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from checkpoint_doctor.core.dtypes import DType
+from checkpoint_doctor.core.index import Checkpoint, Storage
+from checkpoint_doctor.core.source import ByteSource
+from checkpoint_doctor.formats.zips.archive import Archive
+from checkpoint_doctor.formats.zips.directory import read_archive
+
+Crcs = Mapping[Storage, int]
+
+
+class Candidate:
+    """A file whose format is not known yet. Formats share what was read to find out."""
+
+    def __init__(self, source: ByteSource) -> None:
+        self.source = source
+        self.head = source.read(0, 1024)
+
+    @cached_property
+    def archive(self) -> Archive | None:
+        return read_archive(self.source) if self.head.startswith(b"PK\3\4") else None
+
+    def has_record(self, name: str) -> bool:
+        return self.archive is not None and self.archive.folder_of(name) is not None
+
+
+@dataclass(slots=True)
+class Blueprint:
+    """Where every byte of an output goes. Payloads can be written in any order, by any thread."""
+
+    size_bytes: int = 0
+    payloads: list[tuple[int, Storage]] = field(default_factory=list)
+    headers: list[tuple[int, bytes]] = field(default_factory=list)
+    # Bytes that depend on the payloads' checksums.
+    trailers: Callable[[Crcs], Iterable[tuple[int, bytes]]] = lambda _: ()
+    # Whether it is an existing file, byte for byte.
+    is_copy: bool = False
+
+    def append(self, part: bytes | Storage) -> None:
+        if isinstance(part, Storage):
+            self.payloads.append((self.size_bytes, part))
+            self.size_bytes += part.size_bytes
+        else:
+            self.headers.append((self.size_bytes, part))
+            self.size_bytes += len(part)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Format:
+    name: str
+    # What to call to open it.
+    loader: str
+    read: Callable[[Candidate], Checkpoint | None]
+    write: Callable[[Checkpoint], Blueprint] | None = None
+    holds: Callable[[DType], bool] = lambda _: True
+    # Whether it keeps strides, shared storages and tensors that are not dense.
+    keeps_views: bool = False
+    # Whether it keeps nesting and objects that are no tensors.
+    keeps_objects: bool = False
+    keeps_metadata: bool = False
+    holds_bare_tensor: bool = False
+    has_checksums: bool = False
+    # The format that a repair converts to by default, where this one is no longer written.
+    successor: str | None = None

@@ -1,0 +1,64 @@
+"""NumPy's .npz files: a zip of arrays."""
+
+from zlib_ng.zlib_ng import crc32, crc32_combine
+
+from checkpoint_doctor.core.defects import SALVAGE_THE_REST, Defect, Fault, Remedy
+from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.files.place import escapes_folder
+from checkpoint_doctor.formats import npy
+from checkpoint_doctor.formats.interface import Blueprint, Candidate, Format
+from checkpoint_doctor.formats.zips.write import zip_blueprint
+
+_SUFFIX = ".npy"
+
+
+def read(candidate: Candidate) -> Checkpoint | None:
+    archive = candidate.archive
+    if archive is None:
+        return None
+    arrays = {
+        name: record
+        for name, record in archive.records.items()
+        if name.endswith(_SUFFIX) or ("." not in name and record.data.read(0, 6) == npy.MAGIC)
+    }
+    cut = archive.cut_record or ""
+    if 2 * len(arrays) <= len(archive.records) and not cut.endswith(_SUFFIX):
+        return None
+    checkpoint = Checkpoint(NPZ.name)
+    for name, record in arrays.items():
+        tensor = npy.read_array(checkpoint, name.removesuffix(_SUFFIX), record.data)
+        storage = next(tensor.storages())
+        if record.crc is not None and isinstance(tensor.handle, npy.Header):
+            # The record's checksum covers the header too; this takes the header's share out.
+            storage.crc = record.crc ^ crc32_combine(crc32(tensor.handle), 0, storage.size_bytes)
+    checkpoint.neighbours = tuple(name for name in archive.records if name not in arrays)
+    lost = checkpoint.keys_using({s for s in checkpoint.storages if not s.complete})
+    if archive.lost_directory or lost:
+        message = (
+            f"The archive is cut short or damaged: {archive.lost_directory or 'arrays lack data'}. "
+            "Any array after the break is lost, even its name. numpy.load fails."
+        )
+        keys = (*lost, *([cut.removesuffix(_SUFFIX)] if cut else []))
+        checkpoint.defects.append(
+            Defect(Fault.TRUNCATED, message, SALVAGE_THE_REST, keys, Remedy.SALVAGE)
+        )
+    if outside := [name for name in arrays if escapes_folder(name)]:
+        message = f"Archive entries point outside their folder: {list_text(outside)}."
+        keys = tuple(name.removesuffix(_SUFFIX) for name in outside)
+        hint = "Do not unzip this file. `fix --salvage` writes it without them."
+        checkpoint.defects.append(Defect(Fault.OUT_OF_BOUNDS, message, hint, keys, Remedy.SALVAGE))
+    return checkpoint
+
+
+def write(checkpoint: Checkpoint) -> Blueprint:
+    tensors = {tensor.name + _SUFFIX: tensor for tensor in checkpoint.tensors}
+    return zip_blueprint(
+        {name: next(tensor.storages()) for name, tensor in tensors.items()},
+        {name: npy.header_for(tensor) for name, tensor in tensors.items()},
+    )
+
+
+NPZ = Format(
+    name="npz", loader="numpy.load", read=read, write=write, holds=npy.holds, has_checksums=True
+)

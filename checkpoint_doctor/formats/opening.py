@@ -1,0 +1,102 @@
+"""Reads whatever is at a path: a file, an index or a folder."""
+
+from checkpoint_doctor.core.defects import DamageError
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.garbage import collector_paused
+from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.suffixes import WEIGHT_SUFFIXES
+from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.files.place import Place
+from checkpoint_doctor.formats.detect import read_file, unreadable
+from checkpoint_doctor.formats.folders import sharded
+from checkpoint_doctor.formats.folders.shard_names import group_by_series, is_index
+from checkpoint_doctor.formats.folders.unzipped import is_unzipped, read_unzipped
+from checkpoint_doctor.formats.losses import check_bounds
+
+# The order in which from_pretrained looks.
+PREFERRED_NAMES = [
+    f"{stem}{ending}"
+    for stem in (
+        "model.safetensors",
+        "diffusion_pytorch_model.safetensors",
+        "adapter_model.safetensors",
+        "pytorch_model.bin",
+        "diffusion_pytorch_model.bin",
+        "adapter_model.bin",
+    )
+    for ending in ("", ".index.json")
+]
+
+
+def open_checkpoint(place: Place) -> Checkpoint:
+    with collector_paused():
+        try:
+            if place.is_folder():
+                checkpoint = _read_folder(place)
+            elif is_index(place.name):
+                checkpoint = sharded.read_indexed(place.parent(), place.name)
+            else:
+                checkpoint = read_file(place.open())
+        except DamageError as error:
+            checkpoint = unreadable(error.defect)
+    checkpoint.path = place.label
+    return checkpoint
+
+
+def is_distributed(names: list[str]) -> bool:
+    return ".metadata" in names or any(name.endswith(".distcp") for name in names)
+
+
+def entry_points(names: list[str]) -> list[str]:
+    """Return a folder's indexes and its weight files that are no shards, the preferred first."""
+    in_series = {name for members in group_by_series(names).values() for name in members}
+    found = [
+        n for n in names if is_index(n) or (n.endswith(WEIGHT_SUFFIXES) and n not in in_series)
+    ]
+    return sorted(
+        found,
+        key=lambda n: PREFERRED_NAMES.index(n) if n in PREFERRED_NAMES else len(PREFERRED_NAMES),
+    )
+
+
+def _read_folder(folder: Place) -> Checkpoint:
+    names = folder.names()
+    if len(names) == 1 and folder.child(names[0]).is_folder():
+        # Unzipping adds a level.
+        inner = folder.child(names[0])
+        folder, names = (inner, inner.names()) if is_unzipped(inner.names()) else (folder, names)
+    if is_distributed(names) or is_unzipped(names):
+        from checkpoint_doctor.formats.folders.distributed import read_distributed
+
+        checkpoint = (
+            read_unzipped(folder) if is_unzipped(names) else read_distributed(folder, names)
+        )
+        check_bounds(checkpoint)
+        return checkpoint
+    return _read_model_folder(folder, names)
+
+
+def _read_model_folder(folder: Place, names: list[str]) -> Checkpoint:
+    entries, series = entry_points(names), group_by_series(names)
+    indexes = [name for name in entries if is_index(name)]
+    if entries and entries[0] in PREFERRED_NAMES:
+        chosen = entries[0]
+    elif len(series) == 1 and not indexes:
+        return sharded.read_unindexed(folder, *next(iter(series.items())))
+    elif len(indexes or entries) == 1:
+        chosen = (indexes or entries)[0]
+    else:
+        held = f"several checkpoints ({list_text(entries)})" if entries else "no checkpoint"
+        raise DoctorError(
+            f"{folder.label} holds {held}. Name one file, or run `ckpt-doctor check` on the "
+            "folder to look at all that is in it and below it."
+        )
+    if is_index(chosen):
+        checkpoint = sharded.read_indexed(folder, chosen)
+    else:
+        checkpoint = sharded.read_single(folder, chosen)
+    assert checkpoint.folder is not None
+    shards = [name for members in series.values() for name in members]
+    if others := [n for n in entries + shards if n != chosen and n not in checkpoint.folder.shards]:
+        checkpoint.notes.append(f"{chosen} was read; {list_text(others)} in the same folder not.")
+    return checkpoint

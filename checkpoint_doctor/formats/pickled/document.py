@@ -1,0 +1,24 @@
+"""A parsed pickle, entered into an index."""
+
+from checkpoint_doctor.core.index import Checkpoint, PickleFacts
+from checkpoint_doctor.formats.pickled.walk import StateNames, index_graph
+from checkpoint_doctor.pickles.nodes import Pickle
+
+_NUMPY_NOTE = "NumPy arrays inside the pickle are kept as they are; their values were not examined."
+
+
+def enter_pickle(
+    checkpoint: Checkpoint,
+    pickle: Pickle,
+    *,
+    obstacles: tuple[str, ...] = (),
+    state_names: StateNames = lambda _: None,
+) -> None:
+    """`obstacles` are the container's own reasons why `weights_only=True` would refuse it."""
+    checkpoint.document = pickle
+    index_graph(pickle.root, checkpoint, state_names=state_names)
+    if pickle.unusual_opcodes:
+        obstacles = (*obstacles, f"opcodes of pickle protocol {pickle.protocol}")
+    checkpoint.pickle = PickleFacts(pickle.protocol, tuple(pickle.globals), obstacles)
+    if any(path.endswith(("multiarray._reconstruct", "._frombuffer")) for path in pickle.globals):
+        checkpoint.notes.append(_NUMPY_NOTE)

@@ -1,0 +1,110 @@
+"""How a pickle refers to storages."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from checkpoint_doctor.core import limits
+from checkpoint_doctor.core.defects import malformed, over_limit
+from checkpoint_doctor.core.dtypes import DTYPES, UINT8, DType
+from checkpoint_doctor.core.index import Storage
+from checkpoint_doctor.core.layout import as_dims
+from checkpoint_doctor.pickles.nodes import Global, Node, Persistent, named, text_of
+
+TYPE_NAMES = {
+    "Double": "float64",
+    "Float": "float32",
+    "Half": "float16",
+    "BFloat16": "bfloat16",
+    "Long": "int64",
+    "Int": "int32",
+    "Short": "int16",
+    "Char": "int8",
+    "Byte": "uint8",
+    "Bool": "bool",
+    "ComplexFloat": "complex64",
+    "ComplexDouble": "complex128",
+    "QInt8": "qint8",
+    "QUInt8": "quint8",
+    "QInt32": "qint32",
+    "QUInt4x2": "quint4x2",
+    "QUInt2x4": "quint2x4",
+}
+_DTYPE_OF_CLASS = {f"{name}Storage": DTYPES[dtype] for name, dtype in TYPE_NAMES.items()}
+_CLASS_OF_DTYPE = {dtype: named(f"torch.{name}") for name, dtype in _DTYPE_OF_CLASS.items()}
+_UNTYPED = named("torch.storage.UntypedStorage")
+
+
+class StorageUse(NamedTuple):
+    """One mention of a storage. Files from before torch 0.4 can mention a window of one."""
+
+    storage: Storage
+    # None for an untyped storage.
+    dtype: DType | None
+    # Offset and count, in elements.
+    window: tuple[int, int] | None = None
+
+
+def has_storage_class(dtype: DType) -> bool:
+    """Newer dtypes have none, and are saved through `_rebuild_tensor_v3`."""
+    return dtype in _CLASS_OF_DTYPE
+
+
+def storage_class(dtype: DType | None) -> Global:
+    return _UNTYPED if dtype is None else _CLASS_OF_DTYPE[dtype]
+
+
+def dtype_of_class(node: Node) -> DType | None:
+    if type(node) is Global and node.name in _DTYPE_OF_CLASS:
+        return _DTYPE_OF_CLASS[node.name]
+    if type(node) is Global and node.name in ("UntypedStorage", "_UntypedStorage"):
+        return None
+    raise malformed("A storage has a class that torch does not know.")
+
+
+def use_of(node: Node) -> StorageUse | None:
+    target = node.target if type(node) is Persistent else None
+    return target if type(target) is StorageUse else None
+
+
+class StorageTable:
+    """Resolves persistent ids while a pickle is parsed."""
+
+    def __init__(self, on_first_use: Callable[[Storage], None] = lambda _: None) -> None:
+        self.storages: dict[str, Storage] = {}
+        self.has_module_sources = False
+        self._on_first_use = on_first_use
+
+    def __call__(self, identifier: Node) -> Persistent:
+        kind = text_of(identifier[0]) if type(identifier) is tuple and identifier else None
+        if kind == "module" and len(identifier) > 1:
+            self.has_module_sources = True
+            return Persistent(identifier)
+        if kind != "storage" or len(identifier) not in (5, 6):
+            raise malformed("The pickle refers to something outside itself that is no storage.")
+        dtype = dtype_of_class(identifier[1])
+        key, device, count = identifier[2], text_of(identifier[3]), identifier[4]
+        key = str(key) if type(key) is int and key.bit_length() < 128 else text_of(key)
+        if key is None or device is None or type(count) is not int:
+            raise malformed("A storage lacks its key, its device or its length.")
+        if not 0 <= count <= limits.INT64_MAX:
+            raise malformed(f"Storage {key} has an impossible length.")
+        storage = self.storages.get(key)
+        if storage is None:
+            if len(self.storages) >= limits.TENSORS:
+                raise over_limit("The number of storages", limits.TENSORS)
+            element = dtype or UINT8
+            storage = Storage(key, count * element.size_bytes, element, device=device)
+            self.storages[key] = storage
+            self._on_first_use(storage)
+        window = _window(identifier[5], count) if len(identifier) == 6 else None
+        # The id is made anew on writing, so the old one need not fill memory.
+        return Persistent(None, StorageUse(storage, dtype, window))
+
+
+def _window(node: Node, storage_count: int) -> tuple[int, int] | None:
+    if node is None:
+        return None
+    numbers = as_dims(node[1:]) if type(node) is tuple and len(node) == 3 else None
+    if numbers is None or sum(numbers) > storage_count:
+        raise malformed("A storage view reaches outside its storage.")
+    return numbers[0], numbers[1]

@@ -1,0 +1,313 @@
+"""Walks a pickle's graph to find every tensor, and to give each its key."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from checkpoint_doctor.core import limits
+from checkpoint_doctor.core.defects import malformed, over_limit
+from checkpoint_doctor.core.index import Checkpoint, Group, GroupKind, ModuleRecord, Tensor
+from checkpoint_doctor.core.keys import join_key
+from checkpoint_doctor.formats.pickled.describe import describe, name_of
+from checkpoint_doctor.formats.pickled.optimizers import optimizer_in
+from checkpoint_doctor.formats.pickled.recognise import BrokenTensorError, Found, recognise
+from checkpoint_doctor.formats.pickled.storages import use_of
+from checkpoint_doctor.pickles.nodes import (
+    Call,
+    Dict,
+    Node,
+    Persistent,
+    Set,
+    Step,
+    fields_of,
+    flat_items,
+    pairs_of,
+    text_of,
+)
+
+# Given a scripted class, the attributes that are parameters and buffers.
+StateNames = Callable[[str], list[str] | None]
+
+_CONTAINERS = frozenset((tuple, list, Dict, Set, Call, Persistent))
+# A shared container is listed under each of its names, but a few bytes can make billions of names.
+_MOST_REVISITS = 200_000
+_MOST_KEY_CHARACTERS = 200_000_000
+_MOST_EXTRAS = 10_000
+
+
+class Slot(NamedTuple):
+    """Where a tensor sits: its node, and its position in a dict if it is in one."""
+
+    node: Node
+    position: int | None = None
+
+
+class _Visit(NamedTuple):
+    node: Node
+    key: str
+    name: str
+    group: Group | None
+    position: int | None = None
+    # Reached through dicts, lists and submodules alone.
+    plain: bool = True
+    # The group of the outermost module, while walking its submodules.
+    module: Group | None = None
+
+
+@dataclass(slots=True)
+class _Frame:
+    visit: _Visit | None
+    children: Iterator[_Visit]
+    tensors_before: int = 0
+    extras_before: int = 0
+
+
+def index_graph(
+    root: Node, checkpoint: Checkpoint, path: str = "", state_names: StateNames = lambda _: None
+) -> None:
+    """Add the tensors, groups, optimizers and extras under `root` to the checkpoint."""
+    _Walker(checkpoint, state_names).walk(_Visit(root, path, path, None))
+
+
+class _Walker:
+    def __init__(self, checkpoint: Checkpoint, state_names: StateNames) -> None:
+        self.checkpoint = checkpoint
+        self.state_names = state_names
+        # Whether each container seen held tensors; False too while it is being walked.
+        self.fruitful: dict[int, bool] = {}
+        self.revisits = 0
+        self.key_characters = 0
+        self.extras: list[tuple[str, Node]] = []
+
+    def walk(self, first: _Visit) -> None:
+        tensors = self.checkpoint.tensors
+        frames = [_Frame(None, iter((first,)))]
+        while frames:
+            for visit in frames[-1].children:
+                children = self.enter(visit)
+                if children is not None:
+                    if len(frames) > limits.NESTING_DEPTH:
+                        raise over_limit("The depth of nesting", limits.NESTING_DEPTH)
+                    frames.append(_Frame(visit, children, len(tensors), len(self.extras)))
+                    break
+            else:
+                self.leave(frames.pop())
+        for key, node in self.extras[:_MOST_EXTRAS]:
+            self.checkpoint.extras[key] = describe(node)
+
+    def enter(self, visit: _Visit) -> Iterator[_Visit] | None:
+        node = visit.node
+        self.key_characters += len(visit.key)
+        if len(visit.key) > limits.KEY_CHARACTERS:
+            raise over_limit("The length of a key", limits.KEY_CHARACTERS)
+        if self.key_characters > _MOST_KEY_CHARACTERS:
+            raise over_limit("The length of all keys together", _MOST_KEY_CHARACTERS)
+        try:
+            found = recognise(node)
+        except BrokenTensorError as error:
+            raise malformed(f"Tensor {visit.key} cannot be rebuilt: {error}.", visit.key) from error
+        if found is not None:
+            self.add_tensor(visit, found)
+            if found.state is None or id(found.state) in self.fruitful:
+                return None
+            return self.attributes_of_tensor(visit, found)
+        if visit.group is not None and visit.group.kind is not GroupKind.SEQUENCE:
+            visit.group.others[visit.name] = node
+        if (use := use_of(node)) is not None:
+            use.storage.pinned = True
+        if type(node) in _CONTAINERS and type(node) is not Persistent and self.may_enter(visit):
+            self.fruitful[id(node)] = False
+            return self.children(visit)
+        self.note_extra(visit)
+        return None
+
+    def may_enter(self, visit: _Visit) -> bool:
+        seen = self.fruitful.get(id(visit.node))
+        if seen and visit.plain and self.revisits < _MOST_REVISITS:
+            self.revisits += len(flat_items(visit.node) or ()) + 1
+            self.revisits += len(visit.node) if type(visit.node) in (list, tuple) else 0
+            return True
+        return seen is None
+
+    def leave(self, frame: _Frame) -> None:
+        visit = frame.visit
+        if visit is None:
+            return
+        fruitful = len(self.checkpoint.tensors) > frame.tensors_before
+        self.fruitful[id(visit.node)] = fruitful
+        is_top = not visit.key and flat_items(visit.node) is not None
+        if not fruitful and not is_top and recognise(visit.node) is None:
+            # One line for the whole container reads better than one for each thing in it.
+            del self.extras[frame.extras_before :]
+            self.note_extra(visit)
+
+    def note_extra(self, visit: _Visit) -> None:
+        if visit.plain and visit.module is None:
+            self.extras.append((visit.key, visit.node))
+
+    def add_tensor(self, visit: _Visit, found: Found) -> None:
+        checkpoint, group = self.checkpoint, visit.group
+        if len(checkpoint.tensors) >= limits.TENSORS:
+            raise over_limit("The number of tensors", limits.TENSORS)
+        if group is not None and checkpoint.groups.setdefault(group.path, group) is not group:
+            # Two containers can spell the same path, as {"1": ..., 1: ...} does.
+            group = None
+        checkpoint.tensors.append(
+            Tensor(
+                visit.key,
+                group.path if group else None,
+                visit.name,
+                found.view,
+                found.form,
+                found.device,
+                found.requires_grad,
+                found.parts,
+                found.subclass,
+                found.coding,
+                handle=Slot(visit.node, visit.position),
+            )
+        )
+
+    def attributes_of_tensor(self, visit: _Visit, found: Found) -> Iterator[_Visit]:
+        self.fruitful[id(found.state)] = False
+        for name, value in self.attributes(found.state):
+            inner = recognise(value) if found.parts else None
+            if inner is None or inner.view not in found.parts:
+                yield _Visit(value, join_key(visit.key, name), name, None, plain=False)
+
+    def children(self, visit: _Visit) -> Iterator[_Visit]:
+        node = visit.node
+        if type(node) is not Call:
+            return self.mapping(visit) if type(node) is Dict else self.sequence(visit)
+        if node.path.startswith("torch.jit._pickle.") and type(node.arguments) is tuple:
+            # A type tag, or a typed list: the value comes first.
+            return (visit._replace(node=value, position=None) for value in node.arguments[:1])
+        if type(members := _set_members(node)) is list:
+            return self.sequence(visit._replace(node=members))
+        fields = fields_of(node.state)
+        if "_parameters" in fields and "_modules" in fields:
+            return self.module(visit, fields)
+        if node.path.startswith("__torch__.") and type(node.state) is Dict:
+            return self.scripted_module(visit, fields)
+        return self.mapping(visit) if flat_items(node) is not None else self.unknown(visit)
+
+    def sequence(self, visit: _Visit) -> Iterator[_Visit]:
+        items = visit.node.items if type(visit.node) is Set else visit.node
+        group = Group(visit.key, GroupKind.SEQUENCE, handle=visit.node)
+        # Long lists of numbers are common, and one of them stands for the rest.
+        plain_seen = False
+        for position, item in enumerate(items):
+            if type(item) in _CONTAINERS or not plain_seen:
+                plain_seen = plain_seen or type(item) not in _CONTAINERS
+                name = str(position)
+                yield _Visit(item, join_key(visit.key, name), name, group, plain=visit.plain)
+
+    def mapping(self, visit: _Visit) -> Iterator[_Visit]:
+        node, path = visit.node, visit.key
+        group, tensors_before = Group(path, handle=node), len(self.checkpoint.tensors)
+        for position, (key, value) in enumerate(pairs_of(flat_items(node) or [])):
+            name = key if type(key) is str else name_of(key, position)
+            if type(key) in _CONTAINERS:
+                yield _Visit(key, join_key(path, f"#key{position}"), name, None, plain=False)
+            yield _Visit(value, join_key(path, name), name, group, position, visit.plain)
+        if len(self.checkpoint.tensors) > tensors_before or not path:
+            self.checkpoint.groups.setdefault(path, group)
+        if "param_groups" in group.others and "state" in group.others:
+            self.checkpoint.optimizers.append(optimizer_in(path, group.others["param_groups"]))
+        if type(node) is Call:
+            group.modules = _module_records(node)
+            yield from self.unknown(visit, is_mapping=True)
+
+    def unknown(self, visit: _Visit, is_mapping: bool = False) -> Iterator[_Visit]:
+        node, path = visit.node, visit.key
+        group = None if is_mapping else Group(path, GroupKind.OBJECT, handle=node)
+        parts = [("#class", node.function), ("#keywords", node.keywords)]
+        if type(node.arguments) is not tuple:
+            parts.append(("#arguments", node.arguments))
+        elif node.path != "collections.OrderedDict" or not is_mapping:
+            parts.extend((str(position), item) for position, item in enumerate(node.arguments))
+        appended = [item for step, items in node.steps or () if step in _ADDS for item in items]
+        parts.extend((str(position), item) for position, item in enumerate(appended))
+        for step, value in node.steps or ():
+            if step is Step.BUILD:
+                parts.extend(self.attributes(value))
+            elif step is Step.EFFECT or (step is Step.SET_ITEMS and not is_mapping):
+                parts.append(("#state", value))
+        for name, value in parts:
+            if type(value) in _CONTAINERS:
+                yield _Visit(value, join_key(path, name), name, group, plain=False)
+        if not is_mapping and visit.plain and visit.module is None:
+            self.extras.append((path, node))
+
+    def attributes(self, state: Node) -> Iterator[tuple[str, Node]]:
+        is_pair = type(state) is tuple and len(state) == 2
+        for part in state if is_pair else (state,):
+            keys = part.items[::2] if type(part) is Dict else None
+            if keys is not None and all(text_of(key) is not None for key in keys):
+                yield from fields_of(part).items()
+            elif part is not None:
+                yield ("#state" if not is_pair or part is state[0] else "#slots"), part
+
+    def module(self, visit: _Visit, fields: dict[str, Node]) -> Iterator[_Visit]:
+        group, member = self.members_of(visit)
+        transient = _texts_in_set(fields.pop("_non_persistent_buffers_set", None))
+        for table in ("_parameters", "_buffers"):
+            for name, value in fields_of(fields.pop(table, None)).items():
+                if value is not None:
+                    yield member(name, value, None if name in transient else group)
+        for name, value in fields_of(fields.pop("_modules")).items():
+            yield member(name, value, None)._replace(plain=visit.plain)
+        for name, value in fields.items():
+            if type(value) in _CONTAINERS:
+                yield member(name, value, None)._replace(plain=False, module=None)
+
+    def scripted_module(self, visit: _Visit, fields: dict[str, Node]) -> Iterator[_Visit]:
+        group, member = self.members_of(visit)
+        state_names = self.state_names(visit.node.path)
+        for name in dict.fromkeys([*(state_names or ()), *fields]):
+            value = fields.get(name)
+            if type(value) in _CONTAINERS:
+                in_state = recognise(value) and (state_names is None or name in state_names)
+                yield member(name, value, group if in_state else None)._replace(plain=visit.plain)
+
+    def members_of(
+        self, visit: _Visit
+    ) -> tuple[Group, Callable[[str, Node, Group | None], _Visit]]:
+        """Name what is in a module as its state dict does."""
+        group = visit.module or Group(visit.key, GroupKind.MODULE, handle=visit.node)
+        prefix = f"{visit.name}." if visit.module else ""
+        if visit.module is None and visit.plain:
+            self.extras.append((visit.key, visit.node.function))
+
+        def member(name: str, value: Node, owner: Group | None) -> _Visit:
+            key = join_key(group.path, prefix + name)
+            return _Visit(value, key, prefix + name, owner, module=group)
+
+        return group, member
+
+
+_ADDS = (Step.APPEND, Step.ADD_ITEMS)
+
+
+def _set_members(node: Node) -> Node:
+    """Protocol 2 has no opcode for sets, and calls the class with a list."""
+    if type(node) is Call and node.path in ("builtins.set", "builtins.frozenset"):
+        return node.arguments[0] if type(node.arguments) is tuple and node.arguments else None
+    return node.items if type(node) is Set else None
+
+
+def _texts_in_set(node: Node) -> set[str | None]:
+    items = _set_members(node)
+    return set(map(text_of, items)) if type(items) is list else set()
+
+
+def _module_records(node: Call) -> dict[str, ModuleRecord] | None:
+    table = fields_of(node.state).get("_metadata")
+    if table is None:
+        return None
+    records = {}
+    for path, entry in fields_of(table).items():
+        version = fields_of(entry).get("version")
+        usable = type(version) is int and version.bit_length() < 32
+        records[path] = ModuleRecord(version if usable else None, entry)
+    return records

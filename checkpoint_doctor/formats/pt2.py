@@ -1,0 +1,89 @@
+"""Programs saved by torch.export."""
+
+from dataclasses import replace
+from typing import Any
+
+from checkpoint_doctor.core.defects import cut_short, malformed
+from checkpoint_doctor.core.dtypes import DTYPES
+from checkpoint_doctor.core.index import Checkpoint, Group, PickleFacts, Storage, Tensor, View
+from checkpoint_doctor.core.jsontext import parse_json
+from checkpoint_doctor.core.keys import join_key
+from checkpoint_doctor.formats import torch_zip
+from checkpoint_doctor.formats.interface import Candidate, Format
+from checkpoint_doctor.formats.stated import SHAPE_ERRORS, stated_layout
+from checkpoint_doctor.formats.torch_archive import TorchArchive
+
+_EARLY_CODES = (
+    "uint8 int8 int16 int32 int64 float16 float32 float64 complex32 complex64 complex128 "
+    "bool bfloat16"
+)
+_LATER_CODES = (
+    "uint16 float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz float8_e8m0fnu uint32 uint64"
+)
+_DTYPES = dict(enumerate(_EARLY_CODES.split(), 1)) | dict(enumerate(_LATER_CODES.split(), 28))
+
+
+def read(candidate: Candidate) -> Checkpoint | None:
+    if candidate.archive is None or not candidate.has_record("archive_format"):
+        return None
+    checkpoint = Checkpoint(PT2.name)
+    records = TorchArchive(candidate.archive, "archive_format", checkpoint)
+    configs = [
+        n
+        for n in records.unclaimed
+        if n.endswith(("_weights_config.json", "_constants_config.json"))
+    ]
+    if not configs and candidate.archive.lost_directory:
+        raise cut_short("The file breaks off before its list of weights.")
+    for name in configs:
+        try:
+            _read_config(name, parse_json(records.text(name) or "")[0]["config"], records)
+        except SHAPE_ERRORS as error:
+            raise malformed(f"Record {name} does not describe its tensors: {error!r}.") from error
+    # Sample inputs and tensor subclasses are whole torch.save files within the archive.
+    for name, record in records.unclaimed.items():
+        inner = torch_zip.read(Candidate(record.data)) if name.startswith("data/") else None
+        if inner is not None:
+            _absorb(checkpoint, inner, name)
+    records.finish()
+    checkpoint.extras["program"] = "<exported graph>"
+    checkpoint.notes.append("The exported graph was checksummed, not examined.")
+    return checkpoint
+
+
+def _read_config(config_name: str, config: Any, records: TorchArchive) -> None:
+    folder, _, file_name = config_name.rpartition("/")
+    model = file_name.rsplit("_", 2)[0]
+    path = "" if model == "model" else model
+    path = join_key(path, "#constants") if folder.endswith("constants") else path
+    storages: dict[str, Storage] = {}
+    for name, entry in config.items():
+        if entry["use_pickle"]:
+            continue
+        meta, record = entry["tensor_meta"], f"{folder}/{entry['path_name']}"
+        dtype = DTYPES[_DTYPES[meta["dtype"]]]
+        if record not in storages:
+            storages[record] = records.whole_record(record, dtype)
+        sizes = ([size["as_int"] for size in meta[field]] for field in ("sizes", "strides"))
+        view = View(
+            storages[record], *stated_layout(meta["storage_offset"]["as_int"], *sizes), dtype
+        )
+        records.checkpoint.groups.setdefault(path, Group(path))
+        records.checkpoint.tensors.append(Tensor(join_key(path, name), path, name, view))
+
+
+def _absorb(checkpoint: Checkpoint, inner: Checkpoint, record: str) -> None:
+    assert inner.pickle is not None
+    known = checkpoint.pickle.globals if checkpoint.pickle else ()
+    checkpoint.pickle = PickleFacts(2, tuple(dict.fromkeys(known + inner.pickle.globals)), ())
+    if "sample_inputs" not in record:
+        checkpoint.storages += inner.storages
+        checkpoint.tensors += [
+            replace(tensor, key=join_key(record, tensor.key).rstrip("/"), group=None)
+            for tensor in inner.tensors
+        ]
+
+
+PT2 = Format(
+    name="pt2", loader="torch.export.load", read=read, keeps_views=True, has_checksums=True
+)

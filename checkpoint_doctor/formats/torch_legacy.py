@@ -1,0 +1,134 @@
+"""What torch.save wrote before 1.6: five pickles, then the storages."""
+
+import struct
+from dataclasses import replace
+
+from checkpoint_doctor.core.defects import DamageError, Defect, Fault, Remedy, malformed
+from checkpoint_doctor.core.index import Checkpoint, Storage
+from checkpoint_doctor.core.source import ByteSource, MemoryBytes, Window
+from checkpoint_doctor.formats import torch_zip
+from checkpoint_doctor.formats.interface import Blueprint, Candidate
+from checkpoint_doctor.formats.losses import report_truncation
+from checkpoint_doctor.formats.pickled.document import enter_pickle
+from checkpoint_doctor.formats.pickled.rewrite import StorageKeys, write_pickle
+from checkpoint_doctor.formats.pickled.storages import StorageTable, has_storage_class
+from checkpoint_doctor.pickles.emit import emit
+from checkpoint_doctor.pickles.nodes import Dict, Pickle, text_of
+from checkpoint_doctor.pickles.parse import parse
+
+_MAGIC = 0x1950A86A20F9469CFC6C
+_VERSION = 1001
+_TYPE_SIZES = Dict(["short", 2, "int", 4, "long", 4])
+_SYSTEM = Dict(["protocol_version", _VERSION, "little_endian", True, "type_sizes", _TYPE_SIZES])
+_COUNT = struct.Struct("<q")
+_TRAILER = "#trailing bytes"
+
+
+class Counted(ByteSource):
+    """A storage after its element count. The count is checked on first use, to spare a read."""
+
+    def __init__(self, source: ByteSource, position: int, storage: Storage) -> None:
+        self._count: Window | None = Window(source, position, _COUNT.size)
+        self._expected = storage.size_bytes // storage.dtype.size_bytes
+        self._data = Window(source, position + _COUNT.size, storage.size_bytes)
+        self.size_bytes = self._data.size_bytes
+        self.end = position + _COUNT.size + storage.size_bytes
+
+    def base(self) -> tuple[ByteSource, int]:
+        count = self._count
+        if count is not None and count.read_all() != _COUNT.pack(self._expected):
+            raise malformed(
+                "A storage's stated length disagrees with the pickle. "
+                'Loading fails with "storage has wrong byte size".'
+            )
+        self._count = None
+        return self._data.base()
+
+    def read_into(self, offset: int, buffer: memoryview) -> None:
+        source, start = self.base()
+        source.read_into(start + offset, buffer)
+
+
+def starts_with_magic(head: bytes) -> bool:
+    try:
+        first = parse(MemoryBytes(head[:64])).root
+    except DamageError:
+        return False
+    return type(first) is int and first == _MAGIC
+
+
+def read_stream(source: ByteSource) -> tuple[Pickle, StorageTable, int]:
+    """Return the main pickle, its storages, and the size that the stream should have."""
+    magic = parse(source)
+    version = parse(source, magic.end)
+    if type(version.root) is not int or version.root != _VERSION:
+        raise malformed('The format version is wrong. Loading fails: "Invalid protocol version".')
+    system = parse(source, version.end)
+    table = StorageTable()
+    pickle = parse(source, system.end, table)
+    listed = parse(source, pickle.end)
+    # Every one of these pickles is run by torch.load, so every one counts.
+    for other in (magic, version, system, listed):
+        pickle.globals |= other.globals
+        pickle.unusual_opcodes |= other.unusual_opcodes
+    keys = [text_of(key) or "" for key in listed.root] if type(listed.root) is list else None
+    if keys is None or sorted(keys) != sorted(table.storages):
+        raise malformed("The list of storages disagrees with the pickle.")
+    position = listed.end
+    for storage in map(table.storages.__getitem__, keys):
+        storage.data = counted = Counted(source, position, storage)
+        position = counted.end
+    return pickle, table, position
+
+
+def read(candidate: Candidate) -> Checkpoint | None:
+    if not starts_with_magic(candidate.head):
+        return None
+    source = candidate.source
+    pickle, table, end = read_stream(source)
+    checkpoint = Checkpoint(TORCH_LEGACY.name, storages=list(table.storages.values()))
+    enter_pickle(checkpoint, pickle, obstacles=("class sources",) * table.has_module_sources)
+    if end > source.size_bytes:
+        report_truncation(checkpoint, end - source.size_bytes, "unexpected EOF")
+    elif end < source.size_bytes:
+        rest = Window(source, end, source.size_bytes)
+        checkpoint.attachments[_TRAILER] = Storage(
+            _TRAILER, rest.size_bytes, data=rest, pinned=True
+        )
+        checkpoint.storages.append(checkpoint.attachments[_TRAILER])
+        checkpoint.extras[_TRAILER] = f"<{rest.size_bytes:,} bytes>"
+        checkpoint.notes.append("Bytes follow the checkpoint, perhaps a second one; not examined.")
+    newer = [
+        t.key for t in checkpoint.tensors if t.view.storage and not has_storage_class(t.view.dtype)
+    ]
+    if newer:
+        message = "torch saves these dtypes in the legacy format, but fails to load them from it."
+        hint = "`fix --to torch` converts the file to the zip format."
+        checkpoint.defects.append(
+            Defect(Fault.ARCHIVE_LAYOUT, message, hint, tuple(newer), Remedy.REWRITE)
+        )
+    return checkpoint
+
+
+def write(checkpoint: Checkpoint) -> Blueprint:
+    keys = StorageKeys(checkpoint.retag, legacy=True)
+    pickle = write_pickle(checkpoint, keys)
+    payloads = dict(sorted(keys.payloads().items()))
+    blueprint = Blueprint()
+    blueprint.append(emit(_MAGIC) + emit(_VERSION) + emit(_SYSTEM) + pickle + emit(list(payloads)))
+    for storage in payloads.values():
+        blueprint.append(_COUNT.pack(storage.size_bytes // storage.dtype.size_bytes))
+        blueprint.append(storage)
+    if _TRAILER in checkpoint.attachments:
+        blueprint.append(checkpoint.attachments[_TRAILER])
+    return blueprint
+
+
+TORCH_LEGACY = replace(
+    torch_zip.TORCH_ZIP,
+    name="torch-legacy",
+    read=read,
+    write=write,
+    holds=has_storage_class,
+    has_checksums=False,
+)

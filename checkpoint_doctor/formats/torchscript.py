@@ -1,0 +1,122 @@
+"""TorchScript archives, which LibTorch's `torch::save` and OutputArchive write too."""
+
+import re
+from dataclasses import dataclass, replace
+
+from checkpoint_doctor.core.defects import Defect, Fault, Remedy
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.index import Checkpoint, Storage
+from checkpoint_doctor.formats import torch_zip
+from checkpoint_doctor.formats.interface import Blueprint, Candidate
+from checkpoint_doctor.formats.libtorch_module import module_records
+from checkpoint_doctor.formats.pickled.document import enter_pickle
+from checkpoint_doctor.formats.pickled.rewrite import StorageKeys, write_pickle
+from checkpoint_doctor.formats.pickled.storages import has_storage_class
+from checkpoint_doctor.formats.pickled.walk import index_graph
+from checkpoint_doctor.formats.torch_archive import TorchArchive, closing_records
+from checkpoint_doctor.formats.zips.archive import Archive
+from checkpoint_doctor.formats.zips.write import literal, zip_blueprint
+from checkpoint_doctor.pickles.nodes import Pickle
+
+_MODULE_CLASS = re.compile(
+    r"^class (\w+)\(Module\):\n  __parameters__ = \[(.*)\]\n(?:  __buffers__ = \[(.*)\]\n)?", re.M
+)
+_CONSTANTS = "#constants"
+
+
+@dataclass(slots=True, eq=False)
+class _Script(Pickle):
+    constants: Pickle | None = None
+    runnable: bool = True
+
+
+def read(candidate: Candidate) -> Checkpoint | None:
+    return read_archive(candidate.archive) if candidate.archive else None
+
+
+def read_archive(archive: Archive) -> Checkpoint | None:
+    folder = archive.folder_of("data.pkl")
+    if folder is None:
+        return None
+    names = [*archive.records, archive.cut_record or ""]
+    if not any(name.startswith((f"{folder}constants.pkl", f"{folder}code/")) for name in names):
+        return None
+    checkpoint = Checkpoint(TORCHSCRIPT.name)
+    records = TorchArchive(archive, "data.pkl", checkpoint)
+    data = records.pickle("data.pkl", "data")
+    script = _Script(data.root, globals=data.globals, effects=data.effects)
+    # The version decides how old operators behave, so it cannot be made up.
+    has_version = not {"version", ".data/version"}.isdisjoint(records.unclaimed)
+    script.runnable = "constants.pkl" in records.unclaimed and has_version
+    enter_pickle(checkpoint, script, state_names=_state_names(records).get)
+    # The mobile interpreter's bytecode refers to the constants by key, so they cannot move.
+    if "bytecode.pkl" in records.unclaimed:
+        checkpoint.notes.append("The constants of a mobile archive were checksummed, not examined.")
+    elif script.runnable:
+        script.constants = records.pickle("constants.pkl", "constants")
+        index_graph(script.constants.root, checkpoint, _CONSTANTS)
+        checkpoint.extras.pop(_CONSTANTS, None)
+    records.finish()
+    if not script.runnable:
+        _report_lost_code(checkpoint)
+    return checkpoint
+
+
+def _report_lost_code(checkpoint: Checkpoint) -> None:
+    checkpoint.defects = [d for d in checkpoint.defects if d.remedy is not Remedy.REWRITE]
+    checkpoint.defects.append(
+        Defect(
+            Fault.TRUNCATED,
+            "The archive lost its code, constants or version, so torch.jit.load fails.",
+            "Get a new copy. Failing that, `fix --salvage --extract` saves the weights.",
+            remedy=Remedy.SALVAGE,
+        )
+    )
+
+
+def _state_names(records: TorchArchive) -> dict[str, list[str]]:
+    """Only the code tells parameters and buffers from other tensor attributes."""
+    names = {}
+    for path in records.unclaimed:
+        if path.startswith("code/") and path.endswith(".py"):
+            module = path.removeprefix("code/").removesuffix(".py").replace("/", ".")
+            for name, parameters, buffers in _MODULE_CLASS.findall(records.text(path) or ""):
+                names[f"{module}.{name}"] = re.findall(r'"([^"]*)"', parameters + buffers)
+    return names
+
+
+def write(checkpoint: Checkpoint) -> Blueprint:
+    script = checkpoint.document
+    records = (
+        _own_records(checkpoint, script)
+        if isinstance(script, _Script)
+        else module_records(checkpoint)
+    )
+    records |= {**closing_records(checkpoint), "byteorder": literal(b"little")}
+    return zip_blueprint({f"archive/{name}": storage for name, storage in records.items()})
+
+
+def _own_records(checkpoint: Checkpoint, script: _Script) -> dict[str, Storage]:
+    if not script.runnable or checkpoint.dropped:
+        raise DoctorError(
+            f"{checkpoint.path}: a TorchScript archive cannot run without its code or some of its "
+            "tensors. Add --extract to write the weights as a state dict."
+        )
+    records: dict[str, Storage] = {}
+    for name, pickle in (("data", script), ("constants", script.constants)):
+        if pickle is not None:
+            keys = StorageKeys(checkpoint.retag)
+            written = write_pickle(checkpoint, keys, pickle, for_libtorch=True)
+            records |= {f"{name}/{key}": storage for key, storage in keys.payloads().items()}
+            records[f"{name}.pkl"] = literal(written)
+    return records
+
+
+TORCHSCRIPT = replace(
+    torch_zip.TORCH_ZIP,
+    name="torchscript",
+    loader="torch.jit.load, or torch::load in C++",
+    read=read,
+    write=write,
+    holds=has_storage_class,
+)

@@ -1,0 +1,121 @@
+"""TorchSharp's own format. It has no mark, so a file is one only if it parses to its very end."""
+
+from math import prod
+
+from checkpoint_doctor.core import limits
+from checkpoint_doctor.core.defects import DamageError
+from checkpoint_doctor.core.dtypes import DTYPES, Kind
+from checkpoint_doctor.core.index import Checkpoint, Form, Storage, Tensor, whole_view
+from checkpoint_doctor.core.source import Window
+from checkpoint_doctor.files.reader import Cursor
+from checkpoint_doctor.formats.interface import Blueprint, Candidate, Format
+from checkpoint_doctor.formats.losses import report_truncation
+
+_NAMES = (
+    "uint8 int8 int16 int32 int64 float16 float32 float64 - complex64 complex128 bool qint8 quint8 "
+    "qint32 bfloat16"
+)
+_DTYPES = {code: DTYPES[name] for code, name in enumerate(_NAMES.split()) if name in DTYPES}
+_CODES = {dtype: code for code, dtype in _DTYPES.items()}
+_LONGEST_NAME_BYTES = 4096
+_PARSE_ERRORS = (DamageError, ValueError, KeyError)
+
+
+def _take_number(cursor: Cursor, largest: int = limits.INT64_MAX) -> int:
+    """Read an unsigned LEB128 number."""
+    value = 0
+    for shift in range(0, 70, 7):
+        (byte,) = cursor.take(1)
+        value |= (byte & 0x7F) << shift
+        if byte < 0x80 and value <= largest:
+            return value
+        if byte < 0x80:
+            break
+    raise ValueError("a number is too large")
+
+
+def _number(value: int) -> bytes:
+    out = bytearray()
+    while value >= 0x80:
+        out.append(value & 0x7F | 0x80)
+        value >>= 7
+    return bytes([*out, value])
+
+
+def _take_tensor(cursor: Cursor, checkpoint: Checkpoint, name: str) -> Tensor:
+    dtype = _DTYPES[_take_number(cursor)]
+    shape = tuple(_take_number(cursor) for _ in range(_take_number(cursor, limits.RANK)))
+    size_bytes = prod(shape) * dtype.size_bytes
+    storage = Storage(name, size_bytes, dtype, Window(cursor.source, cursor.position, size_bytes))
+    cursor.position += size_bytes
+    # The format has no place for a quantized tensor's scale.
+    form = Form.FOREIGN if dtype.kind is Kind.CODED else Form.DENSE
+    return checkpoint.add(name, whole_view(storage, shape, dtype), form)
+
+
+def _read_module(cursor: Cursor) -> Checkpoint | None:
+    checkpoint, count = Checkpoint(TORCHSHARP.name), 0
+    try:
+        count = _take_number(cursor, limits.TENSORS)
+        for _ in range(count):
+            name = cursor.take(_take_number(cursor, _LONGEST_NAME_BYTES)).decode()
+            if not name or not name.isprintable():
+                return None
+            _take_tensor(cursor, checkpoint, name)
+    except DamageError:
+        pass
+    except _PARSE_ERRORS:
+        return None
+    unnamed = count - len(checkpoint.tensors)
+    if count and not unnamed and cursor.remaining == 0:
+        return checkpoint
+    # Other files could parse this far by chance, but not with names like a module's.
+    named_like_weights = any(t.name.endswith(("weight", "bias")) for t in checkpoint.tensors)
+    if not named_like_weights or not (unnamed or cursor.remaining < 0):
+        return None
+    report_truncation(
+        checkpoint, max(1, -cursor.remaining), "Unable to read beyond the end of the stream"
+    )
+    if unnamed:
+        checkpoint.notes.append(f"{unnamed:,} more tensors are lost with their names and sizes.")
+    return checkpoint
+
+
+def _read_lone_tensor(cursor: Cursor) -> Checkpoint | None:
+    checkpoint = Checkpoint(TORCHSHARP.name)
+    try:
+        _take_tensor(cursor, checkpoint, "").group = None
+    except _PARSE_ERRORS:
+        return None
+    checkpoint.groups.clear()
+    return checkpoint if cursor.remaining == 0 else None
+
+
+def read(candidate: Candidate) -> Checkpoint | None:
+    if not any(candidate.head):
+        return None
+    return _read_module(Cursor(candidate.source)) or _read_lone_tensor(Cursor(candidate.source))
+
+
+def write(checkpoint: Checkpoint) -> Blueprint:
+    blueprint = Blueprint()
+    lone = [tensor.key for tensor in checkpoint.tensors] == [""]
+    blueprint.append(b"" if lone else _number(len(checkpoint.tensors)))
+    for tensor in checkpoint.tensors:
+        name, view = tensor.name.encode("utf-8", "replace"), tensor.view
+        numbers = (_CODES[view.dtype], len(view.shape), *view.shape)
+        blueprint.append(
+            (b"" if lone else _number(len(name)) + name) + b"".join(map(_number, numbers))
+        )
+        blueprint.append(next(tensor.storages()))
+    return blueprint
+
+
+TORCHSHARP = Format(
+    name="torchsharp",
+    loader="Module.load or Tensor.Load in TorchSharp",
+    read=read,
+    write=write,
+    holds=_CODES.__contains__,
+    holds_bare_tensor=True,
+)

@@ -1,0 +1,130 @@
+"""Checkpoints inside a gzip, bzip2, xz, tar or zip."""
+
+import importlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import IO
+
+from checkpoint_doctor.core import limits
+from checkpoint_doctor.core.defects import (
+    DamageError,
+    Defect,
+    Fault,
+    Remedy,
+    cut_short,
+    malformed,
+    over_limit,
+)
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.source import ByteSource, MemoryBytes
+from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.files.inflate import spill
+from checkpoint_doctor.files.place import escapes_folder
+from checkpoint_doctor.files.reader import SourceStream
+from checkpoint_doctor.formats.interface import Candidate
+from checkpoint_doctor.formats.tars import is_tar, tar_members
+
+# Returns None for what is no checkpoint.
+ReadInner = Callable[[ByteSource], Checkpoint | None]
+
+_COMPRESSORS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma"}
+_WORTH_OPENING = (b"PK\3\4", b"\x80", b"\x93NUMPY", b"GGUF", *_COMPRESSORS)
+_MOST_MEMBERS_TRIED = 1000
+
+
+def read_wrapped(candidate: Candidate, read_inner: ReadInner) -> Checkpoint | None:
+    source, archive = candidate.source, candidate.archive
+    if archive is not None and not archive.lost_directory:
+        members = {name: record.data for name, record in archive.records.items()}
+        inner, name = _only_checkpoint("zip", members, read_inner)
+        if inner is not None:
+            inner.storages.append(archive.records[name].as_storage())
+        return inner
+    if is_tar(candidate.head):
+        return _only_checkpoint("tar", tar_members(source)[0], read_inner)[0]
+    module = next((m for mark, m in _COMPRESSORS.items() if candidate.head.startswith(mark)), None)
+    if module is None:
+        return None
+    kind = {"lzma": "xz", "bz2": "bzip2"}.get(module, module)
+    blocks = _decompress(module, kind, source)
+    first = next(blocks, b"")
+    if not _might_be_checkpoint(MemoryBytes(first)):
+        raise _holds_none(kind)
+    content = spill(_chain(first, blocks))
+    return _only_checkpoint(kind, {"": content}, read_inner)[0]
+
+
+def _chain(first: bytes, rest: Iterator[bytes]) -> Iterator[bytes]:
+    yield first
+    yield from rest
+
+
+def _decompress(module: str, kind: str, source: ByteSource) -> Iterator[bytes]:
+    limit, total = limits.decompressed_bytes(source.size_bytes), 0
+    library = importlib.import_module("zlib_ng.gzip_ng" if module == "gzip" else module)
+    try:
+        stream: IO[bytes] = library.open(SourceStream(source), "rb")
+        with stream:
+            while block := stream.read(limits.MIB):
+                total += len(block)
+                if total > limit:
+                    raise over_limit("The decompressed size in bytes", limit)
+                yield block
+    except (DamageError, DoctorError):
+        raise
+    except EOFError as error:
+        raise cut_short(
+            f"This {kind} file is cut short, after {total:,} bytes of content."
+        ) from error
+    # Each library has its own exception, with no common base.
+    except Exception as error:
+        raise malformed(f"This {kind} file cannot be decompressed: {error}.") from error
+
+
+def _might_be_checkpoint(source: ByteSource) -> bool:
+    head = source.read(0, 512)
+    old_legacy = head.startswith(b"L1195")
+    return head.startswith(_WORTH_OPENING) or head[8:9] == b"{" or is_tar(head) or old_legacy
+
+
+def _holds_none(kind: str) -> DamageError:
+    message = f"This is no checkpoint: it is a {kind} file, and holds none."
+    return DamageError(Defect(Fault.NOT_A_CHECKPOINT, message, "Check the path."))
+
+
+def _only_checkpoint(
+    kind: str, members: dict[str, ByteSource], read_inner: ReadInner
+) -> tuple[Checkpoint | None, str]:
+    members = {name: data for name, data in members.items() if "__MACOSX/" not in name}
+    found = {}
+    for name, data in list(members.items())[:_MOST_MEMBERS_TRIED]:
+        with suppress(*([DamageError] if len(members) > 1 else [])):
+            worth_it = name.endswith(".dat") or _might_be_checkpoint(data)
+            if worth_it and (checkpoint := read_inner(data)) is not None:
+                found[name] = checkpoint
+    if len(found) > 1:
+        message = f"This is a {kind} archive of {len(found):,} checkpoints: {list_text(found)}."
+        raise DamageError(
+            Defect(Fault.NOT_A_CHECKPOINT, message, "Unpack it, and give one of them.")
+        )
+    if not found and kind != "zip":
+        raise _holds_none(kind)
+    if not found:
+        return None, ""
+    ((name, inner),) = found.items()
+    inner.neighbours += tuple(other for other in members if other != name)
+    inner.defects.append(
+        Defect(
+            Fault.NOT_A_CHECKPOINT,
+            f"This is a {kind} file that holds a checkpoint{name and ', '}{name}. No loader "
+            "looks inside it.",
+            "`fix` unwraps it.",
+            remedy=Remedy.REWRITE,
+        )
+    )
+    if outside := [member for member in members if member and escapes_folder(member)]:
+        message = f"Archive entries point outside their folder: {list_text(outside)}."
+        hint = "Do not unpack this file. `fix` writes the checkpoint alone, where you tell it to."
+        inner.defects.append(Defect(Fault.OUT_OF_BOUNDS, message, hint, remedy=Remedy.REWRITE))
+    return inner, name

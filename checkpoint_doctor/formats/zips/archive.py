@@ -1,0 +1,140 @@
+"""The records of an archive, however they were found."""
+
+import struct
+from dataclasses import dataclass, field
+
+from zlib_ng.zlib_ng import crc32
+
+from checkpoint_doctor.core import limits
+from checkpoint_doctor.core.defects import DamageError, Defect, Fault, malformed, over_limit
+from checkpoint_doctor.core.index import Storage
+from checkpoint_doctor.core.source import ByteSource, Window
+from checkpoint_doctor.files.inflate import Inflated
+
+LOCAL_HEADER = struct.Struct("<4sHHHHHIIIHH")
+CENTRAL_ENTRY = struct.Struct("<4sHHHHHHIIIHHHHHII")
+END_RECORD = struct.Struct("<4sHHHHIIH")
+END_RECORD_64 = struct.Struct("<4sQHHIIQQQQ")
+END_LOCATOR_64 = struct.Struct("<4sIQI")
+DESCRIPTOR_MARK = b"PK\7\x08"
+STORED, DEFLATED = 0, 8
+HAS_DESCRIPTOR, UTF8_NAME = 0x8, 0x800
+OVERFLOW_32 = 0xFFFFFFFF
+
+_BLOCK_BYTES = 1 << 22
+
+
+class Payload(ByteSource):
+    """A record's stored bytes. Its local header is read, and checked, only on first use."""
+
+    __slots__ = ("_file", "_header_offset", "_name", "_start", "size_bytes")
+
+    def __init__(self, file: ByteSource, header_offset: int, name: bytes, size_bytes: int) -> None:
+        self._file = file
+        self._header_offset = header_offset
+        self._name = name
+        self._start = 0
+        self.size_bytes = size_bytes
+
+    def base(self) -> tuple[ByteSource, int]:
+        self._start = self._start or self._find_start()
+        source, start = self._file.base()
+        return source, start + self._start
+
+    def read_into(self, offset: int, buffer: memoryview) -> None:
+        source, start = self.base()
+        source.read_into(start + offset, buffer)
+
+    def _find_start(self) -> int:
+        header = self._file.read(self._header_offset, LOCAL_HEADER.size + len(self._name))
+        if header.startswith(b"PK\3\4") and header[LOCAL_HEADER.size :] == self._name:
+            name_bytes, extra_bytes = LOCAL_HEADER.unpack_from(header)[-2:]
+            start: int = self._header_offset + len(header) + extra_bytes
+            if name_bytes == len(self._name) and start + self.size_bytes <= self._file.size_bytes:
+                return start
+        name = self._name.decode("utf-8", "replace")
+        raise malformed(f"The header of record {name} disagrees with the archive's directory.")
+
+
+@dataclass(slots=True)
+class Record:
+    name: str
+    data: ByteSource
+    crc: int | None = None
+    header_offset: int = 0
+    deflated: bool = False
+
+    def as_storage(self) -> Storage:
+        return Storage(self.name, self.data.size_bytes, data=self.data, crc=self.crc, pinned=True)
+
+    def verify(self, limit_bytes: int) -> ByteSource:
+        """Return a record that describes the others, once it is known to be whole."""
+        if self.data.size_bytes > limit_bytes:
+            raise over_limit(f"The size of record {self.name} in bytes", limit_bytes)
+        crc = 0
+        for start in range(0, self.data.size_bytes, _BLOCK_BYTES):
+            crc = crc32(self.data.read(start, _BLOCK_BYTES), crc)
+        if self.crc not in (None, crc):
+            message = f"Record {self.name}, which describes the tensors, fails its checksum."
+            raise DamageError(Defect(Fault.CHECKSUM, message))
+        return self.data
+
+
+@dataclass(slots=True)
+class Archive:
+    records: dict[str, Record] = field(default_factory=dict)
+    # Why the directory could not be used, if the records were found by walking the file.
+    lost_directory: str | None = None
+    # The record in which the walk had to stop.
+    cut_record: str | None = None
+    # The size of the file without a tail of zeros, which a download may have reserved.
+    filled_bytes: int = 0
+    checksums: bool = True
+    unzipped: bool = False
+
+    def add(self, record: Record) -> None:
+        if record.name in self.records:
+            raise malformed(f"The archive has two records named {record.name}.")
+        self.records[record.name] = record
+
+    def folder_of(self, name: str) -> str | None:
+        """Return the shallowest folder, with its slash, that holds a record of this name."""
+        names = [*self.records, self.cut_record or ""]
+        found = [n for n in names if n.endswith(name) and (n == name or n.endswith(f"/{name}"))]
+        return min(found, key=lambda n: n.count("/")).removesuffix(name) if found else None
+
+    def drop_absent_checksums(self) -> None:
+        """`set_crc32_options(False)` writes a zero for every checksum."""
+        if not any(record.crc for record in self.records.values()):
+            self.checksums = False
+            for record in self.records.values():
+                record.crc = None
+
+
+def expanded(stored: ByteSource, method: int, size_bytes: int, name: str) -> ByteSource:
+    if method == DEFLATED:
+        limit = limits.decompressed_bytes(stored.size_bytes)
+        if size_bytes > limit:
+            raise over_limit(f"The decompressed size of record {name} in bytes", limit)
+        return Inflated(stored, size_bytes, name)
+    if method != STORED:
+        raise malformed(f"Record {name} uses compression method {method}, which torch cannot read.")
+    if size_bytes != stored.size_bytes:
+        raise malformed(f"Record {name} is given two different sizes.")
+    return stored if type(stored) is Payload else Window(stored, 0, size_bytes)
+
+
+def wide_fields(extra: bytes) -> list[int]:
+    """Return the 64-bit sizes and offset from a zip64 extra field."""
+    position = 0
+    while position + 4 <= len(extra):
+        kind, size = struct.unpack_from("<HH", extra, position)
+        body = extra[position + 4 : position + 4 + size]
+        if kind == 1:
+            return list(struct.unpack_from(f"<{len(body) // 8}Q", body))
+        position += 4 + size
+    return []
+
+
+def decode_name(name: bytes) -> str:
+    return name.decode("utf-8", "surrogateescape")

@@ -1,0 +1,108 @@
+"""Finds records through the central directory, as strictly as torch's reader does."""
+
+import struct
+
+from checkpoint_doctor.core import limits
+from checkpoint_doctor.core.defects import DamageError, Fault, malformed, over_limit
+from checkpoint_doctor.core.source import ByteSource
+from checkpoint_doctor.formats.zips import archive as zips
+from checkpoint_doctor.formats.zips.archive import Archive, Payload, Record
+from checkpoint_doctor.formats.zips.walk import walk_records
+
+NO_DIRECTORY = "it has no central directory"
+_LONGEST_COMMENT_BYTES = 0xFFFF
+_ENCRYPTED_OR_PATCHED = 0x2061
+_FOLDER_ATTRIBUTE = 0x10
+_RESERVED_TAIL_BYTES = 256
+
+
+def read_archive(source: ByteSource) -> Archive:
+    """Fall back on walking the records from the front where the directory is gone or broken."""
+    try:
+        archive = _read_directory(source)
+    except DamageError as error:
+        if error.defect.fault is Fault.OVER_LIMIT:
+            raise
+        archive = walk_records(source)
+        archive.lost_directory = error.defect.message
+        archive.filled_bytes = _filled_bytes(source)
+    total_bytes = sum(record.data.size_bytes for record in archive.records.values())
+    if total_bytes > (limit := limits.decompressed_bytes(source.size_bytes)):
+        raise over_limit("The decompressed size of the archive in bytes", limit)
+    archive.drop_absent_checksums()
+    return archive
+
+
+def _filled_bytes(source: ByteSource) -> int:
+    end = source.size_bytes
+    if any(source.read(max(0, end - _RESERVED_TAIL_BYTES), _RESERVED_TAIL_BYTES)):
+        return end
+    while end:
+        start = max(0, end - limits.MIB)
+        if filled := len(source.read(start, end - start).rstrip(b"\0")):
+            return start + filled
+        end = start
+    return 0
+
+
+def _read_directory(source: ByteSource) -> Archive:
+    count, size_bytes, offset = _locate(source)
+    if count > 2 * limits.TENSORS or size_bytes > 2 * limits.HEADER_BYTES:
+        raise over_limit("The number of records in the archive", 2 * limits.TENSORS)
+    table = source.read(offset, size_bytes)
+    archive, position = Archive(), 0
+    try:
+        for _ in range(count):
+            position = _read_entry(table, position, source, archive)
+    except (struct.error, IndexError) as error:
+        raise malformed("its central directory is broken") from error
+    if position != len(table):
+        raise malformed("its central directory has the wrong length")
+    return archive
+
+
+def _locate(source: ByteSource) -> tuple[int, int, int]:
+    tail_start = max(0, source.size_bytes - _LONGEST_COMMENT_BYTES)
+    tail = source.read(tail_start, _LONGEST_COMMENT_BYTES)
+    at = tail.rfind(b"PK\5\6", 0, len(tail) - zips.END_RECORD.size + 4)
+    if at < 0:
+        raise malformed(NO_DIRECTORY)
+    _, disk, first_disk, here, count, size, offset, _ = zips.END_RECORD.unpack_from(tail, at)
+    end = tail_start + at
+    locator = source.read(max(0, end - zips.END_LOCATOR_64.size), zips.END_LOCATOR_64.size)
+    if locator.startswith(b"PK\6\7"):
+        _, _, end, disks = zips.END_LOCATOR_64.unpack(locator)
+        wide = source.read(end, zips.END_RECORD_64.size).ljust(zips.END_RECORD_64.size)
+        mark, length, _, _, disk, first_disk, here, count, size, offset = zips.END_RECORD_64.unpack(
+            wide
+        )
+        if mark != b"PK\6\6" or disks != 1 or length < zips.END_RECORD_64.size - 12:
+            raise malformed("its zip64 end record is broken")
+    too_small = size < count * zips.CENTRAL_ENTRY.size
+    if disk or first_disk or here != count or too_small or offset + size > end:
+        raise malformed("its end record is broken")
+    return count, size, offset
+
+
+def _read_entry(table: bytes, position: int, source: ByteSource, archive: Archive) -> int:
+    fields = zips.CENTRAL_ENTRY.unpack_from(table, position)
+    mark, _, _, flags, method, _, _, crc, stored_bytes, size_bytes = fields[:10]
+    name_bytes, extra_bytes, comment_bytes, disk, _, attributes, offset = fields[10:]
+    position += zips.CENTRAL_ENTRY.size + name_bytes
+    raw_name = table[position - name_bytes : position]
+    name = zips.decode_name(raw_name)
+    if extra_bytes and zips.OVERFLOW_32 in (size_bytes, stored_bytes, offset):
+        wide = zips.wide_fields(table[position : position + extra_bytes])
+        size_bytes, stored_bytes, offset = (
+            wide.pop(0) if value == zips.OVERFLOW_32 else value
+            for value in (size_bytes, stored_bytes, offset)
+        )
+    if not name.endswith("/"):
+        unusable = disk or flags & _ENCRYPTED_OR_PATCHED or attributes & _FOLDER_ATTRIBUTE
+        if mark != b"PK\1\2" or unusable or offset + stored_bytes > source.size_bytes:
+            raise malformed(f"the directory entry of record {name} is broken or encrypted")
+        data = zips.expanded(
+            Payload(source, offset, raw_name, stored_bytes), method, size_bytes, name
+        )
+        archive.add(Record(name, data, crc, offset, method == zips.DEFLATED))
+    return int(position + extra_bytes + comment_bytes)

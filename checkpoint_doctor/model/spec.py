@@ -1,0 +1,76 @@
+"""Reads what `--model` and `--model-args` name."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.jsontext import TextError, parse_json
+
+_DOTTED = r"[^\W\d]\w*(\.[^\W\d]\w*)*"
+_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_FORMS = "file.py:attr, pkg.mod:attr, a Hugging Face folder or id, or a manifest"
+
+
+class Kind(Enum):
+    FILE = auto()
+    MODULE = auto()
+    PRETRAINED = auto()
+    MANIFEST = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class ModelSpec:
+    label: str
+    kind: Kind
+    target: str
+    attribute: str
+    arguments: dict[str, Any]
+    trust_remote_code: bool
+
+
+def parse_spec(
+    text: str, arguments: Mapping[str, Any] | str | None = None, trust_remote_code: bool = False
+) -> ModelSpec:
+    kind, target, attribute = _classify(text)
+    parsed = _parse_arguments(arguments) if isinstance(arguments, str) else dict(arguments or {})
+    if parsed and kind is Kind.MANIFEST:
+        raise DoctorError(f"--model {text} is a manifest, which takes no --model-args.")
+    return ModelSpec(text, kind, target, attribute, parsed, trust_remote_code)
+
+
+def _classify(text: str) -> tuple[Kind, str, str]:
+    if os.path.isdir(text):
+        return Kind.PRETRAINED, text, ""
+    if os.path.isfile(text) and not text.endswith(".py"):
+        if os.path.basename(text) == "config.json":
+            return Kind.PRETRAINED, os.path.dirname(text) or ".", ""
+        return Kind.MANIFEST, text, ""
+    target, _, attribute = text.rpartition(":")
+    if target and re.fullmatch(_DOTTED, attribute):
+        if os.path.isfile(target):
+            return Kind.FILE, target, attribute
+        if re.fullmatch(_DOTTED, target) and not target.endswith(".py"):
+            return Kind.MODULE, target, attribute
+        raise DoctorError(f"--model {text}: there is no file {target}. Check the path.")
+    if text.endswith(".py"):
+        raise DoctorError(f"--model {text}: add the class, factory or instance, as in {text}:Net.")
+    if _HUB_ID.fullmatch(text) and not text.endswith(".json"):
+        return Kind.PRETRAINED, text, ""
+    raise DoctorError(f"--model {text}: no such file or folder. Give {_FORMS}.")
+
+
+def _parse_arguments(text: str) -> dict[str, Any]:
+    example = """Give keyword arguments as a JSON object, such as '{"num_classes": 10}'."""
+    try:
+        value, repeated = parse_json(text)
+    except TextError as error:
+        raise DoctorError(f"--model-args is not JSON ({error}). {example}") from error
+    if repeated:
+        raise DoctorError(f"--model-args gives {repeated[0]} twice. Keep one.")
+    if not isinstance(value, dict):
+        raise DoctorError(f"--model-args is no JSON object. {example}")
+    return value

@@ -1,0 +1,1 @@
+"""The code that touches real modules. Importing anything here imports torch."""

@@ -1,0 +1,110 @@
+"""Hugging Face models, built from their config and judged by `from_pretrained`."""
+
+import copy
+import importlib.util
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+from unittest import mock
+
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.model import ModelIndex, Offer, Trial
+from checkpoint_doctor.core.text import shorten
+from checkpoint_doctor.model.spec import ModelSpec
+from checkpoint_doctor.model.torch_side.trial import stand_ins
+
+_QUANTIZED = "the config asks for quantization, so the weights of linear layers were not compared"
+
+
+def factory(spec: ModelSpec) -> Callable[[], Any]:
+    try:
+        import transformers
+    except ImportError as error:
+        raise DoctorError(
+            "a Hugging Face folder or id needs transformers. Install ckpt-doctor with its `hf` "
+            "extra. For your own code, give file.py:attr."
+        ) from error
+    library: Any = transformers
+    library.logging.set_verbosity(library.logging.CRITICAL)
+    library.logging.disable_progress_bar()
+    if os.path.isdir(spec.target) and not os.path.exists(os.path.join(spec.target, "config.json")):
+        raise DoctorError("the folder has no config.json. For your own code, give file.py:attr.")
+    trust = {"trust_remote_code": spec.trust_remote_code}
+    try:
+        config = library.AutoConfig.from_pretrained(spec.target, **trust, **spec.arguments)
+    except (OSError, ValueError, KeyError) as error:
+        if "trust_remote_code" in str(error):
+            raise _needs_remote_code() from error
+        cause = shorten(" ".join(str(error).split()), 300)
+        raise DoctorError(
+            f"its config cannot be read: {cause} For your own code, give file.py:attr."
+        ) from error
+    name = (config.architectures or [""])[0]
+    remote = [
+        auto
+        for auto, path in getattr(config, "auto_map", {}).items()
+        if str(path).endswith(f".{name}")
+    ]
+    if remote and spec.trust_remote_code:
+        return lambda: getattr(library, remote[0]).from_config(config, **trust)
+    if hasattr(library, name):
+        return lambda: getattr(library, name)._from_config(config)
+    if remote:
+        raise _needs_remote_code()
+    return lambda: library.AutoModel.from_config(config, **trust)
+
+
+def _needs_remote_code() -> DoctorError:
+    return DoctorError(
+        "the model is defined by code in its repository. Add --trust-remote-code to run that."
+    )
+
+
+def _is_quantized(model: Any) -> bool:
+    return getattr(model.config, "quantization_config", None) is not None
+
+
+def adjust(index: ModelIndex, model: Any) -> ModelIndex:
+    tensors = index.tensors
+    if _is_quantized(model):
+        tensors = {
+            n: t for n, t in tensors.items() if len(t.shape or ()) < 2 or "Embedding" in t.owner
+        }
+    return replace(index, tensors=tensors, pretrained=True)
+
+
+def try_load(model: Any, offer: Offer) -> Trial | str:
+    if _is_quantized(model):
+        return _QUANTIZED
+    kind = type(model)
+    # With accelerate, nothing is allocated. Without it, tensors that the loader fuses are.
+    on_meta = {"device_map": "meta"} if importlib.util.find_spec("accelerate") else {}
+    state = stand_ins(offer, "meta" if on_meta else "cpu")
+    dtype = next(
+        (t.dtype for t in state.values() if t.is_floating_point() and t.itemsize > 1), None
+    )
+    try:
+        # Giving the missing weights their random values would take the memory of a whole model.
+        with mock.patch.object(kind, "_initialize_missing_keys", create=True):
+            _, result = kind.from_pretrained(
+                None,
+                config=copy.deepcopy(model.config),
+                state_dict=state,
+                dtype=dtype,
+                output_loading_info=True,
+                ignore_mismatched_sizes=True,
+                **on_meta,
+            )
+    except Exception as error:
+        return (
+            f"from_pretrained failed on stand-in values ({type(error).__name__}: "
+            f"{shorten(str(error), 200)})"
+        )
+    mismatched = (key if isinstance(key, str) else key[0] for key in result["mismatched_keys"])
+    return Trial(
+        frozenset(result["missing_keys"]),
+        frozenset(result["unexpected_keys"]),
+        frozenset(mismatched),
+        next(iter(result.get("error_msgs") or ()), None),
+    )

@@ -1,0 +1,66 @@
+"""Small facts about live tensors."""
+
+from collections.abc import Hashable, Iterator
+
+import torch
+from torch import nn
+from torch.nn.parameter import is_lazy
+
+from checkpoint_doctor.core.dtypes import DTYPES, DType, foreign
+
+Table = dict[str, torch.Tensor | None]
+
+
+def dtype_of(tensor: torch.Tensor) -> DType:
+    name = str(tensor.dtype).removeprefix("torch.")
+    return DTYPES.get(name) or foreign(name)
+
+
+def is_strided(tensor: torch.Tensor) -> bool:
+    return not is_lazy(tensor) and tensor.layout is torch.strided and not tensor.is_nested
+
+
+def has_plain_values(tensor: torch.Tensor) -> bool:
+    return is_strided(tensor) and not tensor.is_meta and not tensor.is_quantized
+
+
+def memory_of(tensor: torch.Tensor) -> int:
+    """Identify a tensor's storage. Addresses will not do: on the meta device, all are 0."""
+    try:
+        return int(tensor.untyped_storage()._cdata) if is_strided(tensor) else id(tensor)
+    except (RuntimeError, NotImplementedError):
+        return id(tensor)
+
+
+def identity(tensor: torch.Tensor) -> Hashable:
+    """Return what tied tensors have in common."""
+    if not is_strided(tensor) or not tensor.numel():
+        return id(tensor)
+    view = (tensor.storage_offset(), tuple(tensor.shape), tensor.stride(), tensor.dtype)
+    return memory_of(tensor), *view, tensor.is_conj(), tensor.is_neg()
+
+
+def dense_copy(tensor: torch.Tensor, device: torch.device | None = None) -> torch.Tensor:
+    return tensor.detach().to(
+        device or tensor.device, memory_format=torch.contiguous_format, copy=True
+    )
+
+
+def raw_bytes(tensor: torch.Tensor) -> memoryview:
+    dense = torch.empty(tensor.numel(), dtype=tensor.dtype, device="cpu")
+    dense.view(tensor.shape).copy_(tensor.detach())
+    return dense.view(torch.uint8).numpy().data if dense.numel() else memoryview(b"")
+
+
+def slots(model: nn.Module) -> Iterator[tuple[str, nn.Module, Table, str]]:
+    """Yield each parameter's and buffer's name, with the module, table and entry that hold it."""
+    for path, module in model.named_modules(remove_duplicate=False):
+        tables: tuple[Table, Table] = (module._parameters, module._buffers)
+        for table in tables:
+            for leaf in list(table.keys()):
+                yield f"{path}.{leaf}" if path else leaf, module, table, leaf
+
+
+def all_tensors(model: nn.Module) -> dict[str, torch.Tensor]:
+    """Return every parameter and buffer under each of its names, non-persistent ones too."""
+    return {name: t for name, _, table, leaf in slots(model) if (t := table[leaf]) is not None}

@@ -1,0 +1,111 @@
+"""Runs the model's own `load_state_dict`, hooks and all, on stand-ins that take no memory."""
+
+import copy
+import re
+import warnings
+from collections import OrderedDict
+from typing import Any
+
+import torch
+from torch import nn
+
+from checkpoint_doctor.core.dtypes import DTYPES, Kind
+from checkpoint_doctor.core.model import Offer, Trial
+from checkpoint_doctor.core.text import shorten
+from checkpoint_doctor.model.torch_side.tensors import has_plain_values
+
+_MISMATCH = re.compile(r"size mismatch for (.*?): copying a param", re.S)
+# The expanded rule reports the first; the second comes from the stand-ins, not from the file.
+_REPORTED_ELSEWHERE = ("more than one element of the written-to tensor", "meta tensor")
+
+
+def stand_ins(offer: Offer, device: str = "cpu") -> dict[str, Any]:
+    """Return zeros of the right shapes and dtypes, each one element expanded."""
+    zeros = {}
+    for name in {dtype for dtype, _ in offer.tensors.values()}:
+        usable = name in DTYPES and DTYPES[name].kind is not Kind.CODED and hasattr(torch, name)
+        zeros[name] = torch.zeros(
+            (), dtype=getattr(torch, name if usable else "float32"), device=device
+        )
+    return {name: zeros[dtype].expand(shape) for name, (dtype, shape) in offer.tensors.items()}
+
+
+def try_load(model: nn.Module, offer: Offer, *, expendable: bool) -> Trial | str:
+    """Return the loader's objections, or why it could not be asked."""
+    twin = _meta_twin(model) or (model if expendable else None)
+    if twin is None:
+        return "the model cannot be copied"
+    own = twin.state_dict()
+    state: Any = OrderedDict(stand_ins(offer))
+    for name, value in own.items():
+        is_tensor = isinstance(value, torch.Tensor)
+        special = not is_tensor or (
+            not nn.parameter.is_lazy(value)
+            and (value.is_quantized or value.layout is not torch.strided)
+        )
+        # Only the model itself can stand in for packed weights, sparse tensors and extra state.
+        if (name in offer.other_keys and not is_tensor) or (
+            name in state and special and (not is_tensor or value.shape == state[name].shape)
+        ):
+            state[name] = value
+    state.update({name: None for name in offer.other_keys if name not in state})
+    if offer.versions is not None:
+        state._metadata = {
+            path: {} if v is None else {"version": v} for path, v in offer.versions.items()
+        }
+    return _run(twin, state)
+
+
+def _meta_twin(model: nn.Module) -> nn.Module | None:
+    """Copy a model without its values, since even a failed load changes what it touches."""
+    twins: dict[int, Any] = {}
+    for module in model.modules():
+        for value in (
+            *module._parameters.values(),
+            *module._buffers.values(),
+            *vars(module).values(),
+        ):
+            if isinstance(value, torch.Tensor) and (has_plain_values(value) or not value.is_leaf):
+                twin = torch.empty(value.shape, dtype=value.dtype, device="meta")
+                is_parameter = isinstance(value, nn.Parameter)
+                twins[id(value)] = nn.Parameter(twin, value.requires_grad) if is_parameter else twin
+    try:
+        return copy.deepcopy(model, twins)
+    # A model may hold anything, such as a lock or an open file.
+    except Exception:
+        return None
+
+
+def _run(model: nn.Module, state: dict[str, Any]) -> Trial | str:
+    seen: list[Any] = []
+    handle = model.register_load_state_dict_post_hook(lambda _, keys: seen.append(keys))  # type: ignore[no-untyped-call]
+    text = ""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            model.load_state_dict(state)
+    except Exception as error:
+        text = str(error)
+        if not seen:
+            return (
+                f"the model's load hooks failed on stand-in values ({type(error).__name__}: "
+                f"{shorten(text, 200)})"
+            )
+    finally:
+        handle.remove()
+    if not seen:
+        return "the model replaces load_state_dict"
+    others = [
+        " ".join(line.split())
+        for line in text.split("\n\t")[1:]
+        if not line.startswith(("size mismatch for", "Missing key(s)", "Unexpected key(s)"))
+        and not any(words in line for words in _REPORTED_ELSEWHERE)
+    ]
+    # A model that overrides load_state_dict may forgive keys, and then nothing is raised.
+    missing, unexpected = seen[-1] if text else ((), ())
+    return Trial(
+        frozenset(missing),
+        frozenset(unexpected),
+        frozenset(_MISMATCH.findall(text)),
+        shorten(others[0], 400) if others else None,
+    )

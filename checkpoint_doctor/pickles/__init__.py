@@ -1,0 +1,1 @@
+"""Pickles as inert graphs: parsed and written again without running anything."""

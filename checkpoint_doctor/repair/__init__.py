@@ -1,0 +1,1 @@
+"""Plans a repair on the index alone, writes it, and proves the result."""

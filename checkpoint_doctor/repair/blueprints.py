@@ -1,0 +1,136 @@
+"""Lays a planned checkpoint out as one file, or as a folder of shards."""
+
+import json
+from dataclasses import dataclass, field, replace
+
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.index import Checkpoint, Folder, Group, Storage, Tensor
+from checkpoint_doctor.core.source import ByteSource
+from checkpoint_doctor.formats.folders.shard_names import Series
+from checkpoint_doctor.formats.interface import Blueprint
+from checkpoint_doctor.formats.registry import FORMATS
+
+_SHARD_STEMS = {"safetensors": ("model", ".safetensors"), "torch-zip": ("pytorch_model", ".bin")}
+
+
+@dataclass(slots=True)
+class FolderBlueprint:
+    # The file that a loader opens first: the index, or the only weight file.
+    entry: str
+    files: dict[str, Blueprint] = field(default_factory=dict)
+    # Those of the files that are copies of the input's, under the same name.
+    untouched: set[str] = field(default_factory=set)
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(blueprint.size_bytes for blueprint in self.files.values())
+
+
+def verbatim(content: ByteSource | None) -> Blueprint:
+    assert content is not None
+    blueprint = Blueprint(is_copy=True)
+    blueprint.append(Storage("", content.size_bytes, data=content))
+    return blueprint
+
+
+def file_blueprint(planned: Checkpoint) -> Blueprint:
+    write = FORMATS[planned.format].write
+    assert write is not None
+    return write(planned)
+
+
+def folder_blueprint(
+    planned: Checkpoint, source: Checkpoint, most_bytes: int | None, changed: bool
+) -> FolderBlueprint:
+    folder = source.folder
+    keeps_names = folder is not None and most_bytes is None and planned.format == source.format
+    if folder is not None and keeps_names and folder.index_name is None:
+        (name,) = folder.shards
+        blueprint = file_blueprint(planned) if changed else verbatim(source.content)
+        return FolderBlueprint(name, {name: blueprint}, set() if changed else {name})
+    shards = (
+        _as_before(planned, folder)
+        if folder and most_bytes is None
+        else _by_size(planned, most_bytes or 0)
+    )
+    index_name = folder.index_name if folder and keeps_names else None
+    if not keeps_names:
+        shards, index_name = _renamed(planned, list(shards.values()))
+    result = FolderBlueprint(index_name or next(iter(shards)))
+    for position, (name, tensors) in enumerate(shards.items()):
+        old = folder.shards.get(name) if folder and keeps_names else None
+        if old is not None and _is_untouched(old, tensors, planned):
+            result.files[name] = verbatim(old.content)
+            result.untouched.add(name)
+        else:
+            result.files[name] = file_blueprint(_shard(planned, tensors, position == 0))
+    if index_name is not None:
+        result.files[index_name] = _index(shards, folder.index if folder else {})
+    return result
+
+
+def _as_before(planned: Checkpoint, folder: Folder) -> dict[str, list[Tensor]]:
+    shards: dict[str, list[Tensor]] = {name: [] for name in sorted(folder.shards)}
+    for tensor in planned.tensors:
+        shards[tensor.shard or max(shards)].append(tensor)
+    return {name: tensors for name, tensors in shards.items() if tensors}
+
+
+def _by_size(planned: Checkpoint, most_bytes: int) -> dict[str, list[Tensor]]:
+    """Fill shards in key order. Tied keys go together where the format can tie them."""
+    can_tie = FORMATS[planned.format].keeps_views
+    shards: list[list[Tensor]] = [[]]
+    homes: dict[Storage | None, list[Tensor]] = {}
+    used_bytes = 0
+    for tensor in planned.tensors:
+        storage = tensor.view.storage
+        if can_tie and storage is not None and storage in homes:
+            homes[storage].append(tensor)
+            continue
+        size_bytes = sum(part.size_bytes for part in tensor.storages())
+        if shards[-1] and used_bytes + size_bytes > most_bytes:
+            shards.append([])
+            used_bytes = 0
+        shards[-1].append(tensor)
+        homes[storage], used_bytes = shards[-1], used_bytes + size_bytes
+    return {str(number): tensors for number, tensors in enumerate(shards)}
+
+
+def _renamed(
+    planned: Checkpoint, shards: list[list[Tensor]]
+) -> tuple[dict[str, list[Tensor]], str | None]:
+    kind = "torch-zip" if planned.format == "torch-legacy" else planned.format
+    if kind not in _SHARD_STEMS:
+        raise DoctorError(f"A folder of shards is safetensors or torch, not {kind}. Use --to.")
+    stem, suffix = _SHARD_STEMS[kind]
+    if len(shards) == 1:
+        return {stem + suffix: shards[0]}, None
+    series = Series(stem, len(shards), suffix)
+    return {series.shard_name(n): tensors for n, tensors in enumerate(shards, 1)}, series.index_name
+
+
+def _is_untouched(old: Checkpoint, tensors: list[Tensor], planned: Checkpoint) -> bool:
+    swapped = any(storage.big_endian for storage in old.storages)
+    troubled = old.defects or swapped or (old.pickle and old.pickle.obstacles)
+    same_entries = all(key in planned.extras for key in old.extras)
+    return set(tensors) == set(old.tensors) and same_entries and not troubled
+
+
+def _shard(planned: Checkpoint, tensors: list[Tensor], is_first: bool) -> Checkpoint:
+    group = planned.groups.get("", Group(""))
+    own = replace(group, others=group.others if is_first else {})
+    return replace(planned, tensors=tensors, groups={"": own}, document=None, dropped=[])
+
+
+def _index(shards: dict[str, list[Tensor]], old: dict[str, object]) -> Blueprint:
+    tensors = [tensor for members in shards.values() for tensor in members]
+    metadata = old.get("metadata")
+    metadata = dict(metadata) if isinstance(metadata, dict) else {}
+    metadata["total_size"] = sum(tensor.view.size_bytes for tensor in tensors)
+    weight_map = {tensor.key: name for name, members in shards.items() for tensor in members}
+    text = json.dumps(
+        {**old, "metadata": metadata, "weight_map": weight_map}, indent=2, sort_keys=True
+    )
+    blueprint = Blueprint()
+    blueprint.append(f"{text}\n".encode())
+    return blueprint

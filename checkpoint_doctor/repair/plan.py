@@ -1,0 +1,225 @@
+"""Decides what to write: the edits that were asked for, then repairs until none is left."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+
+from checkpoint_doctor.core.defects import Remedy
+from checkpoint_doctor.core.edits import Drop, DropEntry, Edit, Fill, Repair, Rewrite
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.findings import Safety
+from checkpoint_doctor.core.index import Checkpoint, Tensor
+from checkpoint_doctor.core.keys import join_key
+from checkpoint_doctor.core.reports import AppliedRepair
+from checkpoint_doctor.core.suffixes import format_named_by
+from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.core.torch_load import DEFAULT_GLOBALS
+from checkpoint_doctor.core.values import Values
+from checkpoint_doctor.fit.weights import locate_weights
+from checkpoint_doctor.formats.registry import FORMATS
+from checkpoint_doctor.repair import requested
+from checkpoint_doctor.repair.apply import Fresh, apply_edits, derived
+from checkpoint_doctor.repair.convert import converted, settled_for
+from checkpoint_doctor.repair.extract import extracted, left_out
+from checkpoint_doctor.repair.request import Request
+from checkpoint_doctor.rules.diagnose import changes_keys, diagnose
+from checkpoint_doctor.rules.interface import Diagnosis, Subject
+
+Diagnoses = list[tuple[str, Diagnosis]]
+# Given a predicted index and where its weights are, returns what the rules need.
+Examine = Callable[[Checkpoint, str | None], Subject]
+
+# One repair can uncover another, as when a rename lets shapes be compared; never many in a row.
+_MOST_ROUNDS = 8
+
+
+@dataclass(slots=True)
+class Plan:
+    checkpoint: Checkpoint
+    # Where the weights sit in the output, if the user said so.
+    key: str | None
+    repairs: list[AppliedRepair] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # What the rules say of the predicted output.
+    remaining: Diagnoses = field(default_factory=list)
+    # Damage whose tensors were left out.
+    losses: Diagnoses = field(default_factory=list)
+
+    def record(
+        self,
+        action: str,
+        keys: Iterable[str] = (),
+        rule: str | None = None,
+        safety: Safety = Safety.SAFE,
+    ) -> None:
+        self.repairs.append(
+            AppliedRepair(rule=rule, safety=safety, action=action, keys=tuple(keys))
+        )
+
+
+def blocking(diagnoses: Diagnoses, request: Request) -> Diagnoses:
+    """Return the damage that forbids writing anything. Ignoring its rule does not lift that."""
+    return [
+        (rule, diagnosis)
+        for rule, diagnosis in diagnoses
+        if diagnosis.remedy not in (None, Remedy.REWRITE)
+        and not (diagnosis.remedy is Remedy.SALVAGE and request.salvage)
+        and not (diagnosis.repair is not None and request.unsafe)
+    ]
+
+
+def make_plan(
+    subject: Subject, diagnoses: Diagnoses, request: Request, examine: Examine, fresh: Fresh
+) -> Plan:
+    source, values = subject.checkpoint, subject.values
+    assert values is not None
+    plan = Plan(replace(source, defects=[], shadowed=[], storages=[], neighbours=()), request.key)
+    _mend_container(plan, diagnoses)
+    if request.extract:
+        _extract(plan, subject)
+    _apply_requested_edits(plan, request, values)
+    target = FORMATS[request.format]
+    if target.name != source.format or request.flat:
+        plan.checkpoint = converted(plan.checkpoint, target, flat=request.flat, notes=plan.notes)
+        plan.key = plan.key if plan.checkpoint.document is not None else None
+    if target.name != source.format:
+        plan.record(f"converted from {source.format} to {target.name}")
+    unchanged = not plan.repairs and format_named_by(request.path) == format_named_by(source.path)
+    plan.remaining = diagnoses if unchanged else []
+    _repair_until_settled(plan, request, examine, fresh, subject if unchanged else None)
+    if plan.repairs or request.flat:
+        plan.checkpoint = settled_for(plan.checkpoint, target)
+    return plan
+
+
+def _mend_container(plan: Plan, diagnoses: Diagnoses) -> None:
+    for rule, diagnosis in diagnoses:
+        if diagnosis.remedy is Remedy.SALVAGE:
+            lost = set(diagnosis.keys)
+            drops = [Drop(t) for t in plan.checkpoint.tensors if t.key in lost]
+            plan.checkpoint = apply_edits(plan.checkpoint, drops)
+            plan.record("left out what is lost or damaged", diagnosis.keys, rule, Safety.UNSAFE)
+            plan.losses.append(
+                (
+                    rule,
+                    diagnosis._replace(
+                        hint="These are not in the output. Only a new copy has them."
+                    ),
+                )
+            )
+        elif diagnosis.remedy is not None and diagnosis.repair is not None:
+            plan.record(diagnosis.repair.action, diagnosis.keys, rule, diagnosis.repair.safety)
+    if plan.losses:
+        verified = FORMATS[plan.checkpoint.format].has_checksums
+        plan.notes.append(
+            "What was kept matches its checksums, where the file has any."
+            if verified
+            else "The format has no checksums, so completeness is all that could be checked."
+        )
+
+
+def _extract(plan: Plan, subject: Subject) -> None:
+    before = plan.checkpoint
+    weights = locate_weights(before, plan.key, subject.fit.model if subject.fit else None)
+    weights.require_unambiguous(before.path)
+    if not weights.tensors:
+        raise DoctorError(f"{before.path} holds no state dict to extract. Name a place with --key.")
+    after = extracted(before, weights)
+    lost = left_out(before, after)
+    # A flat file may still name classes, such as a tensor subclass, that a state dict need not.
+    unusual = before.pickle is not None and not DEFAULT_GLOBALS.issuperset(before.pickle.globals)
+    if lost or unusual or after.tensors != before.tensors:
+        plan.checkpoint = after
+        action = f"extracted the weights{weights.path and ' from '}{weights.path}"
+        plan.record(action + (f", leaving out {list_text(lost, 6)}" if lost else ""))
+    plan.key = None
+
+
+def _apply_requested_edits(plan: Plan, request: Request, values: Values) -> None:
+    def scope() -> list[Tensor]:
+        if plan.key is None:
+            return plan.checkpoint.tensors
+        return list(locate_weights(plan.checkpoint, plan.key, None).tensors.values())
+
+    def apply(action: str, edits: Iterable[Edit], safety: Safety = Safety.SAFE) -> None:
+        if edits := list(edits):
+            plan.record(action, _keys(edits), None, safety)
+            plan.checkpoint = apply_edits(plan.checkpoint, edits)
+
+    apply(
+        "dropped",
+        [e for glob in request.drops for e in requested.drop_edits(plan.checkpoint, scope(), glob)],
+    )
+    if request.renames:
+        shown = list_text(f"{old} -> {new}" for old, new in request.renames)
+        apply(
+            f"renamed ({shown})", requested.rename_edits(plan.checkpoint, scope(), request.renames)
+        )
+    if request.dtype is not None:
+        casts = requested.cast_edits(plan.checkpoint, scope(), request.dtype)
+        spoiled, problem = requested.overflowing(casts, values)
+        if spoiled and not request.unsafe:
+            raise DoctorError(
+                f"{plan.checkpoint.path}: {problem}. Nothing was written. Use a dtype with more "
+                "range, such as bfloat16, or add --unsafe."
+            )
+        apply(f"cast to {request.dtype}", casts)
+        if spoiled:
+            plan.record(f"let values overflow {request.dtype}", spoiled, None, Safety.UNSAFE)
+    if request.map_location is not None:
+        _retag(plan, request.map_location)
+
+
+def _retag(plan: Plan, device: str) -> None:
+    checkpoint = plan.checkpoint
+    moved = {
+        t: derived(t, device=device) for t in checkpoint.tensors if t.device not in (device, "meta")
+    }
+    plan.checkpoint = replace(
+        checkpoint, retag=device, tensors=[moved.get(t, t) for t in checkpoint.tensors]
+    )
+    if moved:
+        plan.record(f"tagged for {device}", (tensor.key for tensor in moved))
+
+
+def _repair_until_settled(
+    plan: Plan, request: Request, examine: Examine, fresh: Fresh, subject: Subject | None
+) -> None:
+    """`subject` is the input's, where the plan does not differ from the input yet."""
+    done: set[str] = set()
+    for _ in range(_MOST_ROUNDS):
+        if subject is None:
+            subject = examine(replace(plan.checkpoint, path=request.path), plan.key)
+            plan.remaining = diagnose(subject)
+        # Rules about the container see the input's until it is written, so they count once.
+        plan.remaining = [
+            (r, d) for r, d in plan.remaining if r not in done or not _only_rewrites(d.repair)
+        ]
+        edits: list[Edit] = []
+        for rule, diagnosis in plan.remaining:
+            repair = diagnosis.repair
+            if repair is None or not repair.edits or not request.selection.wants(rule):
+                continue
+            if repair.safety is Safety.SAFE or request.unsafe:
+                if subject.fit is not None and changes_keys(diagnosis):
+                    subject.fit.weights.require_unambiguous(plan.checkpoint.path)
+                plan.record(repair.action, diagnosis.keys, rule, repair.safety)
+                edits += repair.edits
+                done.add(rule)
+        if not edits:
+            return
+        plan.checkpoint, subject = apply_edits(plan.checkpoint, edits, fresh), None
+    raise DoctorError(
+        f"{plan.checkpoint.path}: the repairs do not settle. This is a bug in ckpt-doctor."
+    )
+
+
+def _only_rewrites(repair: Repair | None) -> bool:
+    return repair is not None and all(isinstance(edit, Rewrite) for edit in repair.edits)
+
+
+def _keys(edits: list[Edit]) -> list[str]:
+    return [
+        join_key(edit.group, edit.name) if isinstance(edit, DropEntry | Fill) else edit.tensor.key
+        for edit in edits
+        if not isinstance(edit, Rewrite)
+    ]

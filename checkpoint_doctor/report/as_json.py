@@ -1,0 +1,125 @@
+"""The JSON report. Its fields are spelt out here, so that no internal rename can change them."""
+
+import json
+import math
+from typing import Any
+
+from checkpoint_doctor.core.findings import Finding
+from checkpoint_doctor.core.reports import (
+    Change,
+    DiffReport,
+    FileReport,
+    ModelTensorInfo,
+    Report,
+    TensorInfo,
+)
+
+SCHEMA_VERSION = 1
+
+
+def render(report: Report | DiffReport) -> str:
+    document: dict[str, Any] = {"schema_version": SCHEMA_VERSION}
+    if isinstance(report, DiffReport):
+        document |= {"command": "diff", "equal": report.equal, "notes": report.notes}
+        document["files"] = [_file(file, "diff") for file in report.files]
+        document |= {"changes": list(map(_change, report.changes)), "unchanged": report.unchanged}
+    else:
+        document |= {"command": report.command, "fail_on": report.fail_on, "ok": report.ok}
+        document["files"] = [_file(file, report.command) for file in report.files]
+    # Indentation would mean Python's slow encoder, and ten times the time for large files.
+    is_large = sum(len(file.tensors) for file in report.files) > 2000
+    return json.dumps(document, indent=None if is_large else 2, allow_nan=False) + "\n"
+
+
+def _file(file: FileReport, command: str) -> dict[str, Any]:
+    entry: dict[str, Any] = {
+        "path": file.path,
+        "format": file.format,
+        "size_bytes": file.size_bytes,
+        "tensor_count": file.tensor_count,
+        "parameter_count": file.parameter_count,
+        "values_read": file.values_read,
+        "model": file.model,
+        "findings": list(map(_finding, file.findings)),
+        "suppressed": file.suppressed,
+        "notes": file.notes,
+    }
+    if command == "fix":
+        entry["output"] = file.output
+        entry["repairs"] = [
+            {
+                "rule": repair.rule,
+                "safety": repair.safety,
+                "action": repair.action,
+                "keys": repair.keys,
+            }
+            for repair in file.repairs
+        ]
+    if command in ("inspect", "fix"):
+        entry |= {"extras": file.extras, "metadata": file.metadata}
+        entry["tensors"] = list(map(_tensor, file.tensors))
+        entry["model_only"] = list(map(_outline, file.model_only))
+    return entry
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    return {
+        "rule": finding.rule,
+        "severity": finding.severity,
+        "side": finding.side,
+        "keys": finding.keys,
+        "message": finding.message,
+        "hint": finding.hint,
+        "repair": finding.repair,
+    }
+
+
+def _outline(info: TensorInfo | ModelTensorInfo) -> dict[str, Any]:
+    return {
+        "key": info.key,
+        "dtype": info.dtype,
+        "shape": info.shape,
+        "stride": info.stride,
+        "contiguous": info.contiguous,
+    }
+
+
+def _tensor(info: TensorInfo) -> dict[str, Any]:
+    entry = _outline(info)
+    entry["size_bytes"], entry["form"], entry["device"] = info.size_bytes, info.form, info.device
+    if info.tied_to is not None:
+        entry["tied_to"] = info.tied_to
+    if info.model is not None:
+        entry["model"] = _outline(info.model)
+    if (found := info.statistics) is not None:
+        entry["statistics"] = {
+            "minimum": found.minimum,
+            "maximum": found.maximum,
+            "mean": found.mean,
+            "deviation": found.deviation,
+            "zero_share": found.zero_share,
+            "histogram": found.histogram,
+        }
+    return entry
+
+
+def _change(change: Change) -> dict[str, Any]:
+    values = change.values
+    return {
+        "key": change.key,
+        "kinds": change.kinds,
+        "before": change.before and _tensor(change.before),
+        "after": change.after and _tensor(change.after),
+        "values": values
+        and {
+            "changed": values.changed,
+            "total": values.total,
+            "largest_absolute": _finite(values.largest_absolute),
+            "largest_relative": _finite(values.largest_relative),
+        },
+    }
+
+
+def _finite(number: float) -> float | None:
+    """JSON has no infinity."""
+    return number if math.isfinite(number) else None

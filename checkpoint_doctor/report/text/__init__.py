@@ -1,0 +1,1 @@
+"""Reports for a terminal, as lines of styled spans."""

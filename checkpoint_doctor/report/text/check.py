@@ -1,0 +1,42 @@
+"""The report of `check`."""
+
+from checkpoint_doctor.core.findings import reaches
+from checkpoint_doctor.core.reports import Report
+from checkpoint_doctor.core.text import count_text
+from checkpoint_doctor.report.text.findings import add_findings, add_notes, tally
+from checkpoint_doctor.report.text.page import Page
+
+
+def summary_line(report: Report) -> str:
+    failed = sum(
+        any(reaches(f.severity, report.fail_on) for f in file.findings) for file in report.files
+    )
+    counted = tally(report.findings, sum(file.suppressed for file in report.files))
+    checked = count_text(len(report.files), "checkpoint")
+    return (
+        f"{failed:,} of {checked} failed: {counted}." if failed else f"{checked} passed: {counted}."
+    )
+
+
+def note_lines(report: Report) -> list[str]:
+    """Say each note once, with the files that it is about."""
+    paths: dict[str, list[str]] = {}
+    for file in report.files:
+        for note in file.notes:
+            paths.setdefault(note, []).append(file.path)
+    return [
+        f"{note} ({found[0] if len(found) == 1 else count_text(len(found), 'checkpoint')})"
+        for note, found in paths.items()
+    ]
+
+
+def render_check(report: Report, width: int) -> Page:
+    page = Page(width)
+    for file in report.files:
+        if file.findings:
+            page.gap()
+            page.add((file.path, "bold underline"))
+            add_findings(page, file.findings)
+    add_notes(page, note_lines(report))
+    page.paragraph(summary_line(report), style="bold green" if report.ok else "bold red")
+    return page

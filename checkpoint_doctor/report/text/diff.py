@@ -1,0 +1,145 @@
+"""The report of `diff`, grouped by module."""
+
+from collections import Counter
+
+from checkpoint_doctor.core.keys import fold, module_of
+from checkpoint_doctor.core.reports import Change, DiffReport, TensorInfo, ValueChange
+from checkpoint_doctor.core.text import count_text, dims_text, list_text, size_text
+from checkpoint_doctor.report.text.findings import add_findings, add_notes
+from checkpoint_doctor.report.text.page import Page
+
+_MOST_ROWS = 40
+
+
+def render_diff(report: DiffReport, width: int, everything: bool = False) -> Page:
+    page = Page(width)
+    for sign, file in zip("-+", report.files, strict=True):
+        page.paragraph(
+            f"{file.path} ({file.format}, {count_text(file.tensor_count, 'tensor')}, "
+            f"{size_text(file.size_bytes)})",
+            f"{sign} ",
+            "bold",
+        )
+    if report.changes:
+        _add_modules(page, report, everything)
+        _add_changes(page, report.changes, everything)
+    for file in report.files:
+        if file.findings:
+            page.gap()
+            page.add((file.path, "bold underline"))
+            add_findings(page, file.findings)
+    add_notes(page, report.notes)
+    kinds = Counter(kind for change in report.changes for kind in change.kinds)
+    counted = list_text(
+        (
+            f"{count:,} {kind if kind.endswith('ed') else f'in {kind}'}"
+            for kind, count in kinds.items()
+        ),
+        9,
+    )
+    same = f"{count_text(len(report.unchanged), 'tensor')} unchanged"
+    if not report.equal:
+        page.paragraph(
+            f"Different: {counted or 'not all could be compared'}; {same}.", style="bold red"
+        )
+    else:
+        scope = "Equal" if report.files[0].values_read else "Equal in structure"
+        page.paragraph(
+            f"{scope}, apart from layout: {counted}; {same}." if counted else f"{scope}: {same}.",
+            style="bold green",
+        )
+    return page
+
+
+def _add_modules(page: Page, report: DiffReport, everything: bool) -> None:
+    unchanged = Counter(map(module_of, report.unchanged))
+    changed: dict[str, list[Change]] = {}
+    for change in report.changes:
+        changed.setdefault(module_of(change.key), []).append(change)
+    still = [name for name in unchanged if name not in changed]
+    rows = [(f"  {label}", ["unchanged", "", "", ""], "green") for label, _ in fold(still)]
+    for name, changes in changed.items():
+        values = [change.values for change in changes if change.values and change.values.changed]
+        numbers = ["", "", ""]
+        if values:
+            share = _share(sum(v.changed for v in values), sum(v.total for v in values))
+            numbers = [
+                share,
+                *(
+                    f"{max(n):.3g}"
+                    for n in zip(
+                        *((v.largest_absolute, v.largest_relative) for v in values), strict=True
+                    )
+                ),
+            ]
+        rows.append(
+            (
+                f"  {name}",
+                [f"{len(changes)} of {len(changes) + unchanged[name]} differ", *numbers],
+                "yellow",
+            )
+        )
+    page.gap()
+    page.table(
+        [
+            ("  module", ["tensors", "values", "max abs", "max rel"], "bold"),
+            *rows[: None if everything else 2 * _MOST_ROWS],
+        ]
+    )
+    if not everything and len(rows) > 2 * _MOST_ROWS:
+        page.add((f"  ... and {count_text(len(rows) - 2 * _MOST_ROWS, 'more module')}", "dim"))
+
+
+def _add_changes(page: Page, changes: tuple[Change, ...], everything: bool) -> None:
+    page.gap()
+    for change in changes[: None if everything else _MOST_ROWS]:
+        sign, style = {"added": ("+ ", "green"), "removed": ("- ", "red")}.get(
+            change.kinds[0], ("~ ", "yellow")
+        )
+        page.paragraph(
+            f"{change.key}: {'; '.join(_detail(change, kind) for kind in change.kinds)}",
+            (sign, style),
+        )
+    if not everything and len(changes) > _MOST_ROWS:
+        page.add((f"... and {len(changes) - _MOST_ROWS:,} more; --all lists every one", "dim"))
+
+
+def _share(changed: int, total: int) -> str:
+    share = 100 * changed / max(total, 1)
+    return ">99.9%" if 99.9 < share < 100 else "<0.01%" if 0 < share < 0.01 else f"{share:.3g}%"
+
+
+def _values_text(values: ValueChange) -> str:
+    return (
+        f"{_share(values.changed, values.total)} of the values, by up to "
+        f"{values.largest_absolute:.3g} (relative {values.largest_relative:.3g})"
+    )
+
+
+def _aspect(info: TensorInfo, kind: str) -> str:
+    return {
+        "shape": dims_text(info.shape),
+        "stride": dims_text(info.stride or ()),
+        "dtype": info.dtype if info.form == "dense" else f"{info.form} {info.dtype}",
+    }[kind]
+
+
+def _detail(change: Change, kind: str) -> str:
+    old, new = change.before, change.after
+    if old is None or new is None:
+        info = old or new
+        assert info is not None
+        return f"{kind}, {info.dtype} {dims_text(info.shape)}"
+    if kind == "renamed":
+        return f"renamed to {new.key}"
+    if kind == "ties":
+        return (
+            f"now tied to {new.tied_to}"
+            if new.tied_to
+            else "ties changed"
+            if not old.tied_to
+            else f"no longer tied to {old.tied_to}"
+        )
+    if kind == "values" and change.values is not None:
+        return _values_text(change.values)
+    return f"{kind} {_aspect(old, kind)} -> {_aspect(new, kind)}"

@@ -1,0 +1,70 @@
+"""The report of `inspect`."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from checkpoint_doctor.core.reports import FileReport
+from checkpoint_doctor.core.text import count_text, shorten, size_text
+from checkpoint_doctor.report.text.findings import add_findings, add_notes, problems, tally
+from checkpoint_doctor.report.text.page import Page
+from checkpoint_doctor.report.text.statistics import add_statistics
+from checkpoint_doctor.report.text.table import add_table
+from checkpoint_doctor.report.text.verdict import add_verdict, next_command
+
+_MOST_EXTRAS = 12
+
+
+def render_inspect(
+    file: FileReport, width: int, everything: bool = False, repeated: Sequence[str] = ()
+) -> Page:
+    page = Page(width)
+    _add_summary(page, file, everything)
+    add_table(page, file, everything)
+    add_statistics(page, file, everything)
+    add_findings(page, file.findings, everything)
+    add_notes(page, file.notes)
+    counted = tally(file.findings, file.suppressed)
+    if problems(file.findings):
+        verdict = f"Found {counted}."
+    elif file.suppressed:
+        verdict = f"Nothing to report: {counted}."
+    else:
+        health = "Healthy" if file.values_read or not file.tensors else "Healthy in structure"
+        verdict = f"{health}{', and it fits the model' if file.model else ''}: {counted}."
+    add_verdict(page, verdict, file, next_command(file, repeated))
+    return page
+
+
+def _add_summary(page: Page, file: FileReport, everything: bool) -> None:
+    def row(label: str, text: str) -> None:
+        page.paragraph(text, (f"  {label:<10}", "dim"))
+
+    page.add((file.path, "bold"))
+    row("format", f"{file.format}, {size_text(file.size_bytes)}")
+    if file.tensors:
+        row(
+            "tensors",
+            f"{file.tensor_count:,}, with {count_text(file.parameter_count, 'parameter')}",
+        )
+        sizes: Counter[str] = Counter()
+        for tensor in file.tensors:
+            sizes[tensor.dtype] += 0 if tensor.tied_to else tensor.size_bytes
+        row(
+            "dtypes", ", ".join(f"{dtype} {size_text(size)}" for dtype, size in sizes.most_common())
+        )
+    row("model", file.model or "")
+    for label, entries in (("also", file.extras), ("metadata", file.metadata)):
+        # Short entries first: an epoch says more than the start of a long table.
+        chosen = set(sorted(entries, key=lambda key: key.count("/"))[:_MOST_EXTRAS])
+        lines = [
+            f"{key}: {text}" if key else text
+            for key, text in entries.items()
+            if everything or key in chosen
+        ]
+        for number, line in enumerate(lines):
+            row(
+                "" if number else label,
+                line if everything else shorten(line, 2 * (page.width - 20)),
+            )
+        if len(entries) > len(lines):
+            row("", f"... and {len(entries) - len(lines):,} more")

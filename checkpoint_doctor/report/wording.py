@@ -1,0 +1,17 @@
+"""One finding as one line of plain text, for the formats that machines pass on to people."""
+
+import os
+
+from checkpoint_doctor.core.findings import Finding
+from checkpoint_doctor.core.text import printable
+from checkpoint_doctor.report.text.findings import keys_text
+
+
+def sentence(finding: Finding) -> str:
+    keys = f" Keys: {keys_text(finding.keys)}." if finding.keys else ""
+    return printable(f"{finding.message}{keys} {finding.hint}".strip())
+
+
+def repository_path(path: str) -> str:
+    """CI systems want paths relative to the checkout, with forward slashes."""
+    return path.removeprefix(os.path.join(os.getcwd(), "")).replace(os.sep, "/").removeprefix("./")

@@ -1,0 +1,1 @@
+"""One documented rule per file. Rules read a subject and yield diagnoses; they change nothing."""

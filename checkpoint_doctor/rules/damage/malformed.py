@@ -1,0 +1,48 @@
+"""Containers whose structure is broken."""
+
+from collections.abc import Iterator
+
+from checkpoint_doctor.core.defects import SALVAGE_THE_REST, Fault, Remedy
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.rules.interface import (
+    Diagnosis,
+    Rule,
+    Subject,
+    defects_of,
+)
+
+
+def check(subject: Subject) -> Iterator[Diagnosis]:
+    yield from defects_of(Fault.MALFORMED)(subject)
+    broken = subject.values.scan.broken if subject.values else {}
+    storages = (
+        [storage for storage in subject.checkpoint.storages if storage in broken] if broken else []
+    )
+    if storages:
+        yield Diagnosis(
+            Severity.ERROR,
+            Side.FILE,
+            subject.checkpoint.keys_using(set(storages)),
+            broken[storages[0]],
+            SALVAGE_THE_REST,
+            remedy=Remedy.NONE if any(storage.pinned for storage in storages) else Remedy.SALVAGE,
+        )
+
+
+RULE = Rule(
+    "malformed",
+    check,
+    summary="The file's structure is broken",
+    what="A pickle, header or zip directory contradicts itself. The finding gives the key and the "
+    "offset where it can.",
+    consequence="Loading fails, or reads the wrong bytes.",
+    example="A safetensors header whose offsets overlap, or a file that was copied in text mode.",
+    repair="Safe where only the zip directory is broken. Otherwise `fix --salvage` writes "
+    "what is intact.",
+    symptoms=(
+        "error while deserializing header",
+        "invalid header or archive is corrupted",
+        "storage has wrong",
+        "invalid load key",
+    ),
+)

@@ -1,0 +1,49 @@
+"""Indexes that disagree with their shards."""
+
+from collections.abc import Iterator
+
+from checkpoint_doctor.core.defects import Fault, Remedy
+from checkpoint_doctor.core.edits import (
+    Rewrite,
+)
+from checkpoint_doctor.rules.interface import (
+    Diagnosis,
+    Rule,
+    Subject,
+    defects_of,
+    unsafe,
+)
+
+
+def check(subject: Subject) -> Iterator[Diagnosis]:
+    checkpoint, values = subject.checkpoint, subject.values
+    copies = {tensor.key: tensor for tensor in checkpoint.shadowed}
+    for diagnosis in defects_of(Fault.SHARD_INDEX)(subject):
+        is_about_copies = bool(copies) and set(diagnosis.keys) == copies.keys()
+        if is_about_copies and not (
+            values
+            and all(
+                values.equal(t.view, copies[t.key].view)
+                for t in checkpoint.tensors
+                if t.key in copies
+            )
+        ):
+            repair = unsafe("kept the copy that the index names", [Rewrite()])
+            yield diagnosis._replace(repair=repair, remedy=Remedy.NONE)
+        else:
+            yield diagnosis
+
+
+RULE = Rule(
+    "shard-index",
+    check,
+    summary="A folder's index disagrees with its shards",
+    what="Entries are absent, stale, duplicated or misplaced. In a distributed checkpoint, chunks "
+    "leave a gap or overlap, or a rank's file is absent.",
+    consequence="`from_pretrained` fails, or leaves the absent weights at random values.",
+    example="Shards were renamed, or an upload stopped between two of them.",
+    repair="Safe while every tensor is there: a new index is written. Choosing between "
+    "two different "
+    "copies is unsafe, and absent tensors need `--salvage`.",
+    symptoms=("-of-0", "does not contain tensor", "index.json"),
+)

@@ -1,0 +1,1 @@
+"""Rules about how a file fits its model."""

@@ -1,0 +1,40 @@
+"""Values that differ from those a manifest recorded."""
+
+from collections.abc import Iterator
+
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
+
+
+def check(subject: Subject) -> Iterator[Diagnosis]:
+    fit, values = subject.fit, subject.values
+    if fit is None or values is None:
+        return
+    tensors = [
+        tensor
+        for tensor, wanted in fit.pairs
+        if wanted.sha256 is not None and values.sha256(tensor.values) not in (None, wanted.sha256)
+    ]
+    if tensors:
+        yield Diagnosis(
+            Severity.ERROR,
+            Side.PAIR,
+            keys_of(tensors),
+            "The values differ from the hashes in the manifest, so these are other weights.",
+            "Restore the file. If the change is meant, make the manifest again with --hashes.",
+        )
+
+
+RULE = Rule(
+    "hash-mismatch",
+    check,
+    summary="Values differ from the hashes in the manifest",
+    what="`manifest --hashes` records the SHA-256 of each tensor's little-endian values "
+    "in row-major "
+    "order. A change of format or layout keeps it; a change of dtype does not.",
+    consequence="The file loads, with other weights than were recorded.",
+    example="ckpt-doctor manifest model.safetensors --hashes --out weights.json\n"
+    "ckpt-doctor check model.safetensors --model weights.json",
+    repair="None.",
+    needs_model=True,
+)

@@ -1,0 +1,119 @@
+"""Keys that the model wants and the file lacks."""
+
+from collections.abc import Iterator
+
+from checkpoint_doctor.core.edits import (
+    Alias,
+    Fill,
+)
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.index import Storage, View, whole_view
+from checkpoint_doctor.core.model import ModelTensor
+from checkpoint_doctor.core.source import MemoryBytes
+from checkpoint_doctor.fit.fit import Fit
+from checkpoint_doctor.rules.fit.common import by_depth, depth_text, take_from_model
+from checkpoint_doctor.rules.interface import (
+    Diagnosis,
+    Rule,
+    Subject,
+    safe,
+    unsafe,
+)
+
+_SYMPTOM = 'load_state_dict fails with "Missing key(s) in state_dict".'
+
+
+def check(subject: Subject) -> Iterator[Diagnosis]:
+    fit = subject.fit
+    if fit is None:
+        return
+    if fit.tied_absent:
+        yield _tied(fit, subject.checkpoint.format == "safetensors")
+    absent = set(fit.missing)
+    counters = {
+        name: wanted
+        for name in fit.missing
+        if name.endswith("num_batches_tracked")
+        and name.replace("num_batches_tracked", "running_mean") not in absent
+        and (wanted := fit.model.tensors.get(name))
+    }
+    if counters:
+        yield _counters(fit, list(counters.values()))
+    outcome = "from_pretrained leaves them at random values." if fit.model.pretrained else _SYMPTOM
+    for change, names in by_depth(
+        fit, [name for name in fit.missing if name not in counters]
+    ).items():
+        repair = take_from_model(fit, names)
+        yield Diagnosis(
+            Severity.ERROR,
+            Side.PAIR,
+            tuple(names),
+            f"{depth_text(change) if change else 'The model has tensors that the file lacks.'} {outcome}",
+            "Build the model as it was when the file was saved."
+            + (
+                " Or `fix --unsafe` takes these, untrained, from the freshly built model."
+                if repair
+                else ""
+            ),
+            repair,
+        )
+
+
+def _tied(fit: Fit, is_safetensors: bool) -> Diagnosis:
+    tensor, wanted = fit.tied_absent[0]
+    keys = tuple(pair.wanted.name for pair in fit.tied_absent)
+    cause = f"The model ties {wanted.name} to {tensor.name}, and the file has only the second."
+    if is_safetensors:
+        message = (
+            f"{cause} That is usual in safetensors, whose loaders tie them again; a plain "
+            "load_state_dict would miss the key."
+        )
+        return Diagnosis(
+            Severity.INFO, Side.PAIR, keys, message, "Load with safetensors.torch.load_model."
+        )
+    return Diagnosis(
+        Severity.ERROR,
+        Side.PAIR,
+        keys,
+        f"{cause} {_SYMPTOM}",
+        "`fix --model` restores the alias, at no cost in size.",
+        safe("restored the tied key", (Alias(p.tensor, p.wanted.name) for p in fit.tied_absent)),
+    )
+
+
+def _counters(fit: Fit, counters: list[ModelTensor]) -> Diagnosis:
+    def zero(wanted: ModelTensor) -> View:
+        size_bytes = wanted.dtype.size_bytes
+        storage = Storage(wanted.name, size_bytes, wanted.dtype, MemoryBytes(bytes(size_bytes)))
+        return whole_view(storage, (), wanted.dtype)
+
+    matters = any(wanted.counts_batches for wanted in counters)
+    return Diagnosis(
+        Severity.ERROR,
+        Side.PAIR,
+        tuple(wanted.name for wanted in counters),
+        f"BatchNorm's counter of batches is absent, although `_metadata` promises it. {_SYMPTOM}",
+        "With momentum=None the counter weighs the average, so only `fix --unsafe` sets it to 0."
+        if matters
+        else "`fix --model` adds it as 0, which changes no output.",
+        (unsafe if matters else safe)(
+            "added the counter as 0", (Fill(fit.weights.path, w.name, zero(w)) for w in counters)
+        ),
+    )
+
+
+RULE = Rule(
+    "missing-key",
+    check,
+    summary="The model has a tensor that the file lacks",
+    what="The model gained layers, a tied key was dropped on saving, or BatchNorm's "
+    "`num_batches_tracked` was filtered out. Keys that the model's load hooks make up for are "
+    "not missing.",
+    consequence="`load_state_dict` fails. With `strict=False`, and under `from_pretrained`, the "
+    "tensor silently keeps its random values. A tied key may be absent from safetensors.",
+    example="Net(depth=6).load_state_dict(Net(depth=4).state_dict())",
+    repair="Safe: a tied key's alias is restored, and an absent batch counter is added. "
+    "Unsafe: anything else is taken, untrained, from the freshly built model.",
+    symptoms=("missing key(s)", "newly initialized"),
+    needs_model=True,
+)

@@ -1,0 +1,43 @@
+"""Weights that sit inside a larger checkpoint."""
+
+from collections.abc import Iterator
+
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.index import GroupKind
+from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.rules.interface import (
+    Diagnosis,
+    Rule,
+    Subject,
+)
+
+
+def check(subject: Subject) -> Iterator[Diagnosis]:
+    weights = subject.fit.weights if subject.fit else None
+    if weights is None or (weights.editable and not weights.path):
+        return
+    where = f"under `{weights.path}`" if weights.path else "spread over several containers"
+    if weights.group.kind is GroupKind.MODULE:
+        where = f"inside a whole saved module{weights.path and ', '}{weights.path}"
+    message = f"The weights are {where}, so load_state_dict cannot take the file as it is."
+    hint = "`fix --extract` writes them as a plain state dict."
+    if weights.rivals:
+        message += (
+            f" {list_text(weights.rivals)} would fit as well, and went unchecked against the model."
+        )
+        hint += " Choose the place with --key."
+    yield Diagnosis(Severity.INFO, Side.FILE, (), message, hint)
+
+
+RULE = Rule(
+    "nested-weights",
+    check,
+    summary="The weights are inside a trainer's dict or a pickled module",
+    what="Training checkpoints keep the state dict beside an optimizer, an epoch and perhaps an "
+    "averaged copy. The place that fits the model is found; `--key` chooses between equals.",
+    consequence="Passing the whole file to `load_state_dict` fails, with every key missing.",
+    example='model.load_state_dict(torch.load("last.ckpt")["state_dict"])',
+    repair="None is needed. `fix --extract` writes the weights alone, for a default `torch.load`.",
+    symptoms=('state_dict: "epoch"', '"state_dict"', "expected state_dict to be dict-like"),
+    needs_model=True,
+)

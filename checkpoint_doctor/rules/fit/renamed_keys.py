@@ -1,0 +1,126 @@
+"""Keys that the model knows under another name."""
+
+from collections.abc import Iterator
+
+from checkpoint_doctor.core.edits import (
+    Rename,
+)
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.index import Tensor
+from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.fit.fit import Fit
+from checkpoint_doctor.fit.names import WRAPPERS, Cause
+from checkpoint_doctor.rules.interface import (
+    Diagnosis,
+    Rule,
+    Subject,
+    keys_of,
+    safe,
+    unsafe,
+)
+
+_OLD_NAMES = {
+    Cause.GAMMA_BETA: "One side calls a norm's weight and bias gamma and beta",
+    Cause.WEIGHT_NORM: "File and model use different weight_norm APIs",
+}
+
+
+def check(subject: Subject) -> Iterator[Diagnosis]:
+    fit = subject.fit
+    if fit is None:
+        return
+    for cause in (Cause.WRAPPING, *_OLD_NAMES):
+        names = {
+            tensor: match.name for tensor, match in fit.renames.items() if match.cause is cause
+        }
+        if names:
+            yield _proved(fit, names, _OLD_NAMES.get(cause) or _wrapping(names))
+    if fit.guesses:
+        shown = list_text((f"{p.tensor.name} -> {p.wanted.name}" for p in fit.guesses), 4)
+        yield Diagnosis(
+            Severity.ERROR,
+            Side.PAIR,
+            keys_of(pair.tensor for pair in fit.guesses),
+            f"These look renamed, going by shape, name and order: {shown}. {_outcome(fit)}",
+            "If that is right, `fix --unsafe` applies it; or name each with --rename OLD=NEW.",
+            unsafe(
+                f"renamed by a guess ({shown})",
+                (Rename(p.tensor, p.wanted.name) for p in fit.guesses),
+            ),
+        )
+
+
+def _outcome(fit: Fit) -> str:
+    if fit.model.pretrained:
+        return "from_pretrained skips them, and leaves the model's at random values."
+    return (
+        'load_state_dict fails with "Missing key(s)" and "Unexpected key(s)"; with strict=False '
+        "it silently loads none of them."
+    )
+
+
+def _proved(fit: Fit, names: dict[Tensor, str], cause: str) -> Diagnosis:
+    refused = any(
+        t.name in fit.as_saved.unexpected or n in fit.as_saved.missing for t, n in names.items()
+    )
+    tensor, name = next(iter(names.items()))
+    return Diagnosis(
+        Severity.ERROR if refused else Severity.INFO,
+        Side.PAIR,
+        keys_of(names),
+        f"{cause}: the file's {tensor.name} is the model's {name}. "
+        + (_outcome(fit) if refused else "The model's load hooks accept these names."),
+        "`fix --model` renames them.",
+        safe(f"renamed ({tensor.name} -> {name})", (Rename(t, n) for t, n in names.items())),
+    )
+
+
+def _wrapping(names: dict[Tensor, str]) -> str:
+    extra: dict[str, None] = {}
+    lacking: dict[str, None] = {}
+    for tensor, name in names.items():
+        old, new = tensor.name.split("."), name.split(".")
+        extra |= {part: None for part in old if old.count(part) > new.count(part)}
+        lacking |= {part: None for part in new if new.count(part) > old.count(part)}
+
+    def explained(parts: dict[str, None]) -> str:
+        return list_text(
+            f"`{p}.`" + (f" (from {WRAPPERS[p]})" if p in WRAPPERS else "") for p in parts
+        )
+
+    if extra and lacking:
+        return (
+            f"The keys have the prefix {explained(extra)} where the model has {explained(lacking)}"
+        )
+    if extra:
+        return (
+            f"The model was saved inside a wrapper, which put the prefix {explained(extra)} "
+            "into its keys"
+        )
+    return f"The model's keys have the prefix {explained(lacking)}, which the file's lack"
+
+
+RULE = Rule(
+    "renamed-keys",
+    check,
+    summary="The file has the model's tensors under other names",
+    what="Wrappers put segments into keys (DataParallel, DDP, torch.compile, FSDP, activation "
+    "checkpointing, a trainer's `model.`), a model can have a prefix that the file lacks, and "
+    "names change: gamma and beta, weight_norm's two APIs, a refactoring.",
+    consequence="`load_state_dict` lists every key twice, as missing and as unexpected. With "
+    "`strict=False` it loads nothing and says nothing.",
+    example='torch.save(nn.DataParallel(model).state_dict(), "a.pt")  # module.fc.weight\n'
+    'model.load_state_dict(torch.load("a.pt"))                # wants fc.weight',
+    repair="Safe for wrappers, prefixes and known old names, guided by the model's keys; "
+    "`_metadata` "
+    "follows. Other renames are guesses from shape, name and order, and need `--unsafe` "
+    "or `--rename`.",
+    symptoms=(
+        "missing key(s)",
+        "unexpected key(s)",
+        "_orig_mod.",
+        '"module.',
+        "were not used when initializing",
+    ),
+    needs_model=True,
+)

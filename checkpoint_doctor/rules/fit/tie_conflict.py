@@ -1,0 +1,65 @@
+"""Different values for keys that are one tensor in the model."""
+
+from collections.abc import Iterator
+
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.index import Tensor
+from checkpoint_doctor.fit.fit import Pair
+from checkpoint_doctor.rules.interface import (
+    Diagnosis,
+    Rule,
+    Subject,
+    keys_of,
+)
+
+
+def check(subject: Subject) -> Iterator[Diagnosis]:
+    fit, values = subject.fit, subject.values
+    if fit is None:
+        return
+    ties: dict[str, list[Pair]] = {}
+    for pair in fit.pairs:
+        ties.setdefault(pair.wanted.tie, []).append(pair)
+    conflicting: list[Tensor] = []
+    repeated: list[Tensor] = []
+    for pairs in ties.values():
+        first, *others = (p.tensor for p in pairs)
+        comparable = (other for other in others if other.view.shape == first.view.shape)
+        differs = values and any(values.equal(first.values, t.values) is False for t in comparable)
+        (conflicting if differs else repeated).extend([first, *others] if others else [])
+    if conflicting:
+        outcome = (
+            "from_pretrained warns and leaves them untied."
+            if fit.model.pretrained
+            else 'load_state_dict says "All keys matched", and the last one silently wins.'
+        )
+        yield Diagnosis(
+            Severity.ERROR,
+            Side.PAIR,
+            keys_of(conflicting),
+            f"The model ties these keys, but the file has different values for them. {outcome}",
+            "Untie them in the model; or choose, by leaving one out with `fix --drop KEY`.",
+        )
+    if repeated and subject.checkpoint.format == "safetensors" and not fit.model.pretrained:
+        yield Diagnosis(
+            Severity.INFO,
+            Side.PAIR,
+            keys_of(repeated),
+            "The model ties these keys, and the file has each of them. load_state_dict takes "
+            "that; safetensors.torch.load_model calls all but one unexpected.",
+            "Load with model.load_state_dict(load_file(path)), or keep one with `fix --drop KEY`.",
+        )
+
+
+RULE = Rule(
+    "tie-conflict",
+    check,
+    summary="The file has different values for keys that the model ties",
+    what="The file comes from a model in which the tensors were separate, such as an embedding and "
+    "an output layer.",
+    consequence="`load_state_dict` copies both into one tensor, reports success, and the "
+    "last one wins.",
+    example="self.out.weight = self.embed.weight  # but the file was trained without this line",
+    repair="Never automatic, since either choice loses trained values. `fix --drop KEY` chooses.",
+    needs_model=True,
+)

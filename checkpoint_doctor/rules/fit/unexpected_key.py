@@ -1,0 +1,88 @@
+"""Keys that the file has and the model does not want."""
+
+from collections.abc import Iterator
+
+from checkpoint_doctor.core.edits import (
+    Drop,
+)
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.index import Tensor
+from checkpoint_doctor.fit.fit import Fit
+from checkpoint_doctor.rules.fit.common import by_depth, depth_text
+from checkpoint_doctor.rules.interface import (
+    Diagnosis,
+    Rule,
+    Subject,
+    keys_of,
+    safe,
+    unsafe,
+)
+
+
+def check(subject: Subject) -> Iterator[Diagnosis]:
+    fit = subject.fit
+    if fit is None:
+        return
+    severity, outcome = (
+        Severity.ERROR,
+        'load_state_dict fails with "Unexpected key(s) in state_dict".',
+    )
+    if fit.model.pretrained:
+        severity, outcome = Severity.INFO, "from_pretrained skips them."
+    for proved in (True, False):
+        tensors = [t for t, equal in fit.non_persistent.items() if bool(equal) is proved]
+        if tensors:
+            yield _non_persistent(fit, tensors, severity, outcome)
+    named = {fit.name_of(tensor): tensor for tensor in fit.unexpected}
+    for change, names in by_depth(fit, list(named)).items():
+        yield Diagnosis(
+            severity,
+            Side.PAIR,
+            keys_of(named[name] for name in names),
+            f"{depth_text(change) if change else 'The file has tensors that the model lacks.'} {outcome}",
+            "Build the model as it was when the file was saved. Or leave them out with "
+            "`fix --drop GLOB` or --unsafe.",
+            unsafe("dropped", (Drop(named[name]) for name in names)),
+        )
+    if fit.unexpected_names:
+        keys = tuple(map(fit.weights.key_for, fit.unexpected_names))
+        message = f"Beside the weights are entries that the model lacks. {outcome}"
+        yield Diagnosis(
+            severity, Side.PAIR, keys, message, "`fix --extract` writes the weights alone."
+        )
+
+
+def _non_persistent(fit: Fit, tensors: list[Tensor], severity: Severity, outcome: str) -> Diagnosis:
+    equal = fit.non_persistent[tensors[0]]
+    hints = {
+        True: "The model computes the same values, so `fix --model` drops them.",
+        False: "The model computes other values. Make the buffer persistent, or drop it with "
+        "`fix --unsafe`.",
+        None: "`fix --model` drops them if the model proves to compute the same values; --unsafe, "
+        "in any case.",
+    }
+    make = safe if equal and not fit.model.pretrained else unsafe
+    return Diagnosis(
+        severity,
+        Side.PAIR,
+        keys_of(tensors),
+        f"The model keeps this buffer as non-persistent, and the file has a copy. {outcome}",
+        "Nothing to do." if fit.model.pretrained else hints[equal],
+        make("dropped a buffer that the model computes", map(Drop, tensors)),
+    )
+
+
+RULE = Rule(
+    "unexpected-key",
+    check,
+    summary="The file has a tensor that the model lacks",
+    what="The model lost layers or a head, or a buffer such as `position_ids` became "
+    "non-persistent.",
+    consequence="`load_state_dict` fails. `from_pretrained` skips the key, so there it is "
+    "only an info.",
+    example='self.register_buffer("position_ids", ids, persistent=False)  # older files have it',
+    repair="Safe: a non-persistent buffer is dropped when the freshly built model has the same "
+    "values. Unsafe: any other key is dropped.",
+    symptoms=("unexpected key(s)", "position_ids"),
+    needs_model=True,
+)

@@ -1,0 +1,122 @@
+"""What a rule is given, and what it gives back."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from checkpoint_doctor.core.defects import Fault, Remedy
+from checkpoint_doctor.core.edits import Edit, Repair, Rewrite
+from checkpoint_doctor.core.findings import Safety, Severity, Side
+from checkpoint_doctor.core.index import Checkpoint, Form, Tensor
+from checkpoint_doctor.core.layout import Dims
+from checkpoint_doctor.core.policy import Policy
+from checkpoint_doctor.core.values import Summary, Values
+from checkpoint_doctor.fit.fit import Fit
+from checkpoint_doctor.fit.optimizers import parameter_strides
+
+
+@dataclass(kw_only=True)
+class Subject:
+    checkpoint: Checkpoint
+    # The tensors to look at: all, unless `--only` narrows them.
+    tensors: list[Tensor]
+    # What opens this format.
+    loader: str
+    # None under `--fast`.
+    values: Values | None = None
+    fit: Fit | None = None
+    policy: Policy = field(default_factory=Policy)
+
+    @cached_property
+    def dense(self) -> list[Tensor]:
+        """The dense tensors whose bytes are all there."""
+        return [t for t in self.tensors if t.form is Form.DENSE and t.view.readable]
+
+    @cached_property
+    def summaries(self) -> dict[Tensor, Summary]:
+        """Summaries of the tensors whose bytes are not known to be damaged."""
+        if self.values is None:
+            return {}
+        damaged = self.values.scan.damaged()
+        found = (
+            (t, self.values.summary(t)) for t in self.tensors if damaged.isdisjoint(t.storages())
+        )
+        return {tensor: summary for tensor, summary in found if summary is not None}
+
+    @cached_property
+    def parameter_strides(self) -> dict[Tensor, Dims]:
+        return parameter_strides(self.checkpoint, self.fit.model) if self.fit else {}
+
+
+class Diagnosis(NamedTuple):
+    severity: Severity
+    side: Side
+    keys: tuple[str, ...]
+    message: str
+    hint: str
+    repair: Repair | None = None
+    # For damage: what it takes before anything may be written.
+    remedy: Remedy | None = None
+
+
+Check = Callable[[Subject], Iterable[Diagnosis]]
+
+
+class Rule(NamedTuple):
+    """The texts make up the rule's page, in the terminal and in docs/rules.md."""
+
+    name: str
+    check: Check
+    summary: str
+    what: str
+    consequence: str
+    example: str
+    repair: str
+    # Pieces of the errors that people see, in lower case.
+    symptoms: tuple[str, ...] = ()
+    needs_model: bool = False
+
+    @property
+    def sections(self) -> tuple[tuple[str, str], ...]:
+        headings = ("What it is", "What happens", "Example", "Repair")
+        return tuple(
+            zip(headings, (self.what, self.consequence, self.example, self.repair), strict=True)
+        )
+
+    @property
+    def example_is_code(self) -> bool:
+        return not self.example.endswith(".")
+
+
+def keys_of(tensors: Iterable[Tensor]) -> tuple[str, ...]:
+    return tuple(tensor.key for tensor in tensors)
+
+
+def safe(action: str, edits: Iterable[Edit]) -> Repair:
+    return Repair(Safety.SAFE, action, tuple(edits))
+
+
+def unsafe(action: str, edits: Iterable[Edit]) -> Repair:
+    return Repair(Safety.UNSAFE, action, tuple(edits))
+
+
+def defects_of(fault: Fault) -> Check:
+    """Return a check that reports what the readers found."""
+
+    def check(subject: Subject) -> Iterator[Diagnosis]:
+        for defect in subject.checkpoint.defects:
+            if defect.fault is fault:
+                mendable = defect.remedy is Remedy.REWRITE
+                repair = safe("rebuilt the container", [Rewrite()]) if mendable else None
+                yield Diagnosis(
+                    defect.severity,
+                    Side.FILE,
+                    defect.keys,
+                    defect.message,
+                    defect.hint,
+                    repair,
+                    defect.remedy,
+                )
+
+    return check

@@ -1,0 +1,104 @@
+"""Tensors whose elements share memory."""
+
+import ast
+from collections.abc import Iterator
+
+from checkpoint_doctor.core import layout
+from checkpoint_doctor.core.edits import (
+    Relayout,
+)
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.model import ModelTensor
+from checkpoint_doctor.core.text import dims_text, size_text
+from checkpoint_doctor.fit.fit import Fit
+from checkpoint_doctor.rules.interface import (
+    Diagnosis,
+    Rule,
+    Subject,
+    keys_of,
+    safe,
+)
+
+
+def check(subject: Subject) -> Iterator[Diagnosis]:
+    tensors = [t for t in subject.dense if layout.overlaps(t.view.shape, t.view.stride)]
+    if tensors:
+        view = tensors[0].view
+        yield Diagnosis(
+            Severity.WARNING,
+            Side.FILE,
+            keys_of(tensors),
+            f"Elements share memory, as after expand(): shape {dims_text(view.shape)} has stride "
+            f"{dims_text(view.stride)}. A default load gives the right values, but after "
+            'assign=True or from_pretrained, writing to it fails with "more than one element of '
+            'the written-to tensor refers to a single memory location".',
+            "`fix` gives each element its own memory "
+            f"({size_text(sum(t.view.size_bytes for t in tensors))} in all).",
+            safe("gave each element its own memory", map(Relayout, tensors)),
+        )
+    if subject.fit is not None:
+        yield from _in_model(subject.fit)
+
+
+def _in_model(fit: Fit) -> Iterator[Diagnosis]:
+    by_line: dict[str, list[ModelTensor]] = {}
+    for wanted in fit.chosen_model_tensors:
+        if wanted.shape and wanted.stride and layout.overlaps(wanted.shape, wanted.stride):
+            by_line.setdefault(wanted.location, []).append(wanted)
+    for location, tensors in by_line.items():
+        first = tensors[0]
+        if 0 in (first.stride or ()):
+            outcome = (
+                'fails on every file, with "more than one element of the written-to tensor refers '
+                'to a single memory location", although the shapes are equal'
+            )
+        else:
+            outcome = "writes over its own values, and silently leaves wrong ones"
+        changed = _with_clone(first.code)
+        yield Diagnosis(
+            # from_pretrained replaces the model's tensors instead of copying into them.
+            Severity.INFO if fit.model.pretrained else Severity.ERROR,
+            Side.MODEL,
+            tuple(tensor.name for tensor in tensors),
+            f"The model registers an expanded tensor{location and ' at '}{location}: shape "
+            f"{dims_text(first.shape or ())}, stride {dims_text(first.stride or ())}. "
+            f"load_state_dict {outcome}. No change to the checkpoint helps.",
+            (f"Change that line to `{changed}`" if changed else "Add .clone() where it is made")
+            + ", or call checkpoint_doctor.heal(model) before loading.",
+        )
+
+
+def _with_clone(code: str) -> str | None:
+    """Return the line of code with `.clone()` after the tensor that it registers."""
+    try:
+        tree = ast.parse(code)
+    except (SyntaxError, ValueError):
+        return None
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call):
+            called = ast.unparse(node.func).rpartition(".")[2]
+            position = {"register_buffer": 1, "Parameter": 0, "Buffer": 0}.get(called)
+            if position is not None and position < len(node.args):
+                node.args[position] = ast.Call(ast.Attribute(node.args[position], "clone"), [], [])
+                return ast.unparse(tree)
+    return None
+
+
+RULE = Rule(
+    "expanded",
+    check,
+    summary="Several elements of a tensor share one memory location",
+    what="`expand()` and `broadcast_to()` give an axis stride 0, and `unfold()` makes windows that "
+    "overlap. torch.save keeps these strides, and so does a model that registers such a tensor.",
+    consequence="In the model it is an error: every default `load_state_dict` fails, even from a "
+    "dense file and with equal shapes on both sides. In the file it is a warning: a default load "
+    "is right, but after `assign=True` optimizer steps and safetensors export fail.",
+    example='self.register_buffer("loc", loc.expand(3, 4))          # cannot be loaded into\n'
+    'self.register_buffer("loc", loc.expand(3, 4).clone())  # can',
+    repair="Safe in the file: the values are written out in full. A model must be changed: add "
+    "`.clone()` on the line that the finding names, or call `checkpoint_doctor.heal(model)`.",
+    symptoms=(
+        "more than one element of the written-to tensor",
+        "whose dimensions in the model are",
+    ),
+)

@@ -1,0 +1,135 @@
+"""Tensors that are not in row-major order."""
+
+from collections.abc import Iterator
+
+from checkpoint_doctor.core import layout
+from checkpoint_doctor.core.edits import (
+    Relayout,
+)
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.index import Tensor, View
+from checkpoint_doctor.core.text import dims_text
+from checkpoint_doctor.fit.fit import Fit
+from checkpoint_doctor.fit.optimizers import optimizer_state
+from checkpoint_doctor.rules.interface import (
+    Diagnosis,
+    Rule,
+    Subject,
+    keys_of,
+    safe,
+)
+
+_FOLLOWS_MODEL = "The layout is the model's own, so it is kept."
+_FOLLOWS_OPTIMIZER = (
+    "Optimizer state is laid out like this, as for a channels_last model. A fused optimizer is "
+    "silently wrong when state and parameter differ in layout, so without --model both are kept."
+)
+
+
+def check(subject: Subject) -> Iterator[Diagnosis]:
+    odd = [
+        tensor
+        for tensor in subject.dense
+        if not tensor.view.contiguous and not layout.overlaps(tensor.view.shape, tensor.view.stride)
+    ]
+    if odd:
+        yield from _in_file(subject, odd)
+    if subject.fit is not None:
+        yield from _in_model(subject.fit)
+
+
+def _in_file(subject: Subject, odd: list[Tensor]) -> Iterator[Diagnosis]:
+    reasons = _reasons_to_keep(subject, odd)
+    for reason in (_FOLLOWS_MODEL, _FOLLOWS_OPTIMIZER):
+        if kept := [tensor for tensor in odd if reasons.get(tensor.view) == reason]:
+            message = f"Not contiguous, on purpose. {reason}"
+            hint = "Nothing to do." if reason == _FOLLOWS_MODEL else "Give --model to decide."
+            yield Diagnosis(Severity.INFO, Side.FILE, keys_of(kept), message, hint)
+    # State that is at odds with its parameter is the business of optimizer-layout.
+    tensors = [t for t in odd if t.view not in reasons and t not in subject.parameter_strides]
+    if tensors:
+        view = tensors[0].view
+        yield Diagnosis(
+            Severity.WARNING,
+            Side.FILE,
+            keys_of(tensors),
+            "Not contiguous, as after a transpose, permute or slice: shape "
+            f"{dims_text(view.shape)} "
+            f"has stride {dims_text(view.stride)}. A default load gives the right "
+            "values, but after "
+            'assign=True or from_pretrained, .view() fails with "view size is not compatible with '
+            "input tensor's size and stride\", and safetensors refuses to save it.",
+            "`fix` writes the same values in row-major order.",
+            safe("made contiguous", map(Relayout, tensors)),
+        )
+
+
+def _reasons_to_keep(subject: Subject, odd: list[Tensor]) -> dict[View, str]:
+    permuted = [t for t in odd if layout.is_dense(t.view.shape, t.view.stride)]
+    state, known = optimizer_state(subject.checkpoint), subject.parameter_strides
+    unexplained = {(t.view.shape, t.view.stride) for t in permuted if t in state and t not in known}
+    paired = {pair.tensor: pair.wanted for pair in subject.fit.pairs} if subject.fit else {}
+    # Another copy of the weights, such as an average, has the same names.
+    by_name = {tensor.name: wanted for tensor, wanted in paired.items()}
+    reasons = {}
+    for tensor in permuted:
+        view, wanted = tensor.view, by_name.get(tensor.name)
+        stride = known.get(tensor)
+        if (
+            wanted
+            and wanted.shape == view.shape
+            and layout.is_channels_last(view.shape, view.stride)
+        ):
+            stride = wanted.stride
+        if stride is not None and layout.same_layout(view.shape, view.stride, stride):
+            reasons[view] = _FOLLOWS_MODEL
+        elif (
+            (view.shape, view.stride) in unexplained
+            and tensor not in paired
+            and tensor not in known
+        ):
+            reasons.setdefault(view, _FOLLOWS_OPTIMIZER)
+    return reasons
+
+
+def _in_model(fit: Fit) -> Iterator[Diagnosis]:
+    tensors = [
+        wanted
+        for wanted in fit.chosen_model_tensors
+        if wanted.shape
+        and wanted.stride
+        and not layout.is_contiguous(wanted.shape, wanted.stride)
+        and not layout.overlaps(wanted.shape, wanted.stride)
+        and not layout.is_channels_last(wanted.shape, wanted.stride)
+    ]
+    if tensors:
+        first = tensors[0]
+        yield Diagnosis(
+            Severity.INFO if fit.model.pretrained else Severity.WARNING,
+            Side.MODEL,
+            tuple(tensor.name for tensor in tensors),
+            "The model's own tensor is not "
+            f"contiguous{first.location and ', from '}{first.location}: "
+            f"stride {dims_text(first.stride or ())}. Loading works, but .view() on it fails, "
+            "safetensors refuses to save it, and every torch.save carries the layout on.",
+            "Add .contiguous() where it is made, or call checkpoint_doctor.heal(model).",
+        )
+
+
+RULE = Rule(
+    "non-contiguous",
+    check,
+    summary="A tensor is not in row-major order",
+    what="`t()`, `permute()`, stepped slices and channels_last change strides, and "
+    "torch.save keeps "
+    "them. Dimensions of size 1 and empty tensors never count.",
+    consequence="A default load is right. After `assign=True` or `from_pretrained` the "
+    "strides stay, "
+    "and `.view()` and safetensors export fail.",
+    example='torch.save({"w": weight.t()}, "a.pt")\ntorch.load("a.pt")["w"].view(-1)  # '
+    "RuntimeError",
+    repair="Safe: the same values are written in row-major order, and tied keys stay tied. "
+    "channels_last is kept where the model uses it. Without `--model`, permuted optimizer state "
+    "and the weights laid out like it are kept too.",
+    symptoms=("view size is not compatible", "non contiguous tensor", "must be contiguous"),
+)

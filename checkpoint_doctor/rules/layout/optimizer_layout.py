@@ -1,0 +1,56 @@
+"""Optimizer state that is laid out unlike its parameter."""
+
+from collections.abc import Iterator
+
+from checkpoint_doctor.core import layout
+from checkpoint_doctor.core.edits import (
+    Relayout,
+)
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.text import dims_text
+from checkpoint_doctor.rules.interface import (
+    Diagnosis,
+    Rule,
+    Subject,
+    keys_of,
+    safe,
+)
+
+
+def check(subject: Subject) -> Iterator[Diagnosis]:
+    strides = subject.parameter_strides
+    tensors = [
+        tensor
+        for tensor in (subject.dense if strides else ())
+        if tensor in strides
+        and not layout.same_layout(tensor.view.shape, tensor.view.stride, strides[tensor])
+        and not layout.overlaps(tensor.view.shape, tensor.view.stride)
+    ]
+    if tensors:
+        yield Diagnosis(
+            Severity.WARNING,
+            Side.PAIR,
+            keys_of(tensors),
+            f"Optimizer state has stride {dims_text(tensors[0].view.stride)}, and its parameter "
+            f"in the model {dims_text(strides[tensors[0]])}. load_state_dict keeps the difference; "
+            "a fused step is then silently wrong on the CPU, or refused.",
+            "`fix --model` lays the state out like the model's parameters.",
+            safe("laid out like its parameter", (Relayout(t, strides[t]) for t in tensors)),
+        )
+
+
+RULE = Rule(
+    "optimizer-layout",
+    check,
+    summary="Optimizer state is laid out unlike its parameter",
+    what="Moments take their parameter's strides when they are made. They differ after a model "
+    "moves to or from channels_last between saving and resuming.",
+    consequence="`Optimizer.load_state_dict` keeps the saved strides. A fused step walks both "
+    "tensors in memory order, and so applies each moment to the wrong weight.",
+    example="model.to(memory_format=torch.channels_last)\n"
+    "optimizer = torch.optim.AdamW(model.parameters(), fused=True)\n"
+    'optimizer.load_state_dict(saved["optimizer"])  # saved from a contiguous model',
+    repair="Safe: the same values are written with the strides of the model's parameter.",
+    symptoms=("must have same dtype, device, and layout",),
+    needs_model=True,
+)

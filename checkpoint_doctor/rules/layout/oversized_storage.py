@@ -1,0 +1,98 @@
+"""Small views that drag a large storage along."""
+
+from collections.abc import Iterator
+
+from checkpoint_doctor.core import layout
+from checkpoint_doctor.core.edits import (
+    Relayout,
+)
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.index import Form, Storage, View
+from checkpoint_doctor.core.text import size_text
+from checkpoint_doctor.rules.interface import (
+    Diagnosis,
+    Rule,
+    Subject,
+    keys_of,
+    safe,
+)
+
+_SMALLEST_WASTE_BYTES = 1024
+# In a large storage, a smaller share of waste is worth having back.
+_LARGE_WASTE_BYTES = 1 << 20
+
+
+def check(subject: Subject) -> Iterator[Diagnosis]:
+    suspects = {
+        storage
+        for tensor in subject.dense
+        if (storage := tensor.view.storage) is not None
+        and not storage.pinned
+        and storage.size_bytes - _distinct_bytes(tensor.view) >= _SMALLEST_WASTE_BYTES
+    }
+    views: dict[Storage | None, set[View]] = {}
+    for tensor in subject.checkpoint.tensors if suspects else ():
+        if tensor.form is not Form.DENSE:
+            suspects.difference_update(tensor.storages())
+        views.setdefault(tensor.view.storage, set()).add(tensor.view)
+    waste = {storage: storage.size_bytes - _used_bytes(views[storage]) for storage in suspects}
+    waste = {storage: size for storage, size in waste.items() if _matters(size, storage.size_bytes)}
+    if waste:
+        tensors = [tensor for tensor in subject.dense if tensor.view.storage in waste]
+        total_bytes = sum(storage.size_bytes for storage in waste)
+        yield Diagnosis(
+            Severity.WARNING,
+            Side.FILE,
+            keys_of(tensors),
+            "A view was saved with the whole of its storage: "
+            f"{size_text(total_bytes - sum(waste.values()))} "
+            f"of {size_text(total_bytes)} are used. The rest fills disk and memory, and anyone "
+            "with the file can read it.",
+            "`fix` keeps only the values in use. When saving, .clone() a slice.",
+            safe("compacted the storage", (Relayout(t, _dense_stride(t.view)) for t in tensors)),
+        )
+
+
+def _matters(waste_bytes: int, size_bytes: int) -> bool:
+    share = 10 if waste_bytes >= _LARGE_WASTE_BYTES else 2
+    return waste_bytes >= _SMALLEST_WASTE_BYTES and share * waste_bytes >= size_bytes
+
+
+def _dense_stride(view: View) -> layout.Dims | None:
+    return view.stride if not view.contiguous and layout.is_dense(view.shape, view.stride) else None
+
+
+def _distinct_bytes(view: View) -> int:
+    if view.contiguous:
+        return view.size_bytes
+    start, end = view.byte_range
+    return min(
+        end - start,
+        view._replace(shape=layout.without_broadcast(view.shape, view.stride)).size_bytes,
+    )
+
+
+def _used_bytes(views: set[View]) -> int:
+    """An upper bound, so that views which together cover a flat buffer are never flagged."""
+    spanned = reach = 0
+    for start, end in sorted(view.byte_range for view in views):
+        spanned += max(0, end - max(start, reach))
+        reach = max(reach, end) if end > start else reach
+    return min(spanned, sum(map(_distinct_bytes, views)))
+
+
+RULE = Rule(
+    "oversized-storage",
+    check,
+    summary="A small view drags a large storage into the file",
+    what="torch.save writes whole storages. This is reported when at least 1 KiB and half of a "
+    "storage is unused, or at least 1 MiB and a tenth. Views that together cover a flat buffer, "
+    "as an LSTM's do, are healthy.",
+    consequence="The file loads, but is larger than its tensors and holds data that "
+    "nobody meant to "
+    "share. `.contiguous()` does not help, since a slice is contiguous already.",
+    example='torch.save({"w": big[:4]}, "a.pt")          # saves all of big\n'
+    'torch.save({"w": big[:4].clone()}, "a.pt")  # saves four rows',
+    repair="Safe: each view gets a storage of its own size.",
+    symptoms=("none is covering the entire storage",),
+)

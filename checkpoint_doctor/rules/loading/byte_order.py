@@ -1,0 +1,48 @@
+"""Values stored with their most significant byte first."""
+
+from collections.abc import Iterator
+
+from checkpoint_doctor.core.edits import (
+    Rewrite,
+)
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.rules.interface import (
+    Diagnosis,
+    Rule,
+    Subject,
+    keys_of,
+    safe,
+)
+
+
+def check(subject: Subject) -> Iterator[Diagnosis]:
+    tensors = [t for t in subject.dense if t.view.storage is not None and t.view.storage.big_endian]
+    if not tensors:
+        return
+    if subject.checkpoint.format in ("npy", "npz"):
+        severity = Severity.WARNING
+        outcome = (
+            'torch.from_numpy refuses them: "byte order different from the native byte order".'
+        )
+    else:
+        severity, outcome = Severity.INFO, "torch.load swaps them; most other readers do not."
+    yield Diagnosis(
+        severity,
+        Side.FILE,
+        keys_of(tensors),
+        f"The values are big-endian. {outcome}",
+        "`fix` writes the same values little-endian.",
+        safe("converted to little-endian", [Rewrite()]),
+    )
+
+
+RULE = Rule(
+    "byte-order",
+    check,
+    summary="Values are stored big-endian",
+    what="The file was written on a big-endian machine, or from arrays with a `>` dtype.",
+    consequence="`torch.from_numpy` refuses such arrays. `torch.load` swaps the bytes itself.",
+    example='numpy.savez("a.npz", w=array.astype(">f4"))',
+    repair="Safe: the same values are written little-endian.",
+    symptoms=("byte order different from the native",),
+)

@@ -1,0 +1,36 @@
+"""Sorts the classes and functions that a pickle names."""
+
+from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.keys import matches
+from checkpoint_doctor.core.torch_load import DEFAULT_GLOBALS
+
+# These formats have loaders of their own, which give the names a meaning without running them.
+_OWN_GLOBALS = {
+    "torchscript": ("__torch__.*", "torch.jit._pickle.*"),
+    "libtorch-pickle": ("torch.jit._pickle.*",),
+}
+# Only for plain speech about the best-known ones: every foreign global is reported.
+_ACTING_MODULES = (
+    "os posix nt subprocess commands pty sys shutil socket runpy importlib ctypes code codeop pdb "
+    "bdb timeit webbrowser pip urllib requests http httplib multiprocessing marshal pickle _pickle"
+)
+_ACTING = (
+    *(f"{module}.*" for module in _ACTING_MODULES.split()),
+    *(f"builtins.{name}" for name in ("eval", "exec", "execfile", "compile", "open", "__import__")),
+    "torch.load",
+    "torch.serialization.load",
+    "torch.storage._load_from_bytes",
+    "torch.hub.*",
+    "*.os.system",
+)
+
+
+def foreign_globals(checkpoint: Checkpoint) -> list[str]:
+    """Return the globals that the format's loader would not accept by default."""
+    own = _OWN_GLOBALS.get(checkpoint.format, ())
+    used = checkpoint.pickle.globals if checkpoint.pickle else ()
+    return [path for path in used if path not in DEFAULT_GLOBALS and not matches(own, path)]
+
+
+def acts_on_the_system(path: str) -> bool:
+    return matches(_ACTING, path)

@@ -1,0 +1,39 @@
+"""The allowed-globals policy."""
+
+from collections.abc import Iterator
+
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.keys import matches
+from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.rules.interface import (
+    Diagnosis,
+    Rule,
+    Subject,
+)
+from checkpoint_doctor.rules.loading.pickle_globals import foreign_globals
+
+
+def check(subject: Subject) -> Iterator[Diagnosis]:
+    allowed = subject.policy.globals
+    if allowed is None:
+        return
+    if paths := [
+        path for path in foreign_globals(subject.checkpoint) if not matches(allowed, path)
+    ]:
+        message = (
+            f"The pickle names {list_text(paths, 30)}, which the configuration does not allow."
+        )
+        hint = "Remove them with `fix --extract`, or add them to allowed-globals."
+        yield Diagnosis(Severity.ERROR, Side.FILE, (), message, hint)
+
+
+RULE = Rule(
+    "disallowed-global",
+    check,
+    summary="The configuration does not allow a class or function that the pickle names",
+    what="Set by `allowed-globals`, which adds to what a default `torch.load` accepts. Globals on "
+    "the list no longer raise `needs-unsafe-load`.",
+    consequence="The gate fails.",
+    example='allowed-globals = ["argparse.Namespace", "omegaconf.*"]',
+    repair="On request: `fix --extract` writes the weights alone.",
+)

@@ -1,0 +1,122 @@
+"""Every rule. To add one, write its file and list it here."""
+
+from collections.abc import Iterable
+
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.text import suggestion
+from checkpoint_doctor.rules.damage import (
+    archive_layout,
+    checksum_mismatch,
+    malformed,
+    not_a_checkpoint,
+    out_of_bounds,
+    over_limit,
+    shard_index,
+    truncated,
+    unreadable,
+)
+from checkpoint_doctor.rules.fit import (
+    dtype_mismatch,
+    hash_mismatch,
+    ignored_scales,
+    load_failure,
+    lossy_cast,
+    missing_key,
+    nested_weights,
+    optimizer_mismatch,
+    renamed_keys,
+    shape_mismatch,
+    tie_conflict,
+    unexpected_key,
+    ungathered_shards,
+    unmerged_adapter,
+)
+from checkpoint_doctor.rules.interface import Rule
+from checkpoint_doctor.rules.layout import (
+    expanded,
+    non_contiguous,
+    optimizer_layout,
+    oversized_storage,
+)
+from checkpoint_doctor.rules.loading import (
+    byte_order,
+    device_tag,
+    needs_unsafe_load,
+    other_loader,
+    wrong_suffix,
+)
+from checkpoint_doctor.rules.policy import (
+    disallowed_dtype,
+    disallowed_format,
+    disallowed_global,
+    too_large,
+)
+from checkpoint_doctor.rules.values import all_zero, meta_tensor, negative_variance, non_finite
+
+GROUPS: dict[str, tuple[Rule, ...]] = {
+    "Damage": (
+        not_a_checkpoint.RULE,
+        truncated.RULE,
+        checksum_mismatch.RULE,
+        malformed.RULE,
+        out_of_bounds.RULE,
+        shard_index.RULE,
+        archive_layout.RULE,
+        over_limit.RULE,
+        unreadable.RULE,
+    ),
+    "Layout": (
+        expanded.RULE,
+        non_contiguous.RULE,
+        oversized_storage.RULE,
+        optimizer_layout.RULE,
+    ),
+    "Values": (
+        non_finite.RULE,
+        negative_variance.RULE,
+        all_zero.RULE,
+        meta_tensor.RULE,
+    ),
+    "Fit to the model": (
+        renamed_keys.RULE,
+        missing_key.RULE,
+        unexpected_key.RULE,
+        shape_mismatch.RULE,
+        dtype_mismatch.RULE,
+        lossy_cast.RULE,
+        tie_conflict.RULE,
+        hash_mismatch.RULE,
+        nested_weights.RULE,
+        unmerged_adapter.RULE,
+        ungathered_shards.RULE,
+        ignored_scales.RULE,
+        optimizer_mismatch.RULE,
+        load_failure.RULE,
+    ),
+    "Loading": (
+        needs_unsafe_load.RULE,
+        wrong_suffix.RULE,
+        device_tag.RULE,
+        other_loader.RULE,
+        byte_order.RULE,
+    ),
+    "Policy": (
+        disallowed_format.RULE,
+        disallowed_dtype.RULE,
+        disallowed_global.RULE,
+        too_large.RULE,
+    ),
+}
+RULES = {rule.name: rule for rules in GROUPS.values() for rule in rules}
+
+
+def rule_names(names: Iterable[str]) -> frozenset[str]:
+    """Check names as users give them: one by one, or joined by commas."""
+    given = [name.strip() for text in names for name in text.split(",") if name.strip()]
+    for name in given:
+        if name not in RULES:
+            raise DoctorError(
+                f"There is no rule `{name}`.{suggestion(name, RULES)} `ckpt-doctor "
+                "explain` lists them."
+            )
+    return frozenset(given)

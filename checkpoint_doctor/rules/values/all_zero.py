@@ -1,0 +1,53 @@
+"""Files in which room was made for weights that never came."""
+
+from collections.abc import Iterator
+
+from checkpoint_doctor.core import layout
+from checkpoint_doctor.core.dtypes import Kind
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.rules.interface import (
+    Diagnosis,
+    Rule,
+    Subject,
+    keys_of,
+)
+
+# Fewer zeros than this may well be a bias or a counter, unless they are called a weight.
+_FEWEST_ELEMENTS = 1024
+
+
+def check(subject: Subject) -> Iterator[Diagnosis]:
+    summaries, placeholders = subject.summaries, subject.checkpoint.placeholders
+    narrowed = len(subject.tensors) < len(subject.checkpoint.tensors)
+    floats = [tensor for tensor in summaries if tensor.view.dtype.kind is Kind.FLOAT]
+    judged = list(summaries) if placeholders else floats
+    if not judged or not all(summaries[tensor].all_zero for tensor in judged):
+        return
+    stored = sum(layout.span(t.view.shape, t.view.stride) for t in floats)
+    like_weights = stored >= _FEWEST_ELEMENTS or any("weight" in tensor.leaf for tensor in floats)
+    if placeholders or (like_weights and not narrowed):
+        cause = (
+            "torch.serialization.skip_data"
+            if placeholders
+            else "a download that only reserved its space"
+        )
+        yield Diagnosis(
+            Severity.ERROR,
+            Side.FILE,
+            keys_of(judged),
+            f"Every weight is zero, as after {cause}. The file loads without complaint, and the "
+            "model puts out a constant.",
+            "Download the file again, or save it again with its data.",
+        )
+
+
+RULE = Rule(
+    "all-zero",
+    check,
+    summary="Every weight in the file is zero",
+    what="`skip_data` and preallocating download tools leave a whole file without its values. "
+    "Single zero tensors, such as a fresh bias or LoRA matrix, are healthy.",
+    consequence="The file loads. The model ignores its input.",
+    example='with torch.serialization.skip_data():\n    torch.save(model.state_dict(), "a.pt")',
+    repair="None: the values were never written.",
+)

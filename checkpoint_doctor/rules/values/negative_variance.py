@@ -1,0 +1,38 @@
+"""A running variance below zero."""
+
+from collections.abc import Iterator
+
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.rules.interface import (
+    Diagnosis,
+    Rule,
+    Subject,
+    keys_of,
+)
+
+
+def check(subject: Subject) -> Iterator[Diagnosis]:
+    tensors = [
+        t for t, s in subject.summaries.items() if s.any_negative and t.leaf == "running_var"
+    ]
+    if tensors:
+        yield Diagnosis(
+            Severity.ERROR,
+            Side.FILE,
+            keys_of(tensors),
+            "A BatchNorm variance is negative. The file loads and trains, but in eval mode the "
+            "layer takes its square root and puts out NaN.",
+            "Recompute the statistics with torch.optim.swa_utils.update_bn, and save again.",
+        )
+
+
+RULE = Rule(
+    "negative-variance",
+    check,
+    summary="A BatchNorm's running variance is negative",
+    what="It comes from arithmetic on whole state dicts (merging, extrapolating, adding noise), or "
+    "from a conversion that swapped mean and variance.",
+    consequence="The file loads. In eval mode the layer puts out NaN.",
+    example="merged = {key: 2 * tuned[key] - base[key] for key in base}",
+    repair="None: the statistics must be recomputed from data.",
+)

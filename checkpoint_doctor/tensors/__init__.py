@@ -1,0 +1,1 @@
+"""Work on values, in bounded blocks. Importing anything here imports NumPy."""
