@@ -8,6 +8,7 @@ Needs Linux, for peak memory and for emptying the page cache of one file.
 """
 
 import argparse
+import compileall
 import os
 import shutil
 import statistics
@@ -185,6 +186,8 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--folder", help="where to put the inputs; default: the temporary folder")
     arguments = parser.parse_args()
+    # pip compiles what it installs, torch included, but not an editable install.
+    compileall.compile_dir(HERE.parent / "checkpoint_doctor", quiet=1)
     print("| Job | Time | Peak | Baseline | Its peak | Times faster |\n|---|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
         for name in SUITES if arguments.all else [arguments.suite]:

@@ -31,7 +31,7 @@ def make_manifest(
     key: str | None,
     hashes: bool,
 ) -> tuple[str, int]:
-    """Return the text and its number of tensors. Given both, the model's keys get the file's hashes."""
+    """Return the text and its tensor count. Given both, the model gets the file's hashes."""
     spec = model_spec(model, model_args, trust_remote_code)
     if path is None and (spec is None or hashes):
         wanted = (

@@ -70,7 +70,7 @@ def tensor_infos(
                 size_bytes=view.size_bytes
                 if strided
                 else sum(part.size_bytes for part in tensor.parts),
-                form=tensor.form.value,
+                form=str(tensor.form),
                 device=tensor.device,
                 tied_to=firsts.get(tensor),
                 model=_model_info(wanted[tensor]) if tensor in wanted else None,

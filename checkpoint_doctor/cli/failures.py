@@ -1,12 +1,10 @@
 """Turns every failure into a short message and exit status 2."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-import typer
+from typing import Any
 
 from checkpoint_doctor.cli import terminal
+from checkpoint_doctor.cli.parameters import Command
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.files.place import without_credentials
 from checkpoint_doctor.report.text.page import Page
@@ -15,20 +13,19 @@ COULD_NOT_RUN = 2
 INTERRUPTED = 130
 
 
-@contextmanager
-def failures_reported(debug: bool = False) -> Iterator[None]:
+def run_reporting_failures(command: Command, arguments: dict[str, Any]) -> int:
     try:
-        yield
+        return command(**arguments)
     except KeyboardInterrupt:
         _say("Interrupted. No file was left half written.")
-        raise typer.Exit(INTERRUPTED) from None
+        return INTERRUPTED
     except Exception as error:
-        if debug:
+        if arguments.get("debug"):
             import traceback
 
             terminal.write(without_credentials(traceback.format_exc()), sys.stderr)
         _say(_explain(error))
-        raise typer.Exit(COULD_NOT_RUN) from None
+        return COULD_NOT_RUN
 
 
 def _explain(error: Exception) -> str:

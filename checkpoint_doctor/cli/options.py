@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Annotated
 
-from typer import Option
+from checkpoint_doctor.cli.parameters import Option
 
 
 class TextOrJson(StrEnum):
@@ -24,15 +24,15 @@ ModelArgs = Annotated[
 ]
 TrustRemoteCode = Annotated[
     bool,
-    Option("--trust-remote-code", help="Let a Hugging Face model run the code in its repository."),
+    Option(help="Let a Hugging Face model run the code in its repository."),
 ]
 Key = Annotated[str | None, Option(metavar="PATH", help="Where the weights sit in a nested file.")]
 Only = Annotated[
     list[str] | None, Option(metavar="GLOB", help="Look at these keys alone. Repeatable.")
 ]
-Fast = Annotated[bool, Option("--fast", help="Read the structure only, no values.")]
-Everything = Annotated[bool, Option("--all", help="Show every row, without folding.")]
-OutputFormat = Annotated[TextOrJson, Option("--format", metavar="NAME", help="text or json.")]
+Fast = Annotated[bool, Option(help="Read the structure only, no values.")]
+Everything = Annotated[bool, Option(flag="--all", help="Show every row, without folding.")]
+OutputFormat = Annotated[TextOrJson, Option(flag="--format", metavar="NAME", help="text or json.")]
 Select = Annotated[
     list[str] | None, Option(metavar="RULE", help="Use only these rules. Repeatable.")
 ]
@@ -49,8 +49,8 @@ FailOn = Annotated[
 Config = Annotated[
     str | None, Option(metavar="FILE", help="Use this configuration, and the models it names.")
 ]
-Isolated = Annotated[bool, Option("--isolated", help="Use no configuration file.")]
+Isolated = Annotated[bool, Option(help="Use no configuration file.")]
 Jobs = Annotated[
-    int | None, Option(min=1, metavar="N", help="Threads. Default: the cores, up to 4.")
+    int | None, Option(minimum=1, metavar="N", help="Threads. Default: the cores, up to 4.")
 ]
-Debug = Annotated[bool, Option("--debug", help="Show the traceback of a failure.")]
+Debug = Annotated[bool, Option(help="Show the traceback of a failure.")]

@@ -80,8 +80,17 @@ class View(NamedTuple):
         """Whether every element lies within bytes that exist."""
         if self.storage is None or not self.storage.complete:
             return False
-        start, end = self.byte_range
-        return start == end or end <= self.storage.size_bytes
+        return not self.reaches_outside
+
+    @property
+    def reaches_outside(self) -> bool:
+        storage, offset, shape, stride, dtype, _, _ = self
+        span = layout.span(shape, stride)
+        return (
+            bool(span)
+            and storage is not None
+            and (offset + span) * dtype.size_bytes > storage.size_bytes
+        )
 
     @property
     def walkable(self) -> bool:
@@ -110,6 +119,9 @@ class Form(StrEnum):
     NESTED = "nested"
     WRAPPER = "wrapper"
     FOREIGN = "foreign"
+
+
+_UNSTRIDED = (Form.SPARSE, Form.NESTED)
 
 
 @dataclass(slots=True, eq=False)
@@ -144,7 +156,7 @@ class Tensor:
 
     @property
     def strided(self) -> bool:
-        return self.form not in (Form.SPARSE, Form.NESTED)
+        return self.form not in _UNSTRIDED
 
     def storages(self) -> Iterator[Storage]:
         for view in (self.view, *self.parts):
@@ -260,6 +272,8 @@ class Checkpoint:
 
 def tie_groups(tensors: list[Tensor]) -> list[list[Tensor]]:
     """Return the sets of two or more keys that are the same view."""
+    if len({tensor.view.storage for tensor in tensors}) == len(tensors):
+        return []
     by_view: dict[View, list[Tensor]] = {}
     for tensor in tensors:
         if tensor.view.storage is not None and 0 not in tensor.view.shape:

@@ -22,8 +22,9 @@ def without_credentials(text: str) -> str:
 
 def escapes_folder(name: str) -> bool:
     """Tell whether a name from an index or an archive points outside its folder."""
-    parts = re.split(r"[/\\]", name)
-    return not parts[0] or ".." in parts or "\0" in name or bool(re.match("[A-Za-z]:", name))
+    if ".." in name and ".." in re.split(r"[/\\]", name):
+        return True
+    return name[:1] in "/\\" or name[1:2] == ":" or "\0" in name
 
 
 class Place(ABC):

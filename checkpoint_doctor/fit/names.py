@@ -65,7 +65,7 @@ def _splits(name: str) -> Iterator[tuple[str, str]]:
 
 
 def match_names(shapes: Mapping[str, Dims], model: ModelIndex) -> dict[str, Match]:
-    """Return what each of the file's keys should be called. Keys with no better name keep theirs."""
+    """Return what each of the file's keys should be called, which is often what it is called."""
     result = {name: Match(name, Cause.SAME) for name in shapes}
     if model.tensors.keys() >= shapes.keys() or shapes.keys() >= model.tensors.keys():
         return result

@@ -61,7 +61,9 @@ def locate_weights(checkpoint: Checkpoint, key: str | None, model: ModelIndex | 
     if model is not None and len(candidates) > 1:
         candidates = _best_fitting([*candidates, _flattened(checkpoint, "")], model)
     if not candidates:
-        bare = {tensor.key: tensor for tensor in checkpoint.tensors if not tensor.key}
+        bare: dict[str, Tensor] = {
+            tensor.key: tensor for tensor in checkpoint.tensors if not tensor.key
+        }
         return Weights(checkpoint.groups.get("", Group("")), bare)
     sizes = {id(c): sum(t.view.numel for t in c.tensors.values()) for c in candidates}
     least = _MINOR_SHARE * max(sizes.values())

@@ -2,7 +2,7 @@
 
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.defects import SALVAGE_THE_REST, Defect, Fault, Remedy, over_limit
-from checkpoint_doctor.core.index import Checkpoint, Form, View
+from checkpoint_doctor.core.index import Checkpoint, Form
 from checkpoint_doctor.core.text import count_text, dims_text
 
 
@@ -27,7 +27,7 @@ def check_bounds(checkpoint: Checkpoint) -> None:
         # Four-bit quantized types pack several elements into each byte.
         packed = tensor.form is Form.QUANTIZED and "x" in tensor.view.dtype.name
         for view in tensor.parts if packed else (tensor.view, *tensor.parts):
-            if _reaches_outside(view):
+            if view.reaches_outside or view.size_bytes > limits.INT64_MAX:
                 keys.append(tensor.key)
                 example = example or view
                 break
@@ -42,10 +42,3 @@ def check_bounds(checkpoint: Checkpoint) -> None:
         checkpoint.defects.append(
             Defect(Fault.OUT_OF_BOUNDS, message, SALVAGE_THE_REST, tuple(keys), Remedy.SALVAGE)
         )
-
-
-def _reaches_outside(view: View) -> bool:
-    if view.size_bytes > limits.INT64_MAX:
-        return True
-    start, end = view.byte_range
-    return view.storage is not None and end > start and end > view.storage.size_bytes

@@ -48,7 +48,7 @@ class _Reader:
             storage = self.uses[root].storage
             if (offset + count) * storage.dtype.size_bytes > storage.size_bytes:
                 raise malformed("A storage view reaches outside its storage.")
-            self.uses[key] = self.uses[root]._replace(window=(offset, count))
+            self.uses[key] = StorageUse(storage, storage.dtype, (offset, count))
         self.objects = {key: Persistent(None, use) for key, use in self.uses.items()}
 
     def read_tensors(self, cursor: Cursor) -> None:

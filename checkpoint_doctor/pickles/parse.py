@@ -29,7 +29,7 @@ from checkpoint_doctor.pickles.nodes import (
 _FIRST_WINDOW_BYTES = 1 << 13
 _LARGEST_WINDOW_BYTES = 1 << 20
 # No opcode with a fixed or one-byte length is longer than this.
-_MARGIN_BYTES = 260
+_MARGIN_BYTES = 270
 _BLOB_BYTES = 1 << 12
 _LONGEST_LINE_BYTES = 1 << 26
 _LONGEST_INTEGER_BYTES = 1 << 16
@@ -96,10 +96,12 @@ class _Machine:
                     refill_at = len(data) - _MARGIN_BYTES
                 code = data[at]
                 at += 1
+                # Most values are memoized at once, so that shares a turn with the next opcode.
                 if code == 0x72:  # LONG_BINPUT
-                    at += 4
-                    memo[_U32(data, at - 4)[0]] = stack[-1]
-                elif code == 0x68:  # BINGET
+                    memo[_U32(data, at)[0]] = stack[-1]
+                    code = data[at + 4]
+                    at += 5
+                if code == 0x68:  # BINGET
                     at += 1
                     push(memo[data[at - 1]])
                 elif code == 0x4B:  # BININT1
@@ -109,10 +111,12 @@ class _Machine:
                     marks.append(len(stack))
                 elif code == 0x74:  # TUPLE
                     mark = marks.pop()
-                    stack[mark:] = (tuple(stack[mark:]),)
+                    items = tuple(stack[mark:])
+                    del stack[mark:]
+                    push(items)
                 elif code == 0x58 and (size := _U32(data, at)[0]) < 250:  # BINUNICODE
                     at += 4 + size
-                    push(str(data[at - size : at], "utf-8", "surrogatepass"))
+                    push(data[at - size : at].decode("utf-8", "surrogatepass"))
                 elif code == 0x52:  # REDUCE
                     arguments = pop()
                     stack[-1] = call(stack[-1], arguments)
@@ -142,6 +146,8 @@ class _Machine:
                 elif code == 0x47:  # BINFLOAT
                     at += 8
                     push(_F64(data, at - 8)[0])
+                elif code == 0x72:  # LONG_BINPUT again
+                    at -= 1
                 elif code == 0x2E:  # STOP
                     break
                 else:

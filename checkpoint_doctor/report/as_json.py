@@ -28,7 +28,10 @@ def render(report: Report | DiffReport) -> str:
         document["files"] = [_file(file, report.command) for file in report.files]
     # Indentation would mean Python's slow encoder, and ten times the time for large files.
     is_large = sum(len(file.tensors) for file in report.files) > 2000
-    return json.dumps(document, indent=None if is_large else 2, allow_nan=False) + "\n"
+    return (
+        json.dumps(document, indent=None if is_large else 2, allow_nan=False, check_circular=False)
+        + "\n"
+    )
 
 
 def _file(file: FileReport, command: str) -> dict[str, Any]:

@@ -31,7 +31,10 @@ class Subject:
     @cached_property
     def dense(self) -> list[Tensor]:
         """The dense tensors whose bytes are all there."""
-        return [t for t in self.tensors if t.form is Form.DENSE and t.view.readable]
+        dense = Form.DENSE
+        tensors = [t for t in self.tensors if t.form is dense and t.view.storage is not None]
+        # Readers report every missing byte as a defect.
+        return [t for t in tensors if t.view.readable] if self.checkpoint.defects else tensors
 
     @cached_property
     def summaries(self) -> dict[Tensor, Summary]:

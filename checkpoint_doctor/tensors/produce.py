@@ -33,7 +33,7 @@ def produce(recipe: Recipe, put: Put, engine: Engine) -> int:
 
 
 def _produce_by_tiles(recipe: Recipe, put: Put, engine: Engine, most_elements: int) -> int:
-    """For a huge transposed matrix, where whole rows of output would mean millions of tiny reads."""
+    """For a huge transposed matrix, where whole output rows would take millions of tiny reads."""
     view, dtype = recipe
     rows, columns = view.shape
     height = min(rows, 1 << (most_elements.bit_length() // 2 - 1))

@@ -56,6 +56,12 @@ def recognise(node: Node, depth: int = 0) -> Found | None:
 
 
 def dims_of(node: Node) -> Dims:
+    if type(node) is tuple and len(node) <= limits.RANK:
+        for size in node:
+            if type(size) is not int or not 0 <= size <= limits.INT64_MAX:
+                break
+        else:
+            return node
     if type(node) is Call and node.path == "torch.Size" and type(node.arguments) is tuple:
         node = node.arguments[0] if node.arguments else ()
     dims = layout.as_dims(node)

@@ -130,7 +130,7 @@ class _Editor:
         return self.made[id(old), tensor.view]
 
     def remade(self, old: Call, tensor: Tensor) -> Call:
-        # A fresh node even if nothing changed, since `old` may be replaced on behalf of another key.
+        # A fresh node even if nothing changed, since `old` may be replaced for another key.
         if tensor.form is Form.DENSE and not self.keep_wrappers:
             return plain_tensor(tensor.view, tensor.requires_grad)
         return replace(with_view(old, tensor, self.checkpoint.retag))

@@ -1,7 +1,7 @@
 """How a pickle refers to storages."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.defects import malformed, over_limit
@@ -34,7 +34,8 @@ _CLASS_OF_DTYPE = {dtype: named(f"torch.{name}") for name, dtype in _DTYPE_OF_CL
 _UNTYPED = named("torch.storage.UntypedStorage")
 
 
-class StorageUse(NamedTuple):
+@dataclass(slots=True, eq=False)
+class StorageUse:
     """One mention of a storage. Files from before torch 0.4 can mention a window of one."""
 
     storage: Storage
@@ -82,8 +83,10 @@ class StorageTable:
         if kind != "storage" or len(identifier) not in (5, 6):
             raise malformed("The pickle refers to something outside itself that is no storage.")
         dtype = dtype_of_class(identifier[1])
-        key, device, count = identifier[2], text_of(identifier[3]), identifier[4]
-        key = str(key) if type(key) is int and key.bit_length() < 128 else text_of(key)
+        key, device, count = identifier[2:5]
+        if type(key) is not str or type(device) is not str:
+            key = str(key) if type(key) is int and key.bit_length() < 128 else text_of(key)
+            device = text_of(device)
         if key is None or device is None or type(count) is not int:
             raise malformed("A storage lacks its key, its device or its length.")
         if not 0 <= count <= limits.INT64_MAX:

@@ -1,8 +1,7 @@
 """Walks a pickle's graph to find every tensor, and to give each its key."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.defects import malformed, over_limit
@@ -35,14 +34,16 @@ _MOST_KEY_CHARACTERS = 200_000_000
 _MOST_EXTRAS = 10_000
 
 
-class Slot(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Slot:
     """Where a tensor sits: its node, and its position in a dict if it is in one."""
 
     node: Node
     position: int | None = None
 
 
-class _Visit(NamedTuple):
+@dataclass(slots=True, eq=False)
+class _Visit:
     node: Node
     key: str
     name: str
@@ -181,9 +182,9 @@ class _Walker:
             return self.mapping(visit) if type(node) is Dict else self.sequence(visit)
         if node.path.startswith("torch.jit._pickle.") and type(node.arguments) is tuple:
             # A type tag, or a typed list: the value comes first.
-            return (visit._replace(node=value, position=None) for value in node.arguments[:1])
+            return (replace(visit, node=value, position=None) for value in node.arguments[:1])
         if type(members := _set_members(node)) is list:
-            return self.sequence(visit._replace(node=members))
+            return self.sequence(replace(visit, node=members))
         fields = fields_of(node.state)
         if "_parameters" in fields and "_modules" in fields:
             return self.module(visit, fields)
@@ -256,10 +257,10 @@ class _Walker:
                 if value is not None:
                     yield member(name, value, None if name in transient else group)
         for name, value in fields_of(fields.pop("_modules")).items():
-            yield member(name, value, None)._replace(plain=visit.plain)
+            yield replace(member(name, value, None), plain=visit.plain)
         for name, value in fields.items():
             if type(value) in _CONTAINERS:
-                yield member(name, value, None)._replace(plain=False, module=None)
+                yield replace(member(name, value, None), plain=False, module=None)
 
     def scripted_module(self, visit: _Visit, fields: dict[str, Node]) -> Iterator[_Visit]:
         group, member = self.members_of(visit)
@@ -268,7 +269,7 @@ class _Walker:
             value = fields.get(name)
             if type(value) in _CONTAINERS:
                 in_state = recognise(value) and (state_names is None or name in state_names)
-                yield member(name, value, group if in_state else None)._replace(plain=visit.plain)
+                yield replace(member(name, value, group if in_state else None), plain=visit.plain)
 
     def members_of(
         self, visit: _Visit

@@ -1,5 +1,6 @@
 """The records of an archive, however they were found."""
 
+import re
 import struct
 from dataclasses import dataclass, field
 
@@ -91,6 +92,7 @@ class Archive:
     filled_bytes: int = 0
     checksums: bool = True
     unzipped: bool = False
+    _names: str | None = None
 
     def add(self, record: Record) -> None:
         if record.name in self.records:
@@ -99,8 +101,15 @@ class Archive:
 
     def folder_of(self, name: str) -> str | None:
         """Return the shallowest folder, with its slash, that holds a record of this name."""
-        names = [*self.records, self.cut_record or ""]
-        found = [n for n in names if n.endswith(name) and (n == name or n.endswith(f"/{name}"))]
+        if self._names is None:
+            # One search through all names is much quicker than a test of each.
+            self._names = "\0".join(["", *self.records, self.cut_record or "", ""])
+        found = []
+        for ending in re.finditer(f"{re.escape(name)}\0", self._names):
+            if self._names[ending.start() - 1] in "/\0":
+                found.append(
+                    self._names[self._names.rfind("\0", 0, ending.start()) + 1 : ending.end() - 1]
+                )
         return min(found, key=lambda n: n.count("/")).removesuffix(name) if found else None
 
     def drop_absent_checksums(self) -> None:

@@ -14,6 +14,8 @@ _LONGEST_COMMENT_BYTES = 0xFFFF
 _ENCRYPTED_OR_PATCHED = 0x2061
 _FOLDER_ATTRIBUTE = 0x10
 _RESERVED_TAIL_BYTES = 256
+# A central entry without its versions, times and internal attributes.
+_ENTRY_FIELDS = struct.Struct("<4s4xHH4xIIIHHHH2xII").unpack_from
 
 
 def read_archive(source: ByteSource) -> Archive:
@@ -85,9 +87,20 @@ def _locate(source: ByteSource) -> tuple[int, int, int]:
 
 
 def _read_entry(table: bytes, position: int, source: ByteSource, archive: Archive) -> int:
-    fields = zips.CENTRAL_ENTRY.unpack_from(table, position)
-    mark, _, _, flags, method, _, _, crc, stored_bytes, size_bytes = fields[:10]
-    name_bytes, extra_bytes, comment_bytes, disk, _, attributes, offset = fields[10:]
+    (
+        mark,
+        flags,
+        method,
+        crc,
+        stored_bytes,
+        size_bytes,
+        name_bytes,
+        extra_bytes,
+        comment_bytes,
+        disk,
+        attributes,
+        offset,
+    ) = _ENTRY_FIELDS(table, position)
     position += zips.CENTRAL_ENTRY.size + name_bytes
     raw_name = table[position - name_bytes : position]
     name = zips.decode_name(raw_name)

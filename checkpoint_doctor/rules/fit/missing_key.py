@@ -44,11 +44,12 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         fit, [name for name in fit.missing if name not in counters]
     ).items():
         repair = take_from_model(fit, names)
+        cause = depth_text(change) if change else "The model has tensors that the file lacks."
         yield Diagnosis(
             Severity.ERROR,
             Side.PAIR,
             tuple(names),
-            f"{depth_text(change) if change else 'The model has tensors that the file lacks.'} {outcome}",
+            f"{cause} {outcome}",
             "Build the model as it was when the file was saved."
             + (
                 " Or `fix --unsafe` takes these, untrained, from the freshly built model."

@@ -35,11 +35,12 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             yield _non_persistent(fit, tensors, severity, outcome)
     named = {fit.name_of(tensor): tensor for tensor in fit.unexpected}
     for change, names in by_depth(fit, list(named)).items():
+        cause = depth_text(change) if change else "The file has tensors that the model lacks."
         yield Diagnosis(
             severity,
             Side.PAIR,
             keys_of(named[name] for name in names),
-            f"{depth_text(change) if change else 'The file has tensors that the model lacks.'} {outcome}",
+            f"{cause} {outcome}",
             "Build the model as it was when the file was saved. Or leave them out with "
             "`fix --drop GLOB` or --unsafe.",
             unsafe("dropped", (Drop(named[name]) for name in names)),

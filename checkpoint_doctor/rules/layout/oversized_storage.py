@@ -27,6 +27,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         storage
         for tensor in subject.dense
         if (storage := tensor.view.storage) is not None
+        and storage.size_bytes >= _SMALLEST_WASTE_BYTES
         and not storage.pinned
         and storage.size_bytes - _distinct_bytes(tensor.view) >= _SMALLEST_WASTE_BYTES
     }

@@ -4,12 +4,9 @@ from enum import StrEnum
 from importlib import import_module
 from typing import Annotated
 
-import typer
-from typer import Option
-
 from checkpoint_doctor.cli import options as shared
 from checkpoint_doctor.cli import terminal
-from checkpoint_doctor.cli.failures import failures_reported
+from checkpoint_doctor.cli.parameters import Argument, Option
 
 
 class CheckFormat(StrEnum):
@@ -24,7 +21,7 @@ class CheckFormat(StrEnum):
 def check(
     paths: Annotated[
         list[str] | None,
-        typer.Argument(
+        Argument(
             metavar="PATH...", help="Files, folders, globs or URLs. Default: the working folder."
         ),
     ] = None,
@@ -38,11 +35,13 @@ def check(
         list[str] | None, Option(metavar="GLOB", help="Skip these paths. Repeatable.")
     ] = None,
     force_exclude: Annotated[
-        bool, Option("--force-exclude", help="Skip excluded paths even if they are named.")
+        bool, Option(help="Skip excluded paths even if they are named.")
     ] = False,
     output_format: Annotated[
         CheckFormat,
-        Option("--format", metavar="NAME", help="text, json, sarif, github, junit or markdown."),
+        Option(
+            flag="--format", metavar="NAME", help="text, json, sarif, github, junit or markdown."
+        ),
     ] = CheckFormat.TEXT,
     select: shared.Select = None,
     ignore: shared.Ignore = None,
@@ -54,7 +53,7 @@ def check(
     ] = None,
     jobs: shared.Jobs = None,
     debug: shared.Debug = False,
-) -> None:
+) -> int:
     """Check many checkpoints: the gate for CI.
 
     A model that the configuration names is built without asking, and so runs its code.
@@ -65,33 +64,32 @@ def check(
       ckpt-doctor check 'runs/**/*.ckpt' --model manifest.json
       ckpt-doctor check . --format sarif > results.sarif
     """
-    with failures_reported(debug):
-        from checkpoint_doctor.api.check import check as run
+    from checkpoint_doctor.api.check import check as run
 
-        report = run(
-            paths or ["."],
-            model=model,
-            model_args=model_args,
-            trust_remote_code=trust_remote_code,
-            key=key,
-            only=only or (),
-            fast=fast,
-            exclude=exclude or (),
-            force_exclude=force_exclude,
-            select=select or (),
-            ignore=ignore or (),
-            fail_on=fail_on,
-            config=config,
-            isolated=isolated,
-            scheduler=scheduler,
-            jobs=jobs,
-            progress=terminal.progress_bar,
-        )
-        if output_format is CheckFormat.TEXT:
-            from checkpoint_doctor.report.text.check import render_check
+    report = run(
+        paths or ["."],
+        model=model,
+        model_args=model_args,
+        trust_remote_code=trust_remote_code,
+        key=key,
+        only=only or (),
+        fast=fast,
+        exclude=exclude or (),
+        force_exclude=force_exclude,
+        select=select or (),
+        ignore=ignore or (),
+        fail_on=fail_on,
+        config=config,
+        isolated=isolated,
+        scheduler=scheduler,
+        jobs=jobs,
+        progress=terminal.progress_bar,
+    )
+    if output_format is CheckFormat.TEXT:
+        from checkpoint_doctor.report.text.check import render_check
 
-            terminal.show(render_check(report, terminal.width()))
-        else:
-            renderer = "as_json" if output_format is CheckFormat.JSON else output_format.value
-            terminal.write(import_module(f"checkpoint_doctor.report.{renderer}").render(report))
-    raise typer.Exit(report.exit_status)
+        terminal.show(render_check(report, terminal.width()))
+    else:
+        renderer = "as_json" if output_format is CheckFormat.JSON else output_format.value
+        terminal.write(import_module(f"checkpoint_doctor.report.{renderer}").render(report))
+    return report.exit_status

@@ -1,0 +1,13 @@
+"""One file per command. Each imports its work only when it runs."""
+
+from checkpoint_doctor.cli.commands import check, diff, explain, fix, inspect, manifest
+from checkpoint_doctor.cli.parameters import Command
+
+COMMANDS: dict[str, Command] = {
+    "inspect": inspect.inspect,
+    "fix": fix.fix,
+    "check": check.check,
+    "diff": diff.diff,
+    "manifest": manifest.manifest,
+    "explain": explain.explain,
+}

@@ -1,0 +1,55 @@
+"""`ckpt-doctor diff`."""
+
+from typing import Annotated
+
+from checkpoint_doctor.cli import options as shared
+from checkpoint_doctor.cli import terminal
+from checkpoint_doctor.cli.parameters import Argument, Option
+
+
+def diff(
+    first: Annotated[str, Argument(metavar="A", help="The checkpoint before.")],
+    second: Annotated[str, Argument(metavar="B", help="The checkpoint after, in any format.")],
+    key: shared.Key = None,
+    only: shared.Only = None,
+    fast: shared.Fast = False,
+    atol: Annotated[float, Option(metavar="X", help="Absolute tolerance.")] = 0.0,
+    rtol: Annotated[float, Option(metavar="X", help="Tolerance relative to A's value.")] = 0.0,
+    ignore_layout: Annotated[
+        bool, Option(help="Do not count strides and ties as differences.")
+    ] = False,
+    everything: shared.Everything = False,
+    output_format: shared.OutputFormat = shared.TextOrJson.TEXT,
+    jobs: shared.Jobs = None,
+    debug: shared.Debug = False,
+) -> int:
+    """Show what differs between two checkpoints.
+
+    \b
+    Examples:
+      ckpt-doctor diff before.pt after.pt --only 'backbone.*'
+      ckpt-doctor diff last.ckpt model.safetensors
+    """
+    from checkpoint_doctor.api.diff import diff as run
+
+    report = run(
+        first,
+        second,
+        key=key,
+        only=only or (),
+        fast=fast,
+        atol=atol,
+        rtol=rtol,
+        ignore_layout=ignore_layout,
+        jobs=jobs,
+        progress=terminal.progress_bar,
+    )
+    if output_format is shared.TextOrJson.JSON:
+        from checkpoint_doctor.report.as_json import render
+
+        terminal.write(render(report))
+    else:
+        from checkpoint_doctor.report.text.diff import render_diff
+
+        terminal.show(render_diff(report, terminal.width(), everything))
+    return report.exit_status

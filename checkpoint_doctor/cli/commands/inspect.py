@@ -1,0 +1,67 @@
+"""`ckpt-doctor inspect`."""
+
+from typing import Annotated
+
+from checkpoint_doctor.cli import options as shared
+from checkpoint_doctor.cli import terminal
+from checkpoint_doctor.cli.parameters import Argument, Option
+
+
+def inspect(
+    path: Annotated[str, Argument(metavar="PATH", help="A checkpoint: a file, a folder or a URL.")],
+    model: shared.Model = None,
+    model_args: shared.ModelArgs = None,
+    trust_remote_code: shared.TrustRemoteCode = False,
+    key: shared.Key = None,
+    only: shared.Only = None,
+    fast: shared.Fast = False,
+    stats: Annotated[bool, Option(help="Add each tensor's statistics and histogram.")] = False,
+    everything: shared.Everything = False,
+    output_format: shared.OutputFormat = shared.TextOrJson.TEXT,
+    select: shared.Select = None,
+    ignore: shared.Ignore = None,
+    fail_on: shared.FailOn = None,
+    config: shared.Config = None,
+    isolated: shared.Isolated = False,
+    jobs: shared.Jobs = None,
+    debug: shared.Debug = False,
+) -> int:
+    """Look at one checkpoint in depth, alone or against its model.
+
+    \b
+    Examples:
+      ckpt-doctor inspect last.ckpt
+      ckpt-doctor inspect last.ckpt --model net.py:Net
+      ckpt-doctor inspect ./gpt2 --model ./gpt2 --stats
+    """
+    from checkpoint_doctor.api.inspect import inspect as run
+
+    report = run(
+        path,
+        model=model,
+        model_args=model_args,
+        trust_remote_code=trust_remote_code,
+        key=key,
+        only=only or (),
+        fast=fast,
+        stats=stats,
+        select=select or (),
+        ignore=ignore or (),
+        fail_on=fail_on,
+        config=config,
+        isolated=isolated,
+        jobs=jobs,
+        progress=terminal.progress_bar,
+    )
+    if output_format is shared.TextOrJson.JSON:
+        from checkpoint_doctor.report.as_json import render
+
+        terminal.write(render(report))
+    else:
+        from checkpoint_doctor.report.text.inspect import render_inspect
+
+        given = {"--model": model, "--model-args": model_args, "--key": key, "--config": config}
+        repeated = [word for flag, value in given.items() if value for word in (flag, value)]
+        repeated += ["--trust-remote-code"] * trust_remote_code
+        terminal.show(render_inspect(report.files[0], terminal.width(), everything, repeated))
+    return report.exit_status

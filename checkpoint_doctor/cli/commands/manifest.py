@@ -1,0 +1,48 @@
+"""`ckpt-doctor manifest`."""
+
+from typing import Annotated
+
+from checkpoint_doctor.cli import options as shared
+from checkpoint_doctor.cli import terminal
+from checkpoint_doctor.cli.parameters import Argument, Option
+from checkpoint_doctor.core.text import count_text, printable
+
+
+def manifest(
+    out: Annotated[
+        str, Option(metavar="FILE.json", help="Where to write it; - for standard output.")
+    ],
+    path: Annotated[
+        str | None, Argument(metavar="[PATH]", help="A checkpoint to describe.")
+    ] = None,
+    model: shared.Model = None,
+    model_args: shared.ModelArgs = None,
+    trust_remote_code: shared.TrustRemoteCode = False,
+    key: shared.Key = None,
+    hashes: Annotated[bool, Option(help="Record a hash of each tensor's values.")] = False,
+    force: Annotated[bool, Option(help="Replace an --out that is no manifest.")] = False,
+    debug: shared.Debug = False,
+) -> int:
+    """Describe a model or checkpoint in JSON, to stand in for --model.
+
+    \b
+    Examples:
+      ckpt-doctor manifest --model net.py:Net --out net.json
+      ckpt-doctor manifest model.safetensors --hashes --out weights.json
+    """
+    from checkpoint_doctor.api.manifest import make_manifest, save_manifest
+
+    text, count = make_manifest(
+        path,
+        model=model,
+        model_args=model_args,
+        trust_remote_code=trust_remote_code,
+        key=key,
+        hashes=hashes,
+    )
+    if out == "-":
+        terminal.write(text)
+    else:
+        save_manifest(text, out, force=force)
+        terminal.write(f"Wrote {printable(out)}, with {count_text(count, 'tensor')}.\n")
+    return 0
