@@ -78,8 +78,8 @@ def check(
         raise DoctorError(
             "There is no checkpoint in "
             f"{list_text(map(without_credentials, arguments)) or 'no path'}{excluded}, and "
-            "checking nothing is no pass. Check the paths; a file of any name can be "
-            "given directly."
+            "checking nothing is no pass. Check the paths; a file of any name can be given "
+            "directly."
         )
     options = {t: flags.options_for(t.label, settings, may_use_its_model=True) for t in targets}
     by_model: dict[str, list[Target]] = {}

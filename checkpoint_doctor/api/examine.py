@@ -47,8 +47,8 @@ class Examiner:
         tensors = chosen_tensors(tensors, only, fit)
         if not tensors and not (fit and matches(only, *fit.model.tensors)):
             raise NothingChosenError(
-                f"{checkpoint.path}: --only {list_text(only)} matches no key. "
-                "`ckpt-doctor inspect --all` lists the keys."
+                f"{checkpoint.path}: --only {list_text(only)} matches no key. `ckpt-doctor inspect "
+                "--all` lists the keys."
             )
         return tensors
 

@@ -21,8 +21,8 @@ def rules_for_error(text: str) -> list[Rule]:
     rules = sorted(filter(support, RULES.values()), key=support, reverse=True)
     if not rules:
         raise DoctorError(
-            f"`{shorten(pasted, 60)}` is no rule, and no error that a rule explains."
-            f"{suggestion(pasted[:60], RULES)} `ckpt-doctor explain` lists the rules, and "
+            f"`{shorten(pasted, 60)}` is no rule, and no error that a rule "
+            f"explains.{suggestion(pasted[:60], RULES)} `ckpt-doctor explain` lists the rules, and "
             "`ckpt-doctor inspect PATH` looks at the file itself."
         )
     return rules

@@ -58,8 +58,8 @@ def combined(checkpoint: Checkpoint, parts: list[PartScan]) -> Scan:
     outlines = [(f.size_bytes, len(f.storages), len(_views(f))) for f in files]
     if files and outlines != [(p.size_bytes, len(p.crcs), len(p.summaries)) for p in parts]:
         raise ReadError(
-            f"{checkpoint.path} changed while it was being read, or a worker sees "
-            "another file there."
+            f"{checkpoint.path} changed while it was being read, or a worker sees another file "
+            "there."
         )
     for file, part in zip(files, parts, strict=False):
         scan.crcs |= {

@@ -36,8 +36,8 @@ def _explain(error: Exception) -> str:
     if isinstance(error, OSError):
         return f"{error.filename or 'Reading or writing failed'}: {error.strerror or error}."
     return (
-        f"ckpt-doctor itself failed ({type(error).__name__}: {error}). Please report what "
-        "--debug prints."
+        f"ckpt-doctor itself failed ({type(error).__name__}: {error}). Please report what --debug "
+        "prints."
     )
 
 

@@ -63,7 +63,7 @@ def over_limit(what: str, limit: int) -> DamageError:
         Defect(
             Fault.OVER_LIMIT,
             f"{what} is past the limit of {limit:,}, so the file was not examined.",
-            "Real checkpoints stay far below this. Treat the file as damaged or hostile; "
-            "if it is your own, save it in smaller parts.",
+            "Real checkpoints stay far below this. Treat the file as damaged or hostile; if it is "
+            "your own, save it in smaller parts.",
         )
     )

@@ -29,8 +29,8 @@ def spill(blocks: Iterable[bytes]) -> LocalFile:
     except OSError as error:
         file.close()
         raise ReadError(
-            f"A temporary copy in {tempfile.gettempdir()} failed: {error.strerror}. "
-            "Free some space, or point TMPDIR to a larger disk."
+            f"A temporary copy in {tempfile.gettempdir()} failed: {error.strerror}. Free some "
+            "space, or point TMPDIR to a larger disk."
         ) from error
     except BaseException:
         file.close()

@@ -54,8 +54,8 @@ class LocalFile(ByteSource):
 
     def _changed(self) -> ReadError:
         return ReadError(
-            f"{self._label} changed while it was being read. "
-            "Wait until the program that writes it is done, then try again."
+            f"{self._label} changed while it was being read. Wait until the program that writes it "
+            "is done, then try again."
         )
 
 

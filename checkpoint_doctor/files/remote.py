@@ -150,8 +150,8 @@ class RemotePlace(Place):
         for secret in filter(None, (self._parts.password, self._parts.query)):
             cause = cause.replace(secret, "***")
         return ReadError(
-            f"{self.label}: the request failed: {cause}. "
-            "Check the URL, the network and your credentials."
+            f"{self.label}: the request failed: {cause}. Check the URL, the network and your "
+            "credentials."
         )
 
 

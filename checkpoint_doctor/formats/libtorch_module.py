@@ -98,8 +98,8 @@ def _module_tree(checkpoint: Checkpoint) -> list[_Module]:
 
 def _refusal(checkpoint: Checkpoint, key: str) -> DoctorError:
     return DoctorError(
-        f"{checkpoint.path}: {key} cannot be a dense tensor in a LibTorch module. "
-        "Change it with --rename, or leave it out with --drop."
+        f"{checkpoint.path}: {key} cannot be a dense tensor in a LibTorch module. Change it with "
+        "--rename, or leave it out with --drop."
     )
 
 

@@ -34,7 +34,7 @@ def check_bounds(checkpoint: Checkpoint) -> None:
     if example is not None:
         size_bytes = example.storage.size_bytes if example.storage else 0
         message = (
-            f"A tensor reaches outside its storage, or its size overflows: shape "
+            "A tensor reaches outside its storage, or its size overflows: shape "
             f"{dims_text(example.shape)} with stride {dims_text(example.stride)} at offset "
             f"{example.offset_elements:,}, in a storage of {size_bytes:,} bytes. Loading fails "
             'with "Trying to resize storage that is not resizable" or an overflow.'

@@ -88,8 +88,8 @@ def _read_model_folder(folder: Place, names: list[str]) -> Checkpoint:
     else:
         held = f"several checkpoints ({list_text(entries)})" if entries else "no checkpoint"
         raise DoctorError(
-            f"{folder.label} holds {held}. Name one file, or run `ckpt-doctor check` on the "
-            "folder to look at all that is in it and below it."
+            f"{folder.label} holds {held}. Name one file, or run `ckpt-doctor check` on the folder "
+            "to look at all that is in it and below it."
         )
     if is_index(chosen):
         checkpoint = sharded.read_indexed(folder, chosen)

@@ -14,8 +14,8 @@ from checkpoint_doctor.formats.stated import SHAPE_ERRORS, stated_layout
 from checkpoint_doctor.formats.torch_archive import TorchArchive
 
 _EARLY_CODES = (
-    "uint8 int8 int16 int32 int64 float16 float32 float64 complex32 complex64 complex128 "
-    "bool bfloat16"
+    "uint8 int8 int16 int32 int64 float16 float32 float64 complex32 complex64 complex128 bool "
+    "bfloat16"
 )
 _LATER_CODES = (
     "uint16 float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz float8_e8m0fnu uint32 uint64"

@@ -116,8 +116,8 @@ class TorchArchive:
             message = (
                 f"Records {list_text(storage.name for storage in lost)} are "
                 + ("absent, as after an interrupted save" if absent else "absent or the wrong size")
-                + f": {sum(storage.size_bytes for storage in lost):,} bytes are missing. "
-                'Loading fails with "failed locating file" or "record size".'
+                + f": {sum(storage.size_bytes for storage in lost):,} bytes are missing. Loading "
+                'fails with "failed locating file" or "record size".'
             )
             fault = Fault.TRUNCATED if absent else Fault.MALFORMED
             keys = checkpoint.keys_using(set(lost))
@@ -157,15 +157,15 @@ class TorchArchive:
         elif not one_folder:
             message = (
                 "The archive was zipped again, and its records are not all in one top folder. "
-                'Loading fails with "file in archive is not in a subdirectory" or "failed '
-                'locating file".'
+                'Loading fails with "file in archive is not in a subdirectory" or "failed locating '
+                'file".'
             )
         elif self.archive.lost_directory:
             return
         elif holes or not version.strip().isdecimal():
             message = (
-                f"The archive lacks a valid {list_text(holes) or 'version'} record, so "
-                "loading fails."
+                f"The archive lacks a valid {list_text(holes) or 'version'} record, so loading "
+                "fails."
             )
         else:
             self._report_hazards()

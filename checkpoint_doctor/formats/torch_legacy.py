@@ -38,8 +38,8 @@ class Counted(ByteSource):
         count = self._count
         if count is not None and count.read_all() != _COUNT.pack(self._expected):
             raise malformed(
-                "A storage's stated length disagrees with the pickle. "
-                'Loading fails with "storage has wrong byte size".'
+                "A storage's stated length disagrees with the pickle. Loading fails with \"storage "
+                'has wrong byte size".'
             )
         self._count = None
         return self._data.base()

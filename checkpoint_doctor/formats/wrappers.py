@@ -117,8 +117,8 @@ def _only_checkpoint(
     inner.defects.append(
         Defect(
             Fault.NOT_A_CHECKPOINT,
-            f"This is a {kind} file that holds a checkpoint{name and ', '}{name}. No loader "
-            "looks inside it.",
+            f"This is a {kind} file that holds a checkpoint{name and ', '}{name}. No loader looks "
+            "inside it.",
             "`fix` unwraps it.",
             remedy=Remedy.REWRITE,
         )

@@ -24,8 +24,8 @@ from checkpoint_doctor.model.spec import ModelSpec
 
 # -P keeps the working folder off the path until torch is in, so that no file there shadows it.
 _START = (
-    "import sys; sys.path.append(sys.argv[1]); "
-    "from checkpoint_doctor.model.worker import serve; serve()"
+    "import sys; sys.path.append(sys.argv[1]); from checkpoint_doctor.model.worker import serve; "
+    "serve()"
 )
 _PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 _REMEMBERED_TRIALS = 4

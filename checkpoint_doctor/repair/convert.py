@@ -146,8 +146,8 @@ def _is_plain(tensor: Tensor) -> bool:
 def _refuse_what_does_not_fit(checkpoint: Checkpoint, target: Format) -> None:
     if target.write is None:
         raise DoctorError(
-            f"{checkpoint.path}: {target.name} files are read but not written. Name an output "
-            "that ends in .safetensors or .pt; add --extract if it asks for that."
+            f"{checkpoint.path}: {target.name} files are read but not written. Name an output that "
+            "ends in .safetensors or .pt; add --extract if it asks for that."
         )
     for tensor in checkpoint.tensors:
         forms = set(Form) - {Form.FOREIGN} if target.keeps_views else {Form.DENSE, Form.FOREIGN}
@@ -161,6 +161,6 @@ def _refuse_what_does_not_fit(checkpoint: Checkpoint, target: Format) -> None:
             continue
         raise DoctorError(
             f"{checkpoint.path}: {tensor.key} {problem}, which {target.name} cannot hold. Nothing "
-            "was written. Choose another format (--to torch holds the most), or use "
-            "--dtype or --drop."
+            "was written. Choose another format (--to torch holds the most), or use --dtype or "
+            "--drop."
         )

@@ -46,8 +46,8 @@ def execute(
     for _, storage in payloads:
         if not storage.complete:
             raise DoctorError(
-                f"Storage {storage.name} is lost, and an object other than a tensor needs it. "
-                "Add --extract to write the weights alone."
+                f"Storage {storage.name} is lost, and an object other than a tensor needs it. Add "
+                "--extract to write the weights alone."
             )
     sink.reserve(blueprint.size_bytes)
     for offset, data in blueprint.headers:

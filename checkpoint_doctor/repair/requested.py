@@ -93,8 +93,8 @@ def _matcher(
 def _matches_nothing(checkpoint: Checkpoint, option: str, word: str) -> DoctorError:
     known = [tensor.key for tensor in checkpoint.tensors[:2000]]
     return DoctorError(
-        f"{checkpoint.path}: {option} matches no key.{suggestion(word, known)} "
-        "`ckpt-doctor inspect --all` lists the keys."
+        f"{checkpoint.path}: {option} matches no key.{suggestion(word, known)} `ckpt-doctor "
+        "inspect --all` lists the keys."
     )
 
 

@@ -85,9 +85,9 @@ class Writer:
                 yield stack.enter_context(atomic.staging_path(beside))
         except OSError as error:
             raise DoctorError(
-                f"{destination.label} could not be written: {error.strerror or error}. "
-                "The input and "
-                "any earlier output are unchanged. Check the folder's permissions and free space."
+                f"{destination.label} could not be written: {error.strerror or error}. The input "
+                "and any earlier output are unchanged. Check the folder's permissions and free "
+                "space."
             ) from error
 
     def _fill(self, sink: Sink, blueprint: Blueprint, name: str = "") -> None:

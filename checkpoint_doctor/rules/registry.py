@@ -116,7 +116,7 @@ def rule_names(names: Iterable[str]) -> frozenset[str]:
     for name in given:
         if name not in RULES:
             raise DoctorError(
-                f"There is no rule `{name}`.{suggestion(name, RULES)} `ckpt-doctor "
-                "explain` lists them."
+                f"There is no rule `{name}`.{suggestion(name, RULES)} `ckpt-doctor explain` lists "
+                "them."
             )
     return frozenset(given)

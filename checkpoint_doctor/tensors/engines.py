@@ -12,7 +12,7 @@ def engine_for(device: str = "cpu", jobs: int | None = None) -> Engine:
         from checkpoint_doctor.tensors.torch_engine import TorchEngine
     except ImportError as error:
         raise DoctorError(
-            f"--device {device} needs torch, which cannot be imported ({error}). "
-            "Install it, or use --device cpu."
+            f"--device {device} needs torch, which cannot be imported ({error}). Install it, or "
+            "use --device cpu."
         ) from error
     return TorchEngine(device, jobs)

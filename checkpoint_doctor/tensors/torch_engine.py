@@ -31,8 +31,8 @@ class TorchEngine(Engine):
         except Exception as error:
             cause = str(error).strip().partition("\n")[0].rstrip(".")[:200]
             raise DoctorError(
-                f"--device {device} is not available: {cause}. "
-                "Nothing was written. Use --device cpu, or a torch build for that device."
+                f"--device {device} is not available: {cause}. Nothing was written. Use --device "
+                "cpu, or a torch build for that device."
             ) from error
         self._cuda = self._device.type == "cuda"
 

@@ -172,8 +172,8 @@ def read_distributed(folder: Place, names: list[str]) -> Checkpoint:
     checkpoint = reader.checkpoint
     if not reader.metadata_names:
         message = (
-            "The folder has shards but no .metadata, which is written last: the save "
-            "did not finish."
+            "The folder has shards but no .metadata, which is written last: the save did not "
+            "finish."
         )
         checkpoint.defects.append(Defect(Fault.TRUNCATED, message, "Use an earlier checkpoint."))
         return checkpoint

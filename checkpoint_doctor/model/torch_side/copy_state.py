@@ -100,6 +100,6 @@ def _refuse_mismatch(source: nn.Module, target: nn.Module) -> None:
     found = [f"{list_text(keys, 10)} {problem}" for problem, keys in problems.items() if keys]
     if found:
         raise DoctorError(
-            f"copy_state needs two instances of one model, but {'; '.join(found)}. "
-            "Nothing was copied."
+            f"copy_state needs two instances of one model, but {'; '.join(found)}. Nothing was "
+            "copied."
         )

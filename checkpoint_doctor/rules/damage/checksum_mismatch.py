@@ -5,12 +5,7 @@ from collections.abc import Iterator
 from checkpoint_doctor.core.defects import SALVAGE_THE_REST, Fault, Remedy
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.text import list_text
-from checkpoint_doctor.rules.interface import (
-    Diagnosis,
-    Rule,
-    Subject,
-    defects_of,
-)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, defects_of
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -38,12 +33,12 @@ RULE = Rule(
     "checksum-mismatch",
     check,
     summary="Bytes changed after the file was saved",
-    what="Every record of a zip checkpoint has a CRC-32. Safetensors and legacy files "
-    "have none, and "
-    "neither do files saved after `set_crc32_options(False)`. `--fast` checks the pickle's alone.",
+    what="Every record of a zip checkpoint has a CRC-32. Safetensors and legacy files have none, "
+    "and neither do files saved after `set_crc32_options(False)`. `--fast` checks the pickle's "
+    "alone.",
     consequence="`torch.load` never verifies checksums, so a flipped bit loads silently.",
     example="A failing disk, a bad copy, or two processes saving to one path.",
-    repair="None, and `fix` writes nothing, so that damage never gets a fresh checksum. "
-    "`fix --salvage` writes the other tensors.",
+    repair="None, and `fix` writes nothing, so that damage never gets a fresh checksum. `fix "
+    "--salvage` writes the other tensors.",
     symptoms=("bad crc-32", "crc-32 check failed"),
 )

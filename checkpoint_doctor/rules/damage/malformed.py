@@ -4,12 +4,7 @@ from collections.abc import Iterator
 
 from checkpoint_doctor.core.defects import SALVAGE_THE_REST, Fault, Remedy
 from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.rules.interface import (
-    Diagnosis,
-    Rule,
-    Subject,
-    defects_of,
-)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, defects_of
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -37,8 +32,8 @@ RULE = Rule(
     "offset where it can.",
     consequence="Loading fails, or reads the wrong bytes.",
     example="A safetensors header whose offsets overlap, or a file that was copied in text mode.",
-    repair="Safe where only the zip directory is broken. Otherwise `fix --salvage` writes "
-    "what is intact.",
+    repair="Safe where only the zip directory is broken. Otherwise `fix --salvage` writes what is "
+    "intact.",
     symptoms=(
         "error while deserializing header",
         "invalid header or archive is corrupted",

@@ -12,8 +12,8 @@ RULE = Rule(
     consequence='Loading fails. In "invalid load key", the key is the file\'s first byte: `v` for '
     "an LFS pointer, `<` for a web page.",
     example="git clone without Git LFS, or wget of a page that wants a login.",
-    repair="Safe for a tar, zip, gzip, bzip2 or xz that holds exactly one checkpoint: it "
-    "is unwrapped.",
+    repair="Safe for a tar, zip, gzip, bzip2 or xz that holds exactly one checkpoint: it is "
+    "unwrapped.",
     symptoms=(
         "invalid load key",
         "header too large",

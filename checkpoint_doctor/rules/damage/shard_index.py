@@ -3,16 +3,8 @@
 from collections.abc import Iterator
 
 from checkpoint_doctor.core.defects import Fault, Remedy
-from checkpoint_doctor.core.edits import (
-    Rewrite,
-)
-from checkpoint_doctor.rules.interface import (
-    Diagnosis,
-    Rule,
-    Subject,
-    defects_of,
-    unsafe,
-)
+from checkpoint_doctor.core.edits import Rewrite
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, defects_of, unsafe
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -42,8 +34,7 @@ RULE = Rule(
     "leave a gap or overlap, or a rank's file is absent.",
     consequence="`from_pretrained` fails, or leaves the absent weights at random values.",
     example="Shards were renamed, or an upload stopped between two of them.",
-    repair="Safe while every tensor is there: a new index is written. Choosing between "
-    "two different "
-    "copies is unsafe, and absent tensors need `--salvage`.",
+    repair="Safe while every tensor is there: a new index is written. Choosing between two "
+    "different copies is unsafe, and absent tensors need `--salvage`.",
     symptoms=("-of-0", "does not contain tensor", "index.json"),
 )

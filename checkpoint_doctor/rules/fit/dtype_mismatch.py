@@ -5,12 +5,7 @@ from collections.abc import Iterator
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.rules.fit.casts import casts, conversions, is_lossy
-from checkpoint_doctor.rules.interface import (
-    Diagnosis,
-    Rule,
-    Subject,
-    keys_of,
-)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -38,9 +33,8 @@ RULE = Rule(
     summary="A tensor has another dtype than the model's",
     what="The file's values fit into the model's dtype. If they do not, the finding is "
     "`lossy-cast`.",
-    consequence="`load_state_dict` casts silently. With `assign=True` the file's dtype "
-    "stays, and a "
-    "later operation may refuse the mix.",
+    consequence="`load_state_dict` casts silently. With `assign=True` the file's dtype stays, and "
+    "a later operation may refuse the mix.",
     example="model.float().load_state_dict(half_precision_state)",
     repair="None is needed. `fix --dtype` casts on request.",
     symptoms=("must have the same dtype", "expected scalar type", "should be the same"),

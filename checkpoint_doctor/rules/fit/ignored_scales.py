@@ -4,11 +4,7 @@ from collections.abc import Iterator
 
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.fit.obstacles import Obstacle
-from checkpoint_doctor.rules.interface import (
-    Diagnosis,
-    Rule,
-    Subject,
-)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -20,8 +16,8 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             "The weights are quantized (fp8, int8 or packed) and come with scales, which the model "
             "has no place for. A strict load fails; without the scales it would pass, and the "
             "weights would be off by orders of magnitude.",
-            "Load the file with the library that quantized it, or dequantize (weight * scale) "
-            "and save again.",
+            "Load the file with the library that quantized it, or dequantize (weight * scale) and "
+            "save again.",
         )
 
 
@@ -29,8 +25,8 @@ RULE = Rule(
     "ignored-scales",
     check,
     summary="The model would ignore the scales of quantized weights",
-    what="fp8 and int8 checkpoints keep a scale beside each weight (`weight_scale`, "
-    "`SCB`, `scales`).",
+    what="fp8 and int8 checkpoints keep a scale beside each weight (`weight_scale`, `SCB`, "
+    "`scales`).",
     consequence="With `strict=False` the raw numbers are cast and loaded, and the model is "
     "silently wrong.",
     example='state["fc.weight"] = state["fc.weight"].float() * state.pop("fc.weight_scale")',

@@ -5,12 +5,7 @@ from collections.abc import Iterator
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.rules.fit.casts import casts, conversions, is_lossy
-from checkpoint_doctor.rules.interface import (
-    Diagnosis,
-    Rule,
-    Subject,
-    keys_of,
-)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -27,11 +22,10 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             Severity.ERROR,
             Side.PAIR,
             keys_of(pair.tensor for pair in pairs),
-            f"Loading silently casts {list_text(conversions(pairs))}, and values "
-            f"{effects}, such as "
-            f"{lossy[0][1].example} in {pairs[0].tensor.name}.",
-            "Give these tensors the file's dtype in the model. For range, prefer "
-            "bfloat16 to float16.",
+            f"Loading silently casts {list_text(conversions(pairs))}, and values {effects}, such "
+            f"as {lossy[0][1].example} in {pairs[0].tensor.name}.",
+            "Give these tensors the file's dtype in the model. For range, prefer bfloat16 to "
+            "float16.",
         )
 
 
@@ -39,9 +33,8 @@ RULE = Rule(
     "lossy-cast",
     check,
     summary="Loading would cast values that the model's dtype cannot hold",
-    what="The file's very values are tried. A cast is lossy if any overflows or loses "
-    "its fraction, "
-    "or if more than 1% of a tensor's non-zero values become zero.",
+    what="The file's very values are tried. A cast is lossy if any overflows or loses its "
+    "fraction, or if more than 1% of a tensor's non-zero values become zero.",
     consequence='`load_state_dict` says "All keys matched". 70000 becomes inf in float16, and 2.87 '
     "becomes 2 in int64.",
     example='self.register_buffer("peak", torch.tensor(0))  # int64, but later given floats',

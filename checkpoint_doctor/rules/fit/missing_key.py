@@ -2,23 +2,14 @@
 
 from collections.abc import Iterator
 
-from checkpoint_doctor.core.edits import (
-    Alias,
-    Fill,
-)
+from checkpoint_doctor.core.edits import Alias, Fill
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Storage, View, whole_view
 from checkpoint_doctor.core.model import ModelTensor
 from checkpoint_doctor.core.source import MemoryBytes
 from checkpoint_doctor.fit.fit import Fit
 from checkpoint_doctor.rules.fit.common import by_depth, depth_text, take_from_model
-from checkpoint_doctor.rules.interface import (
-    Diagnosis,
-    Rule,
-    Subject,
-    safe,
-    unsafe,
-)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, safe, unsafe
 
 _SYMPTOM = 'load_state_dict fails with "Missing key(s) in state_dict".'
 
@@ -108,13 +99,13 @@ RULE = Rule(
     check,
     summary="The model has a tensor that the file lacks",
     what="The model gained layers, a tied key was dropped on saving, or BatchNorm's "
-    "`num_batches_tracked` was filtered out. Keys that the model's load hooks make up for are "
-    "not missing.",
+    "`num_batches_tracked` was filtered out. Keys that the model's load hooks make up for are not "
+    "missing.",
     consequence="`load_state_dict` fails. With `strict=False`, and under `from_pretrained`, the "
     "tensor silently keeps its random values. A tied key may be absent from safetensors.",
     example="Net(depth=6).load_state_dict(Net(depth=4).state_dict())",
-    repair="Safe: a tied key's alias is restored, and an absent batch counter is added. "
-    "Unsafe: anything else is taken, untrained, from the freshly built model.",
+    repair="Safe: a tied key's alias is restored, and an absent batch counter is added. Unsafe: "
+    "anything else is taken, untrained, from the freshly built model.",
     symptoms=("missing key(s)", "newly initialized"),
     needs_model=True,
 )

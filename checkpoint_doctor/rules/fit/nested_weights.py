@@ -5,11 +5,7 @@ from collections.abc import Iterator
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import GroupKind
 from checkpoint_doctor.core.text import list_text
-from checkpoint_doctor.rules.interface import (
-    Diagnosis,
-    Rule,
-    Subject,
-)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:

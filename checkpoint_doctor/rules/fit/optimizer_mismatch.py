@@ -9,12 +9,7 @@ from checkpoint_doctor.core.model import ModelTensor
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.fit.fit import Fit
 from checkpoint_doctor.fit.optimizers import by_position, optimizer_state, parameters_of
-from checkpoint_doctor.rules.interface import (
-    Diagnosis,
-    Rule,
-    Subject,
-    keys_of,
-)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 _HINT = "Build the model and the optimizer as they were, or resume with a fresh optimizer."
 _SIZE_SYMPTOM = '"loaded state dict contains a parameter group that doesn\'t match the size"'

@@ -2,22 +2,13 @@
 
 from collections.abc import Iterator
 
-from checkpoint_doctor.core.edits import (
-    Rename,
-)
+from checkpoint_doctor.core.edits import Rename
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Tensor
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.fit.fit import Fit
 from checkpoint_doctor.fit.names import WRAPPERS, Cause
-from checkpoint_doctor.rules.interface import (
-    Diagnosis,
-    Rule,
-    Subject,
-    keys_of,
-    safe,
-    unsafe,
-)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of, safe, unsafe
 
 _OLD_NAMES = {
     Cause.GAMMA_BETA: "One side calls a norm's weight and bias gamma and beta",
@@ -54,8 +45,8 @@ def _outcome(fit: Fit) -> str:
     if fit.model.pretrained:
         return "from_pretrained skips them, and leaves the model's at random values."
     return (
-        'load_state_dict fails with "Missing key(s)" and "Unexpected key(s)"; with strict=False '
-        "it silently loads none of them."
+        'load_state_dict fails with "Missing key(s)" and "Unexpected key(s)"; with strict=False it '
+        "silently loads none of them."
     )
 
 
@@ -94,8 +85,8 @@ def _wrapping(names: dict[Tensor, str]) -> str:
         )
     if extra:
         return (
-            f"The model was saved inside a wrapper, which put the prefix {explained(extra)} "
-            "into its keys"
+            f"The model was saved inside a wrapper, which put the prefix {explained(extra)} into "
+            "its keys"
         )
     return f"The model's keys have the prefix {explained(lacking)}, which the file's lack"
 
@@ -112,9 +103,8 @@ RULE = Rule(
     example='torch.save(nn.DataParallel(model).state_dict(), "a.pt")  # module.fc.weight\n'
     'model.load_state_dict(torch.load("a.pt"))                # wants fc.weight',
     repair="Safe for wrappers, prefixes and known old names, guided by the model's keys; "
-    "`_metadata` "
-    "follows. Other renames are guesses from shape, name and order, and need `--unsafe` "
-    "or `--rename`.",
+    "`_metadata` follows. Other renames are guesses from shape, name and order, and need "
+    "`--unsafe` or `--rename`.",
     symptoms=(
         "missing key(s)",
         "unexpected key(s)",

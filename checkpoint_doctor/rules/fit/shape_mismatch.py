@@ -2,23 +2,13 @@
 
 from collections.abc import Iterator
 
-from checkpoint_doctor.core.edits import (
-    Reshape,
-    Transpose,
-)
+from checkpoint_doctor.core.edits import Reshape, Transpose
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.text import dims_text, list_text
 from checkpoint_doctor.fit.fit import Fit, Pair
 from checkpoint_doctor.fit.shapes import WIDTH, Resize, ShapeCauses, shape_causes
 from checkpoint_doctor.rules.fit.common import take_from_model
-from checkpoint_doctor.rules.interface import (
-    Diagnosis,
-    Rule,
-    Subject,
-    keys_of,
-    safe,
-    unsafe,
-)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of, safe, unsafe
 
 _SYMPTOM = 'Loading fails with "size mismatch".'
 
@@ -94,8 +84,8 @@ def _resized(fit: Fit, resize: Resize) -> Diagnosis:
         Side.PAIR,
         keys_of(pair.tensor for pair in resize.pairs),
         "The weights are stale, or of another variant: "
-        f"{list_text(changes) or 'the kind of layer changed'}. "
-        f"{_example(resize.pairs)}. {_SYMPTOM}",
+        f"{list_text(changes) or 'the kind of layer changed'}. {_example(resize.pairs)}. "
+        f"{_SYMPTOM}",
         "Build the model with the file's sizes, or use the matching checkpoint."
         + (
             " `fix --unsafe` keeps what fits, and takes these untrained from the model."

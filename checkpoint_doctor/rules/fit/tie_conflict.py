@@ -5,12 +5,7 @@ from collections.abc import Iterator
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Tensor
 from checkpoint_doctor.fit.fit import Pair
-from checkpoint_doctor.rules.interface import (
-    Diagnosis,
-    Rule,
-    Subject,
-    keys_of,
-)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -45,8 +40,8 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             Severity.INFO,
             Side.PAIR,
             keys_of(repeated),
-            "The model ties these keys, and the file has each of them. load_state_dict takes "
-            "that; safetensors.torch.load_model calls all but one unexpected.",
+            "The model ties these keys, and the file has each of them. load_state_dict takes that; "
+            "safetensors.torch.load_model calls all but one unexpected.",
             "Load with model.load_state_dict(load_file(path)), or keep one with `fix --drop KEY`.",
         )
 
@@ -57,8 +52,8 @@ RULE = Rule(
     summary="The file has different values for keys that the model ties",
     what="The file comes from a model in which the tensors were separate, such as an embedding and "
     "an output layer.",
-    consequence="`load_state_dict` copies both into one tensor, reports success, and the "
-    "last one wins.",
+    consequence="`load_state_dict` copies both into one tensor, reports success, and the last one "
+    "wins.",
     example="self.out.weight = self.embed.weight  # but the file was trained without this line",
     repair="Never automatic, since either choice loses trained values. `fix --drop KEY` chooses.",
     needs_model=True,

@@ -2,21 +2,12 @@
 
 from collections.abc import Iterator
 
-from checkpoint_doctor.core.edits import (
-    Drop,
-)
+from checkpoint_doctor.core.edits import Drop
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Tensor
 from checkpoint_doctor.fit.fit import Fit
 from checkpoint_doctor.rules.fit.common import by_depth, depth_text
-from checkpoint_doctor.rules.interface import (
-    Diagnosis,
-    Rule,
-    Subject,
-    keys_of,
-    safe,
-    unsafe,
-)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of, safe, unsafe
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -41,8 +32,8 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             Side.PAIR,
             keys_of(named[name] for name in names),
             f"{cause} {outcome}",
-            "Build the model as it was when the file was saved. Or leave them out with "
-            "`fix --drop GLOB` or --unsafe.",
+            "Build the model as it was when the file was saved. Or leave them out with `fix --drop "
+            "GLOB` or --unsafe.",
             unsafe("dropped", (Drop(named[name]) for name in names)),
         )
     if fit.unexpected_names:
@@ -57,8 +48,8 @@ def _non_persistent(fit: Fit, tensors: list[Tensor], severity: Severity, outcome
     equal = fit.non_persistent[tensors[0]]
     hints = {
         True: "The model computes the same values, so `fix --model` drops them.",
-        False: "The model computes other values. Make the buffer persistent, or drop it with "
-        "`fix --unsafe`.",
+        False: "The model computes other values. Make the buffer persistent, or drop it with `fix "
+        "--unsafe`.",
         None: "`fix --model` drops them if the model proves to compute the same values; --unsafe, "
         "in any case.",
     }
@@ -79,8 +70,8 @@ RULE = Rule(
     summary="The file has a tensor that the model lacks",
     what="The model lost layers or a head, or a buffer such as `position_ids` became "
     "non-persistent.",
-    consequence="`load_state_dict` fails. `from_pretrained` skips the key, so there it is "
-    "only an info.",
+    consequence="`load_state_dict` fails. `from_pretrained` skips the key, so there it is only an "
+    "info.",
     example='self.register_buffer("position_ids", ids, persistent=False)  # older files have it',
     repair="Safe: a non-persistent buffer is dropped when the freshly built model has the same "
     "values. Unsafe: any other key is dropped.",

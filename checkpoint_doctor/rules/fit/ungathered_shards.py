@@ -4,11 +4,7 @@ from collections.abc import Iterator
 
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.fit.obstacles import Obstacle, ungathered_keys
-from checkpoint_doctor.rules.interface import (
-    Diagnosis,
-    Rule,
-    Subject,
-)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -25,9 +21,8 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             Severity.ERROR if subject.fit else Severity.WARNING,
             Side.FILE,
             tuple(keys),
-            "The weights are empty, flattened or one rank's piece: the state of "
-            "DeepSpeed ZeRO-3 or "
-            'FSDP was saved without gathering. A plain model refuses it with "size mismatch" or '
+            "The weights are empty, flattened or one rank's piece: the state of DeepSpeed ZeRO-3 "
+            'or FSDP was saved without gathering. A plain model refuses it with "size mismatch" or '
             "missing keys, and the other values are not in this file.",
             "ZeRO-3: run zero_to_fp32.py on the checkpoint folder, or set "
             "stage3_gather_16bit_weights_on_model_save. FSDP: save get_model_state_dict with "
@@ -44,8 +39,8 @@ RULE = Rule(
     consequence="Loading into a plain model fails, and most values are simply absent.",
     example="options = StateDictOptions(full_state_dict=True, cpu_offload=True)\n"
     'torch.save(get_model_state_dict(model, options=options), "a.pt")  # the right way',
-    repair="None from one rank's file. A torch.distributed.checkpoint folder can be "
-    "gathered by `fix`.",
+    repair="None from one rank's file. A torch.distributed.checkpoint folder can be gathered by "
+    "`fix`.",
     symptoms=(
         "torch.size([0]) from checkpoint",
         "flat_param",

@@ -4,11 +4,7 @@ from collections.abc import Iterator
 
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.fit.obstacles import ADAPTER_KEY, Obstacle
-from checkpoint_doctor.rules.interface import (
-    Diagnosis,
-    Rule,
-    Subject,
-)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:

@@ -4,20 +4,12 @@ import ast
 from collections.abc import Iterator
 
 from checkpoint_doctor.core import layout
-from checkpoint_doctor.core.edits import (
-    Relayout,
-)
+from checkpoint_doctor.core.edits import Relayout
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.model import ModelTensor
 from checkpoint_doctor.core.text import dims_text, size_text
 from checkpoint_doctor.fit.fit import Fit
-from checkpoint_doctor.rules.interface import (
-    Diagnosis,
-    Rule,
-    Subject,
-    keys_of,
-    safe,
-)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of, safe
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:

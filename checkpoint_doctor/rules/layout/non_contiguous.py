@@ -3,21 +3,13 @@
 from collections.abc import Iterator
 
 from checkpoint_doctor.core import layout
-from checkpoint_doctor.core.edits import (
-    Relayout,
-)
+from checkpoint_doctor.core.edits import Relayout
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Tensor, View
 from checkpoint_doctor.core.text import dims_text
 from checkpoint_doctor.fit.fit import Fit
 from checkpoint_doctor.fit.optimizers import optimizer_state
-from checkpoint_doctor.rules.interface import (
-    Diagnosis,
-    Rule,
-    Subject,
-    keys_of,
-    safe,
-)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of, safe
 
 _FOLLOWS_MODEL = "The layout is the model's own, so it is kept."
 _FOLLOWS_OPTIMIZER = (
@@ -54,11 +46,10 @@ def _in_file(subject: Subject, odd: list[Tensor]) -> Iterator[Diagnosis]:
             Side.FILE,
             keys_of(tensors),
             "Not contiguous, as after a transpose, permute or slice: shape "
-            f"{dims_text(view.shape)} "
-            f"has stride {dims_text(view.stride)}. A default load gives the right "
-            "values, but after "
-            'assign=True or from_pretrained, .view() fails with "view size is not compatible with '
-            "input tensor's size and stride\", and safetensors refuses to save it.",
+            f"{dims_text(view.shape)} has stride {dims_text(view.stride)}. A default load gives "
+            'the right values, but after assign=True or from_pretrained, .view() fails with "view '
+            "size is not compatible with input tensor's size and stride\", and safetensors refuses "
+            "to save it.",
             "`fix` writes the same values in row-major order.",
             safe("made contiguous", map(Relayout, tensors)),
         )
@@ -109,9 +100,9 @@ def _in_model(fit: Fit) -> Iterator[Diagnosis]:
             Side.MODEL,
             tuple(tensor.name for tensor in tensors),
             "The model's own tensor is not "
-            f"contiguous{first.location and ', from '}{first.location}: "
-            f"stride {dims_text(first.stride or ())}. Loading works, but .view() on it fails, "
-            "safetensors refuses to save it, and every torch.save carries the layout on.",
+            f"contiguous{first.location and ', from '}{first.location}: stride "
+            f"{dims_text(first.stride or ())}. Loading works, but .view() on it fails, safetensors "
+            "refuses to save it, and every torch.save carries the layout on.",
             "Add .contiguous() where it is made, or call checkpoint_doctor.heal(model).",
         )
 
@@ -120,14 +111,12 @@ RULE = Rule(
     "non-contiguous",
     check,
     summary="A tensor is not in row-major order",
-    what="`t()`, `permute()`, stepped slices and channels_last change strides, and "
-    "torch.save keeps "
-    "them. Dimensions of size 1 and empty tensors never count.",
-    consequence="A default load is right. After `assign=True` or `from_pretrained` the "
-    "strides stay, "
-    "and `.view()` and safetensors export fail.",
-    example='torch.save({"w": weight.t()}, "a.pt")\ntorch.load("a.pt")["w"].view(-1)  # '
-    "RuntimeError",
+    what="`t()`, `permute()`, stepped slices and channels_last change strides, and torch.save "
+    "keeps them. Dimensions of size 1 and empty tensors never count.",
+    consequence="A default load is right. After `assign=True` or `from_pretrained` the strides "
+    "stay, and `.view()` and safetensors export fail.",
+    example='torch.save({"w": weight.t()}, "a.pt")\n'
+    'torch.load("a.pt")["w"].view(-1)  # RuntimeError',
     repair="Safe: the same values are written in row-major order, and tied keys stay tied. "
     "channels_last is kept where the model uses it. Without `--model`, permuted optimizer state "
     "and the weights laid out like it are kept too.",

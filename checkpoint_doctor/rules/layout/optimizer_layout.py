@@ -3,18 +3,10 @@
 from collections.abc import Iterator
 
 from checkpoint_doctor.core import layout
-from checkpoint_doctor.core.edits import (
-    Relayout,
-)
+from checkpoint_doctor.core.edits import Relayout
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.text import dims_text
-from checkpoint_doctor.rules.interface import (
-    Diagnosis,
-    Rule,
-    Subject,
-    keys_of,
-    safe,
-)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of, safe
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -31,9 +23,9 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             Severity.WARNING,
             Side.PAIR,
             keys_of(tensors),
-            f"Optimizer state has stride {dims_text(tensors[0].view.stride)}, and its parameter "
-            f"in the model {dims_text(strides[tensors[0]])}. load_state_dict keeps the difference; "
-            "a fused step is then silently wrong on the CPU, or refused.",
+            f"Optimizer state has stride {dims_text(tensors[0].view.stride)}, and its parameter in "
+            f"the model {dims_text(strides[tensors[0]])}. load_state_dict keeps the difference; a "
+            "fused step is then silently wrong on the CPU, or refused.",
             "`fix --model` lays the state out like the model's parameters.",
             safe("laid out like its parameter", (Relayout(t, strides[t]) for t in tensors)),
         )

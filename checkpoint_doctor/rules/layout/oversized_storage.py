@@ -3,19 +3,11 @@
 from collections.abc import Iterator
 
 from checkpoint_doctor.core import layout
-from checkpoint_doctor.core.edits import (
-    Relayout,
-)
+from checkpoint_doctor.core.edits import Relayout
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Form, Storage, View
 from checkpoint_doctor.core.text import size_text
-from checkpoint_doctor.rules.interface import (
-    Diagnosis,
-    Rule,
-    Subject,
-    keys_of,
-    safe,
-)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of, safe
 
 _SMALLEST_WASTE_BYTES = 1024
 # In a large storage, a smaller share of waste is worth having back.
@@ -46,9 +38,8 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             Side.FILE,
             keys_of(tensors),
             "A view was saved with the whole of its storage: "
-            f"{size_text(total_bytes - sum(waste.values()))} "
-            f"of {size_text(total_bytes)} are used. The rest fills disk and memory, and anyone "
-            "with the file can read it.",
+            f"{size_text(total_bytes - sum(waste.values()))} of {size_text(total_bytes)} are used. "
+            "The rest fills disk and memory, and anyone with the file can read it.",
             "`fix` keeps only the values in use. When saving, .clone() a slice.",
             safe("compacted the storage", (Relayout(t, _dense_stride(t.view)) for t in tensors)),
         )
@@ -87,11 +78,10 @@ RULE = Rule(
     check,
     summary="A small view drags a large storage into the file",
     what="torch.save writes whole storages. This is reported when at least 1 KiB and half of a "
-    "storage is unused, or at least 1 MiB and a tenth. Views that together cover a flat buffer, "
-    "as an LSTM's do, are healthy.",
-    consequence="The file loads, but is larger than its tensors and holds data that "
-    "nobody meant to "
-    "share. `.contiguous()` does not help, since a slice is contiguous already.",
+    "storage is unused, or at least 1 MiB and a tenth. Views that together cover a flat buffer, as "
+    "an LSTM's do, are healthy.",
+    consequence="The file loads, but is larger than its tensors and holds data that nobody meant "
+    "to share. `.contiguous()` does not help, since a slice is contiguous already.",
     example='torch.save({"w": big[:4]}, "a.pt")          # saves all of big\n'
     'torch.save({"w": big[:4].clone()}, "a.pt")  # saves four rows',
     repair="Safe: each view gets a storage of its own size.",

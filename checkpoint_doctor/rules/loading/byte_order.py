@@ -2,17 +2,9 @@
 
 from collections.abc import Iterator
 
-from checkpoint_doctor.core.edits import (
-    Rewrite,
-)
+from checkpoint_doctor.core.edits import Rewrite
 from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.rules.interface import (
-    Diagnosis,
-    Rule,
-    Subject,
-    keys_of,
-    safe,
-)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of, safe
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:

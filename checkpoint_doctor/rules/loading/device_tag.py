@@ -4,12 +4,7 @@ from collections.abc import Iterator
 
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.text import list_text
-from checkpoint_doctor.rules.interface import (
-    Diagnosis,
-    Rule,
-    Subject,
-    keys_of,
-)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -19,10 +14,9 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             Severity.INFO,
             Side.FILE,
             keys_of(tensors),
-            f"Tagged for {list_text(sorted({tensor.device for tensor in tensors}))}. "
-            "Where there is "
-            'no such device, a bare torch.load fails with "Attempting to deserialize object on a '
-            'CUDA device" or the like.',
+            f"Tagged for {list_text(sorted({tensor.device for tensor in tensors}))}. Where there "
+            'is no such device, a bare torch.load fails with "Attempting to deserialize object on '
+            'a CUDA device" or the like.',
             'Load with map_location="cpu", or rewrite the tags with `fix --map-location cpu`.',
         )
 

@@ -2,18 +2,11 @@
 
 from collections.abc import Iterator
 
-from checkpoint_doctor.core.edits import (
-    Rewrite,
-)
+from checkpoint_doctor.core.edits import Rewrite
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.keys import matches
 from checkpoint_doctor.core.text import list_text
-from checkpoint_doctor.rules.interface import (
-    Diagnosis,
-    Rule,
-    Subject,
-    safe,
-)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, safe
 from checkpoint_doctor.rules.loading.pickle_globals import acts_on_the_system, foreign_globals
 
 _MOST_NAMED = 30
@@ -66,13 +59,11 @@ RULE = Rule(
     "needs-unsafe-load",
     check,
     summary="The file opens only with weights_only=False",
-    what="The pickle names classes or functions outside torch's allow-list, or uses a "
-    "protocol that "
-    "the safe loader lacks. It is an error when one of them is known to run commands or code. "
+    what="The pickle names classes or functions outside torch's allow-list, or uses a protocol "
+    "that the safe loader lacks. It is an error when one of them is known to run commands or code. "
     "Any foreign global can do harm, so a warning is no clean bill of health.",
-    consequence="Since torch 2.6 a default `torch.load` refuses the file. "
-    "`weights_only=False` runs "
-    "whatever it names.",
+    consequence="Since torch 2.6 a default `torch.load` refuses the file. `weights_only=False` "
+    "runs whatever it names.",
     example='torch.save({"model": state, "args": argparse.Namespace(lr=0.1)}, "a.pt")',
     repair="Safe where only the protocol is in the way. Otherwise `fix` carries every object "
     "through unopened, and `fix --extract` leaves them out.",

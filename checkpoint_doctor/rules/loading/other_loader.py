@@ -3,11 +3,7 @@
 from collections.abc import Iterator
 
 from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.rules.interface import (
-    Diagnosis,
-    Rule,
-    Subject,
-)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 
 _KINDS = {
     "torchscript": "a TorchScript or LibTorch archive, with code that was not examined",
@@ -34,9 +30,8 @@ RULE = Rule(
     "other-loader",
     check,
     summary="The file needs another loader than torch.load",
-    what="TorchScript, LibTorch, torch.export, TorchSharp and distributed checkpoints "
-    "each have their "
-    "own loader, by which they are judged.",
+    what="TorchScript, LibTorch, torch.export, TorchSharp and distributed checkpoints each have "
+    "their own loader, by which they are judged.",
     consequence="A default `torch.load` refuses them.",
     example='torch.jit.load("from_cpp.pt").state_dict()',
     repair="None is needed. `fix --extract` writes a state dict, and `fix --to` converts one back.",

@@ -4,12 +4,7 @@ from collections.abc import Iterator
 
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Form
-from checkpoint_doctor.rules.interface import (
-    Diagnosis,
-    Rule,
-    Subject,
-    keys_of,
-)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -21,8 +16,8 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             keys_of(tensors),
             "Saved from the meta device: there is a shape, but no values. load_state_dict fails "
             'with "Cannot copy out of meta tensor; no data!".',
-            "Save again once the weights are loaded. With offloading or device_map, "
-            "gather them first.",
+            "Save again once the weights are loaded. With offloading or device_map, gather them "
+            "first.",
         )
 
 

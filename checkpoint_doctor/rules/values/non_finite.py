@@ -7,12 +7,7 @@ from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Tensor
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.core.values import Summary
-from checkpoint_doctor.rules.interface import (
-    Diagnosis,
-    Rule,
-    Subject,
-    keys_of,
-)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 _LEARNT = re.compile(r"weight|bias$|running_(mean|var)|exp_avg|momentum")
 _MASK = re.compile(r"mask|alibi|causal|attn_bias|attention_bias|attn\.bias")
@@ -61,8 +56,8 @@ RULE = Rule(
     "-inf in a mask (by its name, or because all else is zero), bounds such as an observer's "
     "`min_val`, and records such as a best loss. A NaN is never meant.",
     consequence="The file loads. Whatever passes through the tensor becomes NaN.",
-    example='state["fc.weight"][0, 0] = float("nan")\nmodel.load_state_dict(state)  # All '
-    "keys matched",
+    example='state["fc.weight"][0, 0] = float("nan")\n'
+    "model.load_state_dict(state)  # All keys matched",
     repair="None: any value put in its place would be invented.",
     symptoms=("probability tensor contains either", "loss is nan", "returned nan values"),
 )
