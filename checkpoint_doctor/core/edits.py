@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.core.findings import Safety
 from checkpoint_doctor.core.index import Tensor, View
+from checkpoint_doctor.core.keys import join_key
 from checkpoint_doctor.core.layout import Dims
 
 
@@ -77,6 +78,17 @@ class Rewrite:
 
 
 Edit = Relayout | Reshape | Transpose | Cast | Rename | Drop | DropEntry | Alias | Fill | Rewrite
+
+
+def key_of(edit: Edit) -> str:
+    """Return the key that an edit changes or adds. A rewrite has none."""
+    if isinstance(edit, Rewrite):
+        return ""
+    if isinstance(edit, Alias):
+        return join_key(edit.tensor.group or "", edit.name)
+    return (
+        join_key(edit.group, edit.name) if isinstance(edit, DropEntry | Fill) else edit.tensor.key
+    )
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,12 +27,14 @@ class Selection:
     def wants(self, rule: str) -> bool:
         return rule not in self.ignore and (not self.select or rule in self.select)
 
+    def ignores_key(self, rule: str, key: str) -> bool:
+        return matches(self.ignored_keys.get(rule, ()), key, key.rpartition("/")[2])
+
     def narrow(self, finding: Finding) -> Finding | None:
         """Return the finding without its ignored keys, or None if nothing of it is left."""
         if not self.wants(finding.rule):
             return None
-        patterns = self.ignored_keys.get(finding.rule)
-        if not patterns or not finding.keys:
+        if finding.rule not in self.ignored_keys or not finding.keys:
             return finding
-        keys = tuple(k for k in finding.keys if not matches(patterns, k, k.rpartition("/")[2]))
+        keys = tuple(key for key in finding.keys if not self.ignores_key(finding.rule, key))
         return replace(finding, keys=keys) if keys else None

@@ -15,7 +15,6 @@ from checkpoint_doctor.tensors.produce import produce
 from checkpoint_doctor.tensors.threads import run_all
 
 _KERNEL_COPY_BYTES = 16 * MIB
-_SMALLEST_THREADED_AVERAGE_BYTES = 1 << 16
 
 
 class _Payload(NamedTuple):
@@ -52,8 +51,7 @@ def execute(
     sink.reserve(blueprint.size_bytes)
     for offset, data in blueprint.headers:
         sink.put(offset, data)
-    threaded = blueprint.size_bytes >= len(payloads) * _SMALLEST_THREADED_AVERAGE_BYTES
-    run_all(write, payloads, engine.jobs if threaded else 1, advance)
+    run_all(write, payloads, engine.threads_for(blueprint.size_bytes, len(payloads)), advance)
     for offset, data in blueprint.trailers(crcs):
         sink.put(offset, data)
 

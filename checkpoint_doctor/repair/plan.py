@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 from checkpoint_doctor.core.defects import Remedy
-from checkpoint_doctor.core.edits import Drop, DropEntry, Edit, Fill, Repair, Rewrite
+from checkpoint_doctor.core.edits import Drop, Edit, Repair, Rewrite, key_of
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.findings import Safety
 from checkpoint_doctor.core.index import Checkpoint, Tensor
-from checkpoint_doctor.core.keys import join_key
 from checkpoint_doctor.core.reports import AppliedRepair
 from checkpoint_doctor.core.suffixes import format_named_by
 from checkpoint_doctor.core.text import list_text
@@ -142,7 +141,7 @@ def _apply_requested_edits(plan: Plan, request: Request, values: Values) -> None
 
     def apply(action: str, edits: Iterable[Edit], safety: Safety = Safety.SAFE) -> None:
         if edits := list(edits):
-            plan.record(action, _keys(edits), None, safety)
+            plan.record(action, map(key_of, edits), None, safety)
             plan.checkpoint = apply_edits(plan.checkpoint, edits)
 
     apply(
@@ -196,13 +195,12 @@ def _repair_until_settled(
         ]
         edits: list[Edit] = []
         for rule, diagnosis in plan.remaining:
-            repair = diagnosis.repair
-            if repair is None or not repair.edits or not request.selection.wants(rule):
-                continue
-            if repair.safety is Safety.SAFE or request.unsafe:
+            repair = _wanted_repair(rule, diagnosis, request)
+            if repair is not None:
                 if subject.fit is not None and changes_keys(diagnosis):
                     subject.fit.weights.require_unambiguous(plan.checkpoint.path)
-                plan.record(repair.action, diagnosis.keys, rule, repair.safety)
+                keys = (k for k in diagnosis.keys if not request.selection.ignores_key(rule, k))
+                plan.record(repair.action, keys, rule, repair.safety)
                 edits += repair.edits
                 done.add(rule)
         if not edits:
@@ -213,13 +211,16 @@ def _repair_until_settled(
     )
 
 
+def _wanted_repair(rule: str, diagnosis: Diagnosis, request: Request) -> Repair | None:
+    """Return the diagnosis's repair, less what the user has not allowed or has ignored."""
+    repair, selection = diagnosis.repair, request.selection
+    if repair is None or not selection.wants(rule):
+        return None
+    if repair.safety is Safety.UNSAFE and not request.unsafe:
+        return None
+    edits = tuple(edit for edit in repair.edits if not selection.ignores_key(rule, key_of(edit)))
+    return replace(repair, edits=edits) if edits else None
+
+
 def _only_rewrites(repair: Repair | None) -> bool:
     return repair is not None and all(isinstance(edit, Rewrite) for edit in repair.edits)
-
-
-def _keys(edits: list[Edit]) -> list[str]:
-    return [
-        join_key(edit.group, edit.name) if isinstance(edit, DropEntry | Fill) else edit.tensor.key
-        for edit in edits
-        if not isinstance(edit, Rewrite)
-    ]

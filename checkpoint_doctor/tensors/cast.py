@@ -5,7 +5,7 @@ import numpy as np
 from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.tensors.arrays import Array, bits_type, number_type
 
-_LARGEST_E4M3FN = 448.0
+LARGEST_E4M3FN = 448.0
 
 
 def cast_bits(bits: Array, source: DType, target: DType) -> Array:
@@ -15,7 +15,7 @@ def cast_bits(bits: Array, source: DType, target: DType) -> Array:
         numbers = numbers.astype(np.float32, copy=False)
         if target.name == "float8_e4m3fn":
             # ml_dtypes overflows to NaN, where torch saturates.
-            numbers = np.clip(numbers, -_LARGEST_E4M3FN, _LARGEST_E4M3FN)
+            numbers = np.clip(numbers, -LARGEST_E4M3FN, LARGEST_E4M3FN)
         return numbers.astype(number_type(target)).view(bits_type(target.size_bytes))
 
 

@@ -9,6 +9,8 @@ from checkpoint_doctor.tensors.arrays import Array
 
 # Each thread holds some 30 MiB of buffers, and a few threads are enough for any disk.
 _MOST_DEFAULT_JOBS = 4
+# Below this, Python's share of the work is so large that threads only wait for each other.
+_SMALLEST_THREADED_AVERAGE_BYTES = 1 << 16
 
 
 def default_jobs() -> int:
@@ -22,6 +24,9 @@ class Engine(ABC):
     def __init__(self, jobs: int | None = None) -> None:
         self.jobs = jobs or default_jobs()
         self._local = threading.local()
+
+    def threads_for(self, size_bytes: int, pieces: int) -> int:
+        return self.jobs if size_bytes >= pieces * _SMALLEST_THREADED_AVERAGE_BYTES else 1
 
     def buffer(self, purpose: str, size_bytes: int) -> Array:
         """Return this thread's reusable bytes for a purpose."""

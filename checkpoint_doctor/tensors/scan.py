@@ -17,8 +17,6 @@ from checkpoint_doctor.tensors.summarize import summarize
 from checkpoint_doctor.tensors.threads import run_all
 
 _SEGMENT_BYTES = 32 * MIB
-# Below this, Python's share of the work is so large that threads only wait for each other.
-_SMALLEST_THREADED_AVERAGE_BYTES = 1 << 16
 
 _Stretch = tuple[int, int, View]
 
@@ -77,10 +75,9 @@ def scan(
             result.broken[job.storage] = error.defect.message
 
     total_bytes = sum(segment.stop - segment.start for segment in segments)
-    threaded = total_bytes >= len(segments) * _SMALLEST_THREADED_AVERAGE_BYTES
     jobs: list[_Segment | View] = [*segments, *scattered]
     with progress(label, total_bytes) as advance:
-        run_all(work, jobs, engine.jobs if threaded else 1, advance)
+        run_all(work, jobs, engine.threads_for(total_bytes, len(segments)), advance)
     for segment in segments:
         _collect(segment, result)
     return result

@@ -74,7 +74,7 @@ def statistics(view: View, engine: Engine) -> Statistics | None:
         maximum=high,
         mean=mean,
         deviation=min(math.sqrt(squares / count), _LARGEST),
-        zero_share=zeros / view.numel,
+        zero_share=zeros / count,
         histogram=histogram.coarse(*bounds),
     )
 

@@ -15,9 +15,8 @@ from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.tensors.arrays import Array
+from checkpoint_doctor.tensors.cast import LARGEST_E4M3FN
 from checkpoint_doctor.tensors.engine import Engine
-
-_LARGEST_E4M3FN = 448.0
 
 
 class TorchEngine(Engine):
@@ -48,7 +47,7 @@ class TorchEngine(Engine):
                 numbers = values.squeeze(-1).view(getattr(torch, source_type.name)).float()
                 if target_type.name == "float8_e4m3fn":
                     # Older torch releases overflow to NaN; newer ones saturate.
-                    numbers = numbers.clamp(-_LARGEST_E4M3FN, _LARGEST_E4M3FN)
+                    numbers = numbers.clamp(-LARGEST_E4M3FN, LARGEST_E4M3FN)
                 values = numbers.to(getattr(torch, target_type.name))
             dense = values.new_empty(values.shape).copy_(values).view(-1).view(torch.uint8)
             direct = target.flags.c_contiguous
