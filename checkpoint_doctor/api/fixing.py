@@ -57,7 +57,7 @@ class Fixing:
             lambda predicted, key: self.examiner.subject(predicted, values, key),
             model.fresh if model else lambda _: {},
         )
-        if plan.losses and source.tensors and not plan.checkpoint.tensors:
+        if plan.losses and not plan.checkpoint.tensors and (source.tensors or not source.extras):
             report = file_report(subject, plan.losses, Selection())
             return replace(report, notes=("Nothing was written, because no tensor is intact.",))
         return subject, plan

@@ -40,6 +40,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def is_unicode(text: str) -> bool:
+    """Tell whether text can be written as UTF-8. A pickle's or a zip's names need not be."""
+    return text == text.encode(errors="replace").decode()
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """Return ` Did you mean ...?` for a near miss, or nothing."""
     from difflib import get_close_matches

@@ -1,5 +1,6 @@
 """A file or folder, on this machine or behind a URL."""
 
+import os
 import re
 from abc import ABC, abstractmethod
 from typing import Self
@@ -24,7 +25,9 @@ def escapes_folder(name: str) -> bool:
     """Tell whether a name from an index or an archive points outside its folder."""
     if ".." in name and ".." in re.split(r"[/\\]", name):
         return True
-    return name[:1] in "/\\" or name[1:2] == ":" or "\0" in name
+    # `w:0` is a usual name for a tensor, and names a drive only to Windows.
+    names_a_drive = name[1:2] == ":" and (os.name == "nt" or name[2:3] in ("/", "\\"))
+    return name[:1] in "/\\" or names_a_drive or "\0" in name
 
 
 class Place(ABC):

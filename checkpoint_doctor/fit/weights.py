@@ -68,7 +68,9 @@ def locate_weights(checkpoint: Checkpoint, key: str | None, model: ModelIndex | 
     sizes = {id(c): sum(t.view.numel for t in c.tensors.values()) for c in candidates}
     least = _MINOR_SHARE * max(sizes.values())
     major = [c for c in candidates if sizes[id(c)] >= least or _usual(c) < len(_USUAL_NAMES)]
-    best, *others = sorted(major, key=_usual)
+    # A list, such as a history of losses, is no state dict's rival.
+    named = [c for c in major if c.group.kind is not GroupKind.SEQUENCE]
+    best, *others = sorted(named or major, key=_usual)
     best.rivals = [other.path for other in others if not _same_tensors(best, other)]
     return best
 

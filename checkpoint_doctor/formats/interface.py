@@ -57,6 +57,7 @@ class Format:
     read: Callable[[Candidate], Checkpoint | None]
     write: Callable[[Checkpoint], Blueprint] | None = None
     holds: Callable[[DType], bool] = lambda _: True
+    holds_name: Callable[[str], bool] = lambda _: True
     # Whether it keeps strides, shared storages and tensors that are not dense.
     keeps_views: bool = False
     # Whether it keeps nesting and objects that are no tensors.

@@ -4,8 +4,10 @@ from zlib_ng.zlib_ng import crc32, crc32_combine
 
 from checkpoint_doctor.core.defects import SALVAGE_THE_REST, Defect, Fault, Remedy
 from checkpoint_doctor.core.index import Checkpoint
-from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.core.source import ByteSource
+from checkpoint_doctor.core.text import is_unicode, list_text, shorten
 from checkpoint_doctor.files.place import escapes_folder
+from checkpoint_doctor.files.reader import SourceStream
 from checkpoint_doctor.formats import npy
 from checkpoint_doctor.formats.interface import Blueprint, Candidate, Format
 from checkpoint_doctor.formats.zips.write import zip_blueprint
@@ -48,7 +50,24 @@ def read(candidate: Candidate) -> Checkpoint | None:
         keys = tuple(name.removesuffix(_SUFFIX) for name in outside)
         hint = "Do not unzip this file. `fix --salvage` writes it without them."
         checkpoint.defects.append(Defect(Fault.OUT_OF_BOUNDS, message, hint, keys, Remedy.SALVAGE))
+    if not checkpoint.defects and (refusal := _ask_zipfile(candidate.source)):
+        message = f"numpy.load refuses the archive: {refusal}."
+        hint = "`fix` writes the archive again."
+        checkpoint.defects.append(Defect(Fault.MALFORMED, message, hint, remedy=Remedy.REWRITE))
     return checkpoint
+
+
+def _ask_zipfile(source: ByteSource) -> str | None:
+    """NumPy reads through `zipfile`, which minds fields that torch's reader, and ours, skip."""
+    import zipfile
+
+    try:
+        with zipfile.ZipFile(SourceStream(source)) as archive:
+            for entry in archive.infolist():
+                archive.open(entry).close()
+    except (zipfile.BadZipFile, NotImplementedError, RuntimeError, ValueError) as error:
+        return shorten(str(error), 200)
+    return None
 
 
 def write(checkpoint: Checkpoint) -> Blueprint:
@@ -60,5 +79,11 @@ def write(checkpoint: Checkpoint) -> Blueprint:
 
 
 NPZ = Format(
-    name="npz", loader="numpy.load", read=read, write=write, holds=npy.holds, has_checksums=True
+    name="npz",
+    loader="numpy.load",
+    read=read,
+    write=write,
+    holds=npy.holds,
+    holds_name=lambda name: is_unicode(name) and not escapes_folder(name + _SUFFIX),
+    has_checksums=True,
 )

@@ -16,11 +16,10 @@ from checkpoint_doctor.core.defects import (
     over_limit,
 )
 from checkpoint_doctor.core.dtypes import DTYPES, DType, Kind, foreign
-from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, Form, Storage, whole_view
 from checkpoint_doctor.core.jsontext import TextError, parse_json
 from checkpoint_doctor.core.source import ByteSource, Window
-from checkpoint_doctor.core.text import dims_text, shorten
+from checkpoint_doctor.core.text import dims_text, is_unicode, shorten
 from checkpoint_doctor.files.local import LocalFile
 from checkpoint_doctor.formats.interface import Blueprint, Candidate, Format
 from checkpoint_doctor.formats.losses import report_truncation
@@ -199,8 +198,6 @@ def write(checkpoint: Checkpoint) -> Blueprint:
         if _CODES.get(view.dtype) == "F4":
             shape = [*shape[:-1], 2 * prod(shape[-1:])]
         code = _CODES.get(view.dtype, view.dtype.name)
-        if tensor.name in header or tensor.name != tensor.name.encode(errors="replace").decode():
-            raise DoctorError(f"safetensors cannot hold the name {tensor.name}. Use --rename.")
         header[tensor.name] = {"dtype": code, "shape": shape, "data_offsets": offsets[tensor]}
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
@@ -217,5 +214,6 @@ SAFETENSORS = Format(
     read=read,
     write=write,
     holds=lambda dtype: dtype in _CODES or dtype is foreign("F4"),
+    holds_name=lambda name: name != _METADATA and is_unicode(name),
     keeps_metadata=True,
 )

@@ -102,7 +102,7 @@ def write(checkpoint: Checkpoint) -> Blueprint:
     lone = [tensor.key for tensor in checkpoint.tensors] == [""]
     blueprint.append(b"" if lone else _number(len(checkpoint.tensors)))
     for tensor in checkpoint.tensors:
-        name, view = tensor.name.encode("utf-8", "replace"), tensor.view
+        name, view = tensor.name.encode(), tensor.view
         numbers = (_CODES[view.dtype], len(view.shape), *view.shape)
         blueprint.append(
             (b"" if lone else _number(len(name)) + name) + b"".join(map(_number, numbers))
@@ -117,5 +117,6 @@ TORCHSHARP = Format(
     read=read,
     write=write,
     holds=_CODES.__contains__,
+    holds_name=lambda name: name.isprintable() and len(name.encode()) <= _LONGEST_NAME_BYTES,
     holds_bare_tensor=True,
 )

@@ -246,12 +246,13 @@ class _Writer:
 
     def persistent_(self, node: Persistent) -> _Children:
         written = self.persistent(node)
-        if type(written) is Persistent:
+        if type(written) is not Persistent:
+            yield written
+        elif not self.recall(id(written)):
+            self.alive.append(written)
             yield written.identifier
             self.out += op.BINPERSID
-        else:
-            yield written
-        self.settle(node)
+            self.remember(id(written))
 
 
 _STEP_OPCODES = {Step.APPEND: op.APPENDS, Step.SET_ITEMS: op.SETITEMS, Step.ADD_ITEMS: op.ADDITEMS}

@@ -34,7 +34,7 @@ def target_format(to: str) -> str:
 def default_format(source: Format, path: str, *, extract: bool, in_place: bool) -> str:
     """Return the format that the output's name and the input imply."""
     own = source.successor or source.name
-    if extract and (own in _LIBTORCH_FORMATS or FORMATS[own].write is None):
+    if extract and (own in (*_LIBTORCH_FORMATS, "npy") or FORMATS[own].write is None):
         own = TARGETS["torch"]
     named = format_named_by(path)
     if named is None or (in_place and not suffix_misleads(path, own)):
@@ -149,6 +149,11 @@ def _refuse_what_does_not_fit(checkpoint: Checkpoint, target: Format) -> None:
             f"{checkpoint.path}: {target.name} files are read but not written. Name an output that "
             "ends in .safetensors or .pt; add --extract if it asks for that."
         )
+    if not checkpoint.tensors and not (target.keeps_objects or target.keeps_metadata):
+        raise DoctorError(
+            f"{checkpoint.path}: no tensor is left, and {target.name} needs at least one. Nothing "
+            "was written."
+        )
     for tensor in checkpoint.tensors:
         forms = set(Form) - {Form.FOREIGN} if target.keeps_views else {Form.DENSE, Form.FOREIGN}
         if tensor.form not in forms:
@@ -157,6 +162,11 @@ def _refuse_what_does_not_fit(checkpoint: Checkpoint, target: Format) -> None:
             tensor.view.storage or not target.keeps_views
         ):
             problem = f"is {tensor.view.dtype}"
+        elif not target.holds_name(tensor.name):
+            raise DoctorError(
+                f"{checkpoint.path}: {target.name} cannot hold the name {tensor.name}. Nothing was "
+                "written. Change it with --rename."
+            )
         else:
             continue
         raise DoctorError(

@@ -40,6 +40,8 @@ class StorageKeys:
 
     def __init__(self, device: str | None, *, legacy: bool = False) -> None:
         self.keys: dict[Storage, str] = {}
+        # LibTorch shares a storage only between tensors that refer to the very same id.
+        self._ids: dict[tuple[object, ...], Persistent] = {}
         self._device = device
         self._legacy = legacy
 
@@ -48,6 +50,12 @@ class StorageKeys:
         if use is None:
             # A class with its source text, which only the legacy format knows.
             return node if self._legacy else node.identifier[1]
+        mention = (use.storage, use.dtype, use.window)
+        if mention not in self._ids:
+            self._ids[mention] = self._new_id(use)
+        return self._ids[mention]
+
+    def _new_id(self, use: StorageUse) -> Persistent:
         if use.window is not None and not self._legacy:
             use = _cut_out(use)
         storage, width = use.storage, (use.dtype or UINT8).size_bytes

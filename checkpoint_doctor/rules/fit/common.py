@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from checkpoint_doctor.core.edits import Fill, Repair
+from checkpoint_doctor.core.text import count_text
 from checkpoint_doctor.fit.depth import DepthChange, depth_changes
 from checkpoint_doctor.fit.fit import Fit
 from checkpoint_doctor.rules.interface import unsafe
@@ -34,6 +35,6 @@ def by_depth(fit: Fit, names: list[str]) -> dict[DepthChange | None, list[str]]:
 def depth_text(change: DepthChange) -> str:
     where = f" in {change.stack}" if change.stack else ""
     return (
-        f"The depth changed: the file has {change.in_file} layers{where}, and the model "
-        f"{change.in_model}."
+        f"The depth changed: the file has {count_text(change.in_file, 'layer')}{where}, and "
+        f"the model {change.in_model}."
     )

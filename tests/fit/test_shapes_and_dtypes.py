@@ -1,0 +1,136 @@
+"""Causes that lie in shapes, dtypes and the way that weights were saved."""
+
+import pytest
+import torch
+from torch import nn
+
+import checkpoint_doctor as doctor
+from tests.support.files import save
+from tests.support.judge import assert_same_tensors, finding, load_fails, problems
+from tests.support.models import Classifier, Tagger, assert_repairs
+
+
+def holding(tensor):
+    model = nn.Module()
+    model.register_buffer("x", tensor)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("saved", "wanted"), [((), (1,)), ((1,), ()), ((1, 1), (1,)), ((4, 3, 1, 1), (4, 3))]
+)
+def test_dimensions_of_size_1_are_reshaped(spec, saved, wanted):
+    state, model = {"x": torch.randn(saved)}, holding(torch.zeros(wanted))
+    report = doctor.inspect(save(state), model=spec(model))
+    assert finding(report, "shape-mismatch").repair == "safe"
+    assert report.ok != load_fails(model, state)
+    assert doctor.fix("in.pt", "out.pt", model=spec(model)).ok
+    assert_same_tensors({"x": state["x"].view(wanted)}, torch.load("out.pt"))
+
+
+def test_transposed_weights_include_the_square_ones_of_their_kind(spec):
+    original = Tagger()
+    state = original.state_dict()
+    flipped = [key for key in state if key.startswith("blocks") and state[key].dim() == 2]
+    state.update({key: state[key].t().contiguous() for key in flipped})
+    (found,) = doctor.inspect(save(state), model=spec(Tagger())).findings
+    assert (sorted(found.keys), found.repair) == (sorted(flipped), "unsafe")
+    assert "blocks.0.mix.weight" in found.message
+    assert not doctor.fix("in.pt", "out.pt", model=spec(Tagger())).ok
+    assert_repairs(spec, original, Tagger(), unsafe=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "stale", "cause"),
+    [
+        (Classifier, {"kernel": 5}, "kernel size went from 5 to 3"),
+        (Classifier, {"classes": 100}, "number of classes (outputs) went from 100 to 7"),
+        (Tagger, {"words": 13}, "vocabulary size went from 13 to 11"),
+        (Tagger, {"width": 8}, "width went from 8 to 6"),
+        (Tagger, {"depth": 1}, "the file has 1 layer in blocks, and the model 2"),
+        (Tagger, {"depth": 5}, "the file has 5 layers in blocks, and the model 2"),
+    ],
+)
+def test_another_variant_is_one_finding_that_names_the_quantity(spec, kind, stale, cause):
+    state, model = kind(**stale).state_dict(), kind()
+    (found,) = doctor.inspect(save(state), model=spec(model)).findings
+    assert cause in found.message
+
+    (repair,) = doctor.fix("in.pt", "out.pt", model=spec(model), unsafe=True).files[0].repairs
+    fresh = model.state_dict()
+    kept = {k: v for k, v in state.items() if k in fresh and v.shape == fresh[k].shape}
+    assert_same_tensors(fresh | kept, torch.load("out.pt"))
+    assert (set(repair.keys), repair.safety) == ((fresh | state).keys() - kept.keys(), "unsafe")
+
+
+def _lora(state):
+    state["fc.base_layer.weight"] = state.pop("fc.weight")
+    state["fc.base_layer.bias"] = state.pop("fc.bias")
+    return {f"base_model.model.{key}": value for key, value in (state | _adapter({})).items()}
+
+
+def _adapter(_):
+    return {"fc.lora_A.weight": torch.randn(2, 4), "fc.lora_B.weight": torch.randn(7, 2)}
+
+
+def _scaled(dtype):
+    return lambda state: (
+        state | {"fc.weight": (9 * state["fc.weight"]).to(dtype), "fc.weight_scale": torch.ones(())}
+    )
+
+
+@pytest.mark.parametrize(
+    ("spoil", "rule"),
+    [
+        (lambda s: s | {k: torch.empty(0) for k in s if "weight" in k}, "ungathered-shards"),
+        (lambda s: s | {"conv.weight": s["conv.weight"].flatten()[:36]}, "ungathered-shards"),
+        (lambda _: {"_fsdp_wrapped_module._flat_param": torch.randn(60)}, "ungathered-shards"),
+        (_lora, "unmerged-adapter"),
+        (_adapter, "unmerged-adapter"),
+        (_scaled(torch.float8_e4m3fn), "ignored-scales"),
+        (_scaled(torch.int8), "ignored-scales"),
+    ],
+)
+def test_what_no_edit_can_mend_is_named_and_never_fixed_by_dropping(spec, spoil, rule):
+    state = spoil(dict(Classifier().state_dict()))
+    assert load_fails(Classifier(), state)
+    report = doctor.fix(save(state), "out.pt", model=spec(Classifier()), unsafe=True)
+    assert problems(report) == [rule]
+    assert_same_tensors(state, torch.load("out.pt"))
+
+
+@pytest.mark.parametrize(
+    ("saved", "dtype", "lossy"),
+    [
+        (torch.tensor([1.0, 70000.0]), torch.float16, True),
+        (torch.tensor([1.0, 70000.0]), torch.bfloat16, False),
+        (torch.tensor([1.0, 65504.0]), torch.float16, False),
+        (torch.tensor([1e-9, 2e-9]), torch.float16, True),
+        (torch.tensor([1.0, 2.87]), torch.int64, True),
+        (torch.tensor([1.0, 2.0]), torch.int64, False),
+        (torch.tensor([1, 300]), torch.uint8, True),
+        (torch.tensor([-1, 3], dtype=torch.int8), torch.uint8, True),
+        (torch.tensor([1, 2**24 + 1]), torch.float32, True),
+        (torch.tensor([0, 1], dtype=torch.uint8), torch.bool, False),
+        (torch.tensor([1 + 1j, 2]), torch.float32, True),
+        (torch.tensor([0.1, 3.0]).half(), torch.float32, False),
+    ],
+)
+def test_a_cast_is_lossy_only_if_these_values_suffer(spec, saved, dtype, lossy):
+    model = holding(torch.zeros(2, dtype=dtype))
+    (found,) = doctor.inspect(save({"x": saved}), model=spec(model)).findings
+    assert (found.rule, found.severity) == (
+        ("lossy-cast", "error") if lossy else ("dtype-mismatch", "info")
+    )
+    model.load_state_dict({"x": saved})
+    tolerance = 0.01 if saved.is_floating_point() else 0
+    survived = torch.allclose(model.x.cdouble(), saved.cdouble(), rtol=tolerance, atol=0)
+    assert survived is not lossy
+
+
+def test_something_else_in_a_tensors_place_fails_the_trial_load(spec):
+    state = {"x": [1.0, 2.0], "y": torch.ones(1)}
+    model = holding(torch.zeros(2))
+    model.register_buffer("y", torch.zeros(1))
+    assert load_fails(model, state)
+    assert problems(doctor.inspect(save(state), model=spec(model))) == ["load-failure"]

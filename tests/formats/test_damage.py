@@ -1,0 +1,194 @@
+"""Mix-ups, cuts and flipped bits."""
+
+import bz2
+import gzip
+import lzma
+import os
+import random
+import shutil
+import zipfile
+
+import numpy as np
+import pytest
+import torch
+
+import checkpoint_doctor as doctor
+from tests.support import files
+from tests.support.files import flip_bit, offset_of, read, records_of, save, weights, write
+from tests.support.judge import assert_same, assert_same_tensors, finding, notes, problems
+
+LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 123456\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (LFS_POINTER, "LFS pointer for a file of 123456 bytes"),
+        (b"\xef\xbb\xbf" + LFS_POINTER.replace("\n", "\r\n").encode(), "LFS pointer"),
+        ("\n<!DOCTYPE html><title>Sign in</title>", "web page"),
+        ('{"error": "Invalid credentials"}', "Invalid credentials"),
+        ("", "empty"),
+        (bytes(5000), "all zero"),
+        (b"\x89HDF\r\n\x1a\n" + bytes(99), "HDF5"),
+        (b"\x08\x08\x12\x07pytorch", "ONNX"),
+        (gzip.compress(b"a,b\n1,2\n", mtime=0), "gzip file, and holds none"),
+    ],
+    ids=range(9),
+)
+def test_a_file_that_is_no_checkpoint_is_named(content, said):
+    report = doctor.fix(write("model.pt", content), "out.pt")
+    assert said in finding(report, "not-a-checkpoint").message
+    assert os.listdir() == ["model.pt"]
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda: write("wrapped", gzip.compress(read("a/in.pt"))),
+        lambda: write("wrapped", bz2.compress(read("a/in.pt"))),
+        lambda: write("wrapped", lzma.compress(read("a/in.pt"))),
+        *(
+            lambda k=kind: shutil.make_archive("wrapped", k, "a")
+            for kind in ("zip", "tar", "gztar")
+        ),
+    ],
+)
+def test_an_archive_around_one_checkpoint_is_unwrapped(wrap):
+    state = weights()
+    save(state, "a/in.pt")
+    write("a/README.md", "hello")
+    path = wrap()
+    assert set(problems(doctor.inspect(path))) == {"not-a-checkpoint"}
+    assert doctor.fix(path, "out.pt").ok
+    assert_same(state, torch.load("out.pt"))
+
+
+def test_an_archive_of_two_checkpoints_is_not_guessed_at_and_neighbours_are_not_destroyed():
+    save(weights(), "a/one.pt")
+    write("a/README.md", "hello")
+    with pytest.raises(doctor.DoctorError, match=r"README\.md, which --in-place would destroy"):
+        doctor.fix(shutil.make_archive("one", "zip", "a"), in_place=True)
+    save(weights(), "a/two.pt")
+    report = doctor.fix(shutil.make_archive("both", "zip", "a"), "out.pt")
+    assert "2 checkpoints" in finding(report, "not-a-checkpoint").message
+    assert not os.path.exists("out.pt")
+
+
+def _unzipped():
+    shutil.unpack_archive("in.pt", "folder", "zip")
+    return "folder"
+
+
+def _without_top_folder():
+    return files.write_zip("x.pt", {name[3:]: data for name, data in records_of("in.pt").items()})
+
+
+@pytest.mark.parametrize(
+    ("spoil", "rule"),
+    [
+        (_unzipped, "archive-layout"),
+        (_without_top_folder, "archive-layout"),
+        (lambda: files.write_zip("x.pt", records_of("in.pt")), "archive-layout"),
+        (
+            lambda: files.write_zip("x.pt", records_of("in.pt"), zipfile.ZIP_DEFLATED),
+            "archive-layout",
+        ),
+        (lambda: write("x.pt", read("in.pt").partition(b"PK\1\2")[0]), "truncated"),
+    ],
+)
+def test_an_archive_is_rebuilt_in_torchs_layout(spoil, rule):
+    state = weights() | {"t": torch.randn(400, 300).t()}
+    save(state)
+    path = spoil()
+    assert set(problems(doctor.inspect(path))) == {rule, "non-contiguous"}
+    assert not doctor.fix(path, "out.pt").findings
+    with torch.utils.serialization.config.patch("load.calculate_storage_offsets", True):
+        assert_same(state, torch.load("out.pt", mmap=True))
+
+
+CONTAINERS = {
+    "zip": lambda state: save(state),
+    "legacy": lambda state: save(state, legacy=True),
+    "safetensors": lambda state: save(state, "in.safetensors"),
+}
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_a_cut_file_says_what_is_missing_and_salvage_keeps_the_rest(container):
+    state = weights()
+    path = CONTAINERS[container](state)
+    first, second, third = sorted(state, key=lambda key: offset_of(path, state[key]))
+    whole, cut, out = read(path), offset_of(path, state[second]) + 9, f"out{path[2:]}"
+    write(path, whole[:cut])
+
+    found = finding(doctor.fix(path, out), "truncated")
+    assert set(found.keys) == {second, third}
+    assert f"{len(whole) - cut:,} bytes are missing" in found.message
+    assert not os.path.exists(out)
+
+    report = doctor.fix(path, out, salvage=True)
+    assert not report.ok
+    assert ("completeness is all" in notes(report)) == (container != "zip")
+    assert_same_tensors({first: state[first]}, torch.load(out))
+
+
+def test_a_download_that_reserved_its_space_is_salvaged():
+    state = weights()
+    whole, cut = read(save(state)), offset_of("in.pt", state["layers.2.weight"]) + 9
+    report = doctor.fix(write("in.pt", whole[:cut].ljust(len(whole), b"\0")), "o.pt", salvage=True)
+    assert finding(report, "truncated").keys == ("layers.2.weight",)
+    assert list(torch.load("o.pt")) == ["layers.0.weight", "layers.1.weight"]
+
+
+def test_damage_never_gets_a_fresh_checksum():
+    state = weights()
+    flip_bit(save(state), offset_of("in.pt", state["layers.1.weight"]))
+    assert not torch.equal(torch.load("in.pt")["layers.1.weight"], state["layers.1.weight"])
+    for options in ({}, {"unsafe": True}, {"ignore": "checksum-mismatch"}):
+        report = doctor.fix("in.pt", "out.safetensors", **options)
+        assert finding(report, "checksum-mismatch").keys == ("layers.1.weight",)
+        assert os.listdir() == ["in.pt"]
+    assert not doctor.fix("in.pt", "out.pt", salvage=True).ok
+    del state["layers.1.weight"]
+    assert_same(state, torch.load("out.pt"))
+
+
+def test_a_view_that_reaches_outside_its_storage_is_a_finding():
+    data = records_of(save({"w": torch.ones(7), "b": torch.ones(2)}))
+    data["in/data.pkl"] = data["in/data.pkl"].replace(b"K\x07\x85", b"K\x09\x85")
+    del data["in/.format_version"]
+    with pytest.raises(RuntimeError):
+        torch.load(files.write_zip("far.pt", data))
+    assert finding(doctor.inspect("far.pt"), "out-of-bounds").keys == ("w",)
+
+
+def test_an_archive_entry_that_points_outside_is_a_finding():
+    files.write_zip("x.pt", records_of(save(weights())) | {"in/../../.bashrc": "oops"})
+    assert ".bashrc" in finding(doctor.inspect("x.pt"), "out-of-bounds").message
+
+
+def test_no_flipped_bit_passes_as_healthy_with_other_values():
+    state = {"w": torch.randn(3), "n": torch.arange(2), "epoch": 7}
+    whole, dice = read(save(state)), random.Random(0)
+    for offset in range(len(whole)):
+        flip_bit(write("x.pt", whole), offset, dice.randrange(8))
+        if doctor.inspect("x.pt").ok:
+            assert_same(state, torch.load("x.pt"))
+
+
+def test_no_flipped_bit_in_an_npz_passes_as_healthy_with_other_values():
+    np.savez("in.npz", w=np.arange(3.0), v=np.ones(1))
+    whole, dice = read("in.npz"), random.Random(0)
+    for offset in range(len(whole)):
+        flip_bit(write("x.npz", whole), offset, dice.randrange(8))
+        if doctor.inspect("x.npz").ok:
+            with np.load("x.npz") as arrays:
+                assert {k: v.tolist() for k, v in arrays.items()} == {"w": [0, 1, 2], "v": [1]}
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_no_prefix_of_a_file_passes_as_healthy(container):
+    path = CONTAINERS[container]({"w": torch.randn(3), "n": torch.arange(2)})
+    whole = read(path)
+    for length in range(len(whole)):
+        assert not doctor.inspect(write(path, whole[:length])).ok, length

@@ -1,0 +1,154 @@
+import codecs
+import json
+import os
+import stat
+
+import pytest
+import torch
+
+import checkpoint_doctor as doctor
+from tests.support.files import listing, load_sharded, read, save, save_sharded, weights, write
+from tests.support.judge import assert_same_tensors, finding, problems
+
+INDEX = "model/model.safetensors.index.json"
+SHARDS = [f"model/model-0000{number}-of-00003.safetensors" for number in (1, 2, 3)]
+
+
+@pytest.fixture
+def state():
+    tensors = weights()
+    save_sharded(tensors)
+    return tensors
+
+
+def edit_index(change):
+    index = json.loads(read(INDEX))
+    change(index["weight_map"])
+    write(INDEX, json.dumps(index))
+
+
+@pytest.mark.parametrize("path", ["model", INDEX])
+def test_a_folder_is_one_checkpoint(state, path):
+    (file,) = doctor.inspect(path).files
+    assert ([tensor.key for tensor in file.tensors], file.findings) == (list(state), ())
+
+
+MENDABLE = {
+    "misplaced": lambda _: edit_index(lambda m: m.update({"layers.0.weight": SHARDS[1][6:]})),
+    "unlisted": lambda state: save(
+        {"layers.2.weight": state["layers.2.weight"], "b": state.setdefault("b", torch.ones(1))},
+        SHARDS[2],
+    ),
+    "stale": lambda _: write(INDEX, read(INDEX).replace(b"-of-00003", b"-of-00009")),
+    "duplicated": lambda state: save(dict(list(state.items())[:2]), SHARDS[1]),
+    "no index": lambda _: os.remove(INDEX),
+}
+
+
+@pytest.mark.parametrize("fault", MENDABLE)
+def test_an_index_that_disagrees_is_written_anew(state, fault):
+    MENDABLE[fault](state)
+    assert set(problems(doctor.inspect("model"))) == {"shard-index"}
+    assert doctor.fix("model", "out").ok
+    assert_same_tensors(state, load_sharded("out"))
+    assert read("out/config.json") == b"{}"
+    assert not doctor.inspect("out").findings
+
+
+def test_an_absent_shard_needs_salvage(state):
+    os.remove(SHARDS[1])
+    assert finding(doctor.fix("model", "out"), "shard-index").keys == ("layers.1.weight",)
+    assert not os.path.exists("out")
+    assert not doctor.fix("model", "out", salvage=True).ok
+    del state["layers.1.weight"]
+    assert_same_tensors(state, load_sharded("out"))
+
+
+def test_two_different_copies_of_a_key_need_consent(state):
+    save(
+        {"layers.0.weight": torch.ones(8, 16), "layers.1.weight": state["layers.1.weight"]},
+        SHARDS[1],
+    )
+    assert doctor.fix("model", "out").files[0].output is None
+    assert doctor.fix("model", "out", unsafe=True).ok
+    assert_same_tensors(state, load_sharded("out"))
+
+
+@pytest.mark.parametrize("name", ["../secret.safetensors", "{}/secret.safetensors"])
+def test_an_entry_that_points_outside_is_not_followed(state, name):
+    save({"secret": torch.ones(1)}, "secret.safetensors")
+    edit_index(lambda weight_map: weight_map.update(secret=name.format(os.getcwd())))
+    report = doctor.inspect("model")
+    assert "outside its folder" in finding(report, "shard-index").message
+    assert [tensor.key for tensor in report.files[0].tensors] == list(state)
+
+
+@pytest.mark.parametrize(
+    "respell",
+    [
+        lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
+        lambda text: text.encode("utf-16"),
+        lambda text: json.dumps(dict(reversed(json.loads(text).items())), ensure_ascii=False),
+    ],
+)
+def test_an_index_reads_the_same_however_it_was_saved(respell):
+    index = save_sharded({"clé": torch.ones(2), "b": torch.ones(3)}, "mon modèle")
+    clean = doctor.inspect("mon modèle")
+    write(index, respell(read(index).decode()))
+    assert doctor.inspect("mon modèle") == clean
+
+
+def test_a_broken_or_ambiguous_index_gets_its_line(state):
+    lines = read(INDEX).decode().splitlines()
+    write(INDEX, "\n".join([*lines[:6], lines[5], *lines[6:]]))
+    assert "on line 7" in finding(doctor.inspect("model"), "shard-index").message
+    write(INDEX, "\n".join([*lines[:3], "oops", *lines[3:]]))
+    assert "line 4" in finding(doctor.inspect("model"), "shard-index").message
+
+
+def test_a_folder_is_repaired_in_place_with_its_companions_and_modes():
+    state = weights() | {"layers.1.weight": torch.randn(16, 8).t()}
+    save_sharded(state, suffix=".bin")
+    write("model/tokenizer/vocab.txt", "a")
+    changed = "pytorch_model-00002-of-00003.bin"
+    os.chmod(f"model/{changed}", 0o640)
+    before = listing("model")
+
+    assert doctor.fix("model", in_place=True, backup=True).ok
+    assert_same_tensors(state, load_sharded("model"))
+    assert listing("model.bak") == before
+    after = listing("model")
+    assert after.keys() == before.keys()
+    assert [n for n in after if after[n] != before[n] and "index" not in n] == [changed]
+    assert stat.S_IMODE(os.stat(f"model/{changed}").st_mode) == 0o640
+    assert sorted(os.listdir()) == ["model", "model.bak"]
+
+
+def test_a_hugging_face_cache_is_never_written_through():
+    state = {"a": torch.randn(3, 2).t(), "b": torch.ones(2)}
+    save_sharded(state, "blobs", ".bin")
+    os.mkdir("snapshot")
+    for name in os.listdir("blobs"):
+        os.symlink(f"../blobs/{name}", f"snapshot/{name}")
+    before = listing("blobs")
+    assert doctor.fix("snapshot", in_place=True).ok
+    assert listing("blobs") == before
+    assert load_sharded("snapshot")["a"].is_contiguous()
+
+
+@pytest.mark.parametrize("to", ["safetensors", "torch"])
+def test_a_file_is_split_and_merged_again(to):
+    state = weights(5)
+    assert doctor.fix(save(state), "out", max_shard_size=1100, to=to).ok
+    assert len(os.listdir("out")) == 4
+    assert_same_tensors(state, load_sharded("out"))
+    assert doctor.fix("out", "merged.pt").ok
+    assert_same_tensors(state, torch.load("merged.pt"))
+
+
+def test_force_replaces_the_checkpoint_in_a_folder_and_nothing_else(state):
+    write("model/notes.txt", "mine")
+    other = weights(2)
+    doctor.fix(save(other, "in.safetensors"), "model", max_shard_size=600, force=True)
+    assert_same_tensors(other, load_sharded("model"))
+    assert (read("model/notes.txt"), os.path.exists(SHARDS[0])) == (b"mine", False)

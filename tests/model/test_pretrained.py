@@ -1,0 +1,63 @@
+"""Hugging Face folders, judged by from_pretrained."""
+
+import json
+import os
+
+import pytest
+import safetensors.torch
+import torch
+import transformers
+
+import checkpoint_doctor as doctor
+from tests.support.files import read, save, write
+from tests.support.judge import assert_same_tensors, problems
+
+
+@pytest.fixture
+def gpt():
+    config = transformers.GPT2Config(n_layer=2, n_head=2, n_embd=8, vocab_size=20, n_positions=6)
+    return transformers.GPT2LMHeadModel(config)
+
+
+def loading_info(folder):
+    return transformers.GPT2LMHeadModel.from_pretrained(folder, output_loading_info=True)[1]
+
+
+def test_only_what_from_pretrained_gets_wrong_is_an_error(gpt):
+    gpt.save_pretrained("gpt")
+    # As published: no base prefix, no tied head, and a mask that is no longer kept.
+    state = dict(gpt.transformer.state_dict()) | {"h.0.attn.bias": torch.ones(1, 1, 6, 6)}
+    save(state | {"extra.weight": torch.ones(2)}, "gpt/model.safetensors")
+    assert not loading_info("gpt")["missing_keys"]
+
+    write("lacking/config.json", read("gpt/config.json"))
+    del state["h.1.mlp.c_fc.bias"]
+    save(state, "lacking/model.safetensors")
+    published, lacking = doctor.check(["gpt", "lacking"], model="gpt").files
+    assert problems(published) == []
+    assert problems(lacking) == ["missing-key"]
+    assert set(lacking.findings[0].keys) == loading_info("lacking")["missing_keys"]
+
+
+def test_from_pretrained_opens_the_shards_that_we_write(gpt):
+    gpt.save_pretrained("gpt")
+    assert doctor.fix("gpt", "sharded", max_shard_size="2KB").ok
+    assert len([name for name in os.listdir("sharded") if "-of-" in name]) > 2
+    loaded = transformers.GPT2LMHeadModel.from_pretrained("sharded")
+    assert_same_tensors(gpt.state_dict(), loaded.state_dict())
+
+    assert doctor.fix("sharded", "merged.safetensors").ok
+    assert_same_tensors(
+        *map(safetensors.torch.load_file, ["gpt/model.safetensors", "merged.safetensors"])
+    )
+
+
+def test_remote_code_does_not_run_unasked():
+    classes = {"AutoConfig": "code.Config", "AutoModel": "code.Net"}
+    config = {"model_type": "own", "architectures": ["Net"], "auto_map": classes}
+    write("own/config.json", json.dumps(config))
+    write("own/code.py", f"open({os.path.abspath('ran')!r}, 'w')")
+    save({"w": torch.ones(1)}, "own/model.safetensors")
+    with pytest.raises(doctor.DoctorError, match="--trust-remote-code"):
+        doctor.inspect("own", model="own")
+    assert not os.path.exists("ran")
