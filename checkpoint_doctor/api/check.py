@@ -19,7 +19,7 @@ from checkpoint_doctor.core.reports import FileReport, Report
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.files.locate import PathArgument, locate
-from checkpoint_doctor.files.place import without_credentials
+from checkpoint_doctor.files.place import label_for
 from checkpoint_doctor.formats.detect import unreadable
 from checkpoint_doctor.formats.opening import open_checkpoint
 from checkpoint_doctor.model.opening import open_model
@@ -77,7 +77,7 @@ def check(
         )
         raise DoctorError(
             "There is no checkpoint in "
-            f"{list_text(map(without_credentials, arguments)) or 'no path'}{excluded}, and "
+            f"{list_text(map(label_for, arguments)) or 'no path'}{excluded}, and "
             "checking nothing is no pass. Check the paths; a file of any name can be given "
             "directly."
         )

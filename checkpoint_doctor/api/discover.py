@@ -17,21 +17,8 @@ from checkpoint_doctor.formats.likeness import is_plainly_something_else, may_be
 from checkpoint_doctor.formats.opening import entry_points, is_distributed, open_checkpoint
 
 _SKIPPED_FOLDERS = frozenset(
-    [
-        ".git",
-        ".hg",
-        ".svn",
-        ".venv",
-        ".tox",
-        ".nox",
-        ".mypy_cache",
-        ".ruff_cache",
-        ".pytest_cache",
-        ".hypothesis",
-        "__pycache__",
-        "node_modules",
-        "site-packages",
-    ]
+    {".git", ".hg", ".svn", ".venv", ".tox", ".nox", "node_modules", "site-packages"}
+    | {".mypy_cache", ".ruff_cache", ".pytest_cache", ".hypothesis", "__pycache__"}
 )
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
@@ -78,11 +65,12 @@ class Discovery:
             place.parent().names()
         ):
             self._keep(place.parent())
-        elif is_index(place.name) or (series_of(place.name) and not is_url(place.address)):
+        elif is_url(place.address) and is_index(place.name):
+            # A web server need not list its folders.
+            self._keep(place, _addresses(place.parent(), _shards_of(place)))
+        elif not is_url(place.address) and (is_index(place.name) or series_of(place.name)):
             folder = place.parent()
-            if is_url(place.address) or place.name not in self._keep_sharded(
-                folder, folder.names(), place.name
-            ):
+            if place.name not in self._keep_sharded(folder, folder.names(), place.name):
                 self._keep(place)
         elif named or may_be_weights(place):
             self._keep(place)
@@ -148,14 +136,22 @@ class Discovery:
         if not entries and len(group_by_series(names)) == 1:
             indexes, places = [""], [folder]
         for name, place in zip(indexes, places, strict=True):
-            try:
-                layout = open_checkpoint(place).folder
-            except DoctorError:
-                layout = None
-            shards = list(layout.shards) if layout else []
-            place.close()
+            shards = _shards_of(place)
             if holding is None or holding in (name, *shards):
                 covered |= {name, *shards}
                 if holding is not None or not self._is_excluded(folder.child(name)):
-                    self._keep(place, tuple(folder.child(shard).address for shard in shards))
+                    self._keep(place, _addresses(folder, shards))
         return covered
+
+
+def _shards_of(place: Place) -> list[str]:
+    try:
+        with place:
+            layout = open_checkpoint(place).folder
+    except DoctorError:
+        return []
+    return list(layout.shards) if layout else []
+
+
+def _addresses(folder: Place, names: list[str]) -> tuple[str, ...]:
+    return tuple(folder.child(name).address for name in names)

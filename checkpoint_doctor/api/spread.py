@@ -14,7 +14,7 @@ from checkpoint_doctor.core.errors import DoctorError, ReadError
 from checkpoint_doctor.core.index import Checkpoint, View
 from checkpoint_doctor.core.values import Scan, Summary
 from checkpoint_doctor.files.locate import locate
-from checkpoint_doctor.files.place import without_credentials
+from checkpoint_doctor.files.place import label_for
 from checkpoint_doctor.formats.opening import open_checkpoint
 from checkpoint_doctor.tensors.engines import engine_for
 from checkpoint_doctor.tensors.scan import value_views
@@ -87,7 +87,7 @@ def executor_for(scheduler: str | None, threads: int) -> Iterator[Executor]:
         raise DoctorError(
             "--scheduler needs Dask. Install ckpt-doctor with its `dask` extra."
         ) from error
-    label = without_credentials(scheduler)
+    label = label_for(scheduler)
     try:
         client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

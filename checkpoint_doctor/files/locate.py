@@ -15,7 +15,10 @@ def locate(path: PathArgument) -> Place:
         return LocalPlace(text)
     from checkpoint_doctor.files.remote import RemotePlace
 
-    return RemotePlace(text)
+    place = RemotePlace(text)
+    # fsspec remembers listings for the life of the process, and the files may have changed.
+    place.system.invalidate_cache()
+    return place
 
 
 def locate_existing(path: PathArgument) -> Place:

@@ -21,6 +21,11 @@ def without_credentials(text: str) -> str:
     return _QUERY.sub(r"\1", _USER_INFO.sub("", text))
 
 
+def label_for(path: str) -> str:
+    """Return one path or URL as it may be shown. Unlike one within a text, it may hold spaces."""
+    return re.sub(r"(?<=://)[^/]*@|[?#].*", "", path, flags=re.S) if is_url(path) else path
+
+
 def escapes_folder(name: str) -> bool:
     """Tell whether a name from an index or an archive points outside its folder."""
     if ".." in name and ".." in re.split(r"[/\\]", name):

@@ -12,7 +12,7 @@ from checkpoint_doctor.core.limits import MIB
 from checkpoint_doctor.core.source import ByteSource
 from checkpoint_doctor.files.atomic import TEMPORARY_SUFFIX
 from checkpoint_doctor.files.inflate import spill
-from checkpoint_doctor.files.place import Place, without_credentials
+from checkpoint_doctor.files.place import Place, label_for, without_credentials
 
 _Result = TypeVar("_Result")
 
@@ -28,7 +28,7 @@ _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "hf": "hf"}
 class RemotePlace(Place):
     def __init__(self, url: str) -> None:
         self.address = url
-        self.label = without_credentials(url)
+        self.label = label_for(url)
         self._parts = urlsplit(url)
         self._web = self._parts.scheme in ("http", "https")
         self._file: ByteSource | None = None

@@ -8,7 +8,7 @@ from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.text import size_text
 from checkpoint_doctor.files.locate import locate
-from checkpoint_doctor.files.place import is_url, without_credentials
+from checkpoint_doctor.files.place import is_url, label_for
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -20,7 +20,7 @@ class Destination:
 
     @property
     def label(self) -> str:
-        return without_credentials(self.path)
+        return label_for(self.path)
 
     @property
     def remote(self) -> bool:

@@ -183,7 +183,7 @@ def test_weights_are_found_in_a_trainers_dict_and_extracted(spec):
 def test_an_average_beside_the_raw_weights_needs_a_key(spec):
     average = Classifier()
     save({"model": Classifier().state_dict(), "ema": average.state_dict()})
-    with pytest.raises(doctor.DoctorError, match="model and ema. Choose with --key"):
+    with pytest.raises(doctor.DoctorError, match=r"model and ema\. Choose with --key"):
         doctor.fix("in.pt", "out.pt", model=spec(Classifier()), extract=True)
     with pytest.raises(doctor.DoctorError, match="Did you mean `ema`"):
         doctor.inspect("in.pt", key="emma")

@@ -107,7 +107,7 @@ def test_an_archive_is_rebuilt_in_torchs_layout(spoil, rule):
 
 
 CONTAINERS = {
-    "zip": lambda state: save(state),
+    "zip": save,
     "legacy": lambda state: save(state, legacy=True),
     "safetensors": lambda state: save(state, "in.safetensors"),
 }

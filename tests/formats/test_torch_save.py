@@ -13,15 +13,15 @@ from torch.testing._internal.two_tensor import TwoTensor
 
 import checkpoint_doctor as doctor
 from checkpoint_doctor.core.dtypes import DTYPES
+from checkpoint_doctor.files.sink import Sink
+from checkpoint_doctor.formats.zips.write import literal, zip_blueprint
+from checkpoint_doctor.repair.execute import execute
+from checkpoint_doctor.tensors.engines import engine_for
 from tests.support.files import read, records_of, save, transposed, write, write_zip
 from tests.support.judge import assert_same, assert_same_tensors, bits, finding, notes, problems
 
 
 def test_our_zip_is_torchs_byte_for_byte():
-    from checkpoint_doctor.files.sink import Sink
-    from checkpoint_doctor.formats.zips.write import literal, zip_blueprint
-    from checkpoint_doctor.repair.execute import execute
-    from checkpoint_doctor.tensors.engines import engine_for
 
     save({"a": torch.randn(37), "none": torch.empty(0), "b": torch.arange(5)})
     records = {name: literal(data) for name, data in records_of("in.pt").items()}

@@ -7,14 +7,13 @@ import torch
 from torch import nn
 
 import checkpoint_doctor as doctor
+from fixtures.models import Gaussian
 from tests.support import FIXTURES, process
 from tests.support.files import save, write
 from tests.support.judge import finding, load_fails, notes
 
 
 def test_an_expanded_buffer_is_the_models_fault_and_no_rewrite_mends_it(cli):
-    from fixtures.models import Gaussian
-
     source, model = FIXTURES / "broken/gaussian.pt", f"{FIXTURES}/models.py:Gaussian"
     result = cli("fix", "--in", source, "--out", "out.pt", "--model", model, "--format", "json")
     first, _ = result.json["files"][0]["findings"]

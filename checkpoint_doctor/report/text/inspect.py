@@ -37,15 +37,13 @@ def render_inspect(
 
 def _add_summary(page: Page, file: FileReport, everything: bool) -> None:
     def row(label: str, text: str) -> None:
-        page.paragraph(text, (f"  {label:<10}", "dim"))
+        page.paragraph(text, (f"  {label:<10}", "dim"), hang="  ")
 
     page.add((file.path, "bold"))
     row("format", f"{file.format}, {size_text(file.size_bytes)}")
     if file.tensors:
-        row(
-            "tensors",
-            f"{file.tensor_count:,}, with {count_text(file.parameter_count, 'parameter')}",
-        )
+        parameters = f", with {count_text(file.parameter_count, 'parameter')}"
+        row("tensors", f"{file.tensor_count:,}{parameters if file.parameter_count else ''}")
         sizes: Counter[str] = Counter()
         for tensor in file.tensors:
             sizes[tensor.dtype] += 0 if tensor.tied_to else tensor.size_bytes

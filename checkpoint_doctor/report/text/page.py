@@ -14,6 +14,11 @@ Line = list[Span]
 _WORKFLOW_COMMAND = re.compile(r"^\s*:(?=:)|#(?=#(?:vso)?\[)")
 
 
+_QUOTED = re.compile(r'`[^`]*`|"[^"]*"')
+# Stands for a space that may not break. Printable text never holds it.
+_GLUE = "\0"
+
+
 def cells(text: str) -> int:
     """Count the columns that text takes."""
     if text.isascii():
@@ -39,18 +44,27 @@ class Page:
         if self.lines and self.lines[-1]:
             self.lines.append([])
 
-    def paragraph(self, text: str, label: Span | str = "", style: str = "") -> None:
+    def paragraph(
+        self, text: str, label: Span | str = "", style: str = "", *, hang: str = ""
+    ) -> None:
         """Wrap text to the width, with a label before its first line and a hanging indent."""
         indent = len(label if isinstance(label, str) else label[0])
-        # Keys and paths stay whole, so that they can be copied and searched for.
+        room = max(self.width - indent, 20)
+
+        def glued(found: re.Match[str]) -> str:
+            # Room is left for the punctuation around it.
+            return found[0].replace(" ", _GLUE) if len(found[0]) + 4 <= room else found[0]
+
+        # Keys, paths, code and quoted errors stay whole, to be copied and searched for.
         lines = textwrap.wrap(
-            printable(text),
-            max(self.width - indent, 20),
+            _QUOTED.sub(glued, printable(text)),
+            room,
+            subsequent_indent=hang,
             break_long_words=False,
             break_on_hyphens=False,
         )
         for number, line in enumerate(lines):
-            self.add(" " * indent if number else label, (line, style))
+            self.add(" " * indent if number else label, (line.replace(_GLUE, " "), style))
 
     def table(self, rows: Sequence[tuple[str, Sequence[str], str]]) -> None:
         """Lay out rows of (name, other cells, style). A name too long to fit gets its own line."""

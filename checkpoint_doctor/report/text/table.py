@@ -61,12 +61,21 @@ def add_table(page: Page, file: FileReport, everything: bool) -> None:
         and sum(max(len(row[1][i]) + 1 for row in rows if row[1]) for i in range(9)) >= page.width
     ):
         rows = _stacked(rows)
+    if not everything:
+        rows = [(_elided(name, page.width), cells, style) for name, cells, style in rows]
     page.gap()
     page.table(rows)
     if hidden := sum(len(members) for _, members in folded) - sum(
         len(members) for _, members in shown
     ):
         page.add((f"  ... and {count_text(hidden, 'more tensor')}; --all lists every one", "dim"))
+
+
+def _elided(name: str, width: int) -> str:
+    """Cut from the middle, since both ends of a key tell."""
+    if len(name) <= width:
+        return name
+    return f"{name[: width // 2 - 3]}...{name[-(width // 2) :]}"
 
 
 def _folded(
@@ -83,7 +92,7 @@ def _folded(
         )
         for bad, (_, info, model) in zip(faulty, entries, strict=True)
     ]
-    return [(shorten(label, 200), members) for label, members in fold(keys, kinds)]
+    return fold(keys, kinds)
 
 
 def _within_limits(

@@ -25,7 +25,7 @@ RULE = Rule(
     what="The model's own loader is run on stand-ins with the file's keys, shapes, dtypes and "
     "`_metadata`. This finding quotes any objection that is not about names or shapes.",
     consequence="The real load fails with the same error.",
-    example='torch.save({"weight": array}, "a.pt")  # a NumPy array where a tensor should be',
+    example='torch.save({"weight": array}, "a.pt")  # a NumPy array in place of a tensor',
     repair="None.",
     symptoms=("expected torch.tensor or tensor-like object",),
     needs_model=True,

@@ -54,7 +54,7 @@ RULE = Rule(
     "an output layer.",
     consequence="`load_state_dict` copies both into one tensor, reports success, and the last one "
     "wins.",
-    example="self.out.weight = self.embed.weight  # but the file was trained without this line",
+    example="self.out.weight = self.embed.weight  # but the file was trained untied",
     repair="Never automatic, since either choice loses trained values. `fix --drop KEY` chooses.",
     needs_model=True,
 )

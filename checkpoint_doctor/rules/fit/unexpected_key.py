@@ -72,7 +72,7 @@ RULE = Rule(
     "non-persistent.",
     consequence="`load_state_dict` fails. `from_pretrained` skips the key, so there it is only an "
     "info.",
-    example='self.register_buffer("position_ids", ids, persistent=False)  # older files have it',
+    example='self.register_buffer("position_ids", ids, persistent=False)  # was saved once',
     repair="Safe: a non-persistent buffer is dropped when the freshly built model has the same "
     "values. Unsafe: any other key is dropped.",
     symptoms=("unexpected key(s)", "position_ids"),

@@ -38,7 +38,7 @@ RULE = Rule(
     "tensors, flat pieces, a `_flat_param` or DTensors.",
     consequence="Loading into a plain model fails, and most values are simply absent.",
     example="options = StateDictOptions(full_state_dict=True, cpu_offload=True)\n"
-    'torch.save(get_model_state_dict(model, options=options), "a.pt")  # the right way',
+    'torch.save(get_model_state_dict(model, options=options), "a.pt")  # all of it',
     repair="None from one rank's file. A torch.distributed.checkpoint folder can be gathered by "
     "`fix`.",
     symptoms=(

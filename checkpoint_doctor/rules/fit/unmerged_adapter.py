@@ -36,7 +36,7 @@ RULE = Rule(
     what="A PEFT model's state dict has `lora_A` and `lora_B` beside each `base_layer`. An adapter "
     "file has only the former.",
     consequence="A strict load fails. `strict=False` loads none of the fine-tuning.",
-    example='torch.save(peft_model.merge_and_unload().state_dict(), "merged.pt")  # the right way',
+    example='torch.save(peft_model.merge_and_unload().state_dict(), "a.pt")  # merged',
     repair="None: merging needs the adapter's scale, which is not in the weights.",
     symptoms=("lora_a", "base_model.model.", "base_layer.weight"),
     needs_model=True,

@@ -71,8 +71,10 @@ def _with_clone(code: str) -> str | None:
             called = ast.unparse(node.func).rpartition(".")[2]
             position = {"register_buffer": 1, "Parameter": 0, "Buffer": 0}.get(called)
             if position is not None and position < len(node.args):
-                node.args[position] = ast.Call(ast.Attribute(node.args[position], "clone"), [], [])
-                return ast.unparse(tree)
+                old = ast.get_source_segment(code, node.args[position]) or ""
+                binds = isinstance(node.args[position], ast.Call | ast.Name | ast.Attribute)
+                head, _, tail = code.rpartition(old)
+                return f"{head}{old if binds else f'({old})'}.clone(){tail}"
     return None
 
 

@@ -1,0 +1,42 @@
+name: ckpt-doctor
+description: Check PyTorch checkpoints and other weight files, without installing torch.
+branding:
+  icon: activity
+  color: green
+
+inputs:
+  paths:
+    description: Files, folders or globs, one on each line.
+    default: "."
+  model:
+    description: A manifest, made by `ckpt-doctor manifest`, that the weights must fit.
+    default: ""
+  fail-on:
+    description: "info, warning, error or never. Default: the configuration's, else warning."
+    default: ""
+  format:
+    description: github, text, json, sarif, junit or markdown.
+    default: github
+  output:
+    description: A file for the report, in place of the log.
+    default: ""
+
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v6
+      with:
+        python-version: "3.13"
+        update-environment: false
+
+    # Inputs travel as variables, so that none of them is ever read as shell code.
+    - shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+        PATHS: ${{ inputs.paths }}
+        MODEL: ${{ inputs.model }}
+        FAIL_ON: ${{ inputs.fail-on }}
+        FORMAT: ${{ inputs.format }}
+        OUTPUT: ${{ inputs.output }}
+      run: bash "$GITHUB_ACTION_PATH/scripts/action.sh"

@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# The body of action.yml: a slim install into an environment of its own, then the gate.
+set -euo pipefail
+
+environment="$RUNNER_TEMP/ckpt-doctor"
+"$PYTHON" -m venv "$environment"
+PATH="$environment/bin:$environment/Scripts:$PATH"
+install=(python -m pip install --quiet --disable-pip-version-check)
+"${install[@]}" --requirement "$GITHUB_ACTION_PATH/requirements-slim.txt" >&2
+"${install[@]}" --no-deps "$GITHUB_ACTION_PATH" >&2
+
+words=(check --format "$FORMAT")
+[ -z "$MODEL" ] || words+=(--model "$MODEL")
+[ -z "$FAIL_ON" ] || words+=(--fail-on "$FAIL_ON")
+words+=(--)
+while IFS= read -r path; do
+    [ -z "$path" ] || words+=("$path")
+done <<<"$PATHS"
+
+[ -z "$OUTPUT" ] || exec >"$OUTPUT"
+ckpt-doctor "${words[@]}"

@@ -1,0 +1,73 @@
+import math
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import checkpoint_doctor as doctor
+from tests.support.files import flip_bit, offset_of, save, weights
+
+
+def kinds(report):
+    return {change.key: change.kinds for change in report.changes}
+
+
+def test_each_kind_of_change_is_told_apart():
+    first = {key: torch.randn(2, 3) for key in ("same", "gone", "old", "shape", "stride", "moved")}
+    first |= {"dtype": torch.ones(2), "twin": first["same"].clone()}
+    second = {key: value for key, value in first.items() if key not in ("gone", "old")} | {
+        "fresh": torch.randn(2, 3),
+        "new": first["old"],
+        "shape": first["shape"].view(3, 2),
+        "stride": first["stride"].t().contiguous().t(),
+        "moved": first["moved"] + 1,
+        "dtype": first["dtype"].half(),
+        "twin": first["same"],
+    }
+    assert kinds(doctor.diff(save(first, "a.pt"), save(second, "b.pt"))) == {
+        "same": ("ties",),
+        "twin": ("ties",),
+        "gone": ("removed",),
+        "old": ("renamed",),
+        "shape": ("shape",),
+        "stride": ("stride",),
+        "moved": ("values",),
+        "dtype": ("dtype",),
+        "fresh": ("added",),
+    }
+
+
+@given(st.integers(0, 99), st.sampled_from([0, 1e-3, 0.1]), st.sampled_from([0, 1e-2]))
+def test_the_figures_are_torchs(seed, atol, rtol):
+    torch.manual_seed(seed)
+    first = torch.randn(230, 300, dtype=torch.float64).t()
+    second = (first + 0.1 * torch.randn_like(first) * (torch.rand_like(first) < 0.3)).contiguous()
+    save({"w": first}, "a.pt"), save({"w": second}, "b.safetensors")
+    (change,) = doctor.diff("a.pt", "b.safetensors", atol=atol, rtol=rtol).changes
+    gap = (second - first).abs()
+    assert change.values.changed == (~torch.isclose(second, first, rtol, atol)).sum()
+    assert change.values.largest_absolute == gap.max()
+    assert change.values.largest_relative == pytest.approx((gap / first.abs()).max().item())
+
+
+def test_nan_equals_nan_but_large_integers_are_exact():
+    save({"n": torch.tensor([math.nan, math.inf]), "i": torch.tensor(2**60)}, "a.pt")
+    save({"n": torch.tensor([math.nan, math.inf]), "i": torch.tensor(2**60 + 1)}, "b.pt")
+    assert kinds(doctor.diff("a.pt", "b.pt")) == {"i": ("values",)}
+
+
+def test_did_my_frozen_layers_move(cli):
+    state = weights()
+    save({"state_dict": state, "epoch": 1}, "a.ckpt")
+    save(state | {"layers.2.weight": torch.randn(8, 16)}, "b.safetensors")
+    assert cli("diff", "a.ckpt", "b.safetensors").status == 1
+    assert cli("diff", "a.ckpt", "b.safetensors", "--only", "layers.[01].*").status == 0
+    assert "Values were not read" in cli("diff", "a.ckpt", "b.safetensors", "--fast").out
+
+
+def test_damage_is_never_equal():
+    state = weights()
+    flip_bit(save(state), offset_of("in.pt", state["layers.0.weight"]))
+    report = doctor.diff("in.pt", "in.pt")
+    assert (report.equal, report.files[0].findings[0].rule) == (False, "checksum-mismatch")

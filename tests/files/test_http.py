@@ -1,0 +1,119 @@
+"""A real HTTP server on loopback."""
+
+import http.server
+import re
+import threading
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import pytest
+import torch
+
+import checkpoint_doctor as doctor
+from checkpoint_doctor.files import remote
+from tests.support.files import read, save, save_sharded, transposed
+from tests.support.judge import assert_same, problems
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.answer(with_body=False)
+
+    def do_GET(self):
+        self.answer(with_body=True)
+
+    def answer(self, with_body):
+        server, path = self.server, Path(unquote(urlsplit(self.path).path[1:]))
+        server.requests += 1
+        status = server.fails(server.requests) or (0 if path.is_file() else 404)
+        if status:
+            self.send_error(status)
+            return
+        data = path.read_bytes()
+        wanted = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+        self.send_response(206 if wanted and server.ranges else 200)
+        if wanted and server.ranges:
+            self.send_header("Content-Range", f"bytes {wanted[1]}-{wanted[2]}/{len(data)}")
+            data = data[int(wanted[1]) : int(wanted[2]) + 1]
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        if with_body:
+            server.sent_bytes += len(data)
+            self.wfile.write(data[: server.most_bytes])
+
+    def log_message(self, *_):
+        pass
+
+
+class Server(http.server.ThreadingHTTPServer):
+    ranges, most_bytes, requests, sent_bytes = True, None, 0, 0
+
+    def fails(self, _number):
+        return None
+
+    def handle_error(self, *_):
+        """A client may hang up on a body that it does not want."""
+
+    def url(self, name):
+        return f"http://reader:hunter2@127.0.0.1:{self.server_port}/{name}?signature=s3cret"
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setattr(remote, "FIRST_WAIT_SECONDS", 0.001)
+    with Server(("127.0.0.1", 0), Handler) as running:
+        threading.Thread(target=running.serve_forever, args=(0.01,)).start()
+        yield running
+        running.shutdown()
+
+
+@pytest.mark.parametrize("name", ["in.pt", "in.safetensors"])
+def test_fast_takes_a_few_requests_and_under_one_percent(server, name):
+    save({f"layers.{number}.weight": torch.ones(500, 500) for number in range(40)}, name)
+    report = doctor.inspect(server.url(name), fast=True)
+    assert report.files[0].tensors == doctor.inspect(name).files[0].tensors
+    assert server.requests < 10
+    assert server.sent_bytes < len(read(name)) / 100
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_remote_file_is_repaired_with_or_without_ranges(server, ranges):
+    server.ranges = ranges
+    state = {"w": torch.randn(900, 700).t(), "b": torch.randn(50_000)}
+    assert doctor.fix(server.url(save(state)), "out.pt").ok
+    assert_same(state, torch.load("out.pt"))
+
+
+def test_shards_are_found_beside_their_index(server):
+    index = save_sharded(transposed(), "mon modèle", ".bin")
+    assert problems(doctor.check(server.url(index))) == ["non-contiguous"]
+
+
+def test_errors_that_pass_are_retried(server):
+    server.fails = lambda number: 503 if number % 3 else None
+    assert problems(doctor.inspect(server.url(save(transposed())))) == ["non-contiguous"]
+
+
+@pytest.mark.parametrize(("status", "attempts"), [(503, remote.ATTEMPTS), (403, 1), (404, 1)])
+def test_retries_are_bounded_and_credentials_stay_out(cli, server, status, attempts):
+    server.fails = lambda _: status
+    result = cli("inspect", server.url(save(transposed())), "--debug")
+    assert result.status == 2
+    # fsspec follows a failed HEAD with a GET.
+    assert server.requests == 2 * attempts
+    assert not re.search("hunter2|s3cret", result.said)
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_short_read_is_an_error_and_no_verdict(cli, server, ranges):
+    server.ranges, server.most_bytes = ranges, 500
+    result = cli("inspect", server.url(save(transposed())))
+    assert (result.status, result.out) == (2, "")
+    assert "the request failed" in result.said
+
+
+@pytest.mark.parametrize("name", ["text", "json", "sarif", "github", "junit", "markdown"])
+def test_credentials_reach_no_report(cli, server, name):
+    result = cli("check", server.url(save(transposed(), "my model.pt")), "--format", name)
+    assert result.status == 1
+    assert not re.search("reader:|hunter2|s3cret", result.said)

@@ -1,0 +1,85 @@
+"""--rename, --drop and --dtype."""
+
+import os
+
+import pytest
+import torch
+
+import checkpoint_doctor as doctor
+from tests.support.files import save
+from tests.support.judge import assert_same, problems, tied
+from tests.support.models import Classifier, Tagger
+
+KEYS = ["fc.weight", "fc2.weight", "body.fc.weight"]
+
+
+@pytest.mark.parametrize(
+    ("rename", "expected"),
+    [
+        (["fc=head"], ["head.weight", "fc2.weight", "body.fc.weight"]),
+        (["body.="], None),
+        (["body.fc.weight=w"], ["fc.weight", "fc2.weight", "w"]),
+        (["*.weight=*.w"], ["fc.w", "fc2.w", "body.fc.w"]),
+        (["=net."], [f"net.{key}" for key in KEYS]),
+        (["fc=fc2", "fc2=fc"], ["fc2.weight", "fc.weight", "body.fc.weight"]),
+        (["fc2=fc"], None),
+    ],
+)
+def test_a_rename_keeps_order_and_values_unless_it_collides(rename, expected):
+    state = {key: torch.randn(2) for key in KEYS}
+    save(state)
+    if expected is None:
+        with pytest.raises(doctor.DoctorError, match=r"collides.*fc\.weight"):
+            doctor.fix("in.pt", "out.pt", rename=rename)
+    else:
+        doctor.fix("in.pt", "out.pt", rename=rename)
+        assert_same(dict(zip(expected, state.values(), strict=True)), torch.load("out.pt"))
+
+
+def test_metadata_follows_a_rename():
+    doctor.fix(save(Classifier().state_dict()), "out.pt", rename={"bn": "norm"})
+    metadata = torch.load("out.pt")._metadata
+    assert (metadata["norm"], "bn" in metadata) == ({"version": 2}, False)
+
+
+@pytest.mark.parametrize("edit", [{"rename": "fd=x"}, {"drop": "head.*"}])
+def test_a_pattern_that_matches_nothing_is_an_error(edit):
+    with pytest.raises(doctor.DoctorError, match="matches no key"):
+        doctor.fix(save(Classifier().state_dict()), "out.pt", **edit)
+    assert os.listdir() == ["in.pt"]
+
+
+def trainer_state():
+    model = Tagger(tie=True)
+    optimizer = torch.optim.Adam(model.parameters())
+    model().sum().backward()
+    optimizer.step()
+    return {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "epoch": 3}
+
+
+def test_drop_takes_keys_and_whole_entries():
+    state = trainer_state()
+    doctor.fix(save(state), "out.pt", drop=["optimizer", "out.*"])
+    del state["optimizer"], state["model"]["out.weight"]
+    assert_same(state, torch.load("out.pt"))
+
+
+def test_dtype_casts_floats_alone_and_keeps_ties():
+    state = trainer_state() | {"steps": torch.tensor(70_001), "z": torch.ones(1).cfloat()}
+    assert doctor.fix(save(state), "out.pt", dtype="bf16").ok
+    cast = torch.load("out.pt")
+    for key, tensor in state["model"].items():
+        assert_same(tensor.bfloat16(), cast["model"][key])
+    assert tied(cast["model"]["embed.weight"], cast["model"]["out.weight"])
+    assert_same([state["steps"], state["z"]], [cast["steps"], cast["z"]])
+    moments = cast["optimizer"]["state"][0]
+    assert (moments["exp_avg"].dtype, moments["step"].dtype) == (torch.bfloat16, torch.float32)
+
+
+def test_an_overflowing_cast_needs_consent():
+    weight = torch.tensor([1.0, 70000.0])
+    with pytest.raises(doctor.DoctorError, match="overflow float16, such as 70000"):
+        doctor.fix(save({"weight": weight}), "out.pt", dtype="float16")
+    report = doctor.fix("in.pt", "out.pt", dtype="float16", unsafe=True)
+    assert (report.files[0].repairs[-1].safety, problems(report)) == ("unsafe", ["non-finite"])
+    assert_same(weight.half(), torch.load("out.pt")["weight"])
