@@ -18,7 +18,7 @@ from checkpoint_doctor.fit.fit import fit_weights
 from checkpoint_doctor.fit.weights import Weights, locate_weights
 from checkpoint_doctor.formats.opening import open_checkpoint
 from checkpoint_doctor.formats.safetensors import recorded_ties
-from checkpoint_doctor.model.manifest import manifest_text
+from checkpoint_doctor.model.manifest import ManifestModel, manifest_text
 from checkpoint_doctor.model.opening import open_model
 
 
@@ -34,29 +34,31 @@ def make_manifest(
     """Return the text and its tensor count. Given both, the model gets the file's hashes."""
     spec = model_spec(model, model_args, trust_remote_code)
     if path is None and (spec is None or hashes):
-        wanted = (
-            "--hashes needs a checkpoint, since a fresh model's values are random"
+        raise DoctorError(
+            "--hashes needs a checkpoint, since a fresh model's values are random."
             if spec
-            else "Give a checkpoint, --model, or both"
+            else "Give a checkpoint, --model, or both."
         )
-        raise DoctorError(f"{wanted}.")
     with ExitStack() as stack:
         built = stack.enter_context(open_model(spec)) if spec else None
+        # A manifest runs no loader, so it lists the tensors as files have them.
+        wanted = built.index if built else None
+        if wanted is not None and wanted.saved_as is not None:
+            wanted = replace(wanted, tensors=wanted.saved_as)
         if path is None:
-            assert built is not None
-            return manifest_text(built.index, "model"), len(built.index.tensors)
+            assert wanted is not None
+            return manifest_text(wanted, "model"), len(wanted.tensors)
         checkpoint = open_checkpoint(stack.enter_context(locate_existing(path)))
         for defect in checkpoint.defects:
             if defect.remedy is not Remedy.REWRITE:
                 raise DoctorError(f"{checkpoint.path}: {defect.message} {defect.hint}")
-        weights = locate_weights(checkpoint, key, built.index if built else None)
+        weights = locate_weights(checkpoint, key, wanted)
         weights.require_unambiguous(checkpoint.path)
         index, tensors = _describe(checkpoint, weights), weights.tensors
-        if built is not None:
-            index = built.index
-            tensors = {
-                pair.wanted.name: pair.tensor for pair in fit_weights(weights, built, None).pairs
-            }
+        if wanted is not None:
+            index = wanted
+            pairs = fit_weights(weights, ManifestModel(index), None).pairs
+            tensors = {pair.wanted.name: pair.tensor for pair in pairs}
         if hashes:
             index = _with_hashes(index, tensors, checkpoint)
         return manifest_text(index, "model" if built else "checkpoint"), len(index.tensors)

@@ -45,6 +45,8 @@ class ModelIndex:
     # Whether `from_pretrained` loads it, rather than `load_state_dict`.
     pretrained: bool = False
     notes: tuple[str, ...] = ()
+    # The tensors as the model's own files hold them, where its loader translates between the two.
+    saved_as: dict[str, ModelTensor] | None = None
 
 
 class Offer(NamedTuple):

@@ -118,6 +118,7 @@ def _sort_keys(fit: Fit, tensors: dict[str, Tensor]) -> None:
     guesses = guess_renames(
         {name: tensor.view.shape for name, tensor in extra.items()},
         {name: t.shape for name, t in missing.items() if t is not None and t.shape is not None},
+        ordered=_order_is_evidence(fit.weights, list(missing)),
     )
     fit.guesses = [Pair(extra.pop(old), model.tensors[new]) for old, new in guesses.items()]
     guessed = set(guesses.values())
@@ -125,6 +126,15 @@ def _sort_keys(fit: Fit, tensors: dict[str, Tensor]) -> None:
     fit.unexpected = list(extra.values())
     fit.unexpected_names = sorted(trial.unexpected - tensors.keys() - claimed)
     fit.unpaired_mismatches = sorted(trial.mismatched - tensors.keys() - claimed)
+
+
+def _order_is_evidence(weights: Weights, missing: list[str]) -> bool:
+    """The safetensors library sorts by dtype and name, which hides the order of the layers."""
+    tensors = list(weights.tensors.values())
+    names = [t.name for t in tensors if t.view.dtype is tensors[0].view.dtype]
+    modules = [name.rpartition(".")[0] for name in missing]
+    was_sorted = weights.group.modules is None and names == sorted(names)
+    return not was_sorted or modules == sorted(modules)
 
 
 def _claim_obstacles(fit: Fit, tensors: dict[str, Tensor]) -> set[str]:

@@ -27,7 +27,9 @@ def check_bounds(checkpoint: Checkpoint) -> None:
         # Four-bit quantized types pack several elements into each byte.
         packed = tensor.form is Form.QUANTIZED and "x" in tensor.view.dtype.name
         for view in tensor.parts if packed else (tensor.view, *tensor.parts):
-            if view.reaches_outside or view.size_bytes > limits.INT64_MAX:
+            # An empty tensor has no size, but its other dimensions can overflow a stride.
+            extent = view.size_bytes or max((0, *view.shape, *view.stride))
+            if view.reaches_outside or extent > limits.INT64_MAX:
                 keys.append(tensor.key)
                 example = example or view
                 break

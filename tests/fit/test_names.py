@@ -103,12 +103,28 @@ def test_other_renames_are_suggested_and_need_consent(spec):
     assert_repairs(spec, original, Classifier(), rename={"classifier": "fc"})
 
 
+def attention(*names, depth=12):
+    layers = (nn.ModuleDict({name: nn.Linear(2, 2) for name in names}) for _ in range(depth))
+    return nn.ModuleList(layers)
+
+
+def test_the_sorted_keys_of_safetensors_are_guessed_by_name_and_never_by_order(spec):
+    old, new = attention("query", "key", "value", "dense"), attention("q", "k", "v", "o")
+    path = save(old.state_dict(), "in.safetensors")
+    assert doctor.fix(path, "out.pt", model=spec(new), unsafe=True).ok
+    assert_same_tensors(
+        dict(zip(new.state_dict(), old.state_dict().values(), strict=True)), torch.load("out.pt")
+    )
+    report = doctor.inspect(path, model=spec(attention("one", "two", "three", "four")))
+    assert problems(report) == ["missing-key", "unexpected-key"]
+
+
 def test_100_000_keys_with_nothing_in_common_are_not_compared_in_pairs(monkeypatch):
     comparisons = []
     monkeypatch.setattr("rapidfuzz.fuzz.ratio", lambda *names: comparisons.append(names) or 0)
     extra = {f"old{n}.weight": (n % 9000 + 1,) for n in range(100_000)}
     missing = {f"new{n}.weight": (n % 9000 + 1,) for n in range(100_000)}
-    assert len(guesses.guess_renames(extra, missing)) == 100_000
+    assert len(guesses.guess_renames(extra, missing, ordered=True)) == 100_000
     assert len(comparisons) < 20 * 100_000
 
 

@@ -162,6 +162,14 @@ def test_a_view_that_reaches_outside_its_storage_is_a_finding():
     assert finding(doctor.inspect("far.pt"), "out-of-bounds").keys == ("w",)
 
 
+def test_an_empty_tensor_whose_strides_overflow_is_a_finding():
+    with pytest.raises(RuntimeError, match="overflow"):
+        torch.empty(0, 2**62, 4)
+    header = {"w": {"dtype": "F32", "shape": [0, 2**62, 4], "data_offsets": [0, 0]}}
+    report = doctor.fix(files.write_safetensors(header, b""), "out.pt")
+    assert finding(report, "out-of-bounds").keys == ("w",)
+
+
 def test_an_archive_entry_that_points_outside_is_a_finding():
     files.write_zip("x.pt", records_of(save(weights())) | {"in/../../.bashrc": "oops"})
     assert ".bashrc" in finding(doctor.inspect("x.pt"), "out-of-bounds").message

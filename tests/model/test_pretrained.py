@@ -10,7 +10,7 @@ import transformers
 
 import checkpoint_doctor as doctor
 from tests.support.files import read, save, write
-from tests.support.judge import assert_same_tensors, problems
+from tests.support.judge import assert_same_tensors, notes, problems
 
 
 @pytest.fixture
@@ -33,10 +33,27 @@ def test_only_what_from_pretrained_gets_wrong_is_an_error(gpt):
     write("lacking/config.json", read("gpt/config.json"))
     del state["h.1.mlp.c_fc.bias"]
     save(state, "lacking/model.safetensors")
-    published, lacking = doctor.check(["gpt", "lacking"], model="gpt").files
-    assert problems(published) == []
+    write("untied/config.json", read("gpt/config.json"))
+    head = torch.randn(20, 8)
+    save(gpt.state_dict() | {"lm_head.weight": head}, "untied/model.safetensors")
+    assert torch.equal(type(gpt).from_pretrained("untied").lm_head.weight, head)
+
+    report = doctor.check(["gpt", "lacking", "untied"], model="gpt")
+    published, lacking, untied = report.files
+    assert "without a trial load" not in notes(report)
+    assert problems(published) == problems(untied) == []
     assert problems(lacking) == ["missing-key"]
     assert set(lacking.findings[0].keys) == loading_info("lacking")["missing_keys"]
+
+
+def test_a_family_whose_files_keep_older_names_fits_its_config_and_its_manifest(cli):
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2}
+    model = transformers.ViTModel(transformers.ViTConfig(num_hidden_layers=1, **sizes))
+    model.save_pretrained("vit")
+    assert safetensors.torch.load_file("vit/model.safetensors").keys() != model.state_dict().keys()
+    assert not doctor.inspect("vit", model="vit").findings
+    cli("manifest", "--model", "vit", "--out", "vit.json")
+    assert not doctor.inspect("vit", model="vit.json").findings
 
 
 def test_from_pretrained_opens_the_shards_that_we_write(gpt):

@@ -3,21 +3,24 @@
 import copy
 import importlib.util
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any
 from unittest import mock
 
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.model import ModelIndex, Offer, Trial
+from checkpoint_doctor.core.model import ModelIndex, ModelTensor, Offer, Trial
 from checkpoint_doctor.core.text import shorten
 from checkpoint_doctor.model.spec import ModelSpec
+from checkpoint_doctor.model.torch_side.tensors import dtype_of, identity
 from checkpoint_doctor.model.torch_side.trial import stand_ins
 
 _QUANTIZED = "the config asks for quantization, so the weights of linear layers were not compared"
 
 
 def factory(spec: ModelSpec) -> Callable[[], Any]:
+    # Otherwise loading fetches compiled kernels from the hub, and fails on the meta device.
+    os.environ["USE_HUB_KERNELS"] = "0"
     try:
         import transformers
     except ImportError as error:
@@ -71,7 +74,30 @@ def adjust(index: ModelIndex, model: Any) -> ModelIndex:
         tensors = {
             n: t for n, t in tensors.items() if len(t.shape or ()) < 2 or "Embedding" in t.owner
         }
-    return replace(index, tensors=tensors, pretrained=True)
+    return replace(index, tensors=tensors, pretrained=True, saved_as=_saved_as(tensors, model))
+
+
+def _saved_as(tensors: dict[str, ModelTensor], model: Any) -> dict[str, ModelTensor] | None:
+    """Some families keep older names, or unfused weights, in their files."""
+    state = {n: t for n, t in model.state_dict(keep_vars=True).items() if n in tensors}
+    try:
+        from transformers.core_model_loading import revert_weight_conversion
+
+        saved = revert_weight_conversion(model, dict(state))
+    # This is no public function, and the trial load does without it.
+    except Exception:
+        return None
+    if saved.keys() == state.keys():
+        return None
+    originals = {identity(tensor): tensors[name] for name, tensor in reversed(state.items())}
+    firsts: dict[Hashable, str] = {}
+    result = {}
+    for name, tensor in saved.items():
+        first = firsts.setdefault(identity(tensor), name)
+        piece = ModelTensor(name, dtype_of(tensor), tuple(tensor.shape), None, parameter=True)
+        known = originals.get(identity(tensor), piece)
+        result[name] = replace(known, name=name, tied_to=first if first != name else None)
+    return result
 
 
 def try_load(model: Any, offer: Offer) -> Trial | str:

@@ -30,10 +30,14 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     }
     if counters:
         yield _counters(fit, list(counters.values()))
+    # Speech models make this vector for SpecAugment, and many are published without it.
+    unused = [n for n in fit.missing if fit.model.pretrained and n.endswith("masked_spec_embed")]
+    if unused:
+        message = "from_pretrained gives this random values, which only training uses."
+        yield Diagnosis(Severity.INFO, Side.PAIR, tuple(unused), message, "Nothing to do.")
+    others = [name for name in fit.missing if name not in counters and name not in unused]
     outcome = "from_pretrained leaves them at random values." if fit.model.pretrained else _SYMPTOM
-    for change, names in by_depth(
-        fit, [name for name in fit.missing if name not in counters]
-    ).items():
+    for change, names in by_depth(fit, others).items():
         repair = take_from_model(fit, names)
         cause = depth_text(change) if change else "The model has tensors that the file lacks."
         yield Diagnosis(

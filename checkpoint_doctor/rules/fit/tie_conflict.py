@@ -22,17 +22,21 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         comparable = (other for other in others if other.view.shape == first.view.shape)
         differs = values and any(values.equal(first.values, t.values) is False for t in comparable)
         (conflicting if differs else repeated).extend([first, *others] if others else [])
-    if conflicting:
-        outcome = (
-            "from_pretrained warns and leaves them untied."
-            if fit.model.pretrained
-            else 'load_state_dict says "All keys matched", and the last one silently wins.'
+    cause = "The model ties these keys, but the file has different values for them."
+    if conflicting and fit.model.pretrained:
+        yield Diagnosis(
+            Severity.INFO,
+            Side.PAIR,
+            keys_of(conflicting),
+            f"{cause} from_pretrained leaves them untied, so each keeps its own.",
+            "If that is meant, nothing to do.",
         )
+    elif conflicting:
         yield Diagnosis(
             Severity.ERROR,
             Side.PAIR,
             keys_of(conflicting),
-            f"The model ties these keys, but the file has different values for them. {outcome}",
+            f'{cause} load_state_dict says "All keys matched", and the last one silently wins.',
             "Untie them in the model; or choose, by leaving one out with `fix --drop KEY`.",
         )
     if repeated and subject.checkpoint.format == "safetensors" and not fit.model.pretrained:
@@ -53,7 +57,7 @@ RULE = Rule(
     what="The file comes from a model in which the tensors were separate, such as an embedding and "
     "an output layer.",
     consequence="`load_state_dict` copies both into one tensor, reports success, and the last one "
-    "wins.",
+    "wins. `from_pretrained` unties them instead, so there it is only an info.",
     example="self.out.weight = self.embed.weight  # but the file was trained untied",
     repair="Never automatic, since either choice loses trained values. `fix --drop KEY` chooses.",
     needs_model=True,

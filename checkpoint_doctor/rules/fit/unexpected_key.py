@@ -20,6 +20,9 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     )
     if fit.model.pretrained:
         severity, outcome = Severity.INFO, "from_pretrained skips them."
+    advice = "Build the model as it was when the file was saved. Or"
+    if fit.model.pretrained:
+        advice = "Nothing to do, unless the model should use them. To save space,"
     for proved in (True, False):
         tensors = [t for t, equal in fit.non_persistent.items() if bool(equal) is proved]
         if tensors:
@@ -32,8 +35,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             Side.PAIR,
             keys_of(named[name] for name in names),
             f"{cause} {outcome}",
-            "Build the model as it was when the file was saved. Or leave them out with `fix --drop "
-            "GLOB` or --unsafe.",
+            f"{advice} leave them out with `fix --drop GLOB` or --unsafe.",
             unsafe("dropped", (Drop(named[name]) for name in names)),
         )
     if fit.unexpected_names:
