@@ -17,10 +17,12 @@ from checkpoint_doctor.files.local import LocalPlace
 from checkpoint_doctor.files.place import Place
 from checkpoint_doctor.formats.interface import Blueprint
 from checkpoint_doctor.formats.opening import open_checkpoint
+from checkpoint_doctor.model.spec import Kind
 from checkpoint_doctor.repair.blueprints import (
     FolderBlueprint,
     file_blueprint,
     folder_blueprint,
+    refuse_lost_bytes,
     verbatim,
 )
 from checkpoint_doctor.repair.destination import Destination, check_size
@@ -82,6 +84,8 @@ class Fixing:
         if shard_bytes is not None or (has_index and not as_folder):
             plan.record("split into shards" if as_folder else "merged the shards into one file")
         output = self._lay_out(plan, as_folder, shard_bytes)
+        assert subject.values is not None
+        refuse_lost_bytes(output, subject.values.scan, source.path)
         if dry_run or (destination.in_place and not plan.repairs):
             predicted = self.examiner.subject(plan.checkpoint, subject.values, plan.key)
             report = file_report(predicted, plan.remaining, request.selection)
@@ -93,7 +97,6 @@ class Fixing:
                 "destroy. Use --out, or add --backup."
             )
         destination.check_kind(as_folder, folder.address if source.folder else None)
-        assert subject.values is not None
         crcs = dict(subject.values.scan.crcs)
         writer = Writer(
             place=folder,
@@ -151,19 +154,15 @@ class Fixing:
     def _finished(self, report: FileReport, plan: Plan, output: str | None) -> FileReport:
         source = self.source
         left = [f"Not carried over from the input: {list_text(source.neighbours)}."]
+        notes = [*plan.notes, *(left if source.neighbours and plan.repairs else ()), *report.notes]
+        spec = self.examiner.options.model
+        if source.folder and spec and spec.kind is Kind.PRETRAINED and spec.arguments:
+            notes.append("config.json is as it was: give from_pretrained the --model-args too.")
         return replace(
             report,
             path=source.path,
             output=output,
             repairs=tuple(plan.repairs),
             findings=(*(as_finding(*loss) for loss in plan.losses), *report.findings),
-            notes=tuple(
-                dict.fromkeys(
-                    [
-                        *plan.notes,
-                        *(left if source.neighbours and plan.repairs else ()),
-                        *report.notes,
-                    ]
-                )
-            ),
+            notes=tuple(dict.fromkeys(notes)),
         )

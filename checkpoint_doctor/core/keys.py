@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 _LAYER_NUMBER = re.compile(r"(?:(?<=[./_])|^)[0-9]{1,9}(?=[./]|$)")
+_MOST_RUNS = 4
 
 
 def join_key(path: str, name: str) -> str:
@@ -43,7 +44,8 @@ def number_ranges(numbers: Sequence[int]) -> str:
             runs[-1][1] = number
         else:
             runs.append([number, number])
-    text = ",".join(str(first) if first == last else f"{first}..{last}" for first, last in runs)
+    parts = [str(first) if first == last else f"{first}..{last}" for first, last in runs]
+    text = ",".join(parts if len(parts) <= _MOST_RUNS else [*parts[:2], "...", parts[-1]])
     return text if len(numbers) == 1 else f"{{{text}}}"
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, Folder, Group, Storage, Tensor
 from checkpoint_doctor.core.source import ByteSource
+from checkpoint_doctor.core.values import Scan
 from checkpoint_doctor.formats.folders.shard_names import Series
 from checkpoint_doctor.formats.interface import Blueprint
 from checkpoint_doctor.formats.registry import FORMATS
@@ -67,6 +68,18 @@ def folder_blueprint(
     if index_name is not None:
         result.files[index_name] = _index(shards, folder.index if folder else {})
     return result
+
+
+def refuse_lost_bytes(output: Blueprint | FolderBlueprint, scan: Scan, label: str) -> None:
+    """Salvage drops tensors, but any other object may hold on to a damaged storage."""
+    damaged = scan.damaged()
+    for blueprint in output.files.values() if isinstance(output, FolderBlueprint) else [output]:
+        for _, storage in blueprint.payloads:
+            if storage in damaged or not storage.complete:
+                raise DoctorError(
+                    f"{label}: storage {storage.name} is lost, and an object other than a tensor "
+                    "needs it. Nothing was written. Add --extract to write the weights alone."
+                )
 
 
 def _as_before(planned: Checkpoint, folder: Folder) -> dict[str, list[Tensor]]:

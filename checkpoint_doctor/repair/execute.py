@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from zlib_ng.zlib_ng import crc32
 
-from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Storage
 from checkpoint_doctor.core.limits import MIB
 from checkpoint_doctor.core.progress import Advance
@@ -42,12 +41,6 @@ def execute(
             crcs[storage] = _copy(payload, sink, engine, advance, checksum=True)
 
     payloads = [_Payload(*payload) for payload in blueprint.payloads]
-    for _, storage in payloads:
-        if not storage.complete:
-            raise DoctorError(
-                f"Storage {storage.name} is lost, and an object other than a tensor needs it. Add "
-                "--extract to write the weights alone."
-            )
     sink.reserve(blueprint.size_bytes)
     for offset, data in blueprint.headers:
         sink.put(offset, data)

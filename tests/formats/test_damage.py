@@ -153,6 +153,17 @@ def test_damage_never_gets_a_fresh_checksum():
     assert_same(state, torch.load("out.pt"))
 
 
+def test_salvage_does_not_launder_a_damaged_storage_that_no_key_names():
+    class Hooked:
+        def __reduce__(self):
+            return torch._utils._rebuild_parameter, (torch.ones(2), True, {0: hidden})
+
+    hidden = torch.randn(9)
+    flip_bit(save({"w": Hooked()}), offset_of("in.pt", hidden))
+    with pytest.raises(doctor.DoctorError, match="an object other than a tensor needs it"):
+        doctor.fix("in.pt", "out.pt", salvage=True)
+
+
 def test_a_view_that_reaches_outside_its_storage_is_a_finding():
     data = records_of(save({"w": torch.ones(7), "b": torch.ones(2)}))
     data["in/data.pkl"] = data["in/data.pkl"].replace(b"K\x07\x85", b"K\x09\x85")

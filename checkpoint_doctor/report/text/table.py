@@ -1,6 +1,7 @@
 """The per-key table."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.keys import fold
@@ -9,13 +10,24 @@ from checkpoint_doctor.core.text import count_text, shorten, size_text
 from checkpoint_doctor.report.text.findings import problems
 from checkpoint_doctor.report.text.page import Page
 
-MOST_HEALTHY_ROWS = 30
-MOST_FAULTY_ROWS = 40
+_MOST_HEALTHY_ROWS = 30
+_MOST_FAULTY_ROWS = 40
 _HEADINGS = ("shape", "stride", "contig", "dtype")
 _ABSENT = ("(absent)", "", "", "")
+_BLANK = ("", "", "", "")
+_NO_FAULTS: frozenset[str] = frozenset()
 
-_Entry = tuple[str, TensorInfo | None, ModelTensorInfo | None]
 _Row = tuple[str, Sequence[str], str]
+
+
+class _Entry(NamedTuple):
+    label: str
+    file: TensorInfo | None
+    model: ModelTensorInfo | None
+    # The rules that find fault with it.
+    faults: frozenset[str]
+    # How many keys it stands for.
+    key_count: int = 1
 
 
 def shape_text(shape: Sequence[int] | None) -> str:
@@ -45,30 +57,62 @@ def _cells(info: TensorInfo | ModelTensorInfo | None) -> tuple[str, ...]:
 
 
 def add_table(page: Page, file: FileReport, everything: bool) -> None:
-    entries: list[_Entry] = [(t.key, t, t.model) for t in file.tensors]
-    entries += [(t.key, None, t) for t in file.model_only]
+    entries = _entries(file)
     if not entries:
         return
-    named = {key for finding in problems(file.findings) for key in finding.keys}
-    faulty = [
-        key in named or (model is not None and model.key in named) for key, _, model in entries
-    ]
-    folded = _folded(entries, faulty, everything)
-    shown = folded if everything else _within_limits(folded, faulty)
-    rows = (_paired_rows if file.model else _file_rows)(shown, entries, faulty)
-    if (
-        file.model
-        and sum(max(len(row[1][i]) + 1 for row in rows if row[1]) for i in range(9)) >= page.width
-    ):
-        rows = _stacked(rows)
+    shown = entries if everything else _within_limits(_folded(entries))
+    rows = _paired_rows(shown, page.width) if file.model else _file_rows(shown)
     if not everything:
         rows = [(_elided(name, page.width), cells, style) for name, cells, style in rows]
     page.gap()
     page.table(rows)
-    if hidden := sum(len(members) for _, members in folded) - sum(
-        len(members) for _, members in shown
-    ):
+    if hidden := len(entries) - sum(entry.key_count for entry in shown):
         page.add((f"  ... and {count_text(hidden, 'more tensor')}; --all lists every one", "dim"))
+
+
+def _entries(file: FileReport) -> list[_Entry]:
+    rules: dict[str, frozenset[str]] = {}
+    for finding in problems(file.findings):
+        rules |= {key: rules.get(key, _NO_FAULTS) | {finding.rule} for key in finding.keys}
+
+    def entry(key: str, info: TensorInfo | None, model: ModelTensorInfo | None) -> _Entry:
+        on_model = rules.get(model.key, _NO_FAULTS) if model else _NO_FAULTS
+        return _Entry(key, info, model, rules.get(key, _NO_FAULTS) | on_model)
+
+    in_file = [entry(info.key, info, info.model) for info in file.tensors]
+    return in_file + [entry(model.key, None, model) for model in file.model_only]
+
+
+def _folded(entries: list[_Entry]) -> list[_Entry]:
+    kinds = [
+        (
+            faults,
+            info and (info.shape, info.stride, info.dtype, info.form, info.device, info.tied_to),
+            model and (model.shape, model.stride, model.dtype),
+        )
+        for _, info, model, faults, _ in entries
+    ]
+    return [
+        entries[members[0]]._replace(label=label, key_count=len(members))
+        for label, members in fold([entry.label for entry in entries], kinds)
+    ]
+
+
+def _within_limits(entries: list[_Entry]) -> list[_Entry]:
+    """Give each set of faults its own share, so that one on every key hides no other."""
+    kinds = {entry.faults for entry in entries} - {_NO_FAULTS}
+    share = max(_MOST_FAULTY_ROWS // max(len(kinds), 1), 1)
+    left = {**dict.fromkeys(kinds, share), _NO_FAULTS: _MOST_HEALTHY_ROWS}
+    if sum(bool(entry.faults) for entry in entries) <= _MOST_FAULTY_ROWS:
+        left |= dict.fromkeys(kinds, _MOST_FAULTY_ROWS)
+    else:
+        left[_NO_FAULTS] = share
+    kept = []
+    for entry in entries:
+        left[entry.faults] -= 1
+        if left[entry.faults] >= 0:
+            kept.append(entry)
+    return kept
 
 
 def _elided(name: str, width: int) -> str:
@@ -78,74 +122,49 @@ def _elided(name: str, width: int) -> str:
     return f"{name[: width // 2 - 3]}...{name[-(width // 2) :]}"
 
 
-def _folded(
-    entries: list[_Entry], faulty: list[bool], everything: bool
-) -> list[tuple[str, list[int]]]:
-    keys = [key for key, _, _ in entries]
-    if everything:
-        return [(key, [position]) for position, key in enumerate(keys)]
-    kinds = [
-        (
-            bad,
-            info and (info.shape, info.stride, info.dtype, info.form, info.device, info.tied_to),
-            model and (model.shape, model.stride, model.dtype),
-        )
-        for bad, (_, info, model) in zip(faulty, entries, strict=True)
-    ]
-    return fold(keys, kinds)
-
-
-def _within_limits(
-    rows: list[tuple[str, list[int]]], faulty: list[bool]
-) -> list[tuple[str, list[int]]]:
-    left = {False: MOST_HEALTHY_ROWS, True: MOST_FAULTY_ROWS}
-    kept = []
-    for row in rows:
-        left[faulty[row[1][0]]] -= 1
-        if left[faulty[row[1][0]]] >= 0:
-            kept.append(row)
-    return kept
-
-
-def _named_rows(label: str, cells: Sequence[str], info: TensorInfo | None, bad: bool) -> list[_Row]:
-    rows: list[_Row] = [
-        (f"{'!' if bad else ' '} {label or '(the tensor)'}", cells, "yellow" if bad else "")
-    ]
-    if info is not None and info.tied_to is not None:
-        rows.append((f"    tied to {info.tied_to}", (), "dim"))
+def _rows_for(entry: _Entry, first: Sequence[str], *others: Sequence[str]) -> list[_Row]:
+    mark, style = ("!", "yellow") if entry.faults else (" ", "")
+    rows: list[_Row] = [(f"{mark} {entry.label or '(the tensor)'}", first, style)]
+    rows += [("", cells, style) for cells in others]
+    if entry.file is not None and entry.file.tied_to is not None:
+        rows.append((f"    tied to {entry.file.tied_to}", (), "dim"))
     return rows
 
 
-def _file_rows(
-    shown: list[tuple[str, list[int]]], entries: list[_Entry], faulty: list[bool]
-) -> list[_Row]:
-    tagged = any(info and info.device != "cpu" for _, info, _ in entries)
+def _file_rows(entries: list[_Entry]) -> list[_Row]:
+    tagged = any(entry.file and entry.file.device != "cpu" for entry in entries)
     rows: list[_Row] = [("  key", (*_HEADINGS, "size", "device" * tagged), "bold")]
-    for label, members in shown:
-        info = entries[members[0]][1]
+    for entry in entries:
+        info = entry.file
         assert info is not None
-        cells = (*_cells(info), size_text(info.size_bytes), shorten(info.device, 12) * tagged)
-        rows += _named_rows(label, cells, info, faulty[members[0]])
+        device = shorten(info.device, 12) * tagged
+        rows += _rows_for(entry, (*_cells(info), size_text(info.size_bytes), device))
     return rows
 
 
-def _paired_rows(
-    shown: list[tuple[str, list[int]]], entries: list[_Entry], faulty: list[bool]
-) -> list[_Row]:
+def _paired_rows(entries: list[_Entry], width: int) -> list[_Row]:
     rows: list[_Row] = [("", ("FILE", "", "", "", "|", "MODEL", "", "", ""), "bold")]
     rows.append(("  key", (*_HEADINGS, "|", *_HEADINGS), "bold"))
-    for label, members in shown:
-        _, info, model = entries[members[0]]
-        rows += _named_rows(label, (*_cells(info), "|", *_cells(model)), info, faulty[members[0]])
+    for entry in entries:
+        model = _cells(entry.model) if _concerns_the_model(entry) else _BLANK
+        rows += _rows_for(entry, (*_cells(entry.file), "|", *model))
+    columns = zip(*(cells for _, cells, _ in rows if cells), strict=True)
+    fits = sum(max(map(len, column)) + 1 for column in columns) < width
+    return rows if fits else _stacked_rows(entries)
+
+
+def _stacked_rows(entries: list[_Entry]) -> list[_Row]:
+    """Put the model under the file, where the two do not fit side by side."""
+    rows: list[_Row] = [("  key", ("in", *_HEADINGS), "bold")]
+    for entry in entries:
+        file, model = _cells(entry.file), _cells(entry.model)
+        if file == model or not _concerns_the_model(entry):
+            rows += _rows_for(entry, ("both" if file == model else "file", *file))
+        else:
+            rows += _rows_for(entry, ("file", *file), ("model", *model))
     return rows
 
 
-def _stacked(rows: list[_Row]) -> list[_Row]:
-    """Put the model under the file where the two do not fit side by side."""
-    stacked: list[_Row] = [("  key", ("", *_HEADINGS), "bold")]
-    for name, cells, style in rows[2:]:
-        if cells:
-            stacked += [(name, ("file", *cells[:4]), style), ("", ("model", *cells[5:]), style)]
-        else:
-            stacked.append((name, cells, style))
-    return stacked
+def _concerns_the_model(entry: _Entry) -> bool:
+    """An optimizer's state, say, is not absent from the model: it was never wanted there."""
+    return entry.model is not None or "unexpected-key" in entry.faults
