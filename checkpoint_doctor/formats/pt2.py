@@ -12,6 +12,7 @@ from checkpoint_doctor.formats import torch_zip
 from checkpoint_doctor.formats.interface import Candidate, Format
 from checkpoint_doctor.formats.stated import SHAPE_ERRORS, stated_layout
 from checkpoint_doctor.formats.torch_archive import TorchArchive
+from checkpoint_doctor.formats.zips.archive import Archive, Record
 
 _EARLY_CODES = (
     "uint8 int8 int16 int32 int64 float16 float32 float64 complex32 complex64 complex128 bool "
@@ -23,17 +24,45 @@ _LATER_CODES = (
 _DTYPES = dict(enumerate(_EARLY_CODES.split(), 1)) | dict(enumerate(_LATER_CODES.split(), 28))
 
 
+# Where torch.save files lie within an archive, and the path that their tensors get.
+# Newer releases of torch keep raw records instead.
+_SAVED_STATES = {
+    "serialized_state_dict.pt": "",
+    "serialized_constants.pt": "#constants",
+    "data/weights/model.pt": "",
+    "data/constants/model.pt": "#constants",
+}
+
+
 def read(candidate: Candidate) -> Checkpoint | None:
-    if candidate.archive is None or not candidate.has_record("archive_format"):
+    archive, checkpoint = candidate.archive, Checkpoint(PT2.name)
+    if archive is not None and candidate.has_record("archive_format"):
+        _read_package(archive, checkpoint)
+    elif archive is not None and "serialized_exported_program.json" in archive.records:
+        _read_plain_zip(archive, checkpoint)
+    else:
         return None
-    checkpoint = Checkpoint(PT2.name)
-    records = TorchArchive(candidate.archive, "archive_format", checkpoint)
+    checkpoint.extras["program"] = "<exported graph>"
+    checkpoint.notes.append("The exported graph was checksummed, not examined.")
+    return checkpoint
+
+
+def _read_plain_zip(archive: Archive, checkpoint: Checkpoint) -> None:
+    if archive.lost_directory:
+        raise cut_short("The archive is cut short or damaged, so torch.export.load fails.")
+    for name, record in archive.records.items():
+        checkpoint.storages.append(record.as_storage())
+        _absorb(checkpoint, record, name)
+
+
+def _read_package(archive: Archive, checkpoint: Checkpoint) -> None:
+    records = TorchArchive(archive, "archive_format", checkpoint)
     configs = [
         n
         for n in records.unclaimed
         if n.endswith(("_weights_config.json", "_constants_config.json"))
     ]
-    if not configs and candidate.archive.lost_directory:
+    if not configs and archive.lost_directory:
         raise cut_short("The file breaks off before its list of weights.")
     for name in configs:
         try:
@@ -42,13 +71,9 @@ def read(candidate: Candidate) -> Checkpoint | None:
             raise malformed(f"Record {name} does not describe its tensors: {error!r}.") from error
     # Sample inputs and tensor subclasses are whole torch.save files within the archive.
     for name, record in records.unclaimed.items():
-        inner = torch_zip.read(Candidate(record.data)) if name.startswith("data/") else None
-        if inner is not None:
-            _absorb(checkpoint, inner, name)
+        if name.startswith("data/"):
+            _absorb(checkpoint, record, name)
     records.finish()
-    checkpoint.extras["program"] = "<exported graph>"
-    checkpoint.notes.append("The exported graph was checksummed, not examined.")
-    return checkpoint
 
 
 def _read_config(config_name: str, config: Any, records: TorchArchive) -> None:
@@ -72,16 +97,23 @@ def _read_config(config_name: str, config: Any, records: TorchArchive) -> None:
         records.checkpoint.tensors.append(Tensor(join_key(path, name), path, name, view))
 
 
-def _absorb(checkpoint: Checkpoint, inner: Checkpoint, record: str) -> None:
-    assert inner.pickle is not None
+def _absorb(checkpoint: Checkpoint, record: Record, name: str) -> None:
+    """Take in a record that is a whole torch.save file."""
+    inner = torch_zip.read(Candidate(record.data))
+    if inner is None or inner.pickle is None:
+        return
     known = checkpoint.pickle.globals if checkpoint.pickle else ()
     checkpoint.pickle = PickleFacts(2, tuple(dict.fromkeys(known + inner.pickle.globals)), ())
-    if "sample_inputs" not in record:
-        checkpoint.storages += inner.storages
-        checkpoint.tensors += [
-            replace(tensor, key=join_key(record, tensor.key).rstrip("/"), group=None)
-            for tensor in inner.tensors
-        ]
+    if "sample_inputs" in name or "example_inputs" in name:
+        return
+    checkpoint.storages += inner.storages
+    path = _SAVED_STATES.get(name, name)
+    for tensor in inner.tensors:
+        group = path if name in _SAVED_STATES and tensor.group == "" else None
+        key = join_key(path, tensor.key).rstrip("/")
+        checkpoint.tensors.append(replace(tensor, key=key, group=group))
+        if group is not None:
+            checkpoint.groups.setdefault(group, Group(group))
 
 
 PT2 = Format(

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 import checkpoint_doctor as doctor
-from tests.support.files import flip_bit, offset_of, save, write_zip
+from tests.support.files import flip_bit, offset_of, save, saved_bytes, write_zip
 from tests.support.judge import assert_same_tensors, bits, finding, problems, tied
 
 
@@ -81,6 +81,20 @@ def test_weights_are_extracted_from_an_archive_of_early_2019():
     write_zip("in.pt", {f"net/{name}": data for name, data in records.items()})
     assert doctor.fix("in.pt", "out.pt", extract=True).ok
     assert_same_tensors({"fc.weight": weight.t()}, torch.load("out.pt"))
+
+
+def test_a_program_exported_by_torch_2_6_is_read():
+    state = nn.Linear(2, 3).state_dict()
+    records = {
+        "serialized_exported_program.json": "{}",
+        "serialized_state_dict.pt": saved_bytes(state),
+        "serialized_constants.pt": saved_bytes({}),
+        "serialized_example_inputs.pt": saved_bytes(((torch.ones(2),), {})),
+        "version": "8.2",
+    }
+    assert doctor.inspect(write_zip("in.pt2", records)).ok
+    assert doctor.fix("in.pt2", "out.pt", extract=True).ok
+    assert_same_tensors(state, torch.load("out.pt"))
 
 
 def test_an_exported_program_is_listed_and_checked():
