@@ -3,9 +3,10 @@ cd "$(dirname "$0")/.."
 [ -x .venv/bin/python ] || "${PYTHON:-python3}" -m venv .venv
 PATH="$PWD/.venv/bin:$PATH"
 
-# torch comes first, and pinned, so that a CPU build which is there already is kept.
+# A torch that is there already, such as a CPU build, is kept. Otherwise the tested one is taken.
 install() {
     echo "Installing into .venv ..." >&2
-    python -m pip install --quiet --disable-pip-version-check torch==2.13.0
+    python -c 'import importlib.util as u; exit(not u.find_spec("torch"))' ||
+        python -m pip install --quiet --disable-pip-version-check torch==2.13.0
     python -m pip install --quiet --disable-pip-version-check --editable "$1"
 }
