@@ -1,5 +1,5 @@
 # Sourced by demo.sh and test.sh: makes .venv if it is absent, and puts it on the PATH.
-cd "$(dirname "$0")/.."
+cd "$(dirname "$0")/.." || exit
 [ -x .venv/bin/python ] || "${PYTHON:-python3}" -m venv .venv
 PATH="$PWD/.venv/bin:$PATH"
 

@@ -19,6 +19,7 @@ from checkpoint_doctor.files.locate import PathArgument, locate_existing
 from checkpoint_doctor.fit.weights import locate_weights
 from checkpoint_doctor.formats.opening import open_checkpoint
 from checkpoint_doctor.formats.registry import FORMATS
+from checkpoint_doctor.formats.safetensors import recorded_ties
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.interface import Subject
 from checkpoint_doctor.rules.registry import GROUPS
@@ -126,9 +127,24 @@ def diff(
 def _align(
     checkpoints: list[Checkpoint], key: str | None, only: tuple[str, ...], notes: list[str]
 ) -> list[_Side]:
-    sides = [
-        _Side(checkpoint, {t.key: t for t in checkpoint.tensors}) for checkpoint in checkpoints
-    ]
+    sides = [_Side(each, {t.key: t for t in each.tensors}) for each in checkpoints]
+    _narrow_to_weights(sides, key, notes)
+    for side, other in (sides, sides[::-1]):
+        for dropped, kept in recorded_ties(side.checkpoint).items():
+            if dropped in other.tensors and kept in side.tensors:
+                side.tensors[dropped] = replace(side.tensors[kept], key=dropped, name=dropped)
+    if only:
+        for side in sides:
+            side.tensors = {
+                n: t for n, t in side.tensors.items() if matches(only, n, t.key, t.name)
+            }
+        if not any(side.tensors or side.checkpoint.defects for side in sides):
+            raise NothingChosenError(f"--only {list_text(only)} matches no key of either file.")
+    return sides
+
+
+def _narrow_to_weights(sides: list[_Side], key: str | None, notes: list[str]) -> None:
+    """Compare the weights alone if `key` says so, or if the files nest them differently."""
     found, misses = {}, []
     for position, side in enumerate(sides):
         try:
@@ -138,28 +154,17 @@ def _align(
             misses.append(error)
     if misses and not found:
         raise misses[0]
-    if found or sides[0].tensors.keys().isdisjoint(sides[1].tensors):
-        located = [
-            found.get(i) or locate_weights(side.checkpoint, None, None)
-            for i, side in enumerate(sides)
-        ]
-        if found or located[0].path != located[1].path:
-            for side, weights in zip(sides, located, strict=True):
-                weights.require_unambiguous(side.checkpoint.path)
-                side.tensors = weights.tensors
-                notes += [f"Of {side.checkpoint.path}, only `{weights.path}` was compared."] * bool(
-                    weights.path
-                )
-    if only:
-        sides = [
-            replace(
-                s, tensors={n: t for n, t in s.tensors.items() if matches(only, n, t.key, t.name)}
-            )
-            for s in sides
-        ]
-        if not any(side.tensors or side.checkpoint.defects for side in sides):
-            raise NothingChosenError(f"--only {list_text(only)} matches no key of either file.")
-    return sides
+    if not found and not sides[0].tensors.keys().isdisjoint(sides[1].tensors):
+        return
+    located = [
+        found.get(i) or locate_weights(s.checkpoint, None, None) for i, s in enumerate(sides)
+    ]
+    if found or located[0].path != located[1].path:
+        for side, weights in zip(sides, located, strict=True):
+            weights.require_unambiguous(side.checkpoint.path)
+            side.tensors = weights.tensors
+            if weights.path:
+                notes.append(f"Of {side.checkpoint.path}, only `{weights.path}` was compared.")
 
 
 def _changes(

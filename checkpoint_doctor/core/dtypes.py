@@ -31,7 +31,9 @@ class DType:
     @property
     def component(self) -> "DType":
         """The type of a complex number's halves; otherwise the type itself."""
-        return DTYPES[f"float{self.size_bytes * 4}"] if self.kind is Kind.COMPLEX else self
+        if self.kind is not Kind.COMPLEX:
+            return self
+        return DTYPES["bfloat16" if self.name == "bcomplex32" else f"float{self.size_bytes * 4}"]
 
     def __str__(self) -> str:
         return self.name
@@ -48,7 +50,7 @@ _SIZES: dict[Kind, dict[str, int]] = {
         "bfloat16": 2,
         **{f"float8_{name}": 1 for name in ("e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz", "e8m0fnu")},
     },
-    Kind.COMPLEX: {"complex128": 16, "complex64": 8, "complex32": 4},
+    Kind.COMPLEX: {"complex128": 16, "complex64": 8, "complex32": 4, "bcomplex32": 4},
     Kind.INTEGER: {f"{sign}int{bits}": bits // 8 for sign in ("", "u") for bits in (8, 16, 32, 64)},
     Kind.BOOL: {"bool": 1},
     Kind.CODED: {

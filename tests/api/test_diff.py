@@ -1,12 +1,14 @@
 import math
 
 import pytest
+import safetensors.torch
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 import checkpoint_doctor as doctor
 from tests.support.files import flip_bit, offset_of, save, weights
+from tests.support.models import Tagger
 
 
 def kinds(report):
@@ -64,6 +66,14 @@ def test_did_my_frozen_layers_move(cli):
     assert cli("diff", "a.ckpt", "b.safetensors").status == 1
     assert cli("diff", "a.ckpt", "b.safetensors", "--only", "layers.[01].*").status == 0
     assert "Values were not read" in cli("diff", "a.ckpt", "b.safetensors", "--fast").out
+
+
+def test_a_tied_key_that_save_model_left_out_is_not_removed():
+    model = Tagger(tie=True)
+    safetensors.torch.save_model(model, "b.safetensors")
+    assert not doctor.diff(save(model.state_dict()), "b.safetensors").changes
+    model.out.weight = torch.nn.Parameter(model.embed.weight + 1)
+    assert "values" in kinds(doctor.diff(save(model.state_dict()), "b.safetensors"))["out.weight"]
 
 
 def test_damage_is_never_equal():

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import re
 import struct
 import tarfile
 
@@ -31,7 +32,7 @@ def test_our_zip_is_torchs_byte_for_byte():
 
 
 def _can_be_saved(name):
-    return not name.startswith("q") and not (name.lstrip("u")[3:] in "1234567" and "int" in name)
+    return hasattr(torch, name) and not re.fullmatch(r"q.*|u?int[1-7]", name)
 
 
 @pytest.mark.parametrize("name", filter(_can_be_saved, DTYPES))

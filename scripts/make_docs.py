@@ -1,0 +1,79 @@
+"""Brings the generated parts of the docs up to date: python scripts/make_docs.py.
+
+Those are docs/rules.md, the README's picture, and the output in every `console` block.
+"""
+
+import contextlib
+import io
+import os
+import re
+import shlex
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from unittest import mock
+
+from rich.console import Console
+from rich.terminal_theme import MONOKAI
+from rich.text import Text
+
+from checkpoint_doctor.cli.main import run
+from checkpoint_doctor.report.rule_pages import rules_markdown
+from checkpoint_doctor.rules.registry import GROUPS
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PICTURE = ROOT / "docs/inspect.svg"
+_PICTURED = "ckpt-doctor inspect stale_kernel.pt --model models.py:Cnn"
+_CONSOLE_BLOCK = re.compile(r"(?<=```console\n).*?(?=```\n)", re.S)
+
+
+@contextlib.contextmanager
+def among_fixtures() -> Iterator[None]:
+    """Work in a folder that has the fixtures side by side, as the examples assume."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        shutil.copytree(ROOT / "fixtures/broken", folder, dirs_exist_ok=True)
+        shutil.copytree(ROOT / "fixtures/healthy", "weights")
+        shutil.copy(ROOT / "fixtures/models.py", folder)
+        yield
+
+
+def transcript(command: str, *, colour: bool = False) -> str:
+    settings = {"COLUMNS": "80", "NO_COLOR": "" if colour else "1", "FORCE_COLOR": "1"}
+    output = io.StringIO()
+    with mock.patch.dict(os.environ, settings), contextlib.redirect_stdout(output):
+        status = run(shlex.split(command)[1:])
+    if status > 1:
+        raise SystemExit(f"This example could not be run: {command}")
+    return f"$ {command}\n{output.getvalue()}"
+
+
+def with_fresh_output(page: str) -> str:
+    def rerun(block: re.Match[str]) -> str:
+        return "\n".join(map(transcript, re.findall(r"^\$ (.*)", block[0], re.M)))
+
+    with among_fixtures():
+        return _CONSOLE_BLOCK.sub(rerun, page)
+
+
+def picture() -> str:
+    with among_fixtures():
+        shown = Text.from_ansi(transcript(_PICTURED, colour=True).rstrip())
+    console = Console(record=True, width=88, file=io.StringIO())
+    console.print(shown)
+    svg = console.export_svg(title="", theme=MONOKAI, unique_id="terminal")
+    # Left in, these would make every reader fetch a font.
+    return re.sub(r"\s*@font-face \{.*?\}", "", svg, flags=re.S)
+
+
+def fresh_text(page: Path) -> str:
+    if page.name == "rules.md":
+        return rules_markdown(GROUPS)
+    return with_fresh_output(page.read_text(encoding="utf-8"))
+
+
+if __name__ == "__main__":
+    for path in PAGES:
+        path.write_text(fresh_text(path), encoding="utf-8")
+    PICTURE.write_text(picture(), encoding="utf-8")

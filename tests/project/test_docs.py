@@ -1,0 +1,90 @@
+"""The docs are true: their examples run, and their generated parts are fresh."""
+
+import re
+import shlex
+import sys
+from xml.etree import ElementTree
+
+import pytest
+import torch
+import yaml
+
+import checkpoint_doctor as doctor
+from checkpoint_doctor.cli import quick
+from checkpoint_doctor.cli.commands import COMMANDS
+from checkpoint_doctor.core import limits
+from checkpoint_doctor.formats import detect, registry
+from checkpoint_doctor.rules.registry import RULES
+from scripts import make_docs
+from tests.support import ROOT
+from tests.support.files import save, write
+
+every_page = pytest.mark.parametrize("page", make_docs.PAGES, ids=lambda page: page.name)
+STALE = "stale: run scripts/make_docs.py"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
+
+
+def run_python(page):
+    names = {}
+    for block in blocks(page, "python"):
+        exec(block, names)
+    return names
+
+
+@every_page
+def test_generated_text_is_fresh(page):
+    assert page.read_text(encoding="utf-8") == make_docs.fresh_text(page), STALE
+
+
+def test_the_picture_is_fresh():
+    def words(svg):
+        texts = ElementTree.fromstring(svg).iterfind(".//{*}text")
+        return " ".join(element.text or "" for element in texts).split()
+
+    assert words(make_docs.PICTURE.read_text(encoding="utf-8")) == words(make_docs.picture()), STALE
+
+
+@every_page
+def test_examples_run_and_links_lead_somewhere(page, monkeypatch):
+    with make_docs.among_fixtures():
+        monkeypatch.syspath_prepend(".")
+        monkeypatch.delitem(sys.modules, "models", raising=False)
+        for name, value in run_python(page).items():
+            if name.startswith("test_"):
+                value()
+        for block in blocks(page, "toml"):
+            assert doctor.check("weights", config=write("example.toml", block)).ok
+    for block in blocks(page, "yaml"):
+        assert yaml.safe_load(block)
+    for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
+        if line.startswith("ckpt-doctor"):
+            _, command, *words = shlex.split(line)
+            assert quick.parse(COMMANDS[command], words), line
+
+    for path, anchor in re.findall(r"\]\(([^:)#]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8").lower(), re.M)
+            assert anchor in [heading.replace(" ", "-") for heading in headings]
+
+
+def test_the_contributors_rule_and_format_work(monkeypatch):
+    names = run_python(ROOT / "docs/contributing.md")
+    monkeypatch.setitem(RULES, names["RULE"].name, names["RULE"])
+    monkeypatch.setitem(registry.FORMATS, "raw", names["RAW"])
+    monkeypatch.setattr(detect, "FILE_FORMATS", (names["RAW"], *registry.FILE_FORMATS))
+    assert doctor.inspect(save(torch.ones(1).double())).findings[0].rule == "double-precision"
+    assert doctor.fix(write("in.raw", b"RAW1\5\6"), "out.pt").ok
+    assert torch.load("out.pt")["data"].tolist() == [5, 6]
+
+
+def test_the_page_on_formats_has_every_format_and_limit():
+    page = (ROOT / "docs/formats.md").read_text(encoding="utf-8")
+    assert [name for name in registry.FORMATS if f"`{name}`" not in page] == ["unknown"]
+    counts = "PICKLE_OPCODES PICKLE_STACK NESTING_DEPTH TENSORS RANK KEY_CHARACTERS HEADER_BYTES"
+    for name in counts.split():
+        assert re.search(rf" {getattr(limits, name):,} ", page), name
