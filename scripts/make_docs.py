@@ -64,7 +64,7 @@ def picture() -> str:
     console.print(shown)
     svg = console.export_svg(title="", theme=MONOKAI, unique_id="terminal")
     # Left in, these would make every reader fetch a font.
-    return re.sub(r"\s*@font-face \{.*?\}", "", svg, flags=re.S)
+    return re.sub(r"\s*@font-face \{.*?\}", "", svg, flags=re.S).replace("Fira Code, ", "")
 
 
 def fresh_text(page: Path) -> str:

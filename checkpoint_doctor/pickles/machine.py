@@ -1,0 +1,167 @@
+"""The state of a pickle being parsed: its stack, its memo, and a window on its bytes."""
+
+import _compat_pickle
+from collections.abc import Callable
+
+from checkpoint_doctor.core import limits
+from checkpoint_doctor.core.defects import cut_short, over_limit
+from checkpoint_doctor.core.source import ByteSource, Window
+from checkpoint_doctor.pickles.nodes import (
+    Blob,
+    Call,
+    Dict,
+    Global,
+    Node,
+    Pickle,
+    Set,
+    Step,
+)
+
+_FIRST_WINDOW_BYTES = 1 << 13
+_LARGEST_WINDOW_BYTES = 1 << 20
+# No opcode with a fixed or one-byte length is longer than this.
+MARGIN_BYTES = 270
+_BLOB_BYTES = 1 << 12
+_LONGEST_LINE_BYTES = 1 << 26
+_LONGEST_INTEGER_BYTES = 1 << 16
+
+
+class Machine:
+    def __init__(self, source: ByteSource, start: int, persistent: Callable[[Node], Node]) -> None:
+        self.source = source
+        self.persistent = persistent
+        self.result = Pickle(None, protocol=1)
+        self.stack: list[Node] = []
+        self.marks: list[int] = []
+        self.memo: dict[int, Node] = {}
+        self.data = b""
+        self.base = self.start = start
+        self.position = 0
+        self.window_bytes = _FIRST_WINDOW_BYTES
+        self.skipped_bytes = 0
+
+    @property
+    def offset(self) -> int:
+        return self.base + self.position
+
+    def ended(self) -> Exception:
+        return cut_short(
+            f"The pickle, which lists the tensors, breaks off after {self.source.size_bytes:,} "
+            "bytes, so no tensor can be named or saved."
+        )
+
+    def refill(self) -> bytes:
+        """Move the window. Past the end it holds zeros, which are no opcode."""
+        if len(self.stack) + len(self.marks) > limits.PICKLE_STACK:
+            raise over_limit("The pickle's stack", limits.PICKLE_STACK)
+        self.check_size(0)
+        self.base, self.position = self.offset, 0
+        data = self.source.read(self.base, self.window_bytes)
+        self.data = data if len(data) == self.window_bytes else data + bytes(2 * MARGIN_BYTES)
+        self.window_bytes = min(4 * self.window_bytes, _LARGEST_WINDOW_BYTES)
+        return self.data
+
+    def check_size(self, more_bytes: int) -> None:
+        if self.offset + more_bytes - self.start - self.skipped_bytes > limits.PICKLE_BYTES:
+            raise over_limit("The size of the pickle in bytes", limits.PICKLE_BYTES)
+
+    def take(self, count: int) -> bytes:
+        if self.offset + count > self.source.size_bytes:
+            raise self.ended()
+        self.check_size(count)
+        begin = self.position
+        self.position += count
+        if self.position <= len(self.data):
+            return self.data[begin : self.position]
+        return self.source.read(self.base + begin, count)
+
+    def number(self, width_bytes: int) -> int:
+        return int.from_bytes(self.take(width_bytes), "little")
+
+    def line(self) -> bytes:
+        end = self.data.find(b"\n", self.position)
+        length, reach = end - self.position, _FIRST_WINDOW_BYTES
+        while length < 0:
+            ahead = self.source.read(self.offset, reach)
+            length = ahead.find(b"\n")
+            if length < 0 and len(ahead) < reach:
+                raise self.ended()
+            if reach > _LONGEST_LINE_BYTES:
+                raise ValueError("a line never ends")
+            reach *= 8
+        return self.take(length + 1)[:-1]
+
+    def binary(self, width_bytes: int, mutable: bool = False) -> Node:
+        count = self.number(width_bytes)
+        if count < _BLOB_BYTES:
+            return bytearray(self.take(count)) if mutable else self.take(count)
+        if self.offset + count > self.source.size_bytes:
+            raise self.ended()
+        blob = Blob(Window(self.source, self.offset, count), mutable)
+        self.position += count
+        self.skipped_bytes += count
+        self.window_bytes = _FIRST_WINDOW_BYTES
+        return blob
+
+    def text(self, width_bytes: int) -> str:
+        return self.take(self.number(width_bytes)).decode("utf-8", "surrogatepass")
+
+    def integer(self, width_bytes: int) -> int:
+        count = self.number(width_bytes)
+        if count > _LONGEST_INTEGER_BYTES:
+            raise over_limit("The size of a pickled integer in bytes", _LONGEST_INTEGER_BYTES)
+        return int.from_bytes(self.take(count), "little", signed=True)
+
+    def decimal(self) -> int:
+        line = self.line()
+        return {b"00": False, b"01": True}.get(line, int(line.rstrip(b"L")))
+
+    def pop_marked(self) -> list[Node]:
+        mark = self.marks.pop()
+        items = self.stack[mark:]
+        del self.stack[mark:]
+        return items
+
+    def pop_many(self, count: int) -> list[Node]:
+        return [self.stack.pop() for _ in range(count)][::-1]
+
+    def find(self, module: Node, name: Node) -> Global:
+        if type(module) is not str or type(name) is not str:
+            raise ValueError("a global's name is not text")
+        renamed = _compat_pickle.NAME_MAPPING.get((module, name))
+        path = ".".join(renamed or (_compat_pickle.IMPORT_MAPPING.get(module, module), name))
+        node = Global(module, name, path)
+        self.result.globals.setdefault(path, node)
+        return node
+
+    def find_by_lines(self) -> Global:
+        return self.find(self.line().decode(), self.line().decode())
+
+    def change(self, step: Step, value: Node) -> None:
+        target = self.stack[-1]
+        if step is Step.SET_ITEMS and len(value) % 2:
+            raise ValueError("a key lacks its value")
+        if type(target) is Call:
+            target.add(step, value)
+        elif type(target) is list and step is Step.APPEND:
+            target.extend(value)
+        elif (type(target), step) in ((Dict, Step.SET_ITEMS), (Set, Step.ADD_ITEMS)):
+            target.items.extend(value)
+        else:
+            raise ValueError("an opcode is applied to an object that cannot take it")
+
+    def discard(self, nodes: list[Node]) -> None:
+        """Keep calls that are made for their effect, such as state setters."""
+        for node in nodes:
+            if type(node) is not Call:
+                continue
+            owner = self.stack[-1] if self.stack else None
+            first = node.arguments[:1] if type(node.arguments) is tuple else ()
+            if type(owner) is Call and first and first[0] is owner:
+                owner.add(Step.EFFECT, node)
+            elif not self.stands_in_for_a_memo_entry():
+                self.result.effects.append(node)
+
+    def stands_in_for_a_memo_entry(self) -> bool:
+        """In a cycle, the pickler builds an object twice and swaps the copy for the first."""
+        return self.source.read(self.offset, 64).lstrip(b"0")[:1] in (b"h", b"j", b"g")
