@@ -3,13 +3,14 @@
 import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from dataclasses import replace
 
 from checkpoint_doctor.api.discover import Discovery, Target
 from checkpoint_doctor.api.examine import Examiner
 from checkpoint_doctor.api.options import Flags, ModelArguments, Names, Options, as_tuple, level
 from checkpoint_doctor.api.reporting import file_report
 from checkpoint_doctor.config.find import load_config
-from checkpoint_doctor.config.settings import path_matches
+from checkpoint_doctor.config.settings import Config, path_matches
 from checkpoint_doctor.core.defects import Defect, Fault
 from checkpoint_doctor.core.errors import DoctorError, NothingChosenError, ReadError
 from checkpoint_doctor.core.index import Checkpoint
@@ -21,6 +22,7 @@ from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.files.locate import PathArgument, locate
 from checkpoint_doctor.files.place import label_for
 from checkpoint_doctor.formats.detect import unreadable
+from checkpoint_doctor.formats.likeness import is_trainer_state
 from checkpoint_doctor.formats.opening import open_checkpoint
 from checkpoint_doctor.model.opening import open_model
 from checkpoint_doctor.rules.diagnose import diagnose
@@ -81,7 +83,7 @@ def check(
             "checking nothing is no pass. Check the paths; a file of any name can be given "
             "directly."
         )
-    options = {t: flags.options_for(t.label, settings, may_use_its_model=True) for t in targets}
+    options = {target: _options_for(target, flags, settings) for target in targets}
     by_model: dict[str, list[Target]] = {}
     for target in targets:
         by_model.setdefault(repr(options[target].model), []).append(target)
@@ -100,6 +102,14 @@ def check(
     return Report(
         command="check", files=tuple(reports[target] for target in targets), fail_on=fail_on
     )
+
+
+def _options_for(target: Target, flags: Flags, config: Config) -> Options:
+    settings = config.settings_for(target.label, *map(label_for, target.parts))
+    options = flags.options_for(settings, may_use_its_model=True)
+    if is_trainer_state(os.path.basename(target.label)):
+        return replace(options, model=None, key=None, only=())
+    return options
 
 
 def _start_reading(

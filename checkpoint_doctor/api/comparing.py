@@ -1,5 +1,7 @@
 """The part of `diff` that reads values."""
 
+import math
+
 from checkpoint_doctor.api.values import read_values
 from checkpoint_doctor.core.dtypes import UINT8
 from checkpoint_doctor.core.index import Checkpoint, Form, Storage, Tensor, View, whole_view
@@ -68,7 +70,8 @@ class Comparer:
                 max(relative, result.largest_relative),
             )
         if old.coding != new.coding:
-            changed = total
+            # Under another scale, the stored integers do not say how far the values moved.
+            changed, absolute, relative = total, math.inf, math.inf
         return ValueChange(
             changed=changed, total=total, largest_absolute=absolute, largest_relative=relative
         )

@@ -1,5 +1,6 @@
 """What differs between two checkpoints."""
 
+from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
@@ -8,7 +9,7 @@ from checkpoint_doctor.api.reporting import file_report, tensor_infos
 from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.errors import DoctorError, NothingChosenError
 from checkpoint_doctor.core.garbage import collector_paused
-from checkpoint_doctor.core.index import Checkpoint, Tensor, tie_groups
+from checkpoint_doctor.core.index import Checkpoint, Group, Tensor, tie_groups
 from checkpoint_doctor.core.keys import matches
 from checkpoint_doctor.core.policy import Selection
 from checkpoint_doctor.core.progress import Progress, silent
@@ -20,6 +21,7 @@ from checkpoint_doctor.fit.weights import locate_weights
 from checkpoint_doctor.formats.opening import open_checkpoint
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.formats.safetensors import recorded_ties
+from checkpoint_doctor.pickles.emit import emit
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.interface import Subject
 from checkpoint_doctor.rules.registry import GROUPS
@@ -102,6 +104,7 @@ def diff(
                 *({n: t for n, t in s.tensors.items() if n not in pairs} for s in (before, after))
             )
         files = before.report(), after.report()
+        others = _other_differences(before.checkpoint, after.checkpoint, fast)
         for place in places:
             place.ensure_unchanged()
     changes, unchanged = _changes(before, after, pairs, compared)
@@ -109,12 +112,14 @@ def diff(
     unread = [name for name, change in compared.items() if change is None]
     if unread:
         notes.append(f"The values of {list_text(unread)} could not be compared.")
-    if others := _other_differences(before.checkpoint, after.checkpoint):
-        notes.append(
-            f"Entries that are no tensors do not count, but these differ: {list_text(others)}."
-        )
+    has_tensors = bool(before.tensors or after.tensors)
+    if others:
+        aside = "do not count, but these differ" if has_tensors else "differ"
+        notes.append(f"Entries that are no tensors {aside}: {list_text(others)}.")
     differs = any(counts_layout or not _LAYOUT_KINDS.issuperset(change.kinds) for change in changes)
-    equal = not (differs or unread or any(file.findings for file in files))
+    equal = not (
+        differs or unread or (others and not has_tensors) or any(file.findings for file in files)
+    )
     return DiffReport(
         files=files,
         changes=tuple(changes),
@@ -127,7 +132,7 @@ def diff(
 def _align(
     checkpoints: list[Checkpoint], key: str | None, only: tuple[str, ...], notes: list[str]
 ) -> list[_Side]:
-    sides = [_Side(each, {t.key: t for t in each.tensors}) for each in checkpoints]
+    sides = [_Side(each, _by_key(each.tensors)) for each in checkpoints]
     _narrow_to_weights(sides, key, notes)
     for side, other in (sides, sides[::-1]):
         for dropped, kept in recorded_ties(side.checkpoint).items():
@@ -141,6 +146,16 @@ def _align(
         if not any(side.tensors or side.checkpoint.defects for side in sides):
             raise NothingChosenError(f"--only {list_text(only)} matches no key of either file.")
     return sides
+
+
+def _by_key(tensors: list[Tensor]) -> dict[str, Tensor]:
+    """Two containers can spell the same key, as {"1": ..., 1: ...} does."""
+    seen: Counter[str] = Counter()
+    named = {}
+    for tensor in tensors:
+        seen[tensor.key] += 1
+        named[tensor.key + (f"#{seen[tensor.key]}" if seen[tensor.key] > 1 else "")] = tensor
+    return named
 
 
 def _narrow_to_weights(sides: list[_Side], key: str | None, notes: list[str]) -> None:
@@ -206,8 +221,14 @@ def _strides_differ(old: TensorInfo, new: TensorInfo) -> bool:
     return not layout.same_layout(old.shape, old.stride, new.stride)
 
 
-def _other_differences(first: Checkpoint, second: Checkpoint) -> list[str]:
+def _other_differences(first: Checkpoint, second: Checkpoint, fast: bool) -> list[str]:
+    def content(checkpoint: Checkpoint, key: str) -> str | bytes | None:
+        text, (path, _, name) = checkpoint.extras.get(key), key.rpartition("/")
+        node = checkpoint.groups.get(path, Group(path)).others.get(name)
+        # An array's short text says nothing of its values.
+        return emit(node) if not fast and node is not None and "numpy." in (text or "") else text
+
     keys = dict.fromkeys([*first.extras, *second.extras])
     return [
-        key or "the outer object" for key in keys if first.extras.get(key) != second.extras.get(key)
+        key or "the outer object" for key in keys if content(first, key) != content(second, key)
     ]

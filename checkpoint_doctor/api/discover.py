@@ -11,14 +11,19 @@ from checkpoint_doctor.core.errors import DoctorError, ReadError
 from checkpoint_doctor.files.atomic import TEMPORARY_SUFFIX
 from checkpoint_doctor.files.locate import locate, locate_existing
 from checkpoint_doctor.files.place import Place, is_url
-from checkpoint_doctor.formats.folders.shard_names import group_by_series, is_index, series_of
+from checkpoint_doctor.formats.folders.shard_names import is_index, series_of
 from checkpoint_doctor.formats.folders.unzipped import is_unzipped
 from checkpoint_doctor.formats.likeness import is_plainly_something_else, may_be_weights
-from checkpoint_doctor.formats.opening import entry_points, is_distributed, open_checkpoint
+from checkpoint_doctor.formats.opening import (
+    entry_points,
+    is_distributed,
+    only_unindexed_shards,
+    open_checkpoint,
+)
 
 _SKIPPED_FOLDERS = frozenset(
     {".git", ".hg", ".svn", ".venv", ".tox", ".nox", "node_modules", "site-packages"}
-    | {".mypy_cache", ".ruff_cache", ".pytest_cache", ".hypothesis", "__pycache__"}
+    | {".mypy_cache", ".ruff_cache", ".pytest_cache", ".hypothesis", "__pycache__", ".no_exist"}
 )
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
@@ -40,6 +45,7 @@ class Discovery:
     targets: dict[str, Target] = field(default_factory=dict)
     excluded: int = 0
     _seen_folders: set[str] = field(default_factory=set)
+    _claimed: set[str] = field(default_factory=set)
 
     def add(self, argument: str, *, among_several: bool) -> None:
         if not is_url(argument) and not os.path.lexists(argument) and re.search(r"[*?[]", argument):
@@ -114,7 +120,12 @@ class Discovery:
             covered |= {name for name in names if name.endswith((".distcp", ".metadata"))}
         for name in names:
             child = folder.child(name)
-            if name in covered or name in _SKIPPED_FOLDERS or name.endswith(TEMPORARY_SUFFIX):
+            if (
+                name in covered
+                or child.address in self._claimed
+                or name in _SKIPPED_FOLDERS
+                or name.endswith(TEMPORARY_SUFFIX)
+            ):
                 continue
             if not self._is_excluded(child):
                 if child.is_folder():
@@ -133,10 +144,15 @@ class Discovery:
             folder if name == entries[0] and len(indexes) == 1 else folder.child(name)
             for name in indexes
         ]
-        if not entries and len(group_by_series(names)) == 1:
+        if only_unindexed_shards(names):
             indexes, places = [""], [folder]
         for name, place in zip(indexes, places, strict=True):
             shards = _shards_of(place)
+            # An index in a folder above may have claimed these shards already.
+            if not name and self._claimed.issuperset(_addresses(folder, shards)):
+                covered |= set(shards)
+                continue
+            self._claimed.update(_addresses(folder, shards))
             if holding is None or holding in (name, *shards):
                 covered |= {name, *shards}
                 if holding is not None or not self._is_excluded(folder.child(name)):

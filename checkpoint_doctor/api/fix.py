@@ -15,6 +15,7 @@ from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.garbage import collector_paused
 from checkpoint_doctor.core.progress import Progress, silent
 from checkpoint_doctor.core.reports import Report
+from checkpoint_doctor.core.suffixes import format_named_by
 from checkpoint_doctor.core.text import list_text, parse_size
 from checkpoint_doctor.files.locate import PathArgument, locate_existing
 from checkpoint_doctor.formats.opening import open_checkpoint
@@ -92,7 +93,9 @@ def fix(
     cast_to, renames, tag = _cast_target(dtype), _renames(rename), _device_tag(map_location)
     with ExitStack() as stack, collector_paused():
         place = stack.enter_context(locate_existing(path))
-        options = flags.options_for(place.label, settings, may_use_its_model=config is not None)
+        options = flags.options_for(
+            settings.settings_for(place.label), may_use_its_model=config is not None
+        )
         options = replace(options, only=())
         destination = Destination(
             path=os.fspath(path if out is None else out),
@@ -107,8 +110,11 @@ def fix(
         )
         engine = engine_for(device, jobs)
         source = open_checkpoint(place)
+        named, keeps_name = destination.label, out is None
+        if source.folder is not None and source.folder.shards and not format_named_by(named):
+            named, keeps_name = next(iter(source.folder.shards)), True
         implied = default_format(
-            FORMATS[source.format], destination.label, extract=extract, in_place=out is None
+            FORMATS[source.format], named, extract=extract, in_place=keeps_name
         )
         request = Request(
             format=target or implied,

@@ -83,6 +83,8 @@ class Fixing:
         subject, plan = result
         if shard_bytes is not None or (has_index and not as_folder):
             plan.record("split into shards" if as_folder else "merged the shards into one file")
+        if as_folder and source.folder is not None and folder.child("config.json").exists():
+            plan.notes += self._notes_on_config(request)
         output = self._lay_out(plan, as_folder, shard_bytes)
         assert subject.values is not None
         refuse_lost_bytes(output, subject.values.scan, source.path)
@@ -113,6 +115,13 @@ class Fixing:
         if isinstance(output, FolderBlueprint):
             return self._finished(writer.write_folder(output, prove), plan, destination.label)
         return self._finished(writer.write_file(output, prove), plan, destination.label)
+
+    def _notes_on_config(self, request: Request) -> list[str]:
+        spec = self.examiner.options.model
+        changed = list(spec.arguments) if spec and spec.kind is Kind.PRETRAINED else []
+        changed += ["dtype"] if request.dtype else []
+        note = f"config.json is as it was. Set {list_text(changed)} there, or in from_pretrained."
+        return [note] if changed else []
 
     def _lay_out(
         self, plan: Plan, as_folder: bool, shard_bytes: int | None
@@ -155,9 +164,6 @@ class Fixing:
         source = self.source
         left = [f"Not carried over from the input: {list_text(source.neighbours)}."]
         notes = [*plan.notes, *(left if source.neighbours and plan.repairs else ()), *report.notes]
-        spec = self.examiner.options.model
-        if source.folder and spec and spec.kind is Kind.PRETRAINED and spec.arguments:
-            notes.append("config.json is as it was: give from_pretrained the --model-args too.")
         return replace(
             report,
             path=source.path,

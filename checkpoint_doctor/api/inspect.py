@@ -55,7 +55,9 @@ def inspect(
     fail_on = level(fail_on, settings)
     with ExitStack() as stack, collector_paused():
         place = stack.enter_context(locate_existing(path))
-        options = flags.options_for(place.label, settings, may_use_its_model=config is not None)
+        options = flags.options_for(
+            settings.settings_for(place.label), may_use_its_model=config is not None
+        )
         examiner = Examiner(
             options, stack.enter_context(open_model(options.model)) if options.model else None
         )

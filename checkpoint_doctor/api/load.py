@@ -1,6 +1,7 @@
 """Loads a checkpoint into a live model, all or nothing."""
 
 import os
+import pickle
 import tempfile
 from collections import OrderedDict
 from dataclasses import replace
@@ -136,4 +137,8 @@ def _through_torch(checkpoint: Checkpoint, engine: Engine) -> Any:
         path = os.path.join(folder, "rest.pt")
         with Sink(path) as sink:
             execute(file_blueprint(checkpoint), sink, {}, engine, lambda _: None)
-        return torch.load(path, weights_only=True)
+        try:
+            return torch.load(path, weights_only=True)
+        except pickle.UnpicklingError:
+            names = list_text(checkpoint.groups[""].others) or "a tensor"
+            raise ValueError(f"{names} can be rebuilt only by running the file's code") from None

@@ -101,9 +101,11 @@ def _with_hashes(
     )
 
 
-def save_manifest(text: str, path: str, *, force: bool) -> None:
+def save_manifest(text: str, path: str, *, force: bool, source: str | None) -> None:
     """An older manifest is replaced without asking, since keeping it current is the point."""
     try:
+        if source and all(map(os.path.exists, (source, path))) and os.path.samefile(source, path):
+            raise DoctorError(f"--out {path} is the checkpoint itself. Name a .json file.")
         if os.path.lexists(path) and not force:
             with open(path, "rb") as file:
                 if b"manifest_version" not in file.read(1 << 24).replace(b"\0", b""):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from checkpoint_doctor.config.settings import Config
+from checkpoint_doctor.config.settings import Config, Settings
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.findings import LEVELS
 from checkpoint_doctor.core.policy import Policy, Selection
@@ -61,8 +61,7 @@ class Flags:
     select: Names
     ignore: Names
 
-    def options_for(self, path: str, config: Config, *, may_use_its_model: bool) -> Options:
-        settings = config.settings_for(path)
+    def options_for(self, settings: Settings, *, may_use_its_model: bool) -> Options:
         model, arguments = self.model, self.model_args
         if model is None and may_use_its_model and settings.model is not None:
             model, arguments = settings.model, arguments or settings.model_args

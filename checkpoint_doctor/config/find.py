@@ -5,6 +5,7 @@ model whose code would then run.
 """
 
 import os
+import re
 from pathlib import Path
 
 from checkpoint_doctor.config.settings import Config
@@ -13,6 +14,7 @@ from checkpoint_doctor.core.jsontext import TextError, decode_text, line_of
 
 _NAMES = ("ckpt-doctor.toml", "pyproject.toml")
 _SECTION = "ckpt-doctor"
+_MISSPELT_SECTION = re.compile(r"(ckpt|checkpoint)[-_]?doctor")
 
 
 def load_config(path: str | os.PathLike[str] | None, isolated: bool) -> Config:
@@ -38,7 +40,7 @@ def _read(path: Path) -> Config | None:
     except OSError as error:
         raise DoctorError(f"{shown} cannot be read: {error.strerror}. Check the path.") from error
     # Someone else's broken pyproject.toml is none of our business.
-    if is_shared and b"ckpt" not in data.replace(b"\0", b""):
+    if is_shared and b"doctor" not in data.replace(b"\0", b""):
         return None
     import tomllib
 
@@ -55,13 +57,21 @@ def _read(path: Path) -> Config | None:
     tools = document.get("tool")
     tools = tools if isinstance(tools, dict) else {}
     try:
-        if "ckpt_doctor" in tools:
-            raise SettingError("ckpt_doctor", f"the table is called [tool.{_SECTION}].")
+        for name in filter(_MISSPELT_SECTION.fullmatch, tools.keys() - {_SECTION}):
+            raise SettingError(name, f"the table is called [tool.{_SECTION}].")
+        for name in document.keys() - {"tool"} if _SECTION in tools and not is_shared else ():
+            raise SettingError(name, f"`{name}` is outside [tool.{_SECTION}]. Move it in.")
         table = tools.get(_SECTION, None if is_shared else document)
         if table is not None and not isinstance(table, dict):
             raise SettingError(_SECTION, f"[tool.{_SECTION}] must be a table.")
         return None if table is None else parse_config(table, str(path.absolute().parent))
     except SettingError as error:
-        start = max(text.find(f"tool.{_SECTION}"), 0)
-        line = text.count("\n", 0, start) + line_of(text[start:], error.word)
-        raise DoctorError(f"{shown}, line {line}: {error}") from error
+        raise DoctorError(f"{shown}, line {_line(text, error.word, is_shared)}: {error}") from error
+
+
+def _line(text: str, word: str, is_shared: bool) -> int:
+    text = re.sub(r"(?m)^[ \t]*#.*", "", text)
+    start = max(text.find(f"tool.{_SECTION}"), 0) if is_shared else 0
+    if setting := re.compile(rf"(?m)^[ \t]*{re.escape(word)}[ \t]*=").search(text, start):
+        return text.count("\n", 0, setting.end()) + 1
+    return text.count("\n", 0, start) + line_of(text[start:], word)

@@ -66,10 +66,11 @@ class Config:
     defaults: Settings = field(default_factory=Settings)
     overrides: tuple[tuple[tuple[str, ...], Settings], ...] = ()
 
-    def settings_for(self, path: str) -> Settings:
+    def settings_for(self, *paths: str) -> Settings:
+        """A checkpoint that is a folder also goes by the paths of its shards."""
         settings = self.defaults
         for patterns, override in self.overrides:
-            if path_matches(patterns, path, self.root):
+            if any(path_matches(patterns, path, self.root) for path in paths):
                 settings = settings.overridden_by(override)
         return settings
 

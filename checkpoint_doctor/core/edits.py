@@ -56,6 +56,15 @@ class DropEntry:
 
 
 @dataclass(frozen=True, slots=True)
+class RenameEntry:
+    """Rename an entry of a dict that is no tensor."""
+
+    group: str
+    name: str
+    new_name: str
+
+
+@dataclass(frozen=True, slots=True)
 class Alias:
     """Add a key, beside the tensor and tied to it."""
 
@@ -77,7 +86,19 @@ class Rewrite:
     """Write the container again, although no tensor changes."""
 
 
-Edit = Relayout | Reshape | Transpose | Cast | Rename | Drop | DropEntry | Alias | Fill | Rewrite
+Edit = (
+    Relayout
+    | Reshape
+    | Transpose
+    | Cast
+    | Rename
+    | RenameEntry
+    | Drop
+    | DropEntry
+    | Alias
+    | Fill
+    | Rewrite
+)
 
 
 def key_of(edit: Edit) -> str:
@@ -87,7 +108,9 @@ def key_of(edit: Edit) -> str:
     if isinstance(edit, Alias):
         return join_key(edit.tensor.group or "", edit.name)
     return (
-        join_key(edit.group, edit.name) if isinstance(edit, DropEntry | Fill) else edit.tensor.key
+        join_key(edit.group, edit.name)
+        if isinstance(edit, DropEntry | RenameEntry | Fill)
+        else edit.tensor.key
     )
 
 

@@ -190,6 +190,8 @@ class Group:
     handle: object = None
     # In a plan: whether keys were renamed, added or dropped.
     edited: bool = False
+    # In a plan: the names that entries which are no tensors had in the input, by their new ones.
+    old_names: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,7 +18,7 @@ def is_under(key: str, path: str) -> bool:
 
 def is_module_state(name: str) -> bool:
     """Tell whether a state dict entry belongs to a module although it is no tensor."""
-    return name.endswith("_extra_state") or "_packed_params" in name
+    return name.endswith("_extra_state") or "_packed_params" in name or "_all_weight_values" in name
 
 
 def matches(patterns: Iterable[str], *names: str) -> bool:

@@ -2,6 +2,10 @@
 
 from abc import ABC, abstractmethod
 
+from checkpoint_doctor.core.limits import MIB
+
+_RESERVED_TAIL_BYTES = 256
+
 
 class ByteSource(ABC):
     """Bytes of a known length that several threads may read at once."""
@@ -36,6 +40,19 @@ class ByteSource(ABC):
     def block_bytes(self) -> int:
         """The best size for one read. The default fits a core's own cache."""
         return 1 << 19
+
+
+def filled_bytes(source: ByteSource) -> int:
+    """Return the size without a long tail of zeros, which a download may have reserved."""
+    end = source.size_bytes
+    if any(source.read(max(0, end - _RESERVED_TAIL_BYTES), _RESERVED_TAIL_BYTES)):
+        return end
+    while end:
+        start = max(0, end - MIB)
+        if filled := len(source.read(start, end - start).rstrip(b"\0")):
+            return start + filled
+        end = start
+    return 0
 
 
 class MemoryBytes(ByteSource):

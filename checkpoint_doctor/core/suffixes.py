@@ -1,6 +1,7 @@
 """What file names promise."""
 
 TORCH_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt")
+_OWN_SUFFIX = ("safetensors", "npz", "npy", "gguf", "pt2")
 WEIGHT_SUFFIXES = (
     *TORCH_SUFFIXES,
     *(".safetensors", ".npz", ".npy", ".gguf", ".pt2", ".ptl", ".torchscript"),
@@ -9,11 +10,11 @@ WEIGHT_SUFFIXES = (
 
 
 def format_named_by(path: str) -> str | None:
-    """Return `torch`, `safetensors` or `npz` if the suffix says so."""
+    """Return `torch`, or the name of another format, if the suffix says so."""
     lowered = path.lower()
-    if lowered.endswith(TORCH_SUFFIXES):
+    if lowered.removesuffix(".tar").endswith(TORCH_SUFFIXES):
         return "torch"
-    return next((name for name in ("safetensors", "npz") if lowered.endswith(f".{name}")), None)
+    return next((name for name in _OWN_SUFFIX if lowered.endswith(f".{name}")), None)
 
 
 def suffix_misleads(path: str, format_name: str) -> bool:
@@ -21,4 +22,6 @@ def suffix_misleads(path: str, format_name: str) -> bool:
     promised = format_named_by(path)
     if promised == "torch":
         return format_name in ("safetensors", "npz", "npy")
-    return promised not in (None, format_name)
+    # numpy.load goes by content, and TorchScript files are called .pt2 too.
+    harmless = {promised, format_name} in ({"npy", "npz"}, {"pt2", "torchscript"})
+    return promised not in (None, format_name) and not harmless

@@ -6,6 +6,8 @@ from typing import NamedTuple, Protocol
 from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.core.index import Storage, Tensor, View
 
+_TELLING_VANISHED_SHARE = 0.01
+
 
 class Summary(NamedTuple):
     nans: int = 0
@@ -57,6 +59,11 @@ class CastLoss(NamedTuple):
     nonzero: int = 0
     example: str = ""
 
+    @property
+    def many_vanish(self) -> bool:
+        """A few of a trained matrix's values are always too small for float16. That is rounding."""
+        return self.vanished > _TELLING_VANISHED_SHARE * self.nonzero
+
 
 class Values(Protocol):
     """Each answer is None where the values cannot be read or are no plain numbers."""
@@ -71,5 +78,8 @@ class Values(Protocol):
 
     def counts_up(self, view: View) -> bool:
         """Tell whether the values are 0, 1, 2 and so on."""
+
+    def filled_bytes(self, storage: Storage) -> int:
+        """Return a complete storage's size without any long tail of zeros."""
 
     def sha256(self, view: View) -> str | None: ...

@@ -1,7 +1,12 @@
-"""Recognises keys that are missing or extra because the number of layers changed."""
+"""Recognises keys that are missing or extra because layers were added, removed or renumbered."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
+
+from checkpoint_doctor.core.layout import Dims
+
+_RECURRENT_LAYER = re.compile(r"(?:weight|bias)_[ih][hr]_l([0-9]{1,4})(?:_reverse)?")
 
 
 class DepthChange(NamedTuple):
@@ -12,6 +17,8 @@ class DepthChange(NamedTuple):
 
 def _layers(name: str) -> Iterator[tuple[str, int]]:
     parts = name.split(".")
+    if recurrent := _RECURRENT_LAYER.fullmatch(parts[-1]):
+        yield ".".join(parts[:-1]), int(recurrent[1])
     for position, part in enumerate(parts[:-1]):
         if part.isdecimal() and len(part) < 10:
             yield ".".join(parts[:position]), int(part)
@@ -31,7 +38,9 @@ def depth_changes(
     """Return, for each name that lies beyond the other side's last layer, the change."""
     ours, theirs = _stacks(file_names), _stacks(model_names)
     last = {
-        stack: min(max(ours[stack]), max(theirs[stack])) for stack in ours.keys() & theirs.keys()
+        stack: min(max(ours[stack]), max(theirs[stack]))
+        for stack in ours.keys() & theirs.keys()
+        if len(ours[stack]) != len(theirs[stack])
     }
     changes = {}
     for name in names:
@@ -39,3 +48,27 @@ def depth_changes(
         if stack is not None:
             changes[name] = DepthChange(stack, len(ours[stack]), len(theirs[stack]))
     return changes
+
+
+def renumberings(held: Mapping[str, Dims], wanted: Mapping[str, Dims | None]) -> dict[str, str]:
+    """Pair the keys of a Sequential that gained or lost layers without weights, such as a ReLU."""
+    ours, theirs = _stacks(held), _stacks(wanted)
+    moves = {
+        stack: dict(zip(sorted(numbers), sorted(theirs[stack]), strict=True))
+        for stack, numbers in ours.items()
+        if len(numbers) == len(theirs.get(stack, ())) and numbers != theirs[stack]
+    }
+    renames: dict[str, dict[str, str]] = {stack: {} for stack in moves}
+    for name in held if moves else ():
+        stack, number = next(((s, n) for s, n in _layers(name) if s in moves), (None, 0))
+        if stack is not None:
+            head = f"{stack}." if stack else ""
+            tail = name.removeprefix(head).partition(".")[2]
+            renames[stack][name] = f"{head}{moves[stack][number]}.{tail}"
+    return {
+        old: new
+        for names in renames.values()
+        if all(wanted.get(new) == held[old] for old, new in names.items())
+        for old, new in names.items()
+        if old != new
+    }

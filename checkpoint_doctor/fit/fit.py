@@ -4,9 +4,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from checkpoint_doctor.core.index import Tensor
+from checkpoint_doctor.core.keys import is_module_state
+from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.model import Model, ModelIndex, ModelTensor, Offer, Trial
 from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.fit import obstacles
+from checkpoint_doctor.fit.depth import renumberings
 from checkpoint_doctor.fit.guesses import guess_renames
 from checkpoint_doctor.fit.names import Cause, Match, match_names, rename_modules
 from checkpoint_doctor.fit.obstacles import Obstacle
@@ -30,6 +33,8 @@ class Fit:
     # All of the model's tensors, unless `--only` narrows them.
     chosen_model_tensors: list[ModelTensor]
     renames: dict[Tensor, Match] = field(default_factory=dict)
+    # The same for entries that are no tensors, such as `_extra_state`.
+    entry_renames: dict[str, str] = field(default_factory=dict)
     pairs: list[Pair] = field(default_factory=list)
     guesses: list[Pair] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
@@ -44,14 +49,21 @@ class Fit:
     unpaired_mismatches: list[str] = field(default_factory=list)
     obstacles: dict[Obstacle, list[str]] = field(default_factory=dict)
 
+    @property
+    def shares_any_tensor(self) -> bool:
+        """Without one, dropping and filling would leave nothing of the file."""
+        return bool(self.pairs or self.guesses)
+
     def name_of(self, tensor: Tensor) -> str:
         return self.renames[tensor].name if tensor in self.renames else tensor.name
 
 
 def fit_weights(weights: Weights, model: Model, values: Values | None) -> Fit:
     index = model.index
-    matches = match_names({n: t.view.shape for n, t in weights.tensors.items()}, index)
+    entries: dict[str, Dims] = dict.fromkeys(filter(is_module_state, weights.group.others), ())
+    matches = match_names(_shapes(weights.tensors) | entries, index)
     renames = {name: match.name for name, match in matches.items() if match.cause is not Cause.SAME}
+    renames = {} if renames.keys() <= entries.keys() else renames
     as_saved = trial = _try(model, weights, {})
     # from_pretrained handles the base model's prefix and old names itself.
     handled = index.pretrained and _complete(as_saved)
@@ -66,7 +78,8 @@ def fit_weights(weights: Weights, model: Model, values: Values | None) -> Fit:
             handled = True
     fit = Fit(index, weights, as_saved, trial, model.has_values, list(index.tensors.values()))
     if not handled:
-        fit.renames = {weights.tensors[name]: matches[name] for name in renames}
+        fit.renames = {t: matches[name] for name, t in weights.tensors.items() if name in renames}
+        fit.entry_renames = {name: renames[name] for name in entries if name in renames}
     _sort_keys(fit, {renames.get(name, name): t for name, t in weights.tensors.items()})
     if fit.non_persistent and values is not None:
         _compare_buffers(fit, model, values)
@@ -90,7 +103,7 @@ def _try(model: Model, weights: Weights, renames: dict[str, str]) -> Trial:
     tensors = {
         renames.get(n, n): (t.view.dtype.name, t.view.shape) for n, t in weights.tensors.items()
     }
-    offer = Offer(tensors, tuple(weights.group.others), versions)
+    offer = Offer(tensors, tuple(renames.get(n, n) for n in weights.group.others), versions)
     trial = model.trial(offer)
     return trial if isinstance(trial, Trial) else predict_trial(model.index, offer, trial)
 
@@ -99,33 +112,48 @@ def _sort_keys(fit: Fit, tensors: dict[str, Tensor]) -> None:
     model, trial = fit.model, fit.trial
     claimed = _claim_obstacles(fit, tensors)
     present = {name: tensor for name, tensor in tensors.items() if name not in claimed}
+    if trial.missing and trial.unexpected:
+        wanted_shapes = {name: tensor.shape for name, tensor in model.tensors.items()}
+        moves = renumberings(_shapes(present), wanted_shapes)
+        fit.guesses = [Pair(present.pop(old), model.tensors[new]) for old, new in moves.items()]
+        claimed |= set(moves.values())
     fit.pairs = [
         Pair(t, model.tensors[name]) for name, t in present.items() if name in model.tensors
     ]
-    by_tie = {pair.wanted.tie: pair.tensor for pair in reversed(fit.pairs)}
-    missing = {}
-    in_order = dict.fromkeys([*model.tensors, *sorted(trial.missing)])
-    for name in (name for name in in_order if name in trial.missing and name not in claimed):
-        wanted = model.tensors.get(name)
-        if wanted is not None and wanted.tie in by_tie:
-            fit.tied_absent.append(Pair(by_tie[wanted.tie], wanted))
-        else:
-            missing[name] = wanted
+    missing = _sort_missing(fit, trial.missing - claimed)
     extra = {name: t for name, t in present.items() if name in trial.unexpected}
     fit.non_persistent = {
         extra.pop(name): None for name in list(extra) if name in model.non_persistent
     }
     guesses = guess_renames(
-        {name: tensor.view.shape for name, tensor in extra.items()},
-        {name: t.shape for name, t in missing.items() if t is not None and t.shape is not None},
-        ordered=_order_is_evidence(fit.weights, list(missing)),
+        _shapes(extra),
+        {n: t.shape for n in missing if (t := model.tensors.get(n)) and t.shape is not None},
+        ordered=_order_is_evidence(fit.weights, missing),
     )
-    fit.guesses = [Pair(extra.pop(old), model.tensors[new]) for old, new in guesses.items()]
+    guesses = {old: new for old, new in guesses.items() if new in model.tensors}
+    fit.guesses += [Pair(extra.pop(old), model.tensors[new]) for old, new in guesses.items()]
     guessed = set(guesses.values())
     fit.missing = [name for name in missing if name not in guessed]
     fit.unexpected = list(extra.values())
     fit.unexpected_names = sorted(trial.unexpected - tensors.keys() - claimed)
     fit.unpaired_mismatches = sorted(trial.mismatched - tensors.keys() - claimed)
+
+
+def _shapes(tensors: dict[str, Tensor]) -> dict[str, Dims]:
+    return {name: tensor.view.shape for name, tensor in tensors.items()}
+
+
+def _sort_missing(fit: Fit, names: frozenset[str]) -> list[str]:
+    """Note the keys whose tie is in the file, and return the others in the model's order."""
+    by_tie = {pair.wanted.tie: pair.tensor for pair in reversed(fit.pairs)}
+    missing = []
+    for name in filter(names.__contains__, dict.fromkeys([*fit.model.tensors, *sorted(names)])):
+        wanted = fit.model.tensors.get(name)
+        if wanted is not None and wanted.tie in by_tie:
+            fit.tied_absent.append(Pair(by_tie[wanted.tie], wanted))
+        else:
+            missing.append(name)
+    return missing
 
 
 def _order_is_evidence(weights: Weights, missing: list[str]) -> bool:
@@ -148,6 +176,7 @@ def _claim_obstacles(fit: Fit, tensors: dict[str, Tensor]) -> set[str]:
         Obstacle.ADAPTER: obstacles.adapter_keys(tensors, model, bool(trial.missing)),
         Obstacle.UNGATHERED: obstacles.ungathered_keys(tensors, model),
         Obstacle.SCALES: obstacles.scaled_keys(tensors, model),
+        Obstacle.PARAMETRIZED: obstacles.parametrized_keys(trial),
     }
     claimed = {name for names in found.values() for name in names}
     for obstacle, names in found.items():

@@ -24,9 +24,7 @@ def guess_renames(
         return {}
     ours, theirs = _modules(extra), _modules(missing)
     guesses: dict[str, str] = {}
-    for old, new in _pair(
-        ours, theirs, lambda _, leaves: frozenset(leaves.items()), ordered
-    ).items():
+    for old, new in _pair(ours, theirs, _outline, ordered).items():
         guesses |= {old + leaf: new + leaf for leaf in ours[old]}
     taken = set(guesses.values())
     rest = {name: shape for name, shape in extra.items() if name not in guesses}
@@ -34,6 +32,11 @@ def guess_renames(
     return guesses | _pair(
         rest, wanted, lambda name, shape: (name.rpartition(".")[0], shape), ordered
     )
+
+
+def _outline(_module: str, leaves: dict[str, Dims]) -> frozenset[tuple[str, Dims]]:
+    # A load that finds no BatchNorm at all does not call its counter missing.
+    return frozenset(item for item in leaves.items() if item[0] != "num_batches_tracked")
 
 
 def _modules(shapes: Mapping[str, Dims]) -> dict[str, dict[str, Dims]]:

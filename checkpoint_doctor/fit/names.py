@@ -67,19 +67,20 @@ def _splits(name: str) -> Iterator[tuple[str, str]]:
 def match_names(shapes: Mapping[str, Dims], model: ModelIndex) -> dict[str, Match]:
     """Return what each of the file's keys should be called, which is often what it is called."""
     result = {name: Match(name, Cause.SAME) for name in shapes}
-    if model.tensors.keys() >= shapes.keys() or shapes.keys() >= model.tensors.keys():
+    known = {*model.tensors, *model.other_keys}
+    if known >= shapes.keys() or shapes.keys() >= known:
         return result
-    wanted = _by_canonical([*model.tensors, *model.non_persistent])
+    wanted = _by_canonical([*model.tensors, *model.other_keys, *model.non_persistent])
     strip, add = _prefix_change(_by_canonical(shapes), wanted, shapes, model)
     keeps_wrappers = any(unwrapped(name) != name for name in model.tensors)
     proposals = {}
     for name in shapes:
         plain = unwrapped(name)
         moved = add + plain.removeprefix(strip) if plain.startswith(strip) else plain
-        if name in model.tensors and moved == plain:
+        if name in known and moved == plain:
             continue
-        target = moved if moved in model.tensors else wanted.get(_canonical(moved))
-        if target is None and name not in model.tensors:
+        target = moved if moved in known else wanted.get(_canonical(moved))
+        if target is None and name not in known:
             target = name if keeps_wrappers else moved
         if target not in (None, name) and (match := _explain(moved, target, shapes[name], model)):
             proposals[name] = match
@@ -127,6 +128,17 @@ def _prefix_change(
     count = hits[ranked[0]]
     explains_most = 2 * count >= min(len(held), len(wanted))
     return ranked[0] if explains_most and count > len(held.keys() & wanted.keys()) else ("", "")
+
+
+def whole_copies(shapes: Mapping[str, Dims], model: ModelIndex) -> list[str]:
+    """Return each prefix under which all of the model's tensors are found."""
+    counts = Counter(
+        prefix
+        for name, shape in shapes.items()
+        for prefix, rest in _splits(name)
+        if rest in model.tensors and model.tensors[rest].shape == shape
+    )
+    return [prefix for prefix, count in counts.items() if count == len(model.tensors)]
 
 
 def rename_modules(paths: Iterable[str], renames: Mapping[str, str]) -> dict[str, str]:

@@ -6,13 +6,15 @@ from enum import Enum, auto
 from math import prod
 
 from checkpoint_doctor.core.index import Tensor
-from checkpoint_doctor.core.model import ModelIndex
+from checkpoint_doctor.core.layout import squeezed
+from checkpoint_doctor.core.model import ModelIndex, ModelTensor, Trial
 
 
 class Obstacle(Enum):
     ADAPTER = auto()
     UNGATHERED = auto()
     SCALES = auto()
+    PARAMETRIZED = auto()
 
 
 ADAPTER_KEY = re.compile(
@@ -21,6 +23,8 @@ ADAPTER_KEY = re.compile(
 _SCALE_LEAF = re.compile(
     r"scale|^SCB$|zero_point|^qzeros$|absmax|^g_idx$|^weight_format$|^qweight$"
 )
+# What pruning, weight_norm, spectral_norm and parametrize keep in place of a weight.
+_PARAMETRIZED = re.compile(r"(?:parametrizations\.(\w+)\..*|(weight\w*|bias)_(?:orig|mask|[guv]))$")
 _FLAT_PARAMETER = re.compile(r"(^|\.)_?flat_param(_\d+)?$")
 
 
@@ -48,9 +52,25 @@ def ungathered_keys(tensors: Mapping[str, Tensor], model: ModelIndex | None) -> 
         cut = len(shape) == 1 and shape != wanted.shape and shape[0] <= prod(wanted.shape)
         if distributed or cut:
             pieces.append(name)
-            wide_axes = sum(size > 1 for size in wanted.shape)
-            telling = telling or distributed or shape == (0,) or wide_axes > 1
+            telling = telling or distributed or (shape == (0,) and wanted.parameter)
+            # A vector as long as one of the matrix's sides is more likely another kind of layer.
+            telling = telling or (_is_matrix(wanted) and shape[0] not in wanted.shape)
     return [name for name in flat if name not in model.tensors] + (pieces if telling else [])
+
+
+def _is_matrix(wanted: ModelTensor) -> bool:
+    return wanted.parameter and len(squeezed(wanted.shape or ())) > 1
+
+
+def parametrized_keys(trial: Trial) -> list[str]:
+    """Return the keys of each weight that one side computes from parts, and the other otherwise."""
+
+    def weight_of(name: str) -> str:
+        return _PARAMETRIZED.sub(lambda found: found[1] or found[2], name)
+
+    shared = set(map(weight_of, trial.missing)) & set(map(weight_of, trial.unexpected))
+    names = (*sorted(trial.unexpected), *sorted(trial.missing)) if shared else ()
+    return [name for name in names if weight_of(name) in shared]
 
 
 def scaled_keys(tensors: Mapping[str, Tensor], model: ModelIndex) -> list[str]:

@@ -21,7 +21,7 @@ def optimizer_state(checkpoint: Checkpoint) -> dict[Tensor, StateEntry]:
     entries = {}
     for path in checkpoint.groups:
         found = _STATE_PATH.fullmatch(path)
-        if found and ((found[1] or "") in declared or found[2].isdecimal()):
+        if found and ((found[1] or "") in declared or found[2].removeprefix("#").isdecimal()):
             entries[path] = StateEntry(found[1] or "", found[2])
     if not entries:
         return {}

@@ -1,8 +1,10 @@
 """Says why shapes differ: dimensions of size 1, a transposition, or a quantity that changed."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from math import gcd
 
 from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.model import ModelTensor
@@ -11,6 +13,7 @@ from checkpoint_doctor.fit.fit import Fit, Pair
 # A size in the file, and the one in the model.
 Sizes = tuple[int, int]
 WIDTH = "width"
+_HEAD = re.compile(r"head|classifier|logits")
 
 
 @dataclass(slots=True)
@@ -39,7 +42,9 @@ def shape_causes(fit: Fit) -> ShapeCauses:
         if pair.wanted.name not in fit.trial.mismatched:
             # The loader copes: through a hook, or because torch lets [1] into [].
             causes.squeezed += [pair] if (shape, wanted) == ((1,), ()) else []
-        elif layout.squeezed(shape) == layout.squeezed(wanted):
+        elif layout.squeezed(shape) == layout.squeezed(wanted) and not _moves_an_axis(
+            pair, vectors
+        ):
             causes.squeezed.append(pair)
         # If the bias differs too, the sizes were swapped, not the axes.
         elif len(shape) == 2 and shape == wanted[::-1] and _module(pair.wanted) not in vectors:
@@ -54,6 +59,20 @@ def shape_causes(fit: Fit) -> ShapeCauses:
 
 def _module(wanted: ModelTensor) -> str:
     return wanted.name.rpartition(".")[0]
+
+
+def _moves_an_axis(pair: Pair, resized_modules: set[str]) -> bool:
+    """A 7x1 kernel is no 1x7 kernel, and a layer of one input is none of one output."""
+    rank = len(pair.tensor.view.shape)
+    if rank != len(pair.wanted.shape or ()):
+        return False
+    return _is_kernel(pair.wanted) or _module(pair.wanted) in resized_modules
+
+
+def _is_kernel(wanted: ModelTensor) -> bool:
+    return "Conv" in wanted.owner or (
+        wanted.name.endswith("weight") and len(wanted.shape or ()) > 3
+    )
 
 
 def _ancestors(name: str) -> Iterator[str]:
@@ -83,11 +102,10 @@ def _squares_like(transposed: list[Pair], pairs: list[Pair]) -> list[Pair]:
     ]
 
 
-def _quantity(wanted: ModelTensor, axis: int, last_module: str) -> str:
+def _quantity(wanted: ModelTensor, axis: int, ends: tuple[str, str]) -> str:
+    """`ends` are the model's first and last modules with a matrix."""
     name = wanted.name.lower()
-    if axis >= 2 and (
-        "Conv" in wanted.owner or (name.endswith("weight") and len(wanted.shape or ()) > 3)
-    ):
+    if axis >= 2 and _is_kernel(wanted):
         return "kernel size"
     is_positional = any(word in name for word in ("posit", "pos_emb", "wpe"))
     if is_positional and axis == len(wanted.shape or ()) - 2:
@@ -96,16 +114,20 @@ def _quantity(wanted: ModelTensor, axis: int, last_module: str) -> str:
     embeds = "Embedding" in wanted.owner if wanted.owner else "emb" in name or "wte" in name
     if embeds and axis == 0:
         return "vocabulary size"
-    if _module(wanted) == last_module and axis == 0 and "Norm" not in wanted.owner:
+    is_head = _module(wanted) == ends[1] or _HEAD.search(_module(wanted).rpartition(".")[2])
+    if is_head and axis == 0 and "Norm" not in wanted.owner:
         return "number of classes (outputs)"
+    if _module(wanted) == ends[0] and axis == 1 and _is_kernel(wanted):
+        return "number of input channels"
     return WIDTH
 
 
 def _group_resizes(pairs: list[Pair], fit: Fit) -> list[Resize]:
     """Keys that share a change of size have one cause, as have all changes within one key."""
     matrices = [t for t in fit.model.tensors.values() if t.parameter and len(t.shape or ()) > 1]
-    last_module = _module(matrices[-1]) if matrices else "?"
+    ends = (_module(matrices[0]), _module(matrices[-1])) if matrices else ("?", "?")
     leader: dict[Sizes, Sizes] = {}
+    widths: dict[Sizes, Sizes] = {}
 
     def find(sizes: Sizes) -> Sizes:
         while leader.setdefault(sizes, sizes) != sizes:
@@ -116,9 +138,13 @@ def _group_resizes(pairs: list[Pair], fit: Fit) -> list[Resize]:
     for tensor, wanted in pairs:
         shapes = (tensor.view.shape, wanted.shape or ())
         axes = enumerate(zip(*shapes, strict=True)) if len(shapes[0]) == len(shapes[1]) else ()
-        changes.append([(_quantity(wanted, a, last_module), s) for a, s in axes if s[0] != s[1]])
-        for _, sizes in changes[-1]:
+        changes.append([(_quantity(wanted, a, ends), s) for a, s in axes if s[0] != s[1]])
+        for quantity, sizes in changes[-1]:
             leader[find(sizes)] = find(changes[-1][0][1])
+            if quantity == WIDTH:
+                # Widths that changed in the same ratio are multiples of one.
+                ratio = (sizes[0] // gcd(*sizes), sizes[1] // gcd(*sizes))
+                leader[find(sizes)] = find(widths.setdefault(ratio, sizes))
     groups: dict[Sizes | None, Resize] = {}
     for pair, own in zip(pairs, changes, strict=True):
         resize = groups.setdefault(find(own[0][1]) if own else None, Resize())

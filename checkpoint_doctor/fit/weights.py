@@ -1,14 +1,14 @@
 """Finds the weights in a file that may hold much else."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from checkpoint_doctor.core.dtypes import Kind
 from checkpoint_doctor.core.errors import DoctorError, NothingChosenError
 from checkpoint_doctor.core.index import Checkpoint, Group, GroupKind, Tensor
-from checkpoint_doctor.core.keys import is_module_state, is_under, join_key
+from checkpoint_doctor.core.keys import is_module_state, join_key
 from checkpoint_doctor.core.model import ModelIndex
 from checkpoint_doctor.core.text import list_text, suggestion
-from checkpoint_doctor.fit.names import match_names
+from checkpoint_doctor.fit.names import match_names, whole_copies
 from checkpoint_doctor.fit.optimizers import optimizer_state
 
 _USUAL_NAMES = (
@@ -33,6 +33,8 @@ class Weights:
     rivals: list[str] = field(default_factory=list)
     # Gathered from several containers, with their paths joined by dots.
     flattened: bool = False
+    # Part of a larger state dict: the path ends in a prefix of its keys.
+    prefixed: bool = False
 
     @property
     def path(self) -> str:
@@ -67,12 +69,30 @@ def locate_weights(checkpoint: Checkpoint, key: str | None, model: ModelIndex | 
         return Weights(checkpoint.groups.get("", Group("")), bare)
     sizes = {id(c): sum(t.view.numel for t in c.tensors.values()) for c in candidates}
     least = _MINOR_SHARE * max(sizes.values())
-    major = [c for c in candidates if sizes[id(c)] >= least or _usual(c) < len(_USUAL_NAMES)]
+    unnamed = all(_usual(c) == len(_USUAL_NAMES) for c in candidates)
+    major = [
+        c
+        for c in candidates
+        if sizes[id(c)] >= least
+        or _usual(c) < len(_USUAL_NAMES)
+        or (unnamed and any(t.leaf == "weight" for t in c.tensors.values()))
+    ]
     # A list, such as a history of losses, is no state dict's rival.
     named = [c for c in major if c.group.kind is not GroupKind.SEQUENCE]
     best, *others = sorted(named or major, key=_usual)
     best.rivals = [other.path for other in others if not _same_tensors(best, other)]
-    return best
+    return best if model is None or best.flattened else _among_copies(checkpoint, best, model)
+
+
+def _among_copies(checkpoint: Checkpoint, weights: Weights, model: ModelIndex) -> Weights:
+    """One state dict can hold the model twice, as a student and a teacher."""
+    if weights.tensors.keys() >= model.tensors.keys():
+        return weights
+    prefixes = whole_copies({n: t.view.shape for n, t in weights.tensors.items()}, model)
+    if len(prefixes) < 2:
+        return weights
+    first, *rivals = (weights.key_for(prefix.removesuffix(".")) for prefix in prefixes)
+    return replace(_flattened(checkpoint, first), rivals=rivals + weights.rivals)
 
 
 def _usual(weights: Weights) -> int:
@@ -128,13 +148,22 @@ def _best_fitting(candidates: list[Weights], model: ModelIndex) -> list[Weights]
 
 
 def _flattened(checkpoint: Checkpoint, path: str) -> Weights:
-    state = optimizer_state(checkpoint)
+    """Gather all that is under a path, which may end within a state dict's keys."""
+    state, start = optimizer_state(checkpoint), f"{path.replace('/', '.')}." if path else ""
+    dotted = ((tensor.key.replace("/", "."), tensor) for tensor in checkpoint.tensors)
     tensors = {
-        tensor.key[len(path) :].lstrip("/").replace("/", "."): tensor
-        for tensor in checkpoint.tensors
-        if is_under(tensor.key, path) and (path or tensor not in state)
+        key[len(start) :]: tensor
+        for key, tensor in dotted
+        if (key.startswith(start) or tensor.key == path) and (path or tensor not in state)
     }
-    return Weights(Group(path), tensors, flattened=True)
+    weights = Weights(Group(path), tensors, flattened=True)
+    name, first = next(iter(tensors.items()), ("", None))
+    if first is not None and first.group is not None and 0 < len(name) < len(first.name):
+        weights.prefixed, prefix = True, first.name.removesuffix(name)
+        if modules := checkpoint.groups[first.group].modules:
+            inside = (own for own in modules if f"{own}.".startswith(prefix))
+            weights.group.modules = {own[len(prefix) :]: modules[own] for own in inside}
+    return weights
 
 
 def _at(checkpoint: Checkpoint, path: str) -> Weights:

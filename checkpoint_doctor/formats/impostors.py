@@ -62,6 +62,8 @@ def _identify(candidate: Candidate) -> tuple[str, str]:
     for signature, answer in _SIGNATURES.items():
         if head.startswith(signature):
             return answer
+    if head[4:8] == b"PTMF":
+        return "a flatbuffer for PyTorch Mobile, which is not read", "Give the TorchScript file."
     if _ONNX.match(head):
         return "an ONNX model", "Use ONNX's own tools, or give the checkpoint that it came from."
     if _TORCHSHARP_OPTIMIZER.match(head):
@@ -79,7 +81,8 @@ def _identify_text(head: bytes) -> tuple[str, str] | None:
         size = re.search(r"^size (\d{1,20})", text, re.M)
         expected = f" for a file of {size[1]} bytes" if size else ""
         return (
-            f"a Git LFS pointer{expected}. torch.load fails with \"invalid load key, 'v'\"",
+            f"a Git LFS pointer{expected}. Loading fails with \"invalid load key, 'v'\" or "
+            '"header too large"',
             "Run `git lfs install && git lfs pull`; in GitHub Actions, check out with `lfs: true`.",
         )
     if not "".join(text[:-1].split()).isprintable() or "\ufffd" in text[:-1]:

@@ -128,5 +128,11 @@ def write(checkpoint: Checkpoint) -> Blueprint:
 
 
 NPY = Format(
-    name="npy", loader="numpy.load", read=read, write=write, holds=holds, holds_bare_tensor=True
+    name="npy",
+    loader="numpy.load",
+    read=read,
+    write=write,
+    holds=holds,
+    holds_name=lambda name: not name,
+    holds_bare_tensor=True,
 )

@@ -44,7 +44,13 @@ def open_checkpoint(place: Place) -> Checkpoint:
 
 
 def is_distributed(names: list[str]) -> bool:
-    return ".metadata" in names or any(name.endswith(".distcp") for name in names)
+    return names == [".metadata"] or any(name.endswith(".distcp") for name in names)
+
+
+def only_unindexed_shards(names: list[str]) -> bool:
+    """Tell whether one series of shards, without its index, is the folder's checkpoint."""
+    claimed = any(is_index(name) or name in PREFERRED_NAMES for name in names)
+    return not claimed and len(group_by_series(names)) == 1
 
 
 def entry_points(names: list[str]) -> list[str]:
@@ -81,7 +87,7 @@ def _read_model_folder(folder: Place, names: list[str]) -> Checkpoint:
     indexes = [name for name in entries if is_index(name)]
     if entries and entries[0] in PREFERRED_NAMES:
         chosen = entries[0]
-    elif len(series) == 1 and not indexes:
+    elif only_unindexed_shards(names):
         return sharded.read_unindexed(folder, *next(iter(series.items())))
     elif len(indexes or entries) == 1:
         chosen = (indexes or entries)[0]

@@ -174,17 +174,17 @@ class TorchArchive:
 
     def _report_hazards(self) -> None:
         if any(record is not None and record.deflated for _, record in self.bound):
+            severity = Severity.WARNING
             cause = "The tensors are compressed. A default load works, but `mmap=True`"
         elif self.text(".format_version") and not self._offsets_can_be_computed():
+            severity = Severity.INFO
             cause = (
-                "The records are not where torch would put them. A default load works, but one "
-                "that computes offsets (`calculate_storage_offsets`, the meta device) fails or"
+                "The records are not where torch would put them. The usual loads work, `mmap=True` "
+                "too, but one under `calculate_storage_offsets` fails or"
             )
         else:
             return
-        self._defect(
-            Fault.ARCHIVE_LAYOUT, f"{cause} silently gives wrong values.", Severity.WARNING
-        )
+        self._defect(Fault.ARCHIVE_LAYOUT, f"{cause} silently gives wrong values.", severity)
 
     def _offsets_can_be_computed(self) -> bool:
         stated = (self.text(".storage_alignment") or str(ALIGNMENT)).strip()

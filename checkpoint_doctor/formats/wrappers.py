@@ -3,7 +3,8 @@
 import importlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import IO
+from io import BufferedIOBase
+from itertools import chain
 
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.defects import (
@@ -31,6 +32,7 @@ ReadInner = Callable[[ByteSource], Checkpoint | None]
 _COMPRESSORS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma"}
 _WORTH_OPENING = (b"PK\3\4", b"\x80", b"\x93NUMPY", b"GGUF", *_COMPRESSORS)
 _MOST_MEMBERS_TRIED = 1000
+_TELLING_BYTES = 512
 
 
 def read_wrapped(candidate: Candidate, read_inner: ReadInner) -> Checkpoint | None:
@@ -48,25 +50,22 @@ def read_wrapped(candidate: Candidate, read_inner: ReadInner) -> Checkpoint | No
         return None
     kind = {"lzma": "xz", "bz2": "bzip2"}.get(module, module)
     blocks = _decompress(module, kind, source)
-    first = next(blocks, b"")
+    first = b""
+    while len(first) < _TELLING_BYTES and (block := next(blocks, b"")):
+        first += block
     if not _might_be_checkpoint(MemoryBytes(first)):
         raise _holds_none(kind)
-    content = spill(_chain(first, blocks))
+    content = spill(chain([first], blocks))
     return _only_checkpoint(kind, {"": content}, read_inner)[0]
-
-
-def _chain(first: bytes, rest: Iterator[bytes]) -> Iterator[bytes]:
-    yield first
-    yield from rest
 
 
 def _decompress(module: str, kind: str, source: ByteSource) -> Iterator[bytes]:
     limit, total = limits.decompressed_bytes(source.size_bytes), 0
-    library = importlib.import_module("zlib_ng.gzip_ng" if module == "gzip" else module)
+    library = importlib.import_module(module)
     try:
-        stream: IO[bytes] = library.open(SourceStream(source), "rb")
+        stream: BufferedIOBase = library.open(SourceStream(source), "rb")
         with stream:
-            while block := stream.read(limits.MIB):
+            while block := stream.read1(limits.MIB):
                 total += len(block)
                 if total > limit:
                     raise over_limit("The decompressed size in bytes", limit)
@@ -74,16 +73,16 @@ def _decompress(module: str, kind: str, source: ByteSource) -> Iterator[bytes]:
     except (DamageError, DoctorError):
         raise
     except EOFError as error:
-        raise cut_short(
-            f"This {kind} file is cut short, after {total:,} bytes of content."
-        ) from error
+        # What came out may be worth salvaging; the checkpoint's own reader says what is lost.
+        if not total:
+            raise cut_short(f"This {kind} file is cut short before any content.") from error
     # Each library has its own exception, with no common base.
     except Exception as error:
         raise malformed(f"This {kind} file cannot be decompressed: {error}.") from error
 
 
 def _might_be_checkpoint(source: ByteSource) -> bool:
-    head = source.read(0, 512)
+    head = source.read(0, _TELLING_BYTES)
     old_legacy = head.startswith(b"L1195")
     return head.startswith(_WORTH_OPENING) or head[8:9] == b"{" or is_tar(head) or old_legacy
 
@@ -106,7 +105,7 @@ def _only_checkpoint(
     if len(found) > 1:
         message = f"This is a {kind} archive of {len(found):,} checkpoints: {list_text(found)}."
         raise DamageError(
-            Defect(Fault.NOT_A_CHECKPOINT, message, "Unpack it, and give one of them.")
+            Defect(Fault.NOT_A_CHECKPOINT, message, "Unpack it, and give the folder or one file.")
         )
     if not found and kind != "zip":
         raise _holds_none(kind)

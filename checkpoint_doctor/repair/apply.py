@@ -15,6 +15,7 @@ from checkpoint_doctor.core.edits import (
     Fill,
     Relayout,
     Rename,
+    RenameEntry,
     Reshape,
     Transpose,
 )
@@ -34,7 +35,8 @@ def derived(tensor: Tensor, **changes: object) -> Tensor:
 def apply_edits(
     checkpoint: Checkpoint, edits: Iterable[Edit], fresh: Fresh = lambda _: {}
 ) -> Checkpoint:
-    editor = _Editor(checkpoint, list(edits))
+    edits = list(edits)
+    editor = _Editor(checkpoint, edits)
     tensors = [new for tensor in checkpoint.tensors for new in editor.edited(tensor)]
     result = replace(
         checkpoint,
@@ -45,7 +47,33 @@ def apply_edits(
         optimizers=[o for o in checkpoint.optimizers if not editor.is_removed(o.path)],
     )
     _refuse_collisions(result, editor.new_names)
-    return result
+    entries = [edit for edit in edits if isinstance(edit, RenameEntry)]
+    return _with_renamed_entries(result, entries) if entries else result
+
+
+def _with_renamed_entries(checkpoint: Checkpoint, edits: list[RenameEntry]) -> Checkpoint:
+    """An entry takes along the keys of all that is inside it."""
+    paths = {join_key(e.group, e.name): join_key(e.group, e.new_name) for e in edits}
+
+    def moved(key: str) -> str:
+        parts = key.split("/")
+        heads = ("/".join(parts[: count + 1]) for count in range(len(parts)))
+        return next((paths[head] + key[len(head) :] for head in heads if head in paths), key)
+
+    groups = {moved(p): replace(group, path=moved(p)) for p, group in checkpoint.groups.items()}
+    for path in {edit.group for edit in edits}:
+        group, names = groups[path], {e.name: e.new_name for e in edits if e.group == path}
+        group.others = {names.get(name, name): node for name, node in group.others.items()}
+        group.old_names = {new: group.old_names.get(old, old) for old, new in names.items()}
+        group.edited = True
+    tensors = [
+        t
+        if moved(t.key) == t.key
+        else derived(t, key=moved(t.key), group=t.group and moved(t.group))
+        for t in checkpoint.tensors
+    ]
+    extras = {moved(key): text for key, text in checkpoint.extras.items()}
+    return replace(checkpoint, groups=groups, tensors=tensors, extras=extras)
 
 
 class _Editor:

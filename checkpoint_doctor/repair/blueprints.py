@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, Folder, Group, Storage, Tensor
 from checkpoint_doctor.core.source import ByteSource
+from checkpoint_doctor.core.suffixes import suffix_misleads
 from checkpoint_doctor.core.values import Scan
-from checkpoint_doctor.formats.folders.shard_names import Series
+from checkpoint_doctor.formats.folders.shard_names import WeightName, weight_name
 from checkpoint_doctor.formats.interface import Blueprint
 from checkpoint_doctor.formats.registry import FORMATS
 
-_SHARD_STEMS = {"safetensors": ("model", ".safetensors"), "torch-zip": ("pytorch_model", ".bin")}
+_SHARD_SUFFIXES = {"safetensors": ".safetensors", "torch-zip": ".bin", "torch-legacy": ".bin"}
 
 
 @dataclass(slots=True)
@@ -56,11 +57,15 @@ def folder_blueprint(
     )
     index_name = folder.index_name if folder and keeps_names else None
     if not keeps_names:
-        shards, index_name = _renamed(planned, list(shards.values()))
+        shards, index_name = _renamed(planned, list(shards.values()), folder)
     result = FolderBlueprint(index_name or next(iter(shards)))
     for position, (name, tensors) in enumerate(shards.items()):
         old = folder.shards.get(name) if folder and keeps_names else None
-        if old is not None and _is_untouched(old, tensors, planned):
+        if (
+            old is not None
+            and _is_untouched(old, tensors, planned)
+            and not suffix_misleads(name, old.format)
+        ):
             result.files[name] = verbatim(old.content)
             result.untouched.add(name)
         else:
@@ -110,16 +115,22 @@ def _by_size(planned: Checkpoint, most_bytes: int) -> dict[str, list[Tensor]]:
 
 
 def _renamed(
-    planned: Checkpoint, shards: list[list[Tensor]]
+    planned: Checkpoint, shards: list[list[Tensor]], folder: Folder | None
 ) -> tuple[dict[str, list[Tensor]], str | None]:
-    kind = "torch-zip" if planned.format == "torch-legacy" else planned.format
-    if kind not in _SHARD_STEMS:
-        raise DoctorError(f"A folder of shards is safetensors or torch, not {kind}. Use --to.")
-    stem, suffix = _SHARD_STEMS[kind]
+    suffix = _SHARD_SUFFIXES.get(planned.format)
+    if suffix is None:
+        raise DoctorError(
+            f"A folder of shards is safetensors or torch, not {planned.format}. Use --to."
+        )
+    # Loaders go by the name, so an adapter must stay an adapter, and a variant a variant.
+    old = folder and weight_name(folder.index_name or next(iter(folder.shards)))
+    name = old or WeightName("model")
     if len(shards) == 1:
-        return {stem + suffix: shards[0]}, None
-    series = Series(stem, len(shards), suffix)
-    return {series.shard_name(n): tensors for n, tensors in enumerate(shards, 1)}, series.index_name
+        return {name.single_file(suffix): shards[0]}, None
+    named = {
+        name.shard_file(suffix, n, len(shards)): tensors for n, tensors in enumerate(shards, 1)
+    }
+    return named, name.index_file(suffix)
 
 
 def _is_untouched(old: Checkpoint, tensors: list[Tensor], planned: Checkpoint) -> bool:

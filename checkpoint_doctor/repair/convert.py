@@ -6,6 +6,7 @@ from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.edits import Alias, Relayout
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, Form, Tensor, tie_groups
+from checkpoint_doctor.core.keys import is_module_state
 from checkpoint_doctor.core.suffixes import format_named_by, suffix_misleads
 from checkpoint_doctor.core.text import list_text, suggestion
 from checkpoint_doctor.fit.optimizers import optimizer_state
@@ -40,7 +41,9 @@ def default_format(source: Format, path: str, *, extract: bool, in_place: bool) 
     if named is None or (in_place and not suffix_misleads(path, own)):
         return own
     return (
-        own if named == "torch" and own in ("torch-legacy", *_LIBTORCH_FORMATS) else TARGETS[named]
+        own
+        if named == "torch" and own in ("torch-legacy", *_LIBTORCH_FORMATS)
+        else TARGETS.get(named, named)
     )
 
 
@@ -84,10 +87,12 @@ def _flattened(checkpoint: Checkpoint, target: Format, notes: list[str]) -> Chec
     if not target.keeps_objects or target.name == "torchscript":
         lost += list(result.groups[""].others)
     if lost:
+        step = "Add --extract to write the weights alone"
+        if all(map(is_module_state, lost)):
+            step = "The model needs these, so keep to the torch format"
         raise DoctorError(
             f"{checkpoint.path}: the output ({target.name}) cannot hold {list_text(lost, 6)}. "
-            "Nothing was written. Add --extract to write the weights alone, or leave entries out "
-            "with --drop."
+            f"Nothing was written. {step}, or leave entries out with --drop."
         )
     if paths - {"", None}:
         how = f"taken out of `{group.path}`" if group else "named by their whole paths"
@@ -165,7 +170,7 @@ def _refuse_what_does_not_fit(checkpoint: Checkpoint, target: Format) -> None:
         elif not target.holds_name(tensor.name):
             raise DoctorError(
                 f"{checkpoint.path}: {target.name} cannot hold the name {tensor.name}. Nothing was "
-                "written. Change it with --rename."
+                "written. Change it with --rename, or choose another format."
             )
         else:
             continue

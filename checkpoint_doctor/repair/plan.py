@@ -121,9 +121,12 @@ def _extract(plan: Plan, subject: Subject) -> None:
     weights = locate_weights(before, plan.key, subject.fit.model if subject.fit else None)
     weights.require_unambiguous(before.path)
     if not weights.tensors:
-        raise DoctorError(f"{before.path} holds no state dict to extract. Name a place with --key.")
+        raise DoctorError(
+            f"{before.path} holds no state dict of tensors to extract. `ckpt-doctor inspect` shows "
+            "what it holds; --key names a place."
+        )
     after = extracted(before, weights)
-    lost = left_out(before, after)
+    lost = [name for name in left_out(before, after) if name != weights.path]
     # A flat file may still name classes, such as a tensor subclass, that a state dict need not.
     unusual = before.pickle is not None and not DEFAULT_GLOBALS.issuperset(before.pickle.globals)
     if lost or unusual or after.tensors != before.tensors:
@@ -155,6 +158,7 @@ def _apply_requested_edits(plan: Plan, request: Request, values: Values) -> None
         )
     if request.dtype is not None:
         casts = requested.cast_edits(plan.checkpoint, scope(), request.dtype)
+        casts = requested.without_harm_to_optimizers(plan.checkpoint, casts, values, plan.notes)
         spoiled, problem = requested.overflowing(casts, values)
         if spoiled and not request.unsafe:
             raise DoctorError(

@@ -100,6 +100,7 @@ def _matches_nothing(checkpoint: Checkpoint, option: str, word: str) -> DoctorEr
 
 def cast_edits(checkpoint: Checkpoint, tensors: list[Tensor], dtype: DType) -> list[Cast]:
     state = optimizer_state(checkpoint)
+    quantized = {t.key.removesuffix("zero_point") for t in tensors if t.leaf == "zero_point"}
     return [
         Cast(tensor, dtype)
         for tensor in tensors
@@ -108,7 +109,27 @@ def cast_edits(checkpoint: Checkpoint, tensors: list[Tensor], dtype: DType) -> l
         and tensor.view.dtype is not dtype
         # An optimizer counts its steps in a float, which bfloat16 would round from 257 on.
         and not (tensor in state and tensor.name == "step")
+        # Quantized layers compute with a float32 bias and scale, whatever the rest is.
+        and "_packed_params" not in tensor.key
+        and not (tensor.leaf == "scale" and tensor.key.removesuffix("scale") in quantized)
     ]
+
+
+def without_harm_to_optimizers(
+    checkpoint: Checkpoint, edits: list[Cast], values: Values, notes: list[str]
+) -> list[Cast]:
+    """Adam divides by its second moments, so one that vanishes makes the next step explode."""
+    state = optimizer_state(checkpoint)
+    losses = {edit.tensor: values.cast_loss(edit.tensor, edit.dtype) for edit in edits}
+    kept = {t: None for t, loss in losses.items() if t in state and loss and loss.vanished}
+    emptied = [t for t, loss in losses.items() if t not in kept and loss and loss.many_vanish]
+    if kept:
+        names = list_text(tensor.key for tensor in kept)
+        notes.append(f"{names} were not cast, since optimizer state would vanish to zero.")
+    if emptied:
+        names = list_text(tensor.key for tensor in emptied)
+        notes.append(f"Over 1% of the values in {names} were too small, and became zero.")
+    return [edit for edit in edits if edit.tensor not in kept]
 
 
 def overflowing(edits: list[Cast], values: Values) -> tuple[list[str], str]:

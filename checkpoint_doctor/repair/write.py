@@ -14,9 +14,8 @@ from checkpoint_doctor.files import atomic
 from checkpoint_doctor.files.local import LocalPlace
 from checkpoint_doctor.files.place import Place
 from checkpoint_doctor.files.sink import Sink
-from checkpoint_doctor.formats.folders.shard_names import is_index, series_of
+from checkpoint_doctor.formats.folders.shard_names import WeightName, weight_name
 from checkpoint_doctor.formats.interface import Blueprint
-from checkpoint_doctor.formats.opening import PREFERRED_NAMES
 from checkpoint_doctor.repair.blueprints import FolderBlueprint, verbatim
 from checkpoint_doctor.repair.destination import Destination, check_space
 from checkpoint_doctor.repair.execute import execute
@@ -61,7 +60,7 @@ class Writer:
                     os.path.join(self.destination.path, name), os.path.join(staged, name)
                 )
             proof = prove(os.path.join(staged, folder.entry))
-            self._add_companions(staged, list(files))
+            self._add_companions(staged, list(files), folder.entry)
             # The entry goes last, so that a remote folder opens only once it is complete.
             names = [
                 os.path.relpath(os.path.join(top, n), staged)
@@ -95,21 +94,28 @@ class Writer:
             execute(blueprint, sink, self.crcs, self.engine, advance)
         sink.finish_in_background()
 
-    def _add_companions(self, staged: str, written: list[str]) -> None:
+    def _add_companions(self, staged: str, written: list[str], entry: str) -> None:
         folder, destination = self.source.folder, self.destination
         own = {*folder.shards, folder.index_name} if folder else set()
         if destination.in_place:
+            for name in set(written) - own:
+                if os.path.lexists(other := os.path.join(destination.path, name)):
+                    raise DoctorError(
+                        f"The result would replace {other}, which is no part of the input. Nothing "
+                        "was changed. Move that file away, or use --out."
+                    )
             atomic.fill_folder(destination.path, staged, own.__contains__, atomic.link_or_copy)
-            for name in own.intersection(written):
-                if os.path.exists(old := os.path.join(destination.path, name or "")):
-                    atomic.copy_permissions(old, os.path.join(staged, name or ""))
+            for name in written:
+                if os.path.exists(old := os.path.join(destination.path, name)):
+                    atomic.copy_permissions(old, os.path.join(staged, name))
             return
         if folder is not None:
             self._copy_companions(self.place, staged, {*own, *_NO_COMPANIONS})
         if not destination.remote and os.path.isdir(destination.path):
             # --force replaces the checkpoint that is there, not whatever else the folder holds.
+            replaced = weight_name(entry) or WeightName(entry)
             atomic.fill_folder(
-                destination.path, staged, _belongs_to_a_checkpoint, atomic.link_or_copy
+                destination.path, staged, lambda n: weight_name(n) == replaced, atomic.link_or_copy
             )
 
     def _copy_companions(self, folder: Place, target: str, skipped: set[str | None]) -> None:
@@ -160,7 +166,3 @@ class Writer:
         atomic.publish(
             staged, target, replace=destination.force or destination.in_place or is_empty_folder
         )
-
-
-def _belongs_to_a_checkpoint(name: str) -> bool:
-    return name in PREFERRED_NAMES or is_index(name) or series_of(name) is not None

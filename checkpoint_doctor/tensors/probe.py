@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from checkpoint_doctor.core.dtypes import DType, Kind
-from checkpoint_doctor.core.index import Form, Tensor, View
+from checkpoint_doctor.core.index import Form, Storage, Tensor, View
+from checkpoint_doctor.core.source import filled_bytes
 from checkpoint_doctor.core.values import CastLoss, Scan, Summary
 from checkpoint_doctor.tensors import gather
 from checkpoint_doctor.tensors.arrays import as_bytes
@@ -53,6 +54,9 @@ class Probe:
                 return False
             start += len(block)
         return True
+
+    def filled_bytes(self, storage: Storage) -> int:
+        return filled_bytes(storage.data) if storage.data else storage.size_bytes
 
     def sha256(self, view: View) -> str | None:
         """Hash the little-endian values in row-major order, so that layout does not matter."""

@@ -1,9 +1,10 @@
+import gzip
 import os
 
 import pytest
 
 import checkpoint_doctor as doctor
-from tests.support.files import save, save_sharded, transposed, weights, write
+from tests.support.files import read, save, save_sharded, transposed, weights, write, write_zip
 from tests.support.judge import problems
 
 
@@ -73,3 +74,45 @@ def test_suppressed_findings_are_counted_aloud(cli):
     assert result.status == 0
     assert "(2 suppressed)" in result.out
     assert "Did you mean `expanded`?" in cli("check", "repo", "--ignore", "expand").said
+
+
+def test_shards_without_an_index_are_one_checkpoint_beside_a_trainers_files():
+    os.remove("repo/sharded/model.safetensors.index.json")
+    os.remove("repo/sharded/model-00002-of-00003.safetensors")
+    save({"lr": 1}, "repo/sharded/scheduler.pt")
+    report = doctor.check("repo/sharded")
+    assert paths(report) == ["repo/sharded", "repo/sharded/scheduler.pt"]
+    assert problems(report) == ["shard-index"]
+
+
+def test_a_trainers_own_state_is_not_held_to_the_model(cli):
+    cli("manifest", "repo/sharded", "--out", "net.json")
+    save({"state": {}, "param_groups": []}, "repo/sharded/optimizer.pt")
+    assert doctor.check("repo/sharded", model="net.json").ok
+
+
+def test_weights_under_other_names_are_not_skipped():
+    pointer, whole = read("repo/model.pt"), read("repo/b/good.pt")
+    names = ["checkpoint", "model.ckpt-100", "model.ckpt.gz", "model.pkl", "model.zip"]
+    for name, content in zip(
+        names, [pointer, pointer, gzip.compress(whole), b"", b""], strict=True
+    ):
+        write(f"odd/{name}", content)
+    write_zip("odd/model.zip", {"last.pt": whole})
+    write("odd/tokenizer.model", pointer)
+    assert paths(doctor.check("odd")) == [f"odd/{name}" for name in names]
+
+
+def test_ordinary_folders_are_not_taken_for_checkpoints():
+    for name in ("data.pkl", "data/rows.csv", ".metadata/log.txt"):
+        write(f"repo/b/{name}", "text")
+    assert paths(doctor.check("repo/b")) == ["repo/b/good.pt"]
+
+
+def test_shards_in_a_subfolder_belong_to_the_index_above():
+    index = "model.safetensors.index.json"
+    write(
+        f"repo/{index}", read(f"repo/sharded/{index}").replace(b': "model-', b': "sharded/model-')
+    )
+    os.remove(f"repo/sharded/{index}")
+    assert "shard-index" not in problems(doctor.check("repo"))

@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
@@ -81,3 +82,12 @@ def test_damage_is_never_equal():
     flip_bit(save(state), offset_of("in.pt", state["layers.0.weight"]))
     report = doctor.diff("in.pt", "in.pt")
     assert (report.equal, report.files[0].findings[0].rule) == (False, "checksum-mismatch")
+
+
+def test_what_is_hard_to_name_or_no_tensor_is_not_called_equal():
+    for make in (
+        lambda n: {"w": np.full(3, n)},
+        lambda n: {1: torch.tensor(n), "1": torch.ones(1)},
+    ):
+        assert doctor.diff(save(make(0), "a.pt"), save(make(0), "b.pt")).equal
+        assert not doctor.diff("a.pt", save(make(1), "b.pt")).equal

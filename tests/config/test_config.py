@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import checkpoint_doctor as doctor
-from tests.support.files import save, transposed, weights, write
+from tests.support.files import save, save_sharded, transposed, weights, write
 from tests.support.judge import problems
 from tests.support.models import Classifier, Tagger
 
@@ -114,3 +114,23 @@ def test_a_mistake_is_exit_2_with_its_line(cli, line, message):
     assert (result.status, result.out) == (2, "")
     assert message in result.said
     assert "pyproject.toml" in result.err
+
+
+def test_a_pattern_for_weight_files_reaches_shards():
+    write("ckpt-doctor.toml", '[[overrides]]\npath = "*.safetensors"\nallowed-dtypes = ["half"]')
+    save_sharded(weights())
+    assert problems(doctor.check("model")) == ["disallowed-dtype"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("pyproject.toml", "[tool.checkpoint-doctor]", "line 1: the table is called"),
+        ("ckpt-doctor.toml", "max-size = 1\n[tool.ckpt-doctor]", "line 1: `max-size` is outside"),
+        ("ckpt-doctor.toml", '# "ignore" some\n\nignore = 5', "line 3"),
+    ],
+)
+def test_no_setting_is_silently_dropped(name, text, message):
+    write(name, text)
+    with pytest.raises(doctor.DoctorError, match=message):
+        doctor.check(save(weights()))

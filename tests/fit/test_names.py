@@ -9,12 +9,20 @@ import safetensors.torch
 import torch
 from torch import nn
 from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
+from torch.nn.utils import prune
 
 import checkpoint_doctor as doctor
 from checkpoint_doctor.fit import guesses
 from tests.support.files import save, write
-from tests.support.judge import assert_same_tensors, finding, load_fails, problems, tied
-from tests.support.models import Classifier, Tagger, assert_repairs, assert_same_outputs
+from tests.support.judge import (
+    assert_same,
+    assert_same_tensors,
+    finding,
+    load_fails,
+    problems,
+    tied,
+)
+from tests.support.models import Classifier, Stateful, Tagger, assert_repairs, assert_same_outputs
 
 
 def renamed(state, rename):
@@ -235,3 +243,78 @@ def test_a_manifest_names_the_same_cause_as_the_model(cli, spec):
     assert [(f.keys, f.message) for f in stored.findings] == [
         (f.keys, f.message) for f in live.findings
     ]
+
+
+def test_a_guessed_rename_takes_batchnorm_along(spec):
+    original = Classifier()
+    save(renamed(original.state_dict(), lambda key: key.replace("bn.", "norm.")))
+    assert problems(doctor.inspect("in.pt", model=spec(Classifier()))) == ["renamed-keys"]
+    assert_repairs(spec, original, Classifier(), unsafe=True)
+
+
+def test_a_sequential_that_gained_activations_is_renumbered(spec):
+    old = nn.Sequential(*(nn.Linear(3, 3) for _ in range(3)))
+    new = nn.Sequential(nn.Linear(3, 3), nn.ReLU(), nn.Linear(3, 3), nn.ReLU(), nn.Linear(3, 3))
+    assert problems(doctor.inspect(save(old.state_dict()), model=spec(new))) == ["renamed-keys"]
+    assert doctor.fix("in.pt", "out.pt", model=spec(new), unsafe=True).ok
+    new.load_state_dict(torch.load("out.pt"))
+    assert_same_tensors(old.state_dict(), nn.Sequential(*new[::2]).state_dict())
+
+
+def test_a_model_that_is_in_one_state_dict_twice_needs_a_key(spec):
+    pair = nn.ModuleDict({"student": Classifier(), "teacher": Classifier()})
+    (found,) = doctor.inspect(save({"net": pair.state_dict()}), model=spec(Classifier())).findings
+    assert (found.rule, found.severity) == ("nested-weights", "error")
+    assert "net/teacher" in found.message
+    assert_repairs(spec, pair.teacher, Classifier(), key="net/teacher", extract=True)
+    assert torch.load("out.pt")._metadata == pair.teacher.state_dict()._metadata
+
+
+def test_keys_are_not_renamed_in_just_one_of_two_places(spec):
+    save({name: nn.DataParallel(Classifier()).state_dict() for name in ("model", "ema")})
+    with pytest.raises(doctor.DoctorError, match="Choose with --key"):
+        doctor.fix("in.pt", "out.pt", model=spec(Classifier()))
+
+
+def test_unsafe_never_replaces_a_whole_file_with_untrained_values(spec):
+    state = Tagger().state_dict()
+    assert not doctor.fix(save(state), "out.pt", model=spec(Classifier()), unsafe=True).ok
+    assert_same_tensors(state, torch.load("out.pt"))
+
+
+@pytest.mark.parametrize("extract", [False, True])
+def test_entries_that_are_no_tensors_lose_a_wrappers_prefix_too(spec, extract):
+    def build():
+        return nn.Sequential(Stateful(), torch.ao.nn.quantized.dynamic.Linear(2, 2))
+
+    original, model = build(), build()
+    save(nn.DataParallel(original).state_dict())
+    assert problems(doctor.inspect("in.pt", model=spec(model))) == ["renamed-keys"]
+    assert doctor.fix("in.pt", "out.pt", model=spec(model), extract=extract).ok
+    model.load_state_dict(torch.load("out.pt"))
+    assert_same(original[0].notes, model[0].notes)
+
+
+@pytest.mark.parametrize("in_file", [True, False])
+@pytest.mark.parametrize(
+    "parametrize",
+    [
+        lambda layer: prune.l1_unstructured(layer, "weight", 0.5),
+        nn.utils.spectral_norm,
+        nn.utils.parametrizations.weight_norm,
+    ],
+)
+def test_a_weight_that_one_side_computes_is_never_guessed_from_a_part(spec, parametrize, in_file):
+    saved, model = Classifier(), Classifier()
+    parametrize((saved if in_file else model).fc)
+    report = doctor.fix(save(saved.state_dict()), "out.pt", model=spec(model), unsafe=True)
+    assert problems(report) == ["other-parametrization"]
+    assert_same_tensors(saved.state_dict(), torch.load("out.pt"))
+
+
+def test_two_parts_of_a_model_are_not_extracted_as_one_of_them():
+    parts = {"body": nn.Linear(90, 90).state_dict(), "head": nn.Linear(2, 1).state_dict()}
+    with pytest.raises(doctor.DoctorError, match="body and head"):
+        doctor.fix(save(parts), "out.pt", extract=True)
+    doctor.fix("in.pt", "out.pt", extract=True, key="/")
+    assert list(torch.load("out.pt")) == ["body.weight", "body.bias", "head.weight", "head.bias"]

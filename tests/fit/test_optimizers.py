@@ -88,3 +88,21 @@ def test_parameter_groups_are_named_without_an_alarm(spec):
     report = doctor.inspect("in.pt", model=spec(model))
     assert report.ok
     assert "in 2 groups" in finding(report, "optimizer-mismatch").message
+
+
+def test_another_order_is_named_although_the_shapes_agree(spec):
+    saved, model = (nn.ModuleDict({n: nn.Linear(2, 2) for n in order}) for order in ("ab", "ba"))
+    optimizer = torch.optim.Adam(saved.parameters())
+    saved.a(saved.b(torch.ones(2))).sum().backward()
+    optimizer.step()
+    save({"model": saved.state_dict(), "optimizer": optimizer.state_dict()})
+    assert problems(doctor.inspect("in.pt", model=spec(model))) == ["optimizer-mismatch"]
+
+
+def test_an_optimizer_over_two_models_in_the_file_raises_no_alarm(spec):
+    model, other = Classifier(), nn.Linear(7, 1)
+    optimizer = torch.optim.Adam([*model.parameters(), *other.parameters()])
+    other(model()).sum().backward()
+    optimizer.step()
+    save({"a": model.state_dict(), "b": other.state_dict(), "optimizer": optimizer.state_dict()})
+    assert doctor.inspect("in.pt", model=spec(model)).ok

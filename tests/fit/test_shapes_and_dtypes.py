@@ -134,3 +134,28 @@ def test_something_else_in_a_tensors_place_fails_the_trial_load(spec):
     model.register_buffer("y", torch.zeros(1))
     assert load_fails(model, state)
     assert problems(doctor.inspect(save(state), model=spec(model))) == ["load-failure"]
+
+
+def flattening(width):
+    return nn.Sequential(nn.Conv2d(3, width, 1), nn.Flatten(), nn.Linear(18 * width, 2))
+
+
+@pytest.mark.parametrize(
+    ("saved", "model", "cause"),
+    [
+        (nn.Conv2d(2, 3, (7, 1)), nn.Conv2d(2, 3, (1, 7)), "kernel size went from"),
+        (nn.Conv2d(1, 4, 3), nn.Conv2d(3, 4, 3), "number of input channels went from 1 to 3"),
+        (nn.LayerNorm(4), nn.LayerNorm([4, 4]), "the kind of layer changed"),
+        (flattening(4), flattening(6), "width went from 4 to 6"),
+        (nn.LSTM(2, 3, 1), nn.LSTM(2, 3, 3), "the file has 1 layer, and the model 3"),
+    ],
+)
+def test_other_causes_are_one_finding_without_a_safe_repair(spec, saved, model, cause):
+    (found,) = doctor.inspect(save(saved.state_dict()), model=spec(model)).findings
+    assert cause in found.message
+    assert (found.side, found.repair) == ("pair", "unsafe")
+
+
+def test_a_few_values_that_round_to_zero_are_no_lossy_cast(spec):
+    saved = torch.cat([torch.ones(999), torch.tensor([1e-9])])
+    assert doctor.inspect(save({"x": saved}), model=spec(holding(saved.half()))).ok

@@ -100,7 +100,7 @@ def test_an_archive_is_rebuilt_in_torchs_layout(spoil, rule):
     state = weights() | {"t": torch.randn(400, 300).t()}
     save(state)
     path = spoil()
-    assert set(problems(doctor.inspect(path))) == {rule, "non-contiguous"}
+    assert {found.rule for found in doctor.inspect(path).findings} == {rule, "non-contiguous"}
     assert not doctor.fix(path, "out.pt").findings
     with torch.utils.serialization.config.patch("load.calculate_storage_offsets", True):
         assert_same(state, torch.load("out.pt", mmap=True))
@@ -211,3 +211,25 @@ def test_no_prefix_of_a_file_passes_as_healthy(container):
     whole = read(path)
     for length in range(len(whole)):
         assert not doctor.inspect(write(path, whole[:length])).ok, length
+
+
+def test_a_safetensors_download_that_reserved_its_space_is_salvaged():
+    state = weights()
+    whole = read(save(state, "in.safetensors"))
+    cut = offset_of("in.safetensors", state["layers.1.weight"]) + 100
+    write("in.safetensors", whole[:cut].ljust(len(whole), b"\0"))
+    report = doctor.fix("in.safetensors", "out.pt", salvage=True)
+    assert finding(report, "truncated").keys == ("layers.1.weight", "layers.2.weight")
+    assert list(torch.load("out.pt")) == ["layers.0.weight"]
+
+    # Padded rows before a layer that starts at zero are healthy.
+    state["layers.1.weight"][2:] = state["layers.2.weight"][:] = 0
+    assert doctor.inspect(save(state, "in.safetensors")).ok
+
+
+def test_a_cut_gzip_is_salvaged():
+    state = {name: torch.randn(5000) for name in "abc"}
+    write("in.pt.gz", gzip.compress(read(save(state)))[:-9000])
+    assert not doctor.fix("in.pt.gz", "out.pt", salvage=True).ok
+    del state["c"]
+    assert_same(state, torch.load("out.pt"))

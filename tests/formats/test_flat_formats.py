@@ -184,3 +184,15 @@ def test_our_gguf_block_sizes_are_the_librarys():
     for code, (name, *sizes) in BLOCKS.items():
         kind = gguf.GGMLQuantizationType(code)
         assert (name, *sizes) == (kind.name, *gguf.GGML_QUANT_SIZES[kind])
+
+
+def test_the_conjugate_and_negative_bits_reach_safetensors_as_values():
+    state = {"c": torch.randn(3).cfloat().add(1j).conj(), "n": torch._neg_view(torch.randn(3))}
+    doctor.fix(save(state), "out.safetensors")
+    assert_same_tensors(state, safetensors.torch.load_file("out.safetensors"))
+
+
+@pytest.mark.parametrize("out", ["o.gguf", "o.pt2", "o.npy"])
+def test_a_torch_file_is_not_written_under_another_formats_suffix(out):
+    with pytest.raises(doctor.DoctorError, match=out[2:]):
+        doctor.fix(save({"w": torch.ones(1)}), out)

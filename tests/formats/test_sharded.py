@@ -7,8 +7,17 @@ import pytest
 import torch
 
 import checkpoint_doctor as doctor
-from tests.support.files import listing, load_sharded, read, save, save_sharded, weights, write
-from tests.support.judge import assert_same_tensors, finding, problems
+from tests.support.files import (
+    listing,
+    load_sharded,
+    read,
+    save,
+    save_sharded,
+    saved_bytes,
+    weights,
+    write,
+)
+from tests.support.judge import assert_same_tensors, finding, notes, problems
 
 INDEX = "model/model.safetensors.index.json"
 SHARDS = [f"model/model-0000{number}-of-00003.safetensors" for number in (1, 2, 3)]
@@ -95,7 +104,9 @@ def test_an_index_reads_the_same_however_it_was_saved(respell):
     index = save_sharded({"clé": torch.ones(2), "b": torch.ones(3)}, "mon modèle")
     clean = doctor.inspect("mon modèle")
     write(index, respell(read(index).decode()))
-    assert doctor.inspect("mon modèle") == clean
+    report = doctor.inspect("mon modèle")
+    assert (report.files[0].tensors, report.findings) == (clean.files[0].tensors, ())
+    assert ("byte order mark" in notes(report)) != read(index).startswith(b"{")
 
 
 def test_a_broken_or_ambiguous_index_gets_its_line(state):
@@ -152,3 +163,50 @@ def test_force_replaces_the_checkpoint_in_a_folder_and_nothing_else(state):
     doctor.fix(save(other, "in.safetensors"), "model", max_shard_size=600, force=True)
     assert_same_tensors(other, load_sharded("model"))
     assert (read("model/notes.txt"), os.path.exists(SHARDS[0])) == (b"mine", False)
+
+
+def test_force_keeps_an_adapter_and_another_variant(state):
+    others = [save(weights(1), f"model/{n}.safetensors") for n in ("adapter_model", "model.fp16")]
+    doctor.fix(save(weights(2), "in.safetensors"), "model", max_shard_size=600, force=True)
+    assert all(map(os.path.exists, others))
+
+
+def test_in_place_does_not_replace_a_file_that_it_never_read():
+    save(weights(1), "model/model.safetensors")
+    save(weights(2), "model/pytorch_model.bin")
+    before = listing()
+    with pytest.raises(doctor.DoctorError, match="no part of the input"):
+        doctor.fix("model", in_place=True, to="torch")
+    assert listing() == before
+
+
+@pytest.mark.parametrize(
+    ("name", "index"),
+    [
+        ("adapter_model.bin", "adapter_model.safetensors.index.json"),
+        ("pytorch_model.fp16.bin", "model.safetensors.index.fp16.json"),
+    ],
+)
+def test_a_converted_folder_keeps_its_stem_and_variant(name, index):
+    save(weights(2), f"model/{name}")
+    assert doctor.fix("model", "out", to="safetensors", max_shard_size=600).ok
+    assert index in os.listdir("out")
+    assert not doctor.inspect("out").findings
+
+
+def test_the_output_may_not_lie_inside_the_input(state):
+    with pytest.raises(doctor.DoctorError, match="inside one another"):
+        doctor.fix("model", "model/fixed")
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_shard_of_another_format_than_its_suffix_is_converted(state, count):
+    for path, (key, tensor) in zip(SHARDS[:count], state.items(), strict=False):
+        write(path, saved_bytes({key: tensor}))
+    assert problems(doctor.check("model")) == ["wrong-suffix"]
+    assert doctor.fix("model", "out").ok
+    assert_same_tensors(state, load_sharded("out"))
+
+
+def test_a_cast_says_that_the_config_was_not_changed(state):
+    assert "Set dtype there" in notes(doctor.fix("model", "out", dtype="half"))

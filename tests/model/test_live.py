@@ -11,7 +11,7 @@ from torch import nn
 import checkpoint_doctor as doctor
 from tests.support.files import flip_bit, offset_of, save
 from tests.support.judge import assert_same, assert_same_tensors, load_fails, tied
-from tests.support.models import Classifier, Tagger, assert_same_outputs
+from tests.support.models import Classifier, Stateful, Tagger, assert_same_outputs
 
 
 def awkward():
@@ -95,19 +95,6 @@ def test_load_refuses_damage_and_nan_unless_the_rule_is_ignored():
     assert model.fc.bias[0].isnan()
 
 
-class Stateful(nn.Linear):
-    def __init__(self):
-        super().__init__(2, 2)
-        self.notes = {"seen": torch.randn(2), "name": str(torch.rand(1))}
-        self.register_buffer("links", torch.randn(3, 3).to_sparse())
-
-    def get_extra_state(self):
-        return self.notes
-
-    def set_extra_state(self, state):
-        self.notes = state
-
-
 def test_load_brings_extra_state_and_sparse_tensors():
     original, model = Stateful(), Stateful()
     doctor.load(model, save(original.state_dict()))
@@ -152,3 +139,30 @@ def test_copy_state_refuses_another_model_before_it_copies():
     with pytest.raises(doctor.DoctorError, match=r"fc\.weight and fc\.bias differ in shape"):
         doctor.copy_state(Classifier(classes=2), target)
     assert_same(before, target.state_dict())
+
+
+def test_copy_state_reaches_packed_weights_and_extra_state():
+    def build():
+        return torch.ao.quantization.quantize_dynamic(nn.Sequential(Stateful(), nn.Linear(2, 2)))
+
+    source, target, batch = build(), build(), torch.randn(3, 2)
+    doctor.copy_state(source, target)
+    assert torch.equal(source(batch), target(batch))
+    assert_same(source[0].notes, target[0].notes)
+    assert not tied(source[0].notes["seen"], target[0].notes["seen"])
+
+
+def test_heal_keeps_a_transposed_tie_and_works_under_inference_mode():
+    model = awkward()
+    model.blocks[0].down.weight = nn.Parameter(model.blocks[0].up.weight.data.t())
+    with torch.inference_mode():
+        doctor.heal(model)
+    assert model.blocks[0].down.weight.data_ptr() == model.blocks[0].up.weight.data_ptr()
+    model().sum().backward()
+    assert model.embed.weight.grad.any()
+
+
+def test_a_scripted_model_is_loaded():
+    original, model = nn.Linear(2, 3), torch.jit.script(nn.Linear(2, 3))
+    doctor.load(model, save(nn.DataParallel(original).state_dict()))
+    assert_same_tensors(original.state_dict(), model.state_dict())

@@ -97,4 +97,5 @@ def test_a_broken_manifest_gets_its_line(model, old, new, message):
 def test_a_manifest_replaces_only_a_manifest(cli, model):
     before = read("in.pt")
     assert cli("manifest", "in.pt", "--out", "in.pt").status == 2
+    assert cli("manifest", "in.pt", "--out", "in.pt", "--force").status == 2
     assert read("in.pt") == before

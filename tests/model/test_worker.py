@@ -111,3 +111,30 @@ def test_a_permuted_parameter_is_a_warning_on_the_models_side(spec):
     model.weight = nn.Parameter(torch.randn(2, 3).t())
     found = finding(doctor.inspect("in.pt", model=spec(model)), "non-contiguous")
     assert (found.side, found.severity, found.repair) == ("model", "warning", None)
+
+
+def test_a_hook_that_reads_values_is_not_held_against_the_file(spec):
+    def check_version(_module, state, prefix, *arguments):
+        if state[f"{prefix}version"] != 2:
+            arguments[-1].append("unknown version")
+
+    model = nn.Linear(2, 2)
+    model.register_buffer("version", torch.tensor(2))
+    model.register_load_state_dict_pre_hook(check_version)
+    report = doctor.inspect(save(model.state_dict()), model=spec(model))
+    assert not report.findings
+    assert "look at values" in notes(report)
+
+
+def test_a_quantized_lstm_fits_itself(spec):
+    model = torch.ao.quantization.quantize_dynamic(nn.Sequential(nn.LSTM(2, 2)))
+    report = doctor.inspect(save(model.state_dict()), model=spec(model), ignore="needs-unsafe-load")
+    assert report.ok
+
+
+def test_windows_that_overlap_in_the_model_load_silently_wrong(spec):
+    model, state = nn.Module(), {"x": torch.randn(3, 2)}
+    model.register_buffer("x", torch.zeros(4).unfold(0, 2, 1))
+    assert "silently" in finding(doctor.inspect(save(state), model=spec(model)), "expanded").message
+    assert not load_fails(model, state)
+    assert not torch.equal(model.x, state["x"])

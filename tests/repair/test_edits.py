@@ -7,7 +7,7 @@ import torch
 
 import checkpoint_doctor as doctor
 from tests.support.files import save
-from tests.support.judge import assert_same, problems, tied
+from tests.support.judge import assert_same, notes, problems, tied
 from tests.support.models import Classifier, Tagger
 
 KEYS = ["fc.weight", "fc2.weight", "body.fc.weight"]
@@ -83,3 +83,30 @@ def test_an_overflowing_cast_needs_consent():
     report = doctor.fix("in.pt", "out.pt", dtype="float16", unsafe=True)
     assert (report.files[0].repairs[-1].safety, problems(report)) == ("unsafe", ["non-finite"])
     assert_same(weight.half(), torch.load("out.pt")["weight"])
+
+
+def test_a_rename_may_not_take_the_name_of_an_entry_that_is_no_tensor():
+    with pytest.raises(doctor.DoctorError, match="collides"):
+        doctor.fix(save({"w": torch.ones(1), "epoch": 3}), "out.pt", rename="w=epoch")
+
+
+def test_a_cast_spares_moments_that_would_vanish_and_says_which_weights_do():
+    state = trainer_state() | {"tiny": torch.tensor([1e-9])}
+    moments = state["optimizer"]["state"][0]["exp_avg_sq"].fill_(1e-12)
+    report = doctor.fix(save(state), "out.pt", dtype="float16")
+    assert_same(moments, torch.load("out.pt")["optimizer"]["state"][0]["exp_avg_sq"])
+    assert "exp_avg_sq" in notes(report)
+    assert "tiny were too small" in notes(report)
+
+
+def test_a_cast_leaves_a_quantized_layer_working():
+    model = torch.ao.quantization.quantize_dynamic(torch.nn.Sequential(torch.nn.Linear(2, 2)))
+    expected = model(torch.ones(1, 2))
+    doctor.fix(save(model.state_dict()), "out.pt", dtype="float16")
+    model.load_state_dict(torch.load("out.pt"))
+    assert torch.equal(model(torch.ones(1, 2)), expected)
+
+
+def test_one_of_a_pickled_modules_tied_keys_cannot_be_dropped():
+    with pytest.raises(doctor.DoctorError, match="cannot be left out alone"):
+        doctor.fix(save(Tagger(tie=True)), "out.pt", drop="out.weight")

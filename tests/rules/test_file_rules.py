@@ -149,6 +149,13 @@ HEALTHY = {
     "a zero bias": lambda: {"weight": torch.randn(3), "bias": torch.zeros(5000)},
     "a training run": _trained,
     "ties": lambda: dict.fromkeys("ab", torch.randn(600)),
+    "a little slack": lambda: {"w": torch.randn(3000)[:2000]},
+    "infinities that are meant": lambda: {
+        "attn_weight_mask": torch.tensor([[1.0, -math.inf]]),
+        "bucket_edges": torch.tensor([-math.inf, 0, math.inf]),
+        "log_prior": torch.tensor([-0.5, -math.inf]),
+    },
+    "a fresh Adagrad": lambda: torch.optim.Adagrad(nn.Linear(50, 50).parameters()).state_dict(),
     "a bare tensor": lambda: torch.randn(3),
     "no tensors": lambda: {"epoch": 3},
 }
@@ -171,3 +178,24 @@ def test_what_was_not_examined_is_said():
     narrowed = doctor.inspect("in.pt", only="b")
     assert narrowed.ok
     assert "1 tensor unexamined" in notes(narrowed)
+
+
+@pytest.mark.parametrize("name", ["score_proj", "mask_token", "min_weight"])
+def test_a_learnt_tensor_is_not_excused_by_a_word_in_its_name(name):
+    assert only_finding({name: torch.tensor([1.0, -math.inf])}).rule == "non-finite"
+
+
+def test_a_nan_among_a_trainers_metrics_is_an_info():
+    found = only_finding({"model": nn.Linear(2, 2).state_dict(), "iou": torch.tensor([0.5, NAN])})
+    assert (found.rule, found.severity) == ("non-finite", "info")
+
+
+def test_all_zero_is_about_all_the_weights_and_nothing_else():
+    state = {"fc.weight": torch.zeros(4, 4)}
+    assert only_finding({"model": state, "loss": torch.tensor(0.3)}).rule == "all-zero"
+    assert doctor.inspect(save(state | {"b": torch.ones(2)}), only="fc.*").ok
+
+
+def test_a_storage_that_is_saved_itself_is_not_oversized():
+    big = torch.randn(5000)
+    assert not doctor.inspect(save({"w": big[:6], "all": big.storage()})).findings

@@ -45,6 +45,19 @@ class Classifier(nn.Module):
         return self.fc(self.bn(self.conv(image)).square().mean((2, 3)))
 
 
+class Stateful(nn.Linear):
+    def __init__(self):
+        super().__init__(2, 2)
+        self.notes = {"seen": torch.randn(2), "name": str(torch.rand(1))}
+        self.register_buffer("links", torch.randn(3, 3).to_sparse())
+
+    def get_extra_state(self):
+        return self.notes
+
+    def set_extra_state(self, state):
+        self.notes = state
+
+
 def assert_same_outputs(first, second):
     torch.testing.assert_close(first.eval()(), second.eval()())
 

@@ -43,6 +43,6 @@ def manifest(
     if out == "-":
         terminal.write(text)
     else:
-        save_manifest(text, out, force=force)
+        save_manifest(text, out, force=force, source=path)
         terminal.write(f"Wrote {printable(out)}, with {count_text(count, 'tensor')}.\n")
     return 0

@@ -8,6 +8,7 @@ from checkpoint_doctor.core.defects import DamageError, Defect, Fault, Remedy, o
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, Folder, Group, PickleFacts, Tensor
 from checkpoint_doctor.core.jsontext import TextError, decode_text, line_of, parse_json
+from checkpoint_doctor.core.suffixes import suffix_misleads
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.files.place import Place, escapes_folder
 from checkpoint_doctor.formats.detect import read_file
@@ -32,6 +33,11 @@ def read_indexed(folder: Place, index_name: str) -> Checkpoint:
     checkpoint.folder = Folder(shards, index_name, index)
     absent_files = [name for name in listed if name not in present and name not in outside]
     _report_entries(checkpoint, weight_map, absent_files, outside)
+    if folder.child(index_name).open().read(0, 1) in (b"\xef", b"\xff", b"\xfe"):
+        checkpoint.notes.append(
+            f"{index_name} opens with a byte order mark, which from_pretrained refuses. `fix "
+            "--out` writes it without."
+        )
     if repeated_lines:
         message = (
             f"The index lists keys twice, on line {list_text(map(str, repeated_lines.values()))}."
@@ -47,8 +53,9 @@ def read_indexed(folder: Place, index_name: str) -> Checkpoint:
 def read_unindexed(folder: Place, series: Series, names: list[str]) -> Checkpoint:
     shards = {name: read_file(folder.child(name).open()) for name in names}
     checkpoint = _merge(shards, {})
-    checkpoint.folder = Folder(shards, series.index_name, {})
-    message = f"The shards have no {series.index_name}, so from_pretrained cannot find them."
+    index_name = series.name.index_file(series.suffix)
+    checkpoint.folder = Folder(shards, index_name, {})
+    message = f"The shards have no {index_name}, so from_pretrained cannot find them."
     if len(names) >= series.total:
         _defect(checkpoint, message)
     else:
@@ -97,7 +104,8 @@ def _renamed_shards(folder: Place, present: list[str], wanted: set[str]) -> dict
 
 
 def _merge(shards: dict[str, Checkpoint], weight_map: dict[str, str]) -> Checkpoint:
-    formats = [shard.format for shard in shards.values() if shard.format != UNKNOWN.name]
+    rightly_named_first = sorted(shards, key=lambda n: suffix_misleads(n, shards[n].format))
+    formats = [shards[n].format for n in rightly_named_first if shards[n].format != UNKNOWN.name]
     merged = Checkpoint(formats[0] if formats else UNKNOWN.name, groups={"": Group("")})
     chosen: dict[str, Tensor] = {}
     duplicated = []

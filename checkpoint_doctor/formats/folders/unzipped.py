@@ -9,7 +9,10 @@ _DEEPEST = 16
 
 
 def is_unzipped(names: list[str]) -> bool:
-    return "data.pkl" in names and ("data" in names or "version" in names)
+    # Any project may have a data.pkl beside a data folder.
+    visible = {name for name in names if not name.startswith(".")}
+    marked = not visible.isdisjoint(("version", "byteorder", "constants.pkl"))
+    return "data.pkl" in visible and (marked or visible == {"data.pkl", "data"})
 
 
 def read_unzipped(folder: Place) -> Checkpoint:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from checkpoint_doctor.core.dtypes import UINT8
+from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import (
     Checkpoint,
     Form,
@@ -124,8 +125,20 @@ class _Editor:
         self.nodes = {tensor: self.node_for(tensor) for tensor in checkpoint.tensors}
         kept = {id(t.handle.node) for t in checkpoint.tensors if isinstance(t.handle, Slot)}
         for tensor in checkpoint.dropped:
-            if isinstance(tensor.handle, Slot) and id(tensor.handle.node) not in kept:
+            if not isinstance(tensor.handle, Slot):
+                continue
+            holder = checkpoint.groups.get(tensor.group or "")
+            if id(tensor.handle.node) not in kept:
                 self.replacements[id(tensor.handle.node)] = None
+            elif (
+                holder is not None
+                and tensor.group is not None
+                and holder.kind is not GroupKind.MAPPING
+            ):
+                raise DoctorError(
+                    f"{checkpoint.path}: {tensor.key} is tied to another key, inside a saved "
+                    "object or list, so it cannot be left out alone. Add --extract."
+                )
 
     def node_for(self, tensor: Tensor) -> Node:
         if not isinstance(tensor.handle, Slot):
@@ -170,13 +183,14 @@ class _Editor:
         for tensor in tensors:
             position = tensor.handle.position if isinstance(tensor.handle, Slot) else None
             at_position.setdefault(position, []).append(tensor)
+        new_names = {group.old_names.get(name, name): name for name in group.others}
         items = []
         for position, (key, value) in enumerate(pairs_of(flat_items(old) or [])):
             name = key if type(key) is str else name_of(key, position)
             for tensor in at_position.get(position, ()):
                 items += [key if tensor.name == name else tensor.name, self.nodes[tensor]]
-            if name in group.others and recognise(value) is None:
-                items += [key, value]
+            if name in new_names and recognise(value) is None:
+                items += [key if new_names[name] == name else new_names[name], value]
         items += [item for t in at_position.get(None, ()) for item in (t.name, self.nodes[t])]
         if type(old) is Dict:
             return Dict(items)

@@ -4,7 +4,7 @@ import struct
 
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.defects import DamageError, Fault, malformed, over_limit
-from checkpoint_doctor.core.source import ByteSource
+from checkpoint_doctor.core.source import ByteSource, filled_bytes
 from checkpoint_doctor.formats.zips import archive as zips
 from checkpoint_doctor.formats.zips.archive import Archive, Payload, Record
 from checkpoint_doctor.formats.zips.walk import walk_records
@@ -13,7 +13,6 @@ NO_DIRECTORY = "it has no central directory"
 _LONGEST_COMMENT_BYTES = 0xFFFF
 _ENCRYPTED_OR_PATCHED = 0x2061
 _FOLDER_ATTRIBUTE = 0x10
-_RESERVED_TAIL_BYTES = 256
 # A central entry without its versions, times and internal attributes.
 _ENTRY_FIELDS = struct.Struct("<4s4xHH4xIIIHHHH2xII").unpack_from
 
@@ -27,24 +26,12 @@ def read_archive(source: ByteSource) -> Archive:
             raise
         archive = walk_records(source)
         archive.lost_directory = error.defect.message
-        archive.filled_bytes = _filled_bytes(source)
+        archive.filled_bytes = filled_bytes(source)
     total_bytes = sum(record.data.size_bytes for record in archive.records.values())
     if total_bytes > (limit := limits.decompressed_bytes(source.size_bytes)):
         raise over_limit("The decompressed size of the archive in bytes", limit)
     archive.drop_absent_checksums()
     return archive
-
-
-def _filled_bytes(source: ByteSource) -> int:
-    end = source.size_bytes
-    if any(source.read(max(0, end - _RESERVED_TAIL_BYTES), _RESERVED_TAIL_BYTES)):
-        return end
-    while end:
-        start = max(0, end - limits.MIB)
-        if filled := len(source.read(start, end - start).rstrip(b"\0")):
-            return start + filled
-        end = start
-    return 0
 
 
 def _read_directory(source: ByteSource) -> Archive:

@@ -23,8 +23,9 @@ from checkpoint_doctor.model.torch_side.tensors import (
 def copy_state(source: nn.Module, target: nn.Module) -> None:
     """Give `target` the values and dtypes of `source`'s parameters and buffers, in its own memory.
 
-    Non-persistent buffers and extra state are included, and `target` stays on its devices. If the
-    two do not match, DoctorError names the keys and `target` is untouched.
+    Non-persistent buffers, extra state and packed weights are included, and `target` stays on its
+    devices. If the two do not match,
+    DoctorError names the keys and `target` is untouched.
     """
     _refuse_mismatch(source, target)
     theirs = {name: table[leaf] for name, _, table, leaf in slots(source)}
@@ -49,9 +50,16 @@ def copy_state(source: nn.Module, target: nn.Module) -> None:
                     own.data = made[key]
                 else:
                     table[leaf] = made[key]
-    for path, module in source.named_modules():
-        if type(module).get_extra_state is not nn.Module.get_extra_state:
-            target.get_submodule(path).set_extra_state(copy.deepcopy(module.get_extra_state()))
+    _copy_other_state(source, target, set(theirs))
+
+
+def _copy_other_state(source: nn.Module, target: nn.Module, copied: set[str]) -> None:
+    """Extra state and packed weights can be reached only through the state dict."""
+    state = source.state_dict()
+    others = {name: value for name, value in state.items() if name not in copied}
+    if others:
+        state.update(copy.deepcopy(others))
+        target.load_state_dict(state)
 
 
 def _independent(value: torch.Tensor, device: torch.device | None) -> torch.Tensor:
@@ -68,7 +76,9 @@ def _can_copy_into(own: torch.Tensor, value: torch.Tensor) -> bool:
 
 
 def _refuse_mismatch(source: nn.Module, target: nn.Module) -> None:
-    names = [{name for name, *_ in slots(model)} for model in (source, target)]
+    names = [
+        {name for name, *_ in slots(model)}.union(model.state_dict()) for model in (source, target)
+    ]
     theirs, ours = all_tensors(source), all_tensors(target)
     known = {name: t for name, t in theirs.items() if not (is_lazy(t) or t.is_meta)}
     modules = {id(module) for _, module, _, _ in slots(source)}

@@ -8,7 +8,13 @@ import torch
 from torch import nn
 
 from checkpoint_doctor.core import layout
-from checkpoint_doctor.model.torch_side.tensors import all_tensors, dense_copy, identity, is_strided
+from checkpoint_doctor.model.torch_side.tensors import (
+    all_tensors,
+    dense_copy,
+    identity,
+    is_strided,
+    memory_of,
+)
 
 _Target = TypeVar("_Target")
 
@@ -16,11 +22,19 @@ _Target = TypeVar("_Target")
 def heal(model: _Target) -> _Target:
     """Make every parameter and buffer of a module contiguous, in place, and return the module.
 
-    Ties, devices and the identity of Parameters are kept. Given a tensor, or a dict, list or tuple
-    of tensors, return a healed copy instead; tensors that need nothing are shared with it.
+    Ties, devices and the identity of Parameters are kept, so a tensor that is tied to another's
+    transpose stays as it is. Heal before an optimizer has state, which keeps the old layout.
+
+    Given a tensor, or a dict, list or tuple of tensors, return a healed copy instead; tensors
+    that need nothing are shared with it.
     """
     if isinstance(model, nn.Module):
-        heal_in_place(model, _needs_healing)
+        spans = {
+            _span(t) for t in all_tensors(model).values() if is_strided(t) and t.is_contiguous()
+        }
+        heal_in_place(
+            model, lambda t: _needs_healing(t) and (is_expanded(t) or _span(t) not in spans)
+        )
         return model
     healed: _Target = _healed_copy(model, {})
     return healed
@@ -28,6 +42,11 @@ def heal(model: _Target) -> _Target:
 
 def _needs_healing(tensor: torch.Tensor) -> bool:
     return is_strided(tensor) and not tensor.is_contiguous()
+
+
+def _span(tensor: torch.Tensor) -> Hashable:
+    """Return what a tensor and its transpose have in common."""
+    return memory_of(tensor), tensor.storage_offset(), tensor.numel()
 
 
 def is_expanded(tensor: torch.Tensor) -> bool:
@@ -39,7 +58,9 @@ def heal_in_place(model: nn.Module, wanted: Callable[[torch.Tensor], bool]) -> N
     for tensor in filter(wanted, all_tensors(model).values()):
         ties.setdefault(identity(tensor), []).append(tensor)
     for tied in ties.values():
-        dense = dense_copy(tied[0])
+        # Under the caller's inference mode, the copy could never be trained.
+        with torch.inference_mode(tied[0].is_inference()):
+            dense = dense_copy(tied[0])
         for tensor in tied:
             tensor.data = dense
             # A fused optimizer needs a gradient to be laid out like its parameter.

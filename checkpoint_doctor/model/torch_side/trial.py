@@ -12,7 +12,7 @@ from torch import nn
 from checkpoint_doctor.core.dtypes import DTYPES, Kind
 from checkpoint_doctor.core.model import Offer, Trial
 from checkpoint_doctor.core.text import shorten
-from checkpoint_doctor.model.torch_side.tensors import has_plain_values
+from checkpoint_doctor.model.torch_side.tensors import dtype_of, has_plain_values
 
 _MISMATCH = re.compile(r"size mismatch for (.*?): copying a param", re.S)
 # The expanded rule reports the first; the second comes from the stand-ins, not from the file.
@@ -36,6 +36,19 @@ def try_load(model: nn.Module, offer: Offer, *, expendable: bool) -> Trial | str
     if twin is None:
         return "the model cannot be copied"
     own = twin.state_dict()
+    trial = _run(twin, _stand_in_state(own, offer))
+    if isinstance(trial, Trial) and trial.error is not None:
+        shaped = {
+            n: t for n, t in own.items() if torch.is_tensor(t) and not nn.parameter.is_lazy(t)
+        }
+        outline = {name: (dtype_of(t).name, tuple(t.shape)) for name, t in shaped.items()}
+        control = Offer(outline, tuple(name for name in own if name not in shaped), offer.versions)
+        if trial.error == getattr(_run(twin, _stand_in_state(own, control)), "error", None):
+            return "the model's load hooks look at values, and refuse any stand-ins"
+    return trial
+
+
+def _stand_in_state(own: dict[str, Any], offer: Offer) -> Any:
     state: Any = OrderedDict(stand_ins(offer))
     for name, value in own.items():
         is_tensor = isinstance(value, torch.Tensor)
@@ -53,7 +66,7 @@ def try_load(model: nn.Module, offer: Offer, *, expendable: bool) -> Trial | str
         state._metadata = {
             path: {} if v is None else {"version": v} for path, v in offer.versions.items()
         }
-    return _run(twin, state)
+    return state
 
 
 def _meta_twin(model: nn.Module) -> nn.Module | None:
@@ -78,7 +91,9 @@ def _meta_twin(model: nn.Module) -> nn.Module | None:
 
 def _run(model: nn.Module, state: dict[str, Any]) -> Trial | str:
     seen: list[Any] = []
-    handle = model.register_load_state_dict_post_hook(lambda _, keys: seen.append(keys))  # type: ignore[no-untyped-call]
+    # Called on the class, since a scripted module hides the method.
+    register: Any = nn.Module.register_load_state_dict_post_hook
+    handle = register(model, lambda _, keys: seen.append(keys))
     text = ""
     try:
         with warnings.catch_warnings():
@@ -96,7 +111,8 @@ def _run(model: nn.Module, state: dict[str, Any]) -> Trial | str:
     if not seen:
         return "the model replaces load_state_dict"
     others = [
-        " ".join(line.split())
+        # The class of what was received is a stand-in's.
+        " ".join(line.split()).partition(" but received")[0]
         for line in text.split("\n\t")[1:]
         if not line.startswith(("size mismatch for", "Missing key(s)", "Unexpected key(s)"))
         and not any(words in line for words in _REPORTED_ELSEWHERE)

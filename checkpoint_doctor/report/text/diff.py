@@ -39,9 +39,7 @@ def render_diff(report: DiffReport, width: int, everything: bool = False) -> Pag
     )
     same = f"{count_text(len(report.unchanged), 'tensor')} unchanged"
     if not report.equal:
-        page.paragraph(
-            f"Different: {counted or 'not all could be compared'}; {same}.", style="bold red"
-        )
+        page.paragraph(f"Different: {counted or 'see above'}; {same}.", style="bold red")
     else:
         scope = "Equal" if report.files[0].values_read else "Equal in structure"
         page.paragraph(

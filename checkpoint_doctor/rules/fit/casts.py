@@ -4,9 +4,6 @@ from checkpoint_doctor.core.values import CastLoss
 from checkpoint_doctor.fit.fit import Pair
 from checkpoint_doctor.rules.interface import Subject
 
-# A few of a trained matrix's values are always too small for float16. That is rounding.
-_TELLING_VANISHED_SHARE = 0.01
-
 
 def casts(subject: Subject) -> list[tuple[Pair, CastLoss | None]]:
     """Return each pair whose dtypes differ, with its loss; None where values were not read."""
@@ -19,9 +16,7 @@ def casts(subject: Subject) -> list[tuple[Pair, CastLoss | None]]:
 
 
 def is_lossy(loss: CastLoss | None) -> bool:
-    return loss is not None and bool(
-        loss.overflowed or loss.truncated or loss.vanished > _TELLING_VANISHED_SHARE * loss.nonzero
-    )
+    return loss is not None and bool(loss.overflowed or loss.truncated or loss.many_vanish)
 
 
 def conversions(pairs: list[Pair]) -> list[str]:

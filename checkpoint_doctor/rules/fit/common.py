@@ -11,7 +11,7 @@ from checkpoint_doctor.rules.interface import unsafe
 
 def take_from_model(fit: Fit, names: Iterable[str]) -> Repair | None:
     edits = [Fill(fit.weights.path, name) for name in names if name in fit.model.tensors]
-    if not edits or not fit.has_fresh_values:
+    if not edits or not fit.has_fresh_values or not fit.shares_any_tensor:
         return None
     return unsafe("took untrained values from the freshly built model", edits)
 

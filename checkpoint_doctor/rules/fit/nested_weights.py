@@ -22,7 +22,9 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             f" {list_text(weights.rivals)} would fit as well, and went unchecked against the model."
         )
         hint += " Choose the place with --key."
-    yield Diagnosis(Severity.INFO, Side.FILE, (), message, hint)
+    # A nested dict is one subscript away. Keys with one of two prefixes are not.
+    severity = Severity.ERROR if weights.prefixed and weights.rivals else Severity.INFO
+    yield Diagnosis(severity, Side.FILE, (), message, hint)
 
 
 RULE = Rule(
@@ -30,7 +32,8 @@ RULE = Rule(
     check,
     summary="The weights are inside a trainer's dict or a pickled module",
     what="Training checkpoints keep the state dict beside an optimizer, an epoch and perhaps an "
-    "averaged copy. The place that fits the model is found; `--key` chooses between equals.",
+    "averaged copy. The place that fits the model is found; `--key` chooses between equals. It is "
+    "an error only where one state dict holds the model twice, under two prefixes.",
     consequence="Passing the whole file to `load_state_dict` fails, with every key missing.",
     example='model.load_state_dict(torch.load("last.ckpt")["state_dict"])',
     repair="None is needed. `fix --extract` writes the weights alone, for a default `torch.load`.",

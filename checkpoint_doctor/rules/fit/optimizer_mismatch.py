@@ -20,6 +20,8 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     if fit is None:
         return
     chosen, state = set(subject.tensors), optimizer_state(subject.checkpoint)
+    own = set(fit.weights.tensors.values())
+    beside = [t for t in subject.checkpoint.tensors if t not in own and t not in state]
     for optimizer in subject.checkpoint.optimizers:
         largest: dict[str, Tensor] = {}
         for tensor, (path, parameter_id) in state.items():
@@ -30,7 +32,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
                 and (not known or tensor.view.numel > known.view.numel)
             ):
                 largest[parameter_id] = tensor
-        verdict = _judge(optimizer, largest, fit)
+        verdict = _judge(optimizer, largest, fit, beside)
         if verdict is not None and chosen.issuperset(largest.values()):
             severity, problem, tensors = verdict
             # With several optimizers, one may well serve another model.
@@ -45,8 +47,9 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
 
 
 def _judge(
-    optimizer: Optimizer, largest: dict[str, Tensor], fit: Fit
+    optimizer: Optimizer, largest: dict[str, Tensor], fit: Fit, beside: list[Tensor]
 ) -> tuple[Severity, str, list[Tensor]] | None:
+    """`beside` are the file's other tensors, such as a decoder's that was trained jointly."""
     owners, parameters = by_position(optimizer, fit.model), parameters_of(fit.model)
     if owners is not None:
         return _judge_order(optimizer, largest, owners, fit)
@@ -61,6 +64,9 @@ def _judge(
     foreign = Counter(t.view.shape for t in largest.values()) - Counter(
         p.shape or () for p in parameters
     )
+    shapes_beside = Counter(tensor.view.shape for tensor in beside)
+    if 0 < count - len(parameters) <= len(beside) and foreign <= shapes_beside:
+        return Severity.INFO, f"{problem} The file has other tensors that would be the rest.", []
     if count > len(parameters) or (foreign and count != len(parameters)):
         return (
             Severity.WARNING,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from checkpoint_doctor.core.edits import Rename
+from checkpoint_doctor.core.edits import Edit, Rename, RenameEntry
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Tensor
 from checkpoint_doctor.core.text import list_text
@@ -55,6 +55,9 @@ def _proved(fit: Fit, names: dict[Tensor, str], cause: str) -> Diagnosis:
         t.name in fit.as_saved.unexpected or n in fit.as_saved.missing for t, n in names.items()
     )
     tensor, name = next(iter(names.items()))
+    edits: list[Edit] = [Rename(*item) for item in names.items()]
+    if fit.renames[tensor].cause is Cause.WRAPPING:
+        edits += [RenameEntry(fit.weights.path, *item) for item in fit.entry_renames.items()]
     return Diagnosis(
         Severity.ERROR if refused else Severity.INFO,
         Side.PAIR,
@@ -62,7 +65,7 @@ def _proved(fit: Fit, names: dict[Tensor, str], cause: str) -> Diagnosis:
         f"{cause}: the file's {tensor.name} is the model's {name}. "
         + (_outcome(fit) if refused else "The model's load hooks accept these names."),
         "`fix --model` renames them.",
-        safe(f"renamed ({tensor.name} -> {name})", (Rename(t, n) for t, n in names.items())),
+        safe(f"renamed ({tensor.name} -> {name})", edits),
     )
 
 

@@ -35,8 +35,10 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             Side.PAIR,
             keys_of(named[name] for name in names),
             f"{cause} {outcome}",
-            f"{advice} leave them out with `fix --drop GLOB` or --unsafe.",
-            unsafe("dropped", (Drop(named[name]) for name in names)),
+            f"{advice} leave them out with `fix --drop GLOB` or --unsafe."
+            if fit.shares_any_tensor
+            else "No key fits, so this is probably another model's file. Check --model and --key.",
+            unsafe("dropped", (Drop(named[n]) for n in names)) if fit.shares_any_tensor else None,
         )
     if fit.unexpected_names:
         keys = tuple(map(fit.weights.key_for, fit.unexpected_names))

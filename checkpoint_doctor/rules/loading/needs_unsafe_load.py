@@ -34,6 +34,10 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             + (f" It also names {list_text(others, _MOST_NAMED)}." if others else ""),
             f"Never load it with weights_only=False. {_EXTRACT}",
         )
+    elif unapproved and checkpoint.format == "torch-distributed":
+        names = list_text(unapproved, _MOST_NAMED)
+        message = f"The pickles name {names}, which this format's loader imports and calls."
+        yield Diagnosis(Severity.INFO, Side.FILE, (), message, _EXTRACT)
     elif unapproved:
         yield Diagnosis(
             Severity.WARNING,

@@ -35,5 +35,10 @@ RULE = Rule(
     consequence="A default `torch.load` refuses them.",
     example='torch.jit.load("from_cpp.pt").state_dict()',
     repair="None is needed. `fix --extract` writes a state dict, and `fix --to` converts one back.",
-    symptoms=("with torchscript archives", "constants.pkl", "recursivescriptmodule"),
+    symptoms=(
+        "with torchscript archives",
+        "constants.pkl",
+        "failed locating file constants",
+        "recursivescriptmodule",
+    ),
 )

@@ -2,33 +2,33 @@
 
 from collections.abc import Iterator
 
+from checkpoint_doctor.core.edits import Rewrite
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.suffixes import format_named_by, suffix_misleads
+from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, safe
+
+_SYMPTOMS = {
+    "safetensors": 'torch.load and safetensors both fail with "Error while deserializing header"',
+    "torch": 'torch.load fails with "invalid load key" or "Weights only load failed"',
+}
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
     checkpoint = subject.checkpoint
-    if (
-        checkpoint.folder is None
-        and checkpoint.tensors
-        and suffix_misleads(checkpoint.path, checkpoint.format)
-    ):
-        promised = format_named_by(checkpoint.path)
-        symptom = {
-            "safetensors": 'torch.load and safetensors both fail with "Error while deserializing '
-            'header"',
-            "torch": 'torch.load fails with "invalid load key" or "Weights only load failed"',
-            "npz": "numpy.load fails, or finds no arrays",
-        }[promised or ""]
+    files = checkpoint.folder.shards if checkpoint.folder else {checkpoint.path: checkpoint}
+    wrong = [name for name, f in files.items() if f.tensors and suffix_misleads(name, f.format)]
+    if wrong:
+        promised = format_named_by(wrong[0]) or ""
+        whose = f" of {list_text(wrong)}" if checkpoint.folder else ""
         yield Diagnosis(
             Severity.WARNING,
             Side.FILE,
             (),
-            f"The suffix promises {promised}, but the content is {checkpoint.format}, which opens "
-            f"with {subject.loader}. Under this name, {symptom}.",
+            f"The suffix{whose} promises {promised}, but the content is {files[wrong[0]].format}. "
+            f"Under this name, {_SYMPTOMS.get(promised, 'its loader fails')}.",
             "Rename the file. Or `fix` converts it to what the suffix of the output names.",
-            safe("made the content agree with the suffix", ()),
+            safe("made the content agree with the suffix", [Rewrite()] if whose else ()),
         )
 
 

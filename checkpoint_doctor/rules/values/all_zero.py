@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.dtypes import Kind
 from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.fit.optimizers import optimizer_state
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 # Fewer zeros than this may well be a bias or a counter, unless they are called a weight.
@@ -14,7 +15,11 @@ _FEWEST_ELEMENTS = 1024
 def check(subject: Subject) -> Iterator[Diagnosis]:
     summaries, placeholders = subject.summaries, subject.checkpoint.placeholders
     narrowed = len(subject.tensors) < len(subject.checkpoint.tensors)
-    floats = [tensor for tensor in summaries if tensor.view.dtype.kind is Kind.FLOAT]
+    # A fresh optimizer's state is zero, and a loss beside zero weights need not be.
+    state = optimizer_state(subject.checkpoint) if summaries else {}
+    floats = [
+        t for t in summaries if t.view.dtype.kind is Kind.FLOAT and t.view.shape and t not in state
+    ]
     judged = list(summaries) if placeholders else floats
     if not judged or not all(summaries[tensor].all_zero for tensor in judged):
         return

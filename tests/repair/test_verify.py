@@ -1,0 +1,41 @@
+"""Verification notices each way in which a written file can differ from its plan."""
+
+import pytest
+import torch
+
+import checkpoint_doctor as doctor
+from checkpoint_doctor.api.values import read_values
+from checkpoint_doctor.core.source import MemoryBytes
+from checkpoint_doctor.formats.detect import read_file
+from checkpoint_doctor.repair.verify import verify
+from checkpoint_doctor.tensors.engines import engine_for
+from tests.support.files import saved_bytes
+
+WEIGHT = torch.arange(4.0).view(2, 2)
+STATE = {"w": WEIGHT, "twin": WEIGHT, "epoch": 3}
+
+
+def verify_against_the_state(data):
+    planned, written = (read_file(MemoryBytes(each)) for each in (saved_bytes(STATE), data))
+    meant, found = (read_values(each, engine_for()).scan for each in (planned, written))
+    verify(planned, written, found, meant.crcs)
+
+
+@pytest.mark.parametrize(
+    ("data", "problem"),
+    [
+        (saved_bytes(STATE)[:-30], "lost its last 30 bytes"),
+        (saved_bytes(STATE).replace(b"3\n", b"4\n"), "fails its checksum"),
+        (saved_bytes(STATE).replace(b"\0\0\x40\x40", bytes(4)), "did not read back"),
+        (saved_bytes({"w": WEIGHT, "epoch": 3}), "keys differ: twin"),
+        (saved_bytes(STATE | dict.fromkeys(["w", "twin"], WEIGHT.t())), "another shape, stride"),
+        (saved_bytes(STATE | dict.fromkeys(["w", "twin"], -WEIGHT)), "not those that were read"),
+        (saved_bytes(STATE | {"twin": WEIGHT.clone()}), "ties between keys changed"),
+        (saved_bytes({"w": WEIGHT, "twin": WEIGHT}), "epoch went missing"),
+    ],
+    ids=range(8),
+)
+def test_any_difference_fails(data, problem):
+    verify_against_the_state(saved_bytes(STATE))
+    with pytest.raises(doctor.DoctorError, match=problem):
+        verify_against_the_state(data)
