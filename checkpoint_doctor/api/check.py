@@ -27,6 +27,7 @@ from checkpoint_doctor.formats.opening import open_checkpoint
 from checkpoint_doctor.model.opening import open_model
 from checkpoint_doctor.rules.diagnose import diagnose
 
+_SMALL_BYTES = 8 << 20
 _ValuesOf = Callable[[Target, Checkpoint], Values | None]
 
 
@@ -116,6 +117,7 @@ def _start_reading(
     targets: list[Target], scheduler: str | None, jobs: int | None, stack: ExitStack
 ) -> _ValuesOf:
     from checkpoint_doctor.api import spread
+    from checkpoint_doctor.api.values import read_values
     from checkpoint_doctor.tensors.engines import engine_for
     from checkpoint_doctor.tensors.probe import Probe
 
@@ -125,10 +127,12 @@ def _start_reading(
     futures = {
         target: [executor.submit(spread.scan_part, part, threads_each) for part in target.parts]
         for target in targets
-        if target.error is None
+        if target.error is None and (scheduler is not None or not _is_small(target))
     }
 
     def values_of(target: Target, checkpoint: Checkpoint) -> Values:
+        if target not in futures:
+            return read_values(checkpoint, engine)
         try:
             parts = [future.result() for future in futures.pop(target)]
         except Exception as error:
@@ -141,6 +145,14 @@ def _start_reading(
         return Probe(spread.combined(checkpoint, parts), engine)
 
     return values_of
+
+
+def _is_small(target: Target) -> bool:
+    """A thread would index the file a second time, which costs more than reading a small one."""
+    try:
+        return os.path.isfile(target.path) and os.path.getsize(target.path) < _SMALL_BYTES
+    except OSError:
+        return False
 
 
 def _check_one(
@@ -156,7 +168,9 @@ def _check_one(
         with locate(target.path) as place:
             checkpoint = open_checkpoint(place)
             subject = examiner.subject(checkpoint, values_of(target, checkpoint), options.key)
-            return file_report(subject, diagnose(subject), options.selection, list_tensors=False)
+            report = file_report(subject, diagnose(subject), options.selection, list_tensors=False)
+            place.ensure_unchanged()
+            return report
     except (ReadError, NothingChosenError) as error:
         checkpoint = unreadable(
             Defect(Fault.UNREADABLE, str(error), "Mend that, or exclude the file.")

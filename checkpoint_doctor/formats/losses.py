@@ -1,8 +1,12 @@
 """Defects that any format can have: bytes that are missing, and views that reach too far."""
 
+from functools import lru_cache
+from math import prod
+
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.defects import SALVAGE_THE_REST, Defect, Fault, Remedy, over_limit
 from checkpoint_doctor.core.index import Checkpoint, Form
+from checkpoint_doctor.core.layout import Dims, span
 from checkpoint_doctor.core.text import count_text, dims_text
 
 
@@ -19,17 +23,25 @@ def report_truncation(checkpoint: Checkpoint, missing_bytes: int, symptom: str) 
     )
 
 
+@lru_cache(4096)
+def _needed_bytes(offset: int, shape: Dims, stride: Dims, width_bytes: int) -> int | None:
+    """Return how large a view's storage must be, or None if its size or strides overflow."""
+    if max(prod(shape) * width_bytes, 0, *shape, *stride) > limits.INT64_MAX:
+        return None
+    return 0 if 0 in shape else (offset + span(shape, stride)) * width_bytes
+
+
 def check_bounds(checkpoint: Checkpoint) -> None:
     if len(checkpoint.tensors) > limits.TENSORS:
         raise over_limit("The number of tensors", limits.TENSORS)
-    keys, example = [], None
+    keys, example, quantized = [], None, Form.QUANTIZED
     for tensor in checkpoint.tensors:
         # Four-bit quantized types pack several elements into each byte.
-        packed = tensor.form is Form.QUANTIZED and "x" in tensor.view.dtype.name
+        packed = tensor.form is quantized and "x" in tensor.view.dtype.name
         for view in tensor.parts if packed else (tensor.view, *tensor.parts):
-            # An empty tensor has no size, but its other dimensions can overflow a stride.
-            extent = view.size_bytes or max((0, *view.shape, *view.stride))
-            if view.reaches_outside or extent > limits.INT64_MAX:
+            storage, offset, shape, stride, dtype, _, _ = view
+            needed_bytes = _needed_bytes(offset, shape, stride, dtype.size_bytes)
+            if needed_bytes is None or (storage is not None and needed_bytes > storage.size_bytes):
                 keys.append(tensor.key)
                 example = example or view
                 break

@@ -33,7 +33,9 @@ class Machine:
         self.result = Pickle(None, protocol=1)
         self.stack: list[Node] = []
         self.marks: list[int] = []
-        self.memo: dict[int, Node] = {}
+        # Picklers number from 0 without gaps, and a list of a million is far smaller than a dict.
+        self.memo: list[Node] = []
+        self.scattered_memo: dict[int, Node] = {}
         self.data = b""
         self.base = self.start = start
         self.position = 0
@@ -115,6 +117,17 @@ class Machine:
     def decimal(self) -> int:
         line = self.line()
         return {b"00": False, b"01": True}.get(line, int(line.rstrip(b"L")))
+
+    def remember(self, slot: int) -> None:
+        if 0 <= slot < len(self.memo):
+            self.memo[slot] = self.stack[-1]
+        elif slot == len(self.memo) and not self.scattered_memo:
+            self.memo.append(self.stack[-1])
+        else:
+            self.scattered_memo[slot] = self.stack[-1]
+
+    def recall(self, slot: int) -> Node:
+        return self.memo[slot] if 0 <= slot < len(self.memo) else self.scattered_memo[slot]
 
     def pop_marked(self) -> list[Node]:
         mark = self.marks.pop()

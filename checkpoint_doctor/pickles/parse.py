@@ -18,6 +18,7 @@ from checkpoint_doctor.pickles.nodes import (
     Pickle,
 )
 from checkpoint_doctor.pickles.opcodes import run_rare
+from checkpoint_doctor.pickles.shortcut import take_shortcut
 
 _U32 = struct.Struct("<I").unpack_from
 _I32 = struct.Struct("<i").unpack_from
@@ -47,7 +48,7 @@ def parse(
 def _run(machine: Machine, call: Callable[[Node, Node], Node]) -> Pickle:  # noqa: C901
     """One flat loop over local variables, commonest opcodes first: this is the hot path."""
     stack, marks, memo, persistent = machine.stack, machine.marks, machine.memo, machine.persistent
-    push, pop = stack.append, stack.pop
+    push, pop, scattered_memo = stack.append, stack.pop, machine.scattered_memo
     data, at, refill_at = b"", 0, 0
     try:
         for _ in range(limits.PICKLE_OPCODES):
@@ -59,22 +60,26 @@ def _run(machine: Machine, call: Callable[[Node, Node], Node]) -> Pickle:  # noq
             at += 1
             # Most values are memoized at once, so that shares a turn with the next opcode.
             if code == 0x72:  # LONG_BINPUT
-                memo[_U32(data, at)[0]] = stack[-1]
+                if (slot := _U32(data, at)[0]) == len(memo) and not scattered_memo:
+                    memo.append(stack[-1])
+                else:
+                    machine.remember(slot)
                 code = data[at + 4]
                 at += 5
             if code == 0x68:  # BINGET
                 at += 1
-                push(memo[data[at - 1]])
+                push(machine.recall(data[at - 1]) if scattered_memo else memo[data[at - 1]])
             elif code == 0x4B:  # BININT1
                 push(data[at])
                 at += 1
             elif code == 0x28:  # MARK
-                marks.append(len(stack))
+                if data[at] == 0x28 and (after := take_shortcut(machine, at, call)):
+                    at = after
+                else:
+                    marks.append(len(stack))
             elif code == 0x74:  # TUPLE
                 mark = marks.pop()
-                items = tuple(stack[mark:])
-                del stack[mark:]
-                push(items)
+                stack[mark:] = (tuple(stack[mark:]),)
             elif code == 0x58 and (size := _U32(data, at)[0]) < 250:  # BINUNICODE
                 at += 4 + size
                 push(data[at - size : at].decode("utf-8", "surrogatepass"))
@@ -94,10 +99,10 @@ def _run(machine: Machine, call: Callable[[Node, Node], Node]) -> Pickle:  # noq
                 push(())
             elif code == 0x71:  # BINPUT
                 at += 1
-                memo[data[at - 1]] = stack[-1]
+                machine.remember(data[at - 1])
             elif code == 0x6A:  # LONG_BINGET
                 at += 4
-                push(memo[_U32(data, at - 4)[0]])
+                push(machine.recall(_U32(data, at - 4)[0]))
             elif code == 0x4D:  # BININT2
                 at += 2
                 push(data[at - 2] | data[at - 1] << 8)

@@ -1,6 +1,5 @@
 """How a pickle refers to storages."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from checkpoint_doctor.core import limits
@@ -70,13 +69,13 @@ def use_of(node: Node) -> StorageUse | None:
 class StorageTable:
     """Resolves persistent ids while a pickle is parsed."""
 
-    def __init__(self, on_first_use: Callable[[Storage], None] = lambda _: None) -> None:
+    def __init__(self) -> None:
         self.storages: dict[str, Storage] = {}
         self.has_module_sources = False
-        self._on_first_use = on_first_use
 
     def __call__(self, identifier: Node) -> Persistent:
-        kind = text_of(identifier[0]) if type(identifier) is tuple and identifier else None
+        kind = identifier[0] if type(identifier) is tuple and identifier else None
+        kind = kind if type(kind) is str else text_of(kind)
         if kind == "module" and len(identifier) > 1:
             self.has_module_sources = True
             return Persistent(identifier)
@@ -96,9 +95,9 @@ class StorageTable:
             if len(self.storages) >= limits.TENSORS:
                 raise over_limit("The number of storages", limits.TENSORS)
             element = dtype or UINT8
-            storage = Storage(key, count * element.size_bytes, element, device=device)
+            storage = Storage(key, count * element.size_bytes, element)
+            storage.device = device
             self.storages[key] = storage
-            self._on_first_use(storage)
         window = _window(identifier[5], count) if len(identifier) == 6 else None
         # The id is made anew on writing, so the old one need not fill memory.
         return Persistent(None, StorageUse(storage, dtype, window))
