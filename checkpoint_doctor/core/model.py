@@ -29,10 +29,19 @@ class ModelTensor:
     location: str = ""
     code: str = ""
     sha256: str | None = None
+    # The key whose memory this is another view of, such as its transpose or a slice of it, and the
+    # element of that memory at which this starts.
+    within: str | None = None
+    offset: int = 0
 
     @property
     def tie(self) -> str:
         return self.tied_to or self.name
+
+    @property
+    def memory(self) -> str:
+        """The same for all tensors that loading one key overwrites."""
+        return self.within or self.tie
 
 
 @dataclass(frozen=True, slots=True)

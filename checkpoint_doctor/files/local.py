@@ -74,6 +74,9 @@ class LocalPlace(Place):
     def exists(self) -> bool:
         return os.path.lexists(self.path)
 
+    def is_present(self) -> bool:
+        return os.path.exists(self.path)
+
     def is_folder(self) -> bool:
         return os.path.isdir(self.path)
 

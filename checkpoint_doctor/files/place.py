@@ -56,6 +56,10 @@ class Place(ABC):
     @abstractmethod
     def exists(self) -> bool: ...
 
+    def is_present(self) -> bool:
+        """Unlike `exists`, be false of a link to nothing, as git-annex and DVC leave them."""
+        return self.exists()
+
     @abstractmethod
     def is_folder(self) -> bool: ...
 

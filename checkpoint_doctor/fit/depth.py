@@ -50,6 +50,18 @@ def depth_changes(
     return changes
 
 
+def displacing_change(
+    names: Iterable[str], file_names: Iterable[str], model_names: Iterable[str]
+) -> DepthChange | None:
+    """Return the change that makes all these the last layer on one side, and not on the other."""
+    ours, theirs = _stacks(file_names), _stacks(model_names)
+    for stack, number in set.intersection(*(set(_layers(name)) for name in names)):
+        sides = (ours.get(stack, set()), theirs.get(stack, set()))
+        if all(sides) and len(sides[0]) != len(sides[1]) and number == min(map(max, sides)):
+            return DepthChange(stack, *map(len, sides))
+    return None
+
+
 def renumberings(held: Mapping[str, Dims], wanted: Mapping[str, Dims | None]) -> dict[str, str]:
     """Pair the keys of a Sequential that gained or lost layers without weights, such as a ReLU."""
     ours, theirs = _stacks(held), _stacks(wanted)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from checkpoint_doctor.core.index import Tensor
+from checkpoint_doctor.core.index import Tensor, View
 from checkpoint_doctor.core.keys import is_module_state
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.model import Model, ModelIndex, ModelTensor, Offer, Trial
@@ -14,12 +14,17 @@ from checkpoint_doctor.fit.guesses import guess_renames
 from checkpoint_doctor.fit.names import Cause, Match, match_names, rename_modules
 from checkpoint_doctor.fit.obstacles import Obstacle
 from checkpoint_doctor.fit.predict import predict_trial
+from checkpoint_doctor.fit.ties import values_after_load
 from checkpoint_doctor.fit.weights import Weights
 
 
 class Pair(NamedTuple):
     tensor: Tensor
     wanted: ModelTensor
+
+    def settles(self, other: ModelTensor) -> View | None:
+        """Return the values that loading this gives to a tensor that shares its memory."""
+        return values_after_load(self.tensor.values, self.wanted, other)
 
 
 @dataclass(slots=True)
@@ -38,8 +43,8 @@ class Fit:
     pairs: list[Pair] = field(default_factory=list)
     guesses: list[Pair] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
-    # Missing keys, each with the file's tensor for a key that the model ties it to.
-    tied_absent: list[Pair] = field(default_factory=list)
+    # Missing keys, each with the pair that gives it its values through a tie.
+    tied_absent: dict[ModelTensor, Pair] = field(default_factory=dict)
     unexpected: list[Tensor] = field(default_factory=list)
     # Unexpected entries that are no tensors of the file.
     unexpected_names: list[str] = field(default_factory=list)
@@ -56,6 +61,15 @@ class Fit:
 
     def name_of(self, tensor: Tensor) -> str:
         return self.renames[tensor].name if tensor in self.renames else tensor.name
+
+    def pairs_by_memory(self) -> dict[str, list[Pair]]:
+        """Group the pairs that share memory in the model, the largest first."""
+        groups: dict[str, list[Pair]] = {}
+        for pair in self.pairs:
+            groups.setdefault(pair.wanted.memory, []).append(pair)
+        for pairs in groups.values():
+            pairs.sort(key=lambda pair: -pair.tensor.view.numel)
+        return groups
 
 
 def fit_weights(weights: Weights, model: Model, values: Values | None) -> Fit:
@@ -145,12 +159,13 @@ def _shapes(tensors: dict[str, Tensor]) -> dict[str, Dims]:
 
 def _sort_missing(fit: Fit, names: frozenset[str]) -> list[str]:
     """Note the keys whose tie is in the file, and return the others in the model's order."""
-    by_tie = {pair.wanted.tie: pair.tensor for pair in reversed(fit.pairs)}
+    sharers = fit.pairs_by_memory() if names else {}
     missing = []
     for name in filter(names.__contains__, dict.fromkeys([*fit.model.tensors, *sorted(names)])):
         wanted = fit.model.tensors.get(name)
-        if wanted is not None and wanted.tie in by_tie:
-            fit.tied_absent.append(Pair(by_tie[wanted.tie], wanted))
+        source = sharers[wanted.memory][0] if wanted and wanted.memory in sharers else None
+        if wanted and source and source.settles(wanted):
+            fit.tied_absent[wanted] = source
         else:
             missing.append(name)
     return missing

@@ -35,7 +35,7 @@ def narrowed(fit: Fit, patterns: Sequence[str]) -> Fit:
         pairs=[pair for pair in fit.pairs if pair.tensor in chosen],
         guesses=[p for p in fit.guesses if p.tensor in chosen or named(p.wanted.name)],
         missing=list(filter(named, fit.missing)),
-        tied_absent=[pair for pair in fit.tied_absent if named(pair.wanted.name)],
+        tied_absent={t: pair for t, pair in fit.tied_absent.items() if named(t.name)},
         unexpected=[tensor for tensor in fit.unexpected if tensor in chosen],
         unexpected_names=list(filter(named, fit.unexpected_names)),
         non_persistent={t: equal for t, equal in fit.non_persistent.items() if t in chosen},

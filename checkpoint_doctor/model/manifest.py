@@ -28,6 +28,8 @@ _FIELDS: dict[str, type] = {
     "location": str,
     "code": str,
     "sha256": str,
+    "within": str,
+    "offset": int,
 }
 _TOP_KEYS = (_VERSION_KEY, "describes", "loader", "non_persistent", "other_keys", "tensors")
 _LOADERS = ("load_state_dict", "from_pretrained")
@@ -135,10 +137,10 @@ def _parse(text: str, label: str) -> ModelIndex:
         except ValueError as error:
             raise wrong("key", f"tensor {row.get('key', position)}: {error}", position) from error
     for position, tensor in enumerate(tensors.values()):
-        if tensor.tie not in tensors:
+        for other in {tensor.tie, tensor.memory} - tensors.keys():
             raise wrong(
                 "key",
-                f"tensor {tensor.name} is tied to {tensor.tie}, which is not listed",
+                f"tensor {tensor.name} is tied to {other}, which is not listed",
                 position,
             )
     if document.get("describes") == "checkpoint":
@@ -175,7 +177,7 @@ def _tensor(row: dict[str, Any]) -> ModelTensor:
         if name not in kinds:
             raise ValueError(f"`{name}` is unknown.{suggestion(name, kinds)}".rstrip("."))
         if value is not None and type(value) is not kinds[name]:
-            raise ValueError(f"`{name}` must be a {kinds[name].__name__}")
+            raise ValueError(f"`{name}` must be of type {kinds[name].__name__}")
     if row.get("key") is None or row.get("dtype") is None or "shape" not in row:
         raise ValueError("it needs `key`, `dtype` and `shape`")
     shape, stride = (layout.as_dims(row.get(name)) for name in ("shape", "stride"))

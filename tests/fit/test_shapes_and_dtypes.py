@@ -159,3 +159,14 @@ def test_other_causes_are_one_finding_without_a_safe_repair(spec, saved, model, 
 def test_a_few_values_that_round_to_zero_are_no_lossy_cast(spec):
     saved = torch.cat([torch.ones(999), torch.tensor([1e-9])])
     assert doctor.inspect(save({"x": saved}), model=spec(holding(saved.half()))).ok
+
+
+@pytest.mark.parametrize(("saved", "built"), [(1, 2), (3, 1)])
+def test_another_hidden_layer_is_not_taken_for_another_width(spec, saved, built):
+    def perceptron(hidden):
+        inner = [part for _ in range(hidden - 1) for part in (nn.Linear(8, 8), nn.ReLU())]
+        return nn.Sequential(nn.Linear(5, 8), nn.ReLU(), *inner, nn.Linear(8, 2))
+
+    report = doctor.inspect(save(perceptron(saved).state_dict()), model=spec(perceptron(built)))
+    cause = f"the file has {saved + 1} layers, and the model {built + 1}."
+    assert cause in finding(report, "shape-mismatch").message

@@ -210,3 +210,15 @@ def test_a_shard_of_another_format_than_its_suffix_is_converted(state, count):
 
 def test_a_cast_says_that_the_config_was_not_changed(state):
     assert "Set dtype there" in notes(doctor.fix("model", "out", dtype="half"))
+
+
+@pytest.mark.parametrize("indexed", [True, False])
+def test_a_shard_that_links_to_nothing_is_absent(state, indexed):
+    os.remove(SHARDS[1])
+    os.symlink("../not-fetched", SHARDS[1])
+    if not indexed:
+        os.remove(INDEX)
+    assert problems(doctor.inspect("model")) == ["shard-index"]
+    assert not doctor.fix("model", "out.pt", salvage=True).ok
+    del state["layers.1.weight"]
+    assert_same_tensors(state, torch.load("out.pt"))

@@ -101,7 +101,7 @@ class _Reader:
         )
         if escapes_folder(name):
             raise _UnusableError(Fault.OUT_OF_BOUNDS, f"{name} points outside the folder")
-        if not self.folder.child(name).exists():
+        if not self.folder.child(name).is_present():
             raise _UnusableError(Fault.SHARD_INDEX, f"{name} is absent from the folder")
         if place.get("transform_descriptors"):
             raise _UnusableError(

@@ -24,8 +24,8 @@ def read_indexed(folder: Place, index_name: str) -> Checkpoint:
     weight_map: dict[str, str] = index["weight_map"]
     listed = sorted(set(weight_map.values()))
     outside = [name for name in listed if escapes_folder(name)]
-    present = [name for name in listed if name not in outside and folder.child(name).exists()]
-    shards = {name: read_file(folder.child(name).open()) for name in present}
+    shards = _read_shards(folder, [name for name in listed if name not in outside])
+    present = list(shards)
     found = {tensor.key for shard in shards.values() for tensor in shard.tensors}
     if not found.issuperset(weight_map):
         shards |= _renamed_shards(folder, present, set(weight_map) - found)
@@ -51,15 +51,15 @@ def read_indexed(folder: Place, index_name: str) -> Checkpoint:
 
 
 def read_unindexed(folder: Place, series: Series, names: list[str]) -> Checkpoint:
-    shards = {name: read_file(folder.child(name).open()) for name in names}
+    shards = _read_shards(folder, names)
     checkpoint = _merge(shards, {})
     index_name = series.name.index_file(series.suffix)
     checkpoint.folder = Folder(shards, index_name, {})
     message = f"The shards have no {index_name}, so from_pretrained cannot find them."
-    if len(names) >= series.total:
+    if len(shards) >= series.total:
         _defect(checkpoint, message)
     else:
-        message += f" Only {len(names)} of {series.total} shards are here."
+        message += f" Only {len(shards)} of {series.total} shards are here."
         checkpoint.defects.append(Defect(Fault.SHARD_INDEX, message, _FETCH, (), Remedy.SALVAGE))
     return checkpoint
 
@@ -69,6 +69,11 @@ def read_single(folder: Place, name: str) -> Checkpoint:
     for tensor in shard.tensors:
         tensor.shard = name
     return replace(shard, folder=Folder({name: shard}, None, {}), notes=list(shard.notes))
+
+
+def _read_shards(folder: Place, names: list[str]) -> dict[str, Checkpoint]:
+    places = {name: folder.child(name) for name in names}
+    return {name: read_file(place.open()) for name, place in places.items() if place.is_present()}
 
 
 def _read_index(place: Place) -> tuple[dict[str, Any], dict[str, int]]:
@@ -97,7 +102,7 @@ def _renamed_shards(folder: Place, present: list[str], wanted: set[str]) -> dict
     matches = []
     for series, names in group_by_series(folder.names()).items():
         if own_series <= {series}:
-            shards = {n: read_file(folder.child(n).open()) for n in names if n not in present}
+            shards = _read_shards(folder, [name for name in names if name not in present])
             if any(t.key in wanted for shard in shards.values() for t in shard.tensors):
                 matches.append(shards)
     return matches[0] if len(matches) == 1 else {}

@@ -6,10 +6,17 @@ import torch
 from torch import nn
 from torch.nn.parameter import is_lazy
 
+from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.model import ModelIndex, ModelTensor
 from checkpoint_doctor.fit.names import unwrapped
 from checkpoint_doctor.model.torch_side.origins import origin_of
-from checkpoint_doctor.model.torch_side.tensors import dtype_of, identity, is_strided, slots
+from checkpoint_doctor.model.torch_side.tensors import (
+    dtype_of,
+    identity,
+    is_strided,
+    memory_of,
+    slots,
+)
 
 
 def describe(model: nn.Module, label: str) -> ModelIndex:
@@ -17,7 +24,7 @@ def describe(model: nn.Module, label: str) -> ModelIndex:
     owners = {unwrapped(name): (module, leaf) for name, module, _, leaf in slots(model)}
     state = model.state_dict(keep_vars=True)
     first_names: dict[Hashable, str] = {}
-    tensors = {}
+    views, tensors = _views_of_others(state), {}
     for name, tensor in state.items():
         if not isinstance(tensor, torch.Tensor):
             continue
@@ -25,6 +32,7 @@ def describe(model: nn.Module, label: str) -> ModelIndex:
         first = first_names.setdefault(identity(tensor), name)
         is_parameter = isinstance(tensor, nn.Parameter)
         location, code = origin_of(module, leaf)
+        within, offset = views.get(name, (None, 0))
         tensors[name] = ModelTensor(
             name,
             dtype_of(tensor),
@@ -37,6 +45,8 @@ def describe(model: nn.Module, label: str) -> ModelIndex:
             counts_batches=leaf == "num_batches_tracked" and getattr(module, "momentum", 0) is None,
             location=location,
             code=code,
+            within=within,
+            offset=offset,
         )
     non_persistent = frozenset(
         name
@@ -47,3 +57,23 @@ def describe(model: nn.Module, label: str) -> ModelIndex:
     notes = ("Lazy modules have no shapes yet, so theirs were not compared.",) * lazy
     others = tuple(name for name in state if name not in tensors)
     return ModelIndex(label, tensors, non_persistent, others, notes=notes)
+
+
+def _views_of_others(state: dict[str, object]) -> dict[str, tuple[str, int]]:
+    """Return the host and offset of each tensor that lies in the largest one of its storage."""
+    by_memory: dict[Hashable, dict[str, torch.Tensor]] = {}
+    for name, tensor in state.items():
+        if isinstance(tensor, torch.Tensor) and is_strided(tensor) and tensor.numel():
+            by_memory.setdefault((memory_of(tensor), tensor.dtype), {})[name] = tensor
+    views = {}
+    for sharers in by_memory.values():
+        dense = {n: t for n, t in sharers.items() if layout.is_dense(tuple(t.shape), t.stride())}
+        if len(sharers) == 1 or not dense:
+            continue
+        host_name, host = max(dense.items(), key=lambda i: (i[1].numel(), i[1].is_contiguous()))
+        for name, tensor in sharers.items():
+            offset = int(tensor.storage_offset() - host.storage_offset())
+            room = host.numel() - layout.span(tuple(tensor.shape), tensor.stride())
+            if 0 <= offset <= room and identity(tensor) != identity(host):
+                views[name] = host_name, offset
+    return views

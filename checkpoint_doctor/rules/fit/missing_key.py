@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from checkpoint_doctor.core.edits import Alias, Fill
+from checkpoint_doctor.core import layout
+from checkpoint_doctor.core.edits import Alias, Edit, Fill
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Storage, View, whole_view
 from checkpoint_doctor.core.model import ModelTensor
@@ -56,10 +57,16 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
 
 
 def _tied(fit: Fit, is_safetensors: bool) -> Diagnosis:
-    tensor, wanted = fit.tied_absent[0]
-    keys = tuple(pair.wanted.name for pair in fit.tied_absent)
+    wanted, (tensor, _) = next(iter(fit.tied_absent.items()))
+    keys = tuple(absent.name for absent in fit.tied_absent)
     cause = f"The model ties {wanted.name} to {tensor.name}, and the file has only the second."
-    if is_safetensors:
+    # safetensors.torch.load_model fails on a model with a transposed tie.
+    transposed = any(
+        t.within and not layout.is_contiguous(t.shape or (), t.stride or ())
+        for absent, source in fit.tied_absent.items()
+        for t in (absent, source.wanted)
+    )
+    if is_safetensors and not transposed:
         message = (
             f"{cause} That is usual in safetensors, whose loaders tie them again; a plain "
             "load_state_dict would miss the key."
@@ -67,13 +74,19 @@ def _tied(fit: Fit, is_safetensors: bool) -> Diagnosis:
         return Diagnosis(
             Severity.INFO, Side.PAIR, keys, message, "Load with safetensors.torch.load_model."
         )
+    edits: list[Edit] = [
+        Alias(source.tensor, absent.name)
+        if source.wanted.tie == absent.tie
+        else Fill(fit.weights.path, absent.name, source.settles(absent))
+        for absent, source in fit.tied_absent.items()
+    ]
     return Diagnosis(
         Severity.ERROR,
         Side.PAIR,
         keys,
         f"{cause} {_SYMPTOM}",
-        "`fix --model` restores the alias, at no cost in size.",
-        safe("restored the tied key", (Alias(p.tensor, p.wanted.name) for p in fit.tied_absent)),
+        "`fix --model` restores the key, with the values of its tie.",
+        safe("restored the tied key", edits),
     )
 
 

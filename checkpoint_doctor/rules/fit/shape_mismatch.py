@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from checkpoint_doctor.core.edits import Reshape, Transpose
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.text import dims_text, list_text
+from checkpoint_doctor.fit.depth import displacing_change
 from checkpoint_doctor.fit.fit import Fit, Pair
 from checkpoint_doctor.fit.shapes import WIDTH, Resize, ShapeCauses, shape_causes
-from checkpoint_doctor.rules.fit.common import take_from_model
+from checkpoint_doctor.rules.fit.common import depth_text, take_from_model
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of, safe, unsafe
 
 _SYMPTOM = 'Loading fails with "size mismatch".'
@@ -69,7 +70,13 @@ def _transposed(causes: ShapeCauses) -> Diagnosis:
     )
 
 
-def _resized(fit: Fit, resize: Resize) -> Diagnosis:
+def _cause(fit: Fit, resize: Resize) -> str:
+    names = [pair.wanted.name for pair in resize.pairs]
+    file_names = map(fit.name_of, fit.weights.tensors.values())
+    if (fit.missing or fit.unexpected) and (
+        change := displacing_change(names, file_names, fit.model.tensors)
+    ):
+        return f"{depth_text(change)} So the last layer of one meets an inner layer of the other:"
     sizes_by_quantity: dict[str, list[tuple[int, int]]] = {}
     for quantity, sizes in resize.quantities:
         sizes_by_quantity.setdefault(quantity, []).append(sizes)
@@ -78,14 +85,19 @@ def _resized(fit: Fit, resize: Resize) -> Diagnosis:
         f"the {quantity} went from {min(sizes)[0]} to {min(sizes)[1]}"
         for quantity, sizes in sorted(sizes_by_quantity.items(), key=lambda item: item[0] == WIDTH)
     ]
+    return (
+        "The weights are stale, or of another variant: "
+        f"{list_text(changes) or 'the kind of layer changed'}."
+    )
+
+
+def _resized(fit: Fit, resize: Resize) -> Diagnosis:
     repair = take_from_model(fit, (pair.wanted.name for pair in resize.pairs))
     return Diagnosis(
         Severity.ERROR,
         Side.PAIR,
         keys_of(pair.tensor for pair in resize.pairs),
-        "The weights are stale, or of another variant: "
-        f"{list_text(changes) or 'the kind of layer changed'}. {_example(resize.pairs)}. "
-        f"{_SYMPTOM}",
+        f"{_cause(fit, resize)} {_example(resize.pairs)}. {_SYMPTOM}",
         "Build the model with the file's sizes, or use the matching checkpoint."
         + (
             " `fix --unsafe` keeps what fits, and takes these untrained from the model."

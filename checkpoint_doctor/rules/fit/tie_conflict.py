@@ -1,10 +1,9 @@
-"""Different values for keys that are one tensor in the model."""
+"""Different values for keys that share memory in the model."""
 
 from collections.abc import Iterator
 
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Tensor
-from checkpoint_doctor.fit.fit import Pair
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 
@@ -12,16 +11,14 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     fit, values = subject.fit, subject.values
     if fit is None:
         return
-    ties: dict[str, list[Pair]] = {}
-    for pair in fit.pairs:
-        ties.setdefault(pair.wanted.tie, []).append(pair)
     conflicting: list[Tensor] = []
     repeated: list[Tensor] = []
-    for pairs in ties.values():
-        first, *others = (p.tensor for p in pairs)
-        comparable = (other for other in others if other.view.shape == first.view.shape)
-        differs = values and any(values.equal(first.values, t.values) is False for t in comparable)
-        (conflicting if differs else repeated).extend([first, *others] if others else [])
+    for first, *others in fit.pairs_by_memory().values():
+        views = ((first.settles(wanted), tensor.values) for tensor, wanted in others)
+        comparable = ((ours, its) for ours, its in views if ours and ours.shape == its.shape)
+        differs = values and any(values.equal(*both) is False for both in comparable)
+        if others:
+            (conflicting if differs else repeated).extend(p.tensor for p in (first, *others))
     cause = "The model ties these keys, but the file has different values for them."
     if conflicting and fit.model.pretrained:
         yield Diagnosis(
@@ -55,7 +52,7 @@ RULE = Rule(
     check,
     summary="The file has different values for keys that the model ties",
     what="The file comes from a model in which the tensors were separate, such as an embedding and "
-    "an output layer.",
+    "an output layer. A tensor's transpose, or a slice of it, is tied to it too.",
     consequence="`load_state_dict` copies both into one tensor, reports success, and the last one "
     "wins. `from_pretrained` unties them instead, so there it is only an info.",
     example="self.out.weight = self.embed.weight  # but the file was trained untied",

@@ -1,0 +1,32 @@
+"""Relates the file's values for tensors that share memory in the model."""
+
+from checkpoint_doctor.core import layout
+from checkpoint_doctor.core.index import View
+from checkpoint_doctor.core.layout import Dims
+from checkpoint_doctor.core.model import ModelTensor
+
+
+def values_after_load(values: View, loaded: ModelTensor, other: ModelTensor) -> View | None:
+    """Return what `other` holds once `values` are copied into `loaded`, if that settles it."""
+    if loaded.tie == other.tie:
+        return values
+    shape, stride = loaded.shape, loaded.stride
+    if shape != values.shape or stride is None or other.shape is None or other.stride is None:
+        return None
+    start = other.offset - loaded.offset
+    room = values.numel - layout.span(other.shape, other.stride)
+    if not layout.is_dense(values.shape, stride) or not 0 <= start <= room:
+        return None
+    if layout.same_layout(values.shape, values.stride, stride):
+        offset = values.offset_elements + start
+        return values._replace(offset_elements=offset, shape=other.shape, stride=other.stride)
+    # The file lays it out differently, so only whole axes can be followed, as in a transposition.
+    in_file = dict(zip(_axes(values.shape, stride), values.stride, strict=True))
+    axes = _axes(other.shape, other.stride)
+    if start or any(axis[0] > 1 and axis not in in_file for axis in axes):
+        return None
+    return values._replace(shape=other.shape, stride=tuple(in_file.get(axis, 1) for axis in axes))
+
+
+def _axes(shape: Dims, stride: Dims) -> list[tuple[int, int]]:
+    return list(zip(shape, stride, strict=True))

@@ -1,0 +1,83 @@
+"""Models whose tensors are different views of one memory."""
+
+import pytest
+import safetensors.torch
+import torch
+from torch import nn
+
+import checkpoint_doctor as doctor
+from tests.support.files import save
+from tests.support.judge import assert_same_tensors, finding
+
+VIEWS = {
+    "transpose": lambda weight: weight.t(),
+    "rows": lambda weight: weight[2:4],
+    "columns": lambda weight: weight[:, 1:3],
+    "reshape": lambda weight: weight.view(-1),
+}
+
+
+def sharing(view):
+    model, weight = nn.Module(), torch.randn(6, 4)
+    model.part, model.whole = nn.Parameter(VIEWS[view](weight)), nn.Parameter(weight)
+    return model
+
+
+def errors(report):
+    return [finding.rule for finding in report.findings if finding.severity == "error"]
+
+
+def arrives_whole(model, state):
+    model.load_state_dict(state)
+    return all(torch.equal(value, state[key]) for key, value in model.state_dict().items())
+
+
+@pytest.mark.parametrize("by_manifest", [False, True])
+@pytest.mark.parametrize("view", VIEWS)
+def test_a_conflict_is_found_where_torch_loads_other_values(cli, spec, view, by_manifest):
+    model = spec(sharing(view))
+    if by_manifest:
+        assert cli("manifest", "--model", model, "--out", model := "net.json").status == 0
+    state = sharing(view).state_dict()
+    for agreeing in (state, {key: value.contiguous().clone() for key, value in state.items()}):
+        assert arrives_whole(sharing(view), agreeing)
+        assert errors(doctor.inspect(save(agreeing), model=model)) == []
+
+    state["part"] = state["part"] + 1
+    assert not arrives_whole(sharing(view), state)
+    assert finding(doctor.inspect(save(state), model=model), "tie-conflict").keys
+
+
+def test_a_transposed_tie_is_followed_through_another_layout(spec):
+    state = sharing("transpose").state_dict()
+    state["whole"] = state["whole"].t().contiguous().t()
+    assert errors(doctor.inspect(save(state), model=spec(sharing("transpose")))) == []
+    state["part"] = state["part"].flip(0)
+    assert errors(doctor.inspect(save(state), model=spec(sharing("transpose")))) == ["tie-conflict"]
+
+
+@pytest.mark.parametrize(
+    ("view", "absent"), [*((view, "part") for view in VIEWS), ("transpose", "whole")]
+)
+def test_an_absent_view_is_restored_from_the_files_own_values(spec, view, absent):
+    state = sharing(view).state_dict()
+    save({key: value.contiguous() for key, value in state.items() if key != absent})
+    assert errors(doctor.fix("in.pt", "out.pt", model=spec(sharing(view)))) == []
+    assert_same_tensors(state, torch.load("out.pt"))
+
+
+@pytest.mark.parametrize("view", ["rows", "reshape"])
+def test_safetensors_may_leave_a_view_out(spec, view):
+    original, fresh = sharing(view), sharing(view)
+    safetensors.torch.save_model(original, "in.safetensors")
+    assert safetensors.torch.load_model(sharing(view), "in.safetensors") == (set(), [])
+    assert doctor.inspect("in.safetensors", model=spec(fresh)).ok
+    doctor.load(fresh, "in.safetensors")
+    assert_same_tensors(original.state_dict(), fresh.state_dict())
+
+
+def test_slices_that_do_not_overlap_are_no_tie(spec):
+    model, flat = nn.Module(), torch.randn(8)
+    model.first, model.second = nn.Parameter(flat[:4]), nn.Parameter(flat[4:])
+    save({"first": torch.zeros(4), "second": torch.ones(4)})
+    assert not doctor.inspect("in.pt", model=spec(model)).findings
