@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from checkpoint_doctor.core.errors import DoctorError, ReadError
@@ -53,9 +54,7 @@ class Discovery:
             if not paths:
                 raise DoctorError(f"{argument} matches no file. Check the pattern.")
             for path in paths:
-                if _SKIPPED_FOLDERS.isdisjoint(
-                    set(path.split(os.sep)) - set(argument.split(os.sep))
-                ):
+                if not _is_in_skipped_folder(path, argument):
                     self._add_place(locate(path), named=False)
             return
         place = locate_existing(argument)
@@ -120,12 +119,7 @@ class Discovery:
             covered |= {name for name in names if name.endswith((".distcp", ".metadata"))}
         for name in names:
             child = folder.child(name)
-            if (
-                name in covered
-                or child.address in self._claimed
-                or name in _SKIPPED_FOLDERS
-                or name.endswith(TEMPORARY_SUFFIX)
-            ):
+            if name in covered or child.address in self._claimed or _is_skipped(name):
                 continue
             if not self._is_excluded(child):
                 if child.is_folder():
@@ -158,6 +152,21 @@ class Discovery:
                 if holding is not None or not self._is_excluded(folder.child(name)):
                     self._keep(place, _addresses(folder, shards))
         return covered
+
+
+def _is_skipped(name: str) -> bool:
+    # Core ML keeps a weight.bin of its own.
+    return name in _SKIPPED_FOLDERS or name.endswith((TEMPORARY_SUFFIX, ".mlpackage", ".mlmodelc"))
+
+
+def _is_in_skipped_folder(path: str, pattern: str) -> bool:
+    """Folders that the pattern spells out are not skipped."""
+    spelt = Path(pattern).parts
+    return any(
+        _is_skipped(part.name) or any(os.path.exists(part / mark) for mark in _ENVIRONMENT_MARKS)
+        for part in (Path(path), *Path(path).parents)
+        if part.name and part.name not in spelt
+    )
 
 
 def _shards_of(place: Place) -> list[str]:

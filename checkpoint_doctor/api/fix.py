@@ -1,6 +1,5 @@
 """Repairs and converts a checkpoint."""
 
-import os
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
@@ -17,7 +16,7 @@ from checkpoint_doctor.core.progress import Progress, silent
 from checkpoint_doctor.core.reports import Report
 from checkpoint_doctor.core.suffixes import format_named_by
 from checkpoint_doctor.core.text import list_text, parse_size
-from checkpoint_doctor.files.locate import PathArgument, locate_existing
+from checkpoint_doctor.files.locate import PathArgument, locate_existing, path_text
 from checkpoint_doctor.formats.opening import open_checkpoint
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.model.opening import open_model
@@ -98,13 +97,13 @@ def fix(
         )
         options = replace(options, only=())
         destination = Destination(
-            path=os.fspath(path if out is None else out),
+            path=path_text(path if out is None else out),
             in_place=out is None,
             force=force,
             backup=backup,
         )
         if not dry_run:
-            destination.check(os.fspath(path))
+            destination.check(path_text(path))
         examiner = Examiner(
             options, stack.enter_context(open_model(options.model)) if options.model else None
         )

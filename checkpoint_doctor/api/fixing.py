@@ -14,7 +14,7 @@ from checkpoint_doctor.core.reports import FileReport
 from checkpoint_doctor.core.suffixes import WEIGHT_SUFFIXES
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.files.local import LocalPlace
-from checkpoint_doctor.files.place import Place
+from checkpoint_doctor.files.place import Place, is_web
 from checkpoint_doctor.formats.interface import Blueprint
 from checkpoint_doctor.formats.opening import open_checkpoint
 from checkpoint_doctor.model.spec import Kind
@@ -83,8 +83,8 @@ class Fixing:
         subject, plan = result
         if shard_bytes is not None or (has_index and not as_folder):
             plan.record("split into shards" if as_folder else "merged the shards into one file")
-        if as_folder and source.folder is not None and folder.child("config.json").exists():
-            plan.notes += self._notes_on_config(request)
+        if as_folder and source.folder is not None:
+            plan.notes += self._notes_on_companions(folder, request)
         output = self._lay_out(plan, as_folder, shard_bytes)
         assert subject.values is not None
         refuse_lost_bytes(output, subject.values.scan, source.path)
@@ -98,7 +98,10 @@ class Fixing:
                 f"{source.path} also holds {list_text(source.neighbours)}, which --in-place would "
                 "destroy. Use --out, or add --backup."
             )
-        destination.check_kind(as_folder, folder.address if source.folder else None)
+        if as_folder:
+            destination.check_folder(folder.address if source.folder else None)
+        else:
+            destination.check_file(folder)
         crcs = dict(subject.values.scan.crcs)
         writer = Writer(
             place=folder,
@@ -116,7 +119,11 @@ class Fixing:
             return self._finished(writer.write_folder(output, prove), plan, destination.label)
         return self._finished(writer.write_file(output, prove), plan, destination.label)
 
-    def _notes_on_config(self, request: Request) -> list[str]:
+    def _notes_on_companions(self, folder: Place, request: Request) -> list[str]:
+        if is_web(folder.address):
+            return ["Over HTTP, config.json and the other files beside the shards are not fetched."]
+        if not folder.child("config.json").exists():
+            return []
         spec = self.examiner.options.model
         changed = list(spec.arguments) if spec and spec.kind is Kind.PRETRAINED else []
         changed += ["dtype"] if request.dtype else []

@@ -18,6 +18,8 @@ _MISSPELT_SECTION = re.compile(r"(ckpt|checkpoint)[-_]?doctor")
 
 
 def load_config(path: str | os.PathLike[str] | None, isolated: bool) -> Config:
+    if "://" in os.fspath(path or ""):
+        raise DoctorError("--config takes a file on this machine, not a URL. Download it first.")
     if path is not None:
         config = _read(Path(path))
         if config is None:

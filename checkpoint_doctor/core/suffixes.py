@@ -4,7 +4,7 @@ TORCH_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt")
 _OWN_SUFFIX = ("safetensors", "npz", "npy", "gguf", "pt2")
 WEIGHT_SUFFIXES = (
     *TORCH_SUFFIXES,
-    *(".safetensors", ".npz", ".npy", ".gguf", ".pt2", ".ptl", ".torchscript"),
+    *(".safetensors", ".sft", ".npz", ".npy", ".gguf", ".pt2", ".ptl", ".torchscript"),
     *(".pth.tar", ".pt.tar", ".ckpt.tar", ".pt.gz", ".pth.gz"),
 )
 
@@ -14,6 +14,8 @@ def format_named_by(path: str) -> str | None:
     lowered = path.lower()
     if lowered.removesuffix(".tar").endswith(TORCH_SUFFIXES):
         return "torch"
+    if lowered.endswith(".sft"):
+        return "safetensors"
     return next((name for name in _OWN_SUFFIX if lowered.endswith(f".{name}")), None)
 
 

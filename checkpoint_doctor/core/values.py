@@ -82,4 +82,6 @@ class Values(Protocol):
     def filled_bytes(self, storage: Storage) -> int:
         """Return a complete storage's size without any long tail of zeros."""
 
+    def has_zeros(self, view: View) -> bool: ...
+
     def sha256(self, view: View) -> str | None: ...

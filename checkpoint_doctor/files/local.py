@@ -97,6 +97,9 @@ class LocalPlace(Place):
                 ) from error
         return self._opened[self.address]
 
+    def has_opened(self, path: str) -> bool:
+        return os.path.exists(path) and any(os.path.samefile(path, own) for own in self._opened)
+
     def ensure_unchanged(self) -> None:
         for file in self._opened.values():
             file.ensure_unchanged()

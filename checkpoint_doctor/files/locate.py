@@ -9,8 +9,14 @@ from checkpoint_doctor.files.place import Place, is_url
 PathArgument = str | os.PathLike[str]
 
 
-def locate(path: PathArgument) -> Place:
+def path_text(path: PathArgument) -> str:
+    """A file URL is made a path, so that it gets every guard that a local file has."""
     text = os.fspath(path)
+    return text.partition("://")[2] if text.startswith(("file://", "local://")) else text
+
+
+def locate(path: PathArgument) -> Place:
+    text = path_text(path)
     if not is_url(text):
         return LocalPlace(text)
     from checkpoint_doctor.files.remote import RemotePlace

@@ -16,6 +16,10 @@ def is_url(path: str) -> bool:
     return _SCHEME.match(path) is not None
 
 
+def is_web(path: str) -> bool:
+    return path.lower().startswith(("http://", "https://"))
+
+
 def without_credentials(text: str) -> str:
     """Remove passwords and signed query strings from every URL in the text."""
     return _QUERY.sub(r"\1", _USER_INFO.sub("", text))
@@ -23,7 +27,8 @@ def without_credentials(text: str) -> str:
 
 def label_for(path: str) -> str:
     """Return one path or URL as it may be shown. Unlike one within a text, it may hold spaces."""
-    return re.sub(r"(?<=://)[^/]*@|[?#].*", "", path, flags=re.S) if is_url(path) else path
+    secrets = r"(?<=://)[^/]*@|[?#].*" if is_web(path) else r"(?<=://)[^/]*@|\?.*"
+    return re.sub(secrets, "", path, flags=re.S) if is_url(path) else path
 
 
 def escapes_folder(name: str) -> bool:
@@ -69,6 +74,10 @@ class Place(ABC):
 
     @abstractmethod
     def open(self) -> ByteSource: ...
+
+    def has_opened(self, path: str) -> bool:
+        """Tell whether a local file, under any of its names, was read here or below."""
+        return False
 
     @abstractmethod
     def ensure_unchanged(self) -> None:

@@ -1,6 +1,7 @@
 """Files behind fsspec URLs."""
 
 import posixpath
+import string
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ from checkpoint_doctor.core.limits import MIB
 from checkpoint_doctor.core.source import ByteSource
 from checkpoint_doctor.files.atomic import TEMPORARY_SUFFIX
 from checkpoint_doctor.files.inflate import spill
-from checkpoint_doctor.files.place import Place, label_for, without_credentials
+from checkpoint_doctor.files.place import Place, is_web, label_for, without_credentials
 
 _Result = TypeVar("_Result")
 
@@ -29,13 +30,18 @@ class RemotePlace(Place):
     def __init__(self, url: str) -> None:
         self.address = url
         self.label = label_for(url)
-        self._parts = urlsplit(url)
-        self._web = self._parts.scheme in ("http", "https")
+        self._web = is_web(url)
+        self._parts = urlsplit(url, allow_fragments=self._web)
         self._file: ByteSource | None = None
         try:
             import fsspec
 
-            self.system, self.path = fsspec.core.url_to_fs(url)
+            # A signature covers the URL as it is spelt, so only what cannot be sent is encoded.
+            self.system, self.path = (
+                fsspec.core.url_to_fs(quote(url, safe=string.punctuation), encoded=True)
+                if self._web
+                else fsspec.core.url_to_fs(url)
+            )
         except ImportError as error:
             extra = _EXTRAS.get(self._parts.scheme, "remote")
             raise DoctorError(
@@ -207,6 +213,10 @@ class RemoteFile(ByteSource):
             return data
 
         return self._place.attempt(request)
+
+
+def remove(place: RemotePlace) -> None:
+    place.attempt(lambda: place.system.rm_file(place.path))
 
 
 def upload(path: str, place: RemotePlace) -> None:

@@ -28,13 +28,15 @@ def unreadable(defect: Defect, format_name: str = UNKNOWN.name) -> Checkpoint:
 
 def _read(candidate: Candidate, depth: int) -> Checkpoint | None:
     # A broken zip directory is no fault of the first format that happens to look at it.
-    _ = candidate.archive
+    archive = candidate.archive
     for entry in FILE_FORMATS:
         try:
             checkpoint = entry.read(candidate)
             if checkpoint is not None:
                 check_bounds(checkpoint)
                 checkpoint.content = candidate.source
+                if archive is not None and archive.surplus_bytes:
+                    checkpoint.neighbours += (f"{archive.surplus_bytes:,} bytes after its end",)
                 return checkpoint
         except DamageError as error:
             return unreadable(error.defect, entry.name)

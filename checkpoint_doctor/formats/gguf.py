@@ -2,14 +2,15 @@
 
 import struct
 from math import prod
+from typing import Any
 
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.defects import Defect, Fault, malformed, over_limit
-from checkpoint_doctor.core.dtypes import DTYPES, foreign
+from checkpoint_doctor.core.dtypes import DTYPES, Kind, foreign
 from checkpoint_doctor.core.index import Checkpoint, Form, Storage, whole_view
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.source import Window
-from checkpoint_doctor.core.text import count_text, shorten
+from checkpoint_doctor.core.text import count_text, list_text, shorten
 from checkpoint_doctor.files.reader import Cursor
 from checkpoint_doctor.formats.interface import Candidate, Format
 from checkpoint_doctor.formats.losses import report_truncation
@@ -49,22 +50,30 @@ BLOCKS = {
     34: ("TQ1_0", 256, 54),
     35: ("TQ2_0", 256, 66),
     39: ("MXFP4", 32, 17),
+    40: ("NVFP4", 64, 36),
+    41: ("Q1_0", 128, 18),
 }
+_KNOWN = {*_PLAIN, *BLOCKS}
 _SCALARS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
 _STRING, _ARRAY = 8, 9
 _DEFAULT_ALIGNMENT = 32
 _DEEPEST_ARRAY = 8
 
 
+class _BigEndianCursor(Cursor):
+    def unpack(self, fields: str) -> tuple[Any, ...]:
+        return super().unpack(fields.replace("<", ">"))
+
+
 def read(candidate: Candidate) -> Checkpoint | None:
     if not candidate.head.startswith(b"GGUF"):
         return None
-    cursor, checkpoint = Cursor(candidate.source, 4), Checkpoint(GGUF.name)
+    big_endian = candidate.head[4:7] == bytes(3)
+    cursor = (_BigEndianCursor if big_endian else Cursor)(candidate.source, 4)
+    checkpoint = Checkpoint(GGUF.name)
     version, tensor_count, pair_count = cursor.unpack("<IQQ")
     if version not in (2, 3):
-        raise malformed(
-            f"GGUF version {version} is not read; versions 2 and 3, little-endian, are."
-        )
+        raise malformed(f"GGUF version {version} is not read; versions 2 and 3 are.")
     if max(tensor_count, pair_count) > limits.TENSORS:
         raise over_limit("The number of tensors or metadata entries", limits.TENSORS)
     for _ in range(pair_count):
@@ -75,6 +84,13 @@ def read(candidate: Candidate) -> Checkpoint | None:
     if not stated.isdecimal() or not int(stated):
         raise malformed("general.alignment is no positive number.")
     _place_tensors(checkpoint, entries, cursor, int(stated))
+    for storage in checkpoint.storages if big_endian else ():
+        storage.big_endian = storage.dtype.kind is not Kind.FOREIGN
+    if unknown := {str(code) for _, _, code, _ in entries if code not in _KNOWN}:
+        names = list_text(sorted(unknown))
+        checkpoint.notes.append(f"Tensors of type {names} have an unknown size, and may be cut.")
+    if (parts := checkpoint.metadata.get("split.count", "1")) not in ("0", "1"):
+        checkpoint.notes.append(f"This is one of {parts} parts; the others were not looked for.")
     return checkpoint
 
 

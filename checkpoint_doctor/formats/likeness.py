@@ -2,7 +2,7 @@
 
 import re
 
-from checkpoint_doctor.core.defects import DamageError
+from checkpoint_doctor.core.defects import DamageError, Fault
 from checkpoint_doctor.core.errors import ReadError
 from checkpoint_doctor.core.suffixes import WEIGHT_SUFFIXES
 from checkpoint_doctor.files.place import Place
@@ -14,7 +14,8 @@ from checkpoint_doctor.formats.torch_legacy import starts_with_magic
 
 _OTHER_SUFFIXES = re.compile(
     r"\.(py[ci]?|ipynb|md|rst|txt|log|jsonl?|ya?ml|toml|cfg|ini|[ct]sv|html?|css|[jt]s|sh|lock|png|jpe?g|gif"
-    r"|svg|webp|pdf|wav|flac|mp[34]|onnx|h5|so|gitattributes|gitignore)$|^(LICENSE|README|NOTICE)",
+    r"|svg|webp|pdf|wav|flac|mp[34]|onnx|h5|so|gitattributes|gitignore)$"
+    r"|^(?-i:LICENSE|README|NOTICE)[^.]*$|^(openvino|ggml)[-_].*\.bin$",
     re.I,
 )
 # Many other files end in these, so the name or the content must say more.
@@ -26,7 +27,7 @@ _TRAINER_STATE = re.compile(
     r"(optimizer|scheduler|scaler|rng_state|random_states|training_args)(_\d+)?\.\w+"
 )
 _WEIGHTY_NAME = re.compile(r"model|weight|ckpt|checkpoint|adapter|optim|lora|state", re.I)
-_FAILED_DOWNLOADS = (b"version https://git-lfs", b"<!doctype", b"<html")
+_FAILED_DOWNLOADS = (b"version https://git-lfs", b"<!doctype", b"<html", b'{"error')
 
 
 def is_plainly_something_else(name: str) -> bool:
@@ -43,14 +44,16 @@ def may_be_weights(place: Place) -> bool:
     # macOS leaves such files beside the real ones on other disks.
     if name.startswith("._"):
         return False
+    if is_plainly_something_else(place.name) or is_plainly_something_else(name):
+        return False
     if name.endswith(WEIGHT_SUFFIXES) and (not name.endswith(".bin") or _WEIGHTY_NAME.search(name)):
         return True
     ambiguous = name.endswith(_AMBIGUOUS_SUFFIXES)
-    if is_plainly_something_else(place.name) or is_plainly_something_else(name):
-        return False
     try:
-        if _ARCHIVE.search(name) and _WEIGHTY_NAME.search(name) and read_file(place.open()).tensors:
-            return True
+        if _ARCHIVE.search(name) and _WEIGHTY_NAME.search(name):
+            held = read_file(place.open())
+            if held.tensors or any(defect.fault is Fault.TRUNCATED for defect in held.defects):
+                return True
         return _has_telling_content(Candidate(place.open()), name, ambiguous)
     except (ReadError, DamageError):
         return ambiguous
@@ -60,7 +63,7 @@ def _has_telling_content(candidate: Candidate, name: str, ambiguous: bool) -> bo
     head = candidate.head
     # `.model` is SentencePiece's suffix.
     weighty = _WEIGHTY_NAME.search(name.removesuffix(".model")) is not None
-    if not head:
+    if not any(head):
         return ambiguous and weighty
     if head.lower().lstrip(b"\xef\xbb\xbf \r\n").startswith(_FAILED_DOWNLOADS):
         return name.endswith(".bin") or weighty

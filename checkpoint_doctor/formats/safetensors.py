@@ -24,6 +24,7 @@ from checkpoint_doctor.files.local import LocalFile
 from checkpoint_doctor.formats.interface import Blueprint, Candidate, Format
 from checkpoint_doctor.formats.losses import report_truncation
 from checkpoint_doctor.formats.stated import stated_dims
+from checkpoint_doctor.formats.tars import is_tar
 
 _DTYPES: dict[str, DType] = {
     **{f"I{bits}": DTYPES[f"int{bits}"] for bits in (8, 16, 32, 64)},
@@ -50,7 +51,10 @@ _LENGTH = struct.Struct("<Q")
 def read(candidate: Candidate) -> Checkpoint | None:
     head, source = candidate.head, candidate.source
     opens_like_json = head[8:].lstrip()[:1] == b"{" and head[4:8] == bytes(4)
-    if not opens_like_json and not (b'"data_offsets"' in head and b"\0" in head[:8]):
+    # An archive that does not compress shows its member's header too.
+    wrapped = head.startswith((b"PK\3\4", b"\x1f\x8b\x08")) or is_tar(head)
+    looks_broken = b'"data_offsets"' in head and b"\0" in head[:8] and not wrapped
+    if not (opens_like_json or looks_broken):
         return None
     header, start = _read_header(source, _LENGTH.unpack_from(head)[0])
     checkpoint = Checkpoint(SAFETENSORS.name)

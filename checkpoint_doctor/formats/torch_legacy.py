@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from checkpoint_doctor.core.defects import DamageError, Defect, Fault, Remedy, malformed
 from checkpoint_doctor.core.index import Checkpoint, Storage
-from checkpoint_doctor.core.source import ByteSource, MemoryBytes, Window
+from checkpoint_doctor.core.source import ByteSource, MemoryBytes, Window, filled_bytes
 from checkpoint_doctor.formats import torch_zip
 from checkpoint_doctor.formats.interface import Blueprint, Candidate
 from checkpoint_doctor.formats.losses import report_truncation
@@ -74,11 +74,20 @@ def read_stream(source: ByteSource) -> tuple[Pickle, StorageTable, int]:
     keys = [text_of(key) or "" for key in listed.root] if type(listed.root) is list else None
     if keys is None or sorted(keys) != sorted(table.storages):
         raise malformed("The list of storages disagrees with the pickle.")
-    position = listed.end
-    for storage in map(table.storages.__getitem__, keys):
+    storages = [table.storages[key] for key in keys]
+    source, position = _without_reserved_space(source, listed.end, storages), listed.end
+    for storage in storages:
         storage.data = counted = Counted(source, position, storage)
         position = counted.end
     return pickle, table, position
+
+
+def _without_reserved_space(source: ByteSource, start: int, storages: list[Storage]) -> ByteSource:
+    """Zeros where the last storage's count should be show that a download never got there."""
+    position = start + sum(_COUNT.size + storage.size_bytes for storage in storages[:-1])
+    if storages and storages[-1].size_bytes and (filled := filled_bytes(source)) <= position:
+        return Window(source, 0, filled)
+    return source
 
 
 def read(candidate: Candidate) -> Checkpoint | None:
@@ -90,6 +99,8 @@ def read(candidate: Candidate) -> Checkpoint | None:
     enter_pickle(checkpoint, pickle, obstacles=("class sources",) * table.has_module_sources)
     if end > source.size_bytes:
         report_truncation(checkpoint, end - source.size_bytes, "unexpected EOF")
+    elif not all(storage.complete for storage in checkpoint.storages):
+        report_truncation(checkpoint, end - filled_bytes(source), "storage has wrong byte size")
     elif end < source.size_bytes:
         rest = Window(source, end, source.size_bytes)
         checkpoint.attachments[_TRAILER] = Storage(

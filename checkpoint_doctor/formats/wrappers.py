@@ -1,6 +1,7 @@
 """Checkpoints inside a gzip, bzip2, xz, tar or zip."""
 
 import importlib
+import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from io import BufferedIOBase
@@ -23,7 +24,9 @@ from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.files.inflate import spill
 from checkpoint_doctor.files.place import escapes_folder
 from checkpoint_doctor.files.reader import SourceStream
+from checkpoint_doctor.formats.folders.unzipped import read_records
 from checkpoint_doctor.formats.interface import Candidate
+from checkpoint_doctor.formats.losses import check_bounds
 from checkpoint_doctor.formats.tars import is_tar, tar_members
 
 # Returns None for what is no checkpoint.
@@ -44,7 +47,12 @@ def read_wrapped(candidate: Candidate, read_inner: ReadInner) -> Checkpoint | No
             inner.storages.append(archive.records[name].as_storage())
         return inner
     if is_tar(candidate.head):
-        return _only_checkpoint("tar", tar_members(source)[0], read_inner)[0]
+        members = tar_members(source)[0]
+        pickles = [name for name in members if posixpath.basename(name) == "data.pkl"]
+        if len(pickles) == 1 and pickles[0].removesuffix("data.pkl") + "version" in members:
+            check_bounds(unzipped := read_records(members))
+            return unzipped
+        return _only_checkpoint("tar", members, read_inner)[0]
     module = next((m for mark, m in _COMPRESSORS.items() if candidate.head.startswith(mark)), None)
     if module is None:
         return None

@@ -9,6 +9,7 @@ from typing import Any
 
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.jsontext import TextError, parse_json
+from checkpoint_doctor.files.place import is_url, label_for
 
 _DOTTED = r"[^\W\d]\w*(\.[^\W\d]\w*)*"
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
@@ -43,6 +44,8 @@ def parse_spec(
 
 
 def _classify(text: str) -> tuple[Kind, str, str]:
+    if is_url(text):
+        raise DoctorError(f"--model {label_for(text)}: a URL is not read. Download it first.")
     if os.path.isdir(text):
         return Kind.PRETRAINED, text, ""
     if os.path.isfile(text) and not text.endswith(".py"):

@@ -8,7 +8,7 @@ from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.text import size_text
 from checkpoint_doctor.files.locate import locate
-from checkpoint_doctor.files.place import is_url, label_for
+from checkpoint_doctor.files.place import Place, is_url, is_web, label_for
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -41,7 +41,7 @@ class Destination:
             self._check_local(source)
 
     def _check_remote(self) -> None:
-        if self.in_place or self.path.startswith(("http://", "https://")):
+        if self.in_place or is_web(self.path):
             raise DoctorError(
                 f"{self.label} cannot be written in place or over HTTP. Name another --out."
             )
@@ -65,14 +65,17 @@ class Destination:
         if not os.path.isdir(parent):
             raise DoctorError(f"{self.path}: its folder does not exist. Create it first.")
 
-    def check_kind(self, as_folder: bool, source_folder: str | None) -> None:
-        if self.remote:
-            return
-        if not as_folder and os.path.isdir(self.path):
+    def check_file(self, source: Place) -> None:
+        """Refuse once the input is open, and the output is known to be one file."""
+        if self.path.endswith("/") or locate(self.path).is_folder():
             raise DoctorError(
-                f"{self.path} is a folder, and the output is one file. Name the file with --out."
+                f"{self.label} is a folder, and the output is one file. Name the file with --out."
             )
-        if not as_folder:
+        if not self.in_place and source.has_opened(self.path):
+            raise DoctorError(f"{self.path} is a part of the input. Name another --out.")
+
+    def check_folder(self, source_folder: str | None) -> None:
+        if self.remote:
             return
         if os.path.lexists(self.path) and (
             os.path.islink(os.path.normpath(self.path)) or not os.path.isdir(self.path)

@@ -166,6 +166,8 @@ def _apply_requested_edits(plan: Plan, request: Request, values: Values) -> None
                 "range, such as bfloat16, or add --unsafe."
             )
         apply(f"cast to {request.dtype}", casts)
+        if casts and plan.checkpoint.format == "torchscript":
+            plan.notes.append("The code is as it was. Run it, since traced code may fix a dtype.")
         if spoiled:
             plan.record(f"let values overflow {request.dtype}", spoiled, None, Safety.UNSAFE)
     if request.map_location is not None:

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from checkpoint_doctor.core.errors import DoctorError
@@ -12,7 +13,7 @@ from checkpoint_doctor.core.index import Checkpoint, Storage
 from checkpoint_doctor.core.progress import Progress
 from checkpoint_doctor.files import atomic
 from checkpoint_doctor.files.local import LocalPlace
-from checkpoint_doctor.files.place import Place
+from checkpoint_doctor.files.place import Place, is_web
 from checkpoint_doctor.files.sink import Sink
 from checkpoint_doctor.formats.folders.shard_names import WeightName, weight_name
 from checkpoint_doctor.formats.interface import Blueprint
@@ -24,6 +25,11 @@ from checkpoint_doctor.tensors.engine import Engine
 _Proof = TypeVar("_Proof")
 # Version control and download caches describe the old files, not the new ones.
 _NO_COMPANIONS = (".git", ".cache")
+
+
+def _is_replaced_by(entry: str, name: str) -> bool:
+    """--force replaces the checkpoint that is in a folder, not whatever else the folder holds."""
+    return weight_name(name) == (weight_name(entry) or WeightName(entry))
 
 
 @dataclass(slots=True, kw_only=True)
@@ -109,13 +115,11 @@ class Writer:
                 if os.path.exists(old := os.path.join(destination.path, name)):
                     atomic.copy_permissions(old, os.path.join(staged, name))
             return
-        if folder is not None:
+        if folder is not None and not is_web(self.place.address):
             self._copy_companions(self.place, staged, {*own, *_NO_COMPANIONS})
         if not destination.remote and os.path.isdir(destination.path):
-            # --force replaces the checkpoint that is there, not whatever else the folder holds.
-            replaced = weight_name(entry) or WeightName(entry)
             atomic.fill_folder(
-                destination.path, staged, lambda n: weight_name(n) == replaced, atomic.link_or_copy
+                destination.path, staged, partial(_is_replaced_by, entry), atomic.link_or_copy
             )
 
     def _copy_companions(self, folder: Place, target: str, skipped: set[str | None]) -> None:
@@ -143,7 +147,7 @@ class Writer:
         # Windows cannot replace a file that is open.
         self.place.close()
         if destination.remote:
-            from checkpoint_doctor.files.remote import RemotePlace, upload
+            from checkpoint_doctor.files.remote import RemotePlace, remove, upload
 
             root = RemotePlace(destination.path)
             for name in names:
@@ -151,6 +155,10 @@ class Writer:
                     os.path.join(staged, name) if name else staged,
                     root.child(name) if name else root,
                 )
+            # A loader would prefer an old single file to the new shards.
+            for name in root.names() if names[-1] else ():
+                if name not in names and _is_replaced_by(names[-1], name):
+                    remove(root.child(name))
             return
         target = os.path.normpath(destination.path)
         if destination.in_place:

@@ -58,6 +58,9 @@ class Probe:
     def filled_bytes(self, storage: Storage) -> int:
         return filled_bytes(storage.data) if storage.data else storage.size_bytes
 
+    def has_zeros(self, view: View) -> bool:
+        return not all(block.all() for block in gather.blocks(view, self.engine))
+
     def sha256(self, view: View) -> str | None:
         """Hash the little-endian values in row-major order, so that layout does not matter."""
         if not self.can_read(view):

@@ -116,3 +116,24 @@ def test_shards_in_a_subfolder_belong_to_the_index_above():
     )
     os.remove(f"repo/sharded/{index}")
     assert "shard-index" not in problems(doctor.check("repo"))
+
+
+def test_broken_weights_are_told_from_other_tools_files():
+    failing = {
+        "flux.sft": read("repo/model.pt"),
+        "license_plate.bin": read("repo/b/good.pt")[:900],
+        "model.pkl": bytes(5000),
+        "model.zip": b"PK\3\4" + bytes(50),
+        "weights.pkl": b'{"error": "Entry not found"}',
+    }
+    others = ("LICENSE-MIT", "openvino_model.bin", "net.mlpackage/Data/weight.bin")
+    for name, content in (failing | dict.fromkeys(others, bytes(range(256)))).items():
+        write(f"odd/{name}", content)
+    report = doctor.check("odd")
+    assert paths(report) == [f"odd/{name}" for name in failing]
+    assert all(file.findings for file in report.files)
+
+
+def test_a_glob_enters_an_environment_only_if_it_names_it():
+    assert paths(doctor.check("repo/**/*.p*")) == ["repo/b/good.pt", "repo/model.pt"]
+    assert paths(doctor.check("repo/env/**/*.pth")) == ["repo/env/lib/easy-install.pth"]

@@ -11,8 +11,8 @@ import torch
 
 import checkpoint_doctor as doctor
 from checkpoint_doctor.files import remote
-from tests.support.files import read, save, save_sharded, transposed
-from tests.support.judge import assert_same, problems
+from tests.support.files import load_sharded, read, save, save_sharded, transposed
+from tests.support.judge import assert_same, assert_same_tensors, problems
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -25,6 +25,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def answer(self, with_body):
         server, path = self.server, Path(unquote(urlsplit(self.path).path[1:]))
         server.requests += 1
+        server.paths |= {self.path}
         status = server.fails(server.requests) or (0 if path.is_file() else 404)
         if status:
             self.send_error(status)
@@ -47,6 +48,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 class Server(http.server.ThreadingHTTPServer):
     ranges, most_bytes, requests, sent_bytes = True, None, 0, 0
+    paths = frozenset()
 
     def fails(self, _number):
         return None
@@ -117,3 +119,21 @@ def test_credentials_reach_no_report(cli, server, name):
     result = cli("check", server.url(save(transposed(), "my model.pt")), "--format", name)
     assert result.status == 1
     assert not re.search("reader:|hunter2|s3cret", result.said)
+
+
+def test_a_signed_query_is_sent_as_it_is_spelt(server):
+    assert doctor.inspect(server.url(save({"w": torch.ones(1)}, "é 1.pt")) + "%2F%3A").ok
+    assert server.paths == {"/%C3%A9%201.pt?signature=s3cret%2F%3A"}
+
+
+def test_shards_are_repaired_from_a_server_that_lists_no_folders(server):
+    state = transposed()
+    assert doctor.fix(server.url(save_sharded(state, suffix=".bin")), "out").ok
+    assert_same_tensors(state, load_sharded("out"))
+
+
+@pytest.mark.parametrize("option", ["model", "config"])
+def test_a_url_for_a_local_file_is_refused_without_its_credentials(server, option):
+    with pytest.raises(doctor.DoctorError, match="Download it first") as caught:
+        doctor.inspect(save(transposed()), **{option: server.url("net.json")})
+    assert not re.search("hunter2|s3cret", str(caught.value))

@@ -69,3 +69,27 @@ def test_a_file_that_was_replaced_is_read_anew(store):
     assert doctor.check("s3://bucket/live").ok
     store.pipe("bucket/live/last.pt", saved_bytes(weights(9)))
     assert doctor.check("s3://bucket/live").ok
+
+
+def test_force_leaves_no_old_weights_for_a_loader_to_prefer(store):
+    for name in ("model.safetensors", "model.fp16.safetensors", "README.md"):
+        store.pipe(f"bucket/again/{name}", b"old")
+    options = {"max_shard_size": 600, "to": "safetensors", "force": True}
+    assert doctor.fix(save(weights(2)), "s3://bucket/again", **options).ok
+    assert sorted(path.rpartition("/")[2] for path in store.find("bucket/again")) == [
+        "README.md",
+        "model-00001-of-00002.safetensors",
+        "model-00002-of-00002.safetensors",
+        "model.fp16.safetensors",
+        "model.safetensors.index.json",
+    ]
+    for folder in ("s3://bucket/again", "s3://bucket/new/"):
+        with pytest.raises(doctor.DoctorError, match="is a folder"):
+            doctor.fix("in.pt", folder, force=True)
+
+
+def test_a_hash_sign_is_part_of_a_key(store):
+    store.pipe("bucket/run#1/last.pt", saved_bytes(weights()))
+    assert [f.path for f in doctor.check("s3://bucket/run#1").files] == [
+        "s3://bucket/run#1/last.pt"
+    ]

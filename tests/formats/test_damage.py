@@ -233,3 +233,71 @@ def test_a_cut_gzip_is_salvaged():
     assert not doctor.fix("in.pt.gz", "out.pt", salvage=True).ok
     del state["c"]
     assert_same(state, torch.load("out.pt"))
+
+
+@pytest.mark.parametrize("second_size", [6, 3000])
+def test_a_second_save_to_the_same_file_is_never_lost(second_size):
+    first = {"w": torch.randn(2, 3).t()}
+    second = files.saved_bytes({"w": torch.zeros(second_size // 3, 3).t()})
+    both = read(write("in.pt", files.saved_bytes(first) + second))
+    with pytest.raises(doctor.DoctorError, match="--in-place would destroy"):
+        doctor.fix("in.pt", in_place=True)
+    assert read("in.pt") == both
+    assert f"{len(second):,} bytes after its end" in notes(doctor.fix("in.pt", "out.pt"))
+    assert_same(first, torch.load("out.pt"))
+
+
+def test_zeros_after_a_whole_archive_are_no_truncation():
+    state = weights()
+    write("in.pt", files.saved_bytes(state) + bytes(100_000))
+    assert "100,000 bytes follow" in finding(doctor.inspect("in.pt"), "malformed").message
+    assert doctor.fix("in.pt", in_place=True).ok
+    assert_same(state, torch.load("in.pt"))
+
+
+@pytest.mark.parametrize("whole_count", [1, 2])
+@pytest.mark.parametrize("container", ["legacy", "safetensors"])
+def test_salvage_leaves_out_the_tensor_in_which_the_zeros_begin(container, whole_count):
+    state = {f"{number}.weight": torch.randn(20, 40) for number in range(3)}
+    path = CONTAINERS[container](state)
+    order, whole = sorted(state, key=lambda key: offset_of(path, state[key])), read(path)
+    write(path, whole[: offset_of(path, state[order[whole_count]]) + 1001].ljust(len(whole), b"\0"))
+    report = doctor.fix(path, "out.pt", salvage=True)
+    assert set(finding(report, "truncated").keys) == set(order[whole_count:])
+    assert_same_tensors({key: state[key] for key in order[:whole_count]}, torch.load("out.pt"))
+
+
+@pytest.mark.parametrize("container", ["legacy", "safetensors"])
+@pytest.mark.parametrize(
+    "thin",
+    [
+        lambda weight: torch.nn.functional.pad(weight, (0, 3, 0, 5)),
+        lambda weight: torch.nn.functional.pad(weight * (weight > 0), (0, 0, 0, 5)),
+        lambda weight: weight.tril(-30).flip(0),
+        torch.zeros_like,
+    ],
+)
+def test_padded_pruned_and_triangular_weights_are_no_download(container, thin):
+    for _ in range(5):
+        state = {"a.weight": torch.randn(40, 40), "z.weight": thin(torch.randn(40, 40))}
+        assert not doctor.inspect(CONTAINERS[container](state)).findings
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda: files.write_zip("x.zip", {"m": read("in.safetensors")}),
+        lambda: write("x.gz", gzip.compress(read("in.safetensors"), 0)),
+    ],
+)
+def test_safetensors_in_an_archive_that_does_not_compress_is_unwrapped(wrap):
+    save(state := weights(), "in.safetensors")
+    assert doctor.fix(wrap(), "out.pt").ok
+    assert_same_tensors(state, torch.load("out.pt"))
+
+
+@pytest.mark.parametrize("kind", ["tar", "gztar"])
+def test_an_unzipped_archive_in_a_tar_is_rebuilt(kind):
+    save(state := weights())
+    assert doctor.fix(shutil.make_archive("again", kind, _unzipped()), "out.pt").ok
+    assert_same(state, torch.load("out.pt"))

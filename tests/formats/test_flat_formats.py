@@ -154,8 +154,8 @@ def test_torchsharp_files_follow_its_layout():
     assert problems(doctor.inspect(write("cut.dat", module[:500]))) == ["truncated"]
 
 
-def write_gguf(path, plain):
-    writer = gguf.GGUFWriter(path, "llama")
+def write_gguf(path, plain, **options):
+    writer = gguf.GGUFWriter(path, "llama", **options)
     writer.add_token_list(["a", "b"])
     writer.add_tensor("plain", plain)
     kind = gguf.GGMLQuantizationType.Q8_0
@@ -178,6 +178,18 @@ def test_gguf_is_listed_and_checked():
     cut = doctor.inspect(write("cut.gguf", read("in.gguf")[:-100]))
     assert finding(cut, "truncated").keys == ("blocks",)
     assert problems(doctor.inspect(write_gguf("nan.gguf", np.full(2, np.nan)))) == ["non-finite"]
+
+
+def test_a_big_endian_gguf_is_read():
+    write_gguf("in.gguf", np.arange(6, dtype="f4"), endianess=gguf.GGUFEndian.BIG)
+    assert doctor.inspect("in.gguf").ok
+    assert doctor.fix("in.gguf", "out.pt", drop="blocks").ok
+    assert torch.equal(torch.load("out.pt")["plain"], torch.arange(6.0))
+
+
+def test_a_part_of_a_split_gguf_says_so():
+    write_gguf("in.gguf", np.ones(8, "f4"), split_max_tensors=1)
+    assert "one of 2 parts" in notes(doctor.inspect("in-00001-of-00002.gguf"))
 
 
 def test_our_gguf_block_sizes_are_the_librarys():

@@ -222,3 +222,27 @@ def test_a_shard_that_links_to_nothing_is_absent(state, indexed):
     assert not doctor.fix("model", "out.pt", salvage=True).ok
     del state["layers.1.weight"]
     assert_same_tensors(state, torch.load("out.pt"))
+
+
+def test_a_whole_shard_that_the_index_leaves_out_is_found(state):
+    edit_index(lambda weight_map: weight_map.pop("layers.2.weight"))
+    found = finding(doctor.inspect("model"), "shard-index")
+    assert (found.severity, found.keys) == ("error", ("layers.2.weight",))
+    assert doctor.fix("model", "out.pt").ok
+    assert_same_tensors(state, torch.load("out.pt"))
+    os.remove(SHARDS[2])
+    assert "names 2 of 3 shards" in notes(doctor.inspect("model"))
+
+
+def test_an_lfs_pointer_in_place_of_the_index_is_named(state):
+    write(INDEX, "version https://git-lfs.github.com/spec/v1\nsize 9\n")
+    assert "git lfs pull" in finding(doctor.inspect("model"), "shard-index").hint
+
+
+@pytest.mark.parametrize("scheme", ["", "file://"])
+def test_no_part_of_the_input_can_be_the_output(state, scheme):
+    before = listing()
+    for source in ("model", INDEX, SHARDS[0]):
+        with pytest.raises(doctor.DoctorError, match=r"part of the input|the same file"):
+            doctor.fix(source, scheme + os.path.abspath(SHARDS[0]), force=True, dtype="float16")
+    assert listing() == before

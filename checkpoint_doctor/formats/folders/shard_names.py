@@ -50,6 +50,10 @@ def series_of(name: str) -> Series | None:
     return Series(own, int(found[1]), found[2]) if found and (own := weight_name(name)) else None
 
 
+def with_number(shard: str, number: int) -> str:
+    return re.sub(r"\d+(?=-of-\d+\.)", lambda old: str(number).zfill(len(old[0])), shard)
+
+
 def is_index(name: str) -> bool:
     """Other tools keep index.json files too; ours follow the name of a weight file."""
     return bool(re.search(r"\.(safetensors|bin|pt|pth)$", INDEX_SUFFIX.sub("", name))) and bool(

@@ -12,10 +12,18 @@ from checkpoint_doctor.core.suffixes import suffix_misleads
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.files.place import Place, escapes_folder
 from checkpoint_doctor.formats.detect import read_file
-from checkpoint_doctor.formats.folders.shard_names import Series, group_by_series, series_of
+from checkpoint_doctor.formats.folders.shard_names import (
+    Series,
+    group_by_series,
+    series_of,
+    with_number,
+)
+from checkpoint_doctor.formats.impostors import describe_impostor
+from checkpoint_doctor.formats.interface import Candidate
 from checkpoint_doctor.formats.registry import UNKNOWN
 
 _REINDEX = "`fix` writes an index that agrees with the shards."
+_MOST_SHARDS_SOUGHT = 2000
 _FETCH = "Download the folder again. Failing that, `fix --salvage` writes what is there."
 
 
@@ -29,8 +37,15 @@ def read_indexed(folder: Place, index_name: str) -> Checkpoint:
     found = {tensor.key for shard in shards.values() for tensor in shard.tensors}
     if not found.issuperset(weight_map):
         shards |= _renamed_shards(folder, present, set(weight_map) - found)
+    shards |= _read_shards(folder, _unnamed_shards(list(shards)))
     checkpoint = _merge(shards, weight_map)
     checkpoint.folder = Folder(shards, index_name, index)
+    for series, names in group_by_series(listed).items():
+        if len(names) < series.total and len(shards) < series.total:
+            checkpoint.notes.append(
+                f"The index names {len(names)} of {series.total} shards. Use --model to see "
+                "whether tensors are missing."
+            )
     absent_files = [name for name in listed if name not in present and name not in outside]
     _report_entries(checkpoint, weight_map, absent_files, outside)
     if folder.child(index_name).open().read(0, 1) in (b"\xef", b"\xff", b"\xfe"):
@@ -92,6 +107,9 @@ def _read_index(place: Place) -> tuple[dict[str, Any], dict[str, int]]:
     except TextError as error:
         message = f"{place.name} cannot be read: {error}."
         hint = "Correct it, or delete it and let `fix` write a new one."
+        if b"{" not in (candidate := Candidate(source)).head:
+            impostor = describe_impostor(candidate)
+            message, hint = f"{place.name}: {impostor.message}", impostor.hint
         raise DamageError(Defect(Fault.SHARD_INDEX, message, hint)) from error
     return index, {key: line_of(text, key, 1) for key in repeated[:100]}
 
@@ -106,6 +124,17 @@ def _renamed_shards(folder: Place, present: list[str], wanted: set[str]) -> dict
             if any(t.key in wanted for shard in shards.values() for t in shard.tensors):
                 matches.append(shards)
     return matches[0] if len(matches) == 1 else {}
+
+
+def _unnamed_shards(named: list[str]) -> list[str]:
+    """Return the names that would complete each series."""
+    return [
+        other
+        for series, names in group_by_series(named).items()
+        if len(names) < series.total <= _MOST_SHARDS_SOUGHT
+        for number in range(1, series.total + 1)
+        if (other := with_number(names[0], number)) not in named
+    ]
 
 
 def _merge(shards: dict[str, Checkpoint], weight_map: dict[str, str]) -> Checkpoint:
@@ -207,6 +236,9 @@ def _report_entries(
     elif misplaced:
         message = "The index puts tensors in the wrong shard, so loaders that trust it miss them."
         _defect(checkpoint, message, misplaced)
-    if unlisted:
+    if unnamed := {where[key] or "" for key in unlisted}.difference(weight_map.values()):
+        message = f"The index leaves out {list_text(sorted(unnamed))}, so no loader reads that."
+        _defect(checkpoint, message, unlisted)
+    elif unlisted:
         message = "The shards hold tensors that the index does not list, so some loaders skip them."
         _defect(checkpoint, message, unlisted, Severity.WARNING)

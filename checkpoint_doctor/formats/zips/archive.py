@@ -90,6 +90,8 @@ class Archive:
     cut_record: str | None = None
     # The size of the file without a tail of zeros, which a download may have reserved.
     filled_bytes: int = 0
+    # What follows the archive's own end, as after a second save to one open file.
+    surplus_bytes: int = 0
     checksums: bool = True
     unzipped: bool = False
     _names: str | None = None

@@ -4,13 +4,14 @@ import struct
 
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.defects import DamageError, Fault, malformed, over_limit
-from checkpoint_doctor.core.source import ByteSource, filled_bytes
+from checkpoint_doctor.core.source import ByteSource, Window, filled_bytes
 from checkpoint_doctor.formats.zips import archive as zips
 from checkpoint_doctor.formats.zips.archive import Archive, Payload, Record
 from checkpoint_doctor.formats.zips.walk import walk_records
 
 NO_DIRECTORY = "it has no central directory"
 _LONGEST_COMMENT_BYTES = 0xFFFF
+_AMPLE_ENTRY_BYTES = 1024
 _ENCRYPTED_OR_PATCHED = 0x2061
 _FOLDER_ATTRIBUTE = 0x10
 # A central entry without its versions, times and internal attributes.
@@ -20,13 +21,21 @@ _ENTRY_FIELDS = struct.Struct("<4s4xHH4xIIIHHHH2xII").unpack_from
 def read_archive(source: ByteSource) -> Archive:
     """Fall back on walking the records from the front where the directory is gone or broken."""
     try:
-        archive = _read_directory(source)
+        count, size_bytes, offset = _locate(source)
+        archive = _read_directory(source, count, size_bytes, offset)
+        end = _own_end(source, offset + size_bytes, 0)
     except DamageError as error:
         if error.defect.fault is Fault.OVER_LIMIT:
             raise
-        archive = walk_records(source)
+        archive, offset = walk_records(source)
         archive.lost_directory = error.defect.message
         archive.filled_bytes = filled_bytes(source)
+        has_directory = source.read(offset, 4) == b"PK\1\2"
+        end = _own_end(source, offset, len(archive.records)) if has_directory else None
+        if end is not None and end < source.size_bytes:
+            archive.lost_directory = f"{source.size_bytes - end:,} bytes follow its end"
+    if end is not None and end < source.size_bytes:
+        archive.surplus_bytes = filled_bytes(Window(source, end, source.size_bytes))
     total_bytes = sum(record.data.size_bytes for record in archive.records.values())
     if total_bytes > (limit := limits.decompressed_bytes(source.size_bytes)):
         raise over_limit("The decompressed size of the archive in bytes", limit)
@@ -34,8 +43,17 @@ def read_archive(source: ByteSource) -> Archive:
     return archive
 
 
-def _read_directory(source: ByteSource) -> Archive:
-    count, size_bytes, offset = _locate(source)
+def _own_end(source: ByteSource, start: int, entry_count: int) -> int | None:
+    """Return where the first end record after `start`, and that many entries, ends."""
+    data = source.read(start, min((entry_count + 1) * _AMPLE_ENTRY_BYTES, limits.HEADER_BYTES))
+    at = data.find(b"PK\5\6", 0, len(data) - zips.END_RECORD.size + 4)
+    if at < 0:
+        return None
+    comment_bytes: int = zips.END_RECORD.unpack_from(data, at)[-1]
+    return start + at + zips.END_RECORD.size + comment_bytes
+
+
+def _read_directory(source: ByteSource, count: int, size_bytes: int, offset: int) -> Archive:
     if count > 2 * limits.TENSORS or size_bytes > 2 * limits.HEADER_BYTES:
         raise over_limit("The number of records in the archive", 2 * limits.TENSORS)
     table = source.read(offset, size_bytes)

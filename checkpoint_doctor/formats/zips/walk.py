@@ -11,8 +11,8 @@ from checkpoint_doctor.formats.zips.archive import Archive, Record
 _LONGEST_DESCRIPTOR_BYTES = 24
 
 
-def walk_records(source: ByteSource) -> Archive:
-    """Collect every record that is there to its last byte."""
+def walk_records(source: ByteSource) -> tuple[Archive, int]:
+    """Collect every record that is there to its last byte, and say where the last one ends."""
     archive, position = Archive(), 0
     while len(archive.records) < 2 * limits.TENSORS:
         header = source.read(position, zips.LOCAL_HEADER.size)
@@ -45,7 +45,7 @@ def walk_records(source: ByteSource) -> Archive:
                 raise
             break
         archive.cut_record, position = None, end
-    return archive
+    return archive, position
 
 
 def _find_descriptor(

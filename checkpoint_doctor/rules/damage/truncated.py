@@ -2,22 +2,29 @@
 
 from collections.abc import Iterator
 from itertools import takewhile
+from math import ceil
 
 from checkpoint_doctor.core.defects import SALVAGE_THE_REST, Fault, Remedy
 from checkpoint_doctor.core.dtypes import Kind
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Tensor
+from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, defects_of, keys_of
+
+# In a shorter row, pruning may leave no zero by chance.
+_TELLING_ROW = 32
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
     checkpoint = subject.checkpoint
     yield from defects_of(Fault.TRUNCATED)(subject)
     # Nothing else shows this in a format whose header comes first, and that has no checksums.
-    if subject.values is None or checkpoint.format != "safetensors" or checkpoint.defects:
+    if checkpoint.format not in ("safetensors", "torch-legacy") or checkpoint.defects:
+        return
+    if (values := subject.values) is None or values.scan.broken:
         return
     for file in checkpoint.folder.shards.values() if checkpoint.folder else [checkpoint]:
-        if lost := _never_downloaded(subject, file.tensors):
+        if lost := _never_downloaded(subject, values, file.tensors):
             message = (
                 f"The values break off in the middle of a row of {lost[0].key}, and all after that "
                 "is zero, as after a download that reserved its space. The file loads without "
@@ -34,10 +41,8 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             )
 
 
-def _never_downloaded(subject: Subject, tensors: list[Tensor]) -> list[Tensor]:
+def _never_downloaded(subject: Subject, values: Values, tensors: list[Tensor]) -> list[Tensor]:
     summaries = subject.summaries
-    if not any(summaries[t].all_zero and _is_matrix(t) for t in tensors if t in summaries):
-        return []
     offsets = {
         t: t.view.storage.data.base()[1]
         for t in tensors
@@ -45,17 +50,22 @@ def _never_downloaded(subject: Subject, tensors: list[Tensor]) -> list[Tensor]:
     }
     last_first = sorted(offsets, key=offsets.__getitem__, reverse=True)
     zeros = list(takewhile(lambda t: t in summaries and summaries[t].all_zero, last_first))
-    if len(zeros) == len(last_first) or not any(map(_is_matrix, zeros)):
+    cut = next(iter(last_first[len(zeros) :]), None)
+    if cut is None or cut not in summaries or not _is_matrix(cut):
         return []
-    cut = last_first[len(zeros)]
-    assert subject.values is not None
-    assert cut.view.storage is not None
-    if cut not in summaries or not _is_matrix(cut):
+    view, row = cut.view, cut.view.shape[-1]
+    if not (view.storage and view.contiguous and view.size_bytes == view.storage.size_bytes):
         return []
+    filled = ceil(values.filled_bytes(view.storage) / view.dtype.size_bytes)
     # Padding and triangular masks end in zeros too, but in whole rows of them.
-    width, filled_bytes = cut.view.dtype.size_bytes, subject.values.filled_bytes(cut.view.storage)
-    ends_mid_row = -filled_bytes % (cut.view.shape[-1] * width) >= width
-    return [cut, *reversed(zeros)] if ends_mid_row else []
+    if filled % row == 0:
+        return []
+    # Pruning, or padding on both axes, leaves zeros before the break as well.
+    before = view._replace(offset_elements=filled - row, shape=(row,), stride=(1,))
+    abrupt = (
+        row < filled < view.numel - row and row >= _TELLING_ROW and not values.has_zeros(before)
+    )
+    return [cut, *reversed(zeros)] if abrupt or any(map(_is_matrix, zeros)) else []
 
 
 def _is_matrix(tensor: Tensor) -> bool:
