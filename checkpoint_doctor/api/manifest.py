@@ -10,7 +10,7 @@ from checkpoint_doctor.core.dtypes import Kind
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, Form, Tensor, tie_groups
 from checkpoint_doctor.core.keys import is_module_state
-from checkpoint_doctor.core.model import ModelIndex, ModelTensor
+from checkpoint_doctor.core.model import Described, ModelIndex, ModelTensor
 from checkpoint_doctor.files import atomic
 from checkpoint_doctor.files.locate import locate_existing
 from checkpoint_doctor.files.sink import Sink
@@ -18,7 +18,7 @@ from checkpoint_doctor.fit.fit import fit_weights
 from checkpoint_doctor.fit.weights import Weights, locate_weights
 from checkpoint_doctor.formats.opening import open_checkpoint
 from checkpoint_doctor.formats.safetensors import recorded_ties
-from checkpoint_doctor.model.manifest import ManifestModel, manifest_text
+from checkpoint_doctor.model.manifest import manifest_text
 from checkpoint_doctor.model.opening import open_model
 
 
@@ -57,7 +57,7 @@ def make_manifest(
         index, tensors = _describe(checkpoint, weights), weights.tensors
         if wanted is not None:
             index = wanted
-            pairs = fit_weights(weights, ManifestModel(index), None).pairs
+            pairs = fit_weights(weights, Described(index), None).pairs
             tensors = {pair.wanted.name: pair.tensor for pair in pairs}
         if hashes:
             index = _with_hashes(index, tensors, checkpoint)

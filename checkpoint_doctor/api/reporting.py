@@ -12,6 +12,7 @@ from checkpoint_doctor.core.policy import Selection
 from checkpoint_doctor.core.reports import FileReport, ModelTensorInfo, TensorInfo
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.fit.optimizers import optimizer_state
+from checkpoint_doctor.fit.weights import locate_weights
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.rules.diagnose import as_finding
 from checkpoint_doctor.rules.interface import Diagnosis, Subject
@@ -50,7 +51,15 @@ def file_report(
             for tensor in (fit.chosen_model_tensors if fit and list_tensors else ())
             if tensor not in paired
         ),
+        weight_places=_weight_places(subject) if list_tensors else (),
     )
+
+
+def _weight_places(subject: Subject) -> tuple[str, ...]:
+    if subject.fit is None and len(subject.checkpoint.groups) < 2:
+        return ()
+    weights = subject.fit.weights if subject.fit else locate_weights(subject.checkpoint, None, None)
+    return tuple(path or "/" for path in (weights.path, *weights.rivals) if weights.rivals)
 
 
 def tensor_infos(

@@ -93,3 +93,18 @@ class Model(Protocol):
 
     def fresh(self, names: Sequence[str]) -> dict[str, View]:
         """Return the values that these tensors have in a newly built model."""
+
+
+@dataclass(frozen=True, slots=True)
+class Described:
+    """A model that is known by its index alone."""
+
+    index: ModelIndex
+    why_no_trial: str = "a manifest cannot run the model's own load hooks"
+    has_values: bool = False
+
+    def trial(self, offer: Offer) -> str:
+        return self.why_no_trial
+
+    def fresh(self, names: Sequence[str]) -> dict[str, View]:
+        return {}

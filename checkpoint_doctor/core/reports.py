@@ -79,6 +79,8 @@ class FileReport:
     metadata: dict[str, str] = field(default_factory=dict)
     model: str | None = None
     model_only: tuple[ModelTensorInfo, ...] = ()
+    # Where the weights could be in several places: each, for `key`, the likeliest first.
+    weight_places: tuple[str, ...] = ()
     repairs: tuple[AppliedRepair, ...] = ()
     # Where `fix` wrote; None after a dry run or a refusal.
     output: str | None = None

@@ -1,12 +1,12 @@
 """Sorts every key of the file and of the model under one cause."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from checkpoint_doctor.core.index import Tensor, View
 from checkpoint_doctor.core.keys import is_module_state
 from checkpoint_doctor.core.layout import Dims
-from checkpoint_doctor.core.model import Model, ModelIndex, ModelTensor, Offer, Trial
+from checkpoint_doctor.core.model import Described, Model, ModelIndex, ModelTensor, Offer, Trial
 from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.fit import obstacles
 from checkpoint_doctor.fit.depth import renumberings
@@ -79,6 +79,10 @@ def fit_weights(weights: Weights, model: Model, values: Values | None) -> Fit:
     renames = {name: match.name for name, match in matches.items() if match.cause is not Cause.SAME}
     renames = {} if renames.keys() <= entries.keys() else renames
     as_saved = trial = _try(model, weights, {})
+    if as_saved.predicted and index.saved_as and _has_saved_names(weights, index.saved_as, index):
+        # The loader fuses or renames tensors, and gave up. Only the names in its files can say why.
+        outline = replace(index, tensors=index.saved_as, saved_as=None)
+        return fit_weights(weights, Described(outline, as_saved.predicted), values)
     # from_pretrained handles the base model's prefix and old names itself.
     handled = index.pretrained and _complete(as_saved)
     if renames and not handled:
@@ -98,6 +102,10 @@ def fit_weights(weights: Weights, model: Model, values: Values | None) -> Fit:
     if fit.non_persistent and values is not None:
         _compare_buffers(fit, model, values)
     return fit
+
+
+def _has_saved_names(weights: Weights, saved: dict[str, ModelTensor], model: ModelIndex) -> bool:
+    return any(name in saved and name not in model.tensors for name in weights.tensors)
 
 
 def _complete(trial: Trial) -> bool:
@@ -190,7 +198,7 @@ def _claim_obstacles(fit: Fit, tensors: dict[str, Tensor]) -> set[str]:
     found = {
         Obstacle.ADAPTER: obstacles.adapter_keys(tensors, model, bool(trial.missing)),
         Obstacle.UNGATHERED: obstacles.ungathered_keys(tensors, model),
-        Obstacle.SCALES: obstacles.scaled_keys(tensors, model),
+        Obstacle.SCALES: obstacles.scaled_keys(tensors, model, trial),
         Obstacle.PARAMETRIZED: obstacles.parametrized_keys(trial),
     }
     claimed = {name for names in found.values() for name in names}

@@ -77,6 +77,10 @@ def match_names(shapes: Mapping[str, Dims], model: ModelIndex) -> dict[str, Matc
     for name in shapes:
         plain = unwrapped(name)
         moved = add + plain.removeprefix(strip) if plain.startswith(strip) else plain
+        if name not in known and _canonical(moved) not in wanted:
+            # A trainer's module within the model.
+            inner = moved.replace(".model.", ".", 1)
+            moved = inner if _canonical(inner) in wanted else moved
         if name in known and moved == plain:
             continue
         target = moved if moved in known else wanted.get(_canonical(moved))
@@ -131,14 +135,17 @@ def _prefix_change(
 
 
 def whole_copies(shapes: Mapping[str, Dims], model: ModelIndex) -> list[str]:
-    """Return each prefix under which all of the model's tensors are found."""
+    """Return the prefixes under which most of the model's tensors are found, if more than bare."""
     counts = Counter(
         prefix
         for name, shape in shapes.items()
         for prefix, rest in _splits(name)
         if rest in model.tensors and model.tensors[rest].shape == shape
     )
-    return [prefix for prefix, count in counts.items() if count == len(model.tensors)]
+    most = max(counts.values(), default=0)
+    if 2 * most <= len(model.tensors) or most <= len(shapes.keys() & model.tensors.keys()):
+        return []
+    return [prefix for prefix, count in counts.items() if count == most]
 
 
 def rename_modules(paths: Iterable[str], renames: Mapping[str, str]) -> dict[str, str]:

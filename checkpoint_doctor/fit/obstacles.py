@@ -18,13 +18,16 @@ class Obstacle(Enum):
 
 
 ADAPTER_KEY = re.compile(
-    r"(^|[._])lora[._](A|B|up|down|embedding_[AB]|magnitude_vector)($|\.)", re.I
+    r"(^|[._])lora[._]((linear_)?layer\.)?"
+    r"(A|B|up|down|left|right|embedding_[AB]|magnitude_vector)(_weight)?($|\.)",
+    re.I,
 )
 _SCALE_LEAF = re.compile(
     r"scale|^SCB$|zero_point|^qzeros$|absmax|^g_idx$|^weight_format$|^qweight$"
 )
 # What pruning, weight_norm, spectral_norm and parametrize keep in place of a weight.
 _PARAMETRIZED = re.compile(r"(?:parametrizations\.(\w+)\..*|(weight\w*|bias)_(?:orig|mask|[guv]))$")
+_INSIDE_LAYER = re.compile(r"(?<![^.])(weight\.|_packed_params\.)?[^.]*$")
 _FLAT_PARAMETER = re.compile(r"(^|\.)_?flat_param(_\d+)?$")
 
 
@@ -73,18 +76,32 @@ def parametrized_keys(trial: Trial) -> list[str]:
     return [name for name in names if weight_of(name) in shared]
 
 
-def scaled_keys(tensors: Mapping[str, Tensor], model: ModelIndex) -> list[str]:
+def scaled_keys(tensors: Mapping[str, Tensor], model: ModelIndex, trial: Trial) -> list[str]:
     """Return quantized weights that the model takes for plain ones, with their scales."""
+    foreign = [name for name in tensors if name not in model.tensors]
+    holders = {
+        _holder(name)
+        for name in foreign
+        if tensors[name].view.dtype.size_bytes == 1 or name.endswith(("qweight", "zero_point"))
+    }
     keys: dict[str, None] = {}
-    for name in tensors:
-        path, dot, leaf = name.rpartition(".")
-        if name in model.tensors or not _SCALE_LEAF.search(leaf):
+    replaced = set()
+    for name in foreign:
+        if not _SCALE_LEAF.search(name.rpartition(".")[2]):
             continue
-        stem = re.sub(r"[._]?(scale.*|zero_point|absmax)$", "", name)
-        for weight in (stem, f"{path}{dot}weight"):
+        stem = re.sub(r"[._]*(scale.*|zero_point|absmax)$", "", name)
+        for weight in (stem, f"{_holder(name)}weight"):
             wanted, held = model.tensors.get(weight), tensors.get(weight)
-            packed = held is None and f"{path}{dot}qweight" in tensors
+            packed = held is None and _holder(name) in holders
             narrow = held is not None and held.view.dtype.size_bytes == 1
             if wanted is not None and wanted.dtype.size_bytes > 1 and (packed or narrow):
                 keys |= {weight: None, name: None}
-    return list(keys)
+                replaced |= {_holder(name)} if packed else set()
+    # A packed layer keeps its weight, and often its bias, under names of its own.
+    others = sorted(trial.unexpected | trial.missing) if replaced else ()
+    return list(keys | {name: None for name in others if _holder(name) in replaced})
+
+
+def _holder(name: str) -> str:
+    """Return the prefix of the layer that a key belongs to."""
+    return _INSIDE_LAYER.sub("", name)

@@ -13,6 +13,7 @@ from checkpoint_doctor.fit.fit import Fit, Pair
 # A size in the file, and the one in the model.
 Sizes = tuple[int, int]
 WIDTH = "width"
+_POSITIONAL = re.compile(r"posit|wpe|(^|[._])(pos|pe)(emb|enc|[._]|$)")
 _HEAD = re.compile(r"head|classifier|logits")
 
 
@@ -107,8 +108,7 @@ def _quantity(wanted: ModelTensor, axis: int, ends: tuple[str, str]) -> str:
     name = wanted.name.lower()
     if axis >= 2 and _is_kernel(wanted):
         return "kernel size"
-    is_positional = any(word in name for word in ("posit", "pos_emb", "wpe"))
-    if is_positional and axis == len(wanted.shape or ()) - 2:
+    if _POSITIONAL.search(name) and axis == len(wanted.shape or ()) - 2:
         return "number of positions"
     # A manifest that was made from a checkpoint knows no classes.
     embeds = "Embedding" in wanted.owner if wanted.owner else "emb" in name or "wte" in name

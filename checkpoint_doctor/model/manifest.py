@@ -2,17 +2,15 @@
 
 import json
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from checkpoint_doctor.core import layout, limits
 from checkpoint_doctor.core.dtypes import DTYPES, foreign
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.index import View
 from checkpoint_doctor.core.jsontext import TextError, decode_text, line_of, parse_json
-from checkpoint_doctor.core.model import ModelIndex, ModelTensor, Offer
+from checkpoint_doctor.core.model import ModelIndex, ModelTensor
 from checkpoint_doctor.core.text import suggestion
 from checkpoint_doctor.files.local import LocalPlace
 
@@ -33,18 +31,6 @@ _FIELDS: dict[str, type] = {
 }
 _TOP_KEYS = (_VERSION_KEY, "describes", "loader", "non_persistent", "other_keys", "tensors")
 _LOADERS = ("load_state_dict", "from_pretrained")
-
-
-@dataclass(frozen=True, slots=True)
-class ManifestModel:
-    index: ModelIndex
-    has_values: bool = False
-
-    def trial(self, offer: Offer) -> str:
-        return "a manifest cannot run the model's own load hooks"
-
-    def fresh(self, names: Sequence[str]) -> dict[str, View]:
-        return {}
 
 
 def manifest_text(index: ModelIndex, describes: str) -> str:

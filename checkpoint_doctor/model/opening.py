@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from checkpoint_doctor.core.model import Model
+from checkpoint_doctor.core.model import Described, Model
 from checkpoint_doctor.model.spec import Kind, ModelSpec
 
 
 @contextmanager
 def open_model(spec: ModelSpec) -> Iterator[Model]:
     if spec.kind is Kind.MANIFEST:
-        from checkpoint_doctor.model.manifest import ManifestModel, read_manifest
+        from checkpoint_doctor.model.manifest import read_manifest
 
-        yield ManifestModel(read_manifest(spec.target))
+        yield Described(read_manifest(spec.target))
         return
     from checkpoint_doctor.model.client import WorkerModel
 

@@ -7,7 +7,7 @@ from checkpoint_doctor.core.defects import Remedy
 from checkpoint_doctor.core.edits import Drop, Edit, Repair, Rewrite, key_of
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.findings import Safety
-from checkpoint_doctor.core.index import Checkpoint, Tensor
+from checkpoint_doctor.core.index import Checkpoint, Form, GroupKind, Tensor
 from checkpoint_doctor.core.reports import AppliedRepair
 from checkpoint_doctor.core.suffixes import format_named_by
 from checkpoint_doctor.core.text import list_text
@@ -119,6 +119,12 @@ def _mend_container(plan: Plan, diagnoses: Diagnoses) -> None:
 def _extract(plan: Plan, subject: Subject) -> None:
     before = plan.checkpoint
     weights = locate_weights(before, plan.key, subject.fit.model if subject.fit else None)
+    packed = any(t.form is Form.QUANTIZED and "/#state/" in t.key for t in before.tensors)
+    if packed and weights.group.kind is not GroupKind.MAPPING:
+        raise DoctorError(
+            f"{before.path} is a whole quantized model, whose state dict only its own code can "
+            "make. If you trust the file, load it and save model.state_dict()."
+        )
     weights.require_unambiguous(before.path)
     if not weights.tensors:
         raise DoctorError(
@@ -163,7 +169,7 @@ def _apply_requested_edits(plan: Plan, request: Request, values: Values) -> None
         if spoiled and not request.unsafe:
             raise DoctorError(
                 f"{plan.checkpoint.path}: {problem}. Nothing was written. Use a dtype with more "
-                "range, such as bfloat16, or add --unsafe."
+                "range, or add --unsafe."
             )
         apply(f"cast to {request.dtype}", casts)
         if casts and plan.checkpoint.format == "torchscript":

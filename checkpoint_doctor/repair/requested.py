@@ -17,7 +17,9 @@ def drop_edits(
     checkpoint: Checkpoint, tensors: list[Tensor], pattern: str
 ) -> list[Drop | DropEntry]:
     patterns = [pattern]
-    edits: list[Drop | DropEntry] = [Drop(t) for t in tensors if matches(patterns, t.key, t.name)]
+    edits: list[Drop | DropEntry] = [
+        Drop(t) for t in tensors if matches(patterns, t.key, t.name, (t.origin or t).key)
+    ]
     for path, group in checkpoint.groups.items():
         for name in group.others if group.kind is GroupKind.MAPPING else ():
             # `optimizer` and `optimizer/*` both mean the whole entry.

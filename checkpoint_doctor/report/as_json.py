@@ -62,6 +62,8 @@ def _file(file: FileReport, command: str) -> dict[str, Any]:
         entry |= {"extras": file.extras, "metadata": file.metadata}
         entry["tensors"] = list(map(_tensor, file.tensors))
         entry["model_only"] = list(map(_outline, file.model_only))
+    if file.weight_places:
+        entry["weight_places"] = file.weight_places
     return entry
 
 

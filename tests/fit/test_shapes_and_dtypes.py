@@ -170,3 +170,37 @@ def test_another_hidden_layer_is_not_taken_for_another_width(spec, saved, built)
     report = doctor.inspect(save(perceptron(saved).state_dict()), model=spec(perceptron(built)))
     cause = f"the file has {saved + 1} layers, and the model {built + 1}."
     assert cause in finding(report, "shape-mismatch").message
+
+
+@pytest.mark.parametrize(
+    ("data", "scale"), [("weight_int8", "weight_scale"), ("weight._data", "weight._scale")]
+)
+def test_quantized_weights_under_other_names_are_never_guessed_or_dropped(spec, data, scale):
+    state = Classifier().state_dict()
+    state[f"fc.{data}"] = state.pop("fc.weight").mul(127).to(torch.int8)
+    state[f"fc.{scale}"] = torch.tensor(1 / 127)
+    report = doctor.fix(save(state), "out.pt", model=spec(Classifier()), unsafe=True)
+    assert problems(report) == ["ignored-scales"]
+    assert_same_tensors(state, torch.load("out.pt"))
+
+
+def test_a_dynamically_quantized_model_is_one_finding_against_its_float_model(spec):
+    quantized = torch.ao.quantization.quantize_dynamic(Classifier(), {nn.Linear})
+    assert load_fails(Classifier(), quantized.state_dict())
+    report = doctor.inspect(save(quantized.state_dict()), model=spec(Classifier()))
+    assert problems(report) == ["ignored-scales"]
+    with pytest.raises(doctor.DoctorError, match="whole quantized model"):
+        doctor.fix(save(quantized), "out.pt", extract=True)
+
+
+@pytest.mark.parametrize("name", ["lora_linear_layer.down.weight", "lora_left_weight"])
+def test_adapters_of_other_libraries_are_never_dropped(spec, name):
+    save(Classifier().state_dict() | {f"fc.{name}": torch.randn(2, 4)})
+    report = doctor.fix("in.pt", "out.pt", model=spec(Classifier()), unsafe=True)
+    assert problems(report) == ["unmerged-adapter"]
+
+
+def test_a_table_called_pos_is_no_vocabulary(spec):
+    saved, model = (nn.ModuleDict({"pos": nn.Embedding(count, 4)}) for count in (12, 20))
+    found = finding(doctor.inspect(save(saved.state_dict()), model=spec(model)), "shape-mismatch")
+    assert "positions went from 12 to 20" in found.message

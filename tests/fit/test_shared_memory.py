@@ -81,3 +81,15 @@ def test_slices_that_do_not_overlap_are_no_tie(spec):
     model.first, model.second = nn.Parameter(flat[:4]), nn.Parameter(flat[4:])
     save({"first": torch.zeros(4), "second": torch.ones(4)})
     assert not doctor.inspect("in.pt", model=spec(model)).findings
+
+
+def test_fix_keeps_a_transposed_tie_where_the_model_has_it(spec):
+    state = sharing("transpose").state_dict()
+    assert doctor.fix(save(state), "out.pt", model=spec(sharing("transpose"))).ok
+    kept = torch.load("out.pt")
+    assert kept["part"].data_ptr() == kept["whole"].data_ptr()
+    assert "no longer shares" in finding(doctor.inspect("in.pt"), "non-contiguous").hint
+
+    doctor.fix(save(sharing("transpose")), "module.pt")
+    module = torch.load("module.pt", weights_only=False)
+    assert module.part.data_ptr() == module.whole.data_ptr()

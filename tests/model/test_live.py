@@ -166,3 +166,11 @@ def test_a_scripted_model_is_loaded():
     original, model = nn.Linear(2, 3), torch.jit.script(nn.Linear(2, 3))
     doctor.load(model, save(nn.DataParallel(original).state_dict()))
     assert_same_tensors(original.state_dict(), model.state_dict())
+
+
+@pytest.mark.parametrize("saved_compiled", [False, True])
+def test_a_compiled_model_is_loaded(saved_compiled):
+    original, fresh = Tagger(), Tagger()
+    saved = torch.compile(original, backend="eager") if saved_compiled else original
+    doctor.load(torch.compile(fresh, backend="eager"), save(saved.state_dict()))
+    assert_same_outputs(original, fresh)

@@ -78,3 +78,18 @@ def test_remote_code_does_not_run_unasked():
     with pytest.raises(doctor.DoctorError, match="--trust-remote-code"):
         doctor.inspect("own", model="own")
     assert not os.path.exists("ran")
+
+
+def test_one_absent_expert_is_named_as_the_file_would_name_it():
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "vocab_size": 9, "num_local_experts": 2}
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 2}
+    config = transformers.MixtralConfig(num_hidden_layers=1, **sizes, **heads)
+    transformers.MixtralForCausalLM(config).save_pretrained("moe")
+    state = safetensors.torch.load_file("moe/model.safetensors")
+    del state[absent := "model.layers.0.block_sparse_moe.experts.1.w1.weight"]
+    save(state := {key: value.clone() for key, value in state.items()}, "moe/model.safetensors")
+    with pytest.raises(RuntimeError):
+        transformers.MixtralForCausalLM.from_pretrained("moe")
+    (found,) = doctor.fix("moe", "out", model="moe", unsafe=True).findings
+    assert (found.rule, found.keys) == ("missing-key", (absent,))
+    assert_same_tensors(state, safetensors.torch.load_file("out/model.safetensors"))

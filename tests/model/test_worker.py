@@ -138,3 +138,15 @@ def test_windows_that_overlap_in_the_model_load_silently_wrong(spec):
     assert "silently" in finding(doctor.inspect(save(state), model=spec(model)), "expanded").message
     assert not load_fails(model, state)
     assert not torch.equal(model.x, state["x"])
+
+
+def test_an_assignment_to_data_is_blamed_and_pretrained_weights_load_quietly(cli):
+    write(
+        "net.py",
+        "import torch\ndef make():\n    net = torch.nn.Linear(2, 2)\n"
+        "    net.load_state_dict(torch.load('in.pt', map_location='cpu'))\n"
+        "    net.bias.data = torch.zeros(1).expand(2)\n    return net\n",
+    )
+    result = cli("inspect", save(nn.Linear(2, 2).state_dict()), "--model", "net.py:make")
+    assert "expanded tensor at net.py:5" in result.said
+    assert "no-op" not in result.err

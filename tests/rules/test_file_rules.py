@@ -199,3 +199,9 @@ def test_all_zero_is_about_all_the_weights_and_nothing_else():
 def test_a_storage_that_is_saved_itself_is_not_oversized():
     big = torch.randn(5000)
     assert not doctor.inspect(save({"w": big[:6], "all": big.storage()})).findings
+
+
+def test_a_module_named_like_a_metric_does_not_excuse_its_parameters():
+    state = {"score_head.gamma": torch.tensor([math.inf, 1]), "loss_fn.t": torch.tensor(math.inf)}
+    records = {name: torch.tensor(math.inf) for name in ("stopper.best", "meter.last_loss")}
+    assert only_finding(state | records).keys == tuple(state)

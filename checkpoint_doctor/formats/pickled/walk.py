@@ -185,7 +185,8 @@ class _Walker:
             return (replace(visit, node=value, position=None) for value in node.arguments[:1])
         if type(members := _set_members(node)) is list:
             return self.sequence(replace(visit, node=members))
-        fields = fields_of(node.state)
+        is_graph = node.path == _GRAPH_MODULE and type(node.arguments) is tuple and node.arguments
+        fields = fields_of(node.arguments[0] if is_graph else node.state)
         if "_parameters" in fields and "_modules" in fields:
             return self.module(visit, fields)
         if node.path.startswith("__torch__.") and type(node.state) is Dict:
@@ -287,6 +288,8 @@ class _Walker:
         return group, member
 
 
+# torch.fx passes a module's attributes to this, rather than as its state.
+_GRAPH_MODULE = "torch.fx.graph_module.reduce_graph_module"
 _ADDS = (Step.APPEND, Step.ADD_ITEMS)
 
 

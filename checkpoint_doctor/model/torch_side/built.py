@@ -5,6 +5,7 @@ import importlib.machinery
 import importlib.util
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from types import ModuleType
@@ -80,6 +81,9 @@ def _placed(placement: Placement) -> Iterator[None]:
             return None
         return nn.Parameter(torch.empty_like(value, device="meta"), value.requires_grad)
 
+    if placement is not Placement.CPU:
+        # A factory may load pretrained weights, and would warn of each.
+        warnings.filterwarnings("ignore", ".*copying from a non-meta parameter")
     with ExitStack() as stack:
         if placement is Placement.META:
             stack.enter_context(torch.device("meta"))

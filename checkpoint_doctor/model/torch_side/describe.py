@@ -31,7 +31,7 @@ def describe(model: nn.Module, label: str) -> ModelIndex:
         module, leaf = owners.get(unwrapped(name), (model, ""))
         first = first_names.setdefault(identity(tensor), name)
         is_parameter = isinstance(tensor, nn.Parameter)
-        location, code = origin_of(module, leaf)
+        location, code = origin_of(module, leaf, tensor)
         within, offset = views.get(name, (None, 0))
         tensors[name] = ModelTensor(
             name,

@@ -5,13 +5,18 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import nn
 from torch.nn.modules import module as hooks
+from torch.overrides import TorchFunctionMode
+
+from checkpoint_doctor.model.torch_side.tensors import is_strided
 
 # Kept on the module itself, so that layers made by deepcopy inherit it.
 _ATTRIBUTE = "_ckpt_doctor_origins"
+_SET_DATA = vars(torch._C.TensorBase)["data"].__set__
 _NOT_THE_USERS = (os.path.dirname(torch.__file__) + os.sep, os.path.dirname(__file__) + os.sep)
 
 
@@ -22,24 +27,42 @@ def recording_origins() -> Iterator[None]:
         hooks.register_module_parameter_registration_hook(_record),
     ]
     try:
-        yield
+        with _DataAssignments():
+            yield
     finally:
         for handle in handles:
             handle.remove()
 
 
+class _DataAssignments(TorchFunctionMode):
+    """`weight.data = ...` changes a layout long after the registration."""
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        assigns = func == _SET_DATA and all(map(is_strided, args))
+        if assigns and args[0].is_contiguous() and not args[1].is_contiguous():
+            setattr(args[0], _ATTRIBUTE, _users_line())
+        return func(*args, **(kwargs or {}))
+
+
 def _record(module: nn.Module, name: str, _value: object) -> None:
+    module.__dict__.setdefault(_ATTRIBUTE, {})[name] = _users_line()
+
+
+def _users_line() -> tuple[str, int]:
     frame = sys._getframe()
     while frame.f_back is not None and (
         frame.f_code.co_filename.startswith(_NOT_THE_USERS) or frame.f_code.co_name == "__setattr__"
     ):
         frame = frame.f_back
-    module.__dict__.setdefault(_ATTRIBUTE, {})[name] = (frame.f_code.co_filename, frame.f_lineno)
+    return frame.f_code.co_filename, frame.f_lineno
 
 
-def origin_of(module: nn.Module, name: str) -> tuple[str, str]:
+def origin_of(module: nn.Module, name: str, tensor: torch.Tensor) -> tuple[str, str]:
     """Return `file.py:12` and the code there, or two empty strings."""
-    path, line = module.__dict__.get(_ATTRIBUTE, {}).get(name, ("", 0))
+    registered = module.__dict__.get(_ATTRIBUTE, {}).get(name, ("", 0))
+    path, line = getattr(tensor, _ATTRIBUTE, registered)
     if not os.path.isfile(path):
         return "", ""
     shown = path.rpartition(f"site-packages{os.sep}")[2].removeprefix(os.getcwd() + os.sep)

@@ -32,9 +32,10 @@ def stand_ins(offer: Offer, device: str = "cpu") -> dict[str, Any]:
 
 def try_load(model: nn.Module, offer: Offer, *, expendable: bool) -> Trial | str:
     """Return the loader's objections, or why it could not be asked."""
-    twin = _meta_twin(model) or (model if expendable else None)
-    if twin is None:
+    twin = _meta_twin(model)
+    if twin is None and not expendable:
         return "the model cannot be copied"
+    twin = model if twin is None else twin
     own = twin.state_dict()
     trial = _run(twin, _stand_in_state(own, offer))
     if isinstance(trial, Trial) and trial.error is not None:

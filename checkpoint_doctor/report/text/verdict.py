@@ -30,12 +30,16 @@ def next_command(file: FileReport, repeated: Sequence[str]) -> str:
     if not found:
         return ""
     own = [finding for finding in found if finding.side is not Side.MODEL]
+    chosen = ["--key", *file.weight_places[:1]] if file.weight_places else []
+    chosen = [] if "--key" in repeated else chosen
+    if file.model is not None:
+        repeated, chosen = [*repeated, *chosen], []
     if any("--salvage" in finding.hint for finding in own):
         flags = ["--salvage", *(["--extract"] if file.format == "torchscript" else [])]
     elif any(
         (f.rule == "needs-unsafe-load" and not f.repair) or "Add --extract" in f.hint for f in own
     ):
-        flags = ["--extract"]
+        flags = ["--extract", *chosen]
     elif any(finding.repair is Safety.SAFE for finding in own):
         flags = []
     elif any(finding.repair is Safety.UNSAFE for finding in own):

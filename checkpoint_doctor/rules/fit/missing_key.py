@@ -1,5 +1,6 @@
 """Keys that the model wants and the file lacks."""
 
+import os
 from collections.abc import Iterator
 
 from checkpoint_doctor.core import layout
@@ -9,6 +10,7 @@ from checkpoint_doctor.core.index import Storage, View, whole_view
 from checkpoint_doctor.core.model import ModelTensor
 from checkpoint_doctor.core.source import MemoryBytes
 from checkpoint_doctor.fit.fit import Fit
+from checkpoint_doctor.formats.folders.shard_names import series_of
 from checkpoint_doctor.rules.fit.common import by_depth, depth_text, take_from_model
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, safe, unsafe
 
@@ -37,6 +39,11 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         message = "from_pretrained gives this random values, which only training uses."
         yield Diagnosis(Severity.INFO, Side.PAIR, tuple(unused), message, "Nothing to do.")
     others = [name for name in fit.missing if name not in counters and name not in unused]
+    if others and series_of(os.path.basename(subject.checkpoint.path)):
+        message = "This file is one shard of a checkpoint, and the others hold these tensors."
+        hint = "Give the folder, or its index, in place of the shard."
+        yield Diagnosis(Severity.ERROR, Side.PAIR, tuple(others), message, hint)
+        return
     outcome = "from_pretrained leaves them at random values." if fit.model.pretrained else _SYMPTOM
     for change, names in by_depth(fit, others).items():
         repair = take_from_model(fit, names)

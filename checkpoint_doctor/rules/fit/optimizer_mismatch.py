@@ -93,8 +93,8 @@ def _judge_order(
     )
     if (odd and permuted) or (set(saved) == known and saved != names and largest):
         problem = (
-            "lists the parameters in another order than the model. State is matched by position, "
-            "so it loads, and each moment then goes to the wrong parameter."
+            "lists the parameters in another order than the model. One made from "
+            "model.parameters() loads it, and gives each moment to the wrong parameter."
         )
         return Severity.WARNING, problem, odd
     # Factored optimizers such as Adafactor keep state of other shapes by design.

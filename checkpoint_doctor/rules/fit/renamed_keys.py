@@ -54,7 +54,7 @@ def _proved(fit: Fit, names: dict[Tensor, str], cause: str) -> Diagnosis:
     refused = any(
         t.name in fit.as_saved.unexpected or n in fit.as_saved.missing for t, n in names.items()
     )
-    tensor, name = next(iter(names.items()))
+    tensor, name = max(names.items(), key=lambda item: item[1] in fit.model.tensors)
     edits: list[Edit] = [Rename(*item) for item in names.items()]
     if fit.renames[tensor].cause is Cause.WRAPPING:
         edits += [RenameEntry(fit.weights.path, *item) for item in fit.entry_renames.items()]

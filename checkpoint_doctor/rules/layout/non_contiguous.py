@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.edits import Relayout
 from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.core.index import Tensor, View
-from checkpoint_doctor.core.text import dims_text
+from checkpoint_doctor.core.index import GroupKind, Tensor, View
+from checkpoint_doctor.core.text import dims_text, list_text
 from checkpoint_doctor.fit.fit import Fit
 from checkpoint_doctor.fit.optimizers import optimizer_state
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of, safe
 
 _FOLLOWS_MODEL = "The layout is the model's own, so it is kept."
+_KEEPS_A_TIE = "It shares its memory with another tensor of the model, and a copy would untie them."
 _FOLLOWS_OPTIMIZER = (
     "Optimizer state is laid out like this, as for a channels_last model. A fused optimizer is "
     "silently wrong when state and parameter differ in layout, so without --model both are kept."
@@ -32,15 +33,15 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
 
 def _in_file(subject: Subject, odd: list[Tensor]) -> Iterator[Diagnosis]:
     reasons = _reasons_to_keep(subject, odd)
-    for reason in (_FOLLOWS_MODEL, _FOLLOWS_OPTIMIZER):
+    for reason in (_FOLLOWS_MODEL, _KEEPS_A_TIE, _FOLLOWS_OPTIMIZER):
         if kept := [tensor for tensor in odd if reasons.get(tensor.view) == reason]:
             message = f"Not contiguous, on purpose. {reason}"
-            hint = "Nothing to do." if reason == _FOLLOWS_MODEL else "Give --model to decide."
+            hint = "Give --model to decide." if reason == _FOLLOWS_OPTIMIZER else "Nothing to do."
             yield Diagnosis(Severity.INFO, Side.FILE, keys_of(kept), message, hint)
     # State that is at odds with its parameter is the business of optimizer-layout.
     tensors = [t for t in odd if t.view not in reasons and t not in subject.parameter_strides]
     if tensors:
-        view = tensors[0].view
+        view, sharing = tensors[0].view, _other_views(subject, tensors)
         yield Diagnosis(
             Severity.WARNING,
             Side.FILE,
@@ -50,9 +51,21 @@ def _in_file(subject: Subject, odd: list[Tensor]) -> Iterator[Diagnosis]:
             'the right values, but after assign=True or from_pretrained, .view() fails with "view '
             "size is not compatible with input tensor's size and stride\", and safetensors refuses "
             "to save it.",
-            "`fix` writes the same values in row-major order.",
+            "`fix` writes the same values in row-major order."
+            + (
+                f" {list_text(keys_of(sharing))} then no longer shares memory with another key; "
+                "--model keeps that where the model has the tie."
+                if sharing
+                else ""
+            ),
             safe("made contiguous", map(Relayout, tensors)),
         )
+
+
+def _other_views(subject: Subject, tensors: list[Tensor]) -> list[Tensor]:
+    """Return those that cover the very bytes of a contiguous tensor, as its transpose does."""
+    whole = {(t.view.storage, t.view.byte_range) for t in subject.dense if t.view.contiguous}
+    return [tensor for tensor in tensors if (tensor.view.storage, tensor.view.byte_range) in whole]
 
 
 def _reasons_to_keep(subject: Subject, odd: list[Tensor]) -> dict[View, str]:
@@ -62,7 +75,14 @@ def _reasons_to_keep(subject: Subject, odd: list[Tensor]) -> dict[View, str]:
     paired = {pair.tensor: pair.wanted for pair in subject.fit.pairs} if subject.fit else {}
     # Another copy of the weights, such as an average, has the same names.
     by_name = {tensor.name: wanted for tensor, wanted in paired.items()}
-    reasons = {}
+    # A saved module is its own model.
+    groups = subject.checkpoint.groups
+    reasons = {
+        tensor.view: _KEEPS_A_TIE
+        for tensor in _other_views(subject, permuted)
+        if (tensor in paired and paired[tensor].within)
+        or (tensor.group is not None and groups[tensor.group].kind is GroupKind.MODULE)
+    }
     for tensor in permuted:
         view, wanted = tensor.view, by_name.get(tensor.name)
         stride = known.get(tensor)
@@ -87,7 +107,9 @@ def _in_model(fit: Fit) -> Iterator[Diagnosis]:
     tensors = [
         wanted
         for wanted in fit.chosen_model_tensors
-        if wanted.shape
+        # A view of another tensor would be untied by a copy.
+        if not wanted.within
+        and wanted.shape
         and wanted.stride
         and not layout.is_contiguous(wanted.shape, wanted.stride)
         and not layout.overlaps(wanted.shape, wanted.stride)
@@ -118,7 +140,8 @@ RULE = Rule(
     example='torch.save({"w": weight.t()}, "a.pt")\n'
     'torch.load("a.pt")["w"].view(-1)  # RuntimeError',
     repair="Safe: the same values are written in row-major order, and tied keys stay tied. "
-    "channels_last is kept where the model uses it. Without `--model`, permuted optimizer state "
+    "channels_last is kept where the model uses it, and so is a transpose that the model ties. "
+    "Without `--model`, permuted optimizer state "
     "and the weights laid out like it are kept too.",
     symptoms=("view size is not compatible", "non contiguous tensor", "must be contiguous"),
 )

@@ -79,7 +79,10 @@ def _is_meant(tensor: Tensor, summary: Summary) -> bool:
             return True
     if _LEARNT.search(leaf):
         return False
-    return bool(_BOUND.search(leaf) or (len(shape) <= 1 and _RECORD.search(tensor.key.lower())))
+    # The modules in a state dict's key say nothing: `score_head.gamma` is no score.
+    told = f"{tensor.key.removesuffix(tensor.name)}{leaf}".lower()
+    is_record = _RECORD.search(told) or "best" in tensor.name.lower()
+    return bool(_BOUND.search(leaf) or (len(shape) <= 1 and is_record))
 
 
 RULE = Rule(
