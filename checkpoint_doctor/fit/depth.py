@@ -50,16 +50,29 @@ def depth_changes(
     return changes
 
 
-def displacing_change(
-    names: Iterable[str], file_names: Iterable[str], model_names: Iterable[str]
-) -> DepthChange | None:
-    """Return the change that makes all these the last layer on one side, and not on the other."""
-    ours, theirs = _stacks(file_names), _stacks(model_names)
-    for stack, number in set.intersection(*(set(_layers(name)) for name in names)):
-        sides = (ours.get(stack, set()), theirs.get(stack, set()))
-        if all(sides) and len(sides[0]) != len(sides[1]) and number == min(map(max, sides)):
-            return DepthChange(stack, *map(len, sides))
-    return None
+def displaced_outputs(
+    held: Mapping[str, Dims], wanted: Mapping[str, Dims | None]
+) -> dict[str, DepthChange]:
+    """Return the keys of each last layer that the other side has too, under a higher number."""
+    ours, theirs = _stacks(held), _stacks(wanted)
+    ends = {
+        stack: (max(ours[stack]), max(theirs[stack]))
+        for stack in ours.keys() & theirs.keys()
+        if len(ours[stack]) != len(theirs[stack])
+    }
+    displaced = {}
+    for name in held if ends else ():
+        for stack, number in _layers(name):
+            if stack in ends and number == min(ends[stack]):
+                own, other = (_renumbered(name, stack, end) for end in ends[stack])
+                if own in held and held[own][:1] == (wanted.get(other) or ())[:1]:
+                    displaced[name] = DepthChange(stack, len(ours[stack]), len(theirs[stack]))
+    return displaced
+
+
+def _renumbered(name: str, stack: str, number: int) -> str:
+    head = f"{stack}." if stack else ""
+    return f"{head}{number}.{name.removeprefix(head).partition('.')[2]}"
 
 
 def renumberings(held: Mapping[str, Dims], wanted: Mapping[str, Dims | None]) -> dict[str, str]:
@@ -74,9 +87,7 @@ def renumberings(held: Mapping[str, Dims], wanted: Mapping[str, Dims | None]) ->
     for name in held if moves else ():
         stack, number = next(((s, n) for s, n in _layers(name) if s in moves), (None, 0))
         if stack is not None:
-            head = f"{stack}." if stack else ""
-            tail = name.removeprefix(head).partition(".")[2]
-            renames[stack][name] = f"{head}{moves[stack][number]}.{tail}"
+            renames[stack][name] = _renumbered(name, stack, moves[stack][number])
     return {
         old: new
         for names in renames.values()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from checkpoint_doctor.core.index import Tensor, View
+from checkpoint_doctor.core.index import Form, Tensor, View
 from checkpoint_doctor.core.keys import is_module_state
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.model import Described, Model, ModelIndex, ModelTensor, Offer, Trial
@@ -24,6 +24,8 @@ class Pair(NamedTuple):
 
     def settles(self, other: ModelTensor) -> View | None:
         """Return the values that loading this gives to a tensor that shares its memory."""
+        if self.tensor.form is not Form.DENSE and self.wanted.tie != other.tie:
+            return None
         return values_after_load(self.tensor.values, self.wanted, other)
 
 
@@ -168,10 +170,12 @@ def _shapes(tensors: dict[str, Tensor]) -> dict[str, Dims]:
 def _sort_missing(fit: Fit, names: frozenset[str]) -> list[str]:
     """Note the keys whose tie is in the file, and return the others in the model's order."""
     sharers = fit.pairs_by_memory() if names else {}
+    by_tie = {pair.wanted.tie: pair for pair in reversed(fit.pairs)}
     missing = []
     for name in filter(names.__contains__, dict.fromkeys([*fit.model.tensors, *sorted(names)])):
         wanted = fit.model.tensors.get(name)
-        source = sharers[wanted.memory][0] if wanted and wanted.memory in sharers else None
+        largest = sharers[wanted.memory][0] if wanted and wanted.memory in sharers else None
+        source = by_tie.get(wanted.tie, largest) if wanted else None
         if wanted and source and source.settles(wanted):
             fit.tied_absent[wanted] = source
         else:

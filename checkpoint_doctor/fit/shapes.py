@@ -13,7 +13,7 @@ from checkpoint_doctor.fit.fit import Fit, Pair
 # A size in the file, and the one in the model.
 Sizes = tuple[int, int]
 WIDTH = "width"
-_POSITIONAL = re.compile(r"posit|wpe|(^|[._])(pos|pe)(emb|enc|[._]|$)")
+_POSITIONAL = re.compile(r"posit|wpe|(^|[._])(pos|pe)(_?emb|_?enc|\.|$)")
 _HEAD = re.compile(r"head|classifier|logits")
 
 

@@ -15,9 +15,10 @@ from checkpoint_doctor.formats.torch_legacy import starts_with_magic
 _OTHER_SUFFIXES = re.compile(
     r"\.(py[ci]?|ipynb|md|rst|txt|log|jsonl?|ya?ml|toml|cfg|ini|[ct]sv|html?|css|[jt]s|sh|lock|png|jpe?g|gif"
     r"|svg|webp|pdf|wav|flac|mp[34]|onnx|h5|so|gitattributes|gitignore)$"
-    r"|^(?-i:LICENSE|README|NOTICE)[^.]*$|^(openvino|ggml)[-_].*\.bin$",
+    r"|^openvino_.*\.bin$",
     re.I,
 )
+_DOCUMENT = re.compile(r"license|readme|notice", re.I)
 # Many other files end in these, so the name or the content must say more.
 _AMBIGUOUS_SUFFIXES = (".bin", ".dat", ".pkl", ".pickle")
 _COMPRESSED = re.compile(r"\.(gz|bz2|xz)$")
@@ -31,7 +32,8 @@ _FAILED_DOWNLOADS = (b"version https://git-lfs", b"<!doctype", b"<html", b'{"err
 
 
 def is_plainly_something_else(name: str) -> bool:
-    return _OTHER_SUFFIXES.search(name) is not None and not is_index(name)
+    is_document = _DOCUMENT.match(name) and not name.endswith(WEIGHT_SUFFIXES + _AMBIGUOUS_SUFFIXES)
+    return bool(is_document or _OTHER_SUFFIXES.search(name)) and not is_index(name)
 
 
 def is_trainer_state(name: str) -> bool:

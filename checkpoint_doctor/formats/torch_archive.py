@@ -153,7 +153,7 @@ class TorchArchive:
         holes = [storage.name for storage, record in self.bound if not record and storage.complete]
         one_folder = self.folder.count("/") == 1 and not self.strays
         if self.archive.unzipped:
-            message = 'This is a checkpoint that was unzipped. torch.load fails: "Is a directory".'
+            message = "This is a checkpoint that was unzipped, and torch.load opens only the zip."
         elif not one_folder:
             message = (
                 "The archive was zipped again, and its records are not all in one top folder. "

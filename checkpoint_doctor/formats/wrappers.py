@@ -48,8 +48,7 @@ def read_wrapped(candidate: Candidate, read_inner: ReadInner) -> Checkpoint | No
         return inner
     if is_tar(candidate.head):
         members = tar_members(source)[0]
-        pickles = [name for name in members if posixpath.basename(name) == "data.pkl"]
-        if len(pickles) == 1 and pickles[0].removesuffix("data.pkl") + "version" in members:
+        if _is_unzipped(members):
             check_bounds(unzipped := read_records(members))
             return unzipped
         return _only_checkpoint("tar", members, read_inner)[0]
@@ -65,6 +64,11 @@ def read_wrapped(candidate: Candidate, read_inner: ReadInner) -> Checkpoint | No
         raise _holds_none(kind)
     content = spill(chain([first], blocks))
     return _only_checkpoint(kind, {"": content}, read_inner)[0]
+
+
+def _is_unzipped(members: dict[str, ByteSource]) -> bool:
+    folders = [n.removesuffix("data.pkl") for n in members if posixpath.basename(n) == "data.pkl"]
+    return len(folders) == 1 and all(folders[0] + name in members for name in ("version", "data/0"))
 
 
 def _decompress(module: str, kind: str, source: ByteSource) -> Iterator[bytes]:

@@ -30,6 +30,11 @@ class Destination:
     def backup_path(self) -> str:
         return f"{os.path.normpath(self.path)}.bak"
 
+    def names(self, place: Place) -> bool:
+        if self.remote or is_url(place.address):
+            return self.label.rstrip("/") == place.label.rstrip("/")
+        return os.path.exists(self.path) and os.path.samefile(self.path, place.address)
+
     def check(self, source: str) -> None:
         """Refuse early, before any byte of the input is read."""
         if self.remote:

@@ -17,8 +17,11 @@ def drop_edits(
     checkpoint: Checkpoint, tensors: list[Tensor], pattern: str
 ) -> list[Drop | DropEntry]:
     patterns = [pattern]
+    # A pattern that spells a path out may mean the key as it was before --extract.
     edits: list[Drop | DropEntry] = [
-        Drop(t) for t in tensors if matches(patterns, t.key, t.name, (t.origin or t).key)
+        Drop(t)
+        for t in tensors
+        if matches(patterns, t.key, t.name, (t.origin or t).key if "/" in pattern else t.key)
     ]
     for path, group in checkpoint.groups.items():
         for name in group.others if group.kind is GroupKind.MAPPING else ():

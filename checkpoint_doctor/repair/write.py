@@ -52,6 +52,7 @@ class Writer:
         return proof
 
     def write_folder(self, folder: FolderBlueprint, prove: Callable[[str], _Proof]) -> _Proof:
+        self._spare_the_input(folder.entry)
         reused = folder.untouched if self.destination.in_place else set()
         files = {name: blueprint for name, blueprint in folder.files.items() if name not in reused}
         with self._staged(sum(blueprint.size_bytes for blueprint in files.values())) as staged:
@@ -75,6 +76,17 @@ class Writer:
             ]
             self._publish(staged, sorted(names, key=lambda name: name == folder.entry))
         return proof
+
+    def _spare_the_input(self, entry: str) -> None:
+        place, destination = self.place, self.destination
+        if self.source.folder is not None:
+            replaces = destination.names(place)
+        else:
+            replaces = _is_replaced_by(entry, place.name) and destination.names(place.parent())
+        if replaces and not destination.in_place:
+            raise DoctorError(
+                f"Writing to {destination.label} would replace the input. Name another --out."
+            )
 
     @contextmanager
     def _staged(self, size_bytes: int) -> Iterator[str]:

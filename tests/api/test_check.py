@@ -126,12 +126,13 @@ def test_broken_weights_are_told_from_other_tools_files():
         "model.zip": b"PK\3\4" + bytes(50),
         "weights.pkl": b'{"error": "Entry not found"}',
     }
-    others = ("LICENSE-MIT", "openvino_model.bin", "net.mlpackage/Data/weight.bin")
+    others = ("LICENSE-2.0", "README.en", "openvino_model.bin", "net.mlpackage/Data/weight.bin")
     for name, content in (failing | dict.fromkeys(others, bytes(range(256)))).items():
         write(f"odd/{name}", content)
     report = doctor.check("odd")
     assert paths(report) == [f"odd/{name}" for name in failing]
     assert all(file.findings for file in report.files)
+    assert doctor.check(["repo/b/good.pt", "odd/LICENSE-2.0", "odd/README.en"]).ok
 
 
 def test_a_glob_enters_an_environment_only_if_it_names_it():

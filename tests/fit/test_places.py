@@ -46,6 +46,8 @@ def test_a_pickled_graph_module_is_extracted():
 def test_drop_takes_the_keys_that_inspect_shows_even_with_extract():
     save({"model": Classifier().state_dict(), "epoch": 1})
     doctor.fix("in.pt", "out.pt", extract=True, drop=["model/fc.*", "bn.*"])
+    with pytest.raises(doctor.DoctorError, match="matches no key"):
+        doctor.fix("in.pt", "empty.pt", extract=True, drop="*model*")
     assert list(torch.load("out.pt")) == ["conv.weight", "conv.bias"]
 
 

@@ -204,3 +204,9 @@ def test_a_table_called_pos_is_no_vocabulary(spec):
     saved, model = (nn.ModuleDict({"pos": nn.Embedding(count, 4)}) for count in (12, 20))
     found = finding(doctor.inspect(save(saved.state_dict()), model=spec(model)), "shape-mismatch")
     assert "positions went from 12 to 20" in found.message
+
+
+def test_parallel_heads_are_no_stack_of_layers(spec):
+    saved, model = (nn.ModuleList(nn.Linear(4, n) for n in ns) for ns in ((3, 5), (3, 7, 9)))
+    found = finding(doctor.inspect(save(saved.state_dict()), model=spec(model)), "shape-mismatch")
+    assert "from 5 to 7" in found.message

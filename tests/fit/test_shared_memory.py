@@ -93,3 +93,25 @@ def test_fix_keeps_a_transposed_tie_where_the_model_has_it(spec):
     doctor.fix(save(sharing("transpose")), "module.pt")
     module = torch.load("module.pt", weights_only=False)
     assert module.part.data_ptr() == module.whole.data_ptr()
+
+
+def test_a_conjugate_view_is_not_taken_for_a_plain_one(spec):
+    model, weight = nn.Module(), torch.randn(3, 2, dtype=torch.complex64)
+    model.w, model.adjoint = nn.Parameter(weight), nn.Parameter(weight.mH)
+    assert errors(doctor.inspect(save(model.state_dict()), model=spec(model))) == []
+    report = doctor.inspect(save({"w": weight}), model=spec(model))
+    assert finding(report, "missing-key").repair != "safe"
+
+
+def test_tied_slices_conflict_whatever_became_of_their_host(spec):
+    model = sharing("rows")
+    model.twin = model.part
+    save({"whole": torch.ones(9, 4), "part": torch.ones(2, 4), "twin": torch.zeros(2, 4)})
+    assert "tie-conflict" in errors(doctor.inspect("in.pt", model=spec(model)))
+
+
+def test_no_view_is_made_of_a_sparse_tensor(spec):
+    report = doctor.inspect(
+        save({"whole": torch.eye(6, 4).to_sparse()}), model=spec(sharing("rows"))
+    )
+    assert all(finding.repair != "safe" for finding in report.findings)

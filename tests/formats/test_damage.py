@@ -4,6 +4,7 @@ import bz2
 import gzip
 import lzma
 import os
+import pickle
 import random
 import shutil
 import zipfile
@@ -281,6 +282,7 @@ def test_padded_pruned_and_triangular_weights_are_no_download(container, thin):
     for _ in range(5):
         state = {"a.weight": torch.randn(40, 40), "z.weight": thin(torch.randn(40, 40))}
         assert not doctor.inspect(CONTAINERS[container](state)).findings
+        assert doctor.inspect(CONTAINERS[container](state | {"zz.weight": torch.zeros(4, 4)})).ok
 
 
 @pytest.mark.parametrize(
@@ -301,3 +303,19 @@ def test_an_unzipped_archive_in_a_tar_is_rebuilt(kind):
     save(state := weights())
     assert doctor.fix(shutil.make_archive("again", kind, _unzipped()), "out.pt").ok
     assert_same(state, torch.load("out.pt"))
+
+
+def test_a_tar_with_a_projects_own_data_pkl_is_no_unzipped_archive():
+    save(weights(), "a/model.pt")
+    write("a/data.pkl", pickle.dumps({"labels": ["cat"]}))
+    write("a/version", "3\n")
+    report = doctor.inspect(shutil.make_archive("project", "tar", "a"))
+    assert "model.pt" in finding(report, "not-a-checkpoint").message
+
+
+def test_damage_outside_the_tensors_cannot_be_salvaged():
+    torch.jit.save(torch.jit.script(torch.nn.Linear(2, 2)), "in.pt", {"notes.txt": "trained"})
+    files.write_zip("in.pt", records_of("in.pt"))
+    report = doctor.fix(flip_bit("in.pt", read("in.pt").index(b"trained")), "out.pt", salvage=True)
+    assert "--salvage" not in finding(report, "checksum-mismatch").hint
+    assert not os.path.exists("out.pt")

@@ -3,6 +3,7 @@ import json
 import os
 import stat
 
+import fsspec
 import pytest
 import torch
 
@@ -246,3 +247,17 @@ def test_no_part_of_the_input_can_be_the_output(state, scheme):
         with pytest.raises(doctor.DoctorError, match=r"part of the input|the same file"):
             doctor.fix(source, scheme + os.path.abspath(SHARDS[0]), force=True, dtype="float16")
     assert listing() == before
+
+
+def test_a_shard_that_the_index_has_replaced_is_left_alone(state):
+    save({"layers.2.weight": torch.ones(8, 16)}, "model/patch.safetensors")
+    edit_index(lambda weight_map: weight_map.update({"layers.2.weight": "patch.safetensors"}))
+    assert not doctor.inspect("model").findings
+
+
+@pytest.mark.parametrize("folder", ["run", "memory://run"])
+def test_shards_never_replace_the_file_that_they_come_from(folder):
+    with fsspec.open(f"{folder}/model.pt", "wb", auto_mkdir=True) as file:
+        torch.save(weights(), file)
+    with pytest.raises(doctor.DoctorError, match="would replace the input"):
+        doctor.fix(f"{folder}/model.pt", folder, force=True, max_shard_size=600, dtype="float16")

@@ -203,5 +203,5 @@ def test_a_storage_that_is_saved_itself_is_not_oversized():
 
 def test_a_module_named_like_a_metric_does_not_excuse_its_parameters():
     state = {"score_head.gamma": torch.tensor([math.inf, 1]), "loss_fn.t": torch.tensor(math.inf)}
-    records = {name: torch.tensor(math.inf) for name in ("stopper.best", "meter.last_loss")}
+    records = {name: torch.tensor(math.inf) for name in ("stopper.best", "val_loss.value")}
     assert only_finding(state | records).keys == tuple(state)

@@ -37,11 +37,14 @@ def read_indexed(folder: Place, index_name: str) -> Checkpoint:
     found = {tensor.key for shard in shards.values() for tensor in shard.tensors}
     if not found.issuperset(weight_map):
         shards |= _renamed_shards(folder, present, set(weight_map) - found)
-    shards |= _read_shards(folder, _unnamed_shards(list(shards)))
+    for name, shard in _read_shards(folder, _unnamed_shards(list(shards))).items():
+        # One whose keys the index puts elsewhere has been replaced.
+        if any(tensor.key not in weight_map for tensor in shard.tensors):
+            shards[name] = shard
     checkpoint = _merge(shards, weight_map)
     checkpoint.folder = Folder(shards, index_name, index)
     for series, names in group_by_series(listed).items():
-        if len(names) < series.total and len(shards) < series.total:
+        if len(shards) < series.total:
             checkpoint.notes.append(
                 f"The index names {len(names)} of {series.total} shards. Use --model to see "
                 "whether tensors are missing."

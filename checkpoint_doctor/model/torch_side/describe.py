@@ -64,7 +64,8 @@ def _views_of_others(state: dict[str, object]) -> dict[str, tuple[str, int]]:
     by_memory: dict[Hashable, dict[str, torch.Tensor]] = {}
     for name, tensor in state.items():
         if isinstance(tensor, torch.Tensor) and is_strided(tensor) and tensor.numel():
-            by_memory.setdefault((memory_of(tensor), tensor.dtype), {})[name] = tensor
+            reading = (tensor.dtype, tensor.is_conj(), tensor.is_neg())
+            by_memory.setdefault((memory_of(tensor), reading), {})[name] = tensor
     views = {}
     for sharers in by_memory.values():
         dense = {n: t for n, t in sharers.items() if layout.is_dense(tuple(t.shape), t.stride())}

@@ -60,17 +60,19 @@ def _never_downloaded(subject: Subject, values: Values, tensors: list[Tensor]) -
     # Padding and triangular masks end in zeros too, but in whole rows of them.
     if filled % row == 0:
         return []
+    abrupt = _TELLING_ROW <= row < filled < view.numel - row
+    if not abrupt and not any(map(_is_matrix, zeros)):
+        return []
     # Pruning, or padding on both axes, leaves zeros before the break as well.
-    before = view._replace(offset_elements=filled - row, shape=(row,), stride=(1,))
-    abrupt = (
-        row < filled < view.numel - row and row >= _TELLING_ROW and not values.has_zeros(before)
-    )
-    return [cut, *reversed(zeros)] if abrupt or any(map(_is_matrix, zeros)) else []
+    count = min(row, filled)
+    before = view._replace(offset_elements=filled - count, shape=(count,), stride=(1,))
+    return [] if values.has_zeros(before) else [cut, *reversed(zeros)]
 
 
 def _is_matrix(tensor: Tensor) -> bool:
     view = tensor.view
-    return view.dtype.kind is Kind.FLOAT and len(view.shape) > 1 and "weight" in tensor.leaf
+    is_weight = "weight" in tensor.leaf.split("_")
+    return is_weight and view.dtype.kind is Kind.FLOAT and len(view.shape) > 1
 
 
 RULE = Rule(

@@ -39,7 +39,8 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         message = "from_pretrained gives this random values, which only training uses."
         yield Diagnosis(Severity.INFO, Side.PAIR, tuple(unused), message, "Nothing to do.")
     others = [name for name in fit.missing if name not in counters and name not in unused]
-    if others and series_of(os.path.basename(subject.checkpoint.path)):
+    series = series_of(os.path.basename(subject.checkpoint.path))
+    if others and series and series.total > 1:
         message = "This file is one shard of a checkpoint, and the others hold these tensors."
         hint = "Give the folder, or its index, in place of the shard."
         yield Diagnosis(Severity.ERROR, Side.PAIR, tuple(others), message, hint)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from checkpoint_doctor.core.edits import Reshape, Transpose
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.text import dims_text, list_text
-from checkpoint_doctor.fit.depth import displacing_change
+from checkpoint_doctor.fit.depth import DepthChange, displaced_outputs
 from checkpoint_doctor.fit.fit import Fit, Pair
 from checkpoint_doctor.fit.shapes import WIDTH, Resize, ShapeCauses, shape_causes
 from checkpoint_doctor.rules.fit.common import depth_text, take_from_model
@@ -32,8 +32,9 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         )
     if causes.transposed:
         yield _transposed(causes)
+    displaced = _displaced(fit) if causes.resized else {}
     for resize in causes.resized:
-        yield _resized(fit, resize)
+        yield _resized(fit, resize, _cause(resize, displaced))
     if fit.unpaired_mismatches:
         message = (
             f"After the loader's own renaming, the file's tensors have other shapes. {_SYMPTOM}"
@@ -70,12 +71,16 @@ def _transposed(causes: ShapeCauses) -> Diagnosis:
     )
 
 
-def _cause(fit: Fit, resize: Resize) -> str:
-    names = [pair.wanted.name for pair in resize.pairs]
-    file_names = map(fit.name_of, fit.weights.tensors.values())
-    if (fit.missing or fit.unexpected) and (
-        change := displacing_change(names, file_names, fit.model.tensors)
-    ):
+def _displaced(fit: Fit) -> dict[str, DepthChange]:
+    return displaced_outputs(
+        {fit.name_of(tensor): tensor.view.shape for tensor in fit.weights.tensors.values()},
+        {name: tensor.shape for name, tensor in fit.model.tensors.items()},
+    )
+
+
+def _cause(resize: Resize, displaced: dict[str, DepthChange]) -> str:
+    if all(pair.wanted.name in displaced for pair in resize.pairs):
+        change = displaced[resize.pairs[0].wanted.name]
         return f"{depth_text(change)} So the last layer of one meets an inner layer of the other:"
     sizes_by_quantity: dict[str, list[tuple[int, int]]] = {}
     for quantity, sizes in resize.quantities:
@@ -91,13 +96,13 @@ def _cause(fit: Fit, resize: Resize) -> str:
     )
 
 
-def _resized(fit: Fit, resize: Resize) -> Diagnosis:
+def _resized(fit: Fit, resize: Resize, cause: str) -> Diagnosis:
     repair = take_from_model(fit, (pair.wanted.name for pair in resize.pairs))
     return Diagnosis(
         Severity.ERROR,
         Side.PAIR,
         keys_of(pair.tensor for pair in resize.pairs),
-        f"{_cause(fit, resize)} {_example(resize.pairs)}. {_SYMPTOM}",
+        f"{cause} {_example(resize.pairs)}. {_SYMPTOM}",
         "Build the model with the file's sizes, or use the matching checkpoint."
         + (
             " `fix --unsafe` keeps what fits, and takes these untrained from the model."

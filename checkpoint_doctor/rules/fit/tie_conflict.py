@@ -14,7 +14,12 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     conflicting: list[Tensor] = []
     repeated: list[Tensor] = []
     for first, *others in fit.pairs_by_memory().values():
-        views = ((first.settles(wanted), tensor.values) for tensor, wanted in others)
+        twins = {pair.wanted.tie: pair for pair in reversed(others)}
+        views = (
+            (source.settles(wanted), tensor.values)
+            for tensor, wanted in others
+            for source in (first, twins[wanted.tie])
+        )
         comparable = ((ours, its) for ours, its in views if ours and ours.shape == its.shape)
         differs = values and any(values.equal(*both) is False for both in comparable)
         if others:

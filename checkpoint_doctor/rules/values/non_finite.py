@@ -14,6 +14,7 @@ from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 _LEARNT = re.compile(
     r"(weight|token|emb|proj)(?!\w*mask$)|bias$|running_(mean|var)|exp_avg|momentum"
 )
+_TUNED = re.compile(r"alpha|beta|gamma|sigma|tau|temp|scale|gain|^[a-z]$")
 _MASK = re.compile(r"mask|alibi|causal|attn_bias|attention_bias|attn\.bias")
 _LOGARITHM = re.compile(r"(^|_)(log|logits?|priors?|transitions?)(_|$)")
 _BOUND = re.compile(
@@ -79,10 +80,9 @@ def _is_meant(tensor: Tensor, summary: Summary) -> bool:
             return True
     if _LEARNT.search(leaf):
         return False
-    # The modules in a state dict's key say nothing: `score_head.gamma` is no score.
-    told = f"{tensor.key.removesuffix(tensor.name)}{leaf}".lower()
-    is_record = _RECORD.search(told) or "best" in tensor.name.lower()
-    return bool(_BOUND.search(leaf) or (len(shape) <= 1 and is_record))
+    # `val_loss.value` is a record, but `score_head.gamma` is learnt.
+    is_record = len(shape) <= 1 and _RECORD.search(tensor.key.lower()) and not _TUNED.search(leaf)
+    return bool(_BOUND.search(leaf) or is_record)
 
 
 RULE = Rule(
