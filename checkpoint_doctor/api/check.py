@@ -106,7 +106,8 @@ def check(
 
 
 def _options_for(target: Target, flags: Flags, config: Config) -> Options:
-    settings = config.settings_for(target.label, *map(label_for, target.parts))
+    paths = (target.label, target.index_label or target.label, *map(label_for, target.parts))
+    settings = config.settings_for(*paths)
     options = flags.options_for(settings, may_use_its_model=True)
     if is_trainer_state(os.path.basename(target.label)):
         return replace(options, model=None, key=None, only=())

@@ -14,6 +14,8 @@ from checkpoint_doctor.tensors.gather import distinct_values
 from checkpoint_doctor.tensors.probe import Probe
 from checkpoint_doctor.tensors.threads import run_all
 
+_MOST_SEGMENTS_COMPARED = 8
+
 
 class Comparer:
     def __init__(self, atol: float, rtol: float, jobs: int | None, progress: Progress) -> None:
@@ -50,16 +52,21 @@ class Comparer:
         if old.form is not new.form or len(before) != len(after):
             return None
         changed = total = 0
+        comparable = old.coding == new.coding
         absolute = relative = 0.0
         for first, second in zip(before, after, strict=True):
-            count = first.numel
+            # Indices and scales are no values, but say what the values mean.
+            count = 0 if _describes_values(old, first) else first.numel
             if first.shape != second.shape:
-                changed, total = changed + count, total + count
+                comparable, total = False, total + count
                 continue
             if first.stride == second.stride and not (first.walkable and second.walkable):
                 first, second = distinct_values(first), distinct_values(second)  # noqa: PLW2901
-            if count and not (self._hasher.can_read(first) and self._hasher.can_read(second)):
+            if first.numel and not (self._hasher.can_read(first) and self._hasher.can_read(second)):
                 return None
+            if not count:
+                comparable = comparable and not compare(first, second, self._engine).changed
+                continue
             result = compare(first, second, self._engine, *self._tolerances)
             changed, total = (
                 changed + result.changed * (count // max(first.numel, 1)),
@@ -69,15 +76,17 @@ class Comparer:
                 max(absolute, result.largest_absolute),
                 max(relative, result.largest_relative),
             )
-        if old.coding != new.coding:
-            # Under another scale, the stored integers do not say how far the values moved.
-            changed, absolute, relative = total, math.inf, math.inf
+        if not comparable:
+            changed = total = max(total, 1)
+        if not comparable or (changed and not old.view.dtype.is_number):
+            # What is stored does not say how far the values moved.
+            absolute = relative = math.inf
         return ValueChange(
             changed=changed, total=total, largest_absolute=absolute, largest_relative=relative
         )
 
     def renames(self, removed: dict[str, Tensor], added: dict[str, Tensor]) -> dict[str, str]:
-        """Pair tensors with the very same values; in order, where several are alike."""
+        """Pair tensors with the very same values."""
         outlines = [
             {(t.view.shape, t.view.dtype) for t in side.values()} for side in (removed, added)
         ]
@@ -92,7 +101,28 @@ class Comparer:
                     and (digest := self._hasher.sha256(tensor.view))
                 ):
                     alike.setdefault((*outline, digest), ([], []))[position].append(name)
-        return {old: new for names in alike.values() for old, new in zip(*names, strict=False)}
+        return {old: new for names in alike.values() for old, new in _paired(*names).items()}
+
+
+def _paired(old_names: list[str], new_names: list[str]) -> dict[str, str]:
+    """Where several tensors are alike, go by the longest common ending of names, then by order."""
+    pairs: dict[str, str] = {}
+    free = dict.fromkeys(new_names)
+    for depth in range(_MOST_SEGMENTS_COMPARED if len(old_names + new_names) > 2 else 0, -1, -1):
+        endings: dict[tuple[str, ...], list[str]] = {}
+        for name in reversed(free):
+            endings.setdefault(tuple(name.split(".")[::-1][:depth]), []).append(name)
+        for name in old_names:
+            candidates = endings.get(tuple(name.split(".")[::-1][:depth]))
+            if candidates and name not in pairs:
+                pairs[name] = candidates.pop()
+                del free[pairs[name]]
+    return pairs
+
+
+def _describes_values(tensor: Tensor, view: View) -> bool:
+    has_parts = tensor.form in (Form.SPARSE, Form.QUANTIZED)
+    return has_parts and view in tensor.parts and view.dtype is not tensor.view.dtype
 
 
 def _contents(tensor: Tensor) -> list[View]:

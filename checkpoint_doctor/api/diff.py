@@ -143,8 +143,10 @@ def _align(
             side.tensors = {
                 n: t for n, t in side.tensors.items() if matches(only, n, t.key, t.name)
             }
-        if not any(side.tensors or side.checkpoint.defects for side in sides):
-            raise NothingChosenError(f"--only {list_text(only)} matches no key of either file.")
+        names = [x for side in sides for n, t in side.tensors.items() for x in (n, t.key, t.name)]
+        idle = [pattern for pattern in only if not matches([pattern], *names)]
+        if idle and not any(side.checkpoint.defects for side in sides):
+            raise NothingChosenError(f"--only {list_text(idle)} matches no key of either file.")
     return sides
 
 

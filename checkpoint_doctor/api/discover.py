@@ -37,6 +37,8 @@ class Target(NamedTuple):
     parts: tuple[str, ...]
     # Why a folder could not be searched.
     error: str | None = None
+    # The index of a checkpoint that goes by its folder's name.
+    index_label: str | None = None
 
 
 @dataclass(slots=True)
@@ -86,10 +88,16 @@ class Discovery:
         self.excluded += excluded and (place.is_folder() or may_be_weights(place))
         return excluded
 
-    def _keep(self, place: Place, parts: tuple[str, ...] = (), error: str | None = None) -> None:
+    def _keep(
+        self,
+        place: Place,
+        parts: tuple[str, ...] = (),
+        error: str | None = None,
+        index: str | None = None,
+    ) -> None:
         path = place.address if is_url(place.address) else place.label
         self.targets.setdefault(
-            place.address, Target(place.label, path, parts or (place.address,), error)
+            place.address, Target(place.label, path, parts or (place.address,), error, index)
         )
 
     def _walk(self, root: Place) -> None:
@@ -150,7 +158,7 @@ class Discovery:
             if holding is None or holding in (name, *shards):
                 covered |= {name, *shards}
                 if holding is not None or not self._is_excluded(folder.child(name)):
-                    self._keep(place, _addresses(folder, shards))
+                    self._keep(place, _addresses(folder, shards), index=folder.child(name).label)
         return covered
 
 

@@ -117,7 +117,8 @@ def fix(
         )
         request = Request(
             format=target or implied,
-            path=destination.label,
+            # A conversion that is only tried out has no name for its suffix to be wrong in.
+            path="" if target and out is None and not in_place else destination.label,
             key=options.key,
             selection=options.selection,
             unsafe=unsafe,
@@ -130,7 +131,12 @@ def fix(
         )
         fixing = Fixing(place, source, examiner, engine, progress)
         report = fixing.run(request, destination, shard_bytes, dry_run=dry_run)
-    return Report(command="fix", files=(report,), fail_on=fail_on)
+    result = Report(command="fix", files=(report,), fail_on=fail_on)
+    if result.ok and report.output is None and not dry_run:
+        # Whatever --fail-on says, a script must not go on without its output.
+        causes = " ".join(finding.message for finding in report.findings)
+        raise DoctorError(f"{report.path}: nothing was written. {causes}")
+    return result
 
 
 def _cast_target(name: str | None) -> DType | None:

@@ -32,6 +32,7 @@ from checkpoint_doctor.repair.verify import verify
 from checkpoint_doctor.repair.write import Writer
 from checkpoint_doctor.rules.diagnose import as_finding, diagnose
 from checkpoint_doctor.rules.interface import Subject
+from checkpoint_doctor.rules.policy.too_large import RULE as TOO_LARGE
 from checkpoint_doctor.tensors.engine import Engine
 
 
@@ -89,9 +90,12 @@ class Fixing:
         assert subject.values is not None
         refuse_lost_bytes(output, subject.values.scan, source.path)
         if dry_run or (destination.in_place and not plan.repairs):
-            predicted = self.examiner.subject(plan.checkpoint, subject.values, plan.key)
-            report = file_report(predicted, plan.remaining, request.selection)
-            report = replace(report, size_bytes=output.size_bytes)
+            planned = replace(plan.checkpoint, size_bytes=output.size_bytes)
+            predicted = self.examiner.subject(planned, subject.values, plan.key)
+            # The size is known only now.
+            remaining = [item for item in plan.remaining if item[0] != TOO_LARGE.name]
+            remaining += diagnose(predicted, [TOO_LARGE])
+            report = file_report(predicted, remaining, request.selection)
             return self._finished(report, plan, None if dry_run else destination.label)
         if destination.in_place and source.neighbours and not destination.backup:
             raise DoctorError(

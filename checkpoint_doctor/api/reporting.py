@@ -116,6 +116,10 @@ def _unexamined(subject: Subject) -> Iterable[str]:
         yield from _unexamined_values(checkpoint, subject.tensors)
     if fit is not None:
         yield from fit.model.notes
+        if any(tensor.sha256 for tensor in fit.model.tensors.values()):
+            unhashed = [pair.wanted.name for pair in fit.pairs if not pair.wanted.sha256]
+            if unhashed := [*unhashed, *fit.model.other_keys]:
+                yield f"The manifest has no hashes for {list_text(unhashed)}."
         if fit.trial.predicted:
             yield f"Keys and shapes were compared without a trial load: {fit.trial.predicted}."
 

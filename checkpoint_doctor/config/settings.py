@@ -91,6 +91,8 @@ def path_matches(patterns: Iterable[str], path: str, root: str) -> bool:
     names = parts if inside else parts[-1:]
     for raw in patterns:
         pattern = unicodedata.normalize("NFC", raw).replace("\\", "/").rstrip("/")
+        if os.path.isabs(pattern) and inside and not is_url(path):
+            pattern = "./" + os.path.relpath(pattern, root).replace(os.sep, "/")
         spellings = {pattern.removeprefix("./"), pattern.removeprefix("./").replace("**/", "")}
         # The slash lets `folder/*` name a checkpoint that is that folder.
         if matches(spellings, *paths, f"{paths[-1]}/", *(() if "/" in pattern else names)):

@@ -27,6 +27,11 @@ def predict_trial(model: ModelIndex, offer: Offer, reason: str) -> Trial:
         and model.tensors[name].shape not in (None, shape)
         and (shape, model.tensors[name].shape) != ((1,), ())
     }
+    no_tensors = [name for name in offer.other_keys if name in model.tensors]
     return Trial(
-        frozenset(missing), frozenset(offered - accepted), frozenset(mismatched), predicted=reason
+        frozenset(missing),
+        frozenset(offered - accepted),
+        frozenset(mismatched),
+        f"expected torch.Tensor or Tensor-like object for {no_tensors[0]}" if no_tensors else None,
+        predicted=reason,
     )

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from checkpoint_doctor.core import layout
-from checkpoint_doctor.core.edits import Alias, Relayout
+from checkpoint_doctor.core.edits import Relayout
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, Form, Tensor, tie_groups
 from checkpoint_doctor.core.keys import is_module_state
@@ -12,7 +12,6 @@ from checkpoint_doctor.core.text import list_text, suggestion
 from checkpoint_doctor.fit.optimizers import optimizer_state
 from checkpoint_doctor.formats.interface import Format
 from checkpoint_doctor.formats.registry import FORMATS
-from checkpoint_doctor.formats.safetensors import recorded_ties
 from checkpoint_doctor.repair.apply import apply_edits
 from checkpoint_doctor.repair.extract import as_state_dict, left_out
 
@@ -58,8 +57,6 @@ def converted(
         flat = True
     if flat:
         checkpoint = _flattened(checkpoint, target, notes)
-    if source.keeps_metadata and target.keeps_views:
-        checkpoint = _with_recorded_ties(checkpoint, notes)
     if source is not target:
         _note_bookkeeping(checkpoint, target, notes)
     return replace(
@@ -98,17 +95,6 @@ def _flattened(checkpoint: Checkpoint, target: Format, notes: list[str]) -> Chec
         how = f"taken out of `{group.path}`" if group else "named by their whole paths"
         notes.append(f"The output has no nesting, so the tensors were {how}.")
     return result
-
-
-def _with_recorded_ties(checkpoint: Checkpoint, notes: list[str]) -> Checkpoint:
-    by_name = {tensor.name: tensor for tensor in checkpoint.tensors}
-    aliases = [Alias(by_name[kept], dropped) for dropped, kept in recorded_ties(checkpoint).items()]
-    if not aliases:
-        return checkpoint
-    notes.append(
-        f"Ties recorded in the metadata became keys again: {list_text(a.name for a in aliases)}."
-    )
-    return apply_edits(checkpoint, aliases)
 
 
 def _note_bookkeeping(checkpoint: Checkpoint, target: Format, notes: list[str]) -> None:

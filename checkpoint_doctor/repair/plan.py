@@ -15,10 +15,12 @@ from checkpoint_doctor.core.torch_load import DEFAULT_GLOBALS
 from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.fit.weights import locate_weights
 from checkpoint_doctor.formats.registry import FORMATS
+from checkpoint_doctor.formats.safetensors import recorded_ties
 from checkpoint_doctor.repair import requested
 from checkpoint_doctor.repair.apply import Fresh, apply_edits, derived
 from checkpoint_doctor.repair.convert import converted, settled_for
 from checkpoint_doctor.repair.extract import extracted, left_out
+from checkpoint_doctor.repair.recorded_ties import with_ties_as_keys, with_ties_recorded
 from checkpoint_doctor.repair.request import Request
 from checkpoint_doctor.rules.diagnose import changes_keys, diagnose
 from checkpoint_doctor.rules.interface import Diagnosis, Subject
@@ -75,8 +77,17 @@ def make_plan(
     _mend_container(plan, diagnoses)
     if request.extract:
         _extract(plan, subject)
-    _apply_requested_edits(plan, request, values)
     target = FORMATS[request.format]
+    ties = recorded_ties(plan.checkpoint) if FORMATS[source.format].keeps_metadata else {}
+    # A recorded tie is a key to whoever renames or drops keys, and to any other format.
+    spelt_out = bool(ties and (request.drops or request.renames or not target.keeps_metadata))
+    if spelt_out:
+        plan.checkpoint = with_ties_as_keys(plan.checkpoint)
+    _apply_requested_edits(plan, request, values)
+    if spelt_out and target.keeps_metadata:
+        plan.checkpoint = with_ties_recorded(plan.checkpoint)
+    elif spelt_out:
+        plan.notes.append(f"Ties recorded in the metadata became keys again: {list_text(ties)}.")
     if target.name != source.format or request.flat:
         plan.checkpoint = converted(plan.checkpoint, target, flat=request.flat, notes=plan.notes)
         plan.key = plan.key if plan.checkpoint.document is not None else None

@@ -91,3 +91,33 @@ def test_what_is_hard_to_name_or_no_tensor_is_not_called_equal():
     ):
         assert doctor.diff(save(make(0), "a.pt"), save(make(0), "b.pt")).equal
         assert not doctor.diff("a.pt", save(make(1), "b.pt")).equal
+
+
+def test_tensors_that_are_alike_are_renamed_by_name():
+    layer = torch.nn.TransformerEncoderLayer(4, 2, 4)
+    state = torch.nn.TransformerEncoder(layer, 2).state_dict()
+    save({f"m.{key}": value for key, value in state.items()}, "b.safetensors")
+    changes = doctor.diff(save(state), "b.safetensors").changes
+    assert {change.key: change.after.key for change in changes} == {k: f"m.{k}" for k in state}
+
+
+def test_indices_and_scales_are_not_counted_as_values():
+    def state(factor):
+        values, scales = torch.ones(2, 5) * factor, torch.ones(2) * factor
+        return {
+            "sparse": (torch.eye(3) * factor).to_sparse(),
+            "scaled": torch.quantize_per_channel(values, scales, torch.zeros(2), 0, torch.qint8),
+            "coded": torch.quantize_per_tensor(values, 0.1, 0, torch.qint8),
+        }
+
+    changes = doctor.diff(save(state(1), "a.pt"), save(state(2), "b.pt")).changes
+    assert [(c.values.changed, c.values.total, c.values.largest_absolute) for c in changes] == [
+        (3, 3, 1),
+        (10, 10, math.inf),
+        (10, 10, math.inf),
+    ]
+
+
+def test_one_mistyped_pattern_is_not_hidden_by_another():
+    with pytest.raises(doctor.DoctorError, match=r"\*.wieght matches no key"):
+        doctor.diff(save(weights()), "in.pt", only=["layers.0.*", "*.wieght"])

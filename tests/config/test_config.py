@@ -134,3 +134,14 @@ def test_no_setting_is_silently_dropped(name, text, message):
     write(name, text)
     with pytest.raises(doctor.DoctorError, match=message):
         doctor.check(save(weights()))
+
+
+def test_a_path_may_be_absolute_or_name_an_index(tmp_path):
+    index = save_sharded(transposed(), suffix=".bin")
+    save(transposed(), "scratch/old.pt")
+    write(
+        "ckpt-doctor.toml",
+        f"exclude = ['{tmp_path / 'scratch'}']\n[per-path-ignores]\n'{index}' = ['non-contiguous']",
+    )
+    (file,) = doctor.check(".").files
+    assert (file.findings, file.suppressed) == ((), 1)

@@ -106,3 +106,9 @@ def test_an_optimizer_over_two_models_in_the_file_raises_no_alarm(spec):
     optimizer.step()
     save({"a": model.state_dict(), "b": other.state_dict(), "optimizer": optimizer.state_dict()})
     assert doctor.inspect("in.pt", model=spec(model)).ok
+
+
+def test_only_does_not_hide_the_state_that_explains_a_layout():
+    model = classifier(channels_last=True)
+    train(model, model.parameters())
+    assert doctor.inspect("in.pt", only="*.weight").ok

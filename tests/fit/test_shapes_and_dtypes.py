@@ -210,3 +210,25 @@ def test_parallel_heads_are_no_stack_of_layers(spec):
     saved, model = (nn.ModuleList(nn.Linear(4, n) for n in ns) for ns in ((3, 5), (3, 7, 9)))
     found = finding(doctor.inspect(save(saved.state_dict()), model=spec(model)), "shape-mismatch")
     assert "from 5 to 7" in found.message
+
+
+FORMS = {
+    "dense": lambda: torch.ones(2, 2),
+    "sparse": lambda: torch.ones(2, 2).to_sparse(),
+    "quantized": lambda: torch.quantize_per_tensor(torch.ones(2, 2), 0.1, 0, torch.qint8),
+}
+
+
+@pytest.mark.parametrize("wanted", FORMS)
+@pytest.mark.parametrize("saved", FORMS)
+def test_the_verdict_on_another_form_is_torchs(spec, saved, wanted):
+    state = {"x": FORMS[saved]()}
+    report = doctor.inspect(save(state), model=spec(holding(FORMS[wanted]())), fail_on="error")
+    assert report.ok != load_fails(holding(FORMS[wanted]()), state)
+
+
+@pytest.mark.parametrize("value", [None, 3, FORMS["sparse"]()])
+def test_a_manifest_too_refuses_what_cannot_be_copied(cli, spec, value):
+    cli("manifest", "--model", spec(holding(torch.ones(2, 2))), "--out", "net.json")
+    assert load_fails(holding(torch.ones(2, 2)), {"x": value})
+    assert problems(doctor.inspect(save({"x": value}), model="net.json")) == ["load-failure"]

@@ -99,3 +99,9 @@ def test_a_manifest_replaces_only_a_manifest(cli, model):
     assert cli("manifest", "in.pt", "--out", "in.pt").status == 2
     assert cli("manifest", "in.pt", "--out", "in.pt", "--force").status == 2
     assert read("in.pt") == before
+
+
+def test_tensors_without_a_hash_are_named(cli):
+    save({"w": torch.ones(2), "links": torch.eye(2).to_sparse()})
+    cli("manifest", "in.pt", "--hashes", "--out", "net.json")
+    assert "no hashes for links." in cli("check", "in.pt", "--model", "net.json").said

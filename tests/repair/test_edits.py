@@ -3,11 +3,12 @@
 import os
 
 import pytest
+import safetensors.torch
 import torch
 
 import checkpoint_doctor as doctor
-from tests.support.files import save
-from tests.support.judge import assert_same, notes, problems, tied
+from tests.support.files import save, write
+from tests.support.judge import assert_same, assert_same_tensors, notes, problems, tied
 from tests.support.models import Classifier, Tagger
 
 KEYS = ["fc.weight", "fc2.weight", "body.fc.weight"]
@@ -110,3 +111,31 @@ def test_a_cast_leaves_a_quantized_layer_working():
 def test_one_of_a_pickled_modules_tied_keys_cannot_be_dropped():
     with pytest.raises(doctor.DoctorError, match="cannot be left out alone"):
         doctor.fix(save(Tagger(tie=True)), "out.pt", drop="out.weight")
+
+
+def test_edits_reach_the_ties_that_save_model_recorded():
+    original = Tagger(tie=True)
+    safetensors.torch.save_model(torch.nn.DataParallel(original), "in.safetensors")
+    assert doctor.fix("in.safetensors", "out.pt", rename="module.=").ok
+    assert_same_tensors(original.state_dict(), torch.load("out.pt"))
+
+    assert doctor.fix("in.safetensors", "out.safetensors", rename="module.=").ok
+    assert safetensors.torch.load_model(Tagger(tie=True), "out.safetensors") == (set(), [])
+    with safetensors.safe_open("out.safetensors", "pt") as file:
+        assert file.metadata() == {"format": "pt", "out.weight": "embed.weight"}
+
+    for dropped, kept in (("embed", "out"), ("out", "embed")):
+        doctor.fix("out.safetensors", "less.pt", drop=[f"{dropped}.*", "blocks.*"], force=True)
+        assert_same_tensors({f"{kept}.weight": original.out.weight}, torch.load("less.pt"))
+
+
+def test_a_dry_run_judges_the_output_and_not_the_input():
+    write("ckpt-doctor.toml", 'max-size = "30KB"')
+    save({"w": torch.ones(10_000)})
+    assert problems(doctor.fix("in.pt", dry_run=True)) == ["too-large"]
+    assert not doctor.fix("in.pt", dry_run=True, dtype="float16", to="safetensors").findings
+
+
+def test_writing_nothing_is_never_a_success(cli):
+    result = cli("fix", "--in", write("in.pt", "<html>"), "--out", "o.pt", "--fail-on", "never")
+    assert (result.status, "web page" in result.said) == (2, True)

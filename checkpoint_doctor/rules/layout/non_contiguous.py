@@ -71,7 +71,7 @@ def _other_views(subject: Subject, tensors: list[Tensor]) -> list[Tensor]:
 def _reasons_to_keep(subject: Subject, odd: list[Tensor]) -> dict[View, str]:
     permuted = [t for t in odd if layout.is_dense(t.view.shape, t.view.stride)]
     state, known = optimizer_state(subject.checkpoint), subject.parameter_strides
-    unexplained = {(t.view.shape, t.view.stride) for t in permuted if t in state and t not in known}
+    unexplained = {(t.view.shape, t.view.stride) for t in state if t not in known}
     paired = {pair.tensor: pair.wanted for pair in subject.fit.pairs} if subject.fit else {}
     # Another copy of the weights, such as an average, has the same names.
     by_name = {tensor.name: wanted for tensor, wanted in paired.items()}
