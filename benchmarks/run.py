@@ -130,11 +130,15 @@ def variants(bench: Bench) -> None:
             "`fix`, cold cache, beside `cp` and sync", bench.fix(path), bench.copy(path), path
         )
         bench.compare(
-            "`inspect --fast`, safetensors",
+            "`inspect --fast`, safetensors, beside its library",
             doctor("inspect", other, "--fast"),
             baseline("list", other),
         )
-        bench.compare("`inspect`, safetensors", doctor("inspect", other), baseline("scan", other))
+        bench.compare(
+            "`inspect`, safetensors, beside its library",
+            doctor("inspect", other),
+            baseline("scan", other),
+        )
         ours = doctor("inspect", path, "--fast", "--model", f"{HERE / 'large_model.py'}:Llama70B")
         bench.compare(
             "`--model` of 70 billion parameters, beside building it", ours, baseline("build")
