@@ -63,6 +63,5 @@ RULE = Rule(
     "`save_file` refuses tied keys; `save_model` and `fix --out a.safetensors` take them.",
     example="self.out.weight = self.embed.weight  # but the file was trained untied",
     repair="Never automatic, since either choice loses trained values. `fix --drop KEY` chooses.",
-    symptoms=("some tensors share memory",),
     needs_model=True,
 )
