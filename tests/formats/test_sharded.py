@@ -261,3 +261,10 @@ def test_shards_never_replace_the_file_that_they_come_from(folder):
         torch.save(weights(), file)
     with pytest.raises(doctor.DoctorError, match="would replace the input"):
         doctor.fix(f"{folder}/model.pt", folder, force=True, max_shard_size=600, dtype="float16")
+
+
+def test_an_index_that_names_an_absent_shard_is_not_called_short(state):
+    os.remove(SHARDS[2])
+    report = doctor.inspect("model")
+    assert finding(report, "shard-index").keys == ("layers.2.weight",)
+    assert "The index names" not in notes(report)

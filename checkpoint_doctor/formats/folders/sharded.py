@@ -44,7 +44,7 @@ def read_indexed(folder: Place, index_name: str) -> Checkpoint:
     checkpoint = _merge(shards, weight_map)
     checkpoint.folder = Folder(shards, index_name, index)
     for series, names in group_by_series(listed).items():
-        if len(shards) < series.total:
+        if len(names) < series.total and len(shards) < series.total:
             checkpoint.notes.append(
                 f"The index names {len(names)} of {series.total} shards. Use --model to see "
                 "whether tensors are missing."
