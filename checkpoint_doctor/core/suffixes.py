@@ -1,10 +1,14 @@
 """What file names promise."""
 
 TORCH_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt")
-_OWN_SUFFIX = ("safetensors", "npz", "npy", "gguf", "pt2")
+_FORMAT_OF_SUFFIX = {
+    **{f".{name}": name for name in ("safetensors", "npz", "npy", "gguf", "pt2")},
+    ".sft": "safetensors",
+}
 WEIGHT_SUFFIXES = (
     *TORCH_SUFFIXES,
-    *(".safetensors", ".sft", ".npz", ".npy", ".gguf", ".pt2", ".ptl", ".torchscript"),
+    *_FORMAT_OF_SUFFIX,
+    *(".ptl", ".torchscript"),
     *(".pth.tar", ".pt.tar", ".ckpt.tar", ".pt.gz", ".pth.gz"),
 )
 
@@ -14,9 +18,7 @@ def format_named_by(path: str) -> str | None:
     lowered = path.lower()
     if lowered.removesuffix(".tar").endswith(TORCH_SUFFIXES):
         return "torch"
-    if lowered.endswith(".sft"):
-        return "safetensors"
-    return next((name for name in _OWN_SUFFIX if lowered.endswith(f".{name}")), None)
+    return next((name for end, name in _FORMAT_OF_SUFFIX.items() if lowered.endswith(end)), None)
 
 
 def suffix_misleads(path: str, format_name: str) -> bool:

@@ -32,21 +32,36 @@ def _stacks(names: Iterable[str]) -> dict[str, set[int]]:
     return stacks
 
 
+class _Unequal(NamedTuple):
+    """A stack that has another number of layers in the file than in the model."""
+
+    change: DepthChange
+    # The number of the last layer in the file, and in the model.
+    ends: tuple[int, int]
+
+
+def _unequal_stacks(file_names: Iterable[str], model_names: Iterable[str]) -> dict[str, _Unequal]:
+    ours, theirs = _stacks(file_names), _stacks(model_names)
+    return {
+        stack: _Unequal(
+            DepthChange(stack, len(ours[stack]), len(theirs[stack])),
+            (max(ours[stack]), max(theirs[stack])),
+        )
+        for stack in ours.keys() & theirs.keys()
+        if len(ours[stack]) != len(theirs[stack])
+    }
+
+
 def depth_changes(
     names: Iterable[str], file_names: Iterable[str], model_names: Iterable[str]
 ) -> dict[str, DepthChange]:
     """Return, for each name that lies beyond the other side's last layer, the change."""
-    ours, theirs = _stacks(file_names), _stacks(model_names)
-    last = {
-        stack: min(max(ours[stack]), max(theirs[stack]))
-        for stack in ours.keys() & theirs.keys()
-        if len(ours[stack]) != len(theirs[stack])
-    }
-    changes = {}
+    unequal, changes = _unequal_stacks(file_names, model_names), {}
     for name in names:
-        stack = next((s for s, number in _layers(name) if s in last and number > last[s]), None)
-        if stack is not None:
-            changes[name] = DepthChange(stack, len(ours[stack]), len(theirs[stack]))
+        for stack, number in _layers(name):
+            if stack in unequal and number > min(unequal[stack].ends):
+                changes[name] = unequal[stack].change
+                break
     return changes
 
 
@@ -54,19 +69,13 @@ def displaced_outputs(
     held: Mapping[str, Dims], wanted: Mapping[str, Dims | None]
 ) -> dict[str, DepthChange]:
     """Return the keys of each last layer that the other side has too, under a higher number."""
-    ours, theirs = _stacks(held), _stacks(wanted)
-    ends = {
-        stack: (max(ours[stack]), max(theirs[stack]))
-        for stack in ours.keys() & theirs.keys()
-        if len(ours[stack]) != len(theirs[stack])
-    }
-    displaced = {}
-    for name in held if ends else ():
+    unequal, displaced = _unequal_stacks(held, wanted), {}
+    for name in held if unequal else ():
         for stack, number in _layers(name):
-            if stack in ends and number == min(ends[stack]):
-                own, other = (_renumbered(name, stack, end) for end in ends[stack])
+            if stack in unequal and number == min(unequal[stack].ends):
+                own, other = (_renumbered(name, stack, end) for end in unequal[stack].ends)
                 if own in held and held[own][:1] == (wanted.get(other) or ())[:1]:
-                    displaced[name] = DepthChange(stack, len(ours[stack]), len(theirs[stack]))
+                    displaced[name] = unequal[stack].change
     return displaced
 
 

@@ -169,13 +169,14 @@ def _shapes(tensors: dict[str, Tensor]) -> dict[str, Dims]:
 
 def _sort_missing(fit: Fit, names: frozenset[str]) -> list[str]:
     """Note the keys whose tie is in the file, and return the others in the model's order."""
-    sharers = fit.pairs_by_memory() if names else {}
+    if not names:
+        return []
+    largest = {memory: pairs[0] for memory, pairs in fit.pairs_by_memory().items()}
     by_tie = {pair.wanted.tie: pair for pair in reversed(fit.pairs)}
     missing = []
     for name in filter(names.__contains__, dict.fromkeys([*fit.model.tensors, *sorted(names)])):
         wanted = fit.model.tensors.get(name)
-        largest = sharers[wanted.memory][0] if wanted and wanted.memory in sharers else None
-        source = by_tie.get(wanted.tie, largest) if wanted else None
+        source = by_tie.get(wanted.tie, largest.get(wanted.memory)) if wanted else None
         if wanted and source and source.settles(wanted):
             fit.tied_absent[wanted] = source
         else:

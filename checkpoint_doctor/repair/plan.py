@@ -1,6 +1,7 @@
 """Decides what to write: the edits that were asked for, then repairs until none is left."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from checkpoint_doctor.core.defects import Remedy
@@ -78,16 +79,8 @@ def make_plan(
     if request.extract:
         _extract(plan, subject)
     target = FORMATS[request.format]
-    ties = recorded_ties(plan.checkpoint) if FORMATS[source.format].keeps_metadata else {}
-    # A recorded tie is a key to whoever renames or drops keys, and to any other format.
-    spelt_out = bool(ties and (request.drops or request.renames or not target.keeps_metadata))
-    if spelt_out:
-        plan.checkpoint = with_ties_as_keys(plan.checkpoint)
-    _apply_requested_edits(plan, request, values)
-    if spelt_out and target.keeps_metadata:
-        plan.checkpoint = with_ties_recorded(plan.checkpoint)
-    elif spelt_out:
-        plan.notes.append(f"Ties recorded in the metadata became keys again: {list_text(ties)}.")
+    with _recorded_ties_as_keys(plan, request):
+        _apply_requested_edits(plan, request, values)
     if target.name != source.format or request.flat:
         plan.checkpoint = converted(plan.checkpoint, target, flat=request.flat, notes=plan.notes)
         plan.key = plan.key if plan.checkpoint.document is not None else None
@@ -151,6 +144,22 @@ def _extract(plan: Plan, subject: Subject) -> None:
         action = f"extracted the weights{weights.path and ' from '}{weights.path}"
         plan.record(action + (f", leaving out {list_text(lost, 6)}" if lost else ""))
     plan.key = None
+
+
+@contextmanager
+def _recorded_ties_as_keys(plan: Plan, request: Request) -> Iterator[None]:
+    """A recorded tie is a key to whoever renames or drops keys, and to any other format."""
+    ties = recorded_ties(plan.checkpoint) if FORMATS[plan.checkpoint.format].keeps_metadata else {}
+    can_record = FORMATS[request.format].keeps_metadata
+    if not ties or (can_record and not (request.drops or request.renames)):
+        yield
+        return
+    plan.checkpoint = with_ties_as_keys(plan.checkpoint)
+    yield
+    if can_record:
+        plan.checkpoint = with_ties_recorded(plan.checkpoint)
+    else:
+        plan.notes.append(f"Ties recorded in the metadata became keys again: {list_text(ties)}.")
 
 
 def _apply_requested_edits(plan: Plan, request: Request, values: Values) -> None:

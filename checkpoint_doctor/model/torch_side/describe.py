@@ -67,9 +67,9 @@ def _views_of_others(state: dict[str, object]) -> dict[str, tuple[str, int]]:
             reading = (tensor.dtype, tensor.is_conj(), tensor.is_neg())
             by_memory.setdefault((memory_of(tensor), reading), {})[name] = tensor
     views = {}
-    for sharers in by_memory.values():
+    for sharers in (group for group in by_memory.values() if len(group) > 1):
         dense = {n: t for n, t in sharers.items() if layout.is_dense(tuple(t.shape), t.stride())}
-        if len(sharers) == 1 or not dense:
+        if not dense:
             continue
         host_name, host = max(dense.items(), key=lambda i: (i[1].numel(), i[1].is_contiguous()))
         for name, tensor in sharers.items():

@@ -30,16 +30,17 @@ def next_command(file: FileReport, repeated: Sequence[str]) -> str:
     if not found:
         return ""
     own = [finding for finding in found if finding.side is not Side.MODEL]
-    chosen = ["--key", *file.weight_places[:1]] if file.weight_places else []
-    chosen = [] if "--key" in repeated else chosen
+    needs_key = file.weight_places and "--key" not in repeated
+    key = ["--key", file.weight_places[0]] if needs_key else []
+    # With a model, any repair needs to know the place; without one, only an extraction does.
     if file.model is not None:
-        repeated, chosen = [*repeated, *chosen], []
+        repeated, key = [*repeated, *key], []
     if any("--salvage" in finding.hint for finding in own):
         flags = ["--salvage", *(["--extract"] if file.format == "torchscript" else [])]
     elif any(
         (f.rule == "needs-unsafe-load" and not f.repair) or "Add --extract" in f.hint for f in own
     ):
-        flags = ["--extract", *chosen]
+        flags = ["--extract", *key]
     elif any(finding.repair is Safety.SAFE for finding in own):
         flags = []
     elif any(finding.repair is Safety.UNSAFE for finding in own):

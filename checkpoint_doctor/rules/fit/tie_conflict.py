@@ -14,6 +14,8 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     conflicting: list[Tensor] = []
     repeated: list[Tensor] = []
     for first, *others in fit.pairs_by_memory().values():
+        if not others:
+            continue
         twins = {pair.wanted.tie: pair for pair in reversed(others)}
         views = (
             (source.settles(wanted), tensor.values)
@@ -22,8 +24,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         )
         comparable = ((ours, its) for ours, its in views if ours and ours.shape == its.shape)
         differs = values and any(values.equal(*both) is False for both in comparable)
-        if others:
-            (conflicting if differs else repeated).extend(p.tensor for p in (first, *others))
+        (conflicting if differs else repeated).extend(p.tensor for p in (first, *others))
     cause = "The model ties these keys, but the file has different values for them."
     if conflicting and fit.model.pretrained:
         yield Diagnosis(

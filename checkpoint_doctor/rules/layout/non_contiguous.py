@@ -32,7 +32,8 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
 
 
 def _in_file(subject: Subject, odd: list[Tensor]) -> Iterator[Diagnosis]:
-    reasons = _reasons_to_keep(subject, odd)
+    views = _other_views(subject, odd)
+    reasons = _reasons_to_keep(subject, odd, views)
     for reason in (_FOLLOWS_MODEL, _KEEPS_A_TIE, _FOLLOWS_OPTIMIZER):
         if kept := [tensor for tensor in odd if reasons.get(tensor.view) == reason]:
             message = f"Not contiguous, on purpose. {reason}"
@@ -41,7 +42,7 @@ def _in_file(subject: Subject, odd: list[Tensor]) -> Iterator[Diagnosis]:
     # State that is at odds with its parameter is the business of optimizer-layout.
     tensors = [t for t in odd if t.view not in reasons and t not in subject.parameter_strides]
     if tensors:
-        view, sharing = tensors[0].view, _other_views(subject, tensors)
+        view, sharing = tensors[0].view, [tensor for tensor in tensors if tensor in views]
         yield Diagnosis(
             Severity.WARNING,
             Side.FILE,
@@ -62,13 +63,13 @@ def _in_file(subject: Subject, odd: list[Tensor]) -> Iterator[Diagnosis]:
         )
 
 
-def _other_views(subject: Subject, tensors: list[Tensor]) -> list[Tensor]:
+def _other_views(subject: Subject, tensors: list[Tensor]) -> set[Tensor]:
     """Return those that cover the very bytes of a contiguous tensor, as its transpose does."""
     whole = {(t.view.storage, t.view.byte_range) for t in subject.dense if t.view.contiguous}
-    return [tensor for tensor in tensors if (tensor.view.storage, tensor.view.byte_range) in whole]
+    return {tensor for tensor in tensors if (tensor.view.storage, tensor.view.byte_range) in whole}
 
 
-def _reasons_to_keep(subject: Subject, odd: list[Tensor]) -> dict[View, str]:
+def _reasons_to_keep(subject: Subject, odd: list[Tensor], views: set[Tensor]) -> dict[View, str]:
     permuted = [t for t in odd if layout.is_dense(t.view.shape, t.view.stride)]
     state, known = optimizer_state(subject.checkpoint), subject.parameter_strides
     unexplained = {(t.view.shape, t.view.stride) for t in state if t not in known}
@@ -79,7 +80,7 @@ def _reasons_to_keep(subject: Subject, odd: list[Tensor]) -> dict[View, str]:
     groups = subject.checkpoint.groups
     reasons = {
         tensor.view: _KEEPS_A_TIE
-        for tensor in _other_views(subject, permuted)
+        for tensor in views.intersection(permuted)
         if (tensor in paired and paired[tensor].within)
         or (tensor.group is not None and groups[tensor.group].kind is GroupKind.MODULE)
     }
