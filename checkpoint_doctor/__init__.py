@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from checkpoint_doctor.api.load import load
     from checkpoint_doctor.core.errors import DoctorError
     from checkpoint_doctor.core.findings import Finding, Safety, Severity, Side
-    from checkpoint_doctor.core.reports import (
+    from checkpoint_doctor.core.results import (
         AppliedRepair,
         Change,
         DiffReport,
@@ -54,7 +54,7 @@ __all__ = [
 
 # Each name is imported on first use, so that a command pays only for what it needs.
 _HOMES = {
-    **dict.fromkeys(__all__, "core.reports"),
+    **dict.fromkeys(__all__, "core.results"),
     **{name: f"api.{name}" for name in ("check", "diff", "fix", "inspect", "load")},
     **{name: f"model.torch_side.{name}" for name in ("copy_state", "heal")},
     **dict.fromkeys(("Finding", "Safety", "Severity", "Side"), "core.findings"),

@@ -5,20 +5,20 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 
-from checkpoint_doctor.api.discover import Discovery, Target
-from checkpoint_doctor.api.examine import Examiner
-from checkpoint_doctor.api.options import Flags, ModelArguments, Names, Options, as_tuple, level
-from checkpoint_doctor.api.reporting import file_report
 from checkpoint_doctor.config.find import load_config
+from checkpoint_doctor.config.options import Flags, ModelArguments, Names, Options, as_tuple, level
 from checkpoint_doctor.config.settings import Config, path_matches
 from checkpoint_doctor.core.defects import Defect, Fault
 from checkpoint_doctor.core.errors import DoctorError, NothingChosenError, ReadError
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.model import Model
 from checkpoint_doctor.core.progress import Progress, silent
-from checkpoint_doctor.core.reports import FileReport, Report
+from checkpoint_doctor.core.results import FileReport, Report
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.core.values import Values
+from checkpoint_doctor.diagnosis.discover import Discovery, Target
+from checkpoint_doctor.diagnosis.examine import Examiner
+from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.locate import PathArgument, locate
 from checkpoint_doctor.files.place import label_for
 from checkpoint_doctor.formats.detect import unreadable
@@ -117,10 +117,10 @@ def _options_for(target: Target, flags: Flags, config: Config) -> Options:
 def _start_reading(
     targets: list[Target], scheduler: str | None, jobs: int | None, stack: ExitStack
 ) -> _ValuesOf:
-    from checkpoint_doctor.api import spread
-    from checkpoint_doctor.api.values import read_values
-    from checkpoint_doctor.tensors.engines import engine_for
-    from checkpoint_doctor.tensors.probe import Probe
+    from checkpoint_doctor.diagnosis import spread
+    from checkpoint_doctor.values.devices import engine_for
+    from checkpoint_doctor.values.probe import Probe
+    from checkpoint_doctor.values.reading import read_values
 
     engine = engine_for(jobs=jobs)
     executor = stack.enter_context(spread.executor_for(scheduler, engine.jobs))

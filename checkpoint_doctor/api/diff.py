@@ -4,8 +4,7 @@ from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from checkpoint_doctor.api.options import Names, as_tuple
-from checkpoint_doctor.api.reporting import file_report, tensor_infos
+from checkpoint_doctor.config.options import Names, as_tuple
 from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.errors import DoctorError, NothingChosenError
 from checkpoint_doctor.core.garbage import collector_paused
@@ -13,14 +12,15 @@ from checkpoint_doctor.core.index import Checkpoint, Group, Tensor, tie_groups
 from checkpoint_doctor.core.keys import matches
 from checkpoint_doctor.core.policy import Selection
 from checkpoint_doctor.core.progress import Progress, silent
-from checkpoint_doctor.core.reports import Change, DiffReport, FileReport, TensorInfo, ValueChange
+from checkpoint_doctor.core.results import Change, DiffReport, FileReport, TensorInfo, ValueChange
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.core.values import Values
+from checkpoint_doctor.diagnosis.summary import file_report, tensor_infos
 from checkpoint_doctor.files.locate import PathArgument, locate_existing
-from checkpoint_doctor.fit.weights import locate_weights
 from checkpoint_doctor.formats.opening import open_checkpoint
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.formats.safetensors import recorded_ties
+from checkpoint_doctor.matching.weights import locate_weights
 from checkpoint_doctor.pickles.emit import emit
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.interface import Subject
@@ -93,7 +93,7 @@ def diff(
                 "Values were not read (--fast), so changed values and renames went unseen."
             )
         else:
-            from checkpoint_doctor.api.comparing import Comparer
+            from checkpoint_doctor.diagnosis.compare import Comparer
 
             comparer = Comparer(atol, rtol, jobs, progress)
             before.values, after.values = (

@@ -5,25 +5,25 @@ from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 
-from checkpoint_doctor.api.examine import Examiner
 from checkpoint_doctor.api.fixing import Fixing
-from checkpoint_doctor.api.options import Flags, ModelArguments, Names, as_tuple, level
 from checkpoint_doctor.config.find import load_config
+from checkpoint_doctor.config.options import Flags, ModelArguments, Names, as_tuple, level
 from checkpoint_doctor.core.dtypes import DType, dtype_named
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.garbage import collector_paused
 from checkpoint_doctor.core.progress import Progress, silent
-from checkpoint_doctor.core.reports import Report
+from checkpoint_doctor.core.results import Report
 from checkpoint_doctor.core.suffixes import format_named_by
 from checkpoint_doctor.core.text import list_text, parse_size
+from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.files.locate import PathArgument, locate_existing, path_text
 from checkpoint_doctor.formats.opening import open_checkpoint
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.model.opening import open_model
+from checkpoint_doctor.output.destination import Destination
 from checkpoint_doctor.repair.convert import default_format, target_format
-from checkpoint_doctor.repair.destination import Destination
 from checkpoint_doctor.repair.request import Request
-from checkpoint_doctor.tensors.engines import engine_for
+from checkpoint_doctor.values.devices import engine_for
 
 _CAST_TARGETS = (
     "float64",

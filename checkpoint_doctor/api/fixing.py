@@ -3,37 +3,37 @@
 import os
 from dataclasses import dataclass, replace
 
-from checkpoint_doctor.api.examine import Examiner
-from checkpoint_doctor.api.reporting import file_report
-from checkpoint_doctor.api.values import read_values
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, Storage
 from checkpoint_doctor.core.policy import Selection
 from checkpoint_doctor.core.progress import Progress
-from checkpoint_doctor.core.reports import FileReport
+from checkpoint_doctor.core.results import FileReport
 from checkpoint_doctor.core.suffixes import WEIGHT_SUFFIXES
 from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.diagnosis.examine import Examiner
+from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.local import LocalPlace
 from checkpoint_doctor.files.place import Place, is_web
 from checkpoint_doctor.formats.interface import Blueprint
 from checkpoint_doctor.formats.opening import open_checkpoint
 from checkpoint_doctor.model.spec import Kind
-from checkpoint_doctor.repair.blueprints import (
+from checkpoint_doctor.output.blueprint import (
     FolderBlueprint,
     file_blueprint,
     folder_blueprint,
     refuse_lost_bytes,
     verbatim,
 )
-from checkpoint_doctor.repair.destination import Destination, check_size
+from checkpoint_doctor.output.destination import Destination, check_size
+from checkpoint_doctor.output.verify import verify
+from checkpoint_doctor.output.write import Writer
 from checkpoint_doctor.repair.plan import Plan, blocking, make_plan
 from checkpoint_doctor.repair.request import Request
-from checkpoint_doctor.repair.verify import verify
-from checkpoint_doctor.repair.write import Writer
 from checkpoint_doctor.rules.diagnose import as_finding, diagnose
 from checkpoint_doctor.rules.interface import Subject
 from checkpoint_doctor.rules.policy.too_large import RULE as TOO_LARGE
-from checkpoint_doctor.tensors.engine import Engine
+from checkpoint_doctor.values.engine import Engine
+from checkpoint_doctor.values.reading import read_values
 
 
 @dataclass(slots=True)

@@ -2,15 +2,15 @@
 
 from contextlib import ExitStack
 
-from checkpoint_doctor.api.examine import Examiner
-from checkpoint_doctor.api.options import Flags, ModelArguments, Names, level
-from checkpoint_doctor.api.reporting import file_report
 from checkpoint_doctor.config.find import load_config
+from checkpoint_doctor.config.options import Flags, ModelArguments, Names, level
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.garbage import collector_paused
 from checkpoint_doctor.core.index import Form
 from checkpoint_doctor.core.progress import Progress, silent
-from checkpoint_doctor.core.reports import FileReport, Report
+from checkpoint_doctor.core.results import FileReport, Report
+from checkpoint_doctor.diagnosis.examine import Examiner
+from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.locate import PathArgument, locate_existing
 from checkpoint_doctor.formats.opening import open_checkpoint
 from checkpoint_doctor.model.opening import open_model
@@ -64,8 +64,8 @@ def inspect(
         checkpoint = open_checkpoint(place)
         values = None
         if not fast and checkpoint.storages:
-            from checkpoint_doctor.api.values import read_values
-            from checkpoint_doctor.tensors.engines import engine_for
+            from checkpoint_doctor.values.devices import engine_for
+            from checkpoint_doctor.values.reading import read_values
 
             chosen = (
                 examiner.subject(checkpoint, None, options.key).tensors if options.only else None
@@ -82,8 +82,8 @@ def inspect(
 def _add_statistics(
     report: FileReport, subject: Subject, jobs: int | None, progress: Progress
 ) -> None:
-    from checkpoint_doctor.tensors.engines import engine_for
-    from checkpoint_doctor.tensors.statistics import statistics_of_all
+    from checkpoint_doctor.values.devices import engine_for
+    from checkpoint_doctor.values.statistics import statistics_of_all
 
     views = [t.view for t in subject.summaries if t.form is Form.DENSE]
     found = statistics_of_all(list(dict.fromkeys(views)), engine_for(jobs=jobs), progress)

@@ -10,29 +10,29 @@ from typing import Any
 import torch
 from torch import nn
 
-from checkpoint_doctor.api.examine import Examiner
 from checkpoint_doctor.api.fixing import Fixing
-from checkpoint_doctor.api.options import Names, Options, as_tuple
-from checkpoint_doctor.api.reporting import file_report
+from checkpoint_doctor.config.options import Names, Options, as_tuple
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.findings import Finding, Severity, Side
 from checkpoint_doctor.core.index import Checkpoint, Form, Recipe, View
 from checkpoint_doctor.core.policy import Policy, Selection
 from checkpoint_doctor.core.progress import silent
-from checkpoint_doctor.core.reports import FileReport, LoadError, Report
+from checkpoint_doctor.core.results import FileReport, LoadError, Report
 from checkpoint_doctor.core.text import list_text, shorten
+from checkpoint_doctor.diagnosis.examine import Examiner
+from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.locate import PathArgument, locate_existing
 from checkpoint_doctor.files.sink import Sink
 from checkpoint_doctor.formats.opening import open_checkpoint
 from checkpoint_doctor.model.torch_side.live import LiveModel
 from checkpoint_doctor.model.torch_side.tensors import all_tensors
-from checkpoint_doctor.repair.blueprints import file_blueprint
-from checkpoint_doctor.repair.execute import execute
+from checkpoint_doctor.output.blueprint import file_blueprint
+from checkpoint_doctor.output.execute import execute
 from checkpoint_doctor.repair.request import Request
 from checkpoint_doctor.rules.registry import rule_names
-from checkpoint_doctor.tensors.engine import Engine
-from checkpoint_doctor.tensors.engines import engine_for
-from checkpoint_doctor.tensors.produce import produce
+from checkpoint_doctor.values.devices import engine_for
+from checkpoint_doctor.values.engine import Engine
+from checkpoint_doctor.values.produce import produce
 
 # Loading copies values into the model's own memory, so the file's layout does not matter.
 _IRRELEVANT = frozenset(

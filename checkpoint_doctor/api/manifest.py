@@ -4,7 +4,7 @@ import os
 from contextlib import ExitStack
 from dataclasses import replace
 
-from checkpoint_doctor.api.options import ModelArguments, model_spec
+from checkpoint_doctor.config.options import ModelArguments, model_spec
 from checkpoint_doctor.core.defects import Remedy
 from checkpoint_doctor.core.dtypes import Kind
 from checkpoint_doctor.core.errors import DoctorError
@@ -14,10 +14,10 @@ from checkpoint_doctor.core.model import Described, ModelIndex, ModelTensor
 from checkpoint_doctor.files import atomic
 from checkpoint_doctor.files.locate import locate_existing
 from checkpoint_doctor.files.sink import Sink
-from checkpoint_doctor.fit.fit import fit_weights
-from checkpoint_doctor.fit.weights import Weights, locate_weights
 from checkpoint_doctor.formats.opening import open_checkpoint
 from checkpoint_doctor.formats.safetensors import recorded_ties
+from checkpoint_doctor.matching.fit import fit_weights
+from checkpoint_doctor.matching.weights import Weights, locate_weights
 from checkpoint_doctor.model.manifest import manifest_text
 from checkpoint_doctor.model.opening import open_model
 
@@ -86,8 +86,8 @@ def _describe(checkpoint: Checkpoint, weights: Weights) -> ModelIndex:
 def _with_hashes(
     index: ModelIndex, tensors: dict[str, Tensor], checkpoint: Checkpoint
 ) -> ModelIndex:
-    from checkpoint_doctor.api.values import read_values
-    from checkpoint_doctor.tensors.engines import engine_for
+    from checkpoint_doctor.values.devices import engine_for
+    from checkpoint_doctor.values.reading import read_values
 
     values = read_values(checkpoint, engine_for())
     if values.scan.damaged():

@@ -4,9 +4,9 @@ from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.defects import DamageError, Defect
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.source import ByteSource
+from checkpoint_doctor.formats.bounds import check_bounds
 from checkpoint_doctor.formats.impostors import describe_impostor
 from checkpoint_doctor.formats.interface import Candidate
-from checkpoint_doctor.formats.losses import check_bounds
 from checkpoint_doctor.formats.registry import FILE_FORMATS, UNKNOWN
 from checkpoint_doctor.formats.wrappers import read_wrapped
 

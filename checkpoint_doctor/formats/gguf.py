@@ -12,8 +12,8 @@ from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.source import Window
 from checkpoint_doctor.core.text import count_text, list_text, shorten
 from checkpoint_doctor.files.reader import Cursor
+from checkpoint_doctor.formats.bounds import report_truncation
 from checkpoint_doctor.formats.interface import Candidate, Format
-from checkpoint_doctor.formats.losses import report_truncation
 
 _PLAIN = {
     0: "float32",

@@ -14,8 +14,8 @@ from checkpoint_doctor.core.index import Checkpoint, Form, PickleFacts, Storage,
 from checkpoint_doctor.core.source import ByteSource, Window
 from checkpoint_doctor.core.text import shorten
 from checkpoint_doctor.files.reader import Cursor
+from checkpoint_doctor.formats.bounds import report_truncation
 from checkpoint_doctor.formats.interface import Blueprint, Candidate, Format
-from checkpoint_doctor.formats.losses import report_truncation
 from checkpoint_doctor.formats.stated import SHAPE_ERRORS, stated_dims
 from checkpoint_doctor.pickles.parse import parse
 

@@ -7,11 +7,11 @@ from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.suffixes import WEIGHT_SUFFIXES
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.files.place import Place
+from checkpoint_doctor.formats.bounds import check_bounds
 from checkpoint_doctor.formats.detect import read_file, unreadable
 from checkpoint_doctor.formats.folders import sharded
 from checkpoint_doctor.formats.folders.shard_names import group_by_series, is_index
 from checkpoint_doctor.formats.folders.unzipped import is_unzipped, read_unzipped
-from checkpoint_doctor.formats.losses import check_bounds
 
 # The order in which from_pretrained looks.
 PREFERRED_NAMES = [

@@ -21,8 +21,8 @@ from checkpoint_doctor.core.jsontext import TextError, parse_json
 from checkpoint_doctor.core.source import ByteSource, Window
 from checkpoint_doctor.core.text import dims_text, is_unicode, shorten
 from checkpoint_doctor.files.local import LocalFile
+from checkpoint_doctor.formats.bounds import report_truncation
 from checkpoint_doctor.formats.interface import Blueprint, Candidate, Format
-from checkpoint_doctor.formats.losses import report_truncation
 from checkpoint_doctor.formats.stated import stated_dims
 from checkpoint_doctor.formats.tars import is_tar
 

@@ -14,7 +14,7 @@ from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, Storage
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.files.place import escapes_folder
-from checkpoint_doctor.formats.losses import report_truncation
+from checkpoint_doctor.formats.bounds import report_truncation
 from checkpoint_doctor.formats.pickled.storages import StorageTable
 from checkpoint_doctor.formats.zips.archive import Archive, Record
 from checkpoint_doctor.formats.zips.directory import NO_DIRECTORY

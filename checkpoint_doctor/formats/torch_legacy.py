@@ -7,8 +7,8 @@ from checkpoint_doctor.core.defects import DamageError, Defect, Fault, Remedy, m
 from checkpoint_doctor.core.index import Checkpoint, Storage
 from checkpoint_doctor.core.source import ByteSource, MemoryBytes, Window, filled_bytes
 from checkpoint_doctor.formats import torch_zip
+from checkpoint_doctor.formats.bounds import report_truncation
 from checkpoint_doctor.formats.interface import Blueprint, Candidate
-from checkpoint_doctor.formats.losses import report_truncation
 from checkpoint_doctor.formats.pickled.document import enter_pickle
 from checkpoint_doctor.formats.pickled.rewrite import StorageKeys, write_pickle
 from checkpoint_doctor.formats.pickled.storages import StorageTable, has_storage_class

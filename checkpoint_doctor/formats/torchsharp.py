@@ -8,8 +8,8 @@ from checkpoint_doctor.core.dtypes import DTYPES, Kind
 from checkpoint_doctor.core.index import Checkpoint, Form, Storage, Tensor, whole_view
 from checkpoint_doctor.core.source import Window
 from checkpoint_doctor.files.reader import Cursor
+from checkpoint_doctor.formats.bounds import report_truncation
 from checkpoint_doctor.formats.interface import Blueprint, Candidate, Format
-from checkpoint_doctor.formats.losses import report_truncation
 
 _NAMES = (
     "uint8 int8 int16 int32 int64 float16 float32 float64 - complex64 complex128 bool qint8 quint8 "

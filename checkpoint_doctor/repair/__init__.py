@@ -1,1 +1,1 @@
-"""Plans a repair on the index alone, writes it, and proves the result."""
+"""Decides what `fix` changes. It works on the index alone, and writes nothing."""

@@ -23,7 +23,7 @@ from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, Form, Group, Recipe, Storage, Tensor, View
 from checkpoint_doctor.core.keys import is_under, join_key
 from checkpoint_doctor.core.layout import Dims
-from checkpoint_doctor.fit.names import rename_modules
+from checkpoint_doctor.matching.names import rename_modules
 
 Fresh = Callable[[Sequence[str]], Mapping[str, View]]
 

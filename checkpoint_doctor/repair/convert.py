@@ -9,9 +9,9 @@ from checkpoint_doctor.core.index import Checkpoint, Form, Tensor, tie_groups
 from checkpoint_doctor.core.keys import is_module_state
 from checkpoint_doctor.core.suffixes import format_named_by, suffix_misleads
 from checkpoint_doctor.core.text import list_text, suggestion
-from checkpoint_doctor.fit.optimizers import optimizer_state
 from checkpoint_doctor.formats.interface import Format
 from checkpoint_doctor.formats.registry import FORMATS
+from checkpoint_doctor.matching.optimizers import optimizer_state
 from checkpoint_doctor.repair.apply import apply_edits
 from checkpoint_doctor.repair.extract import as_state_dict, left_out
 

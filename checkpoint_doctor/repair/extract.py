@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from checkpoint_doctor.core.index import Checkpoint, Group, GroupKind, Tensor
 from checkpoint_doctor.core.keys import is_module_state, is_under
-from checkpoint_doctor.fit.weights import Weights
+from checkpoint_doctor.matching.weights import Weights
 from checkpoint_doctor.repair.apply import derived
 
 

@@ -9,14 +9,14 @@ from checkpoint_doctor.core.edits import Drop, Edit, Repair, Rewrite, key_of
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.findings import Safety
 from checkpoint_doctor.core.index import Checkpoint, Form, GroupKind, Tensor
-from checkpoint_doctor.core.reports import AppliedRepair
+from checkpoint_doctor.core.results import AppliedRepair
 from checkpoint_doctor.core.suffixes import format_named_by
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.core.torch_load import DEFAULT_GLOBALS
 from checkpoint_doctor.core.values import Values
-from checkpoint_doctor.fit.weights import locate_weights
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.formats.safetensors import recorded_ties
+from checkpoint_doctor.matching.weights import locate_weights
 from checkpoint_doctor.repair import requested
 from checkpoint_doctor.repair.apply import Fresh, apply_edits, derived
 from checkpoint_doctor.repair.convert import converted, settled_for

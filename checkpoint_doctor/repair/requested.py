@@ -10,7 +10,7 @@ from checkpoint_doctor.core.index import Checkpoint, Form, GroupKind, Tensor
 from checkpoint_doctor.core.keys import join_key, matches
 from checkpoint_doctor.core.text import list_text, suggestion
 from checkpoint_doctor.core.values import Values
-from checkpoint_doctor.fit.optimizers import optimizer_state
+from checkpoint_doctor.matching.optimizers import optimizer_state
 
 
 def drop_edits(

@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from checkpoint_doctor.core.findings import Finding
-from checkpoint_doctor.core.reports import (
+from checkpoint_doctor.core.results import (
     Change,
     DiffReport,
     FileReport,

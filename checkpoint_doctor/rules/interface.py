@@ -12,8 +12,8 @@ from checkpoint_doctor.core.index import Checkpoint, Form, Tensor
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.policy import Policy
 from checkpoint_doctor.core.values import Summary, Values
-from checkpoint_doctor.fit.fit import Fit
-from checkpoint_doctor.fit.optimizers import parameter_strides
+from checkpoint_doctor.matching.fit import Fit
+from checkpoint_doctor.matching.optimizers import parameter_strides
 
 
 @dataclass(kw_only=True)

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import checkpoint_doctor as doctor
-from checkpoint_doctor.api import spread
+from checkpoint_doctor.diagnosis import spread
 from tests.support.files import flip_bit, offset_of, save, save_sharded, transposed, weights
 from tests.support.judge import problems
 

@@ -16,8 +16,8 @@ import checkpoint_doctor as doctor
 from checkpoint_doctor.core.dtypes import DTYPES
 from checkpoint_doctor.files.sink import Sink
 from checkpoint_doctor.formats.zips.write import literal, zip_blueprint
-from checkpoint_doctor.repair.execute import execute
-from checkpoint_doctor.tensors.engines import engine_for
+from checkpoint_doctor.output.execute import execute
+from checkpoint_doctor.values.devices import engine_for
 from tests.support.files import read, records_of, save, transposed, write, write_zip
 from tests.support.judge import assert_same, assert_same_tensors, bits, finding, notes, problems
 

@@ -14,7 +14,7 @@ import checkpoint_doctor as doctor
 from checkpoint_doctor.api import fixing
 from checkpoint_doctor.files import atomic
 from checkpoint_doctor.files.sink import Sink
-from checkpoint_doctor.tensors.numpy_engine import NumpyEngine
+from checkpoint_doctor.values.numpy_engine import NumpyEngine
 from tests.support import process
 from tests.support.files import listing, load_sharded, read, save, save_sharded, transposed, write
 from tests.support.judge import assert_same, assert_same_tensors

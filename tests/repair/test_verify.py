@@ -4,11 +4,11 @@ import pytest
 import torch
 
 import checkpoint_doctor as doctor
-from checkpoint_doctor.api.values import read_values
 from checkpoint_doctor.core.source import MemoryBytes
 from checkpoint_doctor.formats.detect import read_file
-from checkpoint_doctor.repair.verify import verify
-from checkpoint_doctor.tensors.engines import engine_for
+from checkpoint_doctor.output.verify import verify
+from checkpoint_doctor.values.devices import engine_for
+from checkpoint_doctor.values.reading import read_values
 from tests.support.files import saved_bytes
 
 WEIGHT = torch.arange(4.0).view(2, 2)

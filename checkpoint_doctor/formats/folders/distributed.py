@@ -129,7 +129,7 @@ class _Reader:
         return document.root
 
     def assemble(self, shape: Dims, dtype: DType, name: str, key: str) -> ByteSource:
-        from checkpoint_doctor.tensors.assembled import Assembled
+        from checkpoint_doctor.values.assembled import Assembled
 
         boxes = [box for box in self.boxes[name] if 0 not in box[1]]
         if problem := tiling_problem(shape, boxes):

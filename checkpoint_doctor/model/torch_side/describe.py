@@ -8,7 +8,7 @@ from torch.nn.parameter import is_lazy
 
 from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.model import ModelIndex, ModelTensor
-from checkpoint_doctor.fit.names import unwrapped
+from checkpoint_doctor.matching.names import unwrapped
 from checkpoint_doctor.model.torch_side.origins import origin_of
 from checkpoint_doctor.model.torch_side.tensors import (
     dtype_of,

@@ -1,7 +1,7 @@
 """The report of `check`."""
 
 from checkpoint_doctor.core.findings import reaches
-from checkpoint_doctor.core.reports import Report
+from checkpoint_doctor.core.results import Report
 from checkpoint_doctor.core.text import count_text
 from checkpoint_doctor.report.text.findings import add_findings, add_notes, tally
 from checkpoint_doctor.report.text.page import Page

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from checkpoint_doctor.core.keys import fold, module_of
-from checkpoint_doctor.core.reports import Change, DiffReport, TensorInfo, ValueChange
+from checkpoint_doctor.core.results import Change, DiffReport, TensorInfo, ValueChange
 from checkpoint_doctor.core.text import count_text, dims_text, list_text, size_text
 from checkpoint_doctor.report.text.findings import add_findings, add_notes
 from checkpoint_doctor.report.text.page import Page

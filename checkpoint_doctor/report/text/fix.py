@@ -1,7 +1,7 @@
 """The report of `fix`."""
 
 from checkpoint_doctor.core.findings import Safety, Side
-from checkpoint_doctor.core.reports import FileReport
+from checkpoint_doctor.core.results import FileReport
 from checkpoint_doctor.core.text import count_text, size_text
 from checkpoint_doctor.report.text.findings import (
     add_findings,

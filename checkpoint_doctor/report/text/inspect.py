@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from checkpoint_doctor.core.reports import FileReport
+from checkpoint_doctor.core.results import FileReport
 from checkpoint_doctor.core.text import count_text, shorten, size_text
 from checkpoint_doctor.report.text.findings import add_findings, add_notes, problems, tally
 from checkpoint_doctor.report.text.page import Page

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.keys import fold
-from checkpoint_doctor.core.reports import FileReport, ModelTensorInfo, TensorInfo
+from checkpoint_doctor.core.results import FileReport, ModelTensorInfo, TensorInfo
 from checkpoint_doctor.core.text import count_text, shorten, size_text
 from checkpoint_doctor.report.text.findings import problems
 from checkpoint_doctor.report.text.page import Page

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from checkpoint_doctor.core.edits import Fill, Repair
 from checkpoint_doctor.core.text import count_text
-from checkpoint_doctor.fit.depth import DepthChange, depth_changes
-from checkpoint_doctor.fit.fit import Fit
+from checkpoint_doctor.matching.depth import DepthChange, depth_changes
+from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.rules.interface import unsafe
 
 

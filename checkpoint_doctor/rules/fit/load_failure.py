@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Form
-from checkpoint_doctor.fit.fit import Fit, Pair
+from checkpoint_doctor.matching.fit import Fit, Pair
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 

@@ -9,8 +9,8 @@ from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Storage, View, whole_view
 from checkpoint_doctor.core.model import ModelTensor
 from checkpoint_doctor.core.source import MemoryBytes
-from checkpoint_doctor.fit.fit import Fit
 from checkpoint_doctor.formats.folders.shard_names import series_of
+from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.rules.fit.common import by_depth, depth_text, take_from_model
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, safe, unsafe
 

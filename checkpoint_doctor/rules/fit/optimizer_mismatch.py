@@ -7,8 +7,8 @@ from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Optimizer, Tensor
 from checkpoint_doctor.core.model import ModelTensor
 from checkpoint_doctor.core.text import count_text, list_text
-from checkpoint_doctor.fit.fit import Fit
-from checkpoint_doctor.fit.optimizers import by_position, optimizer_state, parameters_of
+from checkpoint_doctor.matching.fit import Fit
+from checkpoint_doctor.matching.optimizers import by_position, optimizer_state, parameters_of
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 _HINT = "Build the model and the optimizer as they were, or resume with a fresh optimizer."

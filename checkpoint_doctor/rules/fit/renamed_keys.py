@@ -6,8 +6,8 @@ from checkpoint_doctor.core.edits import Edit, Rename, RenameEntry
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Tensor
 from checkpoint_doctor.core.text import list_text
-from checkpoint_doctor.fit.fit import Fit
-from checkpoint_doctor.fit.names import WRAPPERS, Cause
+from checkpoint_doctor.matching.fit import Fit
+from checkpoint_doctor.matching.names import WRAPPERS, Cause
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of, safe, unsafe
 
 _OLD_NAMES = {

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from checkpoint_doctor.core.edits import Reshape, Transpose
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.text import dims_text, list_text
-from checkpoint_doctor.fit.depth import DepthChange, displaced_outputs
-from checkpoint_doctor.fit.fit import Fit, Pair
-from checkpoint_doctor.fit.shapes import WIDTH, Resize, ShapeCauses, shape_causes
+from checkpoint_doctor.matching.depth import DepthChange, displaced_outputs
+from checkpoint_doctor.matching.fit import Fit, Pair
+from checkpoint_doctor.matching.shapes import WIDTH, Resize, ShapeCauses, shape_causes
 from checkpoint_doctor.rules.fit.common import depth_text, take_from_model
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of, safe, unsafe
 

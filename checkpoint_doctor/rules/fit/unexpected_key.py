@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from checkpoint_doctor.core.edits import Drop
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Tensor
-from checkpoint_doctor.fit.fit import Fit
+from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.rules.fit.common import by_depth, depth_text
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of, safe, unsafe
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.fit.obstacles import Obstacle, ungathered_keys
+from checkpoint_doctor.matching.obstacles import Obstacle, ungathered_keys
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 
 

@@ -8,7 +8,7 @@ from checkpoint_doctor.core.edits import Relayout
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.model import ModelTensor
 from checkpoint_doctor.core.text import dims_text, size_text
-from checkpoint_doctor.fit.fit import Fit
+from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of, safe
 
 

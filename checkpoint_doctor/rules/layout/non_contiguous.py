@@ -7,8 +7,8 @@ from checkpoint_doctor.core.edits import Relayout
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import GroupKind, Tensor, View
 from checkpoint_doctor.core.text import dims_text, list_text
-from checkpoint_doctor.fit.fit import Fit
-from checkpoint_doctor.fit.optimizers import optimizer_state
+from checkpoint_doctor.matching.fit import Fit
+from checkpoint_doctor.matching.optimizers import optimizer_state
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of, safe
 
 _FOLLOWS_MODEL = "The layout is the model's own, so it is kept."

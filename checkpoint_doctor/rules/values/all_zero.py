@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.dtypes import Kind
 from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.fit.optimizers import optimizer_state
+from checkpoint_doctor.matching.optimizers import optimizer_state
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 # Fewer zeros than this may well be a bias or a counter, unless they are called a weight.

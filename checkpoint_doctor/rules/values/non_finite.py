@@ -7,8 +7,8 @@ from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Tensor
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.core.values import Summary
-from checkpoint_doctor.fit.optimizers import optimizer_state
-from checkpoint_doctor.fit.weights import locate_weights
+from checkpoint_doctor.matching.optimizers import optimizer_state
+from checkpoint_doctor.matching.weights import locate_weights
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 _LEARNT = re.compile(

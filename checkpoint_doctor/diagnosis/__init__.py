@@ -1,0 +1,1 @@
+"""Finds checkpoints, examines them, compares them, and sums up what the rules said."""

@@ -1,0 +1,70 @@
+"""From an index to what the rules need: values, and the fit to a model."""
+
+from dataclasses import dataclass
+
+from checkpoint_doctor.config.options import Options
+from checkpoint_doctor.core.defects import Remedy
+from checkpoint_doctor.core.errors import NothingChosenError
+from checkpoint_doctor.core.index import Checkpoint, Tensor
+from checkpoint_doctor.core.keys import matches
+from checkpoint_doctor.core.model import Model
+from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.core.values import Values
+from checkpoint_doctor.formats.registry import FORMATS
+from checkpoint_doctor.matching.fit import Fit, fit_weights
+from checkpoint_doctor.matching.only import chosen_tensors, narrowed
+from checkpoint_doctor.matching.weights import locate_weights
+from checkpoint_doctor.rules.interface import Subject
+
+
+@dataclass(frozen=True, slots=True)
+class Examiner:
+    options: Options
+    model: Model | None = None
+
+    def subject(self, checkpoint: Checkpoint, values: Values | None, key: str | None) -> Subject:
+        fit = self._fit(checkpoint, values, key)
+        tensors = self.chosen(checkpoint, key, fit)
+        if fit is not None and self.options.only:
+            fit = narrowed(fit, self.options.only)
+        return Subject(
+            checkpoint=checkpoint,
+            tensors=tensors,
+            loader=FORMATS[checkpoint.format].loader,
+            values=values,
+            fit=fit,
+            policy=self.options.policy,
+        )
+
+    def chosen(
+        self, checkpoint: Checkpoint, key: str | None, fit: Fit | None = None
+    ) -> list[Tensor]:
+        only, tensors = self.options.only, checkpoint.tensors
+        if key is not None and tensors:
+            locate_weights(checkpoint, key, None)
+        if not only or not tensors:
+            return tensors
+        tensors = chosen_tensors(tensors, only, fit)
+        if not tensors and not (fit and matches(only, *fit.model.tensors)):
+            raise NothingChosenError(
+                f"{checkpoint.path}: --only {list_text(only)} matches no key. `ckpt-doctor inspect "
+                "--all` lists the keys."
+            )
+        return tensors
+
+    def _fit(self, checkpoint: Checkpoint, values: Values | None, key: str | None) -> Fit | None:
+        if self.model is None:
+            return None
+        index = self.model.index
+        if not checkpoint.tensors and checkpoint.defects:
+            return None
+        fit = fit_weights(locate_weights(checkpoint, key, index), self.model, values)
+        # Keys that damage took away are that damage's finding.
+        lost = {
+            key
+            for defect in checkpoint.defects
+            if defect.remedy is Remedy.SALVAGE
+            for key in defect.keys
+        }
+        fit.missing = [name for name in fit.missing if fit.weights.key_for(name) not in lost]
+        return fit

@@ -1,0 +1,137 @@
+"""Turns a subject and its diagnoses into the public report."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from checkpoint_doctor.core import layout
+from checkpoint_doctor.core.dtypes import Kind
+from checkpoint_doctor.core.findings import Finding
+from checkpoint_doctor.core.index import Checkpoint, Form, Tensor, tie_groups
+from checkpoint_doctor.core.model import ModelTensor
+from checkpoint_doctor.core.policy import Selection
+from checkpoint_doctor.core.results import FileReport, ModelTensorInfo, TensorInfo
+from checkpoint_doctor.core.text import count_text, list_text
+from checkpoint_doctor.formats.registry import FORMATS
+from checkpoint_doctor.matching.optimizers import optimizer_state
+from checkpoint_doctor.matching.weights import locate_weights
+from checkpoint_doctor.rules.diagnose import as_finding
+from checkpoint_doctor.rules.interface import Diagnosis, Subject
+
+
+def file_report(
+    subject: Subject,
+    diagnoses: Iterable[tuple[str, Diagnosis]],
+    selection: Selection,
+    *,
+    list_tensors: bool = True,
+) -> FileReport:
+    checkpoint, fit = subject.checkpoint, subject.fit
+    findings = _within_chosen_keys([as_finding(*item) for item in diagnoses], subject)
+    heard = [selection.narrow(finding) for finding in findings]
+    ties = tie_groups(checkpoint.tensors)
+    left_out = {tensor for tied in ties for tensor in tied[1:]}.union(optimizer_state(checkpoint))
+    wanted = {pair.tensor: pair.wanted for pair in (*fit.pairs, *fit.guesses)} if fit else {}
+    paired = set(wanted.values())
+    return FileReport(
+        path=checkpoint.path,
+        format=checkpoint.format,
+        size_bytes=checkpoint.size_bytes,
+        tensor_count=len(subject.tensors),
+        parameter_count=sum(t.view.numel for t in subject.tensors if t not in left_out),
+        tensors=tensor_infos(subject.tensors, ties, wanted) if list_tensors else (),
+        findings=tuple(finding for finding in heard if finding is not None),
+        suppressed=sum(finding != kept for finding, kept in zip(findings, heard, strict=True)),
+        values_read=subject.values is not None,
+        notes=tuple(dict.fromkeys([*checkpoint.notes, *_unexamined(subject)])),
+        extras=checkpoint.extras,
+        metadata=checkpoint.metadata,
+        model=fit.model.label if fit else None,
+        model_only=tuple(
+            _model_info(tensor)
+            for tensor in (fit.chosen_model_tensors if fit and list_tensors else ())
+            if tensor not in paired
+        ),
+        weight_places=_weight_places(subject) if list_tensors else (),
+    )
+
+
+def _weight_places(subject: Subject) -> tuple[str, ...]:
+    if subject.fit is None and len(subject.checkpoint.groups) < 2:
+        return ()
+    weights = subject.fit.weights if subject.fit else locate_weights(subject.checkpoint, None, None)
+    return tuple(path or "/" for path in (weights.path, *weights.rivals) if weights.rivals)
+
+
+def tensor_infos(
+    tensors: list[Tensor], ties: list[list[Tensor]], wanted: dict[Tensor, ModelTensor]
+) -> tuple[TensorInfo, ...]:
+    firsts = {tensor: tied[0].key for tied in ties for tensor in tied[1:]}
+    infos = []
+    for tensor in tensors:
+        view, strided = tensor.view, tensor.strided
+        infos.append(
+            TensorInfo(
+                key=tensor.key,
+                dtype=view.dtype.name,
+                shape=view.shape,
+                stride=view.stride if strided else None,
+                contiguous=strided and view.contiguous,
+                size_bytes=view.size_bytes
+                if strided
+                else sum(part.size_bytes for part in tensor.parts),
+                form=str(tensor.form),
+                device=tensor.device,
+                tied_to=firsts.get(tensor),
+                model=_model_info(wanted[tensor]) if tensor in wanted else None,
+            )
+        )
+    return tuple(infos)
+
+
+def _model_info(tensor: ModelTensor) -> ModelTensorInfo:
+    shape, stride = tensor.shape, tensor.stride
+    contiguous = shape is not None and stride is not None and layout.is_contiguous(shape, stride)
+    return ModelTensorInfo(
+        key=tensor.name, dtype=tensor.dtype.name, shape=shape, stride=stride, contiguous=contiguous
+    )
+
+
+def _within_chosen_keys(findings: list[Finding], subject: Subject) -> list[Finding]:
+    """Readers name every damaged key, whatever `--only` says. The damage stays a finding."""
+    if len(subject.tensors) == len(subject.checkpoint.tensors):
+        return findings
+    others = {t.key for t in subject.checkpoint.tensors} - {t.key for t in subject.tensors}
+    return [replace(f, keys=tuple(key for key in f.keys if key not in others)) for f in findings]
+
+
+def _unexamined(subject: Subject) -> Iterable[str]:
+    checkpoint, fit = subject.checkpoint, subject.fit
+    if skipped := len(checkpoint.tensors) - len(subject.tensors):
+        yield f"--only left {count_text(skipped, 'tensor')} unexamined."
+    if checkpoint.neighbours:
+        yield f"The file also holds {list_text(checkpoint.neighbours)}, not examined."
+    if subject.values is None and checkpoint.tensors:
+        yield "Values were not read (--fast), so checksums, NaN, casts and ties went unchecked."
+    elif checkpoint.tensors:
+        yield from _unexamined_values(checkpoint, subject.tensors)
+    if fit is not None:
+        yield from fit.model.notes
+        if any(tensor.sha256 for tensor in fit.model.tensors.values()):
+            unhashed = [pair.wanted.name for pair in fit.pairs if not pair.wanted.sha256]
+            if unhashed := [*unhashed, *fit.model.other_keys]:
+                yield f"The manifest has no hashes for {list_text(unhashed)}."
+        if fit.trial.predicted:
+            yield f"Keys and shapes were compared without a trial load: {fit.trial.predicted}."
+
+
+def _unexamined_values(checkpoint: Checkpoint, tensors: list[Tensor]) -> Iterable[str]:
+    if not FORMATS[checkpoint.format].has_checksums:
+        yield f"{checkpoint.format} has no checksums, so a changed value cannot be detected."
+    unread = {
+        tensor.view.dtype.name if tensor.form is not Form.WRAPPER else "wrapped"
+        for tensor in tensors
+        if tensor.view.dtype.kind in (Kind.CODED, Kind.FOREIGN)
+        or (tensor.form is Form.WRAPPER and not tensor.parts)
+    }
+    if unread:
+        yield f"The values of {list_text(sorted(unread))} tensors were not interpreted."

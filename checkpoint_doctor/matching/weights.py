@@ -1,0 +1,181 @@
+"""Finds the weights in a file that may hold much else."""
+
+from dataclasses import dataclass, field, replace
+
+from checkpoint_doctor.core.dtypes import Kind
+from checkpoint_doctor.core.errors import DoctorError, NothingChosenError
+from checkpoint_doctor.core.index import Checkpoint, Group, GroupKind, Tensor
+from checkpoint_doctor.core.keys import is_module_state, join_key
+from checkpoint_doctor.core.model import ModelIndex
+from checkpoint_doctor.core.text import list_text, suggestion
+from checkpoint_doctor.matching.names import match_names, whole_copies
+from checkpoint_doctor.matching.optimizers import optimizer_state
+
+_USUAL_NAMES = (
+    "state_dict",
+    "model",
+    "model_state_dict",
+    "model_state",
+    "module",
+    "net",
+    "weights",
+)
+# Without a model, containers this much smaller than the largest are taken for bookkeeping.
+_MINOR_SHARE = 0.1
+_MOST_CANDIDATES = 64
+
+
+@dataclass(slots=True)
+class Weights:
+    group: Group
+    tensors: dict[str, Tensor]
+    # Other places that would do as well.
+    rivals: list[str] = field(default_factory=list)
+    # Gathered from several containers, with their paths joined by dots.
+    flattened: bool = False
+    # Part of a larger state dict: the path ends in a prefix of its keys.
+    prefixed: bool = False
+
+    @property
+    def path(self) -> str:
+        return self.group.path
+
+    @property
+    def editable(self) -> bool:
+        """Whether keys can be renamed and added where they are."""
+        return self.group.kind is GroupKind.MAPPING and not self.flattened
+
+    def key_for(self, name: str) -> str:
+        return join_key(self.path, name)
+
+    def require_unambiguous(self, file: str) -> None:
+        if self.rivals:
+            places = list_text((path or "/" for path in (self.path, *self.rivals)), 8)
+            raise DoctorError(
+                f"{file} holds weights in several places: {places}. Choose with --key."
+            )
+
+
+def locate_weights(checkpoint: Checkpoint, key: str | None, model: ModelIndex | None) -> Weights:
+    if key is not None:
+        return _at(checkpoint, key.strip("/"))
+    candidates = _candidates(checkpoint)
+    if model is not None and len(candidates) > 1:
+        candidates = _best_fitting([*candidates, _flattened(checkpoint, "")], model)
+    if not candidates:
+        bare: dict[str, Tensor] = {
+            tensor.key: tensor for tensor in checkpoint.tensors if not tensor.key
+        }
+        return Weights(checkpoint.groups.get("", Group("")), bare)
+    sizes = {id(c): sum(t.view.numel for t in c.tensors.values()) for c in candidates}
+    least = _MINOR_SHARE * max(sizes.values())
+    unnamed = all(_usual(c) == len(_USUAL_NAMES) for c in candidates)
+    major = [
+        c
+        for c in candidates
+        if sizes[id(c)] >= least
+        or _usual(c) < len(_USUAL_NAMES)
+        or (unnamed and any(t.leaf == "weight" for t in c.tensors.values()))
+    ]
+    # A list, such as a history of losses, is no state dict's rival.
+    named = [c for c in major if c.group.kind is not GroupKind.SEQUENCE]
+    best, *others = sorted(named or major, key=_usual)
+    best.rivals = [other.path for other in others if not _same_tensors(best, other)]
+    return best if model is None or best.flattened else _among_copies(checkpoint, best, model)
+
+
+def _among_copies(checkpoint: Checkpoint, weights: Weights, model: ModelIndex) -> Weights:
+    """One state dict can hold the model twice, as a student and a teacher."""
+    if weights.tensors.keys() >= model.tensors.keys():
+        return weights
+    prefixes = whole_copies({n: t.view.shape for n, t in weights.tensors.items()}, model)
+    if len(prefixes) < 2:
+        return weights
+    first, *rivals = (weights.key_for(prefix.removesuffix(".")) for prefix in prefixes)
+    return replace(_flattened(checkpoint, first), rivals=rivals + weights.rivals)
+
+
+def _usual(weights: Weights) -> int:
+    name = weights.path.rpartition("/")[2]
+    return _USUAL_NAMES.index(name) if name in _USUAL_NAMES else len(_USUAL_NAMES)
+
+
+def _same_tensors(first: Weights, second: Weights) -> bool:
+    views = [{name: t.view for name, t in w.tensors.items()} for w in (first, second)]
+    return views[0] == views[1]
+
+
+def _by_group(checkpoint: Checkpoint, tensors: list[Tensor]) -> dict[str, Weights]:
+    found: dict[str, Weights] = {}
+    for tensor in tensors:
+        if tensor.group is not None:
+            if tensor.group not in found:
+                found[tensor.group] = Weights(checkpoint.groups[tensor.group], {})
+            found[tensor.group].tensors[tensor.name] = tensor
+    return found
+
+
+def _candidates(checkpoint: Checkpoint) -> list[Weights]:
+    state = optimizer_state(checkpoint)
+    groups = _by_group(checkpoint, [t for t in checkpoint.tensors if t not in state])
+    found = [
+        weights
+        for path, weights in groups.items()
+        if not any(is_module_state(part) or part == "#constants" for part in path.split("/"))
+    ]
+    # Scalars and integers alone are losses, counters and random states.
+    weighty = [
+        weights
+        for weights in found
+        if any(
+            t.view.shape and t.view.dtype.kind is not Kind.INTEGER for t in weights.tensors.values()
+        )
+        or _usual(weights) < len(_USUAL_NAMES)
+    ]
+    return sorted(weighty or found, key=lambda weights: -len(weights.tensors))[:_MOST_CANDIDATES]
+
+
+def _best_fitting(candidates: list[Weights], model: ModelIndex) -> list[Weights]:
+    def score(weights: Weights) -> tuple[int, int, bool]:
+        shapes = {name: tensor.view.shape for name, tensor in weights.tensors.items()}
+        targets = {name: match.name for name, match in match_names(shapes, model).items()}
+        wanted = [(n, model.tensors[t]) for n, t in targets.items() if t in model.tensors]
+        fitting = sum(shapes[name] == tensor.shape for name, tensor in wanted)
+        return len(wanted), fitting, not weights.flattened
+
+    scores = [score(weights) for weights in candidates]
+    return [weights for weights, own in zip(candidates, scores, strict=True) if own == max(scores)]
+
+
+def _flattened(checkpoint: Checkpoint, path: str) -> Weights:
+    """Gather all that is under a path, which may end within a state dict's keys."""
+    state, start = optimizer_state(checkpoint), f"{path.replace('/', '.')}." if path else ""
+    dotted = ((tensor.key.replace("/", "."), tensor) for tensor in checkpoint.tensors)
+    tensors = {
+        key[len(start) :]: tensor
+        for key, tensor in dotted
+        if (key.startswith(start) or tensor.key == path) and (path or tensor not in state)
+    }
+    weights = Weights(Group(path), tensors, flattened=True)
+    name, first = next(iter(tensors.items()), ("", None))
+    if first is not None and first.group is not None and 0 < len(name) < len(first.name):
+        weights.prefixed, prefix = True, first.name.removesuffix(name)
+        if modules := checkpoint.groups[first.group].modules:
+            inside = (own for own in modules if f"{own}.".startswith(prefix))
+            weights.group.modules = {own[len(prefix) :]: modules[own] for own in inside}
+    return weights
+
+
+def _at(checkpoint: Checkpoint, path: str) -> Weights:
+    groups = _by_group(checkpoint, checkpoint.tensors)
+    dotted = path.replace(".", "/")
+    if path in groups or dotted in groups:
+        return groups[path if path in groups else dotted]
+    weights = _flattened(checkpoint, path)
+    if not weights.tensors:
+        places = list_text((known or "/" for known in groups), 8) or "no place"
+        raise NothingChosenError(
+            f"{checkpoint.path}: there are no tensors under --key {path}. The file has them in "
+            f"{places}.{suggestion(path, groups)}"
+        )
+    return weights

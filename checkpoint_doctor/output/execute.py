@@ -1,0 +1,76 @@
+"""Fills a file from its blueprint."""
+
+from typing import NamedTuple
+
+from zlib_ng.zlib_ng import crc32
+
+from checkpoint_doctor.core.index import Storage
+from checkpoint_doctor.core.limits import MIB
+from checkpoint_doctor.core.progress import Advance
+from checkpoint_doctor.files.sink import Sink
+from checkpoint_doctor.formats.interface import Blueprint
+from checkpoint_doctor.values.engine import Engine
+from checkpoint_doctor.values.produce import produce
+from checkpoint_doctor.values.threads import run_all
+
+_KERNEL_COPY_BYTES = 16 * MIB
+
+
+class _Payload(NamedTuple):
+    offset: int
+    storage: Storage
+
+
+def execute(
+    blueprint: Blueprint, sink: Sink, crcs: dict[Storage, int], engine: Engine, advance: Advance
+) -> None:
+    """`crcs` has the checksums from reading the input, and gains those of all that is made here."""
+
+    def write(payload: _Payload, advance: Advance) -> None:
+        offset, storage = payload
+        if storage.recipe is not None:
+
+            def put(position: int, data: memoryview) -> None:
+                sink.put(offset + position, data)
+                advance(len(data))
+
+            crcs[storage] = produce(storage.recipe, put, engine)
+        elif storage in crcs or blueprint.is_copy:
+            _copy(payload, sink, engine, advance, checksum=False)
+        else:
+            crcs[storage] = _copy(payload, sink, engine, advance, checksum=True)
+
+    payloads = [_Payload(*payload) for payload in blueprint.payloads]
+    sink.reserve(blueprint.size_bytes)
+    for offset, data in blueprint.headers:
+        sink.put(offset, data)
+    run_all(write, payloads, engine.threads_for(blueprint.size_bytes, len(payloads)), advance)
+    for offset, data in blueprint.trailers(crcs):
+        sink.put(offset, data)
+
+
+def _copy(
+    payload: _Payload, sink: Sink, engine: Engine, advance: Advance, *, checksum: bool
+) -> int:
+    offset, storage = payload
+    if storage.data is None:
+        return 0
+    source, base = storage.data.base()
+    crc = done = 0
+    in_kernel = not checksum
+    while done < storage.size_bytes:
+        count = min(
+            _KERNEL_COPY_BYTES if in_kernel else source.block_bytes, storage.size_bytes - done
+        )
+        if in_kernel:
+            in_kernel = sink.copy_in_kernel(source, base + done, offset + done, count)
+            if not in_kernel:
+                continue
+        else:
+            block = engine.buffer("scan", count).data
+            source.read_into(base + done, block)
+            sink.put(offset + done, block)
+            crc = crc32(block, crc) if checksum else 0
+        done += count
+        advance(count)
+    return crc

@@ -1,0 +1,188 @@
+"""Stages the output, has it proved, and only then gives it its name."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.index import Checkpoint, Storage
+from checkpoint_doctor.core.progress import Progress
+from checkpoint_doctor.files import atomic
+from checkpoint_doctor.files.local import LocalPlace
+from checkpoint_doctor.files.place import Place, is_web
+from checkpoint_doctor.files.sink import Sink
+from checkpoint_doctor.formats.folders.shard_names import WeightName, weight_name
+from checkpoint_doctor.formats.interface import Blueprint
+from checkpoint_doctor.output.blueprint import FolderBlueprint, verbatim
+from checkpoint_doctor.output.destination import Destination, check_space
+from checkpoint_doctor.output.execute import execute
+from checkpoint_doctor.values.engine import Engine
+
+_Proof = TypeVar("_Proof")
+# Version control and download caches describe the old files, not the new ones.
+_NO_COMPANIONS = (".git", ".cache")
+
+
+def _is_replaced_by(entry: str, name: str) -> bool:
+    """--force replaces the checkpoint that is in a folder, not whatever else the folder holds."""
+    return weight_name(name) == (weight_name(entry) or WeightName(entry))
+
+
+@dataclass(slots=True, kw_only=True)
+class Writer:
+    # The input: for a checkpoint that is a folder, the folder.
+    place: Place
+    source: Checkpoint
+    destination: Destination
+    crcs: dict[Storage, int]
+    engine: Engine
+    progress: Progress
+
+    def write_file(self, blueprint: Blueprint, prove: Callable[[str], _Proof]) -> _Proof:
+        """`prove` is given the staged path, and raises if what it finds there is wrong."""
+        with self._staged(blueprint.size_bytes) as staged:
+            with Sink(staged) as sink:
+                self._fill(sink, blueprint)
+                proof = prove(staged)
+            self._publish(staged, [""])
+        return proof
+
+    def write_folder(self, folder: FolderBlueprint, prove: Callable[[str], _Proof]) -> _Proof:
+        self._spare_the_input(folder.entry)
+        reused = folder.untouched if self.destination.in_place else set()
+        files = {name: blueprint for name, blueprint in folder.files.items() if name not in reused}
+        with self._staged(sum(blueprint.size_bytes for blueprint in files.values())) as staged:
+            os.mkdir(staged)
+            for name in folder.files:
+                os.makedirs(os.path.dirname(os.path.join(staged, name)), exist_ok=True)
+            for name, blueprint in files.items():
+                with Sink(os.path.join(staged, name)) as sink:
+                    self._fill(sink, blueprint, name)
+            for name in reused:
+                atomic.link_or_copy(
+                    os.path.join(self.destination.path, name), os.path.join(staged, name)
+                )
+            proof = prove(os.path.join(staged, folder.entry))
+            self._add_companions(staged, list(files), folder.entry)
+            # The entry goes last, so that a remote folder opens only once it is complete.
+            names = [
+                os.path.relpath(os.path.join(top, n), staged)
+                for top, _, ns in os.walk(staged)
+                for n in ns
+            ]
+            self._publish(staged, sorted(names, key=lambda name: name == folder.entry))
+        return proof
+
+    def _spare_the_input(self, entry: str) -> None:
+        place, destination = self.place, self.destination
+        if self.source.folder is not None:
+            replaces = destination.names(place)
+        else:
+            replaces = _is_replaced_by(entry, place.name) and destination.names(place.parent())
+        if replaces and not destination.in_place:
+            raise DoctorError(
+                f"Writing to {destination.label} would replace the input. Name another --out."
+            )
+
+    @contextmanager
+    def _staged(self, size_bytes: int) -> Iterator[str]:
+        destination = self.destination
+        try:
+            with ExitStack() as stack:
+                beside = destination.path
+                if destination.remote:
+                    beside = os.path.join(
+                        stack.enter_context(tempfile.TemporaryDirectory()), "upload"
+                    )
+                check_space(os.path.dirname(os.path.abspath(beside)), size_bytes)
+                yield stack.enter_context(atomic.staging_path(beside))
+        except OSError as error:
+            raise DoctorError(
+                f"{destination.label} could not be written: {error.strerror or error}. The input "
+                "and any earlier output are unchanged. Check the folder's permissions and free "
+                "space."
+            ) from error
+
+    def _fill(self, sink: Sink, blueprint: Blueprint, name: str = "") -> None:
+        with self.progress(f"writing {name}".strip(), blueprint.size_bytes) as advance:
+            execute(blueprint, sink, self.crcs, self.engine, advance)
+        sink.finish_in_background()
+
+    def _add_companions(self, staged: str, written: list[str], entry: str) -> None:
+        folder, destination = self.source.folder, self.destination
+        own = {*folder.shards, folder.index_name} if folder else set()
+        if destination.in_place:
+            for name in set(written) - own:
+                if os.path.lexists(other := os.path.join(destination.path, name)):
+                    raise DoctorError(
+                        f"The result would replace {other}, which is no part of the input. Nothing "
+                        "was changed. Move that file away, or use --out."
+                    )
+            atomic.fill_folder(destination.path, staged, own.__contains__, atomic.link_or_copy)
+            for name in written:
+                if os.path.exists(old := os.path.join(destination.path, name)):
+                    atomic.copy_permissions(old, os.path.join(staged, name))
+            return
+        if folder is not None and not is_web(self.place.address):
+            self._copy_companions(self.place, staged, {*own, *_NO_COMPANIONS})
+        if not destination.remote and os.path.isdir(destination.path):
+            atomic.fill_folder(
+                destination.path, staged, partial(_is_replaced_by, entry), atomic.link_or_copy
+            )
+
+    def _copy_companions(self, folder: Place, target: str, skipped: set[str | None]) -> None:
+        for name in folder.names():
+            child, path = folder.child(name), os.path.join(target, name)
+            if name in skipped or name.endswith(atomic.TEMPORARY_SUFFIX) or os.path.isfile(path):
+                continue
+            if (
+                isinstance(child, LocalPlace)
+                and not os.path.isfile(child.path)
+                and os.path.islink(child.path)
+            ):
+                os.symlink(os.path.realpath(child.path), path)
+            elif child.is_folder():
+                os.makedirs(path, exist_ok=True)
+                self._copy_companions(child, path, set())
+            else:
+                with Sink(path) as sink:
+                    execute(verbatim(child.open()), sink, {}, self.engine, lambda _: None)
+        atomic.sync_folder(target)
+
+    def _publish(self, staged: str, names: list[str]) -> None:
+        destination = self.destination
+        self.place.ensure_unchanged()
+        # Windows cannot replace a file that is open.
+        self.place.close()
+        if destination.remote:
+            from checkpoint_doctor.files.remote import RemotePlace, remove, upload
+
+            root = RemotePlace(destination.path)
+            for name in names:
+                upload(
+                    os.path.join(staged, name) if name else staged,
+                    root.child(name) if name else root,
+                )
+            # A loader would prefer an old single file to the new shards.
+            for name in root.names() if names[-1] else ():
+                if name not in names and _is_replaced_by(names[-1], name):
+                    remove(root.child(name))
+            return
+        target = os.path.normpath(destination.path)
+        if destination.in_place:
+            atomic.copy_permissions(target, staged)
+        if destination.backup and os.path.isdir(target):
+            os.mkdir(destination.backup_path)
+            atomic.fill_folder(
+                target, destination.backup_path, lambda _: False, atomic.link_or_copy
+            )
+        elif destination.backup:
+            atomic.link_or_copy(target, destination.backup_path)
+        is_empty_folder = os.path.isdir(target) and not os.listdir(target)
+        atomic.publish(
+            staged, target, replace=destination.force or destination.in_place or is_empty_folder
+        )

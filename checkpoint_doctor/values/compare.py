@@ -1,0 +1,59 @@
+"""Compares the values of two views of one shape."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from checkpoint_doctor.core.index import View
+from checkpoint_doctor.values import gather
+from checkpoint_doctor.values.arrays import Array, widened
+from checkpoint_doctor.values.engine import Engine
+
+_MOST_ELEMENTS = 1 << 16
+
+
+@dataclass(slots=True)
+class Comparison:
+    changed: int = 0
+    largest_absolute: float = 0.0
+    largest_relative: float = 0.0
+
+
+def compare(
+    first: View, second: View, engine: Engine, atol: float = 0.0, rtol: float = 0.0
+) -> Comparison:
+    """Count the elements with |second - first| > atol + rtol * |first|. NaN equals NaN."""
+    result = Comparison()
+    same_type = first.dtype is second.dtype
+    for box in gather.slabs(first.shape, gather.slab_elements(first, second)):
+        before = gather.read_box(first, box, first.dtype, engine)
+        after = gather.read_box(second, box, second.dtype, engine, "second slab")
+        for start in range(0, len(before), _MOST_ELEMENTS):
+            a, b = before[start : start + _MOST_ELEMENTS], after[start : start + _MOST_ELEMENTS]
+            if same_type and a.tobytes() == b.tobytes():
+                continue
+            if first.dtype.is_number and second.dtype.is_number:
+                with np.errstate(all="ignore"):
+                    _add(result, widened(a, first.dtype), widened(b, second.dtype), atol, rtol)
+            else:
+                result.changed += int(np.count_nonzero(a != b)) if same_type else len(a)
+    return result
+
+
+def _add(result: Comparison, before: Array, after: Array, atol: float, rtol: float) -> None:
+    differs = (before != after) & ~(np.isnan(before) & np.isnan(after))
+    if not differs.any():
+        return
+    if not differs.all():
+        before, after = before[differs], after[differs]
+    wide = np.result_type(before, after, np.float64)
+    size = np.abs(before.astype(wide))
+    gap = np.abs(after.astype(wide) - before)
+    if before.dtype.kind in "iu" and after.dtype.kind in "iu":
+        # Large integers that differ can be equal as floats.
+        gap = np.maximum(gap, 1)
+    gap[np.isnan(gap)] = np.inf
+    result.changed += int(np.count_nonzero(np.isinf(gap) | ~(gap <= atol + rtol * size)))
+    result.largest_absolute = max(result.largest_absolute, float(gap.max()))
+    relative = np.nan_to_num(gap / size, nan=np.inf, posinf=np.inf)
+    result.largest_relative = max(result.largest_relative, float(relative.max()))

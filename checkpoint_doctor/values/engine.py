@@ -1,0 +1,50 @@
+"""Where tensor work runs."""
+
+import os
+import threading
+from abc import ABC, abstractmethod
+
+from checkpoint_doctor.core.dtypes import DType
+from checkpoint_doctor.values.arrays import Array
+
+# Each thread holds some 30 MiB of buffers, and a few threads are enough for any disk.
+_MOST_DEFAULT_JOBS = 4
+# Below this, Python's share of the work is so large that threads only wait for each other.
+_SMALLEST_THREADED_AVERAGE_BYTES = 1 << 16
+
+
+def default_jobs() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_DEFAULT_JOBS)
+
+
+class Engine(ABC):
+    """The few kernels that touch every element. Several threads may use one engine."""
+
+    def __init__(self, jobs: int | None = None) -> None:
+        self.jobs = jobs or default_jobs()
+        self._local = threading.local()
+
+    def threads_for(self, size_bytes: int, pieces: int) -> int:
+        return self.jobs if size_bytes >= pieces * _SMALLEST_THREADED_AVERAGE_BYTES else 1
+
+    def buffer(self, purpose: str, size_bytes: int) -> Array:
+        """Return this thread's reusable bytes for a purpose."""
+        buffers: dict[str, Array] = self._local.__dict__
+        held = buffers.get(purpose)
+        if held is None or len(held) < size_bytes:
+            held = buffers[purpose] = self.allocate(1 << max(size_bytes - 1, 1).bit_length())
+        return held[:size_bytes]
+
+    @abstractmethod
+    def allocate(self, size_bytes: int) -> Array: ...
+
+    @abstractmethod
+    def transfer(
+        self, target: Array, source: Array, source_type: DType, target_type: DType
+    ) -> None:
+        """Copy strided bits into an array of the same shape, casting if the types differ."""
+
+    @abstractmethod
+    def largest_bits(self, bits: Array) -> tuple[int, int]:
+        """Return a flat block's maximum, read as signed and as unsigned integers."""

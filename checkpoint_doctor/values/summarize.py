@@ -1,0 +1,51 @@
+"""Finds NaN, infinity, negatives and zeros by looking at bits alone."""
+
+import numpy as np
+
+from checkpoint_doctor.core.dtypes import DType, Kind
+from checkpoint_doctor.core.values import Summary
+from checkpoint_doctor.values.arrays import Array, bits_type, widened
+from checkpoint_doctor.values.engine import Engine
+
+# Without its sign, every non-finite value has at least these bits.
+_FIRST_NON_FINITE = {
+    "float64": 0x7FF << 52,
+    "float32": 0xFF << 23,
+    "bfloat16": 0xFF << 7,
+    "float16": 0x1F << 10,
+    "float8_e5m2": 0x7C,
+    "float8_e4m3fn": 0x7F,
+}
+# These have one NaN and no infinity.
+_ONLY_NAN = {"float8_e4m3fnuz": 0x80, "float8_e5m2fnuz": 0x80, "float8_e8m0fnu": 0xFF}
+_USUAL = {
+    (negative, nonzero): Summary(any_negative=negative, any_finite_nonzero=nonzero)
+    for negative in (False, True)
+    for nonzero in (False, True)
+}
+
+
+def summarize(data: Array, dtype: DType, engine: Engine) -> Summary:
+    """Summarize a flat, non-empty block of little-endian values, given as any type."""
+    dtype = dtype.component
+    bits = data.view(bits_type(dtype.size_bytes))
+    signed, unsigned = engine.largest_bits(bits)
+    if dtype.kind is not Kind.FLOAT:
+        return _USUAL[False, unsigned != 0]
+    if dtype.name in _ONLY_NAN:
+        nans = int(np.count_nonzero(bits == _ONLY_NAN[dtype.name]))
+        return Summary(nans, any_finite_nonzero=unsigned != 0)
+    sign = 1 << (8 * dtype.size_bytes - 1)
+    # The signed maximum is the largest positive value; the unsigned one, the most negative.
+    magnitude = max(signed, unsigned - sign)
+    if magnitude < _FIRST_NON_FINITE[dtype.name]:
+        return _USUAL[unsigned > sign, magnitude > 0]
+    numbers = widened(bits, dtype)
+    with np.errstate(invalid="ignore"):
+        return Summary(
+            int(np.count_nonzero(np.isnan(numbers))),
+            int(np.count_nonzero(numbers == np.inf)),
+            int(np.count_nonzero(numbers == -np.inf)),
+            bool((numbers < 0).any()),
+            bool((np.isfinite(numbers) & (numbers != 0)).any()),
+        )

@@ -1,0 +1,93 @@
+"""The engine for any torch device.
+
+Each thread has pinned buffers and a CUDA stream of its own, so one thread's reading overlaps
+another's transfer and compute. Device memory holds a few blocks per thread, whatever the file.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from checkpoint_doctor.core import layout
+from checkpoint_doctor.core.dtypes import DType
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.values.arrays import Array
+from checkpoint_doctor.values.cast import LARGEST_E4M3FN
+from checkpoint_doctor.values.engine import Engine
+
+
+class TorchEngine(Engine):
+    def __init__(self, device: str, jobs: int | None = None) -> None:
+        super().__init__(jobs)
+        self._streams = threading.local()
+        try:
+            self._device = torch.device(device)
+            torch.ones(1, device=self._device).cpu()
+        # torch raises many types here, AssertionError among them.
+        except Exception as error:
+            cause = str(error).strip().partition("\n")[0].rstrip(".")[:200]
+            raise DoctorError(
+                f"--device {device} is not available: {cause}. Nothing was written. Use --device "
+                "cpu, or a torch build for that device."
+            ) from error
+        self._cuda = self._device.type == "cuda"
+
+    def allocate(self, size_bytes: int) -> Array:
+        return torch.empty(size_bytes, dtype=torch.uint8, pin_memory=self._cuda).numpy()
+
+    def transfer(
+        self, target: Array, source: Array, source_type: DType, target_type: DType
+    ) -> None:
+        with self._on_device():
+            values = self._upload(source)
+            if source_type is not target_type:
+                numbers = values.squeeze(-1).view(getattr(torch, source_type.name)).float()
+                if target_type.name == "float8_e4m3fn":
+                    # Older torch releases overflow to NaN; newer ones saturate.
+                    numbers = numbers.clamp(-LARGEST_E4M3FN, LARGEST_E4M3FN)
+                values = numbers.to(getattr(torch, target_type.name))
+            dense = values.new_empty(values.shape).copy_(values).view(-1).view(torch.uint8)
+            direct = target.flags.c_contiguous
+            landing = target if direct else self.buffer("download", target.nbytes)
+            torch.from_numpy(landing.reshape(-1).view(np.uint8)).copy_(dense)
+        if not direct:
+            target[...] = landing.view(target.dtype).reshape(target.shape)
+
+    def largest_bits(self, bits: Array) -> tuple[int, int]:
+        sign = 1 << (8 * bits.itemsize - 1)
+        with self._on_device():
+            signed = self._upload(bits)
+            # Flipping the sign bit makes the signed order the unsigned one.
+            both = torch.stack([signed.max(), (signed ^ -sign).max()]).tolist()
+        return both[0], both[1] + sign
+
+    def _upload(self, array: Array) -> torch.Tensor:
+        """Send the bytes under a strided array in one piece; a last axis counts integer words."""
+        word_bytes = min(array.itemsize, 8)
+        words = array.itemsize // word_bytes
+        stride = tuple(step // array.itemsize for step in array.strides)
+        run = np.lib.stride_tricks.as_strided(
+            array, (layout.span(array.shape, stride),), (array.itemsize,)
+        )
+        flat = torch.from_numpy(run.view(f"<i{word_bytes}")).to(
+            self._device, non_blocking=self._cuda
+        )
+        return flat.as_strided((*array.shape, words), (*(step * words for step in stride), 1))
+
+    @contextmanager
+    def _on_device(self) -> Iterator[None]:
+        try:
+            if not self._cuda:
+                yield
+                return
+            if not hasattr(self._streams, "own"):
+                self._streams.own = torch.cuda.Stream(self._device)  # type: ignore[no-untyped-call]
+            with torch.cuda.stream(self._streams.own):
+                yield
+        except (RuntimeError, TypeError) as error:
+            raise DoctorError(
+                f"Work on {self._device} failed: {error}. Nothing was written. Use --device cpu."
+            ) from error
