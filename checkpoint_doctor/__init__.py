@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from checkpoint_doctor.api.inspect import inspect
     from checkpoint_doctor.api.load import load
     from checkpoint_doctor.core.errors import DoctorError
-    from checkpoint_doctor.core.findings import Finding, Safety, Severity, Side
+    from checkpoint_doctor.core.findings import Finding, Location, Safety, Severity, Side
     from checkpoint_doctor.core.results import (
         AppliedRepair,
         Change,
@@ -35,6 +35,7 @@ __all__ = [
     "FileReport",
     "Finding",
     "LoadError",
+    "Location",
     "ModelTensorInfo",
     "Report",
     "Safety",
@@ -57,7 +58,7 @@ _HOMES = {
     **dict.fromkeys(__all__, "core.results"),
     **{name: f"api.{name}" for name in ("check", "diff", "fix", "inspect", "load")},
     **{name: f"model.torch_side.{name}" for name in ("copy_state", "heal")},
-    **dict.fromkeys(("Finding", "Safety", "Severity", "Side"), "core.findings"),
+    **dict.fromkeys(("Finding", "Location", "Safety", "Severity", "Side"), "core.findings"),
     "DoctorError": "core.errors",
 }
 

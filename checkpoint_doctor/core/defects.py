@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 
 from checkpoint_doctor.core.findings import Severity
+from checkpoint_doctor.core.ways import Way
 
 
 class Fault(StrEnum):
@@ -40,6 +41,8 @@ class Defect:
     keys: tuple[str, ...] = ()
     remedy: Remedy = Remedy.NONE
     severity: Severity = Severity.ERROR
+    # The commands that help, besides those that the remedy implies.
+    ways: tuple[Way, ...] = ()
 
 
 class DamageError(Exception):

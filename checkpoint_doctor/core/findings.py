@@ -34,6 +34,17 @@ def reaches(severity: Severity, level: str) -> bool:
     return LEVELS.index(severity) >= LEVELS.index(level)
 
 
+@dataclass(frozen=True, slots=True)
+class Location:
+    """A line of source code."""
+
+    path: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}"
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Finding:
     """One cause, with every key that it touches."""
@@ -45,3 +56,4 @@ class Finding:
     message: str
     hint: str
     repair: Safety | None
+    locations: tuple[Location, ...] = ()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from checkpoint_doctor.core.dtypes import DType
+from checkpoint_doctor.core.findings import Location
 from checkpoint_doctor.core.index import View
 from checkpoint_doctor.core.layout import Dims
 
@@ -33,6 +34,11 @@ class ModelTensor:
     # element of that memory at which this starts.
     within: str | None = None
     offset: int = 0
+
+    @property
+    def locations(self) -> tuple[Location, ...]:
+        path, _, line = self.location.rpartition(":")
+        return (Location(path, int(line)),) if line.isdecimal() and len(line) < 10 else ()
 
     @property
     def tie(self) -> str:

@@ -76,6 +76,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "message": finding.message,
         "hint": finding.hint,
         "repair": finding.repair,
+        "locations": [{"path": at.path, "line": at.line} for at in finding.locations],
     }
 
 

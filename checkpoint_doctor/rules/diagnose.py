@@ -37,4 +37,5 @@ def as_finding(rule: str, diagnosis: Diagnosis) -> Finding:
         message=diagnosis.message,
         hint=diagnosis.hint,
         repair=diagnosis.repair.safety if diagnosis.repair else None,
+        locations=diagnosis.locations,
     )

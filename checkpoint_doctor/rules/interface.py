@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from checkpoint_doctor.core.defects import Fault, Remedy
 from checkpoint_doctor.core.edits import Edit, Repair, Rewrite
-from checkpoint_doctor.core.findings import Safety, Severity, Side
+from checkpoint_doctor.core.findings import Location, Safety, Severity, Side
 from checkpoint_doctor.core.index import Checkpoint, Form, Tensor
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.policy import Policy
 from checkpoint_doctor.core.values import Summary, Values
+from checkpoint_doctor.core.ways import Way
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.matching.optimizers import parameter_strides
 
@@ -61,6 +62,9 @@ class Diagnosis(NamedTuple):
     repair: Repair | None = None
     # For damage: what it takes before anything may be written.
     remedy: Remedy | None = None
+    # The commands that help, besides the plain `fix` that `repair` implies.
+    ways: tuple[Way, ...] = ()
+    locations: tuple[Location, ...] = ()
 
 
 Check = Callable[[Subject], Iterable[Diagnosis]]
@@ -120,6 +124,7 @@ def defects_of(fault: Fault) -> Check:
                     defect.hint,
                     repair,
                     defect.remedy,
+                    defect.ways,
                 )
 
     return check

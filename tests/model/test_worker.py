@@ -22,6 +22,7 @@ def test_an_expanded_buffer_is_the_models_fault_and_no_rewrite_mends_it(cli):
     lines = (FIXTURES / "models.py").read_text().splitlines()
     number = next(n for n, line in enumerate(lines, 1) if 'register_buffer("loc"' in line)
     assert f"models.py:{number}" in first["message"]
+    assert first["locations"] == [{"path": str(FIXTURES / "models.py"), "line": number}]
     assert "expand(1, features).clone())" in first["hint"]
     repaired = torch.load("out.pt")
     assert repaired["loc"].is_contiguous()

@@ -20,6 +20,7 @@ from tests.support.files import save, transposed
 from tests.support.judge import problems
 
 STORED = Path(__file__).with_name("stored_v1")
+STORED_SCHEMA = STORED / "report.schema.json"
 
 
 def outline(export):
@@ -48,14 +49,22 @@ def test_rule_and_format_names(snapshot):
     assert {"rules": sorted(RULES), "formats": sorted(FORMATS)} == snapshot
 
 
-def test_the_json_schema(snapshot):
+def schema_parts(path):
     def without_prose(part):
         return {key: value for key, value in part.items() if key not in ("title", "description")}
 
-    schema = json.loads((ROOT / "docs/report.schema.json").read_text(), object_hook=without_prose)
-    assert {
-        name: json.dumps(part) for name, part in (schema.pop("$defs") | schema).items()
-    } == snapshot
+    schema = json.loads(path.read_text(), object_hook=without_prose)
+    return schema.pop("$defs") | schema
+
+
+def test_the_json_schema(snapshot):
+    """A field that came after the first release gets a line of its own, so that it adds one."""
+    parts, first = schema_parts(ROOT / "docs/report.schema.json"), schema_parts(STORED_SCHEMA)
+    for name, part in first.items():
+        fields = parts[name].get("properties", {}) if isinstance(part, dict) else {}
+        for added in [field for field in fields if field not in part["properties"]]:
+            parts[f"{name}.{added}"] = fields.pop(added)
+    assert {name: json.dumps(part) for name, part in parts.items()} == snapshot
 
 
 @pytest.mark.parametrize(

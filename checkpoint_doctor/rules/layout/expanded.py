@@ -57,6 +57,7 @@ def _in_model(fit: Fit) -> Iterator[Diagnosis]:
             f"load_state_dict {outcome}. No change to the checkpoint helps.",
             (f"Change that line to `{changed}`" if changed else "Add .clone() where it is made")
             + ", or call checkpoint_doctor.heal(model) before loading.",
+            locations=first.locations,
         )
 
 

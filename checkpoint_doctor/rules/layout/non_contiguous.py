@@ -127,6 +127,7 @@ def _in_model(fit: Fit) -> Iterator[Diagnosis]:
             f"{dims_text(first.stride or ())}. Loading works, but .view() on it fails, safetensors "
             "refuses to save it, and every torch.save carries the layout on.",
             "Add .contiguous() where it is made, or call checkpoint_doctor.heal(model).",
+            locations=tuple(dict.fromkeys(at for tensor in tensors for at in tensor.locations)),
         )
 
 
