@@ -62,6 +62,8 @@ class ModelIndex:
     notes: tuple[str, ...] = ()
     # The tensors as the model's own files hold them, where its loader translates between the two.
     saved_as: dict[str, ModelTensor] | None = None
+    # Its config names a quantizer, which replaces layers while loading. Their keys are unknown.
+    quantized: bool = False
 
 
 class Offer(NamedTuple):

@@ -196,6 +196,8 @@ def _order_is_evidence(weights: Weights, missing: list[str]) -> bool:
 def _claim_obstacles(fit: Fit, tensors: dict[str, Tensor]) -> set[str]:
     """An obstacle explains the wall of missing and unexpected keys that comes with it."""
     model, trial = fit.model, fit.trial
+    if handled := obstacles.quantizer_keys(tensors, model):
+        return handled
     if not (trial.missing or trial.unexpected or trial.mismatched) and not any(
         tensor.subclass for tensor in tensors.values()
     ):

@@ -102,6 +102,22 @@ def scaled_keys(tensors: Mapping[str, Tensor], model: ModelIndex, trial: Trial) 
     return list(keys | {name: None for name in others if _holder(name) in replaced})
 
 
+def quantizer_keys(tensors: Mapping[str, Tensor], model: ModelIndex) -> set[str]:
+    """Return the keys, on both sides, that the quantizer named in the model's config may handle.
+
+    Each quantizer has names of its own and need not be installed, so any unknown key may be its.
+    """
+    if not model.quantized:
+        return set()
+    foreign = {name for name in tensors if name not in model.tensors}
+    layers = set(map(_holder, foreign))
+    return foreign | {
+        name
+        for name, t in model.tensors.items()
+        if len(t.shape or ()) > 1 and _holder(name) in layers
+    }
+
+
 def _holder(name: str) -> str:
     """Return the prefix of the layer that a key belongs to."""
     return _INSIDE_LAYER.sub("", name)

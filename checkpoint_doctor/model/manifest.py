@@ -29,7 +29,15 @@ _FIELDS: dict[str, type] = {
     "within": str,
     "offset": int,
 }
-_TOP_KEYS = (_VERSION_KEY, "describes", "loader", "non_persistent", "other_keys", "tensors")
+_TOP_KEYS = (
+    _VERSION_KEY,
+    "describes",
+    "loader",
+    "quantized",
+    "non_persistent",
+    "other_keys",
+    "tensors",
+)
 _LOADERS = ("load_state_dict", "from_pretrained")
 
 
@@ -39,6 +47,7 @@ def manifest_text(index: ModelIndex, describes: str) -> str:
         _VERSION_KEY: VERSION,
         "describes": describes,
         "loader": _LOADERS[index.pretrained],
+        **({"quantized": True} if index.quantized else {}),
         "non_persistent": sorted(index.non_persistent),
         "other_keys": list(index.other_keys),
     }
@@ -137,6 +146,7 @@ def _parse(text: str, label: str) -> ModelIndex:
         frozenset(document.get("non_persistent", ())),
         tuple(document.get("other_keys", ())),
         pretrained=document.get("loader") == _LOADERS[1],
+        quantized=document.get("quantized") is True,
     )
 
 

@@ -93,3 +93,33 @@ def test_one_absent_expert_is_named_as_the_file_would_name_it():
     (found,) = doctor.fix("moe", "out", model="moe", unsafe=True).findings
     assert (found.rule, found.keys) == ("missing-key", (absent,))
     assert_same_tensors(state, safetensors.torch.load_file("out/model.safetensors"))
+
+
+QUANTIZED_LEAVES = {
+    "bitsandbytes": ("weight", "weight.absmax", "weight.quant_state.bitsandbytes__nf4"),
+    "gptq": ("qweight", "qzeros", "scales", "g_idx"),
+    "compressed-tensors": ("weight_packed", "weight_scale", "weight_shape"),
+    "one of tomorrow": ("codes", "codebooks"),
+}
+
+
+def test_keys_that_a_quantizer_consumes_are_kept_whether_or_not_it_is_installed(cli, gpt):
+    gpt.config.quantization_config = {"quant_method": "bitsandbytes", "load_in_4bit": True}
+    gpt.config.architectures = [type(gpt).__name__]
+    gpt.config.save_pretrained("config")
+    cli("manifest", "--model", "config", "--out", "model.json")
+    for leaves in QUANTIZED_LEAVES.values():
+        state = {key: value.clone() for key, value in gpt.state_dict().items()}
+        for key in [
+            key for key in state if (state[key].dim() == 2 and ".h." in key) or "wpe" in key
+        ]:
+            packed = torch.randint(256, (state.pop(key).numel() // 2, 1), dtype=torch.uint8)
+            state |= {key.removesuffix("weight") + leaf: packed.clone() for leaf in leaves}
+        save(state, "in.safetensors")
+        options = {"model": "model.json", "unsafe": True, "force": True}
+        assert not doctor.fix("in.safetensors", "out.safetensors", **options).findings
+        assert_same_tensors(state, safetensors.torch.load_file("out.safetensors"))
+
+    del state["transformer.ln_f.bias"]
+    report = doctor.inspect(save(state, "in.safetensors"), model="model.json")
+    assert [f.keys for f in report.findings] == [("transformer.ln_f.bias",)]

@@ -71,6 +71,7 @@ def _is_quantized(model: Any) -> bool:
 def adjust(index: ModelIndex, model: Any) -> ModelIndex:
     tensors = index.tensors
     if _is_quantized(model):
+        index = replace(index, quantized=True)
         tensors = {
             n: t for n, t in tensors.items() if len(t.shape or ()) < 2 or "Embedding" in t.owner
         }
