@@ -4,6 +4,13 @@ import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
+from checkpoint_doctor.core.name_table import Name, NameTable
+
+MODULE_STATE = NameTable(
+    Name(r"_extra_state$", "fc._extra_state", "torch.nn.Module.get_extra_state"),
+    Name(r"_packed_params", "fc._packed_params.dtype", "torch.ao's quantized Linear"),
+    Name(r"_all_weight_values", "rnn._all_weight_values.0.param", "torch.ao's quantized LSTM"),
+)
 _LAYER_NUMBER = re.compile(r"(?:(?<=[./_])|^)[0-9]{1,9}(?=[./]|$)")
 _MOST_RUNS = 4
 
@@ -18,7 +25,7 @@ def is_under(key: str, path: str) -> bool:
 
 def is_module_state(name: str) -> bool:
     """Tell whether a state dict entry belongs to a module although it is no tensor."""
-    return name.endswith("_extra_state") or "_packed_params" in name or "_all_weight_values" in name
+    return MODULE_STATE.has(name)
 
 
 def matches(patterns: Iterable[str], *names: str) -> bool:

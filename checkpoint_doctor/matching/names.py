@@ -9,15 +9,8 @@ from typing import NamedTuple
 
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.model import ModelIndex
+from checkpoint_doctor.matching.known_names import WRAPPERS
 
-WRAPPERS = {
-    "module": "DataParallel or DistributedDataParallel",
-    "_orig_mod": "torch.compile",
-    "_fsdp_wrapped_module": "FSDP",
-    "_fpw_module": "FSDP",
-    "_checkpoint_wrapped_module": "activation checkpointing",
-    "_forward_module": "Lightning",
-}
 _OLD_LEAVES = {"gamma": "weight", "beta": "bias"}
 _PARAMETRIZED = re.compile(r"parametrizations\.(\w+)\.original([01])$")
 _DEEPEST_PREFIX = 4

@@ -1,6 +1,5 @@
 """Says why shapes differ: dimensions of size 1, a transposition, or a quantity that changed."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,12 +8,11 @@ from math import gcd
 from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.model import ModelTensor
 from checkpoint_doctor.matching.fit import Fit, Pair
+from checkpoint_doctor.matching.known_names import EMBEDDINGS, HEADS, POSITION_TABLES
 
 # A size in the file, and the one in the model.
 Sizes = tuple[int, int]
 WIDTH = "width"
-_POSITIONAL = re.compile(r"posit|wpe|(^|[._])(pos|pe)(_?emb|_?enc|\.|$)")
-_HEAD = re.compile(r"head|classifier|logits")
 
 
 @dataclass(slots=True)
@@ -108,13 +106,12 @@ def _quantity(wanted: ModelTensor, axis: int, ends: tuple[str, str]) -> str:
     name = wanted.name.lower()
     if axis >= 2 and _is_kernel(wanted):
         return "kernel size"
-    if _POSITIONAL.search(name) and axis == len(wanted.shape or ()) - 2:
+    if POSITION_TABLES.has(name) and axis == len(wanted.shape or ()) - 2:
         return "number of positions"
-    # A manifest that was made from a checkpoint knows no classes.
-    embeds = "Embedding" in wanted.owner if wanted.owner else "emb" in name or "wte" in name
+    embeds = "Embedding" in wanted.owner if wanted.owner else EMBEDDINGS.has(name)
     if embeds and axis == 0:
         return "vocabulary size"
-    is_head = _module(wanted) == ends[1] or _HEAD.search(_module(wanted).rpartition(".")[2])
+    is_head = _module(wanted) == ends[1] or HEADS.has(_module(wanted).rpartition(".")[2])
     if is_head and axis == 0 and "Norm" not in wanted.owner:
         return "number of classes (outputs)"
     if _module(wanted) == ends[0] and axis == 1 and _is_kernel(wanted):

@@ -8,18 +8,11 @@ from checkpoint_doctor.core.index import Checkpoint, Group, GroupKind, Tensor
 from checkpoint_doctor.core.keys import is_module_state, join_key
 from checkpoint_doctor.core.model import ModelIndex
 from checkpoint_doctor.core.text import list_text, suggestion
+from checkpoint_doctor.matching.known_names import WEIGHT_ENTRIES
 from checkpoint_doctor.matching.names import match_names, whole_copies
 from checkpoint_doctor.matching.optimizers import optimizer_state
 
-_USUAL_NAMES = (
-    "state_dict",
-    "model",
-    "model_state_dict",
-    "model_state",
-    "module",
-    "net",
-    "weights",
-)
+_USUAL_NAMES = tuple(WEIGHT_ENTRIES)
 # Without a model, containers this much smaller than the largest are taken for bookkeeping.
 _MINOR_SHARE = 0.1
 _MOST_CANDIDATES = 64

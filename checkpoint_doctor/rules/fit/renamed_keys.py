@@ -7,7 +7,8 @@ from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Tensor
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.matching.fit import Fit
-from checkpoint_doctor.matching.names import WRAPPERS, Cause
+from checkpoint_doctor.matching.known_names import WRAPPERS
+from checkpoint_doctor.matching.names import Cause
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of, safe, unsafe
 
 _OLD_NAMES = {

@@ -1,32 +1,24 @@
 """NaN and infinity where numbers should be."""
 
-import re
 from collections.abc import Collection, Iterator
 
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Tensor
+from checkpoint_doctor.core.model import ModelTensor
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.core.values import Summary
 from checkpoint_doctor.matching.optimizers import optimizer_state
 from checkpoint_doctor.matching.weights import locate_weights
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
-
-_LEARNT = re.compile(
-    r"(weight|token|emb|proj)(?!\w*mask$)|bias$|running_(mean|var)|exp_avg|momentum"
-)
-_TUNED = re.compile(r"alpha|beta|gamma|sigma|tau|temp|scale|gain|^[a-z]$")
-_MASK = re.compile(r"mask|alibi|causal|attn_bias|attention_bias|attn\.bias")
-_LOGARITHM = re.compile(r"(^|_)(log|logits?|priors?|transitions?)(_|$)")
-_BOUND = re.compile(
-    r"(^|[._])(min|max|low|high|lower|upper|bound(s|aries)?|limits?|thresh(old)?|clip|bucket|bin"
-    r"|edge)(_|s?$)"
-)
-_RECORD = re.compile(r"best|loss|score|metric|kth_value|callbacks/")
+from checkpoint_doctor.rules.values import known_names as names
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
-    found = {t: s for t, s in subject.summaries.items() if not s.finite and not _is_meant(t, s)}
-    records = {tensor: found.pop(tensor) for tensor in _beside_the_weights(subject, list(found))}
+    found = {tensor: summary for tensor, summary in subject.summaries.items() if not summary.finite}
+    in_model = dict((*subject.fit.pairs, *subject.fit.guesses)) if found and subject.fit else {}
+    found = {t: s for t, s in found.items() if not _is_meant(t, s, in_model.get(t))}
+    others = [tensor for tensor in found if tensor not in in_model]
+    records = {tensor: found.pop(tensor) for tensor in _beside_the_weights(subject, others)}
     if found:
         yield Diagnosis(
             Severity.ERROR,
@@ -64,25 +56,30 @@ def _beside_the_weights(subject: Subject, tensors: list[Tensor]) -> list[Tensor]
         if tensor.group not in holders
         and tensor not in state
         and not tensor.requires_grad
-        and not _LEARNT.search(tensor.key.lower())
+        and not names.LEARNT.has(tensor.key.lower())
     ]
 
 
-def _is_meant(tensor: Tensor, summary: Summary) -> bool:
-    if summary.nans:
+def _is_meant(tensor: Tensor, summary: Summary, wanted: ModelTensor | None) -> bool:
+    if summary.nans or tensor.requires_grad:
         return False
-    leaf, shape = tensor.leaf.lower(), tensor.view.shape
-    learnt = _LEARNT.search(leaf.removesuffix("bias"))
-    if not summary.positive_infinities and not learnt:
-        in_mask = _MASK.search(leaf) or (len(shape) > 1 and _MASK.search(tensor.name.lower()))
-        only_zeros_besides = not summary.any_finite_nonzero and len(shape) > 1
-        if in_mask or only_zeros_besides or _LOGARITHM.search(leaf):
+    # A frozen parameter may be a constant, such as a mask, but then it has no learnt numbers.
+    if wanted and wanted.parameter and (wanted.trainable or summary.any_finite_nonzero):
+        return False
+    return _is_named_as_meant(tensor, summary)
+
+
+def _is_named_as_meant(tensor: Tensor, summary: Summary) -> bool:
+    leaf, rank = tensor.leaf.lower(), len(tensor.view.shape)
+    if not summary.positive_infinities and not names.LEARNT.has(leaf.removesuffix("bias")):
+        in_mask = names.MASKS.has(leaf) or (rank > 1 and names.MASKS.has(tensor.name.lower()))
+        only_zeros_besides = not summary.any_finite_nonzero and rank > 1
+        if in_mask or only_zeros_besides or names.LOGARITHMS.has(leaf):
             return True
-    if _LEARNT.search(leaf):
+    if names.LEARNT.has(leaf):
         return False
-    # `val_loss.value` is a record, but `score_head.gamma` is learnt.
-    is_record = len(shape) <= 1 and _RECORD.search(tensor.key.lower()) and not _TUNED.search(leaf)
-    return bool(_BOUND.search(leaf) or is_record)
+    is_record = rank <= 1 and names.RECORDS.has(tensor.key.lower()) and not names.TUNED.has(leaf)
+    return is_record or names.BOUNDS.has(leaf)
 
 
 RULE = Rule(
@@ -91,7 +88,8 @@ RULE = Rule(
     summary="A tensor holds NaN or infinity",
     what="Every floating and complex value is examined. Infinities that are meant raise no alarm: "
     "-inf in a mask or a logarithm, bounds such as an observer's `min_val`, and records such as a "
-    "best loss. These are told by their names. A NaN in a trainer's metrics is an info.",
+    "best loss. These are told by their names, but no name excuses a tensor that the model or the "
+    "file shows to be trained. A NaN in a trainer's metrics is an info.",
     consequence="The file loads. Whatever passes through the tensor becomes NaN.",
     example='state["fc.weight"][0, 0] = float("nan")\n'
     "model.load_state_dict(state)  # All keys matched",
