@@ -8,6 +8,7 @@ from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.core.findings import Location
 from checkpoint_doctor.core.index import View
 from checkpoint_doctor.core.layout import Dims
+from checkpoint_doctor.core.loaders import FROM_PRETRAINED, LOAD_STATE_DICT, Loader
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -64,6 +65,10 @@ class ModelIndex:
     saved_as: dict[str, ModelTensor] | None = None
     # Its config names a quantizer, which replaces layers while loading. Their keys are unknown.
     quantized: bool = False
+
+    @property
+    def loader(self) -> Loader:
+        return FROM_PRETRAINED if self.pretrained else LOAD_STATE_DICT
 
 
 class Offer(NamedTuple):

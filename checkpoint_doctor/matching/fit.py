@@ -86,15 +86,15 @@ def fit_weights(weights: Weights, model: Model, values: Values | None) -> Fit:
         outline = replace(index, tensors=index.saved_as, saved_as=None)
         return fit_weights(weights, Described(outline, as_saved.predicted), values)
     # from_pretrained handles the base model's prefix and old names itself.
-    handled = index.pretrained and _complete(as_saved)
+    handled = index.loader.adapts_names and _complete(as_saved)
     if renames and not handled:
         trial = _try(model, weights, renames)
         wrapped = any("module." in name or "_orig_mod." in name for name in renames)
-        if index.pretrained and as_saved.predicted and not wrapped:
+        if index.loader.adapts_names and as_saved.predicted and not wrapped:
             as_saved, handled = trial, True
         elif _objections(trial) > _objections(as_saved):
             trial, renames = as_saved, {}
-        elif index.pretrained and trial.missing == as_saved.missing:
+        elif index.loader.adapts_names and trial.missing == as_saved.missing:
             handled = True
     fit = Fit(index, weights, as_saved, trial, model.has_values, list(index.tensors.values()))
     if not handled:

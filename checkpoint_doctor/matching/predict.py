@@ -17,7 +17,7 @@ def predict_trial(model: ModelIndex, offer: Offer, reason: str) -> Trial:
             accepted.add(old_name)
         elif leaf != "num_batches_tracked" or version >= _VERSION_WITH_BATCH_COUNT:
             missing.add(name)
-    if model.pretrained:
+    if model.loader.adapts_names:
         present = {model.tensors[name].tie for name in offered if name in model.tensors}
         missing -= {name for name, tensor in model.tensors.items() if tensor.tie in present}
     mismatched = {

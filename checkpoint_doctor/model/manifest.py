@@ -46,7 +46,7 @@ def manifest_text(index: ModelIndex, describes: str) -> str:
     head = {
         _VERSION_KEY: VERSION,
         "describes": describes,
-        "loader": _LOADERS[index.pretrained],
+        "loader": index.loader.name,
         **({"quantized": True} if index.quantized else {}),
         "non_persistent": sorted(index.non_persistent),
         "other_keys": list(index.other_keys),

@@ -23,12 +23,7 @@ def cause_of_other_rows(cli, key):
             "z.weight": torch.ones(2, 2),
         }
 
-    write(
-        "model.json",
-        cli("manifest", save(state(6)), "--out", "-").out.replace(
-            '"stride"', '"parameter": true, "stride"'
-        ),
-    )
+    write("model.json", cli("manifest", save(state(6)), "--out", "-").out)
     return finding(doctor.inspect(save(state(5)), model="model.json"), "shape-mismatch").message
 
 

@@ -18,7 +18,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             f"A trial load with the file's keys, shapes and dtypes fails: {fit.trial.error}",
             "Look at the entry that the error names, and at the model's load hooks.",
         )
-    if fit is not None and not fit.model.pretrained:
+    if fit is not None and fit.model.loader.copies:
         claimed = {key for keys in fit.obstacles.values() for key in keys}
         pairs = [p for p in fit.pairs if _cannot_be_copied(p, fit) and p.tensor.key not in claimed]
         if pairs:

@@ -14,8 +14,6 @@ from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.rules.fit.common import by_depth, depth_text, take_from_model
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, safe, unsafe
 
-_SYMPTOM = 'load_state_dict fails with "Missing key(s) in state_dict".'
-
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
     fit = subject.fit
@@ -33,10 +31,10 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     }
     if counters:
         yield _counters(fit, list(counters.values()))
-    # Speech models make this vector for SpecAugment, and many are published without it.
-    unused = [n for n in fit.missing if fit.model.pretrained and n.endswith("masked_spec_embed")]
+    loader = fit.model.loader
+    unused = {name: reason for name in fit.missing if (reason := loader.why_optional(name))}
     if unused:
-        message = "from_pretrained gives this random values, which only training uses."
+        message = " ".join(dict.fromkeys(unused.values()))
         yield Diagnosis(Severity.INFO, Side.PAIR, tuple(unused), message, "Nothing to do.")
     others = [name for name in fit.missing if name not in counters and name not in unused]
     series = series_of(os.path.basename(subject.checkpoint.path))
@@ -45,7 +43,6 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         hint = "Give the folder, or its index, in place of the shard."
         yield Diagnosis(Severity.ERROR, Side.PAIR, tuple(others), message, hint)
         return
-    outcome = "from_pretrained leaves them at random values." if fit.model.pretrained else _SYMPTOM
     for change, names in by_depth(fit, others).items():
         repair = take_from_model(fit, names)
         cause = depth_text(change) if change else "The model has tensors that the file lacks."
@@ -53,7 +50,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             Severity.ERROR,
             Side.PAIR,
             tuple(names),
-            f"{cause} {outcome}",
+            f"{cause} {loader.on_missing}",
             "Build the model as it was when the file was saved."
             + (
                 " Or `fix --unsafe` takes these, untrained, from the freshly built model."
@@ -92,7 +89,7 @@ def _tied(fit: Fit, is_safetensors: bool) -> Diagnosis:
         Severity.ERROR,
         Side.PAIR,
         keys,
-        f"{cause} {_SYMPTOM}",
+        f"{cause} {fit.model.loader.on_missing}",
         "`fix --model` restores the key, with the values of its tie.",
         safe("restored the tied key", edits),
     )
@@ -109,7 +106,8 @@ def _counters(fit: Fit, counters: list[ModelTensor]) -> Diagnosis:
         Severity.ERROR,
         Side.PAIR,
         tuple(wanted.name for wanted in counters),
-        f"BatchNorm's counter of batches is absent, although `_metadata` promises it. {_SYMPTOM}",
+        "BatchNorm's counter of batches is absent, although `_metadata` promises it. "
+        + fit.model.loader.on_missing,
         "With momentum=None the counter weighs the average, so only `fix --unsafe` sets it to 0."
         if matters
         else "`fix --model` adds it as 0, which changes no output.",

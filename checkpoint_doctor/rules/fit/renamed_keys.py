@@ -33,22 +33,14 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             Severity.ERROR,
             Side.PAIR,
             keys_of(pair.tensor for pair in fit.guesses),
-            f"These look renamed, going by shape, name and order: {shown}. {_outcome(fit)}",
+            f"These look renamed, going by shape, name and order: {shown}. "
+            + fit.model.loader.on_renamed,
             "If that is right, `fix --unsafe` applies it; or name each with --rename OLD=NEW.",
             unsafe(
                 f"renamed by a guess ({shown})",
                 (Rename(p.tensor, p.wanted.name) for p in fit.guesses),
             ),
         )
-
-
-def _outcome(fit: Fit) -> str:
-    if fit.model.pretrained:
-        return "from_pretrained skips them, and leaves the model's at random values."
-    return (
-        'load_state_dict fails with "Missing key(s)" and "Unexpected key(s)"; with strict=False it '
-        "silently loads none of them."
-    )
 
 
 def _proved(fit: Fit, names: dict[Tensor, str], cause: str) -> Diagnosis:
@@ -64,7 +56,9 @@ def _proved(fit: Fit, names: dict[Tensor, str], cause: str) -> Diagnosis:
         Side.PAIR,
         keys_of(names),
         f"{cause}: the file's {tensor.name} is the model's {name}. "
-        + (_outcome(fit) if refused else "The model's load hooks accept these names."),
+        + (
+            fit.model.loader.on_renamed if refused else "The model's load hooks accept these names."
+        ),
         "`fix --model` renames them.",
         safe(f"renamed ({tensor.name} -> {name})", edits),
     )

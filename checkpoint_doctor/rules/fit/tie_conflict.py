@@ -11,6 +11,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     fit, values = subject.fit, subject.values
     if fit is None:
         return
+    loader = fit.model.loader
     conflicting: list[Tensor] = []
     repeated: list[Tensor] = []
     for first, *others in fit.pairs_by_memory().values():
@@ -26,12 +27,12 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         differs = values and any(values.equal(*both) is False for both in comparable)
         (conflicting if differs else repeated).extend(p.tensor for p in (first, *others))
     cause = "The model ties these keys, but the file has different values for them."
-    if conflicting and fit.model.pretrained:
+    if conflicting and not loader.copies:
         yield Diagnosis(
             Severity.INFO,
             Side.PAIR,
             keys_of(conflicting),
-            f"{cause} from_pretrained leaves them untied, so each keeps its own.",
+            f"{cause} {loader.name} leaves them untied, so each keeps its own.",
             "If that is meant, nothing to do.",
         )
     elif conflicting:
@@ -42,7 +43,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             f'{cause} load_state_dict says "All keys matched", and the last one silently wins.',
             "Untie them in the model; or choose, by leaving one out with `fix --drop KEY`.",
         )
-    if repeated and subject.checkpoint.format == "safetensors" and not fit.model.pretrained:
+    if repeated and subject.checkpoint.format == "safetensors" and loader.strict:
         yield Diagnosis(
             Severity.INFO,
             Side.PAIR,

@@ -14,14 +14,10 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     fit = subject.fit
     if fit is None:
         return
-    severity, outcome = (
-        Severity.ERROR,
-        'load_state_dict fails with "Unexpected key(s) in state_dict".',
-    )
-    if fit.model.pretrained:
-        severity, outcome = Severity.INFO, "from_pretrained skips them."
+    loader = fit.model.loader
+    severity, outcome = loader.unexpected_severity, loader.on_unexpected
     advice = "Build the model as it was when the file was saved. Or"
-    if fit.model.pretrained:
+    if not loader.strict:
         advice = "Nothing to do, unless the model should use them. To save space,"
     for proved in (True, False):
         tensors = [t for t, equal in fit.non_persistent.items() if bool(equal) is proved]
@@ -57,13 +53,13 @@ def _non_persistent(fit: Fit, tensors: list[Tensor], severity: Severity, outcome
         None: "`fix --model` drops them if the model proves to compute the same values; --unsafe, "
         "in any case.",
     }
-    make = safe if equal and not fit.model.pretrained else unsafe
+    make = safe if equal and fit.model.loader.strict else unsafe
     return Diagnosis(
         severity,
         Side.PAIR,
         keys_of(tensors),
         f"The model keeps this buffer as non-persistent, and the file has a copy. {outcome}",
-        "Nothing to do." if fit.model.pretrained else hints[equal],
+        hints[equal] if fit.model.loader.strict else "Nothing to do.",
         make("dropped a buffer that the model computes", map(Drop, tensors)),
     )
 

@@ -48,8 +48,7 @@ def _in_model(fit: Fit) -> Iterator[Diagnosis]:
             outcome = "writes over its own values, and silently leaves wrong ones"
         changed = _with_clone(first.code)
         yield Diagnosis(
-            # from_pretrained replaces the model's tensors instead of copying into them.
-            Severity.INFO if fit.model.pretrained else Severity.ERROR,
+            Severity.ERROR if fit.model.loader.copies else Severity.INFO,
             Side.MODEL,
             tuple(tensor.name for tensor in tensors),
             f"The model registers an expanded tensor{location and ' at '}{location}: shape "

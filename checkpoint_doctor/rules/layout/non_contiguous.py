@@ -119,7 +119,7 @@ def _in_model(fit: Fit) -> Iterator[Diagnosis]:
     if tensors:
         first = tensors[0]
         yield Diagnosis(
-            Severity.INFO if fit.model.pretrained else Severity.WARNING,
+            Severity.WARNING if fit.model.loader.copies else Severity.INFO,
             Side.MODEL,
             tuple(tensor.name for tensor in tensors),
             "The model's own tensor is not "
