@@ -114,6 +114,7 @@ class Fixing:
             crcs=crcs,
             engine=self.engine,
             progress=self.progress,
+            notes=plan.notes,
         )
 
         def prove(staged: str) -> FileReport:

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from checkpoint_doctor.core.errors import DoctorError, ReadError
-from checkpoint_doctor.files.atomic import TEMPORARY_SUFFIX
 from checkpoint_doctor.files.locate import locate, locate_existing
 from checkpoint_doctor.files.place import Place, is_url
+from checkpoint_doctor.files.stamps import TEMPORARY_SUFFIX
 from checkpoint_doctor.formats.folders.shard_names import is_index, series_of
 from checkpoint_doctor.formats.folders.unzipped import is_unzipped
 from checkpoint_doctor.formats.likeness import is_plainly_something_else, may_be_weights

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.files.stamps import TEMPORARY_SUFFIX, Survey, changes, survey
 
-TEMPORARY_SUFFIX = ".ckpt-doctor-tmp"
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
@@ -23,10 +23,18 @@ def staging_path(target: str) -> Iterator[str]:
         yield path
     finally:
         if os.path.isdir(path) and not os.path.islink(path):
-            shutil.rmtree(path, ignore_errors=True)
+            remove_folder(path)
         else:
             with suppress(OSError):
                 os.unlink(path)
+
+
+def remove_folder(path: str) -> None:
+    # Nothing can be removed from a read-only folder.
+    for folder, _, _ in os.walk(path):
+        with suppress(OSError):
+            os.chmod(folder, stat.S_IRWXU)
+    shutil.rmtree(path, ignore_errors=True)
 
 
 def sync_folder(path: str) -> None:
@@ -45,6 +53,14 @@ def copy_permissions(source: str, target: str) -> None:
         with suppress(OSError):
             os.chown(target, status.st_uid, status.st_gid)
     os.chmod(target, stat.S_IMODE(status.st_mode))
+
+
+def copy_folder_permissions(source: str, target: str) -> None:
+    """Give each folder at and below `target` the mode and owner of its namesake in `source`."""
+    for new, _, _ in os.walk(target, topdown=False):
+        old = os.path.normpath(os.path.join(source, os.path.relpath(new, target)))
+        if os.path.isdir(old):
+            copy_permissions(old, new)
 
 
 def link_or_copy(source: str, target: str) -> None:
@@ -71,10 +87,10 @@ def durable_copy(source: str, target: str) -> None:
 def fill_folder(
     source: str, target: str, skip: Callable[[str], bool], carry: Callable[[str, str], None]
 ) -> None:
-    """Carry over what `source` has and `target` lacks. `skip` is asked about top-level names."""
+    """Carry over what `source` has and `target` lacks. `skip` is asked about top-level files."""
     for name in os.listdir(source):
         old, new = os.path.join(source, name), os.path.join(target, name)
-        if skip(name) or name.endswith(TEMPORARY_SUFFIX):
+        if name.endswith(TEMPORARY_SUFFIX) or (skip(name) and not os.path.isdir(old)):
             continue
         if os.path.isdir(old) and not os.path.islink(old):
             os.makedirs(new, exist_ok=True)
@@ -84,19 +100,63 @@ def fill_folder(
     sync_folder(target)
 
 
-def publish(staged: str, target: str, *, replace: bool) -> None:
-    """Give the staged file or folder its name. Anything replaced ends up at the staged path."""
-    if not os.path.lexists(target):
-        _claim(staged, target)
-    elif not replace:
+def publish(staged: str, target: str, *, replace: bool, expected: Survey | None = None) -> None:
+    """Give the staged file or folder its name. With `expected`, replace only what that saw."""
+    if not replace and os.path.lexists(target):
         raise DoctorError(
             f"{target} appeared while the output was written. Use --force to replace it."
         )
-    elif os.path.isdir(staged):
-        _exchange(staged, target)
-    else:
+    if expected is not None:
+        _replace_expected(staged, target, expected)
+    elif os.path.lexists(target):
         os.replace(staged, target)
+    else:
+        _claim(staged, target)
     sync_folder(os.path.dirname(os.path.abspath(target)))
+
+
+def _replace_expected(staged: str, target: str, expected: Survey) -> None:
+    ours = survey(staged)
+
+    def refuse_changes(path: str) -> None:
+        if changed := changes(expected, survey(path), ours):
+            raise changed_meanwhile(os.path.join(target, changed[0]) if changed[0] else target)
+
+    refuse_changes(target)
+    if not expected:
+        _claim(staged, target)
+        return
+    # A save can still arrive before the rename. A swap keeps what it replaces, to be looked at.
+    try:
+        if not _swap_at_once(staged, target):
+            if not os.path.isdir(staged):
+                os.replace(staged, target)
+                return
+            _swap_in_steps(staged, target)
+        refuse_changes(staged)
+    except BaseException:
+        if os.path.lexists(staged) and survey(staged)[""].identity != ours[""].identity:
+            _put_back(staged, target, ours)
+        raise
+
+
+def changed_meanwhile(path: str) -> DoctorError:
+    return DoctorError(
+        f"{path} was changed by another program while the output was written, so nothing was "
+        "replaced. Wait until that program is done, or name another --out."
+    )
+
+
+def _put_back(staged: str, target: str, ours: Survey) -> None:
+    """Undo a swap. What arrived in the instant between the two swaps is newer still, and wins."""
+    if not _swap_at_once(staged, target):
+        _swap_in_steps(staged, target)
+    now = survey(staged)
+    for name in changes(ours, now, survey(target)):
+        old, new = (os.path.join(top, name) if name else top for top in (staged, target))
+        if name in now and not os.path.isdir(old):
+            os.makedirs(os.path.dirname(new) or ".", exist_ok=True)
+            os.replace(old, new)
 
 
 def _claim(staged: str, target: str) -> None:
@@ -109,12 +169,14 @@ def _claim(staged: str, target: str) -> None:
         os.rename(staged, target)
 
 
-def _exchange(first: str, second: str) -> None:
-    if sys.platform == "linux":
-        swap = getattr(ctypes.CDLL(None), "renameat2", None)
-        paths = (_AT_FDCWD, os.fsencode(first), _AT_FDCWD, os.fsencode(second))
-        if swap is not None and swap(*paths, _RENAME_EXCHANGE) == 0:
-            return
+def _swap_at_once(first: str, second: str) -> bool:
+    """Return False where the system or the disk cannot."""
+    swap = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    paths = (_AT_FDCWD, os.fsencode(first), _AT_FDCWD, os.fsencode(second))
+    return swap is not None and swap(*paths, _RENAME_EXCHANGE) == 0
+
+
+def _swap_in_steps(first: str, second: str) -> None:
     # A kill between these renames leaves the old folder whole, under a name that says so.
     aside = f"{second}.{os.urandom(4).hex()}.old"
     os.rename(second, aside)

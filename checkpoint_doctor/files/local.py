@@ -9,20 +9,21 @@ from typing import IO, Self
 from checkpoint_doctor.core.errors import ReadError
 from checkpoint_doctor.core.source import ByteSource
 from checkpoint_doctor.files.place import Place
+from checkpoint_doctor.files.stamps import Stamp, stamp_of
 
 
 class LocalFile(ByteSource):
     """Reads by position rather than through a map, since mapped pages count as our memory."""
 
-    __slots__ = ("_label", "_lock", "_stamp", "descriptor", "file", "size_bytes")
+    __slots__ = ("_lock", "_stamp", "descriptor", "file", "label", "size_bytes")
 
     def __init__(self, file: IO[bytes], label: str) -> None:
         self.file = file
         self.descriptor = file.fileno()
-        self._label = label
+        self.label = label
         self._lock = threading.Lock()
         self._stamp = self._current_stamp()
-        self.size_bytes = self._stamp[0]
+        self.size_bytes = self._stamp.size_bytes
 
     def read_into(self, offset: int, buffer: memoryview) -> None:
         try:
@@ -33,11 +34,14 @@ class LocalFile(ByteSource):
                     raise self._changed()
                 done += count
         except OSError as error:
-            raise ReadError(f"{self._label}: cannot be read: {error.strerror}.") from error
+            raise ReadError(f"{self.label}: cannot be read: {error.strerror}.") from error
 
     def ensure_unchanged(self) -> None:
         if self._current_stamp() != self._stamp:
             raise self._changed()
+
+    def is_at(self, path: str) -> bool:
+        return os.path.exists(path) and stamp_of(os.stat(path)) == self._stamp
 
     def _read_some(self, offset: int, buffer: memoryview) -> int:
         if hasattr(os, "preadv"):
@@ -48,13 +52,12 @@ class LocalFile(ByteSource):
         buffer[: len(data)] = data
         return len(data)
 
-    def _current_stamp(self) -> tuple[int, int]:
-        status = os.fstat(self.descriptor)
-        return status.st_size, status.st_mtime_ns
+    def _current_stamp(self) -> Stamp:
+        return stamp_of(os.fstat(self.descriptor))
 
     def _changed(self) -> ReadError:
         return ReadError(
-            f"{self._label} changed while it was being read. Wait until the program that writes it "
+            f"{self.label} changed while it was being read. Wait until the program that writes it "
             "is done, then try again."
         )
 
@@ -103,6 +106,9 @@ class LocalPlace(Place):
     def ensure_unchanged(self) -> None:
         for file in self._opened.values():
             file.ensure_unchanged()
+
+    def replaced_files(self) -> list[str]:
+        return [file.label for path, file in self._opened.items() if not file.is_at(path)]
 
     def close(self) -> None:
         while self._opened:

@@ -79,6 +79,10 @@ class Place(ABC):
         """Tell whether a local file, under any of its names, was read here or below."""
         return False
 
+    def replaced_files(self) -> list[str]:
+        """Name the files that were opened here, and whose paths lead to something else by now."""
+        return []
+
     @abstractmethod
     def ensure_unchanged(self) -> None:
         """Raise if a file that was opened here has changed since."""

@@ -11,9 +11,9 @@ from urllib.parse import quote, unquote, urlsplit
 from checkpoint_doctor.core.errors import DoctorError, ReadError
 from checkpoint_doctor.core.limits import MIB
 from checkpoint_doctor.core.source import ByteSource
-from checkpoint_doctor.files.atomic import TEMPORARY_SUFFIX
 from checkpoint_doctor.files.inflate import spill
 from checkpoint_doctor.files.place import Place, is_web, label_for, without_credentials
+from checkpoint_doctor.files.stamps import TEMPORARY_SUFFIX
 
 _Result = TypeVar("_Result")
 

@@ -4,7 +4,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
@@ -12,12 +12,14 @@ from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, Storage
 from checkpoint_doctor.core.progress import Progress
 from checkpoint_doctor.files import atomic
-from checkpoint_doctor.files.local import LocalPlace
+from checkpoint_doctor.files.locate import locate
 from checkpoint_doctor.files.place import Place, is_web
 from checkpoint_doctor.files.sink import Sink
+from checkpoint_doctor.files.stamps import Survey, survey
 from checkpoint_doctor.formats.folders.shard_names import WeightName, weight_name
 from checkpoint_doctor.formats.interface import Blueprint
-from checkpoint_doctor.output.blueprint import FolderBlueprint, verbatim
+from checkpoint_doctor.output.blueprint import FolderBlueprint
+from checkpoint_doctor.output.companions import Companions
 from checkpoint_doctor.output.destination import Destination, check_space
 from checkpoint_doctor.output.execute import execute
 from checkpoint_doctor.values.engine import Engine
@@ -41,6 +43,8 @@ class Writer:
     crcs: dict[Storage, int]
     engine: Engine
     progress: Progress
+    # Receives what the user should hear about the destination's other files.
+    notes: list[str] = field(default_factory=list)
 
     def write_file(self, blueprint: Blueprint, prove: Callable[[str], _Proof]) -> _Proof:
         """`prove` is given the staged path, and raises if what it finds there is wrong."""
@@ -48,7 +52,7 @@ class Writer:
             with Sink(staged) as sink:
                 self._fill(sink, blueprint)
                 proof = prove(staged)
-            self._publish(staged, [""])
+            self._publish(staged, [""], self._survey() if self.destination.in_place else None)
         return proof
 
     def write_folder(self, folder: FolderBlueprint, prove: Callable[[str], _Proof]) -> _Proof:
@@ -56,7 +60,8 @@ class Writer:
         reused = folder.untouched if self.destination.in_place else set()
         files = {name: blueprint for name, blueprint in folder.files.items() if name not in reused}
         with self._staged(sum(blueprint.size_bytes for blueprint in files.values())) as staged:
-            os.mkdir(staged)
+            # A folder that is replaced may be private, and lends its modes only at the end.
+            os.mkdir(staged, 0o700 if os.path.isdir(self.destination.path) else 0o777)
             for name in folder.files:
                 os.makedirs(os.path.dirname(os.path.join(staged, name)), exist_ok=True)
             for name, blueprint in files.items():
@@ -67,6 +72,7 @@ class Writer:
                     os.path.join(self.destination.path, name), os.path.join(staged, name)
                 )
             proof = prove(os.path.join(staged, folder.entry))
+            expected = self._survey()
             self._add_companions(staged, list(files), folder.entry)
             # The entry goes last, so that a remote folder opens only once it is complete.
             names = [
@@ -74,8 +80,17 @@ class Writer:
                 for top, _, ns in os.walk(staged)
                 for n in ns
             ]
-            self._publish(staged, sorted(names, key=lambda name: name == folder.entry))
+            self._publish(staged, sorted(names, key=lambda name: name == folder.entry), expected)
         return proof
+
+    def _survey(self) -> Survey:
+        """Record what is about to be replaced. In place, that must be what was read."""
+        destination = self.destination
+        found = {} if destination.remote else survey(os.path.normpath(destination.path))
+        self.place.ensure_unchanged()
+        if destination.in_place and (replaced := self.place.replaced_files()):
+            raise atomic.changed_meanwhile(replaced[0])
+        return found
 
     def _spare_the_input(self, entry: str) -> None:
         place, destination = self.place, self.destination
@@ -127,33 +142,20 @@ class Writer:
                 if os.path.exists(old := os.path.join(destination.path, name)):
                     atomic.copy_permissions(old, os.path.join(staged, name))
             return
-        if folder is not None and not is_web(self.place.address):
-            self._copy_companions(self.place, staged, {*own, *_NO_COMPANIONS})
         if not destination.remote and os.path.isdir(destination.path):
             atomic.fill_folder(
                 destination.path, staged, partial(_is_replaced_by, entry), atomic.link_or_copy
             )
+        if folder is None or is_web(self.place.address):
+            return
+        with locate(destination.path) as target:
+            present = target.names() if target.is_folder() else []
+            replaced = [name for name in present if _is_replaced_by(entry, name)]
+            companions = Companions(replaces_a_model=bool(replaced))
+            companions.copy(self.place, staged, target, {*own, *written, *_NO_COMPANIONS})
+        self.notes += companions.notes()
 
-    def _copy_companions(self, folder: Place, target: str, skipped: set[str | None]) -> None:
-        for name in folder.names():
-            child, path = folder.child(name), os.path.join(target, name)
-            if name in skipped or name.endswith(atomic.TEMPORARY_SUFFIX) or os.path.isfile(path):
-                continue
-            if (
-                isinstance(child, LocalPlace)
-                and not os.path.isfile(child.path)
-                and os.path.islink(child.path)
-            ):
-                os.symlink(os.path.realpath(child.path), path)
-            elif child.is_folder():
-                os.makedirs(path, exist_ok=True)
-                self._copy_companions(child, path, set())
-            else:
-                with Sink(path) as sink:
-                    execute(verbatim(child.open()), sink, {}, self.engine, lambda _: None)
-        atomic.sync_folder(target)
-
-    def _publish(self, staged: str, names: list[str]) -> None:
+    def _publish(self, staged: str, names: list[str], expected: Survey | None) -> None:
         destination = self.destination
         self.place.ensure_unchanged()
         # Windows cannot replace a file that is open.
@@ -173,16 +175,29 @@ class Writer:
                     remove(root.child(name))
             return
         target = os.path.normpath(destination.path)
-        if destination.in_place:
+        is_folder = os.path.isdir(target)
+        if is_folder:
+            atomic.copy_folder_permissions(target, staged)
+        elif destination.in_place:
             atomic.copy_permissions(target, staged)
-        if destination.backup and os.path.isdir(target):
-            os.mkdir(destination.backup_path)
-            atomic.fill_folder(
-                target, destination.backup_path, lambda _: False, atomic.link_or_copy
-            )
-        elif destination.backup:
-            atomic.link_or_copy(target, destination.backup_path)
-        is_empty_folder = os.path.isdir(target) and not os.listdir(target)
-        atomic.publish(
-            staged, target, replace=destination.force or destination.in_place or is_empty_folder
+        replace = (
+            destination.force or destination.in_place or (is_folder and not os.listdir(target))
         )
+        if destination.backup:
+            _back_up(target, destination.backup_path)
+        try:
+            atomic.publish(staged, target, replace=replace, expected=expected)
+        except DoctorError:
+            # Nothing was replaced, and a backup would stand in the way of the next attempt.
+            if destination.backup:
+                (atomic.remove_folder if is_folder else os.unlink)(destination.backup_path)
+            raise
+
+
+def _back_up(path: str, backup: str) -> None:
+    if not os.path.isdir(path):
+        atomic.link_or_copy(path, backup)
+        return
+    os.mkdir(backup, 0o700)
+    atomic.fill_folder(path, backup, lambda _: False, atomic.link_or_copy)
+    atomic.copy_folder_permissions(path, backup)
