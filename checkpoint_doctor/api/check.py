@@ -19,8 +19,8 @@ from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.diagnosis.discover import Discovery, Target
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.summary import file_report
+from checkpoint_doctor.files.credentials import label_for
 from checkpoint_doctor.files.locate import PathArgument, locate
-from checkpoint_doctor.files.place import label_for
 from checkpoint_doctor.formats.detect import unreadable
 from checkpoint_doctor.formats.likeness import is_trainer_state
 from checkpoint_doctor.formats.opening import open_checkpoint

@@ -1,15 +1,18 @@
 """The typer application: help, completion, and messages about wrong usage."""
 
+from collections.abc import Sequence
 from functools import wraps
 from inspect import signature
 from typing import Annotated, Any, get_args
 
 import typer
+from typer.core import TyperGroup
 
 from checkpoint_doctor import __version__
 from checkpoint_doctor.cli.commands import COMMANDS
 from checkpoint_doctor.cli.failures import run_reporting_failures
 from checkpoint_doctor.cli.parameters import Argument, Command
+from checkpoint_doctor.files.credentials import without_credentials
 
 
 def _for_typer(command: Command) -> Any:
@@ -55,8 +58,24 @@ def _root(
     """
 
 
-def make_app(commands: dict[str, Command] = COMMANDS) -> typer.Typer:
+def _discreet_group(words: Sequence[str]) -> type[TyperGroup]:
+    """A message about wrong usage repeats the word at fault, which may be a signed URL."""
+
+    class Group(TyperGroup):
+        def invoke(self, ctx: Any) -> Any:
+            try:
+                return super().invoke(ctx)
+            except Exception as error:
+                if isinstance(message := vars(error).get("message"), str):
+                    vars(error)["message"] = without_credentials(message, words)
+                raise
+
+    return Group
+
+
+def make_app(commands: dict[str, Command] = COMMANDS, words: Sequence[str] = ()) -> typer.Typer:
     app = typer.Typer(
+        cls=_discreet_group(words),
         name="ckpt-doctor",
         callback=_root,
         no_args_is_help=True,

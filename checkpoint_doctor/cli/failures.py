@@ -6,7 +6,7 @@ from typing import Any
 from checkpoint_doctor.cli import terminal
 from checkpoint_doctor.cli.parameters import Command
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.files.place import without_credentials
+from checkpoint_doctor.files.credentials import without_credentials
 from checkpoint_doctor.report.text.page import Page
 
 COULD_NOT_RUN = 2
@@ -20,11 +20,13 @@ def run_reporting_failures(command: Command, arguments: dict[str, Any]) -> int:
         _say("Interrupted. No file was left half written.")
         return INTERRUPTED
     except Exception as error:
+        given = (value if isinstance(value, list) else [value] for value in arguments.values())
+        words = [word for values in given for word in values if isinstance(word, str)]
         if arguments.get("debug"):
             import traceback
 
-            terminal.write(without_credentials(traceback.format_exc()), sys.stderr)
-        _say(_explain(error))
+            terminal.write(without_credentials(traceback.format_exc(), words), sys.stderr)
+        _say(without_credentials(_explain(error), words))
         return COULD_NOT_RUN
 
 
@@ -43,5 +45,5 @@ def _explain(error: Exception) -> str:
 
 def _say(message: str) -> None:
     page = Page(terminal.width())
-    page.paragraph(without_credentials(message), ("error: ", "bold red"))
+    page.paragraph(message, ("error: ", "bold red"))
     terminal.show(page, sys.stderr)

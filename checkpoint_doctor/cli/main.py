@@ -17,7 +17,7 @@ def run(words: list[str]) -> int:
     from checkpoint_doctor.cli.app import make_app
 
     try:
-        make_app()(words, prog_name="ckpt-doctor")
+        make_app(words=words)(words, prog_name="ckpt-doctor")
     except SystemExit as ending:
         return ending.code if isinstance(ending.code, int) else 0
     return 0

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from checkpoint_doctor.core.errors import DoctorError, ReadError
 from checkpoint_doctor.core.index import Checkpoint, View
 from checkpoint_doctor.core.values import Scan, Summary
+from checkpoint_doctor.files.credentials import label_for
 from checkpoint_doctor.files.locate import locate
-from checkpoint_doctor.files.place import label_for
 from checkpoint_doctor.formats.opening import open_checkpoint
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.reading import read_values

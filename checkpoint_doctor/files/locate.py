@@ -3,6 +3,7 @@
 import os
 
 from checkpoint_doctor.core.errors import ReadError
+from checkpoint_doctor.files.credentials import label_for
 from checkpoint_doctor.files.local import LocalPlace
 from checkpoint_doctor.files.place import Place, is_url
 
@@ -30,5 +31,5 @@ def locate(path: PathArgument) -> Place:
 def locate_existing(path: PathArgument) -> Place:
     place = locate(path)
     if not place.exists():
-        raise ReadError(f"{place.label}: no such file or folder. Check the path.")
+        raise ReadError(f"{label_for(place.label)}: no such file or folder. Check the path.")
     return place

@@ -8,8 +8,6 @@ from typing import Self
 from checkpoint_doctor.core.source import ByteSource
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
-_USER_INFO = re.compile(r"(?<=://)[^/\s]*@")
-_QUERY = re.compile(r"(://[^\s?#]*)[?#][^\s'\"]*")
 
 
 def is_url(path: str) -> bool:
@@ -18,17 +16,6 @@ def is_url(path: str) -> bool:
 
 def is_web(path: str) -> bool:
     return path.lower().startswith(("http://", "https://"))
-
-
-def without_credentials(text: str) -> str:
-    """Remove passwords and signed query strings from every URL in the text."""
-    return _QUERY.sub(r"\1", _USER_INFO.sub("", text))
-
-
-def label_for(path: str) -> str:
-    """Return one path or URL as it may be shown. Unlike one within a text, it may hold spaces."""
-    secrets = r"(?<=://)[^/]*@|[?#].*" if is_web(path) else r"(?<=://)[^/]*@|\?.*"
-    return re.sub(secrets, "", path, flags=re.S) if is_url(path) else path
 
 
 def escapes_folder(name: str) -> bool:

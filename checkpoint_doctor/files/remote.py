@@ -11,8 +11,9 @@ from urllib.parse import quote, unquote, urlsplit
 from checkpoint_doctor.core.errors import DoctorError, ReadError
 from checkpoint_doctor.core.limits import MIB
 from checkpoint_doctor.core.source import ByteSource
+from checkpoint_doctor.files.credentials import label_for, without_credentials
 from checkpoint_doctor.files.inflate import spill
-from checkpoint_doctor.files.place import Place, is_web, label_for, without_credentials
+from checkpoint_doctor.files.place import Place, is_web
 from checkpoint_doctor.files.stamps import TEMPORARY_SUFFIX
 
 _Result = TypeVar("_Result")
@@ -31,9 +32,9 @@ class RemotePlace(Place):
         self.address = url
         self.label = label_for(url)
         self._web = is_web(url)
-        self._parts = urlsplit(url, allow_fragments=self._web)
         self._file: ByteSource | None = None
         try:
+            self._parts = urlsplit(url, allow_fragments=self._web)
             import fsspec
 
             # A signature covers the URL as it is spelt, so only what cannot be sent is encoded.
@@ -152,9 +153,7 @@ class RemotePlace(Place):
         return copy
 
     def _failure(self, error: Exception) -> ReadError:
-        cause = without_credentials(str(error) or type(error).__name__)
-        for secret in filter(None, (self._parts.password, self._parts.query)):
-            cause = cause.replace(secret, "***")
+        cause = without_credentials(str(error) or type(error).__name__, [self.address])
         return ReadError(
             f"{self.label}: the request failed: {cause}. Check the URL, the network and your "
             "credentials."

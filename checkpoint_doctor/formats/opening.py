@@ -1,12 +1,15 @@
 """Reads whatever is at a path: a file, an index or a folder."""
 
+from dataclasses import replace
+
 from checkpoint_doctor.core.defects import DamageError
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.garbage import collector_paused
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.suffixes import WEIGHT_SUFFIXES
 from checkpoint_doctor.core.text import list_text
-from checkpoint_doctor.files.place import Place
+from checkpoint_doctor.files.credentials import without_credentials
+from checkpoint_doctor.files.place import Place, is_url
 from checkpoint_doctor.formats.bounds import check_bounds
 from checkpoint_doctor.formats.detect import read_file, unreadable
 from checkpoint_doctor.formats.folders import sharded
@@ -40,6 +43,12 @@ def open_checkpoint(place: Place) -> Checkpoint:
         except DamageError as error:
             checkpoint = unreadable(error.defect)
     checkpoint.path = place.label
+    if place.address != place.label and is_url(place.address):
+        # What a server sends in place of the file may repeat the request, and is quoted.
+        checkpoint.defects = [
+            replace(defect, message=without_credentials(defect.message, [place.address]))
+            for defect in checkpoint.defects
+        ]
     return checkpoint
 
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.jsontext import TextError, parse_json
-from checkpoint_doctor.files.place import is_url, label_for
+from checkpoint_doctor.files.credentials import label_for
+from checkpoint_doctor.files.place import is_url
 
 _DOTTED = r"[^\W\d]\w*(\.[^\W\d]\w*)*"
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")

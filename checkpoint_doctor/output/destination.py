@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.text import size_text
+from checkpoint_doctor.files.credentials import label_for
 from checkpoint_doctor.files.locate import locate
-from checkpoint_doctor.files.place import Place, is_url, is_web, label_for
+from checkpoint_doctor.files.place import Place, is_url, is_web
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -11,7 +11,7 @@ import torch
 
 import checkpoint_doctor as doctor
 from checkpoint_doctor.files import remote
-from tests.support.files import load_sharded, read, save, save_sharded, transposed
+from tests.support.files import load_sharded, read, save, save_sharded, transposed, write
 from tests.support.judge import assert_same, assert_same_tensors, problems
 
 
@@ -137,3 +137,51 @@ def test_a_url_for_a_local_file_is_refused_without_its_credentials(server, optio
     with pytest.raises(doctor.DoctorError, match="Download it first") as caught:
         doctor.inspect(save(transposed()), **{option: server.url("net.json")})
     assert not re.search("hunter2|s3cret", str(caught.value))
+
+
+SECRETS = ["it's-s3cret", 'a"s3cret', "a s3cret", "a%2Fs3cret%3D", "a)s3cret", "é-s3cret"]
+
+
+@pytest.mark.parametrize("secret", SECRETS)
+@pytest.mark.parametrize("name", ["in.pt", "it's a file.pt"])
+def test_no_spelling_of_a_secret_reaches_an_error(cli, server, secret, name):
+    server.fails = lambda _: 403
+    url = server.url(name).replace("s3cret", secret).replace("hunter2", secret)
+    assert "s3cret" not in cli("inspect", url, "--debug").said
+    with pytest.raises(doctor.DoctorError, match="request failed") as caught:
+        doctor.inspect(url)
+    assert "s3cret" not in str(caught.value)
+
+
+@pytest.mark.parametrize("command", ["inspect", "check"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        '{"error": "s3cret has expired"}',
+        '{"error": "denied", "url": "/in.pt?signature=s3cret"}',
+        "Wrong password hunter2, or Basic cmVhZGVyOmh1bnRlcjI=",
+        "-" * 71 + " s3cret is cut short by the quotation",
+    ],
+)
+def test_a_quoted_error_body_holds_no_secret(cli, server, command, body):
+    result = cli(command, server.url(write("in.pt", body)), "--format", "json")
+    assert result.json["files"][0]["findings"][0]["rule"] == "not-a-checkpoint"
+    assert not re.search("hunter|s3cre|cmVhZGVy", result.said)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["URL"],
+        ["inspect", "in.pt", "URL"],
+        ["inspect", "in.pt", "--format", "URL"],
+        ["inspect", "simplecache::URL"],
+        ["inspect", "in.pt", "--model-args", "URL", "--debug"],
+        ["manifest", "in.pt", "--out", "URL", "--debug"],
+    ],
+)
+def test_a_url_in_the_wrong_place_is_not_repeated(cli, server, words):
+    save(transposed())
+    result = cli(*(word.replace("URL", server.url("x.pt")) for word in words))
+    assert result.status == 2
+    assert not re.search("hunter2|s3cret", result.said)
