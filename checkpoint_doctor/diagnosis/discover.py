@@ -26,6 +26,8 @@ _SKIPPED_FOLDERS = frozenset(
     {".git", ".hg", ".svn", ".venv", ".tox", ".nox", "node_modules", "site-packages"}
     | {".mypy_cache", ".ruff_cache", ".pytest_cache", ".hypothesis", "__pycache__", ".no_exist"}
 )
+# Behind a URL, a link that leads in a circle looks like ever deeper folders.
+_DEEPEST_URL_LEVELS = 32
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
@@ -108,6 +110,11 @@ class Discovery:
             if real in self._seen_folders:
                 continue
             self._seen_folders.add(real)
+            if is_url(real) and real.count("/") - root.address.count("/") > _DEEPEST_URL_LEVELS:
+                raise DoctorError(
+                    f"{folder.label}: the folders seem to lead in a circle. Leave the link out "
+                    "with --exclude."
+                )
             try:
                 names = folder.names()
             except ReadError as error:

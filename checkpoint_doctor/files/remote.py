@@ -33,6 +33,8 @@ class RemotePlace(Place):
         self.label = label_for(url)
         self._web = is_web(url)
         self._file: ByteSource | None = None
+        self._subfolders: set[str] = set()
+        self._answer: dict[str, Any] | None = None
         try:
             self._parts = urlsplit(url, allow_fragments=self._web)
             import fsspec
@@ -53,7 +55,7 @@ class RemotePlace(Place):
             raise self._failure(error) from None
 
     def child(self, name: str) -> Self:
-        name = quote(name) if self._web else name
+        name = quote(name) + "/" * (name in self._subfolders) if self._web else name
         return self._at(posixpath.join(self._parts.path or "/", name))
 
     def parent(self) -> Self:
@@ -64,14 +66,16 @@ class RemotePlace(Place):
 
     def is_folder(self) -> bool:
         if self._web:
-            return self._parts.path.endswith("/")
+            return self._parts.path.endswith("/") or self._leads_to_a_folder()
         return (self._info() or {}).get("type") == "directory"
 
     def names(self) -> list[str]:
+        if self._web:
+            return self._linked_names()
         listed = self.attempt(lambda: self.system.ls(self.path, detail=False))
         own = self.path.rstrip("/")
         names = {posixpath.basename(path.rstrip("/")) for path in listed if path.rstrip("/") != own}
-        return sorted(map(unquote, names) if self._web else names)
+        return sorted(names)
 
     def open(self) -> ByteSource:
         if self._file is None:
@@ -111,6 +115,23 @@ class RemotePlace(Place):
     def _at(self, path: str) -> Self:
         return type(self)(self._parts._replace(path=path).geturl())
 
+    def _leads_to_a_folder(self) -> bool:
+        """A server answers for a folder that is named without its slash by adding one."""
+        try:
+            info = self._info() or {}
+        except ReadError:
+            return False
+        return unquote(urlsplit(info.get("url", "")).path) == f"{unquote(self._parts.path)}/"
+
+    def _linked_names(self) -> list[str]:
+        from checkpoint_doctor.files.listing import listed_names
+
+        folder = self._at(f"{self._parts.path.rstrip('/')}/")
+        page = self.attempt(lambda: folder.system.cat_file(folder.path))
+        entries = listed_names(page.decode(errors="replace"), folder.label)
+        self._subfolders = {name for name, is_folder in entries.items() if is_folder}
+        return sorted(entries)
+
     def _info(self) -> dict[str, Any] | None:
         def request() -> dict[str, Any] | None:
             try:
@@ -122,7 +143,10 @@ class RemotePlace(Place):
                     raise cause from None
                 return None
 
-        return self.attempt(request)
+        # Nothing is written over HTTP, so an answer stays true.
+        if self._answer is None or not self._web:
+            self._answer = self.attempt(request)
+        return self._answer
 
     def _honours_ranges(self) -> bool:
         """Look at the status alone: fsspec would read a whole unwanted body into memory."""

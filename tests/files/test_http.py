@@ -4,7 +4,7 @@ import http.server
 import re
 import threading
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import pytest
 import torch
@@ -26,6 +26,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
         server, path = self.server, Path(unquote(urlsplit(self.path).path[1:]))
         server.requests += 1
         server.paths |= {self.path}
+        if path.is_dir() and server.link:
+            self.list_folder(path, with_body)
+            return
         status = server.fails(server.requests) or (0 if path.is_file() else 404)
         if status:
             self.send_error(status)
@@ -42,13 +45,26 @@ class Handler(http.server.BaseHTTPRequestHandler):
             server.sent_bytes += len(data)
             self.wfile.write(data[: server.most_bytes])
 
+    def list_folder(self, path, with_body):
+        parts = urlsplit(self.path)
+        if not parts.path.endswith("/"):
+            self.send_response(301)
+            self.send_header("Location", f"{parts.path}/")
+            self.end_headers()
+            return
+        links = ["../", "/", "?C=N;O=D", "//[", *map(self.server.link, path.iterdir())]
+        self.send_response(200)
+        self.end_headers()
+        if with_body:
+            self.wfile.write("".join(f'<a href="{link}">x</a>' for link in links).encode())
+
     def log_message(self, *_):
         pass
 
 
 class Server(http.server.ThreadingHTTPServer):
     ranges, most_bytes, requests, sent_bytes = True, None, 0, 0
-    paths = frozenset()
+    paths, link = frozenset(), None
 
     def fails(self, _number):
         return None
@@ -185,3 +201,31 @@ def test_a_url_in_the_wrong_place_is_not_repeated(cli, server, words):
     result = cli(*(word.replace("URL", server.url("x.pt")) for word in words))
     assert result.status == 2
     assert not re.search("hunter2|s3cret", result.said)
+
+
+@pytest.mark.parametrize("top", ["www/", "www"])
+@pytest.mark.parametrize(
+    "link",
+    [
+        lambda path: quote(path.name) + "/" * path.is_dir(),
+        lambda path: f"/{quote(path.as_posix())}" + "/" * path.is_dir(),
+        lambda path: f"./{quote(path.name)}",
+    ],
+)
+def test_check_enters_subfolders(server, top, link):
+    server.link = link
+    for name in ("outside.pt", "www/a é/deep.er/odd.pt"):
+        save(transposed(), name)
+    save_sharded({"w": torch.ones(1), "b": torch.ones(1)}, "www/sharded")
+    report = doctor.check(server.url(top))
+    found = [unquote(urlsplit(file.path).path).rstrip("/") for file in report.files]
+    assert found == ["/www/a é/deep.er/odd.pt", "/www/sharded"]
+    assert problems(report) == ["non-contiguous"]
+
+
+def test_folders_that_lead_in_a_circle_are_given_up(server):
+    server.link = lambda path: f"{path.name}/"
+    Path("www").mkdir()
+    Path("www/again").symlink_to(".")
+    with pytest.raises(doctor.DoctorError, match="in a circle"):
+        doctor.check(server.url("www/"))
