@@ -12,6 +12,7 @@ from checkpoint_doctor.core.defects import Defect, Fault
 from checkpoint_doctor.core.errors import DoctorError, NothingChosenError, ReadError
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.model import Model
+from checkpoint_doctor.core.policy import Policy
 from checkpoint_doctor.core.progress import Progress, silent
 from checkpoint_doctor.core.results import FileReport, Report
 from checkpoint_doctor.core.text import count_text, list_text
@@ -69,12 +70,13 @@ def check(
     arguments = [os.fspath(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     discovery = Discovery(
         lambda p: settings.excludes(p) or (bool(patterns) and path_matches(patterns, p, ".")),
+        lambda p: _is_covered(p, flags, settings),
         force_exclude,
     )
     for argument in arguments:
         discovery.add(argument, among_several=len(arguments) > 1)
-    targets = sorted(discovery.targets.values())
-    if not targets and not (force_exclude and discovery.excluded):
+    targets, data_files = discovery.sorted_targets(), discovery.data_files()
+    if not targets and not data_files and not (force_exclude and discovery.excluded):
         excluded = (
             f" ({count_text(discovery.excluded, 'path')} excluded)" if discovery.excluded else ""
         )
@@ -101,8 +103,17 @@ def check(
                     reports[target] = _check_one(target, options[target], built, values_of)
                     advance(1)
     return Report(
-        command="check", files=tuple(reports[target] for target in targets), fail_on=fail_on
+        command="check",
+        files=tuple(reports[target] for target in targets),
+        fail_on=fail_on,
+        data_files=data_files,
     )
+
+
+def _is_covered(path: str, flags: Flags, config: Config) -> bool:
+    options = flags.options_for(config.settings_for(path), may_use_its_model=True)
+    named = any(path_matches(patterns, path, config.root) for patterns, _ in config.overrides)
+    return named or options.model is not None or options.policy != Policy()
 
 
 def _options_for(target: Target, flags: Flags, config: Config) -> Options:

@@ -93,6 +93,8 @@ class Report:
     command: str
     files: tuple[FileReport, ...]
     fail_on: str = "warning"
+    # NumPy files that `check` found in a folder and did not judge, since they are not weights.
+    data_files: tuple[str, ...] = ()
 
     @property
     def findings(self) -> tuple[Finding, ...]:

@@ -29,6 +29,12 @@ def list_text(items: Iterable[str], most: int = 4) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
+def natural_order(path: str) -> tuple[list[list[str | int]], str]:
+    """A sorting key that puts `step70` before `step100`, and keeps a folder's files together."""
+    parts = (re.split(r"([0-9]{1,30})", part) for part in re.split(r"[/\\]", path))
+    return [[int(run) if n % 2 else run for n, run in enumerate(runs)] for runs in parts], path
+
+
 def shorten(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 3]}..."
 

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from checkpoint_doctor.core.errors import DoctorError, ReadError
+from checkpoint_doctor.core.text import natural_order
 from checkpoint_doctor.files.locate import locate, locate_existing
-from checkpoint_doctor.files.place import Place, is_url
+from checkpoint_doctor.files.place import Place, is_sidecar, is_url
 from checkpoint_doctor.files.stamps import TEMPORARY_SUFFIX
 from checkpoint_doctor.formats.folders.shard_names import is_index, series_of
 from checkpoint_doctor.formats.folders.unzipped import is_unzipped
-from checkpoint_doctor.formats.likeness import is_plainly_something_else, may_be_weights
+from checkpoint_doctor.formats.likeness import holds_data, is_plainly_something_else, may_be_weights
 from checkpoint_doctor.formats.opening import (
     entry_points,
     is_distributed,
@@ -46,9 +47,13 @@ class Target(NamedTuple):
 @dataclass(slots=True)
 class Discovery:
     excludes: Callable[[str], bool]
+    # Whether a model or a setting asks for this path, whatever the file holds.
+    covers: Callable[[str], bool]
     force_exclude: bool = False
     targets: dict[str, Target] = field(default_factory=dict)
     excluded: int = 0
+    # The labels of NumPy files that a walk found and that are not weights, by address.
+    _data_files: dict[str, str] = field(default_factory=dict)
     _seen_folders: set[str] = field(default_factory=set)
     _claimed: set[str] = field(default_factory=set)
 
@@ -65,7 +70,16 @@ class Discovery:
         # A shell's `*` also brings READMEs and configs.
         self._add_place(place, named=not (among_several and is_plainly_something_else(place.name)))
 
+    def sorted_targets(self) -> list[Target]:
+        return sorted(self.targets.values(), key=lambda target: natural_order(target.label))
+
+    def data_files(self) -> tuple[str, ...]:
+        left = (label for key, label in self._data_files.items() if key not in self.targets)
+        return tuple(sorted(left, key=natural_order))
+
     def _add_place(self, place: Place, *, named: bool) -> None:
+        if not named and is_sidecar(place.name):
+            return
         if (self.force_exclude or not named) and self._is_excluded(place):
             return
         if place.is_folder():
@@ -140,8 +154,14 @@ class Discovery:
                 if child.is_folder():
                     yield child
                 elif may_be_weights(child):
-                    self._keep(child)
+                    self._keep_unless_data(child)
             child.close()
+
+    def _keep_unless_data(self, place: Place) -> None:
+        if not self.covers(place.label) and holds_data(place):
+            self._data_files[place.address] = place.label
+        else:
+            self._keep(place)
 
     def _keep_sharded(
         self, folder: Place, names: list[str], holding: str | None = None

@@ -83,9 +83,9 @@ class LocalPlace(Place):
     def is_folder(self) -> bool:
         return os.path.isdir(self.path)
 
-    def names(self) -> list[str]:
+    def _entries(self) -> list[str]:
         try:
-            return sorted(os.listdir(self.path))
+            return os.listdir(self.path)
         except OSError as error:
             raise ReadError(f"{self.label}: cannot be listed: {error.strerror}.") from error
 

@@ -3,6 +3,7 @@
 import os
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Self
 
 from checkpoint_doctor.core.source import ByteSource
@@ -16,6 +17,11 @@ def is_url(path: str) -> bool:
 
 def is_web(path: str) -> bool:
     return path.lower().startswith(("http://", "https://"))
+
+
+def is_sidecar(name: str) -> bool:
+    """On other disks and in archives, macOS keeps the attributes of NAME in `._NAME`."""
+    return name.startswith("._")
 
 
 def escapes_folder(name: str) -> bool:
@@ -55,9 +61,12 @@ class Place(ABC):
     @abstractmethod
     def is_folder(self) -> bool: ...
 
-    @abstractmethod
     def names(self) -> list[str]:
-        """List a folder, sorted."""
+        """List a folder, sorted, without sidecars."""
+        return sorted(name for name in self._entries() if not is_sidecar(name))
+
+    @abstractmethod
+    def _entries(self) -> Iterable[str]: ...
 
     @abstractmethod
     def open(self) -> ByteSource: ...

@@ -4,7 +4,7 @@ import posixpath
 import string
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, TypeVar
 from urllib.parse import quote, unquote, urlsplit
 
@@ -69,13 +69,12 @@ class RemotePlace(Place):
             return self._parts.path.endswith("/") or self._leads_to_a_folder()
         return (self._info() or {}).get("type") == "directory"
 
-    def names(self) -> list[str]:
+    def _entries(self) -> Iterable[str]:
         if self._web:
             return self._linked_names()
         listed = self.attempt(lambda: self.system.ls(self.path, detail=False))
         own = self.path.rstrip("/")
-        names = {posixpath.basename(path.rstrip("/")) for path in listed if path.rstrip("/") != own}
-        return sorted(names)
+        return {posixpath.basename(path.rstrip("/")) for path in listed if path.rstrip("/") != own}
 
     def open(self) -> ByteSource:
         if self._file is None:
@@ -130,7 +129,7 @@ class RemotePlace(Place):
         page = self.attempt(lambda: folder.system.cat_file(folder.path))
         entries = listed_names(page.decode(errors="replace"), folder.label)
         self._subfolders = {name for name, is_folder in entries.items() if is_folder}
-        return sorted(entries)
+        return list(entries)
 
     def _info(self) -> dict[str, Any] | None:
         def request() -> dict[str, Any] | None:

@@ -26,6 +26,8 @@ def render(report: Report | DiffReport) -> str:
     else:
         document |= {"command": report.command, "fail_on": report.fail_on, "ok": report.ok}
         document["files"] = [_file(file, report.command) for file in report.files]
+        if report.data_files:
+            document["data_files"] = report.data_files
     # Indentation would mean Python's slow encoder, and ten times the time for large files.
     is_large = sum(len(file.tensors) for file in report.files) > 2000
     return (

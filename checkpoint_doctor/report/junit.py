@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 from checkpoint_doctor.core.findings import Finding, reaches
 from checkpoint_doctor.core.results import Report
 from checkpoint_doctor.core.text import printable
+from checkpoint_doctor.report.text.check import data_notes
 from checkpoint_doctor.report.wording import repository_path, sentence
 
 
@@ -38,9 +39,11 @@ def render(report: Report) -> str:
         ]
         if remarks:
             ElementTree.SubElement(case, "system-out").text = "\n".join(remarks)
+    for note in data_notes(report):
+        ElementTree.SubElement(suite, "system-out").text = printable(note)
     for element in (root, suite):
         element.attrib |= {
-            "tests": str(len(suite)),
+            "tests": str(len(report.files)),
             "failures": str(len(suite.findall("*/failure"))),
             "errors": "0",
         }

@@ -1,6 +1,7 @@
 import gzip
 import os
 
+import numpy as np
 import pytest
 
 import checkpoint_doctor as doctor
@@ -138,3 +139,48 @@ def test_broken_weights_are_told_from_other_tools_files():
 def test_a_glob_enters_an_environment_only_if_it_names_it():
     assert paths(doctor.check("repo/**/*.p*")) == ["repo/b/good.pt", "repo/model.pt"]
     assert paths(doctor.check("repo/env/**/*.pth")) == ["repo/env/lib/easy-install.pth"]
+
+
+@pytest.fixture
+def results():
+    gap = np.array([1.0, np.nan])
+    os.mkdir("repo/b/results")
+    np.savez("repo/b/results/model_scores.npz", z=gap, bias=gap)
+    np.save("repo/b/results/states.npy", np.array([{"a": 1}], dtype=object))
+    return "repo/b/results"
+
+
+@pytest.mark.parametrize("name", ["text", "markdown", "github", "junit"])
+def test_data_files_are_counted_and_not_judged(cli, results, name):
+    result = cli("check", "repo/b", "--format", name)
+    assert (result.status, "2 NumPy data files" in result.said) == (0, True)
+    assert len(cli("check", results, "--format", "json").json["data_files"]) == 2
+
+
+def test_a_data_file_that_is_named_is_judged(results):
+    for named in (f"{results}/model_scores.npz", f"{results}/*.npz"):
+        report = doctor.check(["repo/b", named])
+        assert (problems(report), len(report.data_files)) == (["non-finite"], 1)
+
+
+def test_a_data_file_that_a_model_or_a_setting_covers_is_judged(cli, results):
+    cli("manifest", "repo/b/good.pt", "--out", "net.json")
+    assert len(doctor.check(results, model="net.json").files) == 2
+    write("ckpt-doctor.toml", '[[overrides]]\npaths = ["*.npz"]\nignore = ["all-zero"]\n')
+    assert paths(doctor.check(results)) == [f"{results}/model_scores.npz"]
+
+
+def test_sidecars_are_skipped_wherever_they_turn_up():
+    before = doctor.check("repo/sharded")
+    for name in [*os.listdir("repo/sharded"), "__0_0.distcp"]:
+        write(f"repo/sharded/._{name}", b"\0\5\x16\7Mac OS X")
+    everything = [f"repo/sharded/{name}" for name in os.listdir("repo/sharded")]
+    assert doctor.check("repo/sharded") == doctor.check(everything) == before
+    assert doctor.inspect("repo/sharded").files[0].notes == before.files[0].notes
+
+
+def test_paths_are_in_natural_order():
+    names = ["run/step9.pt", "run/step70/a.pt", "run/step100/a.pt", "run-2/step1.pt"]
+    for name in names:
+        save(weights(1), f"runs/{name}")
+    assert paths(doctor.check("runs")) == [f"runs/{name}" for name in names]

@@ -2,7 +2,7 @@
 
 from checkpoint_doctor.core.findings import reaches
 from checkpoint_doctor.core.results import Report
-from checkpoint_doctor.core.text import count_text
+from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.report.text.findings import add_findings, add_notes, tally
 from checkpoint_doctor.report.text.page import Page
 
@@ -18,13 +18,22 @@ def summary_line(report: Report) -> str:
     )
 
 
+def data_notes(report: Report) -> list[str]:
+    if not (found := report.data_files):
+        return []
+    return [
+        f"Not checked: {count_text(len(found), 'NumPy data file')} ({list_text(found, 3)}). Name "
+        "a file to have it checked."
+    ]
+
+
 def note_lines(report: Report) -> list[str]:
     """Say each note once, with the files that it is about."""
     paths: dict[str, list[str]] = {}
     for file in report.files:
         for note in file.notes:
             paths.setdefault(note, []).append(file.path)
-    return [
+    return data_notes(report) + [
         f"{note} ({found[0] if len(found) == 1 else count_text(len(found), 'checkpoint')})"
         for note, found in paths.items()
     ]
