@@ -4,6 +4,7 @@ import re
 
 from checkpoint_doctor.core.results import Report
 from checkpoint_doctor.core.text import printable
+from checkpoint_doctor.report.folding import blocks, paths_text, variation_text
 from checkpoint_doctor.report.text.check import note_lines, summary_line
 from checkpoint_doctor.report.text.findings import keys_text
 from checkpoint_doctor.report.wording import repository_path
@@ -24,15 +25,18 @@ def render(report: Report) -> str:
             "| Checkpoint | Severity | Rule | Side | Keys | Finding |",
             "|---|---|---|---|---|---|",
         ]
-        for file in report.files:
-            for finding in file.findings:
+        for block in blocks(report):
+            where = paths_text([repository_path(path) for path in block.paths])
+            if len(block.paths) > 1:
+                where = f"{len(block.paths):,} checkpoints: {where}"
+            for finding in block.findings:
                 cells = (
-                    repository_path(file.path),
+                    where,
                     finding.severity,
                     finding.rule,
                     finding.side,
                     keys_text(finding.keys),
-                    f"{finding.message} {finding.hint}",
+                    f"{finding.message} {finding.hint} {variation_text(block)}".strip(),
                 )
                 lines.append(f"| {' | '.join(map(_text, cells))} |")
         lines.append("")

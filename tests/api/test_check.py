@@ -3,6 +3,7 @@ import os
 
 import numpy as np
 import pytest
+import torch
 
 import checkpoint_doctor as doctor
 from tests.support.files import read, save, save_sharded, transposed, weights, write, write_zip
@@ -184,3 +185,16 @@ def test_paths_are_in_natural_order():
     for name in names:
         save(weights(1), f"runs/{name}")
     assert paths(doctor.check("runs")) == [f"runs/{name}" for name in names]
+
+
+def test_a_finding_that_many_files_share_is_printed_once(cli):
+    for step in range(25):
+        save({"w": torch.ones(2, step + 2).t()}, f"runs/step{step}.pt")
+    save({"w": torch.full((2, 3), torch.nan).t()}, "runs/step25.pt")
+    for name in ("text", "markdown"):
+        said = cli("check", "runs", "--format", name).said
+        assert (said.count("non-contiguous"), said.count("non-finite")) == (1, 1)
+        for part in ("step9.pt, runs/step10.pt", "and 6 more", "step25.pt", "the first file's"):
+            assert part in said
+    for name in ("json", "github", "junit", "sarif"):
+        assert cli("check", "runs", "--format", name).out.count("non-contiguous") >= 26

@@ -3,6 +3,7 @@
 from checkpoint_doctor.core.findings import reaches
 from checkpoint_doctor.core.results import Report
 from checkpoint_doctor.core.text import count_text, list_text
+from checkpoint_doctor.report.folding import blocks, paths_text, variation_text
 from checkpoint_doctor.report.text.findings import add_findings, add_notes, tally
 from checkpoint_doctor.report.text.page import Page
 
@@ -41,11 +42,15 @@ def note_lines(report: Report) -> list[str]:
 
 def render_check(report: Report, width: int) -> Page:
     page = Page(width)
-    for file in report.files:
-        if file.findings:
-            page.gap()
-            page.add((file.path, "bold underline"))
-            add_findings(page, file.findings)
+    for block in blocks(report):
+        page.gap()
+        if len(block.paths) == 1:
+            page.add((block.paths[0], "bold underline"))
+        else:
+            page.add((count_text(len(block.paths), "checkpoint"), "bold underline"))
+            page.paragraph(paths_text(block.paths), "  ")
+        add_findings(page, block.findings)
+        page.paragraph(variation_text(block), "  ", "dim")
     add_notes(page, note_lines(report))
     page.paragraph(summary_line(report), style="bold green" if report.ok else "bold red")
     return page
