@@ -13,6 +13,7 @@ from checkpoint_doctor.core.progress import Advance, Progress, silent
 from checkpoint_doctor.core.values import Scan, Summary
 from checkpoint_doctor.values import gather
 from checkpoint_doctor.values.engine import Engine
+from checkpoint_doctor.values.interleaved import Band, into_bands, read_band
 from checkpoint_doctor.values.summarize import summarize
 from checkpoint_doctor.values.threads import run_all
 
@@ -64,10 +65,14 @@ def scan(
         for segment in _segments(storage, stretches.get(storage, []), always_checksum)
     ]
 
-    def work(job: _Segment | View, advance: Advance) -> None:
+    bands, scattered = into_bands(scattered)
+
+    def work(job: _Segment | Band | View, advance: Advance) -> None:
         try:
             if isinstance(job, _Segment):
                 _read_segment(job, engine, advance)
+            elif isinstance(job, Band):
+                read_band(job, engine, advance)
             else:
                 result.summaries[job] = _summarize_scattered(job, engine, advance)
         except DamageError as error:
@@ -75,11 +80,13 @@ def scan(
             result.broken[job.storage] = error.defect.message
 
     total_bytes = sum(segment.stop - segment.start for segment in segments)
-    jobs: list[_Segment | View] = [*segments, *scattered]
+    jobs: list[_Segment | Band | View] = [*segments, *bands, *scattered]
     with progress(label, total_bytes) as advance:
         run_all(work, jobs, engine.threads_for(total_bytes, len(segments)), advance)
     for segment in segments:
         _collect(segment, result)
+    for band in bands:
+        _merge(band.summaries, result)
     return result
 
 
@@ -141,7 +148,11 @@ def _collect(segment: _Segment, result: Scan) -> None:
         result.crcs[storage] = (
             segment.crc if before is None else crc32_combine(before, segment.crc, size)
         )
-    for view, summary in segment.summaries.items():
+    _merge(segment.summaries, result)
+
+
+def _merge(summaries: dict[View, Summary], result: Scan) -> None:
+    for view, summary in summaries.items():
         known = result.summaries.get(view)
         result.summaries[view] = summary if known is None else known.merged(summary)
 

@@ -1,0 +1,42 @@
+from unittest import mock
+
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import checkpoint_doctor as doctor
+from checkpoint_doctor.files.local import LocalFile, LocalPlace
+from checkpoint_doctor.formats.opening import open_checkpoint
+from checkpoint_doctor.values import interleaved
+from checkpoint_doctor.values.devices import engine_for
+from checkpoint_doctor.values.scan import scan
+from tests.support.files import save
+
+
+def test_columns_do_not_each_read_the_storage(monkeypatch):
+    matrix, sizes, real = torch.randn(2000, 200), [], LocalFile.read_into
+    monkeypatch.setattr(
+        LocalFile, "read_into", lambda own, at, to: (sizes.append(len(to)), real(own, at, to))
+    )
+    doctor.check(save({str(n): column for n, column in enumerate(matrix.t())}))
+    assert sum(sizes) < 3 * matrix.nbytes
+
+
+AXES = st.lists(st.tuples(st.integers(1, 5), st.integers(0, 30)), min_size=1, max_size=3)
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 40), AXES), min_size=3, max_size=8),
+    st.sampled_from([torch.float16, torch.float32, torch.complex128]),
+    st.sampled_from([16, 100, 4096]),
+)
+def test_each_view_is_summarized_as_torch_sees_it(layouts, dtype, band_bytes):
+    base = torch.ones(500, dtype=dtype)
+    base[::7] = torch.nan
+    views = [base.as_strided(*zip(*axes, strict=True), offset) for offset, axes in layouts]
+    with LocalPlace(save(views)) as place, mock.patch.object(interleaved, "BAND_BYTES", band_bytes):
+        read = open_checkpoint(place)
+        found = scan(read.storages, read.tensors, engine_for()).summaries
+    for view, tensor in zip(views, read.tensors, strict=True):
+        distinct = view[tuple(slice(None if step else 1) for step in view.stride())]
+        assert found[tensor.view].nans == distinct.isnan().sum()
