@@ -136,7 +136,7 @@ def _replace_expected(staged: str, target: str, expected: Survey) -> None:
         refuse_changes(staged)
     except BaseException:
         if os.path.lexists(staged) and survey(staged)[""].identity != ours[""].identity:
-            _put_back(staged, target, ours)
+            _put_back(staged, target, ours, expected)
         raise
 
 
@@ -147,12 +147,13 @@ def changed_meanwhile(path: str) -> DoctorError:
     )
 
 
-def _put_back(staged: str, target: str, ours: Survey) -> None:
+def _put_back(staged: str, target: str, ours: Survey, expected: Survey) -> None:
     """Undo a swap. What arrived in the instant between the two swaps is newer still, and wins."""
     if not _swap_at_once(staged, target):
         _swap_in_steps(staged, target)
     now = survey(staged)
-    for name in changes(ours, now, survey(target)):
+    linked = {n: s for n, s in expected.items() if n in ours and ours[n].identity == s.identity}
+    for name in changes(ours, now, linked):
         old, new = (os.path.join(top, name) if name else top for top in (staged, target))
         if name in now and not os.path.isdir(old):
             os.makedirs(os.path.dirname(new) or ".", exist_ok=True)

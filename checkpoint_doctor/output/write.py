@@ -71,6 +71,8 @@ class Writer:
                 atomic.link_or_copy(
                     os.path.join(self.destination.path, name), os.path.join(staged, name)
                 )
+            # Shards are reused by name, and a newer one would pass for a fault of ours.
+            self._ensure_input_unchanged()
             proof = prove(os.path.join(staged, folder.entry))
             expected = self._survey()
             self._add_companions(staged, list(files), folder.entry)
@@ -87,10 +89,13 @@ class Writer:
         """Record what is about to be replaced. In place, that must be what was read."""
         destination = self.destination
         found = {} if destination.remote else survey(os.path.normpath(destination.path))
-        self.place.ensure_unchanged()
-        if destination.in_place and (replaced := self.place.replaced_files()):
-            raise atomic.changed_meanwhile(replaced[0])
+        self._ensure_input_unchanged()
         return found
+
+    def _ensure_input_unchanged(self) -> None:
+        self.place.ensure_unchanged()
+        if self.destination.in_place and (replaced := self.place.replaced_files()):
+            raise atomic.changed_meanwhile(replaced[0])
 
     def _spare_the_input(self, entry: str) -> None:
         place, destination = self.place, self.destination

@@ -167,7 +167,7 @@ def test_a_data_file_that_is_named_is_judged(results):
 def test_a_data_file_that_a_model_or_a_setting_covers_is_judged(cli, results):
     cli("manifest", "repo/b/good.pt", "--out", "net.json")
     assert len(doctor.check(results, model="net.json").files) == 2
-    write("ckpt-doctor.toml", '[[overrides]]\npaths = ["*.npz"]\nignore = ["all-zero"]\n')
+    write("ckpt-doctor.toml", '[[overrides]]\npath = "*.npz"\nignore = ["all-zero"]\n')
     assert paths(doctor.check(results)) == [f"{results}/model_scores.npz"]
 
 
