@@ -37,6 +37,7 @@ def check(
     *,
     model: PathArgument | None = None,
     model_args: ModelArguments = None,
+    model_timeout: float | None = None,
     trust_remote_code: bool = False,
     key: str | None = None,
     only: Names = (),
@@ -60,6 +61,7 @@ def check(
     flags = Flags(
         model=model,
         model_args=model_args,
+        model_timeout=model_timeout,
         trust_remote_code=trust_remote_code,
         key=key,
         only=only,

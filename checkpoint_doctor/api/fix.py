@@ -48,6 +48,7 @@ def fix(
     force: bool = False,
     model: PathArgument | None = None,
     model_args: ModelArguments = None,
+    model_timeout: float | None = None,
     trust_remote_code: bool = False,
     key: str | None = None,
     unsafe: bool = False,
@@ -82,6 +83,7 @@ def fix(
     flags = Flags(
         model=model,
         model_args=model_args,
+        model_timeout=model_timeout,
         trust_remote_code=trust_remote_code,
         key=key,
         select=select,

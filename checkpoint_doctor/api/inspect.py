@@ -23,6 +23,7 @@ def inspect(
     *,
     model: PathArgument | None = None,
     model_args: ModelArguments = None,
+    model_timeout: float | None = None,
     trust_remote_code: bool = False,
     key: str | None = None,
     only: Names = (),
@@ -46,6 +47,7 @@ def inspect(
     flags = Flags(
         model=model,
         model_args=model_args,
+        model_timeout=model_timeout,
         trust_remote_code=trust_remote_code,
         key=key,
         only=only,

@@ -25,9 +25,9 @@ from checkpoint_doctor.files.locate import PathArgument, locate_existing
 from checkpoint_doctor.files.sink import Sink
 from checkpoint_doctor.formats.opening import open_checkpoint
 from checkpoint_doctor.model.torch_side.live import LiveModel
-from checkpoint_doctor.model.torch_side.tensors import all_tensors
 from checkpoint_doctor.output.blueprint import file_blueprint
 from checkpoint_doctor.output.execute import execute
+from checkpoint_doctor.probe.tensors import all_tensors
 from checkpoint_doctor.repair.request import Request
 from checkpoint_doctor.rules.registry import rule_names
 from checkpoint_doctor.values.devices import engine_for

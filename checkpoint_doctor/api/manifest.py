@@ -27,12 +27,13 @@ def make_manifest(
     *,
     model: str | None,
     model_args: ModelArguments,
+    model_timeout: float | None,
     trust_remote_code: bool,
     key: str | None,
     hashes: bool,
 ) -> tuple[str, int]:
     """Return the text and its tensor count. Given both, the model gets the file's hashes."""
-    spec = model_spec(model, model_args, trust_remote_code)
+    spec = model_spec(model, model_args, trust_remote_code, model_timeout)
     if path is None and (spec is None or hashes):
         raise DoctorError(
             "--hashes needs a checkpoint, since a fresh model's values are random."

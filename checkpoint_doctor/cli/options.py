@@ -22,6 +22,9 @@ Model = Annotated[
 ModelArgs = Annotated[
     str | None, Option(metavar="JSON", help="Keyword arguments for the class or factory.")
 ]
+ModelTimeout = Annotated[
+    float | None, Option(metavar="SECONDS", help="Give up on a model that hangs. Default: 600.")
+]
 TrustRemoteCode = Annotated[
     bool,
     Option(help="Let a Hugging Face model run the code in its repository."),

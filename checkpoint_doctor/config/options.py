@@ -33,11 +33,16 @@ def level(fail_on: str | None, config: Config) -> str:
 
 
 def model_spec(
-    model: PathArgument | None, arguments: ModelArguments, trust_remote_code: bool
+    model: PathArgument | None,
+    arguments: ModelArguments,
+    trust_remote_code: bool,
+    timeout_seconds: float | None,
 ) -> ModelSpec | None:
     if model is None and arguments:
         raise DoctorError("--model-args needs --model.")
-    return None if model is None else parse_spec(os.fspath(model), arguments, trust_remote_code)
+    if model is None:
+        return None
+    return parse_spec(os.fspath(model), arguments, trust_remote_code, timeout_seconds)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -55,6 +60,7 @@ class Options:
 class Flags:
     model: PathArgument | None
     model_args: ModelArguments
+    model_timeout: float | None = None
     trust_remote_code: bool
     key: str | None
     only: Names = ()
@@ -65,9 +71,10 @@ class Flags:
         model, arguments = self.model, self.model_args
         if model is None and may_use_its_model and settings.model is not None:
             model, arguments = settings.model, arguments or settings.model_args
+        timeout = settings.model_timeout if self.model_timeout is None else self.model_timeout
         chosen = (rule_names(as_tuple(names)) for names in (self.select, self.ignore))
         return Options(
-            model=model_spec(model, arguments, self.trust_remote_code),
+            model=model_spec(model, arguments, self.trust_remote_code, timeout),
             key=self.key if self.key is not None or not may_use_its_model else settings.key,
             only=as_tuple(self.only) or (may_use_its_model and settings.only) or (),
             selection=settings.selection(*chosen),

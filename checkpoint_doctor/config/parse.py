@@ -86,12 +86,19 @@ def _size(key: str, value: Any) -> int:
     return size
 
 
+def _seconds(key: str, value: Any) -> float:
+    if type(value) not in (int, float) or not value > 0:
+        raise SettingError(key, f"`{key}` must be a number of seconds, more than 0.")
+    return float(value)
+
+
 _SETTINGS: dict[str, Callable[[str, Any], object]] = {
     "select": _rules,
     "ignore": _rules,
     "per-key-ignores": _rules_by_pattern,
     "model": _text,
     "model-args": _table,
+    "model-timeout": _seconds,
     "key": _text,
     "only": _texts,
     "allowed-formats": _formats,

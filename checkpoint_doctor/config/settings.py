@@ -21,6 +21,7 @@ class Settings:
     per_key_ignores: tuple[tuple[str, frozenset[str]], ...] = ()
     model: str | None = None
     model_args: dict[str, Any] | None = None
+    model_timeout: float | None = None
     key: str | None = None
     only: tuple[str, ...] | None = None
     allowed_formats: frozenset[str] | None = None

@@ -15,6 +15,9 @@ from checkpoint_doctor.files.place import is_url
 _DOTTED = r"[^\W\d]\w*(\.[^\W\d]\w*)*"
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _FORMS = "file.py:attr, pkg.mod:attr, a Hugging Face folder or id, or a manifest"
+DEFAULT_TIMEOUT_SECONDS = 600
+# The most that a timer takes on every system.
+_LONGEST_TIMEOUT_SECONDS = 2_000_000
 
 
 class Kind(Enum):
@@ -32,16 +35,28 @@ class ModelSpec:
     attribute: str
     arguments: dict[str, Any]
     trust_remote_code: bool
+    timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
+
+    def as_request(self) -> dict[str, Any]:
+        """Return what the probe needs of this, as plain data."""
+        names = ("target", "attribute", "arguments", "trust_remote_code")
+        return {"kind": self.kind.name.lower()} | {name: getattr(self, name) for name in names}
 
 
 def parse_spec(
-    text: str, arguments: Mapping[str, Any] | str | None = None, trust_remote_code: bool = False
+    text: str,
+    arguments: Mapping[str, Any] | str | None = None,
+    trust_remote_code: bool = False,
+    timeout_seconds: float | None = None,
 ) -> ModelSpec:
+    if timeout_seconds is not None and not timeout_seconds > 0:
+        raise DoctorError(f"--model-timeout takes seconds, more than 0; not {timeout_seconds}.")
+    seconds = min(timeout_seconds or DEFAULT_TIMEOUT_SECONDS, _LONGEST_TIMEOUT_SECONDS)
     kind, target, attribute = _classify(text)
     parsed = _parse_arguments(arguments) if isinstance(arguments, str) else dict(arguments or {})
     if parsed and kind is Kind.MANIFEST:
         raise DoctorError(f"--model {text} is a manifest, which takes no --model-args.")
-    return ModelSpec(text, kind, target, attribute, parsed, trust_remote_code)
+    return ModelSpec(text, kind, target, attribute, parsed, trust_remote_code, seconds)
 
 
 def _classify(text: str) -> tuple[Kind, str, str]:

@@ -1,70 +1,144 @@
-"""The worker process: builds the user's model and answers questions about it."""
+"""A process that runs the probe: how it starts, is asked, and ends."""
 
 import os
 import pickle
+import queue
+import re
+import shutil
 import signal
+import subprocess
 import sys
-import traceback
+import tempfile
+import threading
+import time
+from contextlib import suppress
 from typing import Any
 
+from checkpoint_doctor import probe
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.text import shorten
-from checkpoint_doctor.model.protocol import Build, Failure
+from checkpoint_doctor.core.text import count_text
+from checkpoint_doctor.model.spec import ModelSpec
+from checkpoint_doctor.probe.places import is_users
+
+_MAIN = os.path.join(os.path.dirname(probe.__file__), "__main__.py")
+# Every Python that may run the probe reads this one.
+_PROTOCOL = 4
+# The worker times itself, from when torch is imported. This is for one that cannot.
+_GRACE_SECONDS = 120
+_POLL_SECONDS = 0.2
+_FRAME = re.compile(r'File "(.*)", line (\d+) in')
 
 
-def serve() -> None:
-    # Ctrl-C reaches the whole process group; the parent decides, and ends us.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    # The model's prints, from Python or from C, go to stderr; its input() finds nothing.
-    os.dup2(2, 1)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    built: Any = None
-    while True:
-        try:
-            request = pickle.load(requests)
-        except EOFError:
-            return
-        try:
-            if isinstance(request, Build):
-                built = _build(request)
-                reply = built.describe()
-            else:
-                reply = built.answer(request)
-        except BaseException as error:
-            reply = _failure(error)
-        sys.stdout.flush()
-        pickle.dump(reply, replies)
-        replies.flush()
+class RequestError(DoctorError):
+    """The worker could not meet a request, and is still there for the next."""
+
+    def __init__(self, label: str, failure: dict[str, Any]) -> None:
+        super().__init__(f"--model {label}: {failure['message']}")
+        self.failure = failure
+        self.add_note(failure["traceback"])
 
 
-def _build(request: Build) -> Any:
-    try:
-        from checkpoint_doctor.model.torch_side.built import Built
-    except ImportError as error:
-        raise DoctorError(
-            f"building a model needs torch, which cannot be imported ({error}). Install it, or "
-            "give a manifest, which needs neither torch nor the model's code."
-        ) from error
-    return Built(request.spec, request.placement)
+class _PlainData(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        raise pickle.UnpicklingError(f"the probe's reply holds a {module}.{name}")
 
 
-def _failure(error: BaseException) -> Failure:
-    details = "".join(traceback.format_exception(error))
-    if isinstance(error, DoctorError):
-        return Failure(str(error), details, worth_retrying=False)
-    frames = traceback.extract_tb(error.__traceback__)
-    foreign = ("site-packages", "checkpoint_doctor", "<frozen")
-    own = [frame for frame in frames if not any(part in frame.filename for part in foreign)]
-    where = f" at {os.path.basename(own[-1].filename)}:{own[-1].lineno}" if own else ""
-    if isinstance(error, SystemExit):
-        message = (
-            f"the code called exit({error.code!r}){where} while it was imported or built. Put what "
-            'runs as a script under `if __name__ == "__main__":`.'
+class Worker:
+    """The kinds of request, and their fields, are in probe/requests/."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self._spec = spec
+        self._scratch = tempfile.mkdtemp(prefix="ckpt-doctor-")
+        self._process = subprocess.Popen(
+            [sys.executable, _MAIN, self._scratch],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            # So that all which the model starts can be ended with it.
+            start_new_session=True,
         )
-        return Failure(message, details, worth_retrying=False)
-    text = shorten(" ".join(str(error).split()), 400).rstrip(".")
-    step = "Give its arguments with --model-args." if "argument" in text else "--debug shows where."
-    message = f"the model would not build: {type(error).__name__}{where}: {text}. {step}"
-    hopeless = isinstance(error, ImportError | SyntaxError | NameError | KeyboardInterrupt)
-    return Failure(message, details, worth_retrying=not hopeless)
+        self._stopped = False
+        self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def ask(self, kind: str, /, **fields: object) -> Any:
+        self.send(kind, **fields)
+        return self.reply()
+
+    def send(self, kind: str, /, **fields: object) -> None:
+        assert self._process.stdin is not None
+        request = {"kind": kind, "seconds": self._spec.timeout_seconds, "fields": fields}
+        # Pickled twice: a caller's own objects among the arguments are opened once torch is in.
+        message = pickle.dumps(pickle.dumps(request, _PROTOCOL), _PROTOCOL)
+        # If the worker has died, the reply will say so.
+        with suppress(OSError):
+            self._process.stdin.write(message)
+            self._process.stdin.flush()
+
+    def reply(self) -> Any:
+        deadline = time.monotonic() + self._spec.timeout_seconds + _GRACE_SECONDS
+        # A child of the worker may keep the pipe open, so its end does not tell of a death.
+        while time.monotonic() < deadline and self._process.poll() is None:
+            with suppress(queue.Empty):
+                reply = self._replies.get(timeout=_POLL_SECONDS)
+                if isinstance(reply, Exception):
+                    raise reply
+                if "failure" in reply:
+                    raise RequestError(self._spec.label, reply["failure"])
+                return reply["answer"]
+        raise DoctorError(f"--model {self._spec.label}: {self._why_silent()}")
+
+    def _listen(self) -> None:
+        assert self._process.stdout is not None
+        with self._process.stdout as stream, suppress(EOFError, OSError):
+            try:
+                while True:
+                    self._replies.put(_PlainData(stream).load())
+            except pickle.UnpicklingError as error:
+                self._replies.put(error)
+
+    def _why_silent(self) -> str:
+        status = self._process.poll()
+        self.stop()
+        stack = ""
+        with suppress(OSError), open(os.path.join(self._scratch, "stack"), "rb") as file:
+            stack = file.read().decode("unicode_escape", "replace")
+        if stack or status is None:
+            seconds = self._spec.timeout_seconds
+            waited = count_text(int(seconds), "second") if seconds >= 1 else f"{seconds} seconds"
+            return (
+                f"the model was still running{_line_in(stack)} after {waited}. If it needs longer, "
+                "raise --model-timeout."
+            )
+        how = (
+            f"crashed ({signal.strsignal(-status)})"
+            if status < 0
+            else f"exited with status {status}"
+        )
+        return (
+            f"the model's process {how}. Run the file with python to see why; if memory ran out, "
+            "give a manifest instead."
+        )
+
+    def stop(self) -> None:
+        """End the process and its children. The files that it wrote stay until `close`."""
+        if self._stopped:
+            return
+        self._stopped = True
+        with suppress(OSError, AttributeError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.kill()
+        self._process.wait()
+        assert self._process.stdin is not None
+        with suppress(OSError):
+            self._process.stdin.close()
+
+    def close(self) -> None:
+        self.stop()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+
+def _line_in(stack: str) -> str:
+    """faulthandler lists the main thread last, and each thread's innermost call first."""
+    frames = _FRAME.findall(stack.rpartition("Thread 0x")[2])
+    own = [frame for frame in frames if is_users(frame[0])] or frames
+    return f" at {os.path.basename(own[0][0])}:{own[0][1]}" if own else ""

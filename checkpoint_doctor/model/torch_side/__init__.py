@@ -1,1 +1,1 @@
-"""The code that touches real modules. Importing anything here imports torch."""
+"""Work on a live module in the caller's own process: heal, copy_state and load."""

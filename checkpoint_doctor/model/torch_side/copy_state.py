@@ -10,7 +10,7 @@ from torch.nn.parameter import is_lazy
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.model.torch_side.heal import is_expanded
-from checkpoint_doctor.model.torch_side.tensors import (
+from checkpoint_doctor.probe.tensors import (
     all_tensors,
     dense_copy,
     has_plain_values,

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from checkpoint_doctor.core import layout
-from checkpoint_doctor.model.torch_side.tensors import (
+from checkpoint_doctor.probe.tensors import (
     all_tensors,
     dense_copy,
     identity,

@@ -11,16 +11,17 @@ from torch import nn
 from checkpoint_doctor.core.index import Storage, View, whole_view
 from checkpoint_doctor.core.model import Offer, Trial
 from checkpoint_doctor.core.source import MemoryBytes
-from checkpoint_doctor.model.torch_side.describe import describe
+from checkpoint_doctor.model.replies import dtype_from, index_from, trial_from
 from checkpoint_doctor.model.torch_side.heal import heal_in_place, is_expanded
-from checkpoint_doctor.model.torch_side.tensors import (
+from checkpoint_doctor.probe.describe import describe
+from checkpoint_doctor.probe.tensors import (
     all_tensors,
-    dtype_of,
+    dtype_name,
     has_plain_values,
     raw_bytes,
     slots,
 )
-from checkpoint_doctor.model.torch_side.trial import try_load
+from checkpoint_doctor.probe.trial import try_load
 
 
 class LiveModel:
@@ -28,16 +29,17 @@ class LiveModel:
 
     def __init__(self, module: nn.Module) -> None:
         self.module = module
-        self.index = describe(module, type(module).__name__)
+        self.index = index_from(describe(module), type(module).__name__)
 
     def trial(self, offer: Offer) -> Trial | str:
-        return try_load(self.module, offer, expendable=False)
+        return trial_from(try_load(self.module, offer._asdict(), expendable=False))
 
     def fresh(self, names: Sequence[str]) -> dict[str, View]:
         tensors, views = all_tensors(self.module), {}
         for name in names:
             if name in tensors and has_plain_values(tensors[name]):
-                data, dtype = MemoryBytes(bytes(raw_bytes(tensors[name]))), dtype_of(tensors[name])
+                data = MemoryBytes(bytes(raw_bytes(tensors[name])))
+                dtype = dtype_from(dtype_name(tensors[name]))
                 views[name] = whole_view(
                     Storage(name, data.size_bytes, dtype, data), tuple(tensors[name].shape), dtype
                 )

@@ -1,5 +1,7 @@
 """Remembers the line of source that registered each tensor."""
 
+from __future__ import annotations
+
 import linecache
 import os
 import sys
@@ -12,12 +14,13 @@ from torch import nn
 from torch.nn.modules import module as hooks
 from torch.overrides import TorchFunctionMode
 
-from checkpoint_doctor.model.torch_side.tensors import is_strided
+from .places import PROBE, shown
+from .tensors import is_strided
 
 # Kept on the module itself, so that layers made by deepcopy inherit it.
 _ATTRIBUTE = "_ckpt_doctor_origins"
 _SET_DATA = vars(torch._C.TensorBase)["data"].__set__
-_NOT_THE_USERS = (os.path.dirname(torch.__file__) + os.sep, os.path.dirname(__file__) + os.sep)
+_NOT_THE_USERS = (os.path.dirname(torch.__file__) + os.sep, PROBE)
 
 
 @contextmanager
@@ -65,5 +68,4 @@ def origin_of(module: nn.Module, name: str, tensor: torch.Tensor) -> tuple[str, 
     path, line = getattr(tensor, _ATTRIBUTE, registered)
     if not os.path.isfile(path):
         return "", ""
-    shown = path.rpartition(f"site-packages{os.sep}")[2].removeprefix(os.getcwd() + os.sep)
-    return f"{shown}:{line}", linecache.getline(path, line).strip()
+    return f"{shown(path)}:{line}", linecache.getline(path, line).strip()

@@ -1,46 +1,45 @@
 """Hugging Face models, built from their config and judged by `from_pretrained`."""
 
+from __future__ import annotations
+
 import copy
 import importlib.util
 import os
 from collections.abc import Callable, Hashable
-from dataclasses import replace
 from typing import Any
 from unittest import mock
 
-from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.model import ModelIndex, ModelTensor, Offer, Trial
-from checkpoint_doctor.core.text import shorten
-from checkpoint_doctor.model.spec import ModelSpec
-from checkpoint_doctor.model.torch_side.tensors import dtype_of, identity
-from checkpoint_doctor.model.torch_side.trial import stand_ins
+from .failures import Refusal, brief
+from .tensors import dtype_name, identity
+from .trial import stand_ins
 
 _QUANTIZED = "the config asks for quantization, so the weights of linear layers were not compared"
 
 
-def factory(spec: ModelSpec) -> Callable[[], Any]:
+def factory(spec: dict[str, Any]) -> Callable[[], Any]:
     # Otherwise loading fetches compiled kernels from the hub, and fails on the meta device.
     os.environ["USE_HUB_KERNELS"] = "0"
     try:
-        import transformers
+        library: Any = importlib.import_module("transformers")
     except ImportError as error:
-        raise DoctorError(
+        raise Refusal(
             "a Hugging Face folder or id needs transformers. Install ckpt-doctor with its `hf` "
             "extra. For your own code, give file.py:attr."
         ) from error
-    library: Any = transformers
     library.logging.set_verbosity(library.logging.CRITICAL)
     library.logging.disable_progress_bar()
-    if os.path.isdir(spec.target) and not os.path.exists(os.path.join(spec.target, "config.json")):
-        raise DoctorError("the folder has no config.json. For your own code, give file.py:attr.")
-    trust = {"trust_remote_code": spec.trust_remote_code}
+    if os.path.isdir(spec["target"]) and not os.path.exists(
+        os.path.join(spec["target"], "config.json")
+    ):
+        raise Refusal("the folder has no config.json. For your own code, give file.py:attr.")
+    trust = {"trust_remote_code": spec["trust_remote_code"]}
     try:
-        config = library.AutoConfig.from_pretrained(spec.target, **trust, **spec.arguments)
+        config = library.AutoConfig.from_pretrained(spec["target"], **trust, **spec["arguments"])
     except (OSError, ValueError, KeyError) as error:
         if "trust_remote_code" in str(error):
             raise _needs_remote_code() from error
-        cause = shorten(" ".join(str(error).split()), 300)
-        raise DoctorError(
+        cause = brief(error, 300)
+        raise Refusal(
             f"its config cannot be read: {cause} For your own code, give file.py:attr."
         ) from error
     name = (config.architectures or [""])[0]
@@ -49,7 +48,7 @@ def factory(spec: ModelSpec) -> Callable[[], Any]:
         for auto, path in getattr(config, "auto_map", {}).items()
         if str(path).endswith(f".{name}")
     ]
-    if remote and spec.trust_remote_code:
+    if remote and spec["trust_remote_code"]:
         return lambda: getattr(library, remote[0]).from_config(config, **trust)
     if hasattr(library, name):
         return lambda: getattr(library, name)._from_config(config)
@@ -58,8 +57,8 @@ def factory(spec: ModelSpec) -> Callable[[], Any]:
     return lambda: library.AutoModel.from_config(config, **trust)
 
 
-def _needs_remote_code() -> DoctorError:
-    return DoctorError(
+def _needs_remote_code() -> Refusal:
+    return Refusal(
         "the model is defined by code in its repository. Add --trust-remote-code to run that."
     )
 
@@ -68,23 +67,24 @@ def _is_quantized(model: Any) -> bool:
     return getattr(model.config, "quantization_config", None) is not None
 
 
-def adjust(index: ModelIndex, model: Any) -> ModelIndex:
-    tensors = index.tensors
-    if _is_quantized(model):
-        index = replace(index, quantized=True)
+def adjust(description: dict[str, Any], model: Any) -> dict[str, Any]:
+    tensors, quantized = description["tensors"], _is_quantized(model)
+    if quantized:
         tensors = {
-            n: t for n, t in tensors.items() if len(t.shape or ()) < 2 or "Embedding" in t.owner
+            name: row
+            for name, row in tensors.items()
+            if len(row["shape"] or ()) < 2 or "Embedding" in row["owner"]
         }
-    return replace(index, tensors=tensors, pretrained=True, saved_as=_saved_as(tensors, model))
+    facts = {"pretrained": True, "quantized": quantized, "saved_as": _saved_as(tensors, model)}
+    return {**description, **facts, "tensors": tensors}
 
 
-def _saved_as(tensors: dict[str, ModelTensor], model: Any) -> dict[str, ModelTensor] | None:
+def _saved_as(tensors: dict[str, Any], model: Any) -> dict[str, Any] | None:
     """Some families keep older names, or unfused weights, in their files."""
     state = {n: t for n, t in model.state_dict(keep_vars=True).items() if n in tensors}
     try:
-        from transformers.core_model_loading import revert_weight_conversion
-
-        saved = revert_weight_conversion(model, dict(state))
+        loading = importlib.import_module("transformers.core_model_loading")
+        saved = loading.revert_weight_conversion(model, dict(state))
     # This is no public function, and the trial load does without it.
     except Exception:
         return None
@@ -95,13 +95,13 @@ def _saved_as(tensors: dict[str, ModelTensor], model: Any) -> dict[str, ModelTen
     result = {}
     for name, tensor in saved.items():
         first = firsts.setdefault(identity(tensor), name)
-        piece = ModelTensor(name, dtype_of(tensor), tuple(tensor.shape), None, parameter=True)
-        known = originals.get(identity(tensor), piece)
-        result[name] = replace(known, name=name, tied_to=first if first != name else None)
+        piece = {"dtype": dtype_name(tensor), "shape": tuple(tensor.shape), "stride": None}
+        known = originals.get(identity(tensor), {**piece, "parameter": True})
+        result[name] = {**known, "tied_to": first if first != name else None}
     return result
 
 
-def try_load(model: Any, offer: Offer) -> Trial | str:
+def try_load(model: Any, offer: dict[str, Any]) -> dict[str, Any] | str:
     if _is_quantized(model):
         return _QUANTIZED
     kind = type(model)
@@ -126,12 +126,12 @@ def try_load(model: Any, offer: Offer) -> Trial | str:
     except Exception as error:
         return (
             f"from_pretrained failed on stand-in values ({type(error).__name__}: "
-            f"{shorten(str(error), 200)})"
+            f"{brief(error, 200)})"
         )
     mismatched = (key if isinstance(key, str) else key[0] for key in result["mismatched_keys"])
-    return Trial(
-        frozenset(result["missing_keys"]),
-        frozenset(result["unexpected_keys"]),
-        frozenset(mismatched),
-        next(iter(result.get("error_msgs") or ()), None),
-    )
+    return {
+        "missing": list(result["missing_keys"]),
+        "unexpected": list(result["unexpected_keys"]),
+        "mismatched": list(mismatched),
+        "error": next(iter(result.get("error_msgs") or ()), None),
+    }

@@ -1,5 +1,7 @@
 """Runs the model's own `load_state_dict`, hooks and all, on stand-ins that take no memory."""
 
+from __future__ import annotations
+
 import copy
 import re
 import warnings
@@ -9,28 +11,28 @@ from typing import Any
 import torch
 from torch import nn
 
-from checkpoint_doctor.core.dtypes import DTYPES, Kind
-from checkpoint_doctor.core.model import Offer, Trial
-from checkpoint_doctor.core.text import shorten
-from checkpoint_doctor.model.torch_side.tensors import dtype_of, has_plain_values
+from .failures import brief
+from .tensors import dtype_name, has_plain_values
 
+# Quantized and packed types cannot be filled with zeros.
+_PLAIN_NUMBER = re.compile(r"b?float(8|16|32|64).*|b?complex\d+|u?int(8|16|32|64)|bool")
 _MISMATCH = re.compile(r"size mismatch for (.*?): copying a param", re.S)
 # The expanded rule reports the first; the second comes from the stand-ins, not from the file.
 _REPORTED_ELSEWHERE = ("more than one element of the written-to tensor", "meta tensor")
 
 
-def stand_ins(offer: Offer, device: str = "cpu") -> dict[str, Any]:
+def stand_ins(offer: dict[str, Any], device: str = "cpu") -> dict[str, Any]:
     """Return zeros of the right shapes and dtypes, each one element expanded."""
     zeros = {}
-    for name in {dtype for dtype, _ in offer.tensors.values()}:
-        usable = name in DTYPES and DTYPES[name].kind is not Kind.CODED and hasattr(torch, name)
+    for name in {dtype for dtype, _ in offer["tensors"].values()}:
+        usable = _PLAIN_NUMBER.fullmatch(name) and hasattr(torch, name)
         zeros[name] = torch.zeros(
             (), dtype=getattr(torch, name if usable else "float32"), device=device
         )
-    return {name: zeros[dtype].expand(shape) for name, (dtype, shape) in offer.tensors.items()}
+    return {name: zeros[dtype].expand(shape) for name, (dtype, shape) in offer["tensors"].items()}
 
 
-def try_load(model: nn.Module, offer: Offer, *, expendable: bool) -> Trial | str:
+def try_load(model: nn.Module, offer: dict[str, Any], *, expendable: bool) -> dict[str, Any] | str:
     """Return the loader's objections, or why it could not be asked."""
     twin = _meta_twin(model)
     if twin is None and not expendable:
@@ -38,18 +40,19 @@ def try_load(model: nn.Module, offer: Offer, *, expendable: bool) -> Trial | str
     twin = model if twin is None else twin
     own = twin.state_dict()
     trial = _run(twin, _stand_in_state(own, offer))
-    if isinstance(trial, Trial) and trial.error is not None:
+    if isinstance(trial, dict) and trial["error"] is not None:
         shaped = {
             n: t for n, t in own.items() if torch.is_tensor(t) and not nn.parameter.is_lazy(t)
         }
-        outline = {name: (dtype_of(t).name, tuple(t.shape)) for name, t in shaped.items()}
-        control = Offer(outline, tuple(name for name in own if name not in shaped), offer.versions)
-        if trial.error == getattr(_run(twin, _stand_in_state(own, control)), "error", None):
+        outline = {name: (dtype_name(t), tuple(t.shape)) for name, t in shaped.items()}
+        control = {**offer, "tensors": outline, "other_keys": [n for n in own if n not in shaped]}
+        repeated = _run(twin, _stand_in_state(own, control))
+        if isinstance(repeated, dict) and repeated["error"] == trial["error"]:
             return "the model's load hooks look at values, and refuse any stand-ins"
     return trial
 
 
-def _stand_in_state(own: dict[str, Any], offer: Offer) -> Any:
+def _stand_in_state(own: dict[str, Any], offer: dict[str, Any]) -> Any:
     state: Any = OrderedDict(stand_ins(offer))
     for name, value in own.items():
         is_tensor = isinstance(value, torch.Tensor)
@@ -58,14 +61,14 @@ def _stand_in_state(own: dict[str, Any], offer: Offer) -> Any:
             and (value.is_quantized or value.layout is not torch.strided)
         )
         # Only the model itself can stand in for packed weights, sparse tensors and extra state.
-        if (name in offer.other_keys and not is_tensor) or (
+        if (name in offer["other_keys"] and not is_tensor) or (
             name in state and special and (not is_tensor or value.shape == state[name].shape)
         ):
             state[name] = value
-    state.update({name: None for name in offer.other_keys if name not in state})
-    if offer.versions is not None:
+    state.update({name: None for name in offer["other_keys"] if name not in state})
+    if offer["versions"] is not None:
         state._metadata = {
-            path: {} if v is None else {"version": v} for path, v in offer.versions.items()
+            path: {} if v is None else {"version": v} for path, v in offer["versions"].items()
         }
     return state
 
@@ -90,7 +93,7 @@ def _meta_twin(model: nn.Module) -> nn.Module | None:
         return None
 
 
-def _run(model: nn.Module, state: dict[str, Any]) -> Trial | str:
+def _run(model: nn.Module, state: dict[str, Any]) -> dict[str, Any] | str:
     seen: list[Any] = []
     # Called on the class, since a scripted module hides the method.
     register: Any = nn.Module.register_load_state_dict_post_hook
@@ -105,7 +108,7 @@ def _run(model: nn.Module, state: dict[str, Any]) -> Trial | str:
         if not seen:
             return (
                 f"the model's load hooks failed on stand-in values ({type(error).__name__}: "
-                f"{shorten(text, 200)})"
+                f"{brief(text, 200)})"
             )
     finally:
         handle.remove()
@@ -120,9 +123,9 @@ def _run(model: nn.Module, state: dict[str, Any]) -> Trial | str:
     ]
     # A model that overrides load_state_dict may forgive keys, and then nothing is raised.
     missing, unexpected = seen[-1] if text else ((), ())
-    return Trial(
-        frozenset(missing),
-        frozenset(unexpected),
-        frozenset(_MISMATCH.findall(text)),
-        shorten(others[0], 400) if others else None,
-    )
+    return {
+        "missing": list(missing),
+        "unexpected": list(unexpected),
+        "mismatched": _MISMATCH.findall(text),
+        "error": brief(others[0], 400) if others else None,
+    }

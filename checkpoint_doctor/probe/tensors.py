@@ -1,19 +1,24 @@
 """Small facts about live tensors."""
 
+from __future__ import annotations
+
+import ctypes
 from collections.abc import Hashable, Iterator
+from typing import Any, Optional
 
 import torch
 from torch import nn
 from torch.nn.parameter import is_lazy
 
-from checkpoint_doctor.core.dtypes import DTYPES, DType, foreign
-
-Table = dict[str, torch.Tensor | None]
+Table = dict[str, Optional[torch.Tensor]]
 
 
-def dtype_of(tensor: torch.Tensor) -> DType:
-    name = str(tensor.dtype).removeprefix("torch.")
-    return DTYPES.get(name) or foreign(name)
+def dtype_name(tensor: torch.Tensor) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
+
+
+def shape_of(tensor: torch.Tensor) -> tuple[int, ...] | None:
+    return None if is_lazy(tensor) or tensor.is_nested else tuple(tensor.shape)
 
 
 def is_strided(tensor: torch.Tensor) -> bool:
@@ -47,9 +52,12 @@ def dense_copy(tensor: torch.Tensor, device: torch.device | None = None) -> torc
 
 
 def raw_bytes(tensor: torch.Tensor) -> memoryview:
-    dense = torch.empty(tensor.numel(), dtype=tensor.dtype, device="cpu")
-    dense.view(tensor.shape).copy_(tensor.detach())
-    return dense.view(torch.uint8).numpy().data if dense.numel() else memoryview(b"")
+    dense = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu").copy_(tensor.detach())
+    size_bytes = dense.numel() * dense.element_size()
+    memory: Any = (ctypes.c_ubyte * size_bytes).from_address(dense.data_ptr())
+    # The view must keep the tensor alive.
+    memory.owner = dense
+    return memoryview(memory) if size_bytes else memoryview(b"")
 
 
 def slots(model: nn.Module) -> Iterator[tuple[str, nn.Module, Table, str]]:

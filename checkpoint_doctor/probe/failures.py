@@ -1,0 +1,53 @@
+"""Puts what went wrong in the worker into words."""
+
+from __future__ import annotations
+
+import os
+import traceback
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+from .places import is_users
+
+
+class Refusal(Exception):
+    """The request cannot be met. The text names the cause and the next step."""
+
+
+def brief(error: object, most: int) -> str:
+    text = " ".join(str(error).split())
+    return text if len(text) <= most else f"{text[: most - 3]}..."
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    return "".join(f" Did you mean `{name}`?" for name in get_close_matches(word, list(known), 1))
+
+
+def where(error: BaseException) -> str:
+    """Return ` at file.py:12` for the last line of the user's own code, or nothing."""
+    own = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users(frame.filename)]
+    return f" at {os.path.basename(own[-1].filename)}:{own[-1].lineno}" if own else ""
+
+
+def failure_of(error: BaseException) -> dict[str, Any]:
+    """`worth_retrying` says that the model's own code raised, so another placement may do."""
+    hopeless = (Refusal, SystemExit, ImportError, SyntaxError, NameError, KeyboardInterrupt)
+    return {
+        "message": _message(error),
+        "traceback": "".join(traceback.format_exception(type(error), error, error.__traceback__)),
+        "worth_retrying": not isinstance(error, hopeless),
+    }
+
+
+def _message(error: BaseException) -> str:
+    if isinstance(error, Refusal):
+        return str(error)
+    if isinstance(error, SystemExit):
+        return (
+            f"the code called exit({error.code!r}){where(error)} while it was imported or built. "
+            'Put what runs as a script under `if __name__ == "__main__":`.'
+        )
+    text = brief(error, 400).rstrip(".")
+    step = "Give its arguments with --model-args." if "argument" in text else "--debug shows where."
+    return f"the model would not build: {type(error).__name__}{where(error)}: {text}. {step}"

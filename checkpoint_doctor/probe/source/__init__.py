@@ -1,0 +1,1 @@
+"""Finds and runs the code that defines a model."""
