@@ -6,6 +6,7 @@ from collections.abc import Callable
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.defects import cut_short, over_limit
 from checkpoint_doctor.core.source import ByteSource, Window
+from checkpoint_doctor.pickles.calls import check_change, hashable
 from checkpoint_doctor.pickles.nodes import (
     Blob,
     Call,
@@ -20,7 +21,7 @@ from checkpoint_doctor.pickles.nodes import (
 _FIRST_WINDOW_BYTES = 1 << 13
 _LARGEST_WINDOW_BYTES = 1 << 20
 # No opcode with a fixed or one-byte length is longer than this.
-MARGIN_BYTES = 270
+_MARGIN_BYTES = 270
 _BLOB_BYTES = 1 << 12
 _LONGEST_LINE_BYTES = 1 << 26
 _LONGEST_INTEGER_BYTES = 1 << 16
@@ -32,7 +33,9 @@ class Machine:
         self.persistent = persistent
         self.result = Pickle(None, protocol=1)
         self.stack: list[Node] = []
-        self.marks: list[int] = []
+        # The stacks that a MARK set aside. No opcode can reach them until that mark is popped.
+        self.marks: list[list[Node]] = []
+        self.set_aside = 0
         # Picklers number from 0 without gaps, and a list of a million is far smaller than a dict.
         self.memo: list[Node] = []
         self.scattered_memo: dict[int, Node] = {}
@@ -52,16 +55,23 @@ class Machine:
             "bytes, so no tensor can be named or saved."
         )
 
-    def refill(self) -> bytes:
-        """Move the window. Past the end it holds zeros, which are no opcode."""
-        if len(self.stack) + len(self.marks) > limits.PICKLE_STACK:
+    def safe_until(self) -> int:
+        """Return the position up to which the window is full and the stack within its limit."""
+        room = limits.PICKLE_STACK - len(self.stack) - self.set_aside
+        if room < 0:
             raise over_limit("The pickle's stack", limits.PICKLE_STACK)
+        if self.position >= len(self.data) - _MARGIN_BYTES:
+            self._refill()
+        # No byte adds more than one entry.
+        return min(len(self.data) - _MARGIN_BYTES, self.position + room + 1)
+
+    def _refill(self) -> None:
+        """Move the window. Past the end it holds zeros, which are no opcode."""
         self.check_size(0)
         self.base, self.position = self.offset, 0
         data = self.source.read(self.base, self.window_bytes)
-        self.data = data if len(data) == self.window_bytes else data + bytes(2 * MARGIN_BYTES)
+        self.data = data if len(data) == self.window_bytes else data + bytes(2 * _MARGIN_BYTES)
         self.window_bytes = min(4 * self.window_bytes, _LARGEST_WINDOW_BYTES)
-        return self.data
 
     def check_size(self, more_bytes: int) -> None:
         if self.offset + more_bytes - self.start - self.skipped_bytes > limits.PICKLE_BYTES:
@@ -76,6 +86,11 @@ class Machine:
         if self.position <= len(self.data):
             return self.data[begin : self.position]
         return self.source.read(self.base + begin, count)
+
+    def frame(self) -> None:
+        size_bytes = self.number(8)
+        if self.offset + size_bytes > self.source.size_bytes:
+            raise self.ended()
 
     def number(self, width_bytes: int) -> int:
         return int.from_bytes(self.take(width_bytes), "little")
@@ -129,11 +144,18 @@ class Machine:
     def recall(self, slot: int) -> Node:
         return self.memo[slot] if 0 <= slot < len(self.memo) else self.scattered_memo[slot]
 
+    def mark(self) -> None:
+        self.marks.append(self.stack)
+        self.set_aside += len(self.stack) + 1
+        self.stack = []
+
     def pop_marked(self) -> list[Node]:
-        mark = self.marks.pop()
-        items = self.stack[mark:]
-        del self.stack[mark:]
+        items, self.stack = self.stack, self.marks.pop()
+        self.set_aside -= len(self.stack) + 1
         return items
+
+    def push(self, node: Node) -> None:
+        self.stack.append(node)
 
     def pop_many(self, count: int) -> list[Node]:
         return [self.stack.pop() for _ in range(count)][::-1]
@@ -154,7 +176,10 @@ class Machine:
         target = self.stack[-1]
         if step is Step.SET_ITEMS and len(value) % 2:
             raise ValueError("a key lacks its value")
+        if step is Step.SET_ITEMS and not hashable(value[::2]):
+            raise ValueError("a list, dict or set is used as a key")
         if type(target) is Call:
+            check_change(target, step, value)
             target.add(step, value)
         elif type(target) is list and step is Step.APPEND:
             target.extend(value)

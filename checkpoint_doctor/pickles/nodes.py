@@ -111,6 +111,8 @@ class Pickle:
     unusual_opcodes: set[str] = field(default_factory=set)
     # Calls whose result the pickle throws away.
     effects: list[Node] = field(default_factory=list)
+    # The kinds of device that its `torch.device` objects name.
+    devices: set[str] = field(default_factory=set)
 
 
 def named(path: str) -> Global:

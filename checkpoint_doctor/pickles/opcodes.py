@@ -7,8 +7,10 @@ from checkpoint_doctor.pickles.machine import Machine
 from checkpoint_doctor.pickles.nodes import (
     Call,
     Dict,
+    Global,
     Node,
     OldString,
+    Persistent,
     Set,
     Step,
     Style,
@@ -18,7 +20,7 @@ _Action = Callable[[Machine], object]
 
 
 def _pushes(make: _Action) -> _Action:
-    return lambda m: m.stack.append(make(m))
+    return lambda m: m.push(make(m))
 
 
 def _protocol(m: Machine) -> None:
@@ -28,8 +30,8 @@ def _protocol(m: Machine) -> None:
 
 
 def _pop(m: Machine) -> None:
-    if m.marks and m.marks[-1] == len(m.stack):
-        m.marks.pop()
+    if not m.stack:
+        m.pop_marked()
     else:
         m.discard([m.stack.pop()])
 
@@ -41,6 +43,8 @@ def _new_with_keywords(m: Machine) -> Call:
 
 def _new(m: Machine) -> Call:
     function, arguments = m.pop_many(2)
+    if type(function) not in (Global, Call, Persistent) or type(arguments) is not tuple:
+        raise ValueError("an object lacks its class or its arguments")
     return Call(function, arguments, Style.NEW)
 
 
@@ -83,7 +87,7 @@ _RARE: dict[int, tuple[str, bool, _Action]] = {
     0x75: ("SETITEMS", True, lambda m: m.change(Step.SET_ITEMS, m.pop_marked())),
     0x90: ("ADDITEMS", False, lambda m: m.change(Step.ADD_ITEMS, m.pop_marked())),
     0x94: ("MEMOIZE", False, lambda m: m.remember(len(m.memo) + len(m.scattered_memo))),
-    0x95: ("FRAME", False, lambda m: m.number(8)),
+    0x95: ("FRAME", False, Machine.frame),
     0x8C: ("SHORT_BINUNICODE", False, _pushes(lambda m: m.text(1))),
     0x8D: ("BINUNICODE8", False, _pushes(lambda m: m.text(8))),
     0x93: ("STACK_GLOBAL", False, _pushes(lambda m: m.find(*m.pop_many(2)))),

@@ -5,17 +5,21 @@ makes it allocate gigabytes, and hashing a deeply nested key crashes it.
 """
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import chain
 
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.defects import malformed, over_limit
 from checkpoint_doctor.core.source import ByteSource
-from checkpoint_doctor.pickles.machine import MARGIN_BYTES, Machine
+from checkpoint_doctor.pickles.calls import check_call
+from checkpoint_doctor.pickles.machine import Machine
 from checkpoint_doctor.pickles.nodes import (
     Call,
+    Global,
     Node,
     Persistent,
     Pickle,
+    text_of,
 )
 from checkpoint_doctor.pickles.opcodes import run_rare
 from checkpoint_doctor.pickles.shortcut import take_shortcut
@@ -23,6 +27,8 @@ from checkpoint_doctor.pickles.shortcut import take_shortcut
 _U32 = struct.Struct("<I").unpack_from
 _I32 = struct.Struct("<i").unpack_from
 _F64 = struct.Struct(">d").unpack_from
+# Few pickles take more turns than this, so few pay for a count of their opcodes.
+_TURNS_BEFORE_COUNTING = 250_000
 
 
 def parse(
@@ -36,8 +42,15 @@ def parse(
     `persistent` makes the node for a persistent id, and `call` the one for a function call.
     """
     machine = Machine(source, start, persistent)
+
+    def checked_call(function: Node, arguments: Node) -> Node:
+        check_call(function, arguments)
+        if type(function) is Global and function.path == "torch.device":
+            machine.result.devices.add(text_of(arguments[0]) or "")
+        return call(function, arguments)
+
     try:
-        return _run(machine, call)
+        return _run(machine, checked_call)
     except (IndexError, KeyError, ValueError, TypeError, struct.error) as error:
         if machine.offset > source.size_bytes:
             raise machine.ended() from error
@@ -45,17 +58,26 @@ def parse(
         raise malformed(f"The pickle is invalid near byte {machine.offset:,}: {cause}.") from error
 
 
+def _turns(machine: Machine) -> Iterator[range]:
+    """Yield turns for the parser's loop, until the pickle proves to have too many opcodes."""
+    yield range(_TURNS_BEFORE_COUNTING)
+    from checkpoint_doctor.pickles.count import has_more_opcodes
+
+    if not has_more_opcodes(machine.source, machine.start, limits.PICKLE_OPCODES):
+        yield range(limits.PICKLE_OPCODES - _TURNS_BEFORE_COUNTING)
+    raise over_limit("The number of opcodes in the pickle", limits.PICKLE_OPCODES)
+
+
 def _run(machine: Machine, call: Callable[[Node, Node], Node]) -> Pickle:  # noqa: C901
     """One flat loop over local variables, commonest opcodes first: this is the hot path."""
-    stack, marks, memo, persistent = machine.stack, machine.marks, machine.memo, machine.persistent
-    push, pop, scattered_memo = stack.append, stack.pop, machine.scattered_memo
-    data, at, refill_at = b"", 0, 0
+    memo, scattered_memo, persistent = machine.memo, machine.scattered_memo, machine.persistent
+    stack, data, at, safe_until = machine.stack, b"", 0, 0
     try:
-        for _ in range(limits.PICKLE_OPCODES):
-            if at >= refill_at:
+        for _ in chain.from_iterable(_turns(machine)):
+            if at >= safe_until:
                 machine.position = at
-                data, at = machine.refill(), 0
-                refill_at = len(data) - MARGIN_BYTES
+                safe_until = machine.safe_until()
+                data, at = machine.data, machine.position
             code = data[at]
             at += 1
             # Most values are memoized at once, so that shares a turn with the next opcode.
@@ -68,50 +90,51 @@ def _run(machine: Machine, call: Callable[[Node, Node], Node]) -> Pickle:  # noq
                 at += 5
             if code == 0x68:  # BINGET
                 at += 1
-                push(machine.recall(data[at - 1]) if scattered_memo else memo[data[at - 1]])
+                stack.append(machine.recall(data[at - 1]) if scattered_memo else memo[data[at - 1]])
             elif code == 0x4B:  # BININT1
-                push(data[at])
+                stack.append(data[at])
                 at += 1
             elif code == 0x28:  # MARK
                 if data[at] == 0x28 and (after := take_shortcut(machine, at, call)):
                     at = after
                 else:
-                    marks.append(len(stack))
+                    machine.mark()
+                    stack = machine.stack
             elif code == 0x74:  # TUPLE
-                mark = marks.pop()
-                stack[mark:] = (tuple(stack[mark:]),)
+                items, stack = machine.pop_marked(), machine.stack
+                stack.append(tuple(items))
             elif code == 0x58 and (size := _U32(data, at)[0]) < 250:  # BINUNICODE
                 at += 4 + size
-                push(data[at - size : at].decode("utf-8", "surrogatepass"))
+                stack.append(data[at - size : at].decode("utf-8", "surrogatepass"))
             elif code == 0x52:  # REDUCE
-                arguments = pop()
+                arguments = stack.pop()
                 stack[-1] = call(stack[-1], arguments)
             elif code == 0x86:  # TUPLE2
-                second = pop()
+                second = stack.pop()
                 stack[-1] = (stack[-1], second)
             elif code == 0x85:  # TUPLE1
                 stack[-1] = (stack[-1],)
             elif code == 0x51:  # BINPERSID
                 stack[-1] = persistent(stack[-1])
             elif code == 0x89:  # NEWFALSE
-                push(False)
+                stack.append(False)
             elif code == 0x29:  # EMPTY_TUPLE
-                push(())
+                stack.append(())
             elif code == 0x71:  # BINPUT
                 at += 1
                 machine.remember(data[at - 1])
             elif code == 0x6A:  # LONG_BINGET
                 at += 4
-                push(machine.recall(_U32(data, at - 4)[0]))
+                stack.append(machine.recall(_U32(data, at - 4)[0]))
             elif code == 0x4D:  # BININT2
                 at += 2
-                push(data[at - 2] | data[at - 1] << 8)
+                stack.append(data[at - 2] | data[at - 1] << 8)
             elif code == 0x4A:  # BININT
                 at += 4
-                push(_I32(data, at - 4)[0])
+                stack.append(_I32(data, at - 4)[0])
             elif code == 0x47:  # BINFLOAT
                 at += 8
-                push(_F64(data, at - 8)[0])
+                stack.append(_F64(data, at - 8)[0])
             elif code == 0x72:  # LONG_BINPUT again
                 at -= 1
             elif code == 0x2E:  # STOP
@@ -121,13 +144,13 @@ def _run(machine: Machine, call: Callable[[Node, Node], Node]) -> Pickle:  # noq
                 try:
                     run_rare(machine, code)
                 finally:
-                    at = machine.position
-        else:
-            raise over_limit("The number of opcodes in the pickle", limits.PICKLE_OPCODES)
+                    at, stack = machine.position, machine.stack
     finally:
         machine.position = at
     if machine.offset > machine.source.size_bytes:
         raise machine.ended()
-    machine.result.root, machine.result.end = pop(), machine.offset
-    machine.result.effects.extend(node for node in stack if type(node) is Call)
+    machine.result.root, machine.result.end = stack.pop(), machine.offset
+    machine.result.effects.extend(
+        node for node in chain(*machine.marks, stack) if type(node) is Call
+    )
     return machine.result

@@ -41,6 +41,9 @@ def _high_rank():
 PAST_A_LIMIT = {
     "depth": lambda: with_pickle(b"\x80\x02N" + b"\x85" * 100_000 + b"."),
     "stack": lambda: with_pickle(b"\x80\x02" + b"(" * 4_000_000 + b"."),
+    "stack that is folded again": lambda: with_pickle(b"\x80\x02(" + b"N" * 2_000_001 + b"t."),
+    # Running these would take more memory than the cap allows.
+    "opcodes": lambda: with_pickle(b"\x80\x02]" + (b"(" + b"}" * 998 + b"e") * 20_001 + b"."),
     "integer": lambda: with_pickle(b"\x80\x02\x8b\xff\xff\xff\x7f."),
     "key": lambda: save({"k" * 70_000: torch.ones(1)}),
     "rank": _high_rank,
