@@ -39,7 +39,8 @@ class Defect:
     message: str
     hint: str = GET_A_NEW_COPY
     keys: tuple[str, ...] = ()
-    remedy: Remedy = Remedy.NONE
+    # None if only this format's loader minds, so that the values can still be converted.
+    remedy: Remedy | None = Remedy.NONE
     severity: Severity = Severity.ERROR
     # The commands that help, besides those that the remedy implies.
     ways: tuple[Way, ...] = ()

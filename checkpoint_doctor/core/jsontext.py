@@ -1,6 +1,5 @@
 """JSON as people really save it: with a BOM, as UTF-16, with any line ending."""
 
-import codecs
 import json
 import re
 from typing import Any
@@ -11,9 +10,8 @@ class TextError(ValueError):
 
 
 def decode_text(data: bytes) -> str:
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return data.decode("utf-16" if utf16 else "utf-8-sig")
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise TextError(f"line {line} is not UTF-8; save the file as UTF-8") from error

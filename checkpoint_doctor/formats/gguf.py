@@ -1,16 +1,18 @@
 """GGUF, the format of llama.cpp."""
 
 import struct
+from collections.abc import Iterable
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.defects import Defect, Fault, malformed, over_limit
 from checkpoint_doctor.core.dtypes import DTYPES, Kind, foreign
+from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, Form, Storage, whole_view
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.source import Window
-from checkpoint_doctor.core.text import count_text, list_text, shorten
+from checkpoint_doctor.core.text import count_text, is_unicode, list_text, shorten
 from checkpoint_doctor.files.reader import Cursor
 from checkpoint_doctor.formats.bounds import report_truncation
 from checkpoint_doctor.formats.interface import Candidate, Format
@@ -32,6 +34,8 @@ BLOCKS = {
     6: ("Q5_0", 32, 22),
     7: ("Q5_1", 32, 24),
     8: ("Q8_0", 32, 34),
+    # As llama.cpp has it; the table of the gguf package says 40 bytes.
+    9: ("Q8_1", 32, 36),
     10: ("Q2_K", 256, 84),
     11: ("Q3_K", 256, 110),
     12: ("Q4_K", 256, 144),
@@ -55,9 +59,19 @@ BLOCKS = {
 }
 _KNOWN = {*_PLAIN, *BLOCKS}
 _SCALARS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
-_STRING, _ARRAY = 8, 9
+_UINT32, _STRING, _ARRAY = 4, 8, 9
 _DEFAULT_ALIGNMENT = 32
 _DEEPEST_ARRAY = 8
+_LONGEST_NAME_BYTES = 63
+_MOST_DIMENSIONS = 4
+_CONVERT_AGAIN = "Convert the model again, with llama.cpp's own converter."
+
+
+class _Entry(NamedTuple):
+    name: str
+    shape: Dims
+    code: int
+    offset: int
 
 
 class _BigEndianCursor(Cursor):
@@ -76,34 +90,64 @@ def read(candidate: Candidate) -> Checkpoint | None:
         raise malformed(f"GGUF version {version} is not read; versions 2 and 3 are.")
     if max(tensor_count, pair_count) > limits.TENSORS:
         raise over_limit("The number of tensors or metadata entries", limits.TENSORS)
-    for _ in range(pair_count):
-        key = _string(cursor)
-        checkpoint.metadata[key] = shorten(_value(cursor, cursor.unpack("<I")[0]), 200)
+    alignment = _read_metadata(checkpoint, cursor, pair_count)
     entries = [_entry(cursor) for _ in range(tensor_count)]
-    stated = checkpoint.metadata.get("general.alignment", str(_DEFAULT_ALIGNMENT))
-    if not stated.isdecimal() or not int(stated):
-        raise malformed("general.alignment is no positive number.")
-    _place_tensors(checkpoint, entries, cursor, int(stated))
+    _check_entries(checkpoint, entries)
+    _place_tensors(checkpoint, entries, cursor, alignment)
     for storage in checkpoint.storages if big_endian else ():
         storage.big_endian = storage.dtype.kind is not Kind.FOREIGN
-    if unknown := {str(code) for _, _, code, _ in entries if code not in _KNOWN}:
-        names = list_text(sorted(unknown))
-        checkpoint.notes.append(f"Tensors of type {names} have an unknown size, and may be cut.")
     if (parts := checkpoint.metadata.get("split.count", "1")) not in ("0", "1"):
-        checkpoint.notes.append(f"This is one of {parts} parts; the others were not looked for.")
+        checkpoint.notes.append(f"This is one of {parts} parts; the others' values were not read.")
     return checkpoint
 
 
-def _string(cursor: Cursor) -> str:
+def _refuse(checkpoint: Checkpoint, cause: str, keys: Iterable[str] = ()) -> None:
+    """Report what llama.cpp refuses although every value can be read."""
+    message = f"{cause}, so llama.cpp refuses the file."
+    checkpoint.defects.append(Defect(Fault.MALFORMED, message, _CONVERT_AGAIN, tuple(keys), None))
+
+
+def _read_metadata(checkpoint: Checkpoint, cursor: Cursor, pair_count: int) -> int:
+    """Return the alignment of the tensors."""
+    problems: dict[str, list[str]] = {}
+    for _ in range(pair_count):
+        key, (kind,) = _name(cursor), cursor.unpack("<I")
+        start = cursor.position
+        if key in checkpoint.metadata:
+            problems.setdefault("repeats the key", []).append(key)
+        if kind == _ARRAY and cursor.unpack("<I") == (_ARRAY,):
+            problems.setdefault("has an array of arrays in", []).append(key)
+        if key == "general.alignment" and kind != _UINT32:
+            problems.setdefault("has another type than uint32 for", []).append(key)
+        cursor.position = start
+        checkpoint.metadata[key] = shorten(_value(cursor, kind), 200)
+    for problem, keys in problems.items():
+        _refuse(checkpoint, f"The metadata {problem} {list_text(keys)}")
+    stated = checkpoint.metadata.get("general.alignment", str(_DEFAULT_ALIGNMENT))
+    if not stated.isdecimal() or not int(stated):
+        raise malformed("general.alignment is not a positive number.")
+    if int(stated).bit_count() != 1:
+        _refuse(checkpoint, f"general.alignment is {stated}, which is not a power of two")
+    return int(stated)
+
+
+def _name(cursor: Cursor) -> str:
+    name = _string(cursor).decode("utf-8", "surrogateescape")
+    if not name or "\0" in name or not is_unicode(name):
+        raise malformed(f"The name that ends at byte {cursor.position:,} is empty or not text.")
+    return name
+
+
+def _string(cursor: Cursor) -> bytes:
     (length,) = cursor.unpack("<Q")
     if cursor.position + min(length, cursor.remaining) > limits.HEADER_BYTES:
         raise over_limit("The size of the header in bytes", limits.HEADER_BYTES)
-    return cursor.take(length).decode("utf-8", "replace")
+    return cursor.take(length)
 
 
 def _value(cursor: Cursor, kind: int, depth: int = 0) -> str:
     if kind == _STRING:
-        return _string(cursor)
+        return _string(cursor).decode("utf-8", "replace")
     if kind in _SCALARS:
         return str(cursor.unpack(f"<{_SCALARS[kind]}")[0])
     if kind != _ARRAY or depth > _DEEPEST_ARRAY or cursor.position > limits.HEADER_BYTES:
@@ -112,24 +156,50 @@ def _value(cursor: Cursor, kind: int, depth: int = 0) -> str:
     if kind in _SCALARS:
         cursor.position += count * struct.calcsize(_SCALARS[kind])
         cursor.take(0)
-    else:
+    elif kind in (_STRING, _ARRAY):
         for _ in range(count):
             _value(cursor, kind, depth + 1)
+    else:
+        raise malformed(f"The metadata is broken near byte {cursor.position:,}.")
     return f"<{count_text(count, 'item')}>"
 
 
-def _entry(cursor: Cursor) -> tuple[str, Dims, int, int]:
-    name, (rank,) = _string(cursor), cursor.unpack("<I")
+def _entry(cursor: Cursor) -> _Entry:
+    name, (rank,) = _name(cursor), cursor.unpack("<I")
     if rank > limits.RANK:
         raise over_limit("A tensor's number of dimensions", limits.RANK)
     *sizes, code, offset = cursor.unpack(f"<{rank}QIQ")
     # GGUF lists the fastest dimension first.
-    return name, tuple(reversed(sizes)), code, offset
+    return _Entry(name, tuple(reversed(sizes)), code, offset)
+
+
+def _check_entries(checkpoint: Checkpoint, entries: list[_Entry]) -> None:
+    if long := [e.name for e in entries if len(e.name.encode()) > _LONGEST_NAME_BYTES]:
+        _refuse(checkpoint, f"A tensor's name is longer than {_LONGEST_NAME_BYTES} bytes", long)
+    if deep := [e.name for e in entries if len(e.shape) > _MOST_DIMENSIONS]:
+        _refuse(checkpoint, f"A tensor has more than {_MOST_DIMENSIONS} dimensions", deep)
+    if hollow := [e.name for e in entries if 0 in e.shape[:-1]]:
+        _refuse(checkpoint, "A tensor has no rows", hollow)
+    if ragged := [
+        e.name for e in entries if e.code in BLOCKS and prod(e.shape[-1:]) % BLOCKS[e.code][1]
+    ]:
+        _refuse(checkpoint, "A quantized tensor's rows are not a whole number of blocks", ragged)
+    if unknown := [e for e in entries if e.code not in _KNOWN]:
+        codes = list_text(map(str, sorted({entry.code for entry in unknown})))
+        message = (
+            f"Tensors are of type {codes}, which llama.cpp has dropped, or which only a fork or a "
+            "newer release has. Their size is unknown, so they may also be cut short."
+        )
+        hint = "Open the file with the program that wrote it, or quantize the model again."
+        keys = tuple(entry.name for entry in unknown)
+        checkpoint.defects.append(
+            Defect(Fault.MALFORMED, message, hint, keys, None, Severity.WARNING)
+        )
 
 
 def _place_tensors(
     checkpoint: Checkpoint,
-    entries: list[tuple[str, Dims, int, int]],
+    entries: list[_Entry],
     cursor: Cursor,
     alignment: int,
 ) -> None:
@@ -159,9 +229,25 @@ def _place_tensors(
             "Tensors overlap, repeat a name or are not aligned, so llama.cpp refuses the file."
         )
         checkpoint.defects.append(Defect(Fault.MALFORMED, message, keys=tuple(misplaced)))
+    elif all(entry.code in _KNOWN for entry in entries):
+        _check_for_gaps(checkpoint, ranges, alignment)
     if end and start + end > cursor.source.size_bytes:
         missing_bytes = start + end - cursor.source.size_bytes
         report_truncation(checkpoint, missing_bytes, "data is not within the file bounds")
+
+
+def _check_for_gaps(
+    checkpoint: Checkpoint, ranges: list[tuple[int, int, str]], alignment: int
+) -> None:
+    """llama.cpp wants each tensor right after the one that is listed before it."""
+    expected = 0
+    for begin, stop, name in ranges:
+        if begin != expected:
+            # A gap may be harmless padding, or a damaged offset or shape.
+            cause = f"{name} is at offset {begin:,} rather than {expected:,}, after a gap"
+            _refuse(checkpoint, cause, [name])
+            return
+        expected = stop + -stop % alignment
 
 
 GGUF = Format(name="gguf", loader="llama.cpp", read=read)

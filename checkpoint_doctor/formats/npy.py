@@ -7,9 +7,10 @@ from math import prod
 from typing import Any
 
 from checkpoint_doctor.core import layout
-from checkpoint_doctor.core.defects import malformed, over_limit
+from checkpoint_doctor.core.defects import Defect, Fault, malformed, over_limit
 from checkpoint_doctor.core.dtypes import DTYPES, DType, Kind, foreign
 from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, Form, PickleFacts, Storage, Tensor, View
 from checkpoint_doctor.core.source import ByteSource, Window
 from checkpoint_doctor.core.text import shorten
@@ -21,6 +22,7 @@ from checkpoint_doctor.pickles.parse import parse
 
 MAGIC = b"\x93NUMPY"
 _LONGEST_HEADER_BYTES = 1 << 16
+_TRUSTED_HEADER_CHARACTERS = 10_000
 _DTYPES: dict[str, DType] = {
     "b1": DTYPES["bool"],
     **{f"i{size}": DTYPES[f"int{8 * size}"] for size in (1, 2, 4, 8)},
@@ -40,20 +42,28 @@ class Header(bytes):
 
 def read_array(checkpoint: Checkpoint, name: str, source: ByteSource) -> Tensor:
     cursor = Cursor(source)
-    magic, major, _ = cursor.unpack("<6sBB")
-    if magic != MAGIC or major not in (1, 2, 3):
-        raise malformed(f"Array {name} has an unknown format version.", name)
+    magic, major, minor = cursor.unpack("<6sBB")
+    if magic != MAGIC or major not in (1, 2, 3) or minor:
+        raise malformed(f"{_called(name)} has an unknown format version, {major}.{minor}.", name)
     (length,) = cursor.unpack("<H" if major == 1 else "<I")
     if length > _LONGEST_HEADER_BYTES:
         raise over_limit("The size of an array's header in bytes", _LONGEST_HEADER_BYTES)
     try:
         text = cursor.take(length).decode("utf-8" if major == 3 else "latin1")
-        # Python 2 wrote its sizes as `3L`.
-        fields = ast.literal_eval(re.sub(r"(?<=[0-9])L\b", "", text).strip())
+        fields = _fields(text, may_be_python_2=major < 3)
         shape, (dtype, big_endian) = stated_dims(fields["shape"]), _element_type(fields["descr"])
-        fortran = fields["fortran_order"] is True
+        fortran = fields["fortran_order"]
     except (*SHAPE_ERRORS, SyntaxError, RecursionError, MemoryError) as error:
-        raise malformed(f"The header of array {name} is broken.", name) from error
+        raise malformed(f"{_called(name)} has a broken header.", name) from error
+    if len(text) > _TRUSTED_HEADER_CHARACTERS:
+        message = (
+            f"{_called(name)} has a header of {len(text):,} characters. numpy.load refuses it with "
+            '"Header info length is large and may not be safe to load".'
+        )
+        hint = f"Load it with max_header_size={len(text)}."
+        checkpoint.defects.append(
+            Defect(Fault.MALFORMED, message, hint, (name,), None, Severity.WARNING)
+        )
     data = Window(source, cursor.position, source.size_bytes)
     size_bytes = max(prod(shape) * dtype.size_bytes, data.size_bytes)
     storage = Storage(name, size_bytes, dtype, data, big_endian=big_endian)
@@ -68,6 +78,25 @@ def read_array(checkpoint: Checkpoint, name: str, source: ByteSource) -> Tensor:
         used = tuple(dict.fromkeys((*known, *parse(data).globals)))
         checkpoint.pickle = PickleFacts(3, used, ("an object array",))
     return tensor
+
+
+def _called(name: str) -> str:
+    return f"Array {name}" if name else "The array"
+
+
+def _fields(text: str, may_be_python_2: bool) -> dict[str, Any]:
+    """Parse a header as strictly as numpy.load does."""
+    try:
+        fields: dict[str, Any] = ast.literal_eval(text)
+    except SyntaxError:
+        if not may_be_python_2:
+            raise
+        # Python 2 wrote its sizes as `3L`.
+        fields = ast.literal_eval(re.sub(r"(?<=[0-9])L\b", "", text).rstrip(" \n"))
+    kinds = {name: type(value) for name, value in fields.items() if name != "descr"}
+    if kinds != {"shape": tuple, "fortran_order": bool}:
+        raise ValueError("the header has other fields than NumPy's")
+    return fields
 
 
 def _element_type(description: Any) -> tuple[DType, bool]:

@@ -1,5 +1,8 @@
 """torch's zip container, which torch.save, TorchScript, LibTorch and .pt2 share."""
 
+import re
+from collections.abc import Container
+
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.defects import (
     SALVAGE_THE_REST,
@@ -12,7 +15,7 @@ from checkpoint_doctor.core.defects import (
 from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, Storage
-from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.core.text import is_unicode, list_text
 from checkpoint_doctor.files.place import escapes_folder
 from checkpoint_doctor.formats.bounds import report_truncation
 from checkpoint_doctor.formats.pickled.storages import StorageTable
@@ -27,6 +30,8 @@ REBUILD = "`fix` rebuilds the archive in torch's own layout."
 # These describe one particular layout, so a rewrite makes its own.
 _REGENERATED = (".format_version", ".storage_alignment", "byteorder", ".data/serialization_id")
 _DESKTOP_LITTER = ("__MACOSX/", ".DS_Store", "Thumbs.db")
+_VERSION = re.compile(r"[ \t\r\n]*[1-9][0-9]{0,8}[ \t\r\n]*")
+_NEWEST_VERSION = 10
 
 
 class TorchArchive:
@@ -44,8 +49,8 @@ class TorchArchive:
             else:
                 self.strays.append(name)
         self.bound: list[tuple[Storage, Record | None]] = []
-        byte_order = self.text("byteorder") or "little"
-        if byte_order not in ("little", "big"):
+        byte_order = self.text("byteorder")
+        if byte_order not in (None, "little", "big"):
             raise malformed("Record byteorder says neither little nor big.")
         self.big_endian = byte_order == "big"
 
@@ -53,7 +58,7 @@ class TorchArchive:
         record = self.unclaimed.get(name)
         if record is None:
             return None
-        return record.verify(limits.HEADER_BYTES).read_all().decode("utf-8", "replace")
+        return record.verify(limits.HEADER_BYTES).read_all().decode("utf-8", "surrogateescape")
 
     def pickle(self, name: str, storage_folder: str) -> Pickle:
         record = self.unclaimed.pop(name, None)
@@ -149,7 +154,7 @@ class TorchArchive:
         return max(1, whole.size_bytes - self.archive.filled_bytes)
 
     def _report_layout(self) -> None:
-        version = self.text("version") or self.text(".data/version") or ""
+        version = self.text(_version_record(self.unclaimed)) or ""
         holes = [storage.name for storage, record in self.bound if not record and storage.complete]
         one_folder = self.folder.count("/") == 1 and not self.strays
         if self.archive.unzipped:
@@ -162,11 +167,21 @@ class TorchArchive:
             )
         elif self.archive.lost_directory:
             return
-        elif holes or not version.strip().isdecimal():
+        elif holes or not _VERSION.fullmatch(version):
             message = (
                 f"The archive lacks a valid {list_text(holes) or 'version'} record, so loading "
                 "fails."
             )
+        elif int(version) > _NEWEST_VERSION:
+            message = (
+                f"The archive is of version {int(version)}, and torch reads up to "
+                f'{_NEWEST_VERSION}. Loading fails with "maximum supported version".'
+            )
+            hint = "Open it with the torch that wrote it, or get a new copy."
+            self.checkpoint.defects.append(Defect(Fault.ARCHIVE_LAYOUT, message, hint, (), None))
+            return
+        elif not is_unicode(self.text(".data/serialization_id") or ""):
+            message = "The archive's serialization id is not text, so loading fails."
         else:
             self._report_hazards()
             return
@@ -224,12 +239,16 @@ class TorchArchive:
         )
 
 
+def _version_record(names: Container[str]) -> str:
+    return ".data/version" if ".data/version" in names else "version"
+
+
 def closing_records(checkpoint: Checkpoint) -> dict[str, Storage]:
     """Return the records that follow the storages: the archive's own, and a version."""
     records = dict(checkpoint.attachments)
-    for name in ("version", ".data/version"):
+    for name in (".data/version", "version"):
         data = records[name].data if name in records else None
-        if data is not None and data.read(0, 16).strip().isdigit():
+        if data is not None and _VERSION.fullmatch(data.read(0, 16).decode("latin1")):
             return records
         records.pop(name, None)
     return {**records, "version": literal(b"3\n")}

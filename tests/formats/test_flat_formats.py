@@ -195,7 +195,9 @@ def test_a_part_of_a_split_gguf_says_so():
 def test_our_gguf_block_sizes_are_the_librarys():
     for code, (name, *sizes) in BLOCKS.items():
         kind = gguf.GGMLQuantizationType(code)
-        assert (name, *sizes) == (kind.name, *gguf.GGML_QUANT_SIZES[kind])
+        # The package still counts two float32 in this block, where llama.cpp has two float16.
+        theirs = (32, 36) if name == "Q8_1" else gguf.GGML_QUANT_SIZES[kind]
+        assert (name, *sizes) == (kind.name, *theirs)
 
 
 def test_the_conjugate_and_negative_bits_reach_safetensors_as_values():

@@ -2,20 +2,15 @@
 
 import random
 
+import pytest
+
+from fuzz.agreement import verdicts
 from fuzz.exercise import exercise
+from fuzz.loaders import LIBRARIES
+from fuzz.mutate import mutated
 from fuzz.seeds import make_seeds
 
 ROUNDS = 120
-
-
-def mutated(data, dice):
-    data = bytearray(data)
-    for _ in range(dice.choice([1, 1, 2, 5])):
-        at, other = dice.randrange(len(data)), dice.randrange(len(data))
-        data[at : at + dice.choice([1, 1, 1, 4, 0])] = dice.choice(
-            [dice.randbytes(1), bytes([data[at] ^ 1]), b"\xff" * 4, data[other : other + 4]]
-        )
-    return bytes(data)
 
 
 def test_any_mutation_ends_in_a_report_or_a_clean_refusal(tmp_path):
@@ -23,3 +18,10 @@ def test_any_mutation_ends_in_a_report_or_a_clean_refusal(tmp_path):
         dice = random.Random(seed.name)
         for _ in range(ROUNDS):
             exercise(mutated(seed.read_bytes(), dice), tmp_path)
+
+
+@pytest.mark.parametrize("name", LIBRARIES)
+def test_what_is_called_healthy_opens_in_its_own_library(name, tmp_path):
+    found = list(verdicts(name, 250, tmp_path))
+    assert found, "no mutation was called healthy, so nothing was tried"
+    assert not list(filter(None, found))

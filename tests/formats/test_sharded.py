@@ -98,6 +98,7 @@ def test_an_entry_that_points_outside_is_not_followed(state, name):
     [
         lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
         lambda text: text.encode("utf-16"),
+        lambda text: text.encode("utf-16-le"),
         lambda text: json.dumps(dict(reversed(json.loads(text).items())), ensure_ascii=False),
     ],
 )
@@ -106,8 +107,10 @@ def test_an_index_reads_the_same_however_it_was_saved(respell):
     clean = doctor.inspect("mon modèle")
     write(index, respell(read(index).decode()))
     report = doctor.inspect("mon modèle")
-    assert (report.files[0].tensors, report.findings) == (clean.files[0].tensors, ())
-    assert ("byte order mark" in notes(report)) != read(index).startswith(b"{")
+    assert report.files[0].tensors == clean.files[0].tensors
+    assert problems(report) == ([] if read(index).startswith(b'{"') else ["shard-index"])
+    assert doctor.fix("mon modèle", in_place=True).ok
+    assert list(json.loads(read(index).decode())["weight_map"]) in (["clé", "b"], ["b", "clé"])
 
 
 def test_a_broken_or_ambiguous_index_gets_its_line(state):

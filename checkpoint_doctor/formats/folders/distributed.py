@@ -12,6 +12,7 @@ from checkpoint_doctor.core.source import ByteSource, Window
 from checkpoint_doctor.core.text import dims_text
 from checkpoint_doctor.files.place import Place, escapes_folder
 from checkpoint_doctor.formats.detect import read_file
+from checkpoint_doctor.formats.folders.metadata_classes import other_globals
 from checkpoint_doctor.formats.folders.tiling import Box, tiling_problem
 from checkpoint_doctor.formats.pickled.document import enter_pickle
 from checkpoint_doctor.formats.pickled.recognise import BrokenTensorError, dims_of, dtype_of
@@ -19,6 +20,7 @@ from checkpoint_doctor.formats.pickled.tensor_nodes import plain_tensor
 from checkpoint_doctor.formats.registry import DISTRIBUTED
 from checkpoint_doctor.formats.stated import SHAPE_ERRORS
 from checkpoint_doctor.pickles.nodes import (
+    Call,
     Dict,
     Global,
     Node,
@@ -31,8 +33,7 @@ from checkpoint_doctor.pickles.parse import parse
 
 METADATA_NAME = re.compile(r"(__\d+)?\.metadata")
 _Path = tuple[str | int, ...]
-# What the metadata file itself is made of.
-_OWN_GLOBALS = ("torch.distributed.checkpoint.", "pathlib.")
+_MEMORY_FORMATS = ((0,), (1,), (2,))
 
 
 class _UnusableError(Exception):
@@ -57,11 +58,11 @@ class _Reader:
 
     def read_metadata(self, name: str) -> None:
         pickle = parse(self.folder.child(name).open())
-        self.globals |= {p: g for p, g in pickle.globals.items() if not p.startswith(_OWN_GLOBALS)}
-        fields = fields_of(pickle.root)
+        self.globals |= other_globals(pickle, name)
+        fields = _fields(pickle.root)
         for key, entry in fields_of(fields["state_dict_metadata"]).items():
-            self.entries[key] = fields_of(entry)
-            chunks = map(fields_of, self.entries[key].get("chunks", ()))
+            self.entries[key] = _fields(entry)
+            chunks = map(_fields, self.entries[key].get("chunks", ()))
             boxes = [(dims_of(chunk["offsets"]), dims_of(chunk["sizes"])) for chunk in chunks]
             # Ranks that save on their own each list the tensors that all of them hold.
             known = self.boxes.setdefault(key, [])
@@ -69,11 +70,13 @@ class _Reader:
         for key, path in fields_of(fields.get("planner_data")).items():
             if not path or len(path) > limits.RANK or not all(type(s) in (str, int) for s in path):
                 raise ValueError("a key's path is broken")
+            if key != ".".join(map(str, path)):
+                raise malformed(f"{name} is damaged: it spells the key {key} in two ways.", key)
             self.paths[key] = tuple(path)
         for index, place in pairs_of(flat_items(fields["storage_data"]) or []):
-            what = fields_of(index)
+            what = _fields(index)
             corner = None if what.get("offset") is None else dims_of(what["offset"])
-            self.places.setdefault("" + what["fqn"], {})[corner] = fields_of(place)
+            self.places.setdefault("" + what["fqn"], {})[corner] = _fields(place)
 
     def node_for(self, name: str, key: str) -> Node:
         entry, places = self.entries[name], self.places.get(name, {})
@@ -81,8 +84,7 @@ class _Reader:
         try:
             if "size" not in entry:
                 return self.value(places.get(None), key)
-            state = entry["properties"].state
-            dtype = dtype_of(state[0] if type(state) is tuple else fields_of(state)["dtype"])
+            dtype = _dtype_in(entry["properties"])
             shape = dims_of(entry["size"])
             storage = Storage(name, prod(shape) * dtype.size_bytes, dtype)
             self.checkpoint.storages.append(storage)
@@ -146,6 +148,25 @@ class _Reader:
                 raise _UnusableError(Fault.OVER_LIMIT, "a chunk expands past the limit")
             chunks.append((corner, tensors[0].view))
         return Assembled(shape, dtype, chunks)
+
+
+def _fields(node: Node) -> dict[str, Node]:
+    """Return an object's attributes. Unpickling fails on a name that is not text."""
+    if type(node) is not Call or len(node.steps or ()) > 1:
+        raise ValueError("an object is something else")
+    if not all(type(name) is str for name in (flat_items(node.state) or [])[::2]):
+        raise ValueError("an attribute's name is not text")
+    return fields_of(node)
+
+
+def _dtype_in(properties: Node) -> DType:
+    if type(properties.state) is not tuple:
+        return dtype_of(fields_of(properties.state)["dtype"])
+    dtype, _, _, memory_format, _ = properties.state
+    # Some releases of Python pickle a member of an enum by its name.
+    if memory_format.path != "builtins.getattr" and memory_format.arguments not in _MEMORY_FORMATS:
+        raise ValueError("the memory format is unknown")
+    return dtype_of(dtype)
 
 
 def _nest(leaves: list[tuple[_Path, Node]]) -> Node:

@@ -51,11 +51,12 @@ def read_indexed(folder: Place, index_name: str) -> Checkpoint:
             )
     absent_files = [name for name in listed if name not in present and name not in outside]
     _report_entries(checkpoint, weight_map, absent_files, outside)
-    if folder.child(index_name).open().read(0, 1) in (b"\xef", b"\xff", b"\xfe"):
-        checkpoint.notes.append(
-            f"{index_name} opens with a byte order mark, which from_pretrained refuses. `fix "
-            "--out` writes it without."
-        )
+    opening = folder.child(index_name).open().read(0, 2)
+    if opening[:1] in (b"\xef", b"\xff", b"\xfe") or b"\0" in opening:
+        how = "opens with a byte order mark" if opening[:1] == b"\xef" else "is in UTF-16"
+        message = f"{index_name} {how}, so from_pretrained fails to decode it."
+        hint = "`fix` writes the index as plain UTF-8."
+        checkpoint.defects.append(Defect(Fault.SHARD_INDEX, message, hint, (), Remedy.REWRITE))
     if repeated_lines:
         message = (
             f"The index lists keys twice, on line {list_text(map(str, repeated_lines.values()))}."

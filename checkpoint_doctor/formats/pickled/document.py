@@ -1,6 +1,10 @@
 """A parsed pickle, entered into an index."""
 
+from checkpoint_doctor.core.defects import Defect, Fault
+from checkpoint_doctor.core.device_tags import is_known_device
+from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, PickleFacts
+from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.formats.pickled.walk import StateNames, index_graph
 from checkpoint_doctor.pickles.nodes import Pickle
 
@@ -20,5 +24,14 @@ def enter_pickle(
     if pickle.unusual_opcodes:
         obstacles = (*obstacles, f"opcodes of pickle protocol {pickle.protocol}")
     checkpoint.pickle = PickleFacts(pickle.protocol, tuple(pickle.globals), obstacles)
+    if unknown := sorted(name for name in pickle.devices if not is_known_device(name)):
+        message = (
+            f"The pickle holds a torch.device of kind {list_text(unknown)}, which torch does not "
+            'know. Loading fails with "Expected one of cpu, cuda", whatever map_location says.'
+        )
+        hint = "Import the plug-in for that device first, if there is one. If not, get a new copy."
+        checkpoint.defects.append(
+            Defect(Fault.MALFORMED, message, hint, (), None, Severity.WARNING)
+        )
     if any(path.endswith(("multiarray._reconstruct", "._frombuffer")) for path in pickle.globals):
         checkpoint.notes.append(_NUMPY_NOTE)

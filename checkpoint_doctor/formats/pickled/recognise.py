@@ -6,7 +6,7 @@ from math import prod
 
 from checkpoint_doctor.core import layout, limits
 from checkpoint_doctor.core.defects import over_limit
-from checkpoint_doctor.core.dtypes import DTYPES, DType
+from checkpoint_doctor.core.dtypes import DTYPES, DType, Kind
 from checkpoint_doctor.core.index import Form, View
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.formats.pickled.describe import describe
@@ -109,19 +109,25 @@ def _strided(arguments: Node, dtype: DType | None = None, flags: Node = None) ->
     return Found(view, device=use.storage.device)
 
 
+def _requires_grad(flag: Node, dtype: DType) -> bool:
+    if flag is not False and (flag is not True or dtype.kind in (Kind.INTEGER, Kind.BOOL)):
+        raise BrokenTensorError("its requires_grad is not a boolean, or is set on whole numbers")
+    return bool(flag)
+
+
 def _tensor_v2(node: Call, _: int) -> Found:
     arguments = node.arguments
     if len(arguments) not in (6, 7):
         raise ValueError
     found = _strided(arguments, None, arguments[6] if len(arguments) == 7 else None)
-    found.requires_grad = arguments[4] is True
+    found.requires_grad = _requires_grad(arguments[4], found.view.dtype)
     return found
 
 
 def _tensor_v3(node: Call, _: int) -> Found:
     arguments = node.arguments
     found = _strided(arguments, dtype_of(arguments[6]), arguments[7] if arguments[7:] else None)
-    found.requires_grad = arguments[4] is True
+    found.requires_grad = _requires_grad(arguments[4], found.view.dtype)
     return found
 
 
@@ -137,9 +143,15 @@ def _typed_class(node: Call, _: int) -> Found | None:
 
 
 def _parameter(node: Call, depth: int) -> Found | None:
+    if node.path == PARAMETER[0] and (
+        len(node.arguments) != 3 or type(node.arguments[0]) is not Call
+    ):
+        raise ValueError
     found = recognise(node.arguments[0], depth) if node.arguments else None
     if found is not None:
         found.requires_grad = len(node.arguments) < 2 or node.arguments[1] is True
+        if node.path == PARAMETER[0]:
+            _requires_grad(node.arguments[1], found.view.dtype)
         found.state = node.arguments[3] if node.arguments[3:] else found.state
     return found
 

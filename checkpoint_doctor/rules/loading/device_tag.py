@@ -2,14 +2,31 @@
 
 from collections.abc import Iterator
 
+from checkpoint_doctor.core.device_tags import is_known_tag
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.core.ways import Way
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
+
+_RETAG = 'Load with map_location="cpu", or rewrite the tags with `fix --map-location cpu`.'
+_WAYS = (Way(("--map-location", "cpu")),)
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
-    tensors = [tensor for tensor in subject.tensors if tensor.device not in ("cpu", "meta")]
-    if tensors:
+    tagged = [tensor for tensor in subject.tensors if tensor.device not in ("cpu", "meta")]
+    tags = {item.device for item in tagged} | {s.device for s in subject.checkpoint.storages}
+    if unknown := {tag for tag in tags if not is_known_tag(tag)}:
+        yield Diagnosis(
+            Severity.WARNING,
+            Side.FILE,
+            keys_of(tensor for tensor in tagged if tensor.device in unknown),
+            f"Tagged for {list_text(f'`{tag}`' for tag in sorted(unknown))}, which torch does not "
+            "know: the tag is damaged, or needs a plug-in. A bare torch.load fails with \"don't "
+            'know how to restore data location".',
+            _RETAG,
+            ways=_WAYS,
+        )
+    if tensors := [tensor for tensor in tagged if tensor.device not in unknown]:
         yield Diagnosis(
             Severity.INFO,
             Side.FILE,
@@ -17,7 +34,8 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             f"Tagged for {list_text(sorted({tensor.device for tensor in tensors}))}. Where there "
             'is no such device, a bare torch.load fails with "Attempting to deserialize object on '
             'a CUDA device" or the like.',
-            'Load with map_location="cpu", or rewrite the tags with `fix --map-location cpu`.',
+            _RETAG,
+            ways=_WAYS,
         )
 
 
@@ -26,7 +44,8 @@ RULE = Rule(
     check,
     summary="Tensors are tagged for a GPU or another accelerator",
     what="torch.save records each storage's device, and torch.load puts it back there.",
-    consequence="A bare `torch.load` fails on a machine without that device.",
+    consequence="A bare `torch.load` fails on a machine without that device. With a tag "
+    "that torch does not know, it fails everywhere, and the finding is a warning.",
     example='torch.load("gpu.pt", map_location="cpu")',
     repair="On request: `fix --map-location cpu` rewrites the tags and nothing else.",
     symptoms=("attempting to deserialize object on", "don't know how to restore data location"),

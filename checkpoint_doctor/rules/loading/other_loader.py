@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
+from checkpoint_doctor.core.index import Form
+from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 _KINDS = {
     "torchscript": "a TorchScript or LibTorch archive, with code that was not examined",
@@ -15,6 +17,17 @@ _KINDS = {
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
+    foreign = [tensor for tensor in subject.tensors if tensor.form is Form.FOREIGN]
+    if foreign and subject.checkpoint.format == "safetensors":
+        dtypes = list_text(sorted({tensor.view.dtype.name for tensor in foreign}))
+        yield Diagnosis(
+            Severity.WARNING,
+            Side.FILE,
+            keys_of(foreign),
+            f"torch has no dtype for these {dtypes} tensors: it has no six-bit floats, and keeps "
+            f"four-bit ones in pairs along a row. {subject.loader} fails on the whole file.",
+            "Open it with the program that wrote it, or leave these tensors out with `fix --drop`.",
+        )
     kind = _KINDS.get(subject.checkpoint.format)
     if kind is not None and subject.checkpoint.tensors:
         yield Diagnosis(
@@ -31,7 +44,8 @@ RULE = Rule(
     check,
     summary="The file needs another loader than torch.load",
     what="TorchScript, LibTorch, torch.export, TorchSharp and distributed checkpoints each have "
-    "their own loader, by which they are judged.",
+    "their own loader, by which they are judged. It is a warning where a safetensors file holds a "
+    "dtype that torch lacks.",
     consequence="A default `torch.load` refuses them.",
     example='torch.jit.load("from_cpp.pt").state_dict()',
     repair="None is needed. `fix --extract` writes a state dict, and `fix --to` converts one back.",

@@ -1,0 +1,66 @@
+"""The classes that a distributed checkpoint's .metadata is made of, and damage to their names."""
+
+from checkpoint_doctor.core.defects import malformed
+from checkpoint_doctor.core.torch_load import DEFAULT_GLOBALS
+from checkpoint_doctor.pickles.nodes import Global, Pickle
+
+_PACKAGE = "torch.distributed.checkpoint"
+_PATHS = ("Path", "PosixPath", "WindowsPath", "PurePosixPath", "PureWindowsPath")
+_NAMES_BY_MODULE = {
+    f"{_PACKAGE}.metadata": (
+        "Metadata",
+        "MetadataIndex",
+        "StorageMeta",
+        "TensorProperties",
+        "TensorStorageMetadata",
+        "BytesStorageMetadata",
+        "ChunkStorageMetadata",
+        "_MEM_FORMAT_ENCODING",
+    ),
+    f"{_PACKAGE}.filesystem": ("_StorageInfo", "_StoragePrefix"),
+    f"{_PACKAGE}._fsspec_filesystem": ("_StorageInfo", "_StoragePrefix"),
+    # Megatron keeps its plans in the metadata.
+    f"{_PACKAGE}.planner": ("SavePlan", "WriteItem", "WriteItemType", "TensorWriteData"),
+    # Where torch 2.1 and before had these.
+    "torch.distributed._shard.sharded_tensor.metadata": ("TensorProperties", "MEM_FORMAT_ENCODING"),
+    "pathlib": _PATHS,
+    "pathlib._local": _PATHS,
+}
+_OWN = frozenset(f"{module}.{name}" for module, names in _NAMES_BY_MODULE.items() for name in names)
+_OF_TORCH = {"torch.Size", "torch.serialization._get_layout"}
+
+
+def other_globals(pickle: Pickle, file_name: str) -> dict[str, Global]:
+    """Return what the pickle names besides the format's own classes.
+
+    Other frameworks add classes, so an unknown one is damage only if it is nearly one of torch's.
+    """
+    others = {path: node for path, node in pickle.globals.items() if path not in _OWN}
+    for path, node in others.items():
+        meant = None if path in DEFAULT_GLOBALS else _nearly(path) or _misplaced(node)
+        if meant is not None:
+            raise malformed(
+                f"{file_name} is damaged: it names {path} in place of {meant}. Loading fails with "
+                '"Can\'t get attribute" or "No module named".'
+            )
+    return others
+
+
+def _misplaced(node: Global) -> str | None:
+    """A damaged reference to an earlier string puts some other text in a module's place."""
+    if "." in node.module and node.module not in _NAMES_BY_MODULE:
+        return None
+    homes = (module for module, names in _NAMES_BY_MODULE.items() if node.name in names)
+    return next((f"{home}.{node.name}" for home in homes if node.name not in _PATHS), None)
+
+
+def _nearly(path: str) -> str | None:
+    """A pickle states a name's length, so damage that leaves it readable keeps that length."""
+    spelt = path.encode(errors="replace")
+    changes = {
+        known: sum(a != b for a, b in zip(spelt, known.encode(), strict=True))
+        for known in sorted(_OWN | _OF_TORCH)
+        if len(known) == len(spelt)
+    }
+    nearest = min(changes, key=changes.__getitem__, default=None)
+    return nearest if nearest and 3 * changes[nearest] <= len(nearest) else None
