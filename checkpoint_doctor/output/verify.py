@@ -31,7 +31,7 @@ def verify(
 def _problems(
     planned: Checkpoint, written: Checkpoint, scan: Scan, crcs: Mapping[Storage, int]
 ) -> Iterator[str]:
-    yield from (defect.message.rstrip(".") for defect in written.defects)
+    yield from (defect.message.rstrip(".") for defect in written.defects if defect.remedy)
     if damaged := scan.damaged():
         yield f"{list_text(storage.name for storage in damaged)} did not read back as written"
     before, after = (sorted(c.tensors, key=lambda t: t.key) for c in (planned, written))
