@@ -180,7 +180,7 @@ def _check_one(
         if target.error is not None:
             raise ReadError(target.error)
         with locate(target.path) as place:
-            checkpoint = open_checkpoint(place)
+            checkpoint = open_checkpoint(place, among_others=True)
             subject = examiner.subject(checkpoint, values_of(target, checkpoint), options.key)
             report = file_report(subject, diagnose(subject), options.selection, list_tensors=False)
             place.ensure_unchanged()

@@ -17,7 +17,7 @@ from checkpoint_doctor.core.suffixes import format_named_by
 from checkpoint_doctor.core.text import list_text, parse_size
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.files.locate import PathArgument, locate_existing, path_text
-from checkpoint_doctor.formats.opening import open_checkpoint
+from checkpoint_doctor.formats.opening import needed_whole, open_checkpoint
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.model.opening import open_model
 from checkpoint_doctor.output.destination import Destination
@@ -110,7 +110,7 @@ def fix(
             options, stack.enter_context(open_model(options.model)) if options.model else None
         )
         engine = engine_for(device, jobs)
-        source = open_checkpoint(place)
+        source = needed_whole(open_checkpoint(place))
         named, keeps_name = destination.label, out is None
         if source.folder is not None and source.folder.shards and not format_named_by(named):
             named, keeps_name = next(iter(source.folder.shards)), True

@@ -52,7 +52,9 @@ class Fixing:
         diagnoses = diagnose(subject)
         if damage := blocking(diagnoses, request):
             report = file_report(subject, damage, Selection())
-            return replace(report, notes=("Nothing was written, because the file is damaged.",))
+            return replace(
+                report, notes=("Nothing was written, because the file is damaged or incomplete.",)
+            )
         plan = make_plan(
             subject,
             diagnoses,

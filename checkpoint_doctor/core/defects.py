@@ -16,6 +16,7 @@ class Fault(StrEnum):
     NOT_A_CHECKPOINT = "not-a-checkpoint"
     OUT_OF_BOUNDS = "out-of-bounds"
     OVER_LIMIT = "over-limit"
+    PIECE = "ungathered-shards"
     SHARD_INDEX = "shard-index"
     TRUNCATED = "truncated"
     UNREADABLE = "unreadable"
@@ -44,6 +45,8 @@ class Defect:
     severity: Severity = Severity.ERROR
     # The commands that help, besides those that the remedy implies.
     ways: tuple[Way, ...] = ()
+    # What a rewrite is said to have done.
+    action: str = "rebuilt the container"
 
 
 class DamageError(Exception):

@@ -10,6 +10,7 @@ from checkpoint_doctor.core import layout, limits
 from checkpoint_doctor.core.defects import Defect
 from checkpoint_doctor.core.dtypes import UINT8, DType, Kind
 from checkpoint_doctor.core.layout import Dims
+from checkpoint_doctor.core.pieces import Piece
 from checkpoint_doctor.core.source import ByteSource
 
 
@@ -237,6 +238,8 @@ class Checkpoint:
     # The container shows that room was reserved for the values, rather than values written.
     placeholders: bool = False
     folder: Folder | None = None
+    # Set if this is only part of a checkpoint.
+    piece: Piece | None = None
     # Second copies of keys, in other shards than the ones that count.
     shadowed: list[Tensor] = field(default_factory=list)
     # The bytes of the checkpoint itself, without any archive around it.

@@ -14,7 +14,7 @@ from checkpoint_doctor.core.index import Checkpoint, View
 from checkpoint_doctor.core.values import Scan, Summary
 from checkpoint_doctor.files.credentials import label_for
 from checkpoint_doctor.files.locate import locate
-from checkpoint_doctor.formats.opening import open_checkpoint
+from checkpoint_doctor.formats.opening import read_checkpoint
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.reading import read_values
 from checkpoint_doctor.values.scan import value_views
@@ -37,7 +37,7 @@ def _views(checkpoint: Checkpoint) -> list[View]:
 
 def scan_part(address: str, jobs: int | None) -> PartScan:
     with locate(address) as place:
-        checkpoint = open_checkpoint(place)
+        checkpoint = read_checkpoint(place)
         scan = read_values(checkpoint, engine_for(jobs=jobs)).scan
         place.ensure_unchanged()
     return PartScan(

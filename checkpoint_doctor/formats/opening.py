@@ -13,6 +13,7 @@ from checkpoint_doctor.files.place import Place, is_url
 from checkpoint_doctor.formats.bounds import check_bounds
 from checkpoint_doctor.formats.detect import read_file, unreadable
 from checkpoint_doctor.formats.folders import sharded
+from checkpoint_doctor.formats.folders.pieces.registry import PIECES, RANK_PIECES, piece_in
 from checkpoint_doctor.formats.folders.shard_names import group_by_series, is_index
 from checkpoint_doctor.formats.folders.unzipped import is_unzipped, read_unzipped
 
@@ -31,7 +32,30 @@ PREFERRED_NAMES = [
 ]
 
 
-def open_checkpoint(place: Place) -> Checkpoint:
+def open_checkpoint(place: Place, *, among_others: bool = False) -> Checkpoint:
+    """Read a checkpoint, and find out whether it is only a piece of one."""
+    checkpoint = read_checkpoint(place)
+    if checkpoint.folder is not None:
+        folder = place if place.is_folder() else place.parent()
+        shards = checkpoint.folder.shards.items()
+        pieces = (piece_in(shard, folder.child(name), RANK_PIECES) for name, shard in shards)
+        checkpoint.piece = next(filter(None, pieces), None)
+    elif checkpoint.tensors or checkpoint.metadata:
+        checkpoint.piece = piece_in(checkpoint, place, PIECES)
+    if checkpoint.piece is not None:
+        checkpoint.piece = replace(checkpoint.piece, among_others=among_others)
+    return checkpoint
+
+
+def needed_whole(checkpoint: Checkpoint) -> Checkpoint:
+    """Count it as damage that a checkpoint is only a piece."""
+    if checkpoint.piece is None:
+        return checkpoint
+    defects = [*checkpoint.defects, checkpoint.piece.as_defect()]
+    return replace(checkpoint, piece=None, defects=defects)
+
+
+def read_checkpoint(place: Place) -> Checkpoint:
     with collector_paused():
         try:
             if place.is_folder():

@@ -13,7 +13,7 @@ from checkpoint_doctor.formats.pickled.document import enter_pickle
 from checkpoint_doctor.formats.pickled.rewrite import StorageKeys, write_pickle
 from checkpoint_doctor.formats.pickled.storages import StorageTable, has_storage_class
 from checkpoint_doctor.pickles.emit import emit
-from checkpoint_doctor.pickles.nodes import Dict, Pickle, text_of
+from checkpoint_doctor.pickles.nodes import Dict, Node, Pickle, text_of
 from checkpoint_doctor.pickles.parse import parse
 
 _MAGIC = 0x1950A86A20F9469CFC6C
@@ -63,10 +63,10 @@ def read_stream(source: ByteSource) -> tuple[Pickle, StorageTable, int]:
     version = parse(source, magic.end)
     if type(version.root) is not int or version.root != _VERSION:
         raise malformed('The format version is wrong. Loading fails: "Invalid protocol version".')
-    system = parse(source, version.end)
+    system = parse(source, version.end, _no_storages)
     table = StorageTable()
     pickle = parse(source, system.end, table)
-    listed = parse(source, pickle.end)
+    listed = parse(source, pickle.end, _no_storages)
     # Every one of these pickles is run by torch.load, so every one counts.
     for other in (magic, version, system, listed):
         pickle.globals |= other.globals
@@ -80,6 +80,10 @@ def read_stream(source: ByteSource) -> tuple[Pickle, StorageTable, int]:
         storage.data = counted = Counted(source, position, storage)
         position = counted.end
     return pickle, table, position
+
+
+def _no_storages(_: Node) -> Node:
+    raise malformed("The file's own header refers to a storage.")
 
 
 def _without_reserved_space(source: ByteSource, start: int, storages: list[Storage]) -> ByteSource:

@@ -24,6 +24,7 @@ _DEVICE = re.compile(r"[A-Za-z_]+(:(0|[1-9][0-9]{0,8}))?")
 _LAYOUT = re.compile(r"torch\.(strided|sparse_(coo|csr|csc|bsr|bsc)|_mkldnn|jagged)")
 _LATIN_1 = re.compile("[\0-\xff]*")
 _ORDERED_DICT = "collections.OrderedDict"
+_MOST_MEMBERS = 16
 
 
 def _kinds(arguments: _Arguments) -> tuple[type, ...]:
@@ -95,13 +96,15 @@ def check_change(target: Call, step: Step, value: Node) -> None:
         raise ValueError("an opcode is applied to an object that cannot take it")
 
 
-def hashable(nodes: list[Node] | tuple[Node, ...]) -> bool:
-    if {list, Dict, Set, Call}.isdisjoint(map(type, nodes)):
+def hashable(nodes: list[Node] | tuple[Node, ...], depth: int = 0) -> bool:
+    if {list, Dict, Set, Call, tuple}.isdisjoint(map(type, nodes)):
         return True
     return not any(
         type(node) in (list, Dict)
         or (type(node) is Set and not node.frozen)
         or (type(node) is Call and node.path in (_ORDERED_DICT, "builtins.set"))
+        # Tuples can share members without bound, so only the start of one is looked at.
+        or (type(node) is tuple and not depth and not hashable(node[:_MOST_MEMBERS], 1))
         for node in nodes
     )
 

@@ -12,6 +12,9 @@ def diagnose(
     subject: Subject, rules: Iterable[Rule] = RULES.values()
 ) -> list[tuple[str, Diagnosis]]:
     """Return each diagnosis with its rule's name, the most severe first."""
+    if subject.checkpoint.piece is not None:
+        # All that the other pieces hold would be called missing or misshapen.
+        rules = [rule for rule in rules if not rule.needs_model]
     found = [(rule.name, _as_feasible(d, subject)) for rule in rules for d in rule.check(subject)]
     return sorted(found, key=lambda item: -LEVELS.index(item[1].severity))
 

@@ -115,7 +115,7 @@ def defects_of(fault: Fault) -> Check:
         for defect in subject.checkpoint.defects:
             if defect.fault is fault:
                 mendable = defect.remedy is Remedy.REWRITE
-                repair = safe("rebuilt the container", [Rewrite()]) if mendable else None
+                repair = safe(defect.action, [Rewrite()]) if mendable else None
                 yield Diagnosis(
                     defect.severity,
                     Side.FILE,

@@ -1,9 +1,6 @@
 import os
 import pickle
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import torch
@@ -12,15 +9,6 @@ from torch.distributed.checkpoint.format_utils import dcp_to_torch_save
 import checkpoint_doctor as doctor
 from tests.support.files import flip_bit, read, write
 from tests.support.judge import assert_same_tensors, finding, tensors_in
-
-
-@pytest.fixture(scope="module")
-def saved_by_two_ranks(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("ranks") / "run"
-    script = Path(__file__).with_name("save_from_two_ranks.py")
-    ranks = [subprocess.Popen([sys.executable, script, rank, folder]) for rank in "01"]
-    assert [rank.wait(120) for rank in ranks] == [0, 0]
-    return folder
 
 
 @pytest.fixture

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 INDEX_SUFFIX = re.compile(r"\.index(\.\w+)?\.json$")
 _SHARD = re.compile(r".+-\d{1,6}-of-(\d{1,6})(?:\.\w+)?(\.(?:safetensors|bin|pt|pth))")
+# torch.distributed.checkpoint's name for one rank's piece of a shard.
+RANK_FILE = re.compile(r"shard-\d+-model-(?P<number>\d{1,6})-of-(?P<total>\d{1,6})\.safetensors")
+_NUMBER = re.compile(r"\d+(?=-of-\d+(?:\.\w+){1,2}$)")
 _WEIGHT_NAME = re.compile(
     r"(.+?)(\.[a-z]\w*)?(?:-\d{1,6}-of-\d{1,6})?(\.[a-z]\w*)?\.(?:safetensors|bin|pt|pth)"
     r"(?:\.index(\.\w+)?\.json)?"
@@ -46,12 +49,24 @@ class Series(NamedTuple):
 
 
 def series_of(name: str) -> Series | None:
-    found = _SHARD.fullmatch(name)
+    found = None if RANK_FILE.fullmatch(name) else _SHARD.fullmatch(name)
     return Series(own, int(found[1]), found[2]) if found and (own := weight_name(name)) else None
 
 
+def number_of(shard: str) -> int:
+    return int(_NUMBER.findall(shard)[0])
+
+
 def with_number(shard: str, number: int) -> str:
-    return re.sub(r"\d+(?=-of-\d+\.)", lambda old: str(number).zfill(len(old[0])), shard)
+    return _NUMBER.sub(lambda old: str(number).zfill(len(old[0])), shard)
+
+
+def absent_shards(names: list[str]) -> tuple[str, ...]:
+    """Return what one series lacks. `of-00002` may count 1 and 2, 0 and 1, or 0, 1 and 2."""
+    series, numbers = series_of(names[0]), set(map(number_of, names))
+    assert series is not None
+    wanted = range(series.total) if 0 in numbers else range(1, series.total + 1)
+    return tuple(with_number(names[0], number) for number in wanted if number not in numbers)
 
 
 def is_index(name: str) -> bool:

@@ -1,5 +1,6 @@
 """Shards with an index, or one weight file with companions, read as one checkpoint."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,9 @@ from checkpoint_doctor.files.place import Place, escapes_folder
 from checkpoint_doctor.formats.detect import read_file
 from checkpoint_doctor.formats.folders.shard_names import (
     Series,
+    absent_shards,
     group_by_series,
+    number_of,
     series_of,
     with_number,
 )
@@ -24,6 +27,8 @@ from checkpoint_doctor.formats.registry import UNKNOWN
 
 _REINDEX = "`fix` writes an index that agrees with the shards."
 _MOST_SHARDS_SOUGHT = 2000
+# A block has layers of its own, unlike the members of a Sequential, whose numbers have gaps.
+_BLOCK = re.compile(r"((?:\w+\.)*?(?:layers?|blocks?|h)\.)([0-9]{1,6})\.\w+\.")
 _FETCH = "Download the folder again. Failing that, `fix --salvage` writes what is there."
 
 
@@ -75,12 +80,35 @@ def read_unindexed(folder: Place, series: Series, names: list[str]) -> Checkpoin
     index_name = series.name.index_file(series.suffix)
     checkpoint.folder = Folder(shards, index_name, {})
     message = f"The shards have no {index_name}, so from_pretrained cannot find them."
-    if len(shards) >= series.total:
-        _defect(checkpoint, message)
+    if absent := absent_shards(list(shards)) if shards else tuple(names):
+        total = len(shards) + len(absent)
+        message += f" Only {len(shards)} of {total} shards are here, without {list_text(absent)}."
+    elif layer := _lost_layer(checkpoint, list(shards)):
+        message += (
+            f" Nothing holds {layer}, so they seem to be numbered from 0 to {series.total}, and "
+            "one is lost."
+        )
     else:
-        message += f" Only {len(shards)} of {series.total} shards are here."
-        checkpoint.defects.append(Defect(Fault.SHARD_INDEX, message, _FETCH, (), Remedy.SALVAGE))
+        action = f"wrote an index of the {len(shards)} shards"
+        if len(shards) == series.total:
+            doubt = (
+                f". Some programs number shards from 0 to {series.total}, so the names cannot show "
+                "whether one more exists; --model shows if tensors are missing"
+            )
+            message, action = f"{message.rstrip('.')}{doubt}.", action + doubt
+        defect = Defect(Fault.SHARD_INDEX, message, _REINDEX, (), Remedy.REWRITE, action=action)
+        checkpoint.defects.append(defect)
+        return checkpoint
+    checkpoint.defects.append(Defect(Fault.SHARD_INDEX, message, _FETCH, (), Remedy.SALVAGE))
     return checkpoint
+
+
+def _lost_layer(checkpoint: Checkpoint, names: list[str]) -> str | None:
+    """Return the first block of a stack, if it is absent and so is a shard numbered 0."""
+    if 0 in map(number_of, names):
+        return None
+    blocks = {(found[1], found[2]) for t in checkpoint.tensors if (found := _BLOCK.match(t.key))}
+    return min((f"{stack}0" for stack, _ in blocks if (stack, "0") not in blocks), default=None)
 
 
 def read_single(folder: Place, name: str) -> Checkpoint:
@@ -135,8 +163,8 @@ def _unnamed_shards(named: list[str]) -> list[str]:
     return [
         other
         for series, names in group_by_series(named).items()
-        if len(names) < series.total <= _MOST_SHARDS_SOUGHT
-        for number in range(1, series.total + 1)
+        if len(names) <= series.total <= _MOST_SHARDS_SOUGHT
+        for number in range(series.total + 1)
         if (other := with_number(names[0], number)) not in named
     ]
 

@@ -164,14 +164,20 @@ def _from_type(node: Call, depth: int) -> Found | None:
     if type(kind) is Global and kind.path != "torch.Tensor":
         found.subclass = kind.path
     if found.form is Form.WRAPPER:
-        inner = (recognise(value, depth) for value in fields_of(_dict_part(state)).values())
+        inner = (recognise(value, depth) for value in fields_of(dict_part(state)).values())
         found.parts = tuple(view for part in inner if part for view in _views(part))
+        if (found.subclass or "").endswith(".DTensor") and len(found.parts) == 1:
+            # Its stated shape is that of the whole, of which the file holds one rank's share.
+            found.view = _outline(found.view.dtype, found.parts[0].shape)
+            if fields_of(dict_part(state)).keys() == {"_local_tensor", "_spec"}:
+                # The only other tensor in there lists the ranks, and is not a weight.
+                return found
     if found.form is not Form.NESTED:
         found.state = state
     return found
 
 
-def _dict_part(state: Node) -> Node:
+def dict_part(state: Node) -> Node:
     """State is a dict, or a pair of a dict and the values of slots."""
     if type(state) is tuple and len(state) == 2:
         return state[1] if state[0] is None else state[0]

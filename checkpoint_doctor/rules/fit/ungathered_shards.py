@@ -1,13 +1,38 @@
-"""One rank's share of the weights, saved as if it were the whole."""
+"""A piece of a checkpoint, which could be taken for the whole."""
 
 from collections.abc import Iterator
 
+from checkpoint_doctor.core.defects import Fault
 from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.pieces import Piece
 from checkpoint_doctor.matching.obstacles import Obstacle, ungathered_keys
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, defects_of
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
+    if (piece := subject.checkpoint.piece) is not None:
+        yield _about(piece, subject)
+    elif refusals := list(defects_of(Fault.PIECE)(subject)):
+        yield from refusals
+    else:
+        yield from _by_shapes(subject)
+
+
+def _about(piece: Piece, subject: Subject) -> Diagnosis:
+    message = piece.message
+    if subject.fit is not None:
+        severity = Severity.ERROR
+        message += " A plain model cannot load it alone, so the two were not compared."
+    elif piece.of_one_rank:
+        severity = Severity.INFO if piece.among_others and not piece.absent else Severity.WARNING
+    else:
+        severity = Severity.ERROR if piece.absent else Severity.INFO
+    return Diagnosis(
+        severity, Side.FILE, piece.keys, message, piece.hint, ways=piece.ways("inspect")
+    )
+
+
+def _by_shapes(subject: Subject) -> Iterator[Diagnosis]:
     if subject.fit is not None:
         keys = subject.fit.obstacles.get(Obstacle.UNGATHERED, [])
     else:
@@ -33,14 +58,16 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
 RULE = Rule(
     "ungathered-shards",
     check,
-    summary="ZeRO-3 or FSDP state was saved without gathering",
-    what="Each rank holds only a piece of every parameter. A plain `state_dict()` there has empty "
-    "tensors, flat pieces, a `_flat_param` or DTensors.",
+    summary="The file is only a piece of a checkpoint",
+    what="Under ZeRO, FSDP or tensor parallelism, each rank holds a piece of every parameter: a "
+    "plain `state_dict()` there has empty tensors, flat pieces, a `_flat_param` or DTensors. One "
+    "shard of a folder and one part of a split GGUF are pieces too. Without `--model`, `check` "
+    "passes a complete set of pieces with an info.",
     consequence="Loading into a plain model fails, and most values are simply absent.",
     example="options = StateDictOptions(full_state_dict=True, cpu_offload=True)\n"
     'torch.save(get_model_state_dict(model, options=options), "a.pt")  # all of it',
-    repair="None from one rank's file. A torch.distributed.checkpoint folder can be gathered by "
-    "`fix`.",
+    repair="None, and `fix` writes nothing, unless `--salvage` asks for what the piece holds. A "
+    "folder of shards, or of torch.distributed.checkpoint, is repaired as a whole.",
     symptoms=(
         "torch.size([0]) from checkpoint",
         "flat_param",

@@ -27,7 +27,8 @@ _ACTING = (
 
 def foreign_globals(checkpoint: Checkpoint) -> list[str]:
     """Return the globals that the format's loader would not accept by default."""
-    own = _OWN_GLOBALS.get(checkpoint.format, ())
+    own: tuple[str, ...] = _OWN_GLOBALS.get(checkpoint.format, ())
+    own += tuple(checkpoint.piece.own_globals) if checkpoint.piece else ()
     used = checkpoint.pickle.globals if checkpoint.pickle else ()
     return [path for path in used if path not in DEFAULT_GLOBALS and not matches(own, path)]
 

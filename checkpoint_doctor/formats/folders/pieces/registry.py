@@ -1,0 +1,31 @@
+"""Every kind of piece. To add one, write its module and list it here."""
+
+from collections.abc import Callable
+
+from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.pieces import Piece
+from checkpoint_doctor.files.place import Place
+from checkpoint_doctor.formats.folders.pieces import (
+    deepspeed,
+    distributed_tensors,
+    rank_safetensors,
+    shard,
+    split_gguf,
+    tensor_parallel,
+)
+
+Recogniser = Callable[[Checkpoint, Place], Piece | None]
+
+# Of these, no index makes a whole.
+RANK_PIECES: tuple[Recogniser, ...] = (
+    rank_safetensors.recognise,
+    deepspeed.recognise,
+    distributed_tensors.recognise,
+    tensor_parallel.recognise,
+    split_gguf.recognise,
+)
+PIECES: tuple[Recogniser, ...] = (*RANK_PIECES, shard.recognise)
+
+
+def piece_in(checkpoint: Checkpoint, place: Place, kinds: tuple[Recogniser, ...]) -> Piece | None:
+    return next(filter(None, (recognise(checkpoint, place) for recognise in kinds)), None)

@@ -1,0 +1,52 @@
+"""The parts that llama-gguf-split writes."""
+
+import re
+
+from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.pieces import Piece
+from checkpoint_doctor.files.place import Place
+from checkpoint_doctor.formats.folders.pieces.siblings import (
+    MOST_PIECES,
+    absent_beside,
+    read_beside,
+)
+
+_HINT = (
+    "llama.cpp opens the first part, and needs all of them in one folder under their own names. "
+    "`llama-gguf-split --merge` makes one file of them."
+)
+
+
+def recognise(checkpoint: Checkpoint, place: Place) -> Piece | None:
+    total, number = _stated(checkpoint, "split.count"), _stated(checkpoint, "split.no") + 1
+    if total < 2:
+        return None
+    what = f"part {number} of {total} of a split GGUF"
+    named = re.fullmatch(rf"(.*)-{number:05d}-of-{total:05d}\.gguf", place.name)
+    if named is None or total > MOST_PIECES:
+        absent = (f"the others, as this one's name lacks -{number:05d}-of-{total:05d}.gguf",)
+        return Piece(what=what, hint=_HINT, absent=absent)
+    names = [f"{named[1]}-{n:05d}-of-{total:05d}.gguf" for n in range(1, total + 1)]
+    lost = absent_beside(place, names)
+    if number == 1 and not lost:
+        lost = _of_another_split(checkpoint, place, names)
+    return Piece(what=what, hint=_HINT, absent=lost)
+
+
+def _stated(checkpoint: Checkpoint, key: str) -> int:
+    value = checkpoint.metadata.get(key, "")
+    return int(value) if value.isdecimal() else 0
+
+
+def _of_another_split(first: Checkpoint, place: Place, names: list[str]) -> tuple[str, ...]:
+    """Hold the parts against each other, as llama.cpp does when it is given the first."""
+    keys = [tensor.key for tensor in first.tensors]
+    for position, name in enumerate(names[1:], start=1):
+        part = read_beside(place, name)
+        if part is None or _stated(part, "split.no") != position:
+            return (f"the real part {position + 1} ({name} holds something else)",)
+        keys += [tensor.key for tensor in part.tensors]
+    expected = _stated(first, "split.tensors.count") or len(keys)
+    if len(keys) == len(set(keys)) == expected:
+        return ()
+    return (f"parts that hold each of its {expected:,} tensors once",)
