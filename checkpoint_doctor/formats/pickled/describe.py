@@ -1,6 +1,8 @@
 """Short text for the things in a pickle that are no tensors."""
 
-from checkpoint_doctor.core.text import count_text, shorten
+from checkpoint_doctor.core.text import count_text, dims_text, shorten
+from checkpoint_doctor.formats.pickled.plain.kinds import ARRAY, UNREADABLE, kind_of, plain_form
+from checkpoint_doctor.formats.pickled.plain.numpy_values import array_of
 from checkpoint_doctor.formats.pickled.storages import use_of
 from checkpoint_doctor.pickles.nodes import (
     Blob,
@@ -17,7 +19,17 @@ from checkpoint_doctor.pickles.nodes import (
 
 _LONGEST = 200
 _MOST_ITEMS = 12
-_DEEPEST = 2
+_LONGEST_CONTAINER = 600
+_MOST_FIELDS = 40
+_DEEPEST = 6
+_DEEPEST_OBJECT = 3
+# A key's name is part of the reports and patterns that people keep.
+_DEEPEST_IN_A_KEY = 2
+# Protocol 2 has no opcodes for these.
+_SPELT_AS_CALLS = {
+    **dict.fromkeys(("_codecs.encode", "builtins.bytes", "builtins.bytearray"), "<bytes>"),
+    **dict.fromkeys(("builtins.set", "builtins.frozenset"), "<set>"),
+}
 
 
 def class_name(node: Call) -> str:
@@ -38,11 +50,12 @@ def name_of(key: Node, position: int) -> str:
     if text is not None:
         return text
     if type(key) in (int, float, bool, tuple) or key is None:
-        return describe(key)
+        return shorten(describe(key, _DEEPEST - _DEEPEST_IN_A_KEY), _LONGEST)
     return f"#{position}"
 
 
-def describe(node: Node, depth: int = 0) -> str:
+def describe(node: Node, depth: int = 0, room: int = _LONGEST_CONTAINER) -> str:
+    """A harmless object is shown by its values. `room` is about how many characters to spend."""
     kind = type(node)
     if (text := text_of(node)) is not None:
         return shorten(text, _LONGEST)
@@ -55,21 +68,38 @@ def describe(node: Node, depth: int = 0) -> str:
     if kind is Global:
         return str(node.path)
     if kind is Persistent:
-        return "<storage>" if use_of(node) else "<class>"
-    return shorten(_describe_container(node, depth), _LONGEST)
+        return "<storage>" if use_of(node) else class_name(Call(node, ()))
+    if kind is Call and (text := _describe_object(node, depth, room)):
+        return text
+    return shorten(_describe_container(node, depth, room), _LONGEST_CONTAINER)
 
 
-def _describe_container(node: Node, depth: int) -> str:
+def _describe_object(node: Call, depth: int, room: int) -> str | None:
+    if node.path in _SPELT_AS_CALLS:
+        return _SPELT_AS_CALLS[node.path]
+    if node.path == "builtins.range":
+        return f"range{describe(node.arguments, _DEEPEST - 1)}" if depth < _DEEPEST - 1 else None
+    if kind_of(node.path) is ARRAY:
+        try:
+            array = array_of(node)
+        except UNREADABLE:
+            return None
+        return f"<numpy.ndarray {array.element.name} {dims_text(array.shape)}>"
+    form = plain_form(node)
+    # A Namespace shows its attributes under its own name.
+    if form is None or form.kind.name == "Namespace":
+        return None
+    if type(form.value) is Call:
+        return describe(form.value, depth + 1, room) if depth < _DEEPEST else None
+    return describe(form.value, depth, room) or '""'
+
+
+def _describe_container(node: Node, depth: int, room: int) -> str:
     items = flat_items(node)
     name = ""
     if type(node) is Call and items is None:
         name = class_name(node)
-        # These are how protocol 2 spells what later ones have opcodes for.
-        if name in ("_codecs.encode", "builtins.bytes", "builtins.bytearray"):
-            return "<bytes>"
-        if name in ("builtins.set", "builtins.frozenset"):
-            return "<set>"
-        if type(node.state) is not Dict or depth >= _DEEPEST:
+        if type(node.state) is not Dict or depth >= _DEEPEST_OBJECT:
             return f"<{name}>"
         items = node.state.items
     if type(node) is Set:
@@ -77,12 +107,18 @@ def _describe_container(node: Node, depth: int) -> str:
     count = len(node) if items is None else len(items) // 2
     if depth >= _DEEPEST and count:
         return f"<{count_text(count, 'item')}>"
-    if items is None:
-        shown = [describe(item, depth + 1) for item in node[:_MOST_ITEMS]]
-    else:
-        pairs = pairs_of(items[: 2 * _MOST_ITEMS])
-        shown = [f"{describe(key, _DEEPEST)}={describe(item, depth + 1)}" for key, item in pairs]
-    body = ", ".join(shown + ["..."] * (count > _MOST_ITEMS))
+    entries = (
+        (("", item) for item in node[:_MOST_ITEMS])
+        if items is None
+        else ((f"{describe(k, _DEEPEST)}=", v) for k, v in pairs_of(items[: 2 * _MOST_FIELDS]))
+    )
+    shown: list[str] = []
+    for label, item in entries:
+        if room <= 0:
+            break
+        shown.append(label + describe(item, depth + 1, room - len(label)))
+        room -= len(shown[-1]) + len(", ")
+    body = ", ".join(shown + ["..."] * (count > len(shown)))
     if items is not None:
         return f"{name}({body})" if name else f"{{{body}}}"
     return f"[{body}]" if type(node) is list else f"({body})"
