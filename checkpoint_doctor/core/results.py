@@ -81,6 +81,8 @@ class FileReport:
     model_only: tuple[ModelTensorInfo, ...] = ()
     # Where the weights could be in several places: each, for `key`, the likeliest first.
     weight_places: tuple[str, ...] = ()
+    # The keys of the listed tensors that are an optimizer's state.
+    optimizer_keys: tuple[str, ...] = ()
     repairs: tuple[AppliedRepair, ...] = ()
     # Where `fix` wrote; None after a dry run or a refusal.
     output: str | None = None

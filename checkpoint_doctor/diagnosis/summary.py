@@ -29,7 +29,8 @@ def file_report(
     findings = _within_chosen_keys([as_finding(*item) for item in diagnoses], subject)
     heard = [selection.narrow(finding) for finding in findings]
     ties = tie_groups(checkpoint.tensors)
-    left_out = {tensor for tied in ties for tensor in tied[1:]}.union(optimizer_state(checkpoint))
+    state = optimizer_state(checkpoint)
+    left_out = {tensor for tied in ties for tensor in tied[1:]}.union(state)
     wanted = {pair.tensor: pair.wanted for pair in (*fit.pairs, *fit.guesses)} if fit else {}
     paired = set(wanted.values())
     return FileReport(
@@ -51,6 +52,7 @@ def file_report(
             for tensor in (fit.chosen_model_tensors if fit and list_tensors else ())
             if tensor not in paired
         ),
+        optimizer_keys=tuple(t.key for t in subject.tensors if list_tensors and t in state),
         weight_places=_weight_places(subject) if list_tensors else (),
     )
 

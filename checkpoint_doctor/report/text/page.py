@@ -69,10 +69,7 @@ class Page:
     def table(self, rows: Sequence[tuple[str, Sequence[str], str]]) -> None:
         """Lay out rows of (name, other cells, style). A name too long to fit gets its own line."""
         rows = [(printable(name), list(map(printable, rest)), style) for name, rest, style in rows]
-        columns = zip(*(rest for _, rest, _ in rows if rest), strict=True)
-        widths = [max(map(cells, column)) for column in columns]
-        space = 2 if sum(widths) + 2 * len(widths) + 24 <= self.width else 1
-        room = max(self.width - sum(width + space for width in widths if width), 1)
+        widths, space, room = self._columns([rest for _, rest, _ in rows])
         name_width = max(
             (cells(name) for name, rest, _ in rows if rest and cells(name) <= room), default=1
         )
@@ -87,6 +84,15 @@ class Page:
                 self.add(((" " * name_width + tail).rstrip(), style))
             else:
                 self.add(((name + " " * (name_width - cells(name)) + tail).rstrip(), style))
+
+    def room_for_names(self, rows: Sequence[Sequence[str]]) -> int:
+        """Return the width that a table with these other cells leaves for its names."""
+        return self._columns([list(map(printable, row)) for row in rows])[2]
+
+    def _columns(self, rows: Sequence[Sequence[str]]) -> tuple[list[int], int, int]:
+        widths = [max(map(cells, column)) for column in zip(*filter(None, rows), strict=True)]
+        space = 2 if sum(widths) + 2 * len(widths) + 24 <= self.width else 1
+        return widths, space, max(self.width - sum(w + space for w in widths if w), 1)
 
     def plain(self) -> str:
         return "".join("".join(text for text, _ in line) + "\n" for line in self.lines)

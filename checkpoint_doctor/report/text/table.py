@@ -1,17 +1,23 @@
 """The per-key table."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.keys import fold
 from checkpoint_doctor.core.results import FileReport, ModelTensorInfo, TensorInfo
-from checkpoint_doctor.core.text import count_text, shorten, size_text
+from checkpoint_doctor.core.text import count_text, list_text, printable, shorten, size_text
 from checkpoint_doctor.report.text.findings import problems
+from checkpoint_doctor.report.text.long_keys import elided, fitted
 from checkpoint_doctor.report.text.page import Page
 
 _MOST_HEALTHY_ROWS = 30
 _MOST_FAULTY_ROWS = 40
+_FEW_ROWS = 12
+_EXAMPLES = 4
+_RARE = 3
+_LEAST_KEY_ROOM = 16
 _HEADINGS = ("shape", "stride", "contig", "dtype")
 _ABSENT = ("(absent)", "", "", "")
 _BLANK = ("", "", "", "")
@@ -28,6 +34,7 @@ class _Entry(NamedTuple):
     faults: frozenset[str]
     # How many keys it stands for.
     key_count: int = 1
+    heading: str = ""
 
 
 def shape_text(shape: Sequence[int] | None) -> str:
@@ -60,14 +67,59 @@ def add_table(page: Page, file: FileReport, everything: bool) -> None:
     entries = _entries(file)
     if not entries:
         return
-    shown = entries if everything else _within_limits(_folded(entries))
-    rows = _paired_rows(shown, page.width) if file.model else _file_rows(shown)
+    state: list[_Entry] = []
+    shown = entries
     if not everything:
-        rows = [(_elided(name, page.width), cells, style) for name, cells, style in rows]
+        listed, state = _without_optimizer_state(entries, frozenset(file.optimizer_keys))
+        shown = _within_limits(_folded(listed))
+    lay_out = _layout_for(shown, page, everything) if file.model else _file_rows
+    rows = lay_out(shown)
+    if not everything:
+        rows = lay_out(_with_fitted_labels(shown, max(_room(page, rows), _LEAST_KEY_ROOM)))
+        rows = [(elided(name, page.width), cells, style) for name, cells, style in rows]
     page.gap()
     page.table(rows)
-    if hidden := len(entries) - sum(entry.key_count for entry in shown):
-        page.add((f"  ... and {count_text(hidden, 'more tensor')}; --all lists every one", "dim"))
+    hidden = len(entries) - len(state) - sum(entry.key_count for entry in shown)
+    left_out = [count_text(hidden, "more tensor")] * bool(hidden)
+    left_out += [f"{len(state):,} of optimizer state"] * bool(state)
+    if state and not hidden:
+        left_out = [f"{count_text(len(state), 'tensor')} of optimizer state"]
+    if left_out:
+        page.paragraph(f"... and {list_text(left_out)}; --all lists every one", "  ", "dim")
+
+
+def _with_fitted_labels(entries: list[_Entry], room: int) -> list[_Entry]:
+    """The few keys that have a rare fault stay whole, to be copied and searched for."""
+    counts = Counter(entry.faults for entry in entries)
+    cut = [n for n, entry in enumerate(entries) if not entry.faults or counts[entry.faults] > _RARE]
+    result = list(entries)
+    labels = fitted([printable(entries[n].label) for n in cut], room)
+    for n, (heading, label) in zip(cut, labels, strict=True):
+        result[n] = entries[n]._replace(heading=heading, label=label)
+    return result
+
+
+def _room(page: Page, rows: list[_Row]) -> int:
+    """Return the columns left for a key, after its mark."""
+    return page.room_for_names([cells for _, cells, _ in rows]) - len("! ")
+
+
+def _without_optimizer_state(
+    entries: list[_Entry], keys: frozenset[str]
+) -> tuple[list[_Entry], list[_Entry]]:
+    """An optimizer repeats the weights' shapes. A few examples of each of its faults are enough."""
+    if len(entries) <= _FEW_ROWS:
+        return entries, []
+    has_weights = len(keys) < len(entries)
+    listed: list[_Entry] = []
+    state: list[_Entry] = []
+    examples: Counter[frozenset[str]] = Counter()
+    for entry in entries:
+        is_state = entry.label in keys
+        examples[entry.faults] += is_state
+        is_example = (entry.faults or not has_weights) and examples[entry.faults] <= _EXAMPLES
+        (state if is_state and not is_example else listed).append(entry)
+    return listed, state
 
 
 def _entries(file: FileReport) -> list[_Entry]:
@@ -90,7 +142,7 @@ def _folded(entries: list[_Entry]) -> list[_Entry]:
             info and (info.shape, info.stride, info.dtype, info.form, info.device, info.tied_to),
             model and (model.shape, model.stride, model.dtype),
         )
-        for _, info, model, faults, _ in entries
+        for _, info, model, faults, *_ in entries
     ]
     return [
         entries[members[0]]._replace(label=label, key_count=len(members))
@@ -115,16 +167,10 @@ def _within_limits(entries: list[_Entry]) -> list[_Entry]:
     return kept
 
 
-def _elided(name: str, width: int) -> str:
-    """Cut from the middle, since both ends of a key tell."""
-    if len(name) <= width:
-        return name
-    return f"{name[: width // 2 - 3]}...{name[-(width // 2) :]}"
-
-
 def _rows_for(entry: _Entry, first: Sequence[str], *others: Sequence[str]) -> list[_Row]:
     mark, style = ("!", "yellow") if entry.faults else (" ", "")
-    rows: list[_Row] = [(f"{mark} {entry.label or '(the tensor)'}", first, style)]
+    rows: list[_Row] = [(f"  {entry.heading}", (), "dim")] if entry.heading else []
+    rows.append((f"{mark} {entry.label or '(the tensor)'}", first, style))
     rows += [("", cells, style) for cells in others]
     if entry.file is not None and entry.file.tied_to is not None:
         rows.append((f"    tied to {entry.file.tied_to}", (), "dim"))
@@ -142,15 +188,22 @@ def _file_rows(entries: list[_Entry]) -> list[_Row]:
     return rows
 
 
-def _paired_rows(entries: list[_Entry], width: int) -> list[_Row]:
+def _layout_for(
+    entries: list[_Entry], page: Page, everything: bool
+) -> Callable[[list[_Entry]], list[_Row]]:
+    """File and model go side by side, if that leaves room for the keys."""
+    room = _room(page, _paired_rows(entries))
+    longest = 0 if everything else max((len(entry.label) for entry in entries), default=0)
+    return _paired_rows if room >= min(longest, _LEAST_KEY_ROOM) else _stacked_rows
+
+
+def _paired_rows(entries: list[_Entry]) -> list[_Row]:
     rows: list[_Row] = [("", ("FILE", "", "", "", "|", "MODEL", "", "", ""), "bold")]
     rows.append(("  key", (*_HEADINGS, "|", *_HEADINGS), "bold"))
     for entry in entries:
         model = _cells(entry.model) if _concerns_the_model(entry) else _BLANK
         rows += _rows_for(entry, (*_cells(entry.file), "|", *model))
-    columns = zip(*(cells for _, cells, _ in rows if cells), strict=True)
-    fits = sum(max(map(len, column)) + 1 for column in columns) < width
-    return rows if fits else _stacked_rows(entries)
+    return rows
 
 
 def _stacked_rows(entries: list[_Entry]) -> list[_Row]:
