@@ -1,6 +1,6 @@
 """Goes through a graph without recursion."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from checkpoint_doctor.pickles.nodes import Call, Dict, Node, Persistent, Set, Step
 
@@ -21,7 +21,9 @@ def children(node: Node) -> Iterable[Node]:
     return found
 
 
-def reachable(roots: Iterable[Node]) -> Iterator[Node]:
+def reachable(
+    roots: Iterable[Node], inside: Callable[[Node], Iterable[Node]] = children
+) -> Iterator[Node]:
     """Yield each container once, and everything else wherever it occurs."""
     pending, seen = [iter(roots)], set()
     while pending:
@@ -31,7 +33,7 @@ def reachable(roots: Iterable[Node]) -> Iterator[Node]:
             elif id(node) not in seen:
                 seen.add(id(node))
                 yield node
-                pending.append(iter(children(node)))
+                pending.append(iter(inside(node)))
                 break
         else:
             pending.pop()

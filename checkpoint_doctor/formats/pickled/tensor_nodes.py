@@ -23,6 +23,20 @@ def plain_tensor(view: View, requires_grad: bool = False, hooks: Node = None) ->
     return Call(_V2 if typed else _V3, (*arguments, *tail, *([Dict(flags)] if flags else [])))
 
 
+def is_bare_tensor(node: Node) -> bool:
+    """Tell, quickly, whether this is a tensor as `plain_tensor` makes it, with no hooks."""
+    if type(node) is not Call or node.path != _V2.path or node.steps:
+        return False
+    if type(node.arguments) is not tuple or len(node.arguments) != 6:
+        return False
+    hooks = node.arguments[5]
+    return (
+        type(hooks) is Call
+        and hooks.path == ORDERED_DICT.path
+        and not (hooks.steps or hooks.arguments)
+    )
+
+
 def with_view(node: Call, tensor: Tensor, device: str | None) -> Call:
     """Return a tensor's call with a new view or device, inside the same wrappers."""
     arguments = node.arguments

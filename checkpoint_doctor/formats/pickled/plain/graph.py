@@ -8,18 +8,21 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
+from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.core.index import Storage, View
 from checkpoint_doctor.core.torch_load import DEFAULT_GLOBALS
 from checkpoint_doctor.formats.pickled.plain import numpy_values
 from checkpoint_doctor.formats.pickled.plain.kinds import UNREADABLE, Form, plain_form
-from checkpoint_doctor.formats.pickled.tensor_nodes import plain_tensor
+from checkpoint_doctor.formats.pickled.tensor_nodes import is_bare_tensor, plain_tensor
 from checkpoint_doctor.pickles.nodes import Call, Dict, Global, Node, OldString, Pickle, Set, Step
 from checkpoint_doctor.pickles.reach import COMPOUND, children, reachable
 
 # A few bytes can describe a long range, or name one array's bytes again and again.
 _MOST_NEW_ITEMS = 1 << 22
-_DEEPEST_KEY = 8
+_DEEPEST_KEY = 3
+_LONGEST_INNER_KEY = 16
+_NO_KEY = object()
 _MUTABLE = (list, Dict, Set, View)
 
 
@@ -48,7 +51,7 @@ def _find_forms(root: Node, holds: Callable[[DType], bool]) -> tuple[dict[int, F
     foreign, pending, seen, room = [], [root], set(), _MOST_NEW_ITEMS
     while pending:
         node = pending.pop()
-        if type(node) not in COMPOUND or id(node) in seen:
+        if type(node) not in COMPOUND or id(node) in seen or is_bare_tensor(node):
             continue
         seen.add(id(node))
         if type(node) is not Call or _is_torchs_or_plain(node):
@@ -65,7 +68,7 @@ def _find_forms(root: Node, holds: Callable[[DType], bool]) -> tuple[dict[int, F
 def _item_count(value: Node) -> int:
     """Count the items of nested lists, by the first of each level."""
     count = 1
-    for _ in range(_DEEPEST_KEY):
+    for _ in range(limits.RANK):
         if type(value) is not list or not value:
             break
         count, value = min(count * len(value), numpy_values.LONGEST_LIST), value[0]
@@ -141,7 +144,7 @@ class _Copier:
             return _decoded(node)
         if type(node) is tuple:
             return tuple(map(self.copied, node))
-        if id(node) in self.held_by_objects:
+        if id(node) in self.held_by_objects or is_bare_tensor(node):
             return node
         if type(node) is Set and node.frozen:
             self.result.changed["frozenset"] += 1
@@ -182,25 +185,19 @@ class _Copier:
         if all(type(key) in (str, int) for key in old):
             return list(old)
         new = list(map(self.copy, old))
-        try:
-            values = [_key_value(key) for key in new]
-        except TypeError:
-            return list(old)
-        counts = Counter(values)
+        values = list(map(_key_value, new))
+        counts = Counter(value for value in values if value is not _NO_KEY)
         return [n if counts[v] == 1 else o for o, n, v in zip(old, new, values, strict=True)]
 
 
 def _key_value(node: Node, depth: int = 0) -> object:
-    """Return what hashes as the key would, or raise TypeError."""
-    if type(node) is tuple and depth < _DEEPEST_KEY and len(node) <= _DEEPEST_KEY - depth:
-        return tuple(_key_value(item, depth + 1) for item in node)
-    if type(node) is tuple:
-        if any(type(item) in COMPOUND for item in node):
-            raise TypeError
-        return node
-    if type(node) in _MUTABLE:
-        raise TypeError
-    return node
+    """Return something that compares as the key would."""
+    if type(node) is not tuple:
+        return _NO_KEY if type(node) in _MUTABLE else node
+    if depth == _DEEPEST_KEY or (depth and len(node) > _LONGEST_INNER_KEY):
+        return _NO_KEY
+    values = tuple(_key_value(item, depth + 1) for item in node)
+    return _NO_KEY if _NO_KEY in values else values
 
 
 def _decoded(old: OldString) -> str:

@@ -20,12 +20,12 @@ from checkpoint_doctor.formats.pickled.plain.shapes import (
     text,
     whole_number,
 )
-from checkpoint_doctor.pickles.nodes import Call, Global, Node, Step, fields_of, named
+from checkpoint_doctor.pickles.nodes import Call, Global, Node, Step, fields_of
 
 # Beyond this, a list would take far more memory than the array does.
 LONGEST_LIST = 1 << 20
 _DEEPEST_RECORD = 4
-_COMPLEX = named("__builtin__.complex")
+_COMPLEX = Global("__builtin__", "complex", "builtins.complex")
 # NumPy's code: (torch's name, struct's format)
 _NUMBERS = {
     "b1": ("bool", "?"),
