@@ -155,6 +155,7 @@ def results():
 def test_data_files_are_counted_and_not_judged(cli, results, name):
     result = cli("check", "repo/b", "--format", name)
     assert (result.status, "2 NumPy data files" in result.said) == (0, True)
+    assert "no checkpoint here" in cli("check", results).said
     assert len(cli("check", results, "--format", "json").json["data_files"]) == 2
 
 

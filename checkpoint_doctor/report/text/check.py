@@ -9,6 +9,8 @@ from checkpoint_doctor.report.text.page import Page
 
 
 def summary_line(report: Report) -> str:
+    if report.data_files and not report.files:
+        return "There is no checkpoint here, only data."
     failed = sum(
         any(reaches(f.severity, report.fail_on) for f in file.findings) for file in report.files
     )
