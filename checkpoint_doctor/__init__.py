@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         ModelTensorInfo,
         Report,
         Statistics,
+        StepInfo,
         TensorInfo,
         ValueChange,
     )
@@ -42,6 +43,7 @@ __all__ = [
     "Severity",
     "Side",
     "Statistics",
+    "StepInfo",
     "TensorInfo",
     "ValueChange",
     "check",

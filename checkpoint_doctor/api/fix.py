@@ -5,23 +5,22 @@ from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 
-from checkpoint_doctor.api.fixing import Fixing
 from checkpoint_doctor.config.find import load_config
 from checkpoint_doctor.config.options import Flags, ModelArguments, Names, as_tuple, level
 from checkpoint_doctor.core.dtypes import DType, dtype_named
 from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.findings import reaches
 from checkpoint_doctor.core.garbage import collector_paused
 from checkpoint_doctor.core.progress import Progress, silent
 from checkpoint_doctor.core.results import Report
-from checkpoint_doctor.core.suffixes import format_named_by
 from checkpoint_doctor.core.text import list_text, parse_size
+from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.diagnosis.examine import Examiner
+from checkpoint_doctor.diagnosis.treat import RefusedError, treat
 from checkpoint_doctor.files.locate import PathArgument, locate_existing, path_text
-from checkpoint_doctor.formats.opening import needed_whole, open_checkpoint
-from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.model.opening import open_model
 from checkpoint_doctor.output.destination import Destination
-from checkpoint_doctor.repair.convert import default_format, target_format
+from checkpoint_doctor.repair.convert import target_format
 from checkpoint_doctor.repair.request import Request
 from checkpoint_doctor.values.devices import engine_for
 
@@ -90,55 +89,48 @@ def fix(
         ignore=ignore,
     )
     fail_on = level(fail_on, settings)
-    target, shard_bytes = to and target_format(to), _shard_bytes(max_shard_size)
-    cast_to, renames, tag = _cast_target(dtype), _renames(rename), _device_tag(map_location)
+    request = Request(
+        accepts=Cost.LOSS if unsafe else Cost.NOTHING,
+        salvage=salvage,
+        extract=extract,
+        to=to and target_format(to),
+        dtype=_cast_target(dtype),
+        renames=_renames(rename),
+        drops=as_tuple(drop),
+        map_location=_device_tag(map_location),
+        shard_bytes=_shard_bytes(max_shard_size),
+    )
     with ExitStack() as stack, collector_paused():
         place = stack.enter_context(locate_existing(path))
         options = flags.options_for(
             settings.settings_for(place.label), may_use_its_model=config is not None
         )
         options = replace(options, only=())
-        destination = Destination(
-            path=path_text(path if out is None else out),
-            in_place=out is None,
-            force=force,
-            backup=backup,
-        )
-        if not dry_run:
+        destination = None
+        if out is not None or in_place:
+            where = path_text(path if out is None else out)
+            destination = Destination(path=where, in_place=in_place, force=force, backup=backup)
             destination.check(path_text(path))
         examiner = Examiner(
             options, stack.enter_context(open_model(options.model)) if options.model else None
         )
-        engine = engine_for(device, jobs)
-        source = needed_whole(open_checkpoint(place))
-        named, keeps_name = destination.label, out is None
-        if source.folder is not None and source.folder.shards and not format_named_by(named):
-            named, keeps_name = next(iter(source.folder.shards)), True
-        implied = default_format(
-            FORMATS[source.format], named, extract=extract, in_place=keeps_name
-        )
-        request = Request(
-            format=target or implied,
-            # A conversion that is only tried out has no name for its suffix to be wrong in.
-            path="" if target and out is None and not in_place else destination.label,
-            key=options.key,
-            selection=options.selection,
-            unsafe=unsafe,
-            salvage=salvage,
-            extract=extract,
-            drops=as_tuple(drop),
-            dtype=cast_to,
-            renames=renames,
-            map_location=tag,
-        )
-        fixing = Fixing(place, source, examiner, engine, progress)
-        report = fixing.run(request, destination, shard_bytes, dry_run=dry_run)
-    result = Report(command="fix", files=(report,), fail_on=fail_on)
-    if result.ok and report.output is None and not dry_run:
-        # Whatever --fail-on says, a script must not go on without its output.
-        causes = " ".join(finding.message for finding in report.findings)
-        raise DoctorError(f"{report.path}: nothing was written. {causes}")
-    return result
+        try:
+            report = treat(
+                place,
+                destination,
+                request,
+                dry_run=dry_run,
+                examiner=examiner,
+                engine=engine_for(device, jobs),
+                progress=progress,
+            )
+        except RefusedError as refusal:
+            report = refusal.report
+            if not any(reaches(finding.severity, fail_on) for finding in report.findings):
+                # Whatever --fail-on says, a script must not go on without its output.
+                causes = " ".join(finding.message for finding in report.findings)
+                raise DoctorError(f"{report.path}: nothing was written. {causes}") from None
+    return Report(command="fix", files=(report,), fail_on=fail_on)
 
 
 def _cast_target(name: str | None) -> DType | None:

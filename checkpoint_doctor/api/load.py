@@ -10,29 +10,34 @@ from typing import Any
 import torch
 from torch import nn
 
-from checkpoint_doctor.api.fixing import Fixing
 from checkpoint_doctor.config.options import Names, Options, as_tuple
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.findings import Finding, Severity, Side
-from checkpoint_doctor.core.index import Checkpoint, Form, Recipe, View
+from checkpoint_doctor.core.index import Checkpoint, Form, View
 from checkpoint_doctor.core.policy import Policy, Selection
-from checkpoint_doctor.core.progress import silent
 from checkpoint_doctor.core.results import FileReport, LoadError, Report
 from checkpoint_doctor.core.text import list_text, shorten
 from checkpoint_doctor.diagnosis.examine import Examiner
+from checkpoint_doctor.diagnosis.outcome import with_plan
+from checkpoint_doctor.diagnosis.prescribe import draft_for
 from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.locate import PathArgument, locate_existing
 from checkpoint_doctor.files.sink import Sink
 from checkpoint_doctor.formats.opening import open_checkpoint
+from checkpoint_doctor.formats.torch_zip import TORCH_ZIP
 from checkpoint_doctor.model.torch_side.live import LiveModel
 from checkpoint_doctor.output.blueprint import file_blueprint
 from checkpoint_doctor.output.execute import execute
 from checkpoint_doctor.probe.tensors import all_tensors
 from checkpoint_doctor.repair.request import Request
+from checkpoint_doctor.repair.target import Target
+from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.registry import rule_names
+from checkpoint_doctor.values.computed import operand_of
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.engine import Engine
 from checkpoint_doctor.values.produce import produce
+from checkpoint_doctor.values.reading import read_values
 
 # Loading copies values into the model's own memory, so the file's layout does not matter.
 _IRRELEVANT = frozenset(
@@ -55,22 +60,21 @@ def load(
     live, engine = LiveModel(model), engine_for()
     selection = Selection(ignore=_IRRELEVANT | rule_names(as_tuple(ignore)))
     examiner = Examiner(Options(key=key, selection=selection, policy=Policy()), live)
-    request = Request(
-        format="torch-zip", path="", key=key, selection=selection, extract=True, map_location="cpu"
-    )
     with locate_existing(path) as place:
-        result = Fixing(place, open_checkpoint(place), examiner, engine, silent).plan(request)
-        if isinstance(result, FileReport):
-            raise LoadError(_as_report(result))
-        subject, plan = result
-        predicted = examiner.subject(plan.checkpoint, subject.values, None)
-        file = file_report(predicted, plan.remaining, selection)
-        repairs = tuple(repair for repair in plan.repairs if repair.rule is not None)
-        file = replace(file, format=subject.checkpoint.format, repairs=repairs, suppressed=0)
+        source = open_checkpoint(place)
+        subject = examiner.subject(source, read_values(source, engine), key)
+        request, target = Request(extract=True, map_location="cpu"), Target(format=TORCH_ZIP.name)
+        draft = draft_for(examiner, subject, diagnose(subject), request, target)
+        if isinstance(draft, FileReport):
+            raise LoadError(_as_report(draft))
+        predicted = examiner.subject(draft.checkpoint, subject.values, None)
+        file = with_plan(file_report(predicted, draft.remaining, selection), draft.plan)
+        repairs = tuple(repair for repair in file.repairs if repair.rule is not None)
+        file = replace(file, format=source.format, repairs=repairs, suppressed=0)
         if not _as_report(file).ok:
             raise LoadError(_as_report(file))
         try:
-            state = _state_dict(plan.checkpoint, engine)
+            state = _state_dict(draft.checkpoint, engine)
             place.ensure_unchanged()
             live.load(state)
         except DoctorError:
@@ -102,8 +106,8 @@ def _refusal(error: Exception) -> Finding:
 def _state_dict(checkpoint: Checkpoint, engine: Engine) -> dict[str, Any]:
     group = checkpoint.groups[""]
     dense = [t for t in checkpoint.tensors if t.form is Form.DENSE and t.group == ""]
-    tensors = {view: _tensor(view, engine) for view in {t.values for t in dense}}
-    state: Any = OrderedDict((tensor.name, tensors[tensor.values]) for tensor in dense)
+    tensors = {view: _tensor(view, engine) for view in {t.view for t in dense}}
+    state: Any = OrderedDict((tensor.name, tensors[tensor.view]) for tensor in dense)
     if group.others or len(dense) < len(checkpoint.tensors):
         done = set(dense)
         state.update(
@@ -127,7 +131,7 @@ def _tensor(view: View, engine: Engine) -> torch.Tensor:
         def put(offset: int, data: memoryview) -> None:
             memory[offset : offset + len(data)] = data
 
-        produce(Recipe(view, view.dtype), put, engine)
+        produce(operand_of(view), put, engine)
     return tensor.view(view.shape)
 
 

@@ -14,22 +14,14 @@ from checkpoint_doctor.core.pieces import Piece
 from checkpoint_doctor.core.source import ByteSource
 
 
-class Recipe(NamedTuple):
-    """Bytes yet to be made: the values of `view` in row-major order, as `dtype`."""
-
-    view: "View"
-    dtype: DType
-
-
 @dataclass(slots=True, eq=False)
 class Storage:
-    """A run of bytes. It has `data` when read from a file, or a `recipe` when planned."""
+    """A run of bytes: in a file, or computed when they are read. Lost ones have no `data`."""
 
     name: str
     size_bytes: int
     dtype: DType = UINT8
     data: ByteSource | None = None
-    recipe: Recipe | None = None
     crc: int | None = None
     device: str = "cpu"
     big_endian: bool = False
@@ -40,7 +32,7 @@ class Storage:
 
     @property
     def complete(self) -> bool:
-        if self.recipe is not None or self.size_bytes == 0:
+        if self.size_bytes == 0:
             return True
         return self.data is not None and self.data.size_bytes >= self.size_bytes
 
@@ -143,17 +135,10 @@ class Tensor:
     shard: str | None = None
     # Whatever the format needs to write the tensor back.
     handle: object = None
-    # In a plan: the tensor that this one came from, and where its values are today.
-    origin: "Tensor | None" = None
-    source: View | None = None
 
     @property
     def leaf(self) -> str:
         return self.name.rpartition(".")[2]
-
-    @property
-    def values(self) -> View:
-        return self.source or self.view
 
     @property
     def strided(self) -> bool:
@@ -189,10 +174,6 @@ class Group:
     others: dict[str, object] = field(default_factory=dict)
     modules: dict[str, ModuleRecord] | None = None
     handle: object = None
-    # In a plan: whether keys were renamed, added or dropped.
-    edited: bool = False
-    # In a plan: the names that entries which are no tensors had in the input, by their new ones.
-    old_names: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -250,10 +231,6 @@ class Checkpoint:
     attachments: dict[str, Storage] = field(default_factory=dict)
     # Whatever the format needs to write the checkpoint back.
     document: object = None
-    # In a plan: the device tag to give every storage.
-    retag: str | None = None
-    # In a plan: the tensors that are left out.
-    dropped: list[Tensor] = field(default_factory=list)
 
     def add(self, name: str, view: View, form: Form = Form.DENSE) -> Tensor:
         """Add a tensor that has a storage of its own, in a format without nesting."""

@@ -40,6 +40,15 @@ def pick(values: Dims, axes: Dims) -> Dims:
     return tuple(values[axis] for axis in axes)
 
 
+def inverse(axes: Dims) -> Dims:
+    """Return the permutation that undoes this one."""
+    return tuple(sorted(range(len(axes)), key=axes.__getitem__))
+
+
+def with_value(values: Dims, axis: int, value: int) -> Dims:
+    return (*values[:axis], value, *values[axis + 1 :])
+
+
 @lru_cache(_CACHE_SIZE)
 def is_dense(shape: Dims, stride: Dims) -> bool:
     """Tell whether some order of the axes is contiguous: no gaps and no overlap."""

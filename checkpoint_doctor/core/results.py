@@ -1,6 +1,7 @@
 """What the commands return and print. All of this is public."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.findings import Finding, Safety, reaches
@@ -49,6 +50,20 @@ class TensorInfo:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class StepInfo:
+    """One step of `fix`. The keys of a round are as the rounds before it left them."""
+
+    action: str
+    sources: tuple[str, ...]
+    targets: tuple[str, ...]
+    # How each target is computed, if it is.
+    formulas: tuple[str, ...]
+    arguments: dict[str, Any]
+    round: int
+    rule: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class AppliedRepair:
     """One thing that `fix` did. `rule` is None for an edit that was asked for."""
 
@@ -56,6 +71,9 @@ class AppliedRepair:
     safety: Safety
     action: str
     keys: tuple[str, ...]
+    # `safe`; a `guess`, which keeps every trained value; or a `loss`.
+    grade: str = field(default="safe", compare=False)
+    steps: tuple[StepInfo, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -86,6 +104,14 @@ class FileReport:
     repairs: tuple[AppliedRepair, ...] = ()
     # Where `fix` wrote; None after a dry run or a refusal.
     output: str | None = None
+    # Every step of `fix`, in order.
+    steps: tuple[StepInfo, ...] = ()
+    # Whether the weights load into the model and are right there. None if that was not examined.
+    fits: bool | None = None
+    # After `fix` with a model: the share of its parameters that do not come from the input.
+    untrained_share: float | None = None
+    # After `inspect`: the words of a command that helps, and keeps every trained value.
+    next: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.dtypes import Kind
-from checkpoint_doctor.core.findings import Finding
+from checkpoint_doctor.core.findings import Finding, Severity, Side
 from checkpoint_doctor.core.index import Checkpoint, Form, Tensor, tie_groups
 from checkpoint_doctor.core.model import ModelTensor
 from checkpoint_doctor.core.policy import Selection
@@ -16,6 +16,7 @@ from checkpoint_doctor.matching.optimizers import optimizer_state
 from checkpoint_doctor.matching.weights import locate_weights
 from checkpoint_doctor.rules.diagnose import as_finding
 from checkpoint_doctor.rules.interface import Diagnosis, Subject
+from checkpoint_doctor.rules.registry import GROUPS, RULES
 
 
 def file_report(
@@ -54,7 +55,13 @@ def file_report(
         ),
         optimizer_keys=tuple(t.key for t in subject.tensors if list_tensors and t in state),
         weight_places=_weight_places(subject) if list_tensors else (),
+        fits=None if fit is None else not any(map(_spoils_the_fit, findings)),
     )
+
+
+def _spoils_the_fit(finding: Finding) -> bool:
+    is_about_it = finding.side is not Side.FILE or RULES[finding.rule] in GROUPS["Fit to the model"]
+    return is_about_it and finding.severity is Severity.ERROR
 
 
 def _weight_places(subject: Subject) -> tuple[str, ...]:

@@ -40,11 +40,11 @@ def module_records(checkpoint: Checkpoint) -> dict[str, Storage]:
             node = (
                 member.node()
                 if isinstance(member, _Module)
-                else plain_tensor(member.view, member.requires_grad)
+                else plain_tensor(member.view, member.requires_grad, tag=member.device)
             )
             module.items.items += [name, node]
         code[f"code/{module.package.replace('.', '/')}.py"] = literal(_source(module).encode())
-    keys = StorageKeys(checkpoint.retag)
+    keys = StorageKeys()
     pickle = emit(modules[0].node(), persistent=keys, for_libtorch=True)
     return {
         **{f"data/{key}": storage for key, storage in keys.payloads().items()},

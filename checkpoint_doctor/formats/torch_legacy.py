@@ -126,7 +126,7 @@ def read(candidate: Candidate) -> Checkpoint | None:
 
 
 def write(checkpoint: Checkpoint) -> Blueprint:
-    keys = StorageKeys(checkpoint.retag, legacy=True)
+    keys = StorageKeys(legacy=True)
     pickle = write_pickle(checkpoint, keys)
     payloads = dict(sorted(keys.payloads().items()))
     blueprint = Blueprint()

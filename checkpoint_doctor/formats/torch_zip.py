@@ -30,7 +30,7 @@ def read(candidate: Candidate) -> Checkpoint | None:
 
 
 def write(checkpoint: Checkpoint) -> Blueprint:
-    keys = StorageKeys(checkpoint.retag)
+    keys = StorageKeys()
     pickle = write_pickle(checkpoint, keys, for_libtorch=checkpoint.format == LIBTORCH_PICKLE.name)
     records = {
         "data.pkl": literal(pickle),

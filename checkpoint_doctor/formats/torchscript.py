@@ -1,7 +1,7 @@
 """TorchScript archives, which LibTorch's `torch::save` and OutputArchive write too."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from checkpoint_doctor.core.defects import Defect, Fault, Remedy
 from checkpoint_doctor.core.errors import DoctorError
@@ -9,25 +9,16 @@ from checkpoint_doctor.core.index import Checkpoint, Storage
 from checkpoint_doctor.formats import torch_zip
 from checkpoint_doctor.formats.interface import Blueprint, Candidate
 from checkpoint_doctor.formats.libtorch_module import module_records
-from checkpoint_doctor.formats.pickled.document import enter_pickle
+from checkpoint_doctor.formats.pickled.document import Script, enter_pickle
 from checkpoint_doctor.formats.pickled.rewrite import StorageKeys, write_pickle
 from checkpoint_doctor.formats.pickled.storages import has_storage_class
-from checkpoint_doctor.formats.pickled.walk import index_graph
 from checkpoint_doctor.formats.torch_archive import TorchArchive, closing_records
 from checkpoint_doctor.formats.zips.archive import Archive
 from checkpoint_doctor.formats.zips.write import literal, zip_blueprint
-from checkpoint_doctor.pickles.nodes import Pickle
 
 _MODULE_CLASS = re.compile(
     r"^class (\w+)\(Module\):\n  __parameters__ = \[(.*)\]\n(?:  __buffers__ = \[(.*)\]\n)?", re.M
 )
-_CONSTANTS = "#constants"
-
-
-@dataclass(slots=True, eq=False)
-class _Script(Pickle):
-    constants: Pickle | None = None
-    runnable: bool = True
 
 
 def read(candidate: Candidate) -> Checkpoint | None:
@@ -44,18 +35,17 @@ def read_archive(archive: Archive) -> Checkpoint | None:
     checkpoint = Checkpoint(TORCHSCRIPT.name)
     records = TorchArchive(archive, "data.pkl", checkpoint)
     data = records.pickle("data.pkl", "data")
-    script = _Script(data.root, globals=data.globals, effects=data.effects)
+    script = Script(data.root, globals=data.globals, effects=data.effects)
     # The version decides how old operators behave, so it cannot be made up.
     has_version = not {"version", ".data/version"}.isdisjoint(records.unclaimed)
     script.runnable = "constants.pkl" in records.unclaimed and has_version
-    enter_pickle(checkpoint, script, state_names=_state_names(records).get)
+    script.state_names = _state_names(records)
     # The mobile interpreter's bytecode refers to the constants by key, so they cannot move.
     if "bytecode.pkl" in records.unclaimed:
         checkpoint.notes.append("The constants of a mobile archive were checksummed, not examined.")
     elif script.runnable:
         script.constants = records.pickle("constants.pkl", "constants")
-        index_graph(script.constants.root, checkpoint, _CONSTANTS)
-        checkpoint.extras.pop(_CONSTANTS, None)
+    enter_pickle(checkpoint, script)
     records.finish()
     if not script.runnable:
         _report_lost_code(checkpoint)
@@ -89,23 +79,23 @@ def write(checkpoint: Checkpoint) -> Blueprint:
     script = checkpoint.document
     records = (
         _own_records(checkpoint, script)
-        if isinstance(script, _Script)
+        if isinstance(script, Script)
         else module_records(checkpoint)
     )
     records |= {**closing_records(checkpoint), "byteorder": literal(b"little")}
     return zip_blueprint({f"archive/{name}": storage for name, storage in records.items()})
 
 
-def _own_records(checkpoint: Checkpoint, script: _Script) -> dict[str, Storage]:
-    if not script.runnable or checkpoint.dropped:
+def _own_records(checkpoint: Checkpoint, script: Script) -> dict[str, Storage]:
+    if not script.runnable:
         raise DoctorError(
-            f"{checkpoint.path}: a TorchScript archive cannot run without its code or some of its "
-            "tensors. Add --extract to write the weights as a state dict."
+            f"{checkpoint.path}: a TorchScript archive cannot run without its code. "
+            "Add --extract to write the weights as a state dict."
         )
     records: dict[str, Storage] = {}
     for name, pickle in (("data", script), ("constants", script.constants)):
         if pickle is not None:
-            keys = StorageKeys(checkpoint.retag)
+            keys = StorageKeys()
             written = write_pickle(checkpoint, keys, pickle, for_libtorch=True)
             records |= {f"{name}/{key}": storage for key, storage in keys.payloads().items()}
             records[f"{name}.pkl"] = literal(written)

@@ -26,7 +26,7 @@ class Pair(NamedTuple):
         """Return the values that loading this gives to a tensor that shares its memory."""
         if self.tensor.form is not Form.DENSE and self.wanted.tie != other.tie:
             return None
-        return values_after_load(self.tensor.values, self.wanted, other)
+        return values_after_load(self.tensor.view, self.wanted, other)
 
 
 @dataclass(slots=True)
@@ -227,6 +227,6 @@ def _compare_buffers(fit: Fit, model: Model, values: Values) -> None:
     fresh = model.fresh(list(names.values())) if model.has_values else {}
     for tensor, name in names.items():
         if name in fresh:
-            fit.non_persistent[tensor] = values.equal(tensor.values, fresh[name])
-        elif name.endswith("position_ids") and values.counts_up(tensor.values):
+            fit.non_persistent[tensor] = values.equal(tensor.view, fresh[name])
+        elif name.endswith("position_ids") and values.counts_up(tensor.view):
             fit.non_persistent[tensor] = True

@@ -4,6 +4,7 @@ from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.index import View
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.model import ModelTensor
+from checkpoint_doctor.core.steps import Term, formula
 
 
 def values_after_load(values: View, loaded: ModelTensor, other: ModelTensor) -> View | None:
@@ -26,6 +27,15 @@ def values_after_load(values: View, loaded: ModelTensor, other: ModelTensor) -> 
     if start or any(axis[0] > 1 and axis not in in_file for axis in axes):
         return None
     return values._replace(shape=other.shape, stride=tuple(in_file.get(axis, 1) for axis in axes))
+
+
+def tie_formula(key: str, loaded: ModelTensor, other: ModelTensor) -> Term:
+    """Say the same as `values_after_load` does, for any layout that the file's `key` may have."""
+    if loaded.tie == other.tie:
+        return key
+    in_memory = formula("permute", key, axes=layout.memory_order(loaded.stride or ()))
+    offset = other.offset - loaded.offset
+    return formula("strided", in_memory, shape=other.shape, stride=other.stride, offset=offset)
 
 
 def _axes(shape: Dims, stride: Dims) -> list[tuple[int, int]]:

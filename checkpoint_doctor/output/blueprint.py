@@ -143,7 +143,7 @@ def _is_untouched(old: Checkpoint, tensors: list[Tensor], planned: Checkpoint) -
 def _shard(planned: Checkpoint, tensors: list[Tensor], is_first: bool) -> Checkpoint:
     group = planned.groups.get("", Group(""))
     own = replace(group, others=group.others if is_first else {})
-    return replace(planned, tensors=tensors, groups={"": own}, document=None, dropped=[])
+    return replace(planned, tensors=tensors, groups={"": own}, document=None)
 
 
 def _index(shards: dict[str, list[Tensor]], old: dict[str, object]) -> Blueprint:

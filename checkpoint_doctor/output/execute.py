@@ -10,6 +10,7 @@ from checkpoint_doctor.core.progress import Advance
 from checkpoint_doctor.files.sink import Sink
 from checkpoint_doctor.formats.interface import Blueprint
 from checkpoint_doctor.values.engine import Engine
+from checkpoint_doctor.values.expression import expression_of
 from checkpoint_doctor.values.produce import produce
 from checkpoint_doctor.values.threads import run_all
 
@@ -28,13 +29,13 @@ def execute(
 
     def write(payload: _Payload, advance: Advance) -> None:
         offset, storage = payload
-        if storage.recipe is not None:
+        if (expression := expression_of(storage)) is not None:
 
             def put(position: int, data: memoryview) -> None:
                 sink.put(offset + position, data)
                 advance(len(data))
 
-            crcs[storage] = produce(storage.recipe, put, engine)
+            crcs[storage] = produce(expression, put, engine)
         elif storage in crcs or blueprint.is_copy:
             _copy(payload, sink, engine, advance, checksum=False)
         else:

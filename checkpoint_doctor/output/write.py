@@ -11,6 +11,7 @@ from typing import TypeVar
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, Storage
 from checkpoint_doctor.core.progress import Progress
+from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.files import atomic
 from checkpoint_doctor.files.locate import locate
 from checkpoint_doctor.files.place import Place, is_web
@@ -46,8 +47,27 @@ class Writer:
     # Receives what the user should hear about the destination's other files.
     notes: list[str] = field(default_factory=list)
 
-    def write_file(self, blueprint: Blueprint, prove: Callable[[str], _Proof]) -> _Proof:
+    def check(self, output: Blueprint | FolderBlueprint) -> None:
+        """Refuse an output that may not go to the destination."""
+        source, destination = self.source, self.destination
+        if destination.in_place and source.neighbours and not destination.backup:
+            raise DoctorError(
+                f"{source.path} also holds {list_text(source.neighbours)}, which --in-place would "
+                "destroy. Use --out, or add --backup."
+            )
+        if isinstance(output, FolderBlueprint):
+            destination.check_folder(self.place.address if source.folder else None)
+            self._spare_the_input(output.entry)
+        else:
+            destination.check_file(self.place)
+
+    def write(self, output: Blueprint | FolderBlueprint, prove: Callable[[str], _Proof]) -> _Proof:
         """`prove` is given the staged path, and raises if what it finds there is wrong."""
+        if isinstance(output, FolderBlueprint):
+            return self._write_folder(output, prove)
+        return self._write_file(output, prove)
+
+    def _write_file(self, blueprint: Blueprint, prove: Callable[[str], _Proof]) -> _Proof:
         with self._staged(blueprint.size_bytes) as staged:
             with Sink(staged) as sink:
                 self._fill(sink, blueprint)
@@ -55,8 +75,7 @@ class Writer:
             self._publish(staged, [""], self._survey() if self.destination.in_place else None)
         return proof
 
-    def write_folder(self, folder: FolderBlueprint, prove: Callable[[str], _Proof]) -> _Proof:
-        self._spare_the_input(folder.entry)
+    def _write_folder(self, folder: FolderBlueprint, prove: Callable[[str], _Proof]) -> _Proof:
         reused = folder.untouched if self.destination.in_place else set()
         files = {name: blueprint for name, blueprint in folder.files.items() if name not in reused}
         with self._staged(sum(blueprint.size_bytes for blueprint in files.values())) as staged:

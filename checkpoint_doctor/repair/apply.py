@@ -1,205 +1,127 @@
-"""Applies edits to an index, giving the index that the output will have. No bytes move."""
+"""Applies a round of steps to an index, and gives the index of the result. No bytes move."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from checkpoint_doctor.core import layout
-from checkpoint_doctor.core.dtypes import DType
-from checkpoint_doctor.core.edits import (
-    Alias,
-    Cast,
-    Drop,
-    DropEntry,
-    Edit,
-    Fill,
-    Relayout,
-    Rename,
-    RenameEntry,
-    Reshape,
-    Transpose,
-)
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.index import Checkpoint, Form, Group, Recipe, Storage, Tensor, View
+from checkpoint_doctor.core.index import Checkpoint, Tensor, View
 from checkpoint_doctor.core.keys import is_under, join_key
-from checkpoint_doctor.core.layout import Dims
-from checkpoint_doctor.matching.names import rename_modules
+from checkpoint_doctor.core.steps import Action, Step
+from checkpoint_doctor.formats.pickled.document import Script
+from checkpoint_doctor.formats.pickled.edit import Edits, edited, retagged
+from checkpoint_doctor.repair.convert import apply_convert
+from checkpoint_doctor.repair.edits import edits_for
+from checkpoint_doctor.repair.extract import apply_extract
+from checkpoint_doctor.repair.recorded_ties import apply_set_metadata
 
-Fresh = Callable[[Sequence[str]], Mapping[str, View]]
+# The steps that concern the whole checkpoint. In a round they come last, in their order.
+_ON_THE_WHOLE: dict[Action, Callable[[Checkpoint, Step], Checkpoint]] = {
+    Action.REWRITE: lambda checkpoint, _: checkpoint,
+    Action.EXTRACT: apply_extract,
+    Action.CONVERT: apply_convert,
+    Action.RETAG: lambda checkpoint, step: retagged(checkpoint, step.argument("device")),
+    Action.SET_METADATA: apply_set_metadata,
+}
 
 
-def derived(tensor: Tensor, **changes: object) -> Tensor:
-    return replace(tensor, origin=tensor.origin or tensor, **changes)  # type: ignore[arg-type]
-
-
-def apply_edits(
-    checkpoint: Checkpoint, edits: Iterable[Edit], fresh: Fresh = lambda _: {}
+def apply_steps(
+    checkpoint: Checkpoint, steps: Sequence[Step], untrained: Mapping[str, View]
 ) -> Checkpoint:
-    edits = list(edits)
-    editor = _Editor(checkpoint, edits)
-    tensors = [new for tensor in checkpoint.tensors for new in editor.edited(tensor)]
-    result = replace(
-        checkpoint,
-        tensors=editor.filled(tensors, fresh),
-        groups=editor.edited_groups(),
-        dropped=checkpoint.dropped + editor.dropped,
-        extras={k: v for k, v in checkpoint.extras.items() if not editor.is_removed(k)},
-        optimizers=[o for o in checkpoint.optimizers if not editor.is_removed(o.path)],
+    """`untrained` has the values of the freshly built model that the formulas ask for."""
+    if on_keys := [step for step in steps if step.action not in _ON_THE_WHOLE]:
+        edits = edits_for(checkpoint, on_keys, untrained)
+        has_graph = checkpoint.document is not None
+        checkpoint = (_edited_graph if has_graph else _edited_list)(checkpoint, edits)
+    for step in steps:
+        if step.action in _ON_THE_WHOLE:
+            checkpoint = _ON_THE_WHOLE[step.action](checkpoint, step)
+    return checkpoint
+
+
+def _holder(key: str, group: str | None, holders: Mapping[str, object]) -> str | None:
+    """Return the key among `holders` of what a tensor is inside: an entry, or another tensor."""
+    path = key
+    while holders and (path := path.rpartition("/")[0]):
+        if path in holders and (group is None or is_under(group, path)):
+            return path
+    return None
+
+
+def _edited_graph(checkpoint: Checkpoint, edits: Edits) -> Checkpoint:
+    gone = {join_key(*entry): None for entry, name in edits.entries.items() if name is None}
+    gone |= {old.key: None for old, successors in edits.successors.items() if not successors}
+    # What is inside a dropped entry goes with it, and stays whole for whatever else refers to it.
+    inside = {t for t in checkpoint.tensors if _holder(t.key, t.group, gone) is not None}
+    successors = {old: new for old, new in edits.successors.items() if old not in inside}
+    entries = {
+        (path, name): new
+        for (path, name), new in edits.entries.items()
+        if _holder(join_key(path, name), path, gone) is None
+    }
+    if gone and isinstance(checkpoint.document, Script):
+        raise DoctorError(
+            f"{checkpoint.path}: a TorchScript archive cannot run without some of its tensors. Add "
+            "--extract to write the weights as a state dict."
+        )
+    result = edited(checkpoint, replace(edits, successors=successors, entries=entries))
+    present = Counter(tensor.view for tensor in result.tensors)
+    for tensor in checkpoint.tensors:
+        if tensor not in successors and tensor not in inside:
+            present[tensor.view] -= 1
+            if present[tensor.view] < 0:
+                raise _inseparable(checkpoint, tensor, edits)
+    return result
+
+
+def _inseparable(checkpoint: Checkpoint, tensor: Tensor, edits: Edits) -> DoctorError:
+    changed = next((t.key for t in edits.successors if t.view == tensor.view), "the entry")
+    return DoctorError(
+        f"{checkpoint.path}: {changed} is inside a saved object, and is shared with {tensor.key}, "
+        "so it cannot be left out alone, or changed alone. Name both, or add --extract."
     )
-    _refuse_collisions(result, editor.new_names)
-    entries = [edit for edit in edits if isinstance(edit, RenameEntry)]
-    return _with_renamed_entries(result, entries) if entries else result
 
 
-def _with_renamed_entries(checkpoint: Checkpoint, edits: list[RenameEntry]) -> Checkpoint:
-    """An entry takes along the keys of all that is inside it."""
-    paths = {join_key(e.group, e.name): join_key(e.group, e.new_name) for e in edits}
+def _edited_list(checkpoint: Checkpoint, edits: Edits) -> Checkpoint:
+    """Edit a checkpoint that has no graph of its own. An entry takes along what is inside it."""
+    moves = {
+        join_key(path, name): None if new is None else join_key(path, new)
+        for (path, name), new in edits.entries.items()
+    }
 
-    def moved(key: str) -> str:
-        parts = key.split("/")
-        heads = ("/".join(parts[: count + 1]) for count in range(len(parts)))
-        return next((paths[head] + key[len(head) :] for head in heads if head in paths), key)
+    def moved(key: str, group: str | None = None) -> str | None:
+        head = key if key in moves else _holder(key, group, moves)
+        if head is None:
+            return key
+        return None if (new := moves[head]) is None else new + key[len(head) :]
 
-    groups = {moved(p): replace(group, path=moved(p)) for p, group in checkpoint.groups.items()}
-    for path in {edit.group for edit in edits}:
-        group, names = groups[path], {e.name: e.new_name for e in edits if e.group == path}
-        group.others = {names.get(name, name): node for name, node in group.others.items()}
-        group.old_names = {new: group.old_names.get(old, old) for old, new in names.items()}
-        group.edited = True
-    tensors = [
-        t
-        if moved(t.key) == t.key
-        else derived(t, key=moved(t.key), group=t.group and moved(t.group))
-        for t in checkpoint.tensors
-    ]
-    extras = {moved(key): text for key, text in checkpoint.extras.items()}
-    return replace(checkpoint, groups=groups, tensors=tensors, extras=extras)
-
-
-class _Editor:
-    def __init__(self, checkpoint: Checkpoint, edits: list[Edit]) -> None:
-        self.checkpoint = checkpoint
-        self.by_tensor: dict[Tensor, list[Edit]] = {}
-        # By view rather than by key, so that ties hold.
-        self.strides: dict[View, Dims | None] = {}
-        self.fills = [edit for edit in edits if isinstance(edit, Fill)]
-        self.removals = [edit for edit in edits if isinstance(edit, DropEntry)]
-        for edit in edits:
-            if isinstance(edit, Relayout):
-                self.strides.setdefault(edit.tensor.view, edit.stride)
-            elif isinstance(edit, Reshape | Transpose | Cast | Rename | Drop | Alias):
-                self.by_tensor.setdefault(edit.tensor, []).append(edit)
-        self.made: dict[tuple[View, DType, Dims], View] = {}
-        self.renames: dict[str | None, dict[str, str]] = {}
-        self.new_names: set[tuple[str | None, str]] = set()
-        self.dropped: list[Tensor] = []
-
-    def is_removed(self, key: str) -> bool:
-        return any(is_under(key, join_key(edit.group, edit.name)) for edit in self.removals)
-
-    def edited(self, tensor: Tensor) -> list[Tensor]:
-        edits = self.by_tensor.get(tensor, [])
-        if any(isinstance(edit, Drop) for edit in edits) or self.is_removed(tensor.key):
-            self.dropped.append(tensor)
-            return []
-        if not edits and tensor.view not in self.strides:
-            return [tensor]
-        new = self.with_values_edited(tensor, edits) if tensor.form is Form.DENSE else tensor
-        aliases = [self.named(new, edit.name) for edit in edits if isinstance(edit, Alias)]
-        for edit in edits:
-            if isinstance(edit, Rename):
-                self.renames.setdefault(tensor.group, {})[tensor.name] = edit.name
-                new = self.named(new, edit.name)
-        return [new, *aliases]
-
-    def named(self, tensor: Tensor, name: str) -> Tensor:
-        self.new_names.add((tensor.group, name))
-        return derived(tensor, name=name, key=join_key(tensor.group or "", name))
-
-    def with_values_edited(self, tensor: Tensor, edits: list[Edit]) -> Tensor:
-        view, values, dtype = tensor.view, tensor.values, tensor.view.dtype
-        gathered, stride = view in self.strides, self.strides.get(view)
-        for edit in edits:
-            if isinstance(edit, Reshape):
-                view, values, stride = (
-                    _reshaped(view, edit.shape),
-                    _reshaped(values, edit.shape),
-                    None,
-                )
-            elif isinstance(edit, Transpose):
-                values, gathered, stride = values.permuted((1, 0)), True, None
-            elif isinstance(edit, Cast):
-                is_permuted = not view.contiguous and layout.is_dense(view.shape, view.stride)
-                dtype, gathered, stride = edit.dtype, True, view.stride if is_permuted else None
-        if gathered:
-            return derived(tensor, view=self.planned_view(values, dtype, stride), source=values)
-        return derived(tensor, view=view, source=tensor.source and values)
-
-    def planned_view(self, values: View, dtype: DType, stride: Dims | None) -> View:
-        stride = stride or layout.contiguous_stride(values.shape)
-        if (values, dtype, stride) not in self.made:
-            storage = Storage(
-                "",
-                values.numel * dtype.size_bytes,
-                dtype,
-                recipe=Recipe(values.permuted(layout.memory_order(stride)), dtype),
-                device=values.storage.device if values.storage else "cpu",
-            )
-            self.made[values, dtype, stride] = View(storage, 0, values.shape, stride, dtype)
-        return self.made[values, dtype, stride]
-
-    def filled(self, tensors: list[Tensor], fresh: Fresh) -> list[Tensor]:
-        if not self.fills:
-            return tensors
-        wanted = [edit.name for edit in self.fills if edit.view is None]
-        views = fresh(wanted) if wanted else {}
-        positions = {(tensor.group, tensor.name): i for i, tensor in enumerate(tensors)}
-        for edit in self.fills:
-            view, at = edit.view or views.get(edit.name), positions.get((edit.group, edit.name))
-            if view is None:
-                raise DoctorError(f"The freshly built model has no plain values for {edit.name}.")
-            new = Tensor(join_key(edit.group, edit.name), edit.group, edit.name, view)
-            if at is None:
-                tensors.append(new)
-            else:
-                tensors[at] = replace(new, handle=tensors[at].handle, shard=tensors[at].shard)
-        return tensors
-
-    def edited_groups(self) -> dict[str, Group]:
-        groups = {p: g for p, g in self.checkpoint.groups.items() if not self.is_removed(p)}
-        touched = {group for group, _ in self.new_names} | {tensor.group for tensor in self.dropped}
-        for path in (
-            touched | {edit.group for edit in self.fills} | {e.group for e in self.removals}
-        ):
-            if path is None or self.is_removed(path):
-                continue
-            group = groups.get(path, Group(path))
-            modules = group.modules
-            if modules is not None and path in self.renames:
-                moves = rename_modules(modules, self.renames[path])
-                modules = {new: modules[old] for new, old in moves.items()}
-            removed = {edit.name for edit in self.removals if edit.group == path}
-            others = {name: handle for name, handle in group.others.items() if name not in removed}
-            groups[path] = replace(group, modules=modules, edited=True, others=others)
-        return groups
-
-
-def _reshaped(view: View, shape: Dims) -> View:
-    steps = iter(step for size, step in zip(view.shape, view.stride, strict=True) if size != 1)
-    usual = layout.contiguous_stride(shape)
-    stride = tuple(
-        step if size == 1 else next(steps) for size, step in zip(shape, usual, strict=True)
-    )
-    return view._replace(shape=shape, stride=stride)
-
-
-def _refuse_collisions(checkpoint: Checkpoint, new_names: set[tuple[str | None, str]]) -> None:
-    if not new_names:
-        return
-    counts = Counter((tensor.group, tensor.name) for tensor in checkpoint.tensors)
-    for path, name in sorted(new_names, key=str):
-        if counts[path, name] > 1 or name in checkpoint.groups[path or ""].others:
+    tensors = []
+    for old in checkpoint.tensors:
+        key, successors = moved(old.key, old.group), edits.successors.get(old, [old])
+        if key == old.key and not successors and old.group is None and "/" in key:
             raise DoctorError(
-                f"{checkpoint.path}: the rename collides: two entries would be called {name}. "
-                "Choose another name, or leave one out with --drop."
+                f"{checkpoint.path}: {key} is inside a module's own state, so it cannot be left "
+                "out alone. Leave out the whole entry."
             )
+        if key == old.key:
+            tensors += successors
+        elif key is not None:
+            tensors += [replace(t, key=key, group=t.group and moved(t.group)) for t in successors]
+    groups = {}
+    for path, group in checkpoint.groups.items():
+        if (new_path := moved(path)) is not None:
+            names = {name: edits.entries.get((path, name), name) for name in group.others}
+            others = {new: group.others[old] for old, new in names.items() if new is not None}
+            modules = edits.modules.get(path, group.modules)
+            groups[new_path] = replace(group, path=new_path, others=others, modules=modules)
+    extras = {
+        new: text for key, text in checkpoint.extras.items() if (new := moved(key)) is not None
+    }
+    optimizers = [o for o in checkpoint.optimizers if moved(o.path) is not None]
+    return replace(
+        checkpoint,
+        tensors=tensors + edits.added,
+        groups=groups,
+        extras=extras,
+        optimizers=optimizers,
+    )

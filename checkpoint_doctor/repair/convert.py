@@ -3,17 +3,16 @@
 from dataclasses import replace
 
 from checkpoint_doctor.core import layout
-from checkpoint_doctor.core.edits import Relayout
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.index import Checkpoint, Form, Tensor, tie_groups
+from checkpoint_doctor.core.index import Checkpoint, Form, GroupKind, Tensor, tie_groups
 from checkpoint_doctor.core.keys import is_module_state
+from checkpoint_doctor.core.steps import Action, Step, lay_out
 from checkpoint_doctor.core.suffixes import format_named_by, suffix_misleads
 from checkpoint_doctor.core.text import list_text, suggestion
 from checkpoint_doctor.formats.interface import Format
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.matching.optimizers import optimizer_state
-from checkpoint_doctor.repair.apply import apply_edits
-from checkpoint_doctor.repair.extract import as_state_dict, left_out
+from checkpoint_doctor.repair.extract import extract_step, left_out, notes_on_keys, shed_attributes
 
 TARGETS = {
     "torch": "torch-zip",
@@ -46,55 +45,85 @@ def default_format(source: Format, path: str, *, extract: bool, in_place: bool) 
     )
 
 
-def converted(
-    checkpoint: Checkpoint, target: Format, *, flat: bool, notes: list[str]
-) -> Checkpoint:
-    """Move an index to another format. `flat` asks for a state dict whatever the format."""
+def conversion(
+    checkpoint: Checkpoint, target: Format, *, flat: bool, may_shed: bool
+) -> tuple[list[Step], list[str]]:
+    """Return the steps that move an index to another format, with notes on what that changes.
+
+    `flat` asks for a state dict whatever the format. `may_shed` lets tensors lose their attributes.
+    """
     source = FORMATS[checkpoint.format]
     if source is not target and not (source.keeps_objects and target.keeps_objects):
         flat = True
     if (source.name == "torchscript") != (target.name == "torchscript"):
         flat = True
-    if flat:
-        checkpoint = _flattened(checkpoint, target, notes)
+    steps, notes = _flattening(checkpoint, target, may_shed) if flat else ([], [])
     if source is not target:
+        steps.append(Step(Action.CONVERT, arguments=(("format", target.name),)))
         _note_bookkeeping(checkpoint, target, notes)
-    return replace(
-        checkpoint,
-        format=target.name,
-        metadata=checkpoint.metadata if target.keeps_metadata else {},
-    )
+    return steps, notes
 
 
-def _flattened(checkpoint: Checkpoint, target: Format, notes: list[str]) -> Checkpoint:
+def apply_convert(checkpoint: Checkpoint, step: Step) -> Checkpoint:
+    target = FORMATS[step.argument("format")]
+    metadata = checkpoint.metadata if target.keeps_metadata else {}
+    return replace(checkpoint, format=target.name, metadata=metadata)
+
+
+def _flattening(
+    checkpoint: Checkpoint, target: Format, may_shed: bool
+) -> tuple[list[Step], list[str]]:
     tensors, state = checkpoint.tensors, optimizer_state(checkpoint)
+    keeps_objects = target.keeps_objects and target.name != "torchscript"
     if [(tensor.key, tensor.group) for tensor in tensors] == [("", None)] and not checkpoint.extras:
-        if target.holds_bare_tensor or target.name.startswith("torch-"):
-            return replace(checkpoint, document=None, pickle=None, attachments={})
+        named = {"tensor": tensors[0]}
+        notes = [] if keeps_objects else _notes_on_attributes(checkpoint, named, target, may_shed)
+        if target.holds_bare_tensor or keeps_objects:
+            return [], notes
         notes.append("The bare tensor was given the name `tensor`.")
-        return as_state_dict(checkpoint, {"tensor": tensors[0]})
+        return [extract_step(named, None, plain=True)], notes
     paths = {tensor.group for tensor in tensors}
     group = checkpoint.groups.get(next(iter(paths)) or "") if len(paths) == 1 else None
     if "" in paths and target.keeps_objects:
         # Module state, such as `_extra_state`, is part of a state dict.
         group, tensors = checkpoint.groups[""], [t for t in tensors if t.group is not None]
+        tensors = [t for t in tensors if not is_module_state((t.group or "").partition("/")[0])]
     named = {t.name if group else t.key: t for t in tensors if t not in state}
-    result = as_state_dict(checkpoint, named, group)
-    lost = left_out(checkpoint, result)
-    if not target.keeps_objects or target.name == "torchscript":
-        lost += list(result.groups[""].others)
+    is_module = group is not None and group.kind is GroupKind.MODULE
+    step = extract_step(named, group.path if group else None, plain=is_module or not keeps_objects)
+    lost = left_out(checkpoint, step)
+    if group is not None and not keeps_objects:
+        lost += filter(is_module_state, group.others)
     if lost:
-        step = "Add --extract to write the weights alone"
+        way = "Add --extract to write the weights alone"
         if all(map(is_module_state, lost)):
-            step = "The model needs these, so keep to the torch format"
+            way = "The model needs these, so keep to the torch format"
         raise DoctorError(
             f"{checkpoint.path}: the output ({target.name}) cannot hold {list_text(lost, 6)}. "
-            f"Nothing was written. {step}, or leave entries out with --drop."
+            f"Nothing was written. {way}, or leave entries out with --drop."
         )
+    notes = notes_on_keys(named)
+    if step.argument("plain"):
+        notes += _notes_on_attributes(checkpoint, named, target, may_shed)
     if paths - {"", None}:
         how = f"taken out of `{group.path}`" if group else "named by their whole paths"
         notes.append(f"The output has no nesting, so the tensors were {how}.")
-    return result
+    return [step], notes
+
+
+def _notes_on_attributes(
+    checkpoint: Checkpoint, tensors: dict[str, Tensor], target: Format, may_shed: bool
+) -> list[str]:
+    """Libraries mark Parameters with private attributes. Any other may be the user's data."""
+    attributes = shed_attributes(tensors)
+    public = [name for name in attributes if not name.rpartition(".")[2].startswith("_")]
+    if public and not may_shed:
+        raise DoctorError(
+            f"{checkpoint.path}: the output ({target.name}) cannot hold a tensor's attributes: "
+            f"{list_text(public, 6)}. Nothing was written. Add --extract to write the values alone."
+        )
+    note = f"The tensors' attributes were left out: {list_text(attributes, 6)}."
+    return [note] if attributes else []
 
 
 def _note_bookkeeping(checkpoint: Checkpoint, target: Format, notes: list[str]) -> None:
@@ -117,12 +146,11 @@ def _note_bookkeeping(checkpoint: Checkpoint, target: Format, notes: list[str]) 
         notes.append(f"{target.name} cannot share memory, so each tied key holds its own copy.")
 
 
-def settled_for(checkpoint: Checkpoint, target: Format) -> Checkpoint:
+def settling(checkpoint: Checkpoint, target: Format) -> list[Step]:
     """Give each tensor exactly one row-major storage, if the format knows nothing else."""
     _refuse_what_does_not_fit(checkpoint, target)
-    if target.keeps_views:
-        return checkpoint
-    return apply_edits(checkpoint, (Relayout(t) for t in checkpoint.tensors if not _is_plain(t)))
+    tensors = () if target.keeps_views else checkpoint.tensors
+    return [lay_out(tensor.key) for tensor in tensors if not _is_plain(tensor)]
 
 
 def _is_plain(tensor: Tensor) -> bool:

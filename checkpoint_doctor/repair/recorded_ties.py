@@ -2,21 +2,22 @@
 
 from dataclasses import replace
 
-from checkpoint_doctor.core.edits import Alias, Drop
 from checkpoint_doctor.core.index import Checkpoint, tie_groups
-from checkpoint_doctor.formats.safetensors import recorded_ties
-from checkpoint_doctor.repair.apply import apply_edits
+from checkpoint_doctor.core.steps import Action, Step, derive, drop
 
 
-def with_ties_as_keys(checkpoint: Checkpoint) -> Checkpoint:
-    ties = recorded_ties(checkpoint)
-    by_name = {tensor.name: tensor for tensor in checkpoint.tensors}
-    metadata = {key: text for key, text in checkpoint.metadata.items() if key not in ties}
-    aliases = [Alias(by_name[kept], dropped) for dropped, kept in ties.items()]
-    return apply_edits(replace(checkpoint, metadata=metadata), aliases)
+def ties_to_keys(ties: dict[str, str]) -> list[Step]:
+    """`ties` maps each key that was left out to the one that was kept."""
+    forget = Step(Action.SET_METADATA, arguments=tuple(dict.fromkeys(ties).items()))
+    return [*(derive({dropped: kept}) for dropped, kept in ties.items()), forget]
 
 
-def with_ties_recorded(checkpoint: Checkpoint) -> Checkpoint:
-    ties = {tensor: tied[0] for tied in tie_groups(checkpoint.tensors) for tensor in tied[1:]}
-    metadata = checkpoint.metadata | {dropped.name: kept.name for dropped, kept in ties.items()}
-    return apply_edits(replace(checkpoint, metadata=metadata), map(Drop, ties))
+def keys_to_ties(checkpoint: Checkpoint) -> list[Step]:
+    ties = {t.key: tied[0].key for tied in tie_groups(checkpoint.tensors) for t in tied[1:]}
+    return [*map(drop, ties), Step(Action.SET_METADATA, arguments=tuple(ties.items()))]
+
+
+def apply_set_metadata(checkpoint: Checkpoint, step: Step) -> Checkpoint:
+    """An argument whose value is None removes that entry."""
+    entries = (checkpoint.metadata | dict(step.arguments)).items()
+    return replace(checkpoint, metadata={name: text for name, text in entries if text is not None})

@@ -1,25 +1,21 @@
-"""What the user asked `fix` for."""
+"""What the user asked `fix` for, besides where to write."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from checkpoint_doctor.core.dtypes import DType
-from checkpoint_doctor.core.policy import Selection
+from checkpoint_doctor.core.ways import Cost
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Request:
-    # The name of the output's format.
-    format: str
-    # Where the output goes, since rules look at its suffix.
-    path: str
-    key: str | None = None
-    selection: Selection = field(default_factory=Selection)
-    unsafe: bool = False
+    # The dearest repairs to make. `--unsafe` accepts a loss.
+    accepts: Cost = Cost.NOTHING
     salvage: bool = False
     extract: bool = False
+    # The name of the output's format, if it was named.
+    to: str | None = None
     dtype: DType | None = None
     renames: tuple[tuple[str, str], ...] = ()
     drops: tuple[str, ...] = ()
     map_location: str | None = None
-    # Shards, and a merge of shards, hold a flat state dict, whatever their format could hold.
-    flat: bool = False
+    shard_bytes: int | None = None

@@ -11,6 +11,7 @@ from checkpoint_doctor.core.results import (
     FileReport,
     ModelTensorInfo,
     Report,
+    StepInfo,
     TensorInfo,
 )
 
@@ -48,6 +49,8 @@ def _file(file: FileReport, command: str) -> dict[str, Any]:
         "findings": list(map(_finding, file.findings)),
         "suppressed": file.suppressed,
         "notes": file.notes,
+        "fits": file.fits,
+        "next": file.next,
     }
     if command == "fix":
         entry["output"] = file.output
@@ -57,9 +60,11 @@ def _file(file: FileReport, command: str) -> dict[str, Any]:
                 "safety": repair.safety,
                 "action": repair.action,
                 "keys": repair.keys,
+                "grade": repair.grade,
             }
             for repair in file.repairs
         ]
+        entry |= {"steps": list(map(_step, file.steps)), "untrained_share": file.untrained_share}
     if command in ("inspect", "fix"):
         entry |= {"extras": file.extras, "metadata": file.metadata}
         entry["tensors"] = list(map(_tensor, file.tensors))
@@ -79,6 +84,18 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "hint": finding.hint,
         "repair": finding.repair,
         "locations": [{"path": at.path, "line": at.line} for at in finding.locations],
+    }
+
+
+def _step(step: StepInfo) -> dict[str, Any]:
+    return {
+        "action": step.action,
+        "sources": step.sources,
+        "targets": step.targets,
+        "formulas": step.formulas,
+        "arguments": step.arguments,
+        "round": step.round,
+        "rule": step.rule,
     }
 
 

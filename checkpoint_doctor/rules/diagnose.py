@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable
 
-from checkpoint_doctor.core.edits import Alias, Drop, Fill, Rename
-from checkpoint_doctor.core.findings import LEVELS, Finding
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
+from checkpoint_doctor.core.findings import LEVELS, Finding, Safety
+from checkpoint_doctor.core.index import Form
+from checkpoint_doctor.core.steps import Action
+from checkpoint_doctor.core.ways import Cost, Way
+from checkpoint_doctor.rules.interface import Diagnoses, Diagnosis, Rule, Subject
 from checkpoint_doctor.rules.registry import RULES
 
 
-def diagnose(
-    subject: Subject, rules: Iterable[Rule] = RULES.values()
-) -> list[tuple[str, Diagnosis]]:
+def diagnose(subject: Subject, rules: Iterable[Rule] = RULES.values()) -> Diagnoses:
     """Return each diagnosis with its rule's name, the most severe first."""
     if subject.checkpoint.piece is not None:
         # All that the other pieces hold would be called missing or misshapen.
@@ -19,16 +19,20 @@ def diagnose(
     return sorted(found, key=lambda item: -LEVELS.index(item[1].severity))
 
 
-def changes_keys(diagnosis: Diagnosis) -> bool:
-    edits = diagnosis.repair.edits if diagnosis.repair else ()
-    return any(isinstance(edit, Rename | Alias | Fill | Drop) for edit in edits)
-
-
 def _as_feasible(diagnosis: Diagnosis, subject: Subject) -> Diagnosis:
-    if subject.fit is None or subject.fit.weights.editable or not changes_keys(diagnosis):
+    """Take back a repair that cannot be made in this file."""
+    repair, fit = diagnosis.repair, subject.fit
+    if repair is None or fit is None:
+        return diagnosis
+    read = {key for step in repair.steps if step.action is Action.COMPUTE for key in step.sources}
+    if read and any(t.key in read and t.form is not Form.DENSE for t in subject.tensors):
+        return diagnosis._replace(repair=None, hint="`fix` cannot do this: they are not dense.")
+    if fit.weights.editable or not repair.changes_keys:
         return diagnosis
     hint = f"{diagnosis.hint} Add --extract, since the keys of a saved object cannot be changed."
-    return diagnosis._replace(repair=None, hint=hint)
+    needs = ("--unsafe",) * (repair.safety is Safety.UNSAFE)
+    way = Way(("--extract", *needs), max(repair.cost, Cost.EXTRAS))
+    return diagnosis._replace(repair=None, hint=hint, ways=(*diagnosis.ways, way))
 
 
 def as_finding(rule: str, diagnosis: Diagnosis) -> Finding:

@@ -6,11 +6,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 from checkpoint_doctor.core.defects import Fault, Remedy
-from checkpoint_doctor.core.edits import Edit, Repair, Rewrite
-from checkpoint_doctor.core.findings import Location, Safety, Severity, Side
+from checkpoint_doctor.core.findings import Location, Severity, Side
 from checkpoint_doctor.core.index import Checkpoint, Form, Tensor
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.policy import Policy
+from checkpoint_doctor.core.steps import (
+    REWRITE,
+    Repair,
+    safe,
+)
 from checkpoint_doctor.core.values import Summary, Values
 from checkpoint_doctor.core.ways import Way
 from checkpoint_doctor.matching.fit import Fit
@@ -67,6 +71,8 @@ class Diagnosis(NamedTuple):
     locations: tuple[Location, ...] = ()
 
 
+# Each with the name of its rule.
+Diagnoses = list[tuple[str, Diagnosis]]
 Check = Callable[[Subject], Iterable[Diagnosis]]
 
 
@@ -100,14 +106,6 @@ def keys_of(tensors: Iterable[Tensor]) -> tuple[str, ...]:
     return tuple(tensor.key for tensor in tensors)
 
 
-def safe(action: str, edits: Iterable[Edit]) -> Repair:
-    return Repair(Safety.SAFE, action, tuple(edits))
-
-
-def unsafe(action: str, edits: Iterable[Edit]) -> Repair:
-    return Repair(Safety.UNSAFE, action, tuple(edits))
-
-
 def defects_of(fault: Fault) -> Check:
     """Return a check that reports what the readers found."""
 
@@ -115,7 +113,7 @@ def defects_of(fault: Fault) -> Check:
         for defect in subject.checkpoint.defects:
             if defect.fault is fault:
                 mendable = defect.remedy is Remedy.REWRITE
-                repair = safe(defect.action, [Rewrite()]) if mendable else None
+                repair = safe(defect.action, [REWRITE]) if mendable else None
                 yield Diagnosis(
                     defect.severity,
                     Side.FILE,

@@ -26,6 +26,14 @@ def number_type(dtype: DType) -> np.dtype[Any]:
     return np.dtype(dtype.name)
 
 
+def rounding_of(dtype: DType) -> tuple[float, float]:
+    """Return the gap between neighbouring floats: relative to their size, and next to zero."""
+    import ml_dtypes
+
+    facts = ml_dtypes.finfo(number_type(dtype))
+    return float(facts.eps), float(facts.smallest_subnormal)
+
+
 def as_bytes(block: Array) -> memoryview:
     return block.reshape(-1).view(np.uint8).data
 

@@ -7,6 +7,7 @@ from checkpoint_doctor.core.index import View
 from checkpoint_doctor.core.values import CastLoss
 from checkpoint_doctor.values import gather
 from checkpoint_doctor.values.arrays import Array, number_type, widened
+from checkpoint_doctor.values.boxes import slabs
 from checkpoint_doctor.values.engine import Engine
 
 _MOST_ELEMENTS = 1 << 17
@@ -26,8 +27,8 @@ def cast_loss(view: View, target: DType, engine: Engine) -> CastLoss:
     view = gather.distinct_values(view)
     counts = np.zeros(4, np.int64)
     example = ""
-    for box in gather.slabs(view.shape, _MOST_ELEMENTS):
-        numbers = widened(gather.read_box(view, box, view.dtype, engine), view.dtype)
+    for box in slabs(view.shape, _MOST_ELEMENTS):
+        numbers = widened(gather.read_box(view, box, engine), view.dtype)
         with np.errstate(all="ignore"):
             masks = _spoiled(numbers, target)
         counts += [np.count_nonzero(mask) for mask in (*masks, numbers)]

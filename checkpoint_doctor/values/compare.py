@@ -7,6 +7,7 @@ import numpy as np
 from checkpoint_doctor.core.index import View
 from checkpoint_doctor.values import gather
 from checkpoint_doctor.values.arrays import Array, widened
+from checkpoint_doctor.values.boxes import slabs
 from checkpoint_doctor.values.engine import Engine
 
 _MOST_ELEMENTS = 1 << 16
@@ -25,9 +26,9 @@ def compare(
     """Count the elements with |second - first| > atol + rtol * |first|. NaN equals NaN."""
     result = Comparison()
     same_type = first.dtype is second.dtype
-    for box in gather.slabs(first.shape, gather.slab_elements(first, second)):
-        before = gather.read_box(first, box, first.dtype, engine)
-        after = gather.read_box(second, box, second.dtype, engine, "second slab")
+    for box in slabs(first.shape, gather.slab_elements(first, second)):
+        before = gather.read_box(first, box, engine)
+        after = gather.read_box(second, box, engine, "second slab")
         for start in range(0, len(before), _MOST_ELEMENTS):
             a, b = before[start : start + _MOST_ELEMENTS], after[start : start + _MOST_ELEMENTS]
             if same_type and a.tobytes() == b.tobytes():

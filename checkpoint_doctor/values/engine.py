@@ -3,9 +3,16 @@
 import os
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.values.arrays import Array
+
+# An engine's own array of floats, on its device: NumPy's or torch's. Operations use only what the
+# two have in common.
+Numbers = Any
 
 # Each thread holds some 30 MiB of buffers, and a few threads are enough for any disk.
 _MOST_DEFAULT_JOBS = 4
@@ -36,6 +43,11 @@ class Engine(ABC):
             held = buffers[purpose] = self.allocate(1 << max(size_bytes - 1, 1).bit_length())
         return held[:size_bytes]
 
+    @contextmanager
+    def on_device(self) -> Iterator[None]:
+        """Wrap all arithmetic on this engine's numbers in this."""
+        yield
+
     @abstractmethod
     def allocate(self, size_bytes: int) -> Array: ...
 
@@ -44,6 +56,14 @@ class Engine(ABC):
         self, target: Array, source: Array, source_type: DType, target_type: DType
     ) -> None:
         """Copy strided bits into an array of the same shape, casting if the types differ."""
+
+    @abstractmethod
+    def load(self, bits: Array, source_type: DType, target_type: DType) -> Numbers:
+        """Turn contiguous bits into numbers of float32 or float64."""
+
+    @abstractmethod
+    def store(self, target: Array, numbers: Numbers, target_type: DType) -> None:
+        """Round numbers into an array of bits of the same shape."""
 
     @abstractmethod
     def largest_bits(self, bits: Array) -> tuple[int, int]:

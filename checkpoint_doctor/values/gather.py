@@ -1,7 +1,6 @@
 """Reads a strided view from its storage, in bounded memory."""
 
 from collections.abc import Iterator
-from itertools import product
 from math import prod
 
 import numpy as np
@@ -9,10 +8,9 @@ import numpy as np
 from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.dtypes import DType, Kind
 from checkpoint_doctor.core.index import View
-from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.limits import MIB
 from checkpoint_doctor.values.arrays import Array, bits_type
-from checkpoint_doctor.values.cast import settle_nans
+from checkpoint_doctor.values.boxes import Box, slabs
 from checkpoint_doctor.values.engine import Engine
 
 STAGING_BYTES = 2 * MIB
@@ -21,24 +19,6 @@ PERMUTED_SLAB_BYTES = 16 * MIB
 PLAIN_SLAB_BYTES = MIB
 # Reading through a gap this small is cheaper than another system call.
 _NEGLIGIBLE_GAP_BYTES = 8192
-
-Box = tuple[Dims, Dims]
-
-
-def slabs(shape: Dims, most_elements: int) -> Iterator[Box]:
-    """Cover a shape, in row-major order, with boxes given as (corner, size)."""
-    if 0 in shape:
-        return
-    if prod(shape) <= most_elements:
-        yield (0,) * len(shape), shape
-        return
-    axis = next(a for a in range(len(shape)) if prod(shape[a + 1 :]) <= most_elements)
-    inner = shape[axis + 1 :]
-    step = most_elements // prod(inner)
-    for outer in product(*map(range, shape[:axis])):
-        for start in range(0, shape[axis], step):
-            size = (*(1,) * axis, min(step, shape[axis] - start), *inner)
-            yield (*outer, start, *(0,) * len(inner)), size
 
 
 def cropped(view: View, box: Box) -> View:
@@ -55,7 +35,7 @@ def slab_elements(*views: View) -> int:
 def blocks(view: View, engine: Engine) -> Iterator[Array]:
     """Yield the bits of a view's values in row-major order. Each block reuses the last's memory."""
     for box in slabs(view.shape, slab_elements(view)):
-        yield read_box(view, box, view.dtype, engine)
+        yield read_box(view, box, engine)
 
 
 def repeats_its_range(view: View) -> bool:
@@ -72,13 +52,11 @@ def distinct_values(view: View) -> View:
     return distinct.permuted(layout.memory_order(view.stride))
 
 
-def read_box(view: View, box: Box, dtype: DType, engine: Engine, purpose: str = "slab") -> Array:
-    """Return one box of a view as flat little-endian bits of `dtype`."""
-    part = cropped(view, box)
+def read_box(view: View, box: Box, engine: Engine, purpose: str = "slab") -> Array:
+    """Return one box of a view as flat little-endian bits."""
+    part, dtype = cropped(view, box), view.dtype
     out = engine.buffer(purpose, part.numel * dtype.size_bytes).view(bits_type(dtype.size_bytes))
     gather(part, dtype, out.reshape(layout.squeezed(part.shape) or (1,)), engine)
-    if dtype is not view.dtype:
-        settle_nans(out, dtype)
     return out
 
 
@@ -96,15 +74,15 @@ def gather(view: View, dtype: DType, out: Array, engine: Engine) -> None:
 def _gather_through_staging(view: View, dtype: DType, out: Array, engine: Engine) -> None:
     shape, stride, width = view.shape, view.stride, view.dtype.size_bytes
     axis = max(range(len(shape)), key=lambda a: stride[a] if shape[a] > 1 else -1)
-    run = layout.span(_with(shape, axis, 1), stride)
+    run = layout.span(layout.with_value(shape, axis, 1), stride)
     skips_gaps = shape[axis] > 1 and (stride[axis] - run) * width > _NEGLIGIBLE_GAP_BYTES
-    staged_stride = _with(stride, axis, run) if skips_gaps else stride
+    staged_stride = layout.with_value(stride, axis, run) if skips_gaps else stride
     staged = layout.span(shape, staged_stride)
     if staged * width > STAGING_BYTES:
         step = max(1, (STAGING_BYTES // width - run) // staged_stride[axis] + 1)
         for start in range(0, shape[axis], step):
-            size = _with(shape, axis, min(step, shape[axis] - start))
-            part = cropped(view, (_with((0,) * len(shape), axis, start), size))
+            size = layout.with_value(shape, axis, min(step, shape[axis] - start))
+            part = cropped(view, (layout.with_value((0,) * len(shape), axis, start), size))
             where = (*(slice(None),) * axis, slice(start, start + step))
             _gather_through_staging(part, dtype, out[where], engine)
         return
@@ -114,8 +92,11 @@ def _gather_through_staging(view: View, dtype: DType, out: Array, engine: Engine
     engine.transfer(out, np.ndarray(shape, staging.dtype, staging, 0, steps), view.dtype, dtype)
 
 
-def _with(values: Dims, axis: int, value: int) -> Dims:
-    return (*values[:axis], value, *values[axis + 1 :])
+def read_run(view: View, offset_elements: int, count: int) -> Array:
+    """Return neighbouring elements of a view's storage, as the values that they mean."""
+    run = np.empty(count, bits_type(view.dtype.size_bytes))
+    _read_runs(view._replace(offset_elements=offset_elements), 1, 0, run)
+    return run
 
 
 def _read_runs(view: View, count: int, step_elements: int, into: Array) -> None:

@@ -4,10 +4,10 @@ from itertools import product
 
 import numpy as np
 
-from checkpoint_doctor.core.dtypes import DType
-from checkpoint_doctor.values.arrays import Array
+from checkpoint_doctor.core.dtypes import DTYPES, DType
+from checkpoint_doctor.values.arrays import Array, bits_type, widened
 from checkpoint_doctor.values.cast import cast_bits
-from checkpoint_doctor.values.engine import Engine
+from checkpoint_doctor.values.engine import Engine, Numbers
 
 _TILE = 256
 # Rows a power of two apart compete for the same cache sets; padded rows do not.
@@ -42,6 +42,18 @@ class NumpyEngine(Engine):
             padded = scratch[: tile.shape[0], : tile.shape[1]]
             padded[...] = tile
             target[column : column + _TILE, row : row + _TILE] = padded.T
+
+    def load(self, bits: Array, source_type: DType, target_type: DType) -> Numbers:
+        with np.errstate(all="ignore"):
+            numbers = widened(bits.reshape(-1), source_type).astype(target_type.name, copy=False)
+        return numbers.reshape(bits.shape)
+
+    def store(self, target: Array, numbers: Numbers, target_type: DType) -> None:
+        source_type = DTYPES[numbers.dtype.name]
+        bits = np.asarray(numbers).reshape(-1).view(bits_type(source_type.size_bytes))
+        if source_type is not target_type:
+            bits = cast_bits(bits, source_type, target_type)
+        target[...] = bits.reshape(target.shape)
 
     def largest_bits(self, bits: Array) -> tuple[int, int]:
         return int(_largest(bits.view(_SIGNED[bits.itemsize]))), int(_largest(bits))

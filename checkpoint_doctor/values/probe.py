@@ -1,7 +1,7 @@
 """Answers the rules' questions about values."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from checkpoint_doctor.values import gather
 from checkpoint_doctor.values.arrays import as_bytes
 from checkpoint_doctor.values.cast_loss import cast_loss, holds_every_value
 from checkpoint_doctor.values.compare import compare
+from checkpoint_doctor.values.computed import stored_source
 from checkpoint_doctor.values.engine import Engine
+from checkpoint_doctor.values.expression import leaves
 from checkpoint_doctor.values.scan import summary_of
 
 
@@ -24,9 +26,12 @@ class Probe:
     _losses: dict[tuple[View, DType], CastLoss] = field(default_factory=dict)
 
     def summary(self, tensor: Tensor) -> Summary | None:
-        return summary_of(tensor.origin or tensor, self.scan)
+        """Values that a plan only moves are known from the scan; those that it computes are not."""
+        view = stored_source(tensor.view)
+        return summary_of(tensor if view is tensor.view else replace(tensor, view=view), self.scan)
 
     def equal(self, first: View, second: View) -> bool | None:
+        first, second = stored_source(first), stored_source(second)
         if first == second:
             return True
         if not (self.can_read(first) and self.can_read(second)):
@@ -34,7 +39,7 @@ class Probe:
         return first.shape == second.shape and not compare(first, second, self.engine).changed
 
     def cast_loss(self, tensor: Tensor, dtype: DType) -> CastLoss | None:
-        view = tensor.values
+        view = stored_source(tensor.view)
         if tensor.form is not Form.DENSE or not self.can_read(view):
             return None
         if not (view.dtype.is_number and dtype.is_number):
@@ -66,9 +71,10 @@ class Probe:
         if not self.can_read(view):
             return None
         digest = hashlib.sha256()
-        for block in gather.blocks(view, self.engine):
+        for block in gather.blocks(stored_source(view), self.engine):
             digest.update(as_bytes(block))
         return digest.hexdigest()
 
     def can_read(self, view: View) -> bool:
-        return view.walkable and view.storage not in self.scan.broken
+        sources = leaves(view)
+        return all(own.walkable and own.storage not in self.scan.broken for own in (view, *sources))

@@ -9,6 +9,7 @@ from checkpoint_doctor.core.progress import Advance, Progress
 from checkpoint_doctor.core.results import Statistics
 from checkpoint_doctor.values import gather
 from checkpoint_doctor.values.arrays import Array, widened
+from checkpoint_doctor.values.boxes import slabs
 from checkpoint_doctor.values.engine import Engine
 from checkpoint_doctor.values.threads import run_all
 
@@ -50,8 +51,8 @@ def statistics(view: View, engine: Engine) -> Statistics | None:
     count = zeros = 0
     low, high, mean, squares = math.inf, -math.inf, 0.0, 0.0
     histogram = None
-    for box in gather.slabs(view.shape, _MOST_ELEMENTS):
-        numbers = widened(gather.read_box(view, box, view.dtype, engine), view.dtype)
+    for box in slabs(view.shape, _MOST_ELEMENTS):
+        numbers = widened(gather.read_box(view, box, engine), view.dtype)
         numbers = np.abs(numbers) if numbers.dtype.kind == "c" else numbers
         numbers = numbers[np.isfinite(numbers)].astype(np.float64)
         if not len(numbers):

@@ -16,7 +16,19 @@ from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.values.arrays import Array
 from checkpoint_doctor.values.cast import LARGEST_E4M3FN
-from checkpoint_doctor.values.engine import Engine
+from checkpoint_doctor.values.engine import Engine, Numbers
+
+
+def _as_numbers(words: torch.Tensor, dtype: DType) -> torch.Tensor:
+    return words.squeeze(-1).view(getattr(torch, dtype.name))
+
+
+def _rounded(numbers: torch.Tensor, dtype: DType) -> torch.Tensor:
+    numbers = numbers.float()
+    if dtype.name == "float8_e4m3fn":
+        # Older torch releases overflow to NaN; newer ones saturate.
+        numbers = numbers.clamp(-LARGEST_E4M3FN, LARGEST_E4M3FN)
+    return numbers.to(getattr(torch, dtype.name))
 
 
 class TorchEngine(Engine):
@@ -41,24 +53,33 @@ class TorchEngine(Engine):
     def transfer(
         self, target: Array, source: Array, source_type: DType, target_type: DType
     ) -> None:
-        with self._on_device():
+        with self.on_device():
             values = self._upload(source)
             if source_type is not target_type:
-                numbers = values.squeeze(-1).view(getattr(torch, source_type.name)).float()
-                if target_type.name == "float8_e4m3fn":
-                    # Older torch releases overflow to NaN; newer ones saturate.
-                    numbers = numbers.clamp(-LARGEST_E4M3FN, LARGEST_E4M3FN)
-                values = numbers.to(getattr(torch, target_type.name))
-            dense = values.new_empty(values.shape).copy_(values).view(-1).view(torch.uint8)
-            direct = target.flags.c_contiguous
-            landing = target if direct else self.buffer("download", target.nbytes)
-            torch.from_numpy(landing.reshape(-1).view(np.uint8)).copy_(dense)
+                values = _rounded(_as_numbers(values, source_type), target_type)
+            self._download(target, values)
+
+    def load(self, bits: Array, source_type: DType, target_type: DType) -> Numbers:
+        with self.on_device():
+            numbers = _as_numbers(self._upload(bits.reshape(-1)), source_type)
+            return numbers.to(getattr(torch, target_type.name)).reshape(bits.shape)
+
+    def store(self, target: Array, numbers: Numbers, target_type: DType) -> None:
+        with self.on_device():
+            same = numbers.dtype is getattr(torch, target_type.name)
+            self._download(target, numbers if same else _rounded(numbers, target_type))
+
+    def _download(self, target: Array, values: torch.Tensor) -> None:
+        dense = values.new_empty(values.shape).copy_(values).view(-1).view(torch.uint8)
+        direct = target.flags.c_contiguous
+        landing = target if direct else self.buffer("download", target.nbytes)
+        torch.from_numpy(landing.reshape(-1).view(np.uint8)).copy_(dense)
         if not direct:
             target[...] = landing.view(target.dtype).reshape(target.shape)
 
     def largest_bits(self, bits: Array) -> tuple[int, int]:
         sign = 1 << (8 * bits.itemsize - 1)
-        with self._on_device():
+        with self.on_device():
             signed = self._upload(bits)
             # Flipping the sign bit makes the signed order the unsigned one.
             both = torch.stack([signed.max(), (signed ^ -sign).max()]).tolist()
@@ -78,7 +99,7 @@ class TorchEngine(Engine):
         return flat.as_strided((*array.shape, words), (*(step * words for step in stride), 1))
 
     @contextmanager
-    def _on_device(self) -> Iterator[None]:
+    def on_device(self) -> Iterator[None]:
         try:
             if not self._cuda:
                 yield

@@ -8,7 +8,7 @@ import torch
 from moto.server import ThreadedMotoServer
 
 import checkpoint_doctor as doctor
-from checkpoint_doctor.api import fixing
+from checkpoint_doctor.diagnosis import outcome
 from tests.support.files import save, saved_bytes, transposed, weights
 from tests.support.judge import assert_same, assert_same_tensors, problems
 
@@ -50,7 +50,7 @@ def test_a_remote_output_appears_only_when_it_is_proved(store, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(fixing, "verify", interrupt)
+    monkeypatch.setattr(outcome, "departures_from_plan", interrupt)
     with pytest.raises(KeyboardInterrupt):
         doctor.fix(save(transposed()), "s3://bucket/half/out.pt")
     assert store.find("bucket/half") == []

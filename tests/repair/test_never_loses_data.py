@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import checkpoint_doctor as doctor
-from checkpoint_doctor.api import fixing
+from checkpoint_doctor.diagnosis import outcome
 from checkpoint_doctor.files import atomic
 from checkpoint_doctor.files.sink import Sink
 from checkpoint_doctor.values.numpy_engine import NumpyEngine
@@ -157,8 +157,8 @@ def test_a_kill_at_any_step_leaves_a_folder_all_old_or_all_new():
 
 
 def during_the_proof(monkeypatch, action):
-    real = fixing.verify
-    monkeypatch.setattr(fixing, "verify", lambda *arguments: (action(), real(*arguments)))
+    real = outcome.departures_from_plan
+    monkeypatch.setattr(outcome, "departures_from_plan", lambda *given: (action(), real(*given))[1])
 
 
 def test_an_input_that_changes_while_it_is_read(before, monkeypatch):

@@ -6,7 +6,8 @@ import torch
 import checkpoint_doctor as doctor
 from checkpoint_doctor.core.source import MemoryBytes
 from checkpoint_doctor.formats.detect import read_file
-from checkpoint_doctor.output.verify import verify
+from checkpoint_doctor.output.kept import Licence, losses_from_input
+from checkpoint_doctor.output.verify import departures_from_plan, require_none
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.reading import read_values
 from tests.support.files import saved_bytes
@@ -18,7 +19,8 @@ STATE = {"w": WEIGHT, "twin": WEIGHT, "epoch": 3}
 def verify_against_the_state(data):
     planned, written = (read_file(MemoryBytes(each)) for each in (saved_bytes(STATE), data))
     meant, found = (read_values(each, engine_for()).scan for each in (planned, written))
-    verify(planned, written, found, meant.crcs)
+    require_none(departures_from_plan(planned, written, found, meant.crcs))
+    require_none(losses_from_input(planned, planned, written, Licence({}, False, None)))
 
 
 @pytest.mark.parametrize(
@@ -31,7 +33,7 @@ def verify_against_the_state(data):
         (saved_bytes(STATE | dict.fromkeys(["w", "twin"], WEIGHT.t())), "another shape, stride"),
         (saved_bytes(STATE | dict.fromkeys(["w", "twin"], -WEIGHT)), "not those that were read"),
         (saved_bytes(STATE | {"twin": WEIGHT.clone()}), "ties between keys changed"),
-        (saved_bytes({"w": WEIGHT, "twin": WEIGHT}), "epoch went missing"),
+        (saved_bytes({"w": WEIGHT, "twin": WEIGHT}), "epoch is not as it was"),
     ],
     ids=range(8),
 )

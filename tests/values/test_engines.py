@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 import checkpoint_doctor as doctor
 from checkpoint_doctor.core.dtypes import dtype_named
-from checkpoint_doctor.core.index import Recipe
 from checkpoint_doctor.core.source import MemoryBytes
 from checkpoint_doctor.formats.detect import read_file
 from checkpoint_doctor.values import gather
 from checkpoint_doctor.values.devices import engine_for
+from checkpoint_doctor.values.operations import cast
 from checkpoint_doctor.values.produce import produce
 from checkpoint_doctor.values.scan import scan, summary_of
 from tests.support.files import read, save, saved_bytes
@@ -39,7 +39,7 @@ def produced(tensor, device, dtype=None):
     def put(offset, data):
         out[offset : offset + len(data)] = data
 
-    assert produce(Recipe(view, target), put, engine_for(device)) == zlib.crc32(out)
+    assert produce(cast.build(view, dtype=target.name), put, engine_for(device)) == zlib.crc32(out)
     return bytes(out)
 
 

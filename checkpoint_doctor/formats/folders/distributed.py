@@ -131,12 +131,13 @@ class _Reader:
         return document.root
 
     def assemble(self, shape: Dims, dtype: DType, name: str, key: str) -> ByteSource:
-        from checkpoint_doctor.values.assembled import Assembled
+        from checkpoint_doctor.values.computed import Computed
+        from checkpoint_doctor.values.operations.concatenate import Tiled
 
         boxes = [box for box in self.boxes[name] if 0 not in box[1]]
         if problem := tiling_problem(shape, boxes):
             raise _UnusableError(Fault.SHARD_INDEX, problem)
-        chunks: list[tuple[Dims, View]] = []
+        chunks: dict[Dims, View] = {}
         for corner, size in boxes:
             tensors = self.piece(self.places.get(name, {}).get(corner), key).tensors
             if [(t.form, t.view.shape, t.view.dtype) for t in tensors] != [
@@ -146,8 +147,8 @@ class _Reader:
                 raise _UnusableError(Fault.SHARD_INDEX, message)
             if not tensors[0].view.walkable:
                 raise _UnusableError(Fault.OVER_LIMIT, "a chunk expands past the limit")
-            chunks.append((corner, tensors[0].view))
-        return Assembled(shape, dtype, chunks)
+            chunks[corner] = tensors[0].view
+        return Computed(Tiled(tuple(chunks.values()), shape, dtype, tuple(chunks)))
 
 
 def _fields(node: Node) -> dict[str, Node]:

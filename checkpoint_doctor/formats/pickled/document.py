@@ -1,14 +1,40 @@
 """A parsed pickle, entered into an index."""
 
+from dataclasses import dataclass, field
+
 from checkpoint_doctor.core.defects import Defect, Fault
 from checkpoint_doctor.core.device_tags import is_known_device
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, PickleFacts
 from checkpoint_doctor.core.text import list_text
-from checkpoint_doctor.formats.pickled.walk import StateNames, index_graph
+from checkpoint_doctor.formats.pickled.walk import index_graph
 from checkpoint_doctor.pickles.nodes import Pickle
 
 _NUMPY_NOTE = "NumPy arrays inside the pickle are kept as they are; their values were not examined."
+
+
+CONSTANTS = "#constants"
+
+
+@dataclass(slots=True, eq=False)
+class Script(Pickle):
+    """The pickle of a TorchScript archive, with what the rest of the archive adds to it."""
+
+    constants: Pickle | None = None
+    runnable: bool = True
+    # For each scripted class, the attributes that are parameters and buffers.
+    state_names: dict[str, list[str]] = field(default_factory=dict)
+
+
+def index_document(pickle: Pickle, checkpoint: Checkpoint) -> None:
+    """Add the tensors, groups, optimizers and extras of a pickle to the checkpoint."""
+    if not isinstance(pickle, Script):
+        index_graph(pickle.root, checkpoint)
+        return
+    index_graph(pickle.root, checkpoint, state_names=pickle.state_names.get)
+    if pickle.constants is not None:
+        index_graph(pickle.constants.root, checkpoint, CONSTANTS)
+        checkpoint.extras.pop(CONSTANTS, None)
 
 
 def enter_pickle(
@@ -16,11 +42,10 @@ def enter_pickle(
     pickle: Pickle,
     *,
     obstacles: tuple[str, ...] = (),
-    state_names: StateNames = lambda _: None,
 ) -> None:
     """`obstacles` are the container's own reasons why `weights_only=True` would refuse it."""
     checkpoint.document = pickle
-    index_graph(pickle.root, checkpoint, state_names=state_names)
+    index_document(pickle, checkpoint)
     if pickle.unusual_opcodes:
         obstacles = (*obstacles, f"opcodes of pickle protocol {pickle.protocol}")
     checkpoint.pickle = PickleFacts(pickle.protocol, tuple(pickle.globals), obstacles)

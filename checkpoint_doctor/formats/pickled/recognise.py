@@ -106,7 +106,7 @@ def _strided(arguments: Node, dtype: DType | None = None, flags: Node = None) ->
     if flags is not None:
         bits = fields_of(flags)
         view = view._replace(conj=bits.get("conj") is True, neg=bits.get("neg") is True)
-    return Found(view, device=use.storage.device)
+    return Found(view, device=use.device)
 
 
 def _requires_grad(flag: Node, dtype: DType) -> bool:
@@ -188,40 +188,40 @@ def _views(found: Found) -> tuple[View, ...]:
     return (found.view, *found.parts) if found.view.storage else found.parts
 
 
-def _parts(nodes: Node, depth: int) -> tuple[View, ...]:
-    found = (recognise(node, depth) for node in nodes)
-    return tuple(part.view for part in found if part is not None)
+def _parts(nodes: Node, depth: int) -> list[Found]:
+    return [part for node in nodes if (part := recognise(node, depth)) is not None]
 
 
-def _composite(form: Form, values: View, size: Node, parts: tuple[View, ...]) -> Found:
-    device = values.storage.device if values.storage else "cpu"
-    return Found(_outline(values.dtype, size), form, device=device, parts=parts)
+def _composite(form: Form, values: Found, size: Node, parts: list[Found]) -> Found:
+    view = _outline(values.view.dtype, size)
+    return Found(view, form, device=values.device, parts=tuple(part.view for part in parts))
 
 
 def _quantized(node: Call, depth: int) -> Found:
     found = _strided(node.arguments)
     scheme = node.arguments[4]
     found.form, found.coding = Form.QUANTIZED, describe(scheme)
-    found.parts = _parts(scheme[1:3], depth) if type(scheme) is tuple else ()
+    parts = _parts(scheme[1:3], depth) if type(scheme) is tuple else []
+    found.parts = tuple(part.view for part in parts)
     return found
 
 
 def _sparse(node: Call, depth: int) -> Found:
     data = node.arguments[1]
-    parts = _parts(data[:3], depth) if type(data) is tuple else ()
+    parts = _parts(data[:3], depth) if type(data) is tuple else []
     return _composite(Form.SPARSE, parts[-1], data[len(parts)], parts)
 
 
 def _nested(node: Call, depth: int) -> Found:
     """Its pieces differ in shape, so the shape given is that of the buffer which holds them."""
     parts = _parts(node.arguments[:4], depth)
-    return _composite(Form.NESTED, parts[0], (prod(parts[0].shape),), parts)
+    return _composite(Form.NESTED, parts[0], (prod(parts[0].view.shape),), parts)
 
 
 def _jagged(node: Call, depth: int) -> Found:
     fields = fields_of(node.arguments[0])
     parts = _parts([fields.get(name) for name in ("values", "offsets", "lengths")], depth)
-    return _composite(Form.NESTED, parts[0], parts[0].shape, parts)
+    return _composite(Form.NESTED, parts[0], parts[0].view.shape, parts)
 
 
 def _meta(node: Call, _: int) -> Found:

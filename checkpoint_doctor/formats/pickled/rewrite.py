@@ -1,27 +1,20 @@
-"""Writes the pickle of a planned checkpoint, keeping all that the plan did not touch."""
+"""Writes a checkpoint's pickle, and lists the storages that go with it."""
 
 from dataclasses import replace
 
 from checkpoint_doctor.core.dtypes import UINT8
-from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import (
     Checkpoint,
-    Form,
     Group,
-    GroupKind,
-    Recipe,
+    ModuleRecord,
     Storage,
-    Tensor,
-    View,
     whole_view,
 )
 from checkpoint_doctor.core.source import Window
 from checkpoint_doctor.core.torch_load import DEFAULT_GLOBALS
-from checkpoint_doctor.formats.pickled.describe import name_of
-from checkpoint_doctor.formats.pickled.recognise import recognise
+from checkpoint_doctor.formats.pickled.slots import Slot
 from checkpoint_doctor.formats.pickled.storages import StorageUse, storage_class, use_of
-from checkpoint_doctor.formats.pickled.tensor_nodes import ORDERED_DICT, plain_tensor, with_view
-from checkpoint_doctor.formats.pickled.walk import Slot
+from checkpoint_doctor.formats.pickled.tensor_nodes import ORDERED_DICT, TensorNodes
 from checkpoint_doctor.pickles.emit import emit
 from checkpoint_doctor.pickles.nodes import (
     Call,
@@ -30,20 +23,16 @@ from checkpoint_doctor.pickles.nodes import (
     Persistent,
     Pickle,
     Step,
-    fields_of,
-    flat_items,
-    pairs_of,
 )
 
 
 class StorageKeys:
     """Numbers storages by first use, as torch does, and writes their persistent ids."""
 
-    def __init__(self, device: str | None, *, legacy: bool = False) -> None:
+    def __init__(self, *, legacy: bool = False) -> None:
         self.keys: dict[Storage, str] = {}
         # LibTorch shares a storage only between tensors that refer to the very same id.
         self._ids: dict[tuple[object, ...], Persistent] = {}
-        self._device = device
         self._legacy = legacy
 
     def __call__(self, node: Persistent) -> Node:
@@ -62,7 +51,7 @@ class StorageKeys:
         storage, width = use.storage, (use.dtype or UINT8).size_bytes
         key = self.keys.setdefault(storage, str(len(self.keys)))
         window = use.window and (f"{key}:{use.window[0]}:{use.window[1]}", *use.window)
-        fields = (storage_class(use.dtype), key, self._device or storage.device)
+        fields = (storage_class(use.dtype), key, use.device)
         tail = (window,) if self._legacy else ()
         return Persistent(("storage", *fields, storage.size_bytes // width, *tail))
 
@@ -75,16 +64,17 @@ def _cut_out(use: StorageUse) -> StorageUse:
     assert use.storage.data is not None
     start, size = (count * use.storage.dtype.size_bytes for count in use.window)
     data = Window(use.storage.data, start, size)
-    return StorageUse(replace(use.storage, size_bytes=size, data=data, crc=None), use.dtype)
+    part = replace(use.storage, size_bytes=size, data=data, crc=None)
+    return replace(use, storage=part, window=None)
 
 
 def _little_endian(storage: Storage) -> Storage:
     if not storage.big_endian or storage.dtype.size_bytes == 1:
         return storage
     view = whole_view(storage, (storage.size_bytes // storage.dtype.size_bytes,), storage.dtype)
-    return Storage(
-        storage.name, storage.size_bytes, storage.dtype, recipe=Recipe(view, storage.dtype)
-    )
+    from checkpoint_doctor.values.computed import Computed
+
+    return Storage(storage.name, storage.size_bytes, storage.dtype, Computed(view))
 
 
 def write_pickle(
@@ -94,17 +84,18 @@ def write_pickle(
     *,
     for_libtorch: bool = False,
 ) -> bytes:
-    """Write the checkpoint's own graph with its edits; or a plain state dict if it has none."""
-    pickle = pickle or (checkpoint.document if isinstance(checkpoint.document, Pickle) else None)
-    editor = _Editor(checkpoint, keep_wrappers=pickle is not None)
+    """Write the checkpoint's own graph; or a plain state dict if it has none."""
+    node_for = TensorNodes()
     if pickle is None:
-        pickle = Pickle(editor.state_dict())
-    else:
-        editor.edit_groups()
+        own = checkpoint.document
+        pickle = own if isinstance(own, Pickle) else Pickle(_state_dict(checkpoint, node_for))
     return emit(
         pickle.root,
         protocol=output_protocol(pickle),
-        replacements=editor.replacements,
+        # This also turns the calls of torch's first years into today's.
+        replacements={
+            id(t.handle.node): node_for(t) for t in checkpoint.tensors if isinstance(t.handle, Slot)
+        },
         persistent=keys,
         effects=pickle.effects,
         for_libtorch=for_libtorch,
@@ -116,102 +107,18 @@ def output_protocol(pickle: Pickle) -> int:
     return 2 if DEFAULT_GLOBALS.issuperset(pickle.globals) else pickle.protocol
 
 
-class _Editor:
-    def __init__(self, checkpoint: Checkpoint, keep_wrappers: bool) -> None:
-        self.checkpoint = checkpoint
-        self.keep_wrappers = keep_wrappers
-        self.replacements: dict[int, Node] = {}
-        self.made: dict[tuple[int, View], Node] = {}
-        self.nodes = {tensor: self.node_for(tensor) for tensor in checkpoint.tensors}
-        kept = {id(t.handle.node) for t in checkpoint.tensors if isinstance(t.handle, Slot)}
-        for tensor in checkpoint.dropped:
-            if not isinstance(tensor.handle, Slot):
-                continue
-            holder = checkpoint.groups.get(tensor.group or "")
-            if id(tensor.handle.node) not in kept:
-                self.replacements[id(tensor.handle.node)] = None
-            elif (
-                holder is not None
-                and tensor.group is not None
-                and holder.kind is not GroupKind.MAPPING
-            ):
-                raise DoctorError(
-                    f"{checkpoint.path}: {tensor.key} is tied to another key, inside a saved "
-                    "object or list, so it cannot be left out alone. Add --extract."
-                )
-
-    def node_for(self, tensor: Tensor) -> Node:
-        if not isinstance(tensor.handle, Slot):
-            return plain_tensor(tensor.view, tensor.requires_grad)
-        old = tensor.handle.node
-        if (id(old), tensor.view) not in self.made:
-            new = self.remade(old, tensor)
-            self.made[id(old), tensor.view] = new
-            self.replacements.setdefault(id(old), new)
-        return self.made[id(old), tensor.view]
-
-    def remade(self, old: Call, tensor: Tensor) -> Call:
-        # A fresh node even if nothing changed, since `old` may be replaced for another key.
-        if tensor.form is Form.DENSE and not self.keep_wrappers:
-            return plain_tensor(tensor.view, tensor.requires_grad)
-        return replace(with_view(old, tensor, self.checkpoint.retag))
-
-    def state_dict(self) -> Node:
-        tensors, group = self.checkpoint.tensors, self.checkpoint.groups.get("", Group(""))
-        if [(t.key, t.group) for t in tensors] == [("", None)]:
-            return self.nodes[tensors[0]]
-        items = [item for t in tensors if t.group == "" for item in (t.name, self.nodes[t])]
-        items += [item for pair in group.others.items() for item in pair]
-        node = Call(ORDERED_DICT, (), steps=[(Step.SET_ITEMS, items)])
-        if group.modules is not None:
-            node.add(Step.BUILD, Dict(["_metadata", _metadata_table(group)]))
-        return node
-
-    def edit_groups(self) -> None:
-        members: dict[str | None, list[Tensor]] = {}
-        for tensor in self.checkpoint.tensors:
-            members.setdefault(tensor.group, []).append(tensor)
-        # A dict that is listed under two paths is edited through whichever of them changed.
-        for group in sorted(self.checkpoint.groups.values(), key=lambda g: g.edited):
-            if group.kind is GroupKind.MAPPING and flat_items(group.handle) is not None:
-                edited = self.edited_mapping(group, members.get(group.path, []))
-                self.replacements[id(group.handle)] = edited
-
-    def edited_mapping(self, group: Group, tensors: list[Tensor]) -> Node:
-        old: Node = group.handle
-        at_position: dict[int | None, list[Tensor]] = {}
-        for tensor in tensors:
-            position = tensor.handle.position if isinstance(tensor.handle, Slot) else None
-            at_position.setdefault(position, []).append(tensor)
-        new_names = {group.old_names.get(name, name): name for name in group.others}
-        items = []
-        for position, (key, value) in enumerate(pairs_of(flat_items(old) or [])):
-            name = key if type(key) is str else name_of(key, position)
-            for tensor in at_position.get(position, ()):
-                items += [key if tensor.name == name else tensor.name, self.nodes[tensor]]
-            if name in new_names and recognise(value) is None:
-                items += [key if new_names[name] == name else new_names[name], value]
-        items += [item for t in at_position.get(None, ()) for item in (t.name, self.nodes[t])]
-        if type(old) is Dict:
-            return Dict(items)
-        steps = [(Step.SET_ITEMS, items)]
-        for step, value in old.steps or ():
-            if step is not Step.SET_ITEMS:
-                steps.append((step, _with_metadata(value, group) if step is Step.BUILD else value))
-        is_ordered = old.path == ORDERED_DICT.path
-        return replace(old, arguments=() if is_ordered else old.arguments, steps=steps)
+def _state_dict(checkpoint: Checkpoint, node_for: TensorNodes) -> Node:
+    tensors, group = checkpoint.tensors, checkpoint.groups.get("", Group(""))
+    if [(t.key, t.group) for t in tensors] == [("", None)]:
+        return node_for(tensors[0])
+    items: list[Node] = [item for t in tensors if t.group == "" for item in (t.name, node_for(t))]
+    items += [item for pair in group.others.items() for item in pair]
+    node = Call(ORDERED_DICT, (), steps=[(Step.SET_ITEMS, items)])
+    if group.modules is not None:
+        node.add(Step.BUILD, Dict(["_metadata", metadata_table(group.modules)]))
+    return node
 
 
-def _metadata_table(group: Group) -> Node:
-    items = [
-        item for path, record in (group.modules or {}).items() for item in (path, record.handle)
-    ]
+def metadata_table(modules: dict[str, ModuleRecord]) -> Node:
+    items = [item for path, record in modules.items() for item in (path, record.handle)]
     return Call(ORDERED_DICT, (), steps=[(Step.SET_ITEMS, items)])
-
-
-def _with_metadata(state: Node, group: Group) -> Node:
-    fields = fields_of(state)
-    if not group.edited or group.modules is None or "_metadata" not in fields:
-        return state
-    fields["_metadata"] = _metadata_table(group)
-    return Dict([item for pair in fields.items() for item in pair])

@@ -42,6 +42,12 @@ class StorageUse:
     dtype: DType | None
     # Offset and count, in elements.
     window: tuple[int, int] | None = None
+    # Another device tag than the storage was read with.
+    tag: str | None = None
+
+    @property
+    def device(self) -> str:
+        return self.tag or self.storage.device
 
 
 def has_storage_class(dtype: DType) -> bool:

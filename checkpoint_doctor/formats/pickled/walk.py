@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.defects import malformed, over_limit
-from checkpoint_doctor.core.index import Checkpoint, Group, GroupKind, ModuleRecord, Tensor
+from checkpoint_doctor.core.index import Checkpoint, Group, GroupKind, ModuleRecord, Tensor, View
 from checkpoint_doctor.core.keys import join_key
 from checkpoint_doctor.formats.pickled.describe import describe, name_of
 from checkpoint_doctor.formats.pickled.optimizers import optimizer_in
 from checkpoint_doctor.formats.pickled.recognise import BrokenTensorError, Found, recognise
+from checkpoint_doctor.formats.pickled.slots import Slot
 from checkpoint_doctor.formats.pickled.storages import use_of
 from checkpoint_doctor.pickles.nodes import (
     Call,
@@ -35,24 +36,21 @@ _MOST_EXTRAS = 10_000
 
 
 @dataclass(slots=True, eq=False)
-class Slot:
-    """Where a tensor sits: its node, and its position in a dict if it is in one."""
-
-    node: Node
-    position: int | None = None
-
-
-@dataclass(slots=True, eq=False)
 class _Visit:
     node: Node
     key: str
     name: str
     group: Group | None
-    position: int | None = None
+    parent: Slot | None = None
+    position: int = 0
     # Reached through dicts, lists and submodules alone.
     plain: bool = True
     # The group of the outermost module, while walking its submodules.
     module: Group | None = None
+
+    @property
+    def slot(self) -> Slot:
+        return Slot(self.node, self.parent, self.position)
 
 
 @dataclass(slots=True)
@@ -95,6 +93,8 @@ class _Walker:
                 self.leave(frames.pop())
         for key, node in self.extras[:_MOST_EXTRAS]:
             self.checkpoint.extras[key] = describe(node)
+        if len({tensor.key for tensor in tensors}) < len(tensors):
+            _number_repeated_keys(tensors)
 
     def enter(self, visit: _Visit) -> Iterator[_Visit] | None:
         node = visit.node
@@ -165,7 +165,7 @@ class _Walker:
                 found.parts,
                 found.subclass,
                 found.coding,
-                handle=Slot(visit.node, visit.position),
+                handle=Slot(visit.node, visit.parent, visit.position),
             )
         )
 
@@ -178,13 +178,13 @@ class _Walker:
 
     def children(self, visit: _Visit) -> Iterator[_Visit]:
         node = visit.node
+        if type(members := _set_members(node)) is list:
+            return self.sequence(replace(visit, node=members, parent=None))
         if type(node) is not Call:
             return self.mapping(visit) if type(node) is Dict else self.sequence(visit)
         if node.path.startswith("torch.jit._pickle.") and type(node.arguments) is tuple:
             # A type tag, or a typed list: the value comes first.
-            return (replace(visit, node=value, position=None) for value in node.arguments[:1])
-        if type(members := _set_members(node)) is list:
-            return self.sequence(replace(visit, node=members))
+            return (replace(visit, node=value, parent=None) for value in node.arguments[:1])
         is_graph = node.path == _GRAPH_MODULE and type(node.arguments) is tuple and node.arguments
         fields = fields_of(node.arguments[0] if is_graph else node.state)
         if "_parameters" in fields and "_modules" in fields:
@@ -194,24 +194,26 @@ class _Walker:
         return self.mapping(visit) if flat_items(node) is not None else self.unknown(visit)
 
     def sequence(self, visit: _Visit) -> Iterator[_Visit]:
-        items = visit.node.items if type(visit.node) is Set else visit.node
-        group = Group(visit.key, GroupKind.SEQUENCE, handle=visit.node)
+        items = visit.node
+        group, slot = Group(visit.key, GroupKind.SEQUENCE), visit.slot
         # Long lists of numbers are common, and one of them stands for the rest.
         plain_seen = False
         for position, item in enumerate(items):
             if type(item) in _CONTAINERS or not plain_seen:
                 plain_seen = plain_seen or type(item) not in _CONTAINERS
                 name = str(position)
-                yield _Visit(item, join_key(visit.key, name), name, group, plain=visit.plain)
+                yield _Visit(
+                    item, join_key(visit.key, name), name, group, slot, position, visit.plain
+                )
 
     def mapping(self, visit: _Visit) -> Iterator[_Visit]:
-        node, path = visit.node, visit.key
-        group, tensors_before = Group(path, handle=node), len(self.checkpoint.tensors)
+        node, path, slot = visit.node, visit.key, visit.slot
+        group, tensors_before = Group(path, handle=slot), len(self.checkpoint.tensors)
         for position, (key, value) in enumerate(pairs_of(flat_items(node) or [])):
             name = key if type(key) is str else name_of(key, position)
             if type(key) in _CONTAINERS:
                 yield _Visit(key, join_key(path, f"#key{position}"), name, None, plain=False)
-            yield _Visit(value, join_key(path, name), name, group, position, visit.plain)
+            yield _Visit(value, join_key(path, name), name, group, slot, position, visit.plain)
         if len(self.checkpoint.tensors) > tensors_before or not path:
             self.checkpoint.groups.setdefault(path, group)
         if "param_groups" in group.others and "state" in group.others:
@@ -222,7 +224,7 @@ class _Walker:
 
     def unknown(self, visit: _Visit, is_mapping: bool = False) -> Iterator[_Visit]:
         node, path = visit.node, visit.key
-        group = None if is_mapping else Group(path, GroupKind.OBJECT, handle=node)
+        group = None if is_mapping else Group(path, GroupKind.OBJECT)
         parts = [("#class", node.function), ("#keywords", node.keywords)]
         if type(node.arguments) is not tuple:
             parts.append(("#arguments", node.arguments))
@@ -276,7 +278,7 @@ class _Walker:
         self, visit: _Visit
     ) -> tuple[Group, Callable[[str, Node, Group | None], _Visit]]:
         """Name what is in a module as its state dict does."""
-        group = visit.module or Group(visit.key, GroupKind.MODULE, handle=visit.node)
+        group = visit.module or Group(visit.key, GroupKind.MODULE)
         prefix = f"{visit.name}." if visit.module else ""
         if visit.module is None and visit.plain:
             self.extras.append((visit.key, visit.node.function))
@@ -286,6 +288,15 @@ class _Walker:
             return _Visit(value, key, prefix + name, owner, module=group)
 
         return group, member
+
+
+def _number_repeated_keys(tensors: list[Tensor]) -> None:
+    """Steps find tensors by key, and two can spell the same, as in {"1": ..., 1: ...}."""
+    seen: dict[str, dict[View, int]] = {}
+    for position, tensor in enumerate(tensors):
+        views = seen.setdefault(tensor.key, {})
+        if (number := views.setdefault(tensor.view, len(views) + 1)) > 1:
+            tensors[position] = replace(tensor, key=f"{tensor.key}#{number}")
 
 
 # torch.fx passes a module's attributes to this, rather than as its state.

@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 
 from checkpoint_doctor.core.defects import Fault, Remedy
-from checkpoint_doctor.core.edits import Rewrite
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, defects_of, unsafe
+from checkpoint_doctor.core.steps import (
+    REWRITE,
+    lossy,
+)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, defects_of
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -20,7 +23,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
                 if t.key in copies
             )
         ):
-            repair = unsafe("kept the copy that the index names", [Rewrite()])
+            repair = lossy("kept the copy that the index names", [REWRITE])
             yield diagnosis._replace(repair=repair, remedy=Remedy.NONE)
         else:
             yield diagnosis

@@ -2,18 +2,23 @@
 
 from collections.abc import Iterable
 
-from checkpoint_doctor.core.edits import Fill, Repair
+from checkpoint_doctor.core.steps import (
+    Repair,
+    derive,
+    fresh,
+    lossy,
+)
 from checkpoint_doctor.core.text import count_text
 from checkpoint_doctor.matching.depth import DepthChange, depth_changes
 from checkpoint_doctor.matching.fit import Fit
-from checkpoint_doctor.rules.interface import unsafe
 
 
 def take_from_model(fit: Fit, names: Iterable[str]) -> Repair | None:
-    edits = [Fill(fit.weights.path, name) for name in names if name in fit.model.tensors]
-    if not edits or not fit.has_fresh_values or not fit.shares_any_tensor:
+    known = filter(fit.model.tensors.__contains__, names)
+    steps = [derive({fit.weights.key_for(name): fresh(name)}) for name in known]
+    if not steps or not fit.has_fresh_values or not fit.shares_any_tensor:
         return None
-    return unsafe("took untrained values from the freshly built model", edits)
+    return lossy("took untrained values from the freshly built model", steps)
 
 
 def by_depth(fit: Fit, names: list[str]) -> dict[DepthChange | None, list[str]]:

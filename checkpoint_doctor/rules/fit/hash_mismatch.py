@@ -13,7 +13,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     tensors = [
         tensor
         for tensor, wanted in fit.pairs
-        if wanted.sha256 is not None and values.sha256(tensor.values) not in (None, wanted.sha256)
+        if wanted.sha256 is not None and values.sha256(tensor.view) not in (None, wanted.sha256)
     ]
     if tensors:
         yield Diagnosis(

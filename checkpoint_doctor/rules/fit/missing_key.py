@@ -4,15 +4,20 @@ import os
 from collections.abc import Iterator
 
 from checkpoint_doctor.core import layout
-from checkpoint_doctor.core.edits import Alias, Edit, Fill
 from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.core.index import Storage, View, whole_view
 from checkpoint_doctor.core.model import ModelTensor
-from checkpoint_doctor.core.source import MemoryBytes
+from checkpoint_doctor.core.steps import (
+    Step,
+    derive,
+    formula,
+    lossy,
+    safe,
+)
 from checkpoint_doctor.formats.folders.shard_names import series_of
 from checkpoint_doctor.matching.fit import Fit
+from checkpoint_doctor.matching.ties import tie_formula
 from checkpoint_doctor.rules.fit.common import by_depth, depth_text, take_from_model
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, safe, unsafe
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -79,10 +84,14 @@ def _tied(fit: Fit, is_safetensors: bool) -> Diagnosis:
         return Diagnosis(
             Severity.INFO, Side.PAIR, keys, message, "Load with safetensors.torch.load_model."
         )
-    edits: list[Edit] = [
-        Alias(source.tensor, absent.name)
-        if source.wanted.tie == absent.tie
-        else Fill(fit.weights.path, absent.name, source.settles(absent))
+    steps = [
+        derive(
+            {
+                fit.weights.key_for(absent.name): tie_formula(
+                    source.tensor.key, source.wanted, absent
+                )
+            }
+        )
         for absent, source in fit.tied_absent.items()
     ]
     return Diagnosis(
@@ -91,15 +100,14 @@ def _tied(fit: Fit, is_safetensors: bool) -> Diagnosis:
         keys,
         f"{cause} {fit.model.loader.on_missing}",
         "`fix --model` restores the key, with the values of its tie.",
-        safe("restored the tied key", edits),
+        safe("restored the tied key", steps),
     )
 
 
 def _counters(fit: Fit, counters: list[ModelTensor]) -> Diagnosis:
-    def zero(wanted: ModelTensor) -> View:
-        size_bytes = wanted.dtype.size_bytes
-        storage = Storage(wanted.name, size_bytes, wanted.dtype, MemoryBytes(bytes(size_bytes)))
-        return whole_view(storage, (), wanted.dtype)
+    def zero(wanted: ModelTensor) -> Step:
+        value = formula("constant", values=0, dtype=wanted.dtype.name)
+        return derive({fit.weights.key_for(wanted.name): value})
 
     matters = any(wanted.counts_batches for wanted in counters)
     return Diagnosis(
@@ -111,9 +119,7 @@ def _counters(fit: Fit, counters: list[ModelTensor]) -> Diagnosis:
         "With momentum=None the counter weighs the average, so only `fix --unsafe` sets it to 0."
         if matters
         else "`fix --model` adds it as 0, which changes no output.",
-        (unsafe if matters else safe)(
-            "added the counter as 0", (Fill(fit.weights.path, w.name, zero(w)) for w in counters)
-        ),
+        (lossy if matters else safe)("added the counter as 0", map(zero, counters)),
     )
 
 

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 
-from checkpoint_doctor.core.edits import Edit, Rename, RenameEntry
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Tensor
+from checkpoint_doctor.core.steps import (
+    guess,
+    rename,
+    safe,
+)
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.matching.known_names import WRAPPERS
 from checkpoint_doctor.matching.names import Cause
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of, safe, unsafe
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 _OLD_NAMES = {
     Cause.GAMMA_BETA: "One side calls a norm's weight and bias gamma and beta",
@@ -36,9 +40,9 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             f"These look renamed, going by shape, name and order: {shown}. "
             + fit.model.loader.on_renamed,
             "If that is right, `fix --unsafe` applies it; or name each with --rename OLD=NEW.",
-            unsafe(
+            guess(
                 f"renamed by a guess ({shown})",
-                (Rename(p.tensor, p.wanted.name) for p in fit.guesses),
+                (rename(p.tensor.key, fit.weights.key_for(p.wanted.name)) for p in fit.guesses),
             ),
         )
 
@@ -48,9 +52,10 @@ def _proved(fit: Fit, names: dict[Tensor, str], cause: str) -> Diagnosis:
         t.name in fit.as_saved.unexpected or n in fit.as_saved.missing for t, n in names.items()
     )
     tensor, name = max(names.items(), key=lambda item: item[1] in fit.model.tensors)
-    edits: list[Edit] = [Rename(*item) for item in names.items()]
+    key_for = fit.weights.key_for
+    steps = [rename(old.key, key_for(new)) for old, new in names.items()]
     if fit.renames[tensor].cause is Cause.WRAPPING:
-        edits += [RenameEntry(fit.weights.path, *item) for item in fit.entry_renames.items()]
+        steps += [rename(key_for(old), key_for(new)) for old, new in fit.entry_renames.items()]
     return Diagnosis(
         Severity.ERROR if refused else Severity.INFO,
         Side.PAIR,
@@ -60,7 +65,7 @@ def _proved(fit: Fit, names: dict[Tensor, str], cause: str) -> Diagnosis:
             fit.model.loader.on_renamed if refused else "The model's load hooks accept these names."
         ),
         "`fix --model` renames them.",
-        safe(f"renamed ({tensor.name} -> {name})", edits),
+        safe(f"renamed ({tensor.name} -> {name})", steps),
     )
 
 

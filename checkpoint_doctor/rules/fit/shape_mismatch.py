@@ -2,14 +2,20 @@
 
 from collections.abc import Iterator
 
-from checkpoint_doctor.core.edits import Reshape, Transpose
 from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.steps import (
+    Step,
+    compute,
+    formula,
+    guess,
+    safe,
+)
 from checkpoint_doctor.core.text import dims_text, list_text
 from checkpoint_doctor.matching.depth import DepthChange, displaced_outputs
 from checkpoint_doctor.matching.fit import Fit, Pair
 from checkpoint_doctor.matching.shapes import WIDTH, Resize, ShapeCauses, shape_causes
 from checkpoint_doctor.rules.fit.common import depth_text, take_from_model
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of, safe, unsafe
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 _SYMPTOM = 'Loading fails with "size mismatch".'
 
@@ -28,7 +34,9 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             f"The shapes differ only in dimensions of size 1: {_example(causes.squeezed)}. "
             + (_SYMPTOM if refused else "torch accepts this one case."),
             "`fix --model` reshapes them; no value changes.",
-            safe("reshaped", (Reshape(p.tensor, p.wanted.shape or ()) for p in causes.squeezed)),
+            safe(
+                "reshaped", (_in_place(p, "reshape", shape=p.wanted.shape) for p in causes.squeezed)
+            ),
         )
     if causes.transposed:
         yield _transposed(causes)
@@ -41,6 +49,10 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         )
         hint = "Build the model as it was when the file was saved."
         yield Diagnosis(Severity.ERROR, Side.PAIR, tuple(fit.unpaired_mismatches), message, hint)
+
+
+def _in_place(pair: Pair, operation: str, **arguments: object) -> Step:
+    return compute({pair.tensor.key: formula(operation, pair.tensor.key, **arguments)})
 
 
 def _example(pairs: list[Pair]) -> str:
@@ -67,7 +79,7 @@ def _transposed(causes: ShapeCauses) -> Diagnosis:
         keys_of(pair.tensor for pair in pairs),
         message,
         "`fix --unsafe` transposes them all. Compare the model's outputs afterwards.",
-        unsafe("transposed", (Transpose(pair.tensor) for pair in pairs)),
+        guess("transposed", (_in_place(pair, "permute", axes=(1, 0)) for pair in pairs)),
     )
 
 

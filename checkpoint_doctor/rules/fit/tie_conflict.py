@@ -19,7 +19,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             continue
         twins = {pair.wanted.tie: pair for pair in reversed(others)}
         views = (
-            (source.settles(wanted), tensor.values)
+            (source.settles(wanted), tensor.view)
             for tensor, wanted in others
             for source in (first, twins[wanted.tie])
         )

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 
-from checkpoint_doctor.core.edits import Drop
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Tensor
+from checkpoint_doctor.core.steps import (
+    drop,
+    lossy,
+    safe,
+)
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.rules.fit.common import by_depth, depth_text
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of, safe, unsafe
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -34,7 +38,9 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             f"{advice} leave them out with `fix --drop GLOB` or --unsafe."
             if fit.shares_any_tensor
             else "No key fits, so this is probably another model's file. Check --model and --key.",
-            unsafe("dropped", (Drop(named[n]) for n in names)) if fit.shares_any_tensor else None,
+            lossy("dropped", (drop(named[n].key) for n in names))
+            if fit.shares_any_tensor
+            else None,
         )
     if fit.unexpected_names:
         keys = tuple(map(fit.weights.key_for, fit.unexpected_names))
@@ -53,14 +59,14 @@ def _non_persistent(fit: Fit, tensors: list[Tensor], severity: Severity, outcome
         None: "`fix --model` drops them if the model proves to compute the same values; --unsafe, "
         "in any case.",
     }
-    make = safe if equal and fit.model.loader.strict else unsafe
+    make = safe if equal and fit.model.loader.strict else lossy
     return Diagnosis(
         severity,
         Side.PAIR,
         keys_of(tensors),
         f"The model keeps this buffer as non-persistent, and the file has a copy. {outcome}",
         hints[equal] if fit.model.loader.strict else "Nothing to do.",
-        make("dropped a buffer that the model computes", map(Drop, tensors)),
+        make("dropped a buffer that the model computes", map(drop, keys_of(tensors))),
     )
 
 

@@ -4,12 +4,15 @@ import ast
 from collections.abc import Iterator
 
 from checkpoint_doctor.core import layout
-from checkpoint_doctor.core.edits import Relayout
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.model import ModelTensor
+from checkpoint_doctor.core.steps import (
+    lay_out,
+    safe,
+)
 from checkpoint_doctor.core.text import dims_text, size_text
 from checkpoint_doctor.matching.fit import Fit
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of, safe
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -26,7 +29,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             'the written-to tensor refers to a single memory location".',
             "`fix` gives each element its own memory "
             f"({size_text(sum(t.view.size_bytes for t in tensors))} in all).",
-            safe("gave each element its own memory", map(Relayout, tensors)),
+            safe("gave each element its own memory", map(lay_out, keys_of(tensors))),
         )
     if subject.fit is not None:
         yield from _in_model(subject.fit)

@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 
 from checkpoint_doctor.core import layout
-from checkpoint_doctor.core.edits import Relayout
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import GroupKind, Tensor, View
+from checkpoint_doctor.core.steps import (
+    lay_out,
+    safe,
+)
 from checkpoint_doctor.core.text import dims_text, list_text
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.matching.optimizers import optimizer_state
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of, safe
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 _FOLLOWS_MODEL = "The layout is the model's own, so it is kept."
 _KEEPS_A_TIE = "It shares its memory with another tensor of the model, and a copy would untie them."
@@ -59,7 +62,7 @@ def _in_file(subject: Subject, odd: list[Tensor]) -> Iterator[Diagnosis]:
                 if sharing
                 else ""
             ),
-            safe("made contiguous", map(Relayout, tensors)),
+            safe("made contiguous", map(lay_out, keys_of(tensors))),
         )
 
 

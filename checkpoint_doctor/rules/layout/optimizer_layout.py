@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 
 from checkpoint_doctor.core import layout
-from checkpoint_doctor.core.edits import Relayout
 from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.steps import (
+    lay_out,
+    safe,
+)
 from checkpoint_doctor.core.text import dims_text
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of, safe
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -27,7 +30,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             f"the model {dims_text(strides[tensors[0]])}. load_state_dict keeps the difference; a "
             "fused step is then silently wrong on the CPU, or refused.",
             "`fix --model` lays the state out like the model's parameters.",
-            safe("laid out like its parameter", (Relayout(t, strides[t]) for t in tensors)),
+            safe("laid out like its parameter", (lay_out(t.key, strides[t]) for t in tensors)),
         )
 
 

@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 
 from checkpoint_doctor.core import layout
-from checkpoint_doctor.core.edits import Relayout
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Form, Storage, View
+from checkpoint_doctor.core.steps import (
+    lay_out,
+    safe,
+)
 from checkpoint_doctor.core.text import size_text
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of, safe
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 _SMALLEST_WASTE_BYTES = 1024
 # In a large storage, a smaller share of waste is worth having back.
@@ -41,7 +44,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             f"{size_text(total_bytes - sum(waste.values()))} of {size_text(total_bytes)} are used. "
             "The rest fills disk and memory, and anyone with the file can read it.",
             "`fix` keeps only the values in use. When saving, .clone() a slice.",
-            safe("compacted the storage", (Relayout(t, _dense_stride(t.view)) for t in tensors)),
+            safe("compacted the storage", (lay_out(t.key, _dense_stride(t.view)) for t in tensors)),
         )
 
 

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
-from checkpoint_doctor.core.edits import Rewrite
 from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of, safe
+from checkpoint_doctor.core.steps import (
+    REWRITE,
+    safe,
+)
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -24,7 +27,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         keys_of(tensors),
         f"The values are big-endian. {outcome}",
         "`fix` writes the same values little-endian.",
-        safe("converted to little-endian", [Rewrite()]),
+        safe("converted to little-endian", [REWRITE]),
     )
 
 

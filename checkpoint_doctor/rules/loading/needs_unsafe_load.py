@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 
-from checkpoint_doctor.core.edits import Rewrite
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.keys import matches
+from checkpoint_doctor.core.steps import (
+    REWRITE,
+    safe,
+)
 from checkpoint_doctor.core.text import list_text
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, safe
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 from checkpoint_doctor.rules.loading.pickle_globals import acts_on_the_system, foreign_globals
 
 _MOST_NAMED = 30
@@ -55,7 +58,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             (),
             f"The file holds only plain data, but uses {list_text(obstacles)}. {refusal}.",
             "`fix` writes it as torch.save does by default." if mendable else _EXTRACT,
-            safe("rewrote the pickle in protocol 2", [Rewrite()]) if mendable else None,
+            safe("rewrote the pickle in protocol 2", [REWRITE]) if mendable else None,
         )
 
 

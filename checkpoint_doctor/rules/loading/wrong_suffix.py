@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 
-from checkpoint_doctor.core.edits import Rewrite
 from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.steps import (
+    REWRITE,
+    safe,
+)
 from checkpoint_doctor.core.suffixes import format_named_by, suffix_misleads
 from checkpoint_doctor.core.text import list_text
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, safe
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 
 _SYMPTOMS = {
     "safetensors": 'torch.load and safetensors both fail with "Error while deserializing header"',
@@ -28,7 +31,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             f"The suffix{whose} promises {promised}, but the content is {files[wrong[0]].format}. "
             f"Under this name, {_SYMPTOMS.get(promised, 'its loader fails')}.",
             "Rename the file. Or `fix` converts it to what the suffix of the output names.",
-            safe("made the content agree with the suffix", [Rewrite()] if whose else ()),
+            safe("made the content agree with the suffix", [REWRITE] if whose else ()),
         )
 
 

@@ -1,0 +1,175 @@
+"""What a repair does, as plain data over keys. It can be printed, saved and applied again.
+
+Rules, flags and recipes all make steps, and `repair/apply.py` carries them out. Steps come in
+rounds. In a round, those that change a tensor where it stands go first, in their order. All others
+then happen at once, so two renames can swap.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from checkpoint_doctor.core.findings import Safety
+from checkpoint_doctor.core.layout import Dims
+from checkpoint_doctor.core.ways import Cost
+
+# Names with their values: numbers, text, booleans, and tuples of those.
+Arguments = tuple[tuple[str, Any], ...]
+
+# The one operation whose values come from the model, and not from `values/operations/`.
+FRESH = "fresh"
+
+
+@dataclass(frozen=True, slots=True)
+class Formula:
+    """An operation of `values/operations/` on other formulas, or on the tensors of some keys."""
+
+    operation: str
+    operands: tuple["Formula | str", ...] = ()
+    arguments: Arguments = ()
+
+    def __str__(self) -> str:
+        given = (f"{name}={_text(value)}" for name, value in self.arguments)
+        return f"{self.operation}({', '.join([*map(str, self.operands), *given])})"
+
+
+# A bare key stands for that tensor's values.
+Term = Formula | str
+
+
+def _text(value: object) -> str:
+    return f"[{', '.join(map(_text, value))}]" if isinstance(value, tuple) else str(value)
+
+
+def formula(operation: str, *operands: Term, **arguments: object) -> Formula:
+    return Formula(operation, operands, tuple(arguments.items()))
+
+
+def fresh(name: str) -> Formula:
+    """Stand for the untrained values that a tensor has in the newly built model."""
+    return formula(FRESH, name=name)
+
+
+def terms_in(term: Term) -> Iterator[Term]:
+    yield term
+    for operand in term.operands if isinstance(term, Formula) else ():
+        yield from terms_in(operand)
+
+
+class Action(StrEnum):
+    RENAME = "rename"
+    DROP = "drop"
+    # The sources give way to the targets.
+    COMPUTE = "compute"
+    # The sources stay. A target that is there already is replaced.
+    DERIVE = "derive"
+    CAST = "cast"
+    # The same values in a storage of their own, for all keys that are tied to them.
+    LAY_OUT = "lay-out"
+    # The container is written again, although no tensor changes.
+    REWRITE = "rewrite"
+    # The sources, under the targets' names, become a state dict, and all else is left out.
+    EXTRACT = "extract"
+    CONVERT = "convert"
+    RETAG = "retag"
+    SET_METADATA = "set-metadata"
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    action: Action
+    sources: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
+    # One for each target, where values are computed.
+    formulas: tuple[Term, ...] = ()
+    arguments: Arguments = ()
+
+    @property
+    def in_place(self) -> bool:
+        """Whether it changes one tensor where it stands."""
+        changes = self.action in (Action.COMPUTE, Action.CAST, Action.LAY_OUT)
+        return changes and len(self.sources) == 1 and self.sources == self.targets
+
+    @property
+    def changes_keys(self) -> bool:
+        edits = (Action.RENAME, Action.DROP, Action.COMPUTE, Action.DERIVE)
+        return self.action in edits and not self.in_place
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The keys that it is known by: those that it adds, or else those that it takes."""
+        return self.targets if self.action is Action.DERIVE else self.sources
+
+    def argument(self, name: str) -> Any:
+        return dict(self.arguments).get(name)
+
+
+def rename(old: str, new: str) -> Step:
+    """The key may be an entry that is not a tensor, here and in `drop`."""
+    return Step(Action.RENAME, (old,), (new,))
+
+
+def drop(key: str) -> Step:
+    return Step(Action.DROP, (key,))
+
+
+def compute(targets: Mapping[str, Term], consumed: Iterable[str] = ()) -> Step:
+    """Replace the tensors that the formulas read, and those `consumed` besides, by new ones."""
+    return _with_formulas(Action.COMPUTE, targets, consumed)
+
+
+def derive(targets: Mapping[str, Term]) -> Step:
+    """Add tensors. One that is a mere view of another shares its memory."""
+    return _with_formulas(Action.DERIVE, targets, ())
+
+
+def _with_formulas(action: Action, targets: Mapping[str, Term], more: Iterable[str]) -> Step:
+    read = (t for term in targets.values() for t in terms_in(term) if isinstance(t, str))
+    sources = tuple(dict.fromkeys([*read, *more]))
+    return Step(action, sources, tuple(targets), tuple(targets.values()))
+
+
+def cast(key: str, dtype: str) -> Step:
+    return Step(Action.CAST, (key,), (key,), arguments=(("dtype", dtype),))
+
+
+def lay_out(key: str, stride: Dims | None = None) -> Step:
+    """Without a stride, the tensor becomes contiguous."""
+    return Step(Action.LAY_OUT, (key,), (key,), arguments=(("stride", stride),) if stride else ())
+
+
+REWRITE = Step(Action.REWRITE)
+
+
+@dataclass(frozen=True, slots=True)
+class Repair:
+    """Steps that belong together, as those that mend one finding do."""
+
+    cost: Cost
+    # What it does, in the past tense: "made contiguous".
+    action: str
+    steps: tuple[Step, ...]
+
+    @property
+    def safety(self) -> Safety:
+        return Safety.SAFE if self.cost <= Cost.EXTRAS else Safety.UNSAFE
+
+    @property
+    def changes_keys(self) -> bool:
+        return any(step.changes_keys for step in self.steps)
+
+
+def safe(action: str, steps: Iterable[Step]) -> Repair:
+    """It loses nothing, and that is proved."""
+    return Repair(Cost.NOTHING, action, tuple(steps))
+
+
+def guess(action: str, steps: Iterable[Step]) -> Repair:
+    """It keeps every trained value, in an arrangement that is not proved."""
+    return Repair(Cost.GUESS, action, tuple(steps))
+
+
+def lossy(action: str, steps: Iterable[Step]) -> Repair:
+    """It drops, rounds, resamples or replaces trained values."""
+    return Repair(Cost.LOSS, action, tuple(steps))

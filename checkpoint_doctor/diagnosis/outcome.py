@@ -1,0 +1,138 @@
+"""Judges what `fix` made, or would make, by reading it as any other checkpoint is read."""
+
+from dataclasses import dataclass, replace
+from math import prod
+
+from checkpoint_doctor.core.dtypes import dtype_named
+from checkpoint_doctor.core.index import Checkpoint, Storage
+from checkpoint_doctor.core.progress import Progress
+from checkpoint_doctor.core.results import AppliedRepair, FileReport, StepInfo
+from checkpoint_doctor.core.steps import Action
+from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.core.values import Values
+from checkpoint_doctor.core.ways import Cost
+from checkpoint_doctor.diagnosis.examine import Examiner
+from checkpoint_doctor.diagnosis.prescribe import Prescription
+from checkpoint_doctor.diagnosis.summary import file_report
+from checkpoint_doctor.files.local import LocalPlace
+from checkpoint_doctor.formats.opening import open_checkpoint
+from checkpoint_doctor.matching.fit import Fit
+from checkpoint_doctor.output.kept import Licence, losses_from_input
+from checkpoint_doctor.output.verify import departures_from_plan, require_none
+from checkpoint_doctor.repair.plan import Plan
+from checkpoint_doctor.repair.planner import Draft
+from checkpoint_doctor.rules.diagnose import as_finding, diagnose
+from checkpoint_doctor.rules.loading.wrong_suffix import RULE as WRONG_SUFFIX
+from checkpoint_doctor.values.expression import leaves
+from checkpoint_doctor.values.probe import Probe
+from checkpoint_doctor.values.reading import read_values
+
+_GRADES = {Cost.GUESS: "guess", Cost.LOSS: "loss", Cost.DAMAGED_TENSORS: "loss"}
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    examiner: Examiner
+    prescription: Prescription
+    # The values of the input.
+    values: Probe
+    progress: Progress
+
+    def proved(self, staged: str, crcs: dict[Storage, int]) -> FileReport:
+        """Read the written output back, and hold it against the plan and against the input."""
+        source, draft = self.prescription.source, self.prescription.draft
+        with LocalPlace(staged) as place:
+            written = open_checkpoint(place)
+            values = read_values(
+                written, self.values.engine, self.progress, always_checksum=True, label="verifying"
+            )
+            require_none(departures_from_plan(draft.checkpoint, written, values.scan, crcs))
+            # Without a change, the output is the input's very bytes.
+            if draft.plan.changes:
+                licence = _licence(draft.plan)
+                require_none(losses_from_input(source, draft.checkpoint, written, licence))
+            return self._report(written, values)
+
+    def foreseen(self) -> FileReport:
+        from checkpoint_doctor.output.preview import foreseen_values, unwritten
+
+        planned = self.prescription.draft.checkpoint
+        preview = open_checkpoint(unwritten(self.prescription.output, self.values.scan.crcs))
+        return self._report(preview, foreseen_values(planned, preview, self.values, self.progress))
+
+    def _report(self, output: Checkpoint, values: Values) -> FileReport:
+        source, target, draft = (
+            self.prescription.source,
+            self.prescription.target,
+            self.prescription.draft,
+        )
+        output = replace(output, path="" if target.is_folder else target.path)
+        subject = self.examiner.subject(output, values, draft.key)
+        diagnoses = diagnose(subject)
+        # Only --to can make the suffix wrong, and then it is what the user asked for.
+        notes = [*draft.notes, *(d.message for rule, d in diagnoses if rule == WRONG_SUFFIX.name)]
+        diagnoses = [item for item in diagnoses if item[0] != WRONG_SUFFIX.name]
+        report = file_report(subject, diagnoses, self.examiner.options.selection)
+        if source.neighbours and draft.plan.changes:
+            notes.append(f"Not carried over from the input: {list_text(source.neighbours)}.")
+        return replace(
+            with_plan(report, draft.plan),
+            path=source.path,
+            findings=(*(as_finding(*loss) for loss in draft.losses), *report.findings),
+            notes=tuple(dict.fromkeys([*notes, *report.notes])),
+            untrained_share=_untrained_share(draft, subject.fit) if subject.fit else None,
+        )
+
+
+def with_plan(report: FileReport, plan: Plan) -> FileReport:
+    repairs, steps = [], list[StepInfo]()
+    for number, changes in enumerate(plan.rounds, start=1):
+        for change in changes:
+            repair = change.repair
+            own = tuple(
+                StepInfo(
+                    action=step.action.value,
+                    sources=step.sources,
+                    targets=step.targets,
+                    formulas=tuple(map(str, step.formulas)),
+                    arguments=dict(step.arguments),
+                    round=number,
+                    rule=change.rule,
+                )
+                for step in repair.steps
+            )
+            steps += own
+            if repair.action:
+                repairs.append(
+                    AppliedRepair(
+                        rule=change.rule,
+                        safety=repair.safety,
+                        action=repair.action,
+                        keys=change.keys,
+                        grade=_GRADES.get(repair.cost, "safe"),
+                        steps=own,
+                    )
+                )
+    return replace(report, repairs=tuple(repairs), steps=tuple(steps))
+
+
+def _licence(plan: Plan) -> Licence:
+    steps = [step for own in plan.steps() for step in own]
+    casts = (dtype_named(step.argument("dtype")) for step in steps if step.action is Action.CAST)
+    extracts = any(step.action is Action.EXTRACT for step in steps)
+    return Licence(plan.fates(), extracts, next(casts, None))
+
+
+def _untrained_share(draft: Draft, fit: Fit) -> float:
+    """Count the elements of the model's parameters that the output does not have from the input."""
+    planned = {tensor.key: tensor.view for tensor in draft.checkpoint.tensors}
+    parameters = [t for t in fit.model.tensors.values() if t.parameter and t.memory == t.name]
+    untrained = dict.fromkeys(fit.missing, 1.0)
+    for tensor, wanted in fit.pairs if draft.untrained else ():
+        views = leaves(planned[tensor.key])
+        count = sum(view.numel for view in views if view.storage in draft.untrained)
+        untrained[wanted.name] = min(1.0, count / max(tensor.view.numel, 1))
+    sizes = {tensor.name: prod(tensor.shape or ()) for tensor in parameters}
+    return sum(n * untrained.get(name, 0) for name, n in sizes.items()) / max(
+        sum(sizes.values()), 1
+    )

@@ -1,0 +1,99 @@
+"""The way of one `fix`: read, diagnose, plan, write, prove."""
+
+from dataclasses import replace
+
+from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.progress import Progress
+from checkpoint_doctor.core.results import FileReport
+from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.diagnosis.examine import Examiner
+from checkpoint_doctor.diagnosis.outcome import Outcome
+from checkpoint_doctor.diagnosis.prescribe import prescribe
+from checkpoint_doctor.files.place import Place, is_web
+from checkpoint_doctor.formats.opening import needed_whole, open_checkpoint
+from checkpoint_doctor.model.spec import Kind
+from checkpoint_doctor.output.destination import Destination
+from checkpoint_doctor.output.write import Writer
+from checkpoint_doctor.repair.request import Request
+from checkpoint_doctor.repair.target import Target, target_for
+from checkpoint_doctor.rules.diagnose import diagnose
+from checkpoint_doctor.values.engine import Engine
+from checkpoint_doctor.values.reading import read_values
+
+
+class RefusedError(Exception):
+    """Damage forbids writing anything. The report says what it is."""
+
+    def __init__(self, report: FileReport) -> None:
+        self.report = report
+
+
+def treat(
+    place: Place,
+    destination: Destination | None,
+    request: Request,
+    *,
+    dry_run: bool,
+    examiner: Examiner,
+    engine: Engine,
+    progress: Progress,
+) -> FileReport:
+    """Only a dry run may lack a destination."""
+    source = needed_whole(open_checkpoint(place))
+    target = _target(source, destination, request)
+    values = read_values(source, engine, progress, always_checksum=True)
+    subject = examiner.subject(source, values, examiner.options.key)
+    prescription = prescribe(examiner, subject, diagnose(subject), request, target)
+    if isinstance(prescription, FileReport):
+        raise RefusedError(prescription)
+    outcome, crcs = Outcome(examiner, prescription, values, progress), dict(values.scan.crcs)
+    folder = place if place.is_folder() or source.folder is None else place.parent()
+    notes = (
+        _notes_on_companions(folder, examiner, request)
+        if target.is_folder and source.folder
+        else []
+    )
+    writer = None
+    if destination is not None:
+        destination = (
+            replace(destination, path=folder.label)
+            if destination.in_place and source.folder
+            else destination
+        )
+        if prescription.draft.plan.changes or not destination.in_place:
+            writer = Writer(
+                place=folder,
+                source=source,
+                destination=destination,
+                crcs=crcs,
+                engine=engine,
+                progress=progress,
+                notes=notes,
+            )
+            writer.check(prescription.output)
+    if dry_run or writer is None:
+        report = outcome.foreseen()
+        place.ensure_unchanged()
+    else:
+        report = writer.write(prescription.output, lambda staged: outcome.proved(staged, crcs))
+    output = None if dry_run or destination is None else destination.label
+    return replace(report, output=output, notes=(*report.notes, *notes))
+
+
+def _target(source: Checkpoint, destination: Destination | None, request: Request) -> Target:
+    out = None if destination is None or destination.in_place else destination.label
+    target = target_for(source, out, request)
+    # A conversion that is only tried out has no name for its suffix to be wrong in.
+    return replace(target, path="") if destination is None and request.to else target
+
+
+def _notes_on_companions(folder: Place, examiner: Examiner, request: Request) -> list[str]:
+    if is_web(folder.address):
+        return ["Over HTTP, config.json and the other files beside the shards are not fetched."]
+    if not folder.child("config.json").exists():
+        return []
+    spec = examiner.options.model
+    changed = list(spec.arguments) if spec and spec.kind is Kind.PRETRAINED else []
+    changed += ["dtype"] if request.dtype else []
+    note = f"config.json is as it was. Set {list_text(changed)} there, or in from_pretrained."
+    return [note] if changed else []
