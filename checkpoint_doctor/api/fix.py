@@ -52,6 +52,7 @@ def fix(
     key: str | None = None,
     unsafe: bool = False,
     salvage: bool = False,
+    plain: bool = False,
     extract: bool = False,
     to: str | None = None,
     dtype: str | None = None,
@@ -92,6 +93,7 @@ def fix(
     request = Request(
         accepts=Cost.LOSS if unsafe else Cost.NOTHING,
         salvage=salvage,
+        plain=plain,
         extract=extract,
         to=to and target_format(to),
         dtype=_cast_target(dtype),

@@ -231,6 +231,8 @@ class Checkpoint:
     attachments: dict[str, Storage] = field(default_factory=dict)
     # Whatever the format needs to write the checkpoint back.
     document: object = None
+    # How many objects of each kind `--plain` has turned into plain data.
+    made_plain: tuple[tuple[str, int], ...] = ()
 
     def add(self, name: str, view: View, form: Form = Form.DENSE) -> Tensor:
         """Add a tensor that has a storage of its own, in a format without nesting."""

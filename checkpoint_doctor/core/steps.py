@@ -71,6 +71,8 @@ class Action(StrEnum):
     REWRITE = "rewrite"
     # The sources, under the targets' names, become a state dict, and all else is left out.
     EXTRACT = "extract"
+    # Harmless pickled objects become plain data.
+    PLAIN = "plain"
     CONVERT = "convert"
     RETAG = "retag"
     SET_METADATA = "set-metadata"

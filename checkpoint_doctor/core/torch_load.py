@@ -28,6 +28,8 @@ _SCHEMES = (
     "tensor_symmetric",
 )
 _PLACES = ("torch", "torch.cuda")
+# An obstacle that stops an unsafe load as well.
+PYTHON_2_STRINGS = "Python 2 strings"
 
 DEFAULT_GLOBALS = frozenset(
     {

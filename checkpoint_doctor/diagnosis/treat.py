@@ -11,6 +11,7 @@ from checkpoint_doctor.diagnosis.outcome import Outcome
 from checkpoint_doctor.diagnosis.prescribe import prescribe
 from checkpoint_doctor.files.place import Place, is_web
 from checkpoint_doctor.formats.opening import needed_whole, open_checkpoint
+from checkpoint_doctor.formats.pickled.plain.index import made_plain
 from checkpoint_doctor.model.spec import Kind
 from checkpoint_doctor.output.destination import Destination
 from checkpoint_doctor.output.write import Writer
@@ -40,6 +41,9 @@ def treat(
 ) -> FileReport:
     """Only a dry run may lack a destination."""
     source = needed_whole(open_checkpoint(place))
+    if request.plain:
+        # Arrays that become tensors are read, judged and verified like any others.
+        source = made_plain(source)
     target = _target(source, destination, request)
     values = read_values(source, engine, progress, always_checksum=True)
     subject = examiner.subject(source, values, examiner.options.key)

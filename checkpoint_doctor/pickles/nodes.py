@@ -17,6 +17,11 @@ Node = Any
 class OldString(bytes):
     """A Python 2 `str`: the loader decides whether it is text."""
 
+    @property
+    def is_text(self) -> bool:
+        """Whether it is UTF-8, which torch.load assumes."""
+        return self.isascii() or self.decode(errors="ignore").encode() == self
+
 
 @dataclass(slots=True, eq=False)
 class Blob:
@@ -109,6 +114,8 @@ class Pickle:
     globals: dict[str, Global] = field(default_factory=dict)
     # Opcodes that Python's pickler never writes for plain data in protocol 2.
     unusual_opcodes: set[str] = field(default_factory=set)
+    # Whether it has Python 2 strings that are not text.
+    has_raw_strings: bool = False
     # Calls whose result the pickle throws away.
     effects: list[Node] = field(default_factory=list)
     # The kinds of device that its `torch.device` objects name.

@@ -58,8 +58,14 @@ def _dict(m: Machine) -> None:
     m.change(Step.SET_ITEMS, items)
 
 
+def _old_string(m: Machine, data: bytes) -> OldString:
+    node = OldString(data)
+    m.result.has_raw_strings |= not node.is_text
+    return node
+
+
 def _quoted_string(m: Machine) -> OldString:
-    return OldString(codecs.escape_decode(m.line()[1:-1])[0])
+    return _old_string(m, codecs.escape_decode(m.line()[1:-1])[0])
 
 
 def _needs_outside_help(_: Machine) -> None:
@@ -77,7 +83,7 @@ _RARE: dict[int, tuple[str, bool, _Action]] = {
     0x8F: ("EMPTY_SET", True, _pushes(lambda _: Set())),
     0x87: ("TUPLE3", True, _pushes(lambda m: tuple(m.pop_many(3)))),
     0x8A: ("LONG1", True, _pushes(lambda m: m.integer(1))),
-    0x55: ("SHORT_BINSTRING", True, _pushes(lambda m: OldString(m.take(m.number(1))))),
+    0x55: ("SHORT_BINSTRING", True, _pushes(lambda m: _old_string(m, m.take(m.number(1))))),
     0x63: ("GLOBAL", True, _pushes(Machine.find_by_lines)),
     0x81: ("NEWOBJ", True, _pushes(_new)),
     0x62: ("BUILD", True, lambda m: m.change(Step.BUILD, m.stack.pop())),
@@ -95,7 +101,7 @@ _RARE: dict[int, tuple[str, bool, _Action]] = {
     0x42: ("BINBYTES", False, _pushes(lambda m: m.binary(4))),
     0x8E: ("BINBYTES8", False, _pushes(lambda m: m.binary(8))),
     0x96: ("BYTEARRAY8", False, _pushes(lambda m: m.binary(8, mutable=True))),
-    0x54: ("BINSTRING", False, _pushes(lambda m: OldString(m.take(m.number(4))))),
+    0x54: ("BINSTRING", False, _pushes(lambda m: _old_string(m, m.take(m.number(4))))),
     0x8B: ("LONG4", False, _pushes(lambda m: m.integer(4))),
     0x91: ("FROZENSET", False, _pushes(lambda m: Set(m.pop_marked(), frozen=True))),
     0x92: ("NEWOBJ_EX", False, _pushes(_new_with_keywords)),

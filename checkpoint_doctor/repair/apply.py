@@ -10,6 +10,7 @@ from checkpoint_doctor.core.keys import is_under, join_key
 from checkpoint_doctor.core.steps import Action, Step
 from checkpoint_doctor.formats.pickled.document import Script
 from checkpoint_doctor.formats.pickled.edit import Edits, edited, retagged
+from checkpoint_doctor.formats.pickled.plain.index import made_plain
 from checkpoint_doctor.repair.convert import apply_convert
 from checkpoint_doctor.repair.edits import edits_for
 from checkpoint_doctor.repair.extract import apply_extract
@@ -19,6 +20,7 @@ from checkpoint_doctor.repair.recorded_ties import apply_set_metadata
 _ON_THE_WHOLE: dict[Action, Callable[[Checkpoint, Step], Checkpoint]] = {
     Action.REWRITE: lambda checkpoint, _: checkpoint,
     Action.EXTRACT: apply_extract,
+    Action.PLAIN: lambda checkpoint, _: made_plain(checkpoint),
     Action.CONVERT: apply_convert,
     Action.RETAG: lambda checkpoint, step: retagged(checkpoint, step.argument("device")),
     Action.SET_METADATA: apply_set_metadata,

@@ -9,8 +9,9 @@ from checkpoint_doctor.core.index import Checkpoint, Storage, Tensor
 from checkpoint_doctor.core.policy import Selection
 from checkpoint_doctor.core.steps import REWRITE, Action, Repair, Step, cast, drop, lossy, safe
 from checkpoint_doctor.core.suffixes import format_named_by
-from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.core.ways import Cost
+from checkpoint_doctor.formats.pickled.plain.index import made_plain
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.formats.safetensors import recorded_ties
 from checkpoint_doctor.matching.weights import locate_weights
@@ -74,6 +75,8 @@ def make_draft(
     subject: Subject, diagnoses: Diagnoses, request: Request, target: Target, judge: Judge
 ) -> Draft:
     planner = _Planner(subject, request, target, judge)
+    if request.plain:
+        planner.make_plain()
     planner.mend_container(diagnoses)
     if request.extract:
         planner.extract()
@@ -120,6 +123,14 @@ class _Planner:
         if steps := list(dict.fromkeys(steps)):
             keys = tuple(key for step in steps for key in step.keys)
             self.add_round(Change(safe(action, steps), None, keys))
+
+    def make_plain(self) -> None:
+        self.checkpoint = made_plain(self.checkpoint)
+        if counts := self.checkpoint.made_plain:
+            kinds = list_text((count_text(count, kind) for kind, count in counts), len(counts))
+            self.add_round(Change(safe(f"turned {kinds} into plain data", [Step(Action.PLAIN)])))
+        elif self.checkpoint.document is None and self.checkpoint.pickle is not None:
+            self.notes.append("--plain changed nothing: it applies to a single pickle.")
 
     def mend_container(self, diagnoses: Diagnoses) -> None:
         for rule, diagnosis in diagnoses:

@@ -11,6 +11,7 @@ class Request:
     # The dearest repairs to make. `--unsafe` accepts a loss.
     accepts: Cost = Cost.NOTHING
     salvage: bool = False
+    plain: bool = False
     extract: bool = False
     # The name of the output's format, if it was named.
     to: str | None = None

@@ -21,6 +21,9 @@ def fix(
     key: shared.Key = None,
     unsafe: Annotated[bool, Option(help="Also make repairs that guess or lose something.")] = False,
     salvage: Annotated[bool, Option(help="From a damaged file, write what is intact.")] = False,
+    plain: Annotated[
+        bool, Option(help="Turn harmless objects into plain data, for a default torch.load.")
+    ] = False,
     extract: Annotated[
         bool, Option(help="Write the weights alone, as a plain state dict.")
     ] = False,
@@ -83,6 +86,7 @@ def fix(
         key=key,
         unsafe=unsafe,
         salvage=salvage,
+        plain=plain,
         extract=extract,
         to=to,
         dtype=dtype,

@@ -7,10 +7,11 @@ from checkpoint_doctor.core.device_tags import is_known_device
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, PickleFacts
 from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.core.torch_load import PYTHON_2_STRINGS
 from checkpoint_doctor.formats.pickled.walk import index_graph
 from checkpoint_doctor.pickles.nodes import Pickle
 
-_NUMPY_NOTE = "NumPy arrays inside the pickle are kept as they are; their values were not examined."
+NUMPY_NOTE = "NumPy arrays inside the pickle are kept as they are; their values were not examined."
 
 
 CONSTANTS = "#constants"
@@ -48,6 +49,8 @@ def enter_pickle(
     index_document(pickle, checkpoint)
     if pickle.unusual_opcodes:
         obstacles = (*obstacles, f"opcodes of pickle protocol {pickle.protocol}")
+    if pickle.has_raw_strings:
+        obstacles = (*obstacles, PYTHON_2_STRINGS)
     checkpoint.pickle = PickleFacts(pickle.protocol, tuple(pickle.globals), obstacles)
     if unknown := sorted(name for name in pickle.devices if not is_known_device(name)):
         message = (
@@ -59,4 +62,4 @@ def enter_pickle(
             Defect(Fault.MALFORMED, message, hint, (), None, Severity.WARNING)
         )
     if any(path.endswith(("multiarray._reconstruct", "._frombuffer")) for path in pickle.globals):
-        checkpoint.notes.append(_NUMPY_NOTE)
+        checkpoint.notes.append(NUMPY_NOTE)

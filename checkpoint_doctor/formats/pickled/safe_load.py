@@ -4,7 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from checkpoint_doctor.core.index import Storage
 from checkpoint_doctor.core.torch_load import DEFAULT_GLOBALS
+from checkpoint_doctor.formats.pickled.storages import use_of
+from checkpoint_doctor.formats.pickled.tensor_nodes import is_bare_tensor
 from checkpoint_doctor.pickles.nodes import (
     Call,
     Global,
@@ -39,6 +42,8 @@ class Needs:
     dtypes: dict[str, None] = field(default_factory=dict)
     # Whether it is refused whichever of the named classes are allowed.
     refused: bool = False
+    has_raw_strings: bool = False
+    storages: set[Storage] = field(default_factory=set)
 
     @property
     def opens_by_default(self) -> bool:
@@ -48,19 +53,26 @@ class Needs:
 def needs_of(root: Node, effects: Iterable[Node] = ()) -> Needs:
     roots = [*effects, root]
     needs = Needs(refused=len(roots) > 1 or _has_cycle_through_a_tuple(root))
-    for node in reachable(roots):
+    for node in reachable(roots, _inside):
         kind = type(node)
         if kind is Global:
             needs.globals.setdefault(node.path, node)
+        elif use := use_of(node):
+            needs.storages.add(use.storage)
         elif kind is Set and node.frozen:
             needs.globals.setdefault("builtins.frozenset", named("builtins.frozenset"))
         elif kind is Call:
             _add_call(node, needs)
         elif kind is OldString:
-            needs.refused |= len(node) > _LONGEST_BYTES or (text_of(node) or "").encode() != node
+            needs.has_raw_strings |= not node.is_text
+            needs.refused |= len(node) > _LONGEST_BYTES or not node.is_text
         elif kind is int:
             needs.refused |= node.bit_length() >= 8 * _LONGEST_BYTES
     return needs
+
+
+def _inside(node: Node) -> Iterable[Node]:
+    return children(node) if not is_bare_tensor(node) else (node.function, node.arguments[0])
 
 
 def _add_call(node: Call, needs: Needs) -> None:
@@ -94,7 +106,7 @@ def _has_cycle_through_a_tuple(root: Node) -> bool:
             if id(node) not in seen:
                 seen.add(id(node))
                 unfinished.update([id(node)] if type(node) is tuple else ())
-                pending.append((node, iter(children(node))))
+                pending.append((node, iter(_inside(node))))
                 break
         else:
             unfinished.discard(id(pending.pop()[0]))

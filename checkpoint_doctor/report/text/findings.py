@@ -1,5 +1,6 @@
 """Findings, notes and tallies."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from checkpoint_doctor.core.findings import Finding, Severity, Side
@@ -14,6 +15,7 @@ BLAME = {
     Side.PAIR: "file and model disagree",
 }
 _MOST_KEYS = 8
+_CLOSING_CODE = re.compile(r"(.*:) `([^`]+)`", re.S)
 
 
 def keys_text(keys: Sequence[str], everything: bool = False) -> str:
@@ -42,7 +44,15 @@ def add_findings(page: Page, findings: Iterable[Finding], everything: bool = Fal
         )
         page.paragraph(keys_text(finding.keys, everything), ("  keys: ", "dim"), "cyan")
         page.paragraph(finding.message, "  ")
-        page.paragraph(finding.hint, ("  help: ", "green"))
+        _add_help(page, finding.hint)
+
+
+def _add_help(page: Page, hint: str) -> None:
+    """Code that ends a hint, after a colon, is never wrapped, so that it can be pasted."""
+    prose, code = found.groups() if (found := _CLOSING_CODE.fullmatch(hint)) else (hint, "")
+    page.paragraph(prose, ("  help: ", "green"))
+    if code:
+        page.add((code, "bold"))
 
 
 def add_notes(page: Page, notes: Iterable[str]) -> None:

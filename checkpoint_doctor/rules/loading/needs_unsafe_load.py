@@ -3,17 +3,35 @@
 from collections.abc import Iterator
 
 from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.keys import matches
-from checkpoint_doctor.core.steps import (
-    REWRITE,
-    safe,
-)
+from checkpoint_doctor.core.steps import REWRITE, safe
 from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.core.torch_load import PYTHON_2_STRINGS
+from checkpoint_doctor.core.ways import Cost, Way
+from checkpoint_doctor.formats.pickled.plain.index import opens_once_plain
+from checkpoint_doctor.formats.pickled.safe_load import needs_of
+from checkpoint_doctor.matching.weighty import has_weights
+from checkpoint_doctor.pickles.nodes import Pickle
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
-from checkpoint_doctor.rules.loading.pickle_globals import acts_on_the_system, foreign_globals
+from checkpoint_doctor.rules.loading.pickle_globals import (
+    acts_on_the_system,
+    foreign_globals,
+    why_unavailable,
+)
+from checkpoint_doctor.rules.loading.safe_globals import allowing_line
 
 _MOST_NAMED = 30
-_EXTRACT = "`fix --extract` writes the weights alone, without running anything."
+_PLAIN = Way(("--plain",))
+_EXTRACT = Way(("--extract",), Cost.EXTRAS)
+_ADVICE = {
+    _PLAIN: "`fix --plain` turns these into plain data, and keeps everything else.",
+    _EXTRACT: "`fix --extract` writes the weights alone, without running anything.",
+}
+_UNSAFE_LOADS = {
+    "pickle": "pickle.load({})",
+    **dict.fromkeys(("npy", "npz"), "numpy.load({}, allow_pickle=True)"),
+}
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -23,43 +41,102 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     foreign = foreign_globals(checkpoint)
     unapproved = [path for path in foreign if not matches(subject.policy.globals or (), path)]
     obstacles = checkpoint.pickle.obstacles if checkpoint.format != "torchscript" else ()
+    if not unapproved and not obstacles:
+        return
     refusal = 'A default torch.load refuses it with "Weights only load failed"'
     if checkpoint.format in ("npy", "npz"):
         refusal = "numpy.load refuses it without allow_pickle=True"
-    if acting := list(filter(acts_on_the_system, unapproved)):
-        others = [path for path in unapproved if path not in acting]
-        yield Diagnosis(
-            Severity.ERROR,
-            Side.FILE,
-            (),
-            f"Unpickling this file would call {list_text(acting, _MOST_NAMED)}, which can run a "
-            f"command or code, or change files, on your machine. {refusal}."
-            + (f" It also names {list_text(others, _MOST_NAMED)}." if others else ""),
-            f"Never load it with weights_only=False. {_EXTRACT}",
-        )
+    names = list_text(unapproved, _MOST_NAMED)
+    if any(map(acts_on_the_system, unapproved)):
+        yield _dangerous(checkpoint, unapproved, refusal)
     elif unapproved and checkpoint.format == "torch-distributed":
-        names = list_text(unapproved, _MOST_NAMED)
         message = f"The pickles name {names}, which this format's loader imports and calls."
-        yield Diagnosis(Severity.INFO, Side.FILE, (), message, _EXTRACT)
+        hint = _ADVICE[_EXTRACT] if _extraction(checkpoint) else "Load it only if you trust it."
+        yield Diagnosis(Severity.INFO, Side.FILE, (), message, hint, ways=_extraction(checkpoint))
     elif unapproved:
-        yield Diagnosis(
-            Severity.WARNING,
-            Side.FILE,
-            (),
-            f"The pickle names {list_text(unapproved, _MOST_NAMED)}. {refusal}; an unsafe load "
-            "imports and calls them, and fails if one has gone.",
-            f"{_EXTRACT} If you trust these, allow them with torch.serialization.add_safe_globals.",
+        cause = _why_any_load_fails(unapproved, obstacles)
+        also = (
+            f". {cause}"
+            if cause
+            else "; an unsafe load imports and calls them, and fails if one has gone."
         )
-    elif obstacles:
-        mendable = not foreign and "class sources" not in obstacles
-        yield Diagnosis(
-            Severity.WARNING,
-            Side.FILE,
-            (),
-            f"The file holds only plain data, but uses {list_text(obstacles)}. {refusal}.",
-            "`fix` writes it as torch.save does by default." if mendable else _EXTRACT,
-            safe("rewrote the pickle in protocol 2", [REWRITE]) if mendable else None,
+        yield _refused(
+            checkpoint, f"The pickle names {names}. {refusal}{also}{_scripts_own(unapproved)}"
         )
+    elif PYTHON_2_STRINGS in obstacles:
+        yield _refused(checkpoint, _why_any_load_fails([], obstacles))
+    else:
+        message = f"The file holds only plain data, but uses {list_text(obstacles)}. {refusal}."
+        if foreign or "class sources" in obstacles or not _opens_once_rewritten(checkpoint):
+            yield _refused(checkpoint, message)
+        else:
+            hint = "`fix` writes it as torch.save does by default."
+            repair = safe("rewrote the pickle in protocol 2", [REWRITE])
+            yield Diagnosis(Severity.WARNING, Side.FILE, (), message, hint, repair)
+
+
+def _extraction(checkpoint: Checkpoint) -> tuple[Way, ...]:
+    # `fix` refuses a piece of a checkpoint.
+    return (_EXTRACT,) if checkpoint.piece is None and has_weights(checkpoint) else ()
+
+
+def _opens_once_rewritten(checkpoint: Checkpoint) -> bool:
+    pickle = checkpoint.document
+    return not isinstance(pickle, Pickle) or needs_of(pickle.root, pickle.effects).opens_by_default
+
+
+def _dangerous(checkpoint: Checkpoint, names: list[str], refusal: str) -> Diagnosis:
+    acting = list(filter(acts_on_the_system, names))
+    others = [path for path in names if path not in acting]
+    ways = _extraction(checkpoint)
+    return Diagnosis(
+        Severity.ERROR,
+        Side.FILE,
+        (),
+        f"Unpickling this file would call {list_text(acting, _MOST_NAMED)}, which can run a "
+        f"command or code, or change files, on your machine. {refusal}."
+        + (f" It also names {list_text(others, _MOST_NAMED)}." if others else ""),
+        " ".join(["Never load it with weights_only=False.", *(_ADVICE[way] for way in ways)]),
+        ways=ways,
+    )
+
+
+def _why_any_load_fails(names: list[str], obstacles: tuple[str, ...]) -> str:
+    causes = [f"{path} {why}" for path in names if (why := why_unavailable(path))]
+    if PYTHON_2_STRINGS in obstacles:
+        causes.append('Python 2 wrote it, with strings that are not UTF-8 ("UnicodeDecodeError")')
+    return f"Even an unsafe load fails here: {'; '.join(causes)}." if causes else ""
+
+
+def _scripts_own(names: list[str]) -> str:
+    if not any(path.startswith("__main__.") for path in names):
+        return ""
+    return " A name in `__main__` exists only in the script that saved the file, or a copy of it."
+
+
+def _refused(checkpoint: Checkpoint, message: str) -> Diagnosis:
+    """Give only the advice that works for this file."""
+    ways = _extraction(checkpoint)
+    if checkpoint.piece is None and opens_once_plain(checkpoint):
+        ways = (_PLAIN, *ways)
+    advice = [_ADVICE[way] for way in ways]
+    if line := allowing_line(checkpoint):
+        advice.append(
+            f"If you trust these names and can import them, run this before loading: `{line}`"
+        )
+    elif _PLAIN not in ways:
+        advice.append(_unsafe_load(checkpoint))
+    return Diagnosis(Severity.WARNING, Side.FILE, (), message, " ".join(advice), ways=ways)
+
+
+def _unsafe_load(checkpoint: Checkpoint) -> str:
+    assert checkpoint.pickle is not None
+    if any(map(why_unavailable, checkpoint.pickle.globals)):
+        return "The whole file opens only on a system like the one that saved it."
+    call = _UNSAFE_LOADS.get(checkpoint.format, "torch.load({}, weights_only=False)").format("file")
+    if PYTHON_2_STRINGS in checkpoint.pickle.obstacles:
+        call = f'{call[:-1]}, encoding="latin1")'
+    return f"To open the whole file, if you trust it, use `{call}`."
 
 
 RULE = Rule(
@@ -70,10 +147,13 @@ RULE = Rule(
     "that the safe loader lacks. It is an error when one of them is known to run commands or code. "
     "Any foreign global can do harm, so a warning is no clean bill of health.",
     consequence="Since torch 2.6 a default `torch.load` refuses the file. `weights_only=False` "
-    "runs whatever it names.",
+    "runs whatever it names, and itself fails on Python 2's binary strings and on another system's "
+    "paths.",
     example='torch.save({"model": state, "args": argparse.Namespace(lr=0.1)}, "a.pt")',
     repair="Safe where only the protocol is in the way. Otherwise `fix` carries every object "
-    "through unopened, and `fix --extract` leaves them out.",
+    "through unopened. `fix --plain` turns the harmless ones into plain data, and `fix --extract` "
+    "writes the weights alone. The help names those that work for the file, and gives a line for "
+    "`add_safe_globals` where that is enough.",
     symptoms=(
         "weights only load failed",
         "weightsunpickler error",
@@ -83,5 +163,7 @@ RULE = Rule(
         "allow_pickle=false",
         "invalid magic number",
         "legacy .tar format",
+        "codec can't decode byte",
+        "cannot instantiate",
     ),
 )

@@ -1,5 +1,8 @@
 """Sorts the classes and functions that a pickle names."""
 
+import os
+import sys
+
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.keys import matches
 from checkpoint_doctor.core.torch_load import DEFAULT_GLOBALS
@@ -35,3 +38,14 @@ def foreign_globals(checkpoint: Checkpoint) -> list[str]:
 
 def acts_on_the_system(path: str) -> bool:
     return matches(_ACTING, path)
+
+
+def why_unavailable(path: str) -> str | None:
+    """Say why even an unsafe load cannot make a class here."""
+    if path.startswith("pathlib._local.") and sys.version_info < (3, 13):
+        return "is not in Python before 3.13"
+    if path.startswith("pathlib.") and path.endswith(".WindowsPath") and os.name != "nt":
+        return 'cannot be made outside Windows ("cannot instantiate")'
+    if path.startswith("pathlib.") and path.endswith(".PosixPath") and os.name == "nt":
+        return 'cannot be made on Windows ("cannot instantiate")'
+    return None

@@ -13,7 +13,7 @@ from checkpoint_doctor.formats.pickled.plain.shapes import (
     added,
     arguments_of,
     attribute,
-    bytes_in,
+    byte_source,
     class_path,
     require,
     text,
@@ -76,7 +76,7 @@ def _moment(node: Call) -> str:
         require(type(zone) is Call and zone.path == "datetime.timezone")
     offsets = [datetime.timezone(_duration(arguments_of(zone)[0])) for zone in zones]
     make = getattr(datetime, node.function.name)
-    return str(make(bytes_in(packed).read(0, 16), *offsets).isoformat())
+    return str(make(byte_source(packed).read(0, 16), *offsets).isoformat())
 
 
 def _exact_number(node: Call) -> str:
@@ -120,7 +120,9 @@ KINDS = (
     Kind("deque", "a list", r"collections\.deque", _deque),
     Kind("frozenset", "a set", r"builtins\.frozenset", _frozen_set),
     Kind("range", "a list", r"builtins\.range", _range),
-    Kind("empty byte string", "bytes", r"builtins\.bytes", lambda node: bytes_in(node).read_all()),
+    Kind(
+        "empty byte string", "bytes", r"builtins\.bytes", lambda node: byte_source(node).read_all()
+    ),
     Kind(
         "OmegaConf container",
         "a dict or a list, with `${...}` left unresolved",

@@ -31,7 +31,7 @@ def dict_subclass(node: Call) -> Dict:
         attributes = fields_of(state)
         require(type(state) is Dict and (usual or 2 * len(attributes) == len(state.items)))
         for name, value in attributes.items():
-            is_bookkeeping = usual and name.startswith("_") and name != "_metadata"
+            is_bookkeeping = usual and ("__" in name or name == "_box_config")
             require(is_bookkeeping or (name in entries and _is_same(value, entries[name])))
     return Dict(items)
 

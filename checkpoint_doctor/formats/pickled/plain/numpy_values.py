@@ -15,7 +15,7 @@ from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.formats.pickled.plain.shapes import (
     StaysError,
     arguments_of,
-    bytes_in,
+    byte_source,
     require,
     text,
     whole_number,
@@ -102,7 +102,7 @@ def _record_element(fields: list[Node], size_bytes: int, depth: int) -> Element:
 
 
 def _time_element(code: str, order: str, unit_node: Node, multiple: Node) -> Element:
-    unit = bytes_in(unit_node).read(0, 16).decode()
+    unit = byte_source(unit_node).read(0, 16).decode()
     require(multiple == 1 and (unit in _NANOSECONDS or (code == "M8" and unit in ("Y", "M"))))
 
     def decode(data: bytes) -> Node:
@@ -126,7 +126,7 @@ def _moment_text(count: int, unit: str) -> str:
 
 def scalar_value(node: Call) -> Node:
     kind, content = arguments_of(node)
-    element, data = element_of(kind), bytes_in(content)
+    element, data = element_of(kind), byte_source(content)
     if element.decode is None or data.size_bytes < element.size_bytes:
         raise StaysError
     return element.decode(data.read(0, element.size_bytes))
@@ -157,7 +157,7 @@ def array_value(node: Call) -> Node:
     dtype = array.element.dtype
     if dtype is None:
         return as_lists(array)
-    data = bytes_in(array.data)
+    data = byte_source(array.data)
     require(data.size_bytes == prod(array.shape) * dtype.size_bytes)
     storage = Storage("", data.size_bytes, dtype, data, big_endian=array.element.big_endian)
     return View(storage, 0, array.shape, array.stride, dtype)
@@ -170,7 +170,7 @@ def as_lists(array: Array) -> Node:
         require(type(array.data) is list and len(array.data) == count)
         items = array.data
     else:
-        data = bytes_in(array.data).read_all()
+        data = byte_source(array.data).read_all()
         require(len(data) == count * width)
         steps = (
             [index * step * width for index in range(size)]

@@ -69,7 +69,7 @@ class _Latin1(ByteSource):
         buffer[:] = self._spelt[offset : offset + len(buffer)].encode("latin1")
 
 
-def bytes_in(node: Node) -> ByteSource:
+def byte_source(node: Node) -> ByteSource:
     if type(node) is Call and node.path == "builtins.bytearray" and arguments_of(node):
         (node,) = arguments_of(node)
     if type(node) is Blob:
