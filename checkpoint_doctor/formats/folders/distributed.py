@@ -153,7 +153,7 @@ class _Reader:
 
 def _fields(node: Node) -> dict[str, Node]:
     """Return an object's attributes. Unpickling fails on a name that is not text."""
-    if type(node) is not Call or len(node.steps or ()) > 1:
+    if type(node) is not Call or not node.path or len(node.steps or ()) > 1:
         raise ValueError("an object is something else")
     if not all(type(name) is str for name in (flat_items(node.state) or [])[::2]):
         raise ValueError("an attribute's name is not text")
@@ -161,6 +161,8 @@ def _fields(node: Node) -> dict[str, Node]:
 
 
 def _dtype_in(properties: Node) -> DType:
+    if not properties.path:
+        raise ValueError("the properties are of no class")
     if type(properties.state) is not tuple:
         return dtype_of(fields_of(properties.state)["dtype"])
     dtype, _, _, memory_format, _ = properties.state
