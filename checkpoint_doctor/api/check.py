@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 
+from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.config.find import load_config
 from checkpoint_doctor.config.options import Flags, ModelArguments, Names, Options, as_tuple, level
 from checkpoint_doctor.config.settings import Config, path_matches
@@ -24,7 +25,6 @@ from checkpoint_doctor.files.credentials import label_for
 from checkpoint_doctor.files.locate import PathArgument, locate
 from checkpoint_doctor.formats.detect import unreadable
 from checkpoint_doctor.formats.likeness import is_trainer_state
-from checkpoint_doctor.formats.opening import open_checkpoint
 from checkpoint_doctor.model.opening import open_model
 from checkpoint_doctor.rules.diagnose import diagnose
 

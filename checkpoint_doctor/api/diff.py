@@ -4,6 +4,7 @@ from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
+from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.config.options import Names, as_tuple
 from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.errors import DoctorError, NothingChosenError
@@ -17,7 +18,6 @@ from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.diagnosis.summary import file_report, tensor_infos
 from checkpoint_doctor.files.locate import PathArgument, locate_existing
-from checkpoint_doctor.formats.opening import open_checkpoint
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.formats.safetensors import recorded_ties
 from checkpoint_doctor.matching.weights import locate_weights

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 
+from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.config.find import load_config
 from checkpoint_doctor.config.options import Flags, ModelArguments, Names, level
 from checkpoint_doctor.core.errors import DoctorError
@@ -12,7 +13,6 @@ from checkpoint_doctor.core.results import FileReport, Report
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.locate import PathArgument, locate_existing
-from checkpoint_doctor.formats.opening import open_checkpoint
 from checkpoint_doctor.model.opening import open_model
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.interface import Subject

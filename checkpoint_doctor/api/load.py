@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.config.options import Names, Options, as_tuple
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.findings import Finding, Severity, Side
@@ -23,7 +24,6 @@ from checkpoint_doctor.diagnosis.prescribe import draft_for
 from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.locate import PathArgument, locate_existing
 from checkpoint_doctor.files.sink import Sink
-from checkpoint_doctor.formats.opening import open_checkpoint
 from checkpoint_doctor.formats.torch_zip import TORCH_ZIP
 from checkpoint_doctor.model.torch_side.live import LiveModel
 from checkpoint_doctor.output.blueprint import file_blueprint

@@ -4,6 +4,7 @@ import os
 from contextlib import ExitStack
 from dataclasses import replace
 
+from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.config.options import ModelArguments, model_spec
 from checkpoint_doctor.core.defects import Remedy
 from checkpoint_doctor.core.dtypes import Kind
@@ -14,7 +15,6 @@ from checkpoint_doctor.core.model import Described, ModelIndex, ModelTensor
 from checkpoint_doctor.files import atomic
 from checkpoint_doctor.files.locate import locate_existing
 from checkpoint_doctor.files.sink import Sink
-from checkpoint_doctor.formats.opening import open_checkpoint
 from checkpoint_doctor.formats.safetensors import recorded_ties
 from checkpoint_doctor.matching.fit import fit_weights
 from checkpoint_doctor.matching.weights import Weights, locate_weights

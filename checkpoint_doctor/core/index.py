@@ -7,6 +7,7 @@ from math import prod
 from typing import NamedTuple
 
 from checkpoint_doctor.core import layout, limits
+from checkpoint_doctor.core.bundle import Bundle
 from checkpoint_doctor.core.defects import Defect
 from checkpoint_doctor.core.dtypes import UINT8, DType, Kind
 from checkpoint_doctor.core.layout import Dims
@@ -194,7 +195,7 @@ class PickleFacts:
 
 @dataclass(frozen=True, slots=True)
 class Folder:
-    """The files of a checkpoint that is kept as a folder."""
+    """The weight files of a folder, which a repair writes again under their own names."""
 
     shards: dict[str, "Checkpoint"]
     index_name: str | None
@@ -218,6 +219,8 @@ class Checkpoint:
     notes: list[str] = field(default_factory=list)
     # The container shows that room was reserved for the values, rather than values written.
     placeholders: bool = False
+    # Set if it is kept in several files.
+    bundle: Bundle | None = None
     folder: Folder | None = None
     # Set if this is only part of a checkpoint.
     piece: Piece | None = None

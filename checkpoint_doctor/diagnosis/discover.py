@@ -3,25 +3,22 @@
 import glob
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from checkpoint_doctor.bundles.interface import Contents
+from checkpoint_doctor.bundles.opening import read_checkpoint
+from checkpoint_doctor.bundles.pieces.siblings import names_beside
+from checkpoint_doctor.bundles.registry import bundle_entered_by, bundles_in, may_be_in_a_bundle
+from checkpoint_doctor.core.bundle import TENSOR_ROLES
 from checkpoint_doctor.core.errors import DoctorError, ReadError
 from checkpoint_doctor.core.text import natural_order
 from checkpoint_doctor.files.locate import locate, locate_existing
 from checkpoint_doctor.files.place import Place, is_sidecar, is_url
 from checkpoint_doctor.files.stamps import TEMPORARY_SUFFIX
-from checkpoint_doctor.formats.folders.shard_names import is_index, series_of
-from checkpoint_doctor.formats.folders.unzipped import is_unzipped
 from checkpoint_doctor.formats.likeness import holds_data, is_plainly_something_else, may_be_weights
-from checkpoint_doctor.formats.opening import (
-    entry_points,
-    is_distributed,
-    only_unindexed_shards,
-    open_checkpoint,
-)
 
 _SKIPPED_FOLDERS = frozenset(
     {".git", ".hg", ".svn", ".venv", ".tox", ".nox", "node_modules", "site-packages"}
@@ -84,16 +81,12 @@ class Discovery:
             return
         if place.is_folder():
             self._walk(place)
-        elif place.name.endswith((".distcp", ".metadata")) and is_distributed(
-            place.parent().names()
-        ):
-            self._keep(place.parent())
-        elif is_url(place.address) and is_index(place.name):
+        elif is_url(place.address) and bundle_entered_by(place.name):
             # A web server need not list its folders.
             self._keep(place, _addresses(place.parent(), _shards_of(place)))
-        elif not is_url(place.address) and (is_index(place.name) or series_of(place.name)):
-            folder = place.parent()
-            if place.name not in self._keep_sharded(folder, folder.names(), place.name):
+        elif may_be_in_a_bundle(place.name):
+            covered = self._keep_bundles(place.parent(), names_beside(place), place.name)
+            if place.name not in covered:
                 self._keep(place)
         elif named or may_be_weights(place):
             self._keep(place)
@@ -139,13 +132,7 @@ class Discovery:
 
     def _visit(self, folder: Place, names: list[str]) -> Iterator[Place]:
         """Keep the folder's own checkpoints, and yield the folders to look into."""
-        if is_unzipped(names):
-            self._keep(folder)
-            return
-        covered = self._keep_sharded(folder, names)
-        if is_distributed(names):
-            self._keep(folder)
-            covered |= {name for name in names if name.endswith((".distcp", ".metadata"))}
+        covered = self._keep_bundles(folder, names)
         for name in names:
             child = folder.child(name)
             if name in covered or child.address in self._claimed or _is_skipped(name):
@@ -163,30 +150,38 @@ class Discovery:
         else:
             self._keep(place)
 
-    def _keep_sharded(
+    def _keep_bundles(
         self, folder: Place, names: list[str], holding: str | None = None
     ) -> set[str]:
-        """Keep each set of shards as one target, and return the names that they cover."""
-        entries, covered = entry_points(names), set[str]()
-        indexes = [name for name in entries if is_index(name)]
-        places = [
-            folder if name == entries[0] and len(indexes) == 1 else folder.child(name)
-            for name in indexes
-        ]
-        if only_unindexed_shards(names):
-            indexes, places = [""], [folder]
-        for name, place in zip(indexes, places, strict=True):
-            shards = _shards_of(place)
-            # An index in a folder above may have claimed these shards already.
-            if not name and self._claimed.issuperset(_addresses(folder, shards)):
-                covered |= set(shards)
+        """Keep each bundle as one target, and return the names that they cover."""
+        covered: set[str] = set()
+        for place, contents in _sought_in(folder, names):
+            shards = _shards_of(place) if contents.is_sharded else []
+            own = {*shards, *(n for n, role in contents.parts.items() if role in TENSOR_ROLES)}
+            # An index in a folder above may have claimed these files already.
+            if own and holding is None and self._claimed.issuperset(_addresses(folder, own)):
                 continue
-            self._claimed.update(_addresses(folder, shards))
-            if holding is None or holding in (name, *shards):
-                covered |= {name, *shards}
-                if holding is not None or not self._is_excluded(folder.child(name)):
-                    self._keep(place, _addresses(folder, shards), index=folder.child(name).label)
+            if holding is None or holding in own:
+                self._claimed.update(_addresses(folder, own))
+                covered |= own
+                entry = folder.child(contents.entry) if contents.entry else folder
+                if holding is not None or entry is folder or not self._is_excluded(entry):
+                    self._keep(place, _addresses(folder, shards), index=entry.label)
         return covered
+
+
+def _sought_in(folder: Place, names: list[str]) -> Iterator[tuple[Place, Contents]]:
+    """Yield each bundle with the path that opens it."""
+    found = [contents for _, contents in bundles_in(folder, names)]
+    default = next((contents for contents in found if contents.is_default), None)
+    sought = [contents for contents in found if contents.is_sought]
+    entries = {contents.entry for contents in sought if contents.entry}
+    for contents in sought:
+        # Of several that have entries, none goes by the folder's name.
+        if contents is default and not (contents.entry and len(entries) > 1):
+            yield folder, contents
+        elif contents.entry:
+            yield folder.child(contents.entry), contents
 
 
 def _is_skipped(name: str) -> bool:
@@ -207,11 +202,11 @@ def _is_in_skipped_folder(path: str, pattern: str) -> bool:
 def _shards_of(place: Place) -> list[str]:
     try:
         with place:
-            layout = open_checkpoint(place).folder
+            layout = read_checkpoint(place).folder
     except DoctorError:
         return []
     return list(layout.shards) if layout else []
 
 
-def _addresses(folder: Place, names: list[str]) -> tuple[str, ...]:
+def _addresses(folder: Place, names: Iterable[str]) -> tuple[str, ...]:
     return tuple(folder.child(name).address for name in names)

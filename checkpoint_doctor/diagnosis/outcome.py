@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from math import prod
 
+from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.core.dtypes import dtype_named
 from checkpoint_doctor.core.index import Checkpoint, Storage
 from checkpoint_doctor.core.progress import Progress
@@ -15,7 +16,6 @@ from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.prescribe import Prescription
 from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.local import LocalPlace
-from checkpoint_doctor.formats.opening import open_checkpoint
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.output.kept import Licence, losses_from_input
 from checkpoint_doctor.output.verify import departures_from_plan, require_none

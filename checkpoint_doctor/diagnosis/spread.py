@@ -9,12 +9,12 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from checkpoint_doctor.bundles.opening import read_checkpoint
 from checkpoint_doctor.core.errors import DoctorError, ReadError
 from checkpoint_doctor.core.index import Checkpoint, View
 from checkpoint_doctor.core.values import Scan, Summary
 from checkpoint_doctor.files.credentials import label_for
 from checkpoint_doctor.files.locate import locate
-from checkpoint_doctor.formats.opening import read_checkpoint
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.reading import read_values
 from checkpoint_doctor.values.scan import value_views

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from checkpoint_doctor.bundles.opening import needed_whole, open_checkpoint
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.progress import Progress
 from checkpoint_doctor.core.results import FileReport
@@ -10,7 +11,6 @@ from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.outcome import Outcome
 from checkpoint_doctor.diagnosis.prescribe import prescribe
 from checkpoint_doctor.files.place import Place, is_web
-from checkpoint_doctor.formats.opening import needed_whole, open_checkpoint
 from checkpoint_doctor.formats.pickled.plain.index import made_plain
 from checkpoint_doctor.model.spec import Kind
 from checkpoint_doctor.output.destination import Destination

@@ -9,8 +9,8 @@ from checkpoint_doctor.files.place import Place, is_sidecar
 from checkpoint_doctor.formats import known_names as known
 from checkpoint_doctor.formats import npy, torchsharp
 from checkpoint_doctor.formats.detect import read_file
-from checkpoint_doctor.formats.folders.shard_names import is_index
 from checkpoint_doctor.formats.interface import Candidate
+from checkpoint_doctor.formats.shard_names import is_index
 from checkpoint_doctor.formats.torch_legacy import starts_with_magic
 
 _COMPRESSED = re.compile(r"\.(gz|bz2|xz)$")

@@ -25,8 +25,8 @@ from checkpoint_doctor.files.inflate import spill
 from checkpoint_doctor.files.place import escapes_folder
 from checkpoint_doctor.files.reader import SourceStream
 from checkpoint_doctor.formats.bounds import check_bounds
-from checkpoint_doctor.formats.folders.unzipped import read_records
 from checkpoint_doctor.formats.interface import Candidate
+from checkpoint_doctor.formats.loose_records import read_records
 from checkpoint_doctor.formats.tars import is_tar, tar_members
 
 # Returns None for what is no checkpoint.

@@ -3,14 +3,15 @@
 import json
 from dataclasses import dataclass, field, replace
 
+from checkpoint_doctor.bundles.model_files import require_same_entry
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, Folder, Group, Storage, Tensor
 from checkpoint_doctor.core.source import ByteSource
 from checkpoint_doctor.core.suffixes import suffix_misleads
 from checkpoint_doctor.core.values import Scan
-from checkpoint_doctor.formats.folders.shard_names import WeightName, weight_name
 from checkpoint_doctor.formats.interface import Blueprint
 from checkpoint_doctor.formats.registry import FORMATS
+from checkpoint_doctor.formats.shard_names import WeightName, weight_name
 
 _SHARD_SUFFIXES = {"safetensors": ".safetensors", "torch-zip": ".bin", "torch-legacy": ".bin"}
 
@@ -59,6 +60,7 @@ def folder_blueprint(
     if not keeps_names:
         shards, index_name = _renamed(planned, list(shards.values()), folder)
     result = FolderBlueprint(index_name or next(iter(shards)))
+    require_same_entry(source, result.entry)
     for position, (name, tensors) in enumerate(shards.items()):
         old = folder.shards.get(name) if folder and keeps_names else None
         if (

@@ -17,8 +17,8 @@ from checkpoint_doctor.files.locate import locate
 from checkpoint_doctor.files.place import Place, is_web
 from checkpoint_doctor.files.sink import Sink
 from checkpoint_doctor.files.stamps import Survey, survey
-from checkpoint_doctor.formats.folders.shard_names import WeightName, weight_name
 from checkpoint_doctor.formats.interface import Blueprint
+from checkpoint_doctor.formats.shard_names import WeightName, weight_name
 from checkpoint_doctor.output.blueprint import FolderBlueprint
 from checkpoint_doctor.output.companions import Companions
 from checkpoint_doctor.output.destination import Destination, check_space

@@ -12,6 +12,8 @@ from checkpoint_doctor.rules.registry import RULES
 
 def diagnose(subject: Subject, rules: Iterable[Rule] = RULES.values()) -> Diagnoses:
     """Return each diagnosis with its rule's name, the most severe first."""
+    kind = subject.checkpoint.bundle.kind if subject.checkpoint.bundle else None
+    rules = [rule for rule in rules if not rule.bundles or kind in rule.bundles]
     if subject.checkpoint.piece is not None:
         # All that the other pieces hold would be called missing or misshapen.
         rules = [rule for rule in rules if not rule.needs_model]

@@ -89,6 +89,8 @@ class Rule(NamedTuple):
     # Pieces of the errors that people see, in lower case.
     symptoms: tuple[str, ...] = ()
     needs_model: bool = False
+    # The kinds of folder that it is about, if it is not about every checkpoint.
+    bundles: tuple[str, ...] = ()
 
     @property
     def sections(self) -> tuple[tuple[str, str], ...]:

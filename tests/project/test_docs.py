@@ -10,6 +10,7 @@ import torch
 import yaml
 
 import checkpoint_doctor as doctor
+from checkpoint_doctor.bundles import registry as bundles
 from checkpoint_doctor.cli import quick
 from checkpoint_doctor.cli.commands import COMMANDS
 from checkpoint_doctor.core import limits
@@ -80,6 +81,23 @@ def test_the_contributors_rule_and_format_work(monkeypatch):
     assert doctor.inspect(save(torch.ones(1).double())).findings[0].rule == "double-precision"
     assert doctor.fix(write("in.raw", b"RAW1\5\6"), "out.pt").ok
     assert torch.load("out.pt")["data"].tolist() == [5, 6]
+
+
+def test_the_contributors_kind_of_folder_works(monkeypatch):
+    names = run_python(ROOT / "docs/contributing.md")
+    monkeypatch.setattr(bundles, "KINDS", [names["CODEC"], *bundles.KINDS])
+    monkeypatch.setitem(RULES, "codec-width", names["WIDTH_RULE"])
+    for name in ("encoder", "decoder"):
+        save({f"{name}.weight": torch.ones(4)}, f"runs/a/{name}.pt")
+    save({"w": torch.ones(3)}, "runs/other.pt")
+    write("runs/a/codec.json", '{"width": 4}')
+    report = doctor.check("runs")
+    assert ([file.path for file in report.files], report.ok) == (["runs/a", "runs/other.pt"], True)
+    assert doctor.fix("runs/a", "whole.safetensors").ok
+    assert sorted(torch.load("whole.safetensors")) == ["decoder.weight", "encoder.weight"]
+    assert doctor.diff("runs/a", "whole.safetensors").equal
+    write("runs/a/codec.json", '{"width": 5}')
+    assert [finding.rule for finding in doctor.inspect("runs/a").findings] == ["codec-width"]
 
 
 def test_the_page_on_formats_has_every_format_and_limit():

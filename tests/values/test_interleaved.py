@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import checkpoint_doctor as doctor
+from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.files.local import LocalFile, LocalPlace
-from checkpoint_doctor.formats.opening import open_checkpoint
 from checkpoint_doctor.values import interleaved
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.scan import scan

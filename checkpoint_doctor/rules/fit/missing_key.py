@@ -13,7 +13,7 @@ from checkpoint_doctor.core.steps import (
     lossy,
     safe,
 )
-from checkpoint_doctor.formats.folders.shard_names import series_of
+from checkpoint_doctor.formats.shard_names import series_of
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.matching.ties import tie_formula
 from checkpoint_doctor.rules.fit.common import by_depth, depth_text, take_from_model

@@ -191,3 +191,9 @@ def test_where_a_lost_shard_cannot_show_the_report_says_so(cli):
     shards_from_zero(0, key="w{}")
     for words in (["inspect", "set"], ["fix", "--in", "set", "--out", "out"]):
         assert "cannot show whether one more exists" in cli(*words).said
+
+
+def test_a_folder_of_pieces_is_not_called_several_checkpoints():
+    split_gguf(name="m.gguf")
+    with pytest.raises(doctor.DoctorError, match="part 1 of 3 of a split GGUF"):
+        doctor.inspect(".")

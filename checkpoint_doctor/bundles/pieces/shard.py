@@ -1,10 +1,10 @@
 """One file of a folder that is read as a whole: a numbered shard, or a rank's chunks."""
 
+from checkpoint_doctor.bundles.pieces.siblings import absent_beside
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.pieces import Piece
 from checkpoint_doctor.files.place import Place
-from checkpoint_doctor.formats.folders.pieces.siblings import absent_beside
-from checkpoint_doctor.formats.folders.shard_names import (
+from checkpoint_doctor.formats.shard_names import (
     absent_shards,
     number_of,
     series_of,

@@ -1,9 +1,14 @@
 """torch.distributed.checkpoint folders, read as the state dict that was saved."""
 
 import re
+from collections.abc import Iterator
 from math import prod
 
+from checkpoint_doctor.bundles.interface import BundleKind, Contents
+from checkpoint_doctor.bundles.metadata_classes import other_globals
+from checkpoint_doctor.bundles.tiling import Box, tiling_problem
 from checkpoint_doctor.core import limits
+from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.defects import SALVAGE_THE_REST, Defect, Fault, Remedy, malformed
 from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.core.index import Checkpoint, Form, Storage, View, whole_view
@@ -11,9 +16,8 @@ from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.source import ByteSource, Window
 from checkpoint_doctor.core.text import dims_text
 from checkpoint_doctor.files.place import Place, escapes_folder
+from checkpoint_doctor.formats.bounds import check_bounds
 from checkpoint_doctor.formats.detect import read_file
-from checkpoint_doctor.formats.folders.metadata_classes import other_globals
-from checkpoint_doctor.formats.folders.tiling import Box, tiling_problem
 from checkpoint_doctor.formats.pickled.document import enter_pickle
 from checkpoint_doctor.formats.pickled.recognise import BrokenTensorError, dims_of, dtype_of
 from checkpoint_doctor.formats.pickled.tensor_nodes import plain_tensor
@@ -191,7 +195,18 @@ def _nest(leaves: list[tuple[_Path, Node]]) -> Node:
     return root
 
 
-def read_distributed(folder: Place, names: list[str]) -> Checkpoint:
+def _is_own(name: str) -> bool:
+    return name.endswith((".distcp", ".metadata"))
+
+
+def find(_: Place, names: list[str]) -> Iterator[Contents]:
+    if names == [".metadata"] or any(name.endswith(".distcp") for name in names):
+        own = filter(_is_own, names)
+        yield Contents({n: Role.PIECE if n.endswith(".distcp") else Role.INDEX for n in own})
+
+
+def read(folder: Place, contents: Contents) -> Checkpoint:
+    names = list(contents.parts)
     reader = _Reader(folder, [name for name in names if METADATA_NAME.fullmatch(name)])
     checkpoint = reader.checkpoint
     if not reader.metadata_names:
@@ -216,6 +231,9 @@ def read_distributed(folder: Place, names: list[str]) -> Checkpoint:
         checkpoint.defects.append(
             Defect(fault, message, SALVAGE_THE_REST, tuple(keys), Remedy.SALVAGE)
         )
-    files = [name for name in names if name.endswith((".distcp", ".metadata"))]
-    checkpoint.size_bytes = sum(folder.child(name).open().size_bytes for name in files)
+    checkpoint.size_bytes = sum(folder.child(name).open().size_bytes for name in names)
+    check_bounds(checkpoint)
     return checkpoint
+
+
+DISTRIBUTED_FOLDER = BundleKind(name="distributed", find=find, read=read, may_hold=_is_own)

@@ -2,13 +2,13 @@
 
 import json
 
+from checkpoint_doctor.bundles.pieces.siblings import names_beside, read_beside
+from checkpoint_doctor.bundles.tiling import Box, tiling_problem
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.pieces import Piece
 from checkpoint_doctor.files.place import Place
-from checkpoint_doctor.formats.folders.pieces.siblings import names_beside, read_beside
-from checkpoint_doctor.formats.folders.shard_names import RANK_FILE
-from checkpoint_doctor.formats.folders.tiling import Box, tiling_problem
+from checkpoint_doctor.formats.shard_names import RANK_FILE
 from checkpoint_doctor.formats.stated import SHAPE_ERRORS, stated_dims
 
 _OFFSETS = "DCP_SHARDING_INFO"

@@ -1,52 +1,70 @@
-"""Shards with an index, or one weight file with companions, read as one checkpoint."""
+"""Shards with an index, as transformers and diffusers write them."""
 
-import re
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any
 
+from checkpoint_doctor.bundles import model_files
+from checkpoint_doctor.bundles.interface import BundleKind, Contents
+from checkpoint_doctor.bundles.shards import FETCH, REINDEX, merge, read_shards
 from checkpoint_doctor.core import limits
+from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.defects import DamageError, Defect, Fault, Remedy, over_limit
 from checkpoint_doctor.core.findings import Severity
-from checkpoint_doctor.core.index import Checkpoint, Folder, Group, PickleFacts, Tensor
+from checkpoint_doctor.core.index import Checkpoint, Folder
 from checkpoint_doctor.core.jsontext import TextError, decode_text, line_of, parse_json
-from checkpoint_doctor.core.suffixes import suffix_misleads
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.files.place import Place, escapes_folder
-from checkpoint_doctor.formats.detect import read_file
-from checkpoint_doctor.formats.folders.shard_names import (
-    Series,
-    absent_shards,
+from checkpoint_doctor.formats.impostors import describe_impostor
+from checkpoint_doctor.formats.interface import Candidate
+from checkpoint_doctor.formats.shard_names import (
     group_by_series,
-    number_of,
+    is_index,
     series_of,
     with_number,
 )
-from checkpoint_doctor.formats.impostors import describe_impostor
-from checkpoint_doctor.formats.interface import Candidate
-from checkpoint_doctor.formats.registry import UNKNOWN
 
-_REINDEX = "`fix` writes an index that agrees with the shards."
 _MOST_SHARDS_SOUGHT = 2000
-# A block has layers of its own, unlike the members of a Sequential, whose numbers have gaps.
-_BLOCK = re.compile(r"((?:\w+\.)*?(?:layers?|blocks?|h)\.)([0-9]{1,6})\.\w+\.")
-_FETCH = "Download the folder again. Failing that, `fix --salvage` writes what is there."
 
 
-def read_indexed(folder: Place, index_name: str) -> Checkpoint:
+def find(folder: Place, names: list[str]) -> Iterator[Contents]:
+    indexes = [name for name in names if is_index(name)]
+    chosen = model_files.chosen_entry(folder, names)
+    if chosen and is_index(chosen) and chosen not in names and "/" in chosen:
+        indexes.append(chosen)
+    for name in indexes:
+        parts = {name: Role.INDEX, **model_files.companions(names)}
+        yield Contents(parts, name, is_default=name == chosen, is_sharded=True)
+
+
+def entered_by(name: str) -> Contents | None:
+    if not is_index(name):
+        return None
+    return Contents({name: Role.INDEX}, name, is_default=False, is_sharded=True)
+
+
+def read(folder: Place, contents: Contents) -> Checkpoint:
+    assert contents.entry is not None
+    checkpoint = _read_with_shards(folder, contents.entry)
+    if not contents.is_default:
+        return checkpoint
+    return model_files.noting_the_others(checkpoint, folder, contents.entry)
+
+
+def _read_with_shards(folder: Place, index_name: str) -> Checkpoint:
     index, repeated_lines = _read_index(folder.child(index_name))
     weight_map: dict[str, str] = index["weight_map"]
     listed = sorted(set(weight_map.values()))
     outside = [name for name in listed if escapes_folder(name)]
-    shards = _read_shards(folder, [name for name in listed if name not in outside])
+    shards = read_shards(folder, [name for name in listed if name not in outside])
     present = list(shards)
     found = {tensor.key for shard in shards.values() for tensor in shard.tensors}
     if not found.issuperset(weight_map):
         shards |= _renamed_shards(folder, present, set(weight_map) - found)
-    for name, shard in _read_shards(folder, _unnamed_shards(list(shards))).items():
+    for name, shard in read_shards(folder, _unnamed_shards(list(shards))).items():
         # One whose keys the index puts elsewhere has been replaced.
         if any(tensor.key not in weight_map for tensor in shard.tensors):
             shards[name] = shard
-    checkpoint = _merge(shards, weight_map)
+    checkpoint = merge(shards, weight_map)
     checkpoint.folder = Folder(shards, index_name, index)
     for series, names in group_by_series(listed).items():
         if len(names) < series.total and len(shards) < series.total:
@@ -72,55 +90,6 @@ def read_indexed(folder: Place, index_name: str) -> Checkpoint:
             checkpoint, "The index has no `metadata`, so from_pretrained fails with a KeyError."
         )
     return checkpoint
-
-
-def read_unindexed(folder: Place, series: Series, names: list[str]) -> Checkpoint:
-    shards = _read_shards(folder, names)
-    checkpoint = _merge(shards, {})
-    index_name = series.name.index_file(series.suffix)
-    checkpoint.folder = Folder(shards, index_name, {})
-    message = f"The shards have no {index_name}, so from_pretrained cannot find them."
-    if absent := absent_shards(list(shards)) if shards else tuple(names):
-        total = len(shards) + len(absent)
-        message += f" Only {len(shards)} of {total} shards are here, without {list_text(absent)}."
-    elif layer := _lost_layer(checkpoint, list(shards)):
-        message += (
-            f" Nothing holds {layer}, so they seem to be numbered from 0 to {series.total}, and "
-            "one is lost."
-        )
-    else:
-        action = f"wrote an index of the {len(shards)} shards"
-        if len(shards) == series.total:
-            doubt = (
-                f". Some programs number shards from 0 to {series.total}, so the names cannot show "
-                "whether one more exists; --model shows if tensors are missing"
-            )
-            message, action = f"{message.rstrip('.')}{doubt}.", action + doubt
-        defect = Defect(Fault.SHARD_INDEX, message, _REINDEX, (), Remedy.REWRITE, action=action)
-        checkpoint.defects.append(defect)
-        return checkpoint
-    checkpoint.defects.append(Defect(Fault.SHARD_INDEX, message, _FETCH, (), Remedy.SALVAGE))
-    return checkpoint
-
-
-def _lost_layer(checkpoint: Checkpoint, names: list[str]) -> str | None:
-    """Return the first block of a stack, if it is absent and so is a shard numbered 0."""
-    if 0 in map(number_of, names):
-        return None
-    blocks = {(found[1], found[2]) for t in checkpoint.tensors if (found := _BLOCK.match(t.key))}
-    return min((f"{stack}0" for stack, _ in blocks if (stack, "0") not in blocks), default=None)
-
-
-def read_single(folder: Place, name: str) -> Checkpoint:
-    shard = read_file(folder.child(name).open())
-    for tensor in shard.tensors:
-        tensor.shard = name
-    return replace(shard, folder=Folder({name: shard}, None, {}), notes=list(shard.notes))
-
-
-def _read_shards(folder: Place, names: list[str]) -> dict[str, Checkpoint]:
-    places = {name: folder.child(name) for name in names}
-    return {name: read_file(place.open()) for name, place in places.items() if place.is_present()}
 
 
 def _read_index(place: Place) -> tuple[dict[str, Any], dict[str, int]]:
@@ -152,7 +121,7 @@ def _renamed_shards(folder: Place, present: list[str], wanted: set[str]) -> dict
     matches = []
     for series, names in group_by_series(folder.names()).items():
         if own_series <= {series}:
-            shards = _read_shards(folder, [name for name in names if name not in present])
+            shards = read_shards(folder, [name for name in names if name not in present])
             if any(t.key in wanted for shard in shards.values() for t in shard.tensors):
                 matches.append(shards)
     return matches[0] if len(matches) == 1 else {}
@@ -169,63 +138,6 @@ def _unnamed_shards(named: list[str]) -> list[str]:
     ]
 
 
-def _merge(shards: dict[str, Checkpoint], weight_map: dict[str, str]) -> Checkpoint:
-    rightly_named_first = sorted(shards, key=lambda n: suffix_misleads(n, shards[n].format))
-    formats = [shards[n].format for n in rightly_named_first if shards[n].format != UNKNOWN.name]
-    merged = Checkpoint(formats[0] if formats else UNKNOWN.name, groups={"": Group("")})
-    chosen: dict[str, Tensor] = {}
-    duplicated = []
-    for name, shard in shards.items():
-        _absorb(merged, name, shard, weight_map)
-        for tensor in shard.tensors:
-            tensor.shard = name
-            duplicated += [tensor.key] if tensor.key in chosen else []
-            if tensor.key not in chosen or weight_map.get(tensor.key) == name:
-                chosen[tensor.key] = tensor
-    merged.tensors = list(chosen.values())
-    merged.shadowed = [
-        t for shard in shards.values() for t in shard.tensors if chosen[t.key] is not t
-    ]
-    if duplicated:
-        message = (
-            "Keys are in more than one shard, and from_pretrained takes whichever it reads last."
-        )
-        hint = (
-            "`fix` keeps one copy if they are equal; with --unsafe, the one that the index names."
-        )
-        keys = tuple(dict.fromkeys(duplicated))
-        merged.defects.append(Defect(Fault.SHARD_INDEX, message, hint, keys, Remedy.REWRITE))
-    return merged
-
-
-def _absorb(merged: Checkpoint, name: str, shard: Checkpoint, weight_map: dict[str, str]) -> None:
-    merged.size_bytes += shard.size_bytes
-    merged.storages += shard.storages
-    merged.metadata |= shard.metadata
-    merged.extras |= shard.extras
-    merged.neighbours += shard.neighbours
-    merged.placeholders |= shard.placeholders
-    merged.notes += [note for note in shard.notes if note not in merged.notes]
-    for path, group in shard.groups.items():
-        own = merged.groups.setdefault(path, Group(path, group.kind))
-        own.others |= group.others
-        if group.modules is not None:
-            own.modules = (own.modules or {}) | group.modules
-    if shard.pickle is not None:
-        before = merged.pickle or shard.pickle
-        merged.pickle = PickleFacts(
-            shard.pickle.protocol,
-            tuple(dict.fromkeys(before.globals + shard.pickle.globals)),
-            tuple(dict.fromkeys(before.obstacles + shard.pickle.obstacles)),
-        )
-    for defect in shard.defects:
-        defect = replace(defect, message=f"{name}: {defect.message}")  # noqa: PLW2901
-        if defect.remedy is Remedy.NONE and not shard.tensors:
-            lost = tuple(key for key, owner in weight_map.items() if owner == name)
-            defect = replace(defect, keys=lost, remedy=Remedy.SALVAGE)  # noqa: PLW2901
-        merged.defects.append(defect)
-
-
 def _defect(
     checkpoint: Checkpoint,
     message: str,
@@ -233,7 +145,7 @@ def _defect(
     severity: Severity = Severity.ERROR,
 ) -> None:
     checkpoint.defects.append(
-        Defect(Fault.SHARD_INDEX, message, _REINDEX, tuple(keys or ()), Remedy.REWRITE, severity)
+        Defect(Fault.SHARD_INDEX, message, REINDEX, tuple(keys or ()), Remedy.REWRITE, severity)
     )
 
 
@@ -256,7 +168,7 @@ def _report_entries(
             cause = "The index lists tensors that no shard holds"
         message = f"{cause}. from_pretrained fails, or leaves these weights at random values."
         checkpoint.defects.append(
-            Defect(Fault.SHARD_INDEX, message, _FETCH, tuple(absent), Remedy.SALVAGE)
+            Defect(Fault.SHARD_INDEX, message, FETCH, tuple(absent), Remedy.SALVAGE)
         )
     if misplaced and (absent_files or outside):
         names = list_text(absent_files + outside, 2)
@@ -274,3 +186,12 @@ def _report_entries(
     elif unlisted:
         message = "The shards hold tensors that the index does not list, so some loaders skip them."
         _defect(checkpoint, message, unlisted, Severity.WARNING)
+
+
+INDEXED_SHARDS = BundleKind(
+    name="indexed-shards",
+    find=find,
+    read=read,
+    entered_by=entered_by,
+    may_hold=lambda name: is_index(name) or bool(series_of(name)),
+)

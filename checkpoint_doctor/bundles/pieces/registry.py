@@ -2,10 +2,7 @@
 
 from collections.abc import Callable
 
-from checkpoint_doctor.core.index import Checkpoint
-from checkpoint_doctor.core.pieces import Piece
-from checkpoint_doctor.files.place import Place
-from checkpoint_doctor.formats.folders.pieces import (
+from checkpoint_doctor.bundles.pieces import (
     deepspeed,
     distributed_tensors,
     rank_safetensors,
@@ -13,6 +10,9 @@ from checkpoint_doctor.formats.folders.pieces import (
     split_gguf,
     tensor_parallel,
 )
+from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.pieces import Piece
+from checkpoint_doctor.files.place import Place
 
 Recogniser = Callable[[Checkpoint, Place], Piece | None]
 

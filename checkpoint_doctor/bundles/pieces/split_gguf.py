@@ -2,14 +2,14 @@
 
 import re
 
-from checkpoint_doctor.core.index import Checkpoint
-from checkpoint_doctor.core.pieces import Piece
-from checkpoint_doctor.files.place import Place
-from checkpoint_doctor.formats.folders.pieces.siblings import (
+from checkpoint_doctor.bundles.pieces.siblings import (
     MOST_PIECES,
     absent_beside,
     read_beside,
 )
+from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.pieces import Piece
+from checkpoint_doctor.files.place import Place
 
 _HINT = (
     "llama.cpp opens the first part, and needs all of them in one folder under their own names. "

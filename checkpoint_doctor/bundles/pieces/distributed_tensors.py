@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from checkpoint_doctor.core.index import Checkpoint, Tensor
-from checkpoint_doctor.core.pieces import Piece
-from checkpoint_doctor.core.text import dims_text
-from checkpoint_doctor.files.place import Place
-from checkpoint_doctor.formats.folders.pieces.siblings import (
+from checkpoint_doctor.bundles.pieces.siblings import (
     MOST_PIECES,
     absent_beside,
     read_beside,
 )
+from checkpoint_doctor.core.index import Checkpoint, Tensor
+from checkpoint_doctor.core.pieces import Piece
+from checkpoint_doctor.core.text import dims_text
+from checkpoint_doctor.files.place import Place
 from checkpoint_doctor.formats.pickled.dtensors import Share, share_of
 
 _TENSOR = "torch.distributed.tensor"

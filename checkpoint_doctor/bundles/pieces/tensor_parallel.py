@@ -2,10 +2,10 @@
 
 import re
 
+from checkpoint_doctor.bundles.pieces.siblings import absent_beside, names_beside
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.pieces import Piece
 from checkpoint_doctor.files.place import Place
-from checkpoint_doctor.formats.folders.pieces.siblings import absent_beside, names_beside
 
 # Meta's Llama releases, and DeepSpeed with model parallelism. A lone number 00 is a whole model.
 _NAME = re.compile(r"(consolidated\.)(\d\d)(\.pth)|(mp_rank_)(\d\d)(_model_states\.pt)")

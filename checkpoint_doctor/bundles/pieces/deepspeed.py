@@ -2,10 +2,10 @@
 
 import re
 
+from checkpoint_doctor.bundles.pieces.siblings import MOST_PIECES, absent_beside
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.pieces import Piece
 from checkpoint_doctor.files.place import Place
-from checkpoint_doctor.formats.folders.pieces.siblings import MOST_PIECES, absent_beside
 
 _NAME = re.compile(r"(?P<kind>.*zero_pp_rank_)(?P<rank>\d+)_(?P<end>(?P<mp>mp_rank_\d+)_.*)")
 _FLAT_WEIGHTS = (

@@ -1,0 +1,37 @@
+"""What the module of a kind of folder provides."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+from checkpoint_doctor.core.bundle import Role
+from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.files.place import Place
+
+
+@dataclass(frozen=True, slots=True)
+class Contents:
+    """One checkpoint among a folder's files, as far as it can be told without reading weights."""
+
+    # By their paths within the folder.
+    parts: Mapping[str, Role]
+    # The file that stands for it, where the folder's own name cannot.
+    entry: str | None = None
+    # Whether it is what opening the folder gives.
+    is_default: bool = True
+    # Whether a search takes it as one checkpoint, rather than finding its files one by one.
+    is_sought: bool = True
+    # Whether only reading tells which shards belong to it.
+    is_sharded: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BundleKind:
+    name: str
+    # Given a folder and the names in it. It is asked about every folder, so it must be cheap.
+    find: Callable[[Place, list[str]], Iterable[Contents]]
+    # Returns the index of the bundle's tensors. Damage is a defect in it, or a DamageError.
+    read: Callable[[Place, Contents], Checkpoint]
+    # Given a file's name, the bundle that it opens even where the folder cannot be listed.
+    entered_by: Callable[[str], Contents | None] = lambda _: None
+    # Whether `check`, given a file of this name, should look for such a bundle around it.
+    may_hold: Callable[[str], bool] = lambda _: False

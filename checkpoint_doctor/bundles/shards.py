@@ -1,0 +1,75 @@
+"""Reads several weight files as one checkpoint."""
+
+from dataclasses import replace
+
+from checkpoint_doctor.core.defects import Defect, Fault, Remedy
+from checkpoint_doctor.core.index import Checkpoint, Group, PickleFacts, Tensor
+from checkpoint_doctor.core.suffixes import suffix_misleads
+from checkpoint_doctor.files.place import Place
+from checkpoint_doctor.formats.detect import read_file
+from checkpoint_doctor.formats.registry import UNKNOWN
+
+REINDEX = "`fix` writes an index that agrees with the shards."
+FETCH = "Download the folder again. Failing that, `fix --salvage` writes what is there."
+
+
+def read_shards(folder: Place, names: list[str]) -> dict[str, Checkpoint]:
+    places = {name: folder.child(name) for name in names}
+    return {name: read_file(place.open()) for name, place in places.items() if place.is_present()}
+
+
+def merge(shards: dict[str, Checkpoint], weight_map: dict[str, str]) -> Checkpoint:
+    rightly_named_first = sorted(shards, key=lambda n: suffix_misleads(n, shards[n].format))
+    formats = [shards[n].format for n in rightly_named_first if shards[n].format != UNKNOWN.name]
+    merged = Checkpoint(formats[0] if formats else UNKNOWN.name, groups={"": Group("")})
+    chosen: dict[str, Tensor] = {}
+    duplicated = []
+    for name, shard in shards.items():
+        _absorb(merged, name, shard, weight_map)
+        for tensor in shard.tensors:
+            tensor.shard = name
+            duplicated += [tensor.key] if tensor.key in chosen else []
+            if tensor.key not in chosen or weight_map.get(tensor.key) == name:
+                chosen[tensor.key] = tensor
+    merged.tensors = list(chosen.values())
+    merged.shadowed = [
+        t for shard in shards.values() for t in shard.tensors if chosen[t.key] is not t
+    ]
+    if duplicated:
+        message = (
+            "Keys are in more than one shard, and from_pretrained takes whichever it reads last."
+        )
+        hint = (
+            "`fix` keeps one copy if they are equal; with --unsafe, the one that the index names."
+        )
+        keys = tuple(dict.fromkeys(duplicated))
+        merged.defects.append(Defect(Fault.SHARD_INDEX, message, hint, keys, Remedy.REWRITE))
+    return merged
+
+
+def _absorb(merged: Checkpoint, name: str, shard: Checkpoint, weight_map: dict[str, str]) -> None:
+    merged.size_bytes += shard.size_bytes
+    merged.storages += shard.storages
+    merged.metadata |= shard.metadata
+    merged.extras |= shard.extras
+    merged.neighbours += shard.neighbours
+    merged.placeholders |= shard.placeholders
+    merged.notes += [note for note in shard.notes if note not in merged.notes]
+    for path, group in shard.groups.items():
+        own = merged.groups.setdefault(path, Group(path, group.kind))
+        own.others |= group.others
+        if group.modules is not None:
+            own.modules = (own.modules or {}) | group.modules
+    if shard.pickle is not None:
+        before = merged.pickle or shard.pickle
+        merged.pickle = PickleFacts(
+            shard.pickle.protocol,
+            tuple(dict.fromkeys(before.globals + shard.pickle.globals)),
+            tuple(dict.fromkeys(before.obstacles + shard.pickle.obstacles)),
+        )
+    for defect in shard.defects:
+        defect = replace(defect, message=f"{name}: {defect.message}")  # noqa: PLW2901
+        if defect.remedy is Remedy.NONE and not shard.tensors:
+            lost = tuple(key for key, owner in weight_map.items() if owner == name)
+            defect = replace(defect, keys=lost, remedy=Remedy.SALVAGE)  # noqa: PLW2901
+        merged.defects.append(defect)

@@ -1,0 +1,74 @@
+"""Numbered shards whose index is lost."""
+
+import re
+from collections.abc import Iterator
+
+from checkpoint_doctor.bundles import model_files
+from checkpoint_doctor.bundles.interface import BundleKind, Contents
+from checkpoint_doctor.bundles.shards import FETCH, REINDEX, merge, read_shards
+from checkpoint_doctor.core.bundle import Role
+from checkpoint_doctor.core.defects import Defect, Fault, Remedy
+from checkpoint_doctor.core.index import Checkpoint, Folder
+from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.files.place import Place
+from checkpoint_doctor.formats.shard_names import (
+    absent_shards,
+    group_by_series,
+    is_index,
+    number_of,
+    series_of,
+)
+
+# A block has layers of its own, unlike the members of a Sequential, whose numbers have gaps.
+_BLOCK = re.compile(r"((?:\w+\.)*?(?:layers?|blocks?|h)\.)([0-9]{1,6})\.\w+\.")
+
+
+def find(folder: Place, names: list[str]) -> Iterator[Contents]:
+    series = list(group_by_series(names).values())
+    if len(series) != 1 or any(map(is_index, names)) or model_files.chosen_entry(folder, names):
+        return
+    parts = dict.fromkeys(series[0], Role.WEIGHTS) | model_files.companions(names)
+    yield Contents(parts, is_sharded=True)
+
+
+def read(folder: Place, contents: Contents) -> Checkpoint:
+    ((series, names),) = group_by_series(list(contents.parts)).items()
+    shards = read_shards(folder, names)
+    checkpoint = merge(shards, {})
+    index_name = series.name.index_file(series.suffix)
+    checkpoint.folder = Folder(shards, index_name, {})
+    message = f"The shards have no {index_name}, so from_pretrained cannot find them."
+    if absent := absent_shards(list(shards)) if shards else tuple(names):
+        total = len(shards) + len(absent)
+        message += f" Only {len(shards)} of {total} shards are here, without {list_text(absent)}."
+    elif layer := _lost_layer(checkpoint, list(shards)):
+        message += (
+            f" Nothing holds {layer}, so they seem to be numbered from 0 to {series.total}, and "
+            "one is lost."
+        )
+    else:
+        action = f"wrote an index of the {len(shards)} shards"
+        if len(shards) == series.total:
+            doubt = (
+                f". Some programs number shards from 0 to {series.total}, so the names cannot show "
+                "whether one more exists; --model shows if tensors are missing"
+            )
+            message, action = f"{message.rstrip('.')}{doubt}.", action + doubt
+        defect = Defect(Fault.SHARD_INDEX, message, REINDEX, (), Remedy.REWRITE, action=action)
+        checkpoint.defects.append(defect)
+        return checkpoint
+    checkpoint.defects.append(Defect(Fault.SHARD_INDEX, message, FETCH, (), Remedy.SALVAGE))
+    return checkpoint
+
+
+def _lost_layer(checkpoint: Checkpoint, names: list[str]) -> str | None:
+    """Return the first block of a stack, if it is absent and so is a shard numbered 0."""
+    if 0 in map(number_of, names):
+        return None
+    blocks = {(found[1], found[2]) for t in checkpoint.tensors if (found := _BLOCK.match(t.key))}
+    return min((f"{stack}0" for stack, _ in blocks if (stack, "0") not in blocks), default=None)
+
+
+UNINDEXED_SHARDS = BundleKind(
+    name="unindexed-shards", find=find, read=read, may_hold=lambda name: bool(series_of(name))
+)

@@ -1,0 +1,66 @@
+"""The files of a checkpoint that is kept in several, and what each is for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any
+
+from checkpoint_doctor.core import limits
+from checkpoint_doctor.core.jsontext import TextError, decode_text, parse_json
+from checkpoint_doctor.core.source import ByteSource
+
+if TYPE_CHECKING:
+    from checkpoint_doctor.core.index import Checkpoint
+
+
+class Role(Enum):
+    WEIGHTS = auto()
+    ADAPTER = auto()
+    # One rank's share of the weights.
+    PIECE = auto()
+    # Says which tensor is where.
+    INDEX = auto()
+    CONFIG = auto()
+    TOKENIZER = auto()
+    OPTIMIZER = auto()
+    # What else resuming needs: a scheduler, a scaler, random states.
+    TRAINER_STATE = auto()
+    # A folder that is a checkpoint of its own, as in a pipeline.
+    COMPONENT = auto()
+
+
+# The parts that make up the bundle's tensors. The others are there for its rules to consult.
+TENSOR_ROLES = (Role.WEIGHTS, Role.ADAPTER, Role.PIECE, Role.INDEX)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Part:
+    """Nothing is read until it is asked for."""
+
+    # Its path within the folder.
+    name: str
+    role: Role
+    source: Callable[[], ByteSource]
+    checkpoint: Callable[[], "Checkpoint"]
+
+    def settings(self) -> dict[str, Any]:
+        return settings_in(self.source())
+
+
+@dataclass(frozen=True, slots=True)
+class Bundle:
+    kind: str
+    parts: tuple[Part, ...]
+
+    def having(self, role: Role) -> list[Part]:
+        return [part for part in self.parts if part.role is role]
+
+
+def settings_in(source: ByteSource) -> dict[str, Any]:
+    """Return a JSON file's object. Raises TextError, naming the line, if it holds none."""
+    if source.size_bytes > limits.HEADER_BYTES:
+        raise TextError(f"it is larger than {limits.HEADER_BYTES:,} bytes")
+    settings = parse_json(decode_text(source.read_all()))[0]
+    if not isinstance(settings, dict):
+        raise TextError("line 1: it is not a JSON object")
+    return settings

@@ -1,1 +1,0 @@
-"""Checkpoints that are kept as folders."""
