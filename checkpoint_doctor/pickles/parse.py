@@ -27,6 +27,7 @@ from checkpoint_doctor.pickles.shortcut import take_shortcut
 _U32 = struct.Struct("<I").unpack_from
 _I32 = struct.Struct("<i").unpack_from
 _F64 = struct.Struct(">d").unpack_from
+_REBUILD = "torch._utils._rebuild_tensor_v2"
 # Few pickles take more turns than this, so few pay for a count of their opcodes.
 _TURNS_BEFORE_COUNTING = 250_000
 
@@ -44,9 +45,12 @@ def parse(
     machine = Machine(source, start, persistent)
 
     def checked_call(function: Node, arguments: Node) -> Node:
-        check_call(function, arguments)
-        if type(function) is Global and function.path == "torch.device":
-            machine.result.devices.add(text_of(arguments[0]) or "")
+        path = function.path if type(function) is Global else ""
+        # A large pickle is little else than two calls for each tensor.
+        if path != _REBUILD and (path != "collections.OrderedDict" or arguments != ()):
+            check_call(function, arguments)
+            if path == "torch.device":
+                machine.result.devices.add(text_of(arguments[0]) or "")
         return call(function, arguments)
 
     try:
@@ -61,11 +65,17 @@ def parse(
 def _turns(machine: Machine) -> Iterator[range]:
     """Yield turns for the parser's loop, until the pickle proves to have too many opcodes."""
     yield range(_TURNS_BEFORE_COUNTING)
-    from checkpoint_doctor.pickles.count import has_more_opcodes
-
-    if not has_more_opcodes(machine.source, machine.start, limits.PICKLE_OPCODES):
+    if not _is_too_long(machine.source, machine.start):
         yield range(limits.PICKLE_OPCODES - _TURNS_BEFORE_COUNTING)
     raise over_limit("The number of opcodes in the pickle", limits.PICKLE_OPCODES)
+
+
+def _is_too_long(source: ByteSource, start: int) -> bool:
+    if source.size_bytes - start <= limits.PICKLE_OPCODES:
+        return False
+    from checkpoint_doctor.pickles.count import has_more_opcodes
+
+    return has_more_opcodes(source, start, limits.PICKLE_OPCODES)
 
 
 def _run(machine: Machine, call: Callable[[Node, Node], Node]) -> Pickle:  # noqa: C901
