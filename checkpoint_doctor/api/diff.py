@@ -40,7 +40,7 @@ class _Side:
         subject = Subject(
             checkpoint=self.checkpoint,
             tensors=self.checkpoint.tensors,
-            loader="",
+            format=FORMATS[self.checkpoint.format],
             values=self.values,
         )
         damage = [item for item in diagnose(subject, GROUPS["Damage"]) if item[1].repair is None]

@@ -18,9 +18,9 @@ from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.treat import RefusedError, treat
 from checkpoint_doctor.files.locate import PathArgument, locate_existing, path_text
+from checkpoint_doctor.formats.naming import target_format
 from checkpoint_doctor.model.opening import open_model
 from checkpoint_doctor.output.destination import Destination
-from checkpoint_doctor.repair.convert import target_format
 from checkpoint_doctor.repair.request import Request
 from checkpoint_doctor.values.devices import engine_for
 

@@ -8,9 +8,9 @@ from checkpoint_doctor.core.errors import DoctorError, ReadError
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.jsontext import TextError
 from checkpoint_doctor.core.source import ByteSource
-from checkpoint_doctor.core.suffixes import WEIGHT_SUFFIXES
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.files.place import Place
+from checkpoint_doctor.formats.naming import WEIGHT_SUFFIXES
 from checkpoint_doctor.formats.shard_names import group_by_series, is_index
 
 CONFIG = "config.json"

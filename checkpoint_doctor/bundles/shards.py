@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from checkpoint_doctor.core.defects import Defect, Fault, Remedy
 from checkpoint_doctor.core.index import Checkpoint, Group, PickleFacts, Tensor
-from checkpoint_doctor.core.suffixes import suffix_misleads
 from checkpoint_doctor.files.place import Place
 from checkpoint_doctor.formats.detect import read_file
+from checkpoint_doctor.formats.naming import suffix_misleads
 from checkpoint_doctor.formats.registry import UNKNOWN
 
 REINDEX = "`fix` writes an index that agrees with the shards."

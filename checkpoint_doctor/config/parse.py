@@ -8,14 +8,10 @@ from checkpoint_doctor.config.settings import Config, Settings
 from checkpoint_doctor.core.dtypes import DTYPES, dtype_named
 from checkpoint_doctor.core.findings import LEVELS
 from checkpoint_doctor.core.text import list_text, parse_size, suggestion
-from checkpoint_doctor.formats.registry import FORMATS
+from checkpoint_doctor.formats.naming import formats_by_name
 from checkpoint_doctor.rules.registry import RULES
 
 VERSION = 1
-_FORMAT_FAMILIES = {
-    "torch": ("torch-zip", "torch-legacy"),
-    "libtorch": ("torchscript", "libtorch-pickle"),
-}
 
 
 class SettingError(Exception):
@@ -64,8 +60,9 @@ def _rules_by_pattern(key: str, value: Any) -> tuple[tuple[str, frozenset[str]],
 
 
 def _formats(key: str, value: Any) -> frozenset[str]:
-    names = (_known(name, "format", [*FORMATS, *_FORMAT_FAMILIES]) for name in _texts(key, value))
-    return frozenset(member for name in names for member in _FORMAT_FAMILIES.get(name, (name,)))
+    members = formats_by_name()
+    names = (_known(name, "format", members) for name in _texts(key, value))
+    return frozenset(member for name in names for member in members[name])
 
 
 def _dtypes(key: str, value: Any) -> frozenset[str]:

@@ -10,6 +10,7 @@ from checkpoint_doctor.core.keys import matches
 from checkpoint_doctor.core.model import Model
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.core.values import Values
+from checkpoint_doctor.formats.naming import misnamed_files
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.matching.fit import Fit, fit_weights
 from checkpoint_doctor.matching.only import chosen_tensors, narrowed
@@ -30,7 +31,8 @@ class Examiner:
         return Subject(
             checkpoint=checkpoint,
             tensors=tensors,
-            loader=FORMATS[checkpoint.format].loader,
+            format=FORMATS[checkpoint.format],
+            misnamed=misnamed_files(checkpoint),
             values=values,
             fit=fit,
             policy=self.options.policy,

@@ -250,4 +250,4 @@ def _check_for_gaps(
         expected = stop + -stop % alignment
 
 
-GGUF = Format(name="gguf", loader="llama.cpp", read=read)
+GGUF = Format(name="gguf", suffixes=(".gguf",), loader="llama.cpp", gives="other", read=read)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.core.index import Checkpoint, Storage
@@ -51,11 +52,28 @@ class Blueprint:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Format:
+    """All that is known about one format. Nothing else goes by its name."""
+
     name: str
-    # What to call to open it.
-    loader: str
     read: Callable[[Candidate], Checkpoint | None]
     write: Callable[[Checkpoint], Blueprint] | None = None
+    # The format that a repair converts to by default, where this one is no longer written.
+    successor: str | None = None
+
+    # --- Its names ---
+    # What `--to` calls it.
+    to: str | None = None
+    # A name for it and its kin together, as in `allowed-formats`.
+    family: str | None = None
+    # The suffixes that promise this format, and those that are usual but promise nothing.
+    suffixes: tuple[str, ...] = ()
+    other_suffixes: tuple[str, ...] = ()
+    # The formats under whose suffixes it still loads. Many use torch's `.bin` rightly.
+    may_be_named_as: tuple[str, ...] = ("torch-zip",)
+    # Set if a folder of shards can be in this format.
+    shard_suffix: str | None = None
+
+    # --- What it can hold ---
     holds: Callable[[DType], bool] = lambda _: True
     holds_name: Callable[[str], bool] = lambda _: True
     # Whether it keeps strides, shared storages and tensors that are not dense.
@@ -64,6 +82,28 @@ class Format:
     keeps_objects: bool = False
     keeps_metadata: bool = False
     holds_bare_tensor: bool = False
+    # Whether `--extract` may stay in this format.
+    holds_state_dict: bool = True
+    # Whether it is a tree of modules with their code, rather than data.
+    is_program: bool = False
+    # Whether its library saves one of several tied keys, and records the others.
+    records_ties: bool = False
     has_checksums: bool = False
-    # The format that a repair converts to by default, where this one is no longer written.
-    successor: str | None = None
+    # Whether a download that reserved its space, and stopped, loads without complaint.
+    hides_reserved_space: bool = False
+
+    # --- Its loader ---
+    # What to call to open it.
+    loader: str
+    # What it makes of the values; "other" if it does not run in Python.
+    gives: Literal["tensors", "arrays", "other"] = "tensors"
+    # Ends "This is ...", where people would expect torch.load to open it.
+    surprise: str | None = None
+    # What happens to another format under one of its suffixes.
+    misnamed_symptom: str = "its loader fails"
+    # What happens to a pickle with foreign classes; None if they are imported without a word.
+    pickle_refusal: str | None = 'A default torch.load refuses it with "Weights only load failed"'
+    # The call that opens it even so.
+    unsafe_load: str = "torch.load(file, weights_only=False)"
+    # Globs of the names to which the loader gives a meaning without running them.
+    own_globals: tuple[str, ...] = ()

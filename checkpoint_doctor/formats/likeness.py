@@ -4,12 +4,12 @@ import re
 
 from checkpoint_doctor.core.defects import DamageError, Fault
 from checkpoint_doctor.core.errors import ReadError
-from checkpoint_doctor.core.suffixes import WEIGHT_SUFFIXES
 from checkpoint_doctor.files.place import Place, is_sidecar
 from checkpoint_doctor.formats import known_names as known
 from checkpoint_doctor.formats import npy, torchsharp
 from checkpoint_doctor.formats.detect import read_file
 from checkpoint_doctor.formats.interface import Candidate
+from checkpoint_doctor.formats.naming import WEIGHT_SUFFIXES
 from checkpoint_doctor.formats.shard_names import is_index
 from checkpoint_doctor.formats.torch_legacy import starts_with_magic
 

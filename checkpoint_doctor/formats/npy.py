@@ -158,10 +158,17 @@ def write(checkpoint: Checkpoint) -> Blueprint:
 
 NPY = Format(
     name="npy",
+    suffixes=(".npy",),
+    # numpy.load goes by content.
+    may_be_named_as=("npz",),
     loader="numpy.load",
     read=read,
     write=write,
     holds=holds,
     holds_name=lambda name: not name,
     holds_bare_tensor=True,
+    holds_state_dict=False,
+    gives="arrays",
+    pickle_refusal="numpy.load refuses it without allow_pickle=True",
+    unsafe_load="numpy.load(file, allow_pickle=True)",
 )

@@ -80,10 +80,16 @@ def write(checkpoint: Checkpoint) -> Blueprint:
 
 NPZ = Format(
     name="npz",
+    to="npz",
+    suffixes=(".npz",),
+    may_be_named_as=("npy",),
     loader="numpy.load",
     read=read,
     write=write,
     holds=npy.holds,
     holds_name=lambda name: is_unicode(name) and not escapes_folder(name + _SUFFIX),
     has_checksums=True,
+    gives="arrays",
+    pickle_refusal=npy.NPY.pickle_refusal,
+    unsafe_load=npy.NPY.unsafe_load,
 )

@@ -78,6 +78,7 @@ def _bytes_of(arguments: Node) -> ByteSource | None:
 PLAIN_PICKLE = Format(
     name="pickle",
     loader="pickle.load",
+    unsafe_load="pickle.load(file)",
     read=read,
     keeps_views=True,
     keeps_objects=True,

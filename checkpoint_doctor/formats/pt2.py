@@ -117,5 +117,11 @@ def _absorb(checkpoint: Checkpoint, record: Record, name: str) -> None:
 
 
 PT2 = Format(
-    name="pt2", loader="torch.export.load", read=read, keeps_views=True, has_checksums=True
+    name="pt2",
+    suffixes=(".pt2",),
+    loader="torch.export.load",
+    surprise="a program saved by torch.export",
+    read=read,
+    keeps_views=True,
+    has_checksums=True,
 )

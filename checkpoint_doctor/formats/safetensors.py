@@ -214,10 +214,17 @@ def write(checkpoint: Checkpoint) -> Blueprint:
 
 SAFETENSORS = Format(
     name="safetensors",
+    to="safetensors",
+    suffixes=(".safetensors", ".sft"),
+    may_be_named_as=(),
+    shard_suffix=".safetensors",
     loader="safetensors.torch.load_file",
     read=read,
     write=write,
     holds=lambda dtype: dtype in _CODES or dtype is foreign("F4"),
     holds_name=lambda name: name != _METADATA and is_unicode(name),
     keeps_metadata=True,
+    records_ties=True,
+    hides_reserved_space=True,
+    misnamed_symptom='torch.load and safetensors both fail with "Error while deserializing header"',
 )

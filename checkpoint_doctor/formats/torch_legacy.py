@@ -140,10 +140,13 @@ def write(checkpoint: Checkpoint) -> Blueprint:
 
 
 TORCH_LEGACY = replace(
-    torch_zip.TORCH_ZIP,
+    torch_zip.PICKLED,
     name="torch-legacy",
+    family="torch",
+    shard_suffix=".bin",
     read=read,
     write=write,
     holds=has_storage_class,
     has_checksums=False,
+    hides_reserved_space=True,
 )

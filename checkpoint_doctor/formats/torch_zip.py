@@ -43,8 +43,9 @@ def write(checkpoint: Checkpoint) -> Blueprint:
     return zip_blueprint({f"archive/{name}": storage for name, storage in records.items()})
 
 
-TORCH_ZIP = Format(
-    name="torch-zip",
+# The formats that are a pickle with storages differ little from this.
+PICKLED = Format(
+    name="",
     loader="torch.load",
     read=read,
     write=write,
@@ -53,8 +54,22 @@ TORCH_ZIP = Format(
     keeps_objects=True,
     has_checksums=True,
 )
+TORCH_ZIP = replace(
+    PICKLED,
+    name="torch-zip",
+    to="torch",
+    family="torch",
+    suffixes=(".pt", ".pth", ".bin", ".ckpt", ".pth.tar", ".pt.tar", ".ckpt.tar"),
+    other_suffixes=(".pt.gz", ".pth.gz"),
+    shard_suffix=".bin",
+    misnamed_symptom='torch.load fails with "invalid load key" or "Weights only load failed"',
+)
 LIBTORCH_PICKLE = replace(
-    TORCH_ZIP,
+    PICKLED,
     name="libtorch-pickle",
+    family="libtorch",
+    holds_state_dict=False,
     loader="torch::pickle_load in C++, or torch.load(weights_only=False)",
+    surprise="the output of LibTorch's pickle_save",
+    own_globals=("torch.jit._pickle.*",),
 )

@@ -103,8 +103,16 @@ def _own_records(checkpoint: Checkpoint, script: Script) -> dict[str, Storage]:
 
 
 TORCHSCRIPT = replace(
-    torch_zip.TORCH_ZIP,
+    torch_zip.PICKLED,
     name="torchscript",
+    to="libtorch",
+    family="libtorch",
+    other_suffixes=(".ptl", ".torchscript"),
+    may_be_named_as=("torch-zip", "pt2"),
+    holds_state_dict=False,
+    is_program=True,
+    surprise="a TorchScript or LibTorch archive, with code that was not examined",
+    own_globals=("__torch__.*", "torch.jit._pickle.*"),
     loader="torch.jit.load, or torch::load in C++",
     read=read,
     write=write,

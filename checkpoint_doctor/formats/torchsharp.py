@@ -113,7 +113,10 @@ def write(checkpoint: Checkpoint) -> Blueprint:
 
 TORCHSHARP = Format(
     name="torchsharp",
+    to="torchsharp",
     loader="Module.load or Tensor.Load in TorchSharp",
+    gives="other",
+    surprise="in TorchSharp's own format",
     read=read,
     write=write,
     holds=_CODES.__contains__,

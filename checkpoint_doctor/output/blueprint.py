@@ -7,13 +7,11 @@ from checkpoint_doctor.bundles.model_files import require_same_entry
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, Folder, Group, Storage, Tensor
 from checkpoint_doctor.core.source import ByteSource
-from checkpoint_doctor.core.suffixes import suffix_misleads
 from checkpoint_doctor.core.values import Scan
 from checkpoint_doctor.formats.interface import Blueprint
+from checkpoint_doctor.formats.naming import suffix_misleads
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.formats.shard_names import WeightName, weight_name
-
-_SHARD_SUFFIXES = {"safetensors": ".safetensors", "torch-zip": ".bin", "torch-legacy": ".bin"}
 
 
 @dataclass(slots=True)
@@ -119,7 +117,7 @@ def _by_size(planned: Checkpoint, most_bytes: int) -> dict[str, list[Tensor]]:
 def _renamed(
     planned: Checkpoint, shards: list[list[Tensor]], folder: Folder | None
 ) -> tuple[dict[str, list[Tensor]], str | None]:
-    suffix = _SHARD_SUFFIXES.get(planned.format)
+    suffix = FORMATS[planned.format].shard_suffix
     if suffix is None:
         raise DoctorError(
             f"A folder of shards is safetensors or torch, not {planned.format}. Use --to."

@@ -7,42 +7,25 @@ from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, Form, GroupKind, Tensor, tie_groups
 from checkpoint_doctor.core.keys import is_module_state
 from checkpoint_doctor.core.steps import Action, Step, lay_out
-from checkpoint_doctor.core.suffixes import format_named_by, suffix_misleads
-from checkpoint_doctor.core.text import list_text, suggestion
+from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.formats.interface import Format
+from checkpoint_doctor.formats.naming import format_named_by, suffix_misleads
 from checkpoint_doctor.formats.registry import FORMATS
+from checkpoint_doctor.formats.torch_zip import TORCH_ZIP
 from checkpoint_doctor.matching.optimizers import optimizer_state
 from checkpoint_doctor.repair.extract import extract_step, left_out, notes_on_keys, shed_attributes
-
-TARGETS = {
-    "torch": "torch-zip",
-    "safetensors": "safetensors",
-    "npz": "npz",
-    "libtorch": "torchscript",
-    "torchsharp": "torchsharp",
-}
-_LIBTORCH_FORMATS = ("torchscript", "libtorch-pickle")
-
-
-def target_format(to: str) -> str:
-    if to not in TARGETS:
-        raise DoctorError(f"--to takes {list_text(TARGETS, 9)}, not {to}.{suggestion(to, TARGETS)}")
-    return TARGETS[to]
 
 
 def default_format(source: Format, path: str, *, extract: bool, in_place: bool) -> str:
     """Return the format that the output's name and the input imply."""
-    own = source.successor or source.name
-    if extract and (own in (*_LIBTORCH_FORMATS, "npy") or FORMATS[own].write is None):
-        own = TARGETS["torch"]
+    own = FORMATS[source.successor or source.name]
+    if extract and (own.write is None or not own.holds_state_dict):
+        own = TORCH_ZIP
     named = format_named_by(path)
-    if named is None or (in_place and not suffix_misleads(path, own)):
-        return own
-    return (
-        own
-        if named == "torch" and own in ("torch-legacy", *_LIBTORCH_FORMATS)
-        else TARGETS.get(named, named)
-    )
+    if named is None or (in_place and not suffix_misleads(path, own.name)):
+        return own.name
+    # A suffix such as .pt does not choose among the formats that go by it.
+    return own.name if named.family and own.family else named.name
 
 
 def conversion(
@@ -55,7 +38,7 @@ def conversion(
     source = FORMATS[checkpoint.format]
     if source is not target and not (source.keeps_objects and target.keeps_objects):
         flat = True
-    if (source.name == "torchscript") != (target.name == "torchscript"):
+    if source.is_program != target.is_program:
         flat = True
     steps, notes = _flattening(checkpoint, target, may_shed) if flat else ([], [])
     if source is not target:
@@ -74,7 +57,7 @@ def _flattening(
     checkpoint: Checkpoint, target: Format, may_shed: bool
 ) -> tuple[list[Step], list[str]]:
     tensors, state = checkpoint.tensors, optimizer_state(checkpoint)
-    keeps_objects = target.keeps_objects and target.name != "torchscript"
+    keeps_objects = target.keeps_objects and not target.is_program
     if [(tensor.key, tensor.group) for tensor in tensors] == [("", None)] and not checkpoint.extras:
         named = {"tensor": tensors[0]}
         notes = [] if keeps_objects else _notes_on_attributes(checkpoint, named, target, may_shed)
@@ -130,7 +113,7 @@ def _note_bookkeeping(checkpoint: Checkpoint, target: Format, notes: list[str]) 
     tensors, plain = checkpoint.tensors, not target.keeps_views
     has_modules = any(group.modules for group in checkpoint.groups.values())
     lost = {
-        "`_metadata`": has_modules and (plain or target.name == "torchscript"),
+        "`_metadata`": has_modules and (plain or target.is_program),
         "requires_grad": plain and any(tensor.requires_grad for tensor in tensors),
         "device tags": plain and any(tensor.device != "cpu" for tensor in tensors),
         "tensor subclasses": plain and any(tensor.subclass for tensor in tensors),

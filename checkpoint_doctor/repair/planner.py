@@ -8,9 +8,9 @@ from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, Storage, Tensor
 from checkpoint_doctor.core.policy import Selection
 from checkpoint_doctor.core.steps import REWRITE, Action, Repair, Step, cast, drop, lossy, safe
-from checkpoint_doctor.core.suffixes import format_named_by
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.core.ways import Cost
+from checkpoint_doctor.formats.naming import format_named_by
 from checkpoint_doctor.formats.pickled.plain.index import made_plain
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.formats.safetensors import recorded_ties
@@ -232,7 +232,7 @@ class _Planner:
             )
         self.notes += notes
         self.add_requested(f"cast to {dtype}", (cast(key, dtype.name) for key in losses))
-        if losses and self.checkpoint.format == "torchscript":
+        if losses and FORMATS[self.checkpoint.format].is_program:
             self.notes.append("The code is as it was. Run it, since traced code may fix a dtype.")
         if spoiled:
             self.add_round(Change(lossy(f"let values overflow {dtype}", ()), None, tuple(spoiled)))

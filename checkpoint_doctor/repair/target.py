@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 
 from checkpoint_doctor.core.index import Checkpoint
-from checkpoint_doctor.core.suffixes import WEIGHT_SUFFIXES, format_named_by
+from checkpoint_doctor.formats.naming import WEIGHT_SUFFIXES, format_named_by
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.repair.convert import default_format
 from checkpoint_doctor.repair.request import Request

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from checkpoint_doctor.core.defects import Fault, Remedy
 from checkpoint_doctor.core.findings import Location, Severity, Side
@@ -20,14 +20,18 @@ from checkpoint_doctor.core.ways import Way
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.matching.optimizers import parameter_strides
 
+if TYPE_CHECKING:
+    from checkpoint_doctor.formats.interface import Format
+
 
 @dataclass(kw_only=True)
 class Subject:
     checkpoint: Checkpoint
     # The tensors to look at: all, unless `--only` narrows them.
     tensors: list[Tensor]
-    # What opens this format.
-    loader: str
+    format: "Format"
+    # The files whose suffix misleads, each with the format that it promises.
+    misnamed: dict[str, "Format"] = field(default_factory=dict)
     # None under `--fast`.
     values: Values | None = None
     fit: Fit | None = None

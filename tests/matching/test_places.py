@@ -8,7 +8,7 @@ import torch
 
 import checkpoint_doctor as doctor
 from tests.support.files import save, save_sharded
-from tests.support.judge import assert_same_tensors, finding, problems
+from tests.support.judge import assert_same_tensors, problems
 from tests.support.models import Classifier, Tagger, assert_repairs
 
 
@@ -54,5 +54,6 @@ def test_drop_takes_the_keys_that_inspect_shows_even_with_extract():
 def test_one_shard_is_not_filled_up_with_untrained_values(spec):
     save_sharded(Classifier().state_dict())
     report = doctor.inspect("model/model-00001-of-00009.safetensors", model=spec(Classifier()))
-    found = finding(report, "missing-key")
+    (found,) = report.findings
+    assert (found.rule, found.severity) == ("ungathered-shards", "error")
     assert (found.repair, "Give the folder" in found.hint) == (None, True)

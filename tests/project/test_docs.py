@@ -18,7 +18,7 @@ from checkpoint_doctor.formats import detect, registry
 from checkpoint_doctor.rules.registry import RULES
 from scripts import make_docs
 from tests.support import ROOT
-from tests.support.files import save, write
+from tests.support.files import read, save, write
 
 every_page = pytest.mark.parametrize("page", make_docs.PAGES, ids=lambda page: page.name)
 STALE = "stale: run scripts/make_docs.py"
@@ -81,6 +81,12 @@ def test_the_contributors_rule_and_format_work(monkeypatch):
     assert doctor.inspect(save(torch.ones(1).double())).findings[0].rule == "double-precision"
     assert doctor.fix(write("in.raw", b"RAW1\5\6"), "out.pt").ok
     assert torch.load("out.pt")["data"].tolist() == [5, 6]
+    assert doctor.fix("out.pt", "by_suffix.raw").ok
+    assert doctor.fix("out.pt", "by_name", to="raw").ok
+    assert read("by_suffix.raw") == read("by_name") == b"RAW1\5\6"
+    with pytest.raises(doctor.DoctorError, match="raw cannot hold"):
+        doctor.fix(save({"data": torch.ones(1)}), "float.raw")
+    assert doctor.inspect(write("b.raw", read("out.pt"))).findings[0].rule == "wrong-suffix"
 
 
 def test_the_contributors_kind_of_folder_works(monkeypatch):

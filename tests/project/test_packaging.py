@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 import checkpoint_doctor as doctor
-from checkpoint_doctor.core.suffixes import WEIGHT_SUFFIXES
+from checkpoint_doctor.formats.naming import WEIGHT_SUFFIXES, targets
 from tests.support import FIXTURES, ROOT
 from tests.support.files import listing
 
@@ -39,3 +39,8 @@ def test_the_fixtures_are_what_their_script_makes(tmp_path, monkeypatch):
     assert len(listing()) == len([*FIXTURES.glob("broken/*"), *FIXTURES.glob("healthy/*")])
     for name in listing():
         assert doctor.diff(name, FIXTURES / name, atol=1e-5).equal, name
+
+
+def test_the_help_on_to_names_every_format_that_it_takes(cli):
+    said = cli("fix", "--help").said
+    assert [name for name in targets() if name not in said] == []

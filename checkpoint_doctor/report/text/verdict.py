@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from checkpoint_doctor.core.findings import Safety, Severity, Side
 from checkpoint_doctor.core.results import FileReport
-from checkpoint_doctor.core.suffixes import WEIGHT_SUFFIXES
+from checkpoint_doctor.formats.naming import WEIGHT_SUFFIXES
 from checkpoint_doctor.report.text.findings import STYLES, problems
 from checkpoint_doctor.report.text.page import Page
 

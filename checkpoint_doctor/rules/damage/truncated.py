@@ -18,8 +18,7 @@ _TELLING_ROW = 32
 def check(subject: Subject) -> Iterator[Diagnosis]:
     checkpoint = subject.checkpoint
     yield from defects_of(Fault.TRUNCATED)(subject)
-    # Nothing else shows this in a format whose header comes first, and that has no checksums.
-    if checkpoint.format not in ("safetensors", "torch-legacy") or checkpoint.defects:
+    if not subject.format.hides_reserved_space or checkpoint.defects:
         return
     if (values := subject.values) is None or values.scan.broken:
         return

@@ -1,6 +1,5 @@
 """Keys that the model wants and the file lacks."""
 
-import os
 from collections.abc import Iterator
 
 from checkpoint_doctor.core import layout
@@ -13,7 +12,6 @@ from checkpoint_doctor.core.steps import (
     lossy,
     safe,
 )
-from checkpoint_doctor.formats.shard_names import series_of
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.matching.ties import tie_formula
 from checkpoint_doctor.rules.fit.common import by_depth, depth_text, take_from_model
@@ -25,7 +23,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     if fit is None:
         return
     if fit.tied_absent:
-        yield _tied(fit, subject.checkpoint.format == "safetensors")
+        yield _tied(fit, subject.format.records_ties)
     absent = set(fit.missing)
     counters = {
         name: wanted
@@ -42,12 +40,6 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         message = " ".join(dict.fromkeys(unused.values()))
         yield Diagnosis(Severity.INFO, Side.PAIR, tuple(unused), message, "Nothing to do.")
     others = [name for name in fit.missing if name not in counters and name not in unused]
-    series = series_of(os.path.basename(subject.checkpoint.path))
-    if others and series and series.total > 1:
-        message = "This file is one shard of a checkpoint, and the others hold these tensors."
-        hint = "Give the folder, or its index, in place of the shard."
-        yield Diagnosis(Severity.ERROR, Side.PAIR, tuple(others), message, hint)
-        return
     for change, names in by_depth(fit, others).items():
         repair = take_from_model(fit, names)
         cause = depth_text(change) if change else "The model has tensors that the file lacks."

@@ -43,7 +43,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             f'{cause} load_state_dict says "All keys matched", and the last one silently wins.',
             "Untie them in the model; or choose, by leaving one out with `fix --drop KEY`.",
         )
-    if repeated and subject.checkpoint.format == "safetensors" and loader.strict:
+    if repeated and subject.format.records_ties and loader.strict:
         yield Diagnosis(
             Severity.INFO,
             Side.PAIR,

@@ -14,7 +14,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     tensors = [t for t in subject.dense if t.view.storage is not None and t.view.storage.big_endian]
     if not tensors:
         return
-    if subject.checkpoint.format in ("npy", "npz"):
+    if subject.format.gives == "arrays":
         severity = Severity.WARNING
         outcome = (
             'torch.from_numpy refuses them: "byte order different from the native byte order".'

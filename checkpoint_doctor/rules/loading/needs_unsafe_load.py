@@ -28,28 +28,22 @@ _ADVICE = {
     _PLAIN: "`fix --plain` turns these into plain data, and keeps everything else.",
     _EXTRACT: "`fix --extract` writes the weights alone, without running anything.",
 }
-_UNSAFE_LOADS = {
-    "pickle": "pickle.load({})",
-    **dict.fromkeys(("npy", "npz"), "numpy.load({}, allow_pickle=True)"),
-}
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
     checkpoint = subject.checkpoint
     if checkpoint.pickle is None:
         return
-    foreign = foreign_globals(checkpoint)
+    foreign = foreign_globals(subject)
     unapproved = [path for path in foreign if not matches(subject.policy.globals or (), path)]
-    obstacles = checkpoint.pickle.obstacles if checkpoint.format != "torchscript" else ()
+    obstacles = () if subject.format.is_program else checkpoint.pickle.obstacles
     if not unapproved and not obstacles:
         return
-    refusal = 'A default torch.load refuses it with "Weights only load failed"'
-    if checkpoint.format in ("npy", "npz"):
-        refusal = "numpy.load refuses it without allow_pickle=True"
+    refusal = subject.format.pickle_refusal or "Its loader does so without asking"
     names = list_text(unapproved, _MOST_NAMED)
     if any(map(acts_on_the_system, unapproved)):
         yield _dangerous(checkpoint, unapproved, refusal)
-    elif unapproved and checkpoint.format == "torch-distributed":
+    elif unapproved and subject.format.pickle_refusal is None:
         message = f"The pickles name {names}, which this format's loader imports and calls."
         hint = _ADVICE[_EXTRACT] if _extraction(checkpoint) else "Load it only if you trust it."
         yield Diagnosis(Severity.INFO, Side.FILE, (), message, hint, ways=_extraction(checkpoint))
@@ -61,14 +55,14 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             else "; an unsafe load imports and calls them, and fails if one has gone."
         )
         yield _refused(
-            checkpoint, f"The pickle names {names}. {refusal}{also}{_scripts_own(unapproved)}"
+            subject, f"The pickle names {names}. {refusal}{also}{_scripts_own(unapproved)}"
         )
     elif PYTHON_2_STRINGS in obstacles:
-        yield _refused(checkpoint, _why_any_load_fails([], obstacles))
+        yield _refused(subject, _why_any_load_fails([], obstacles))
     else:
         message = f"The file holds only plain data, but uses {list_text(obstacles)}. {refusal}."
         if foreign or "class sources" in obstacles or not _opens_once_rewritten(checkpoint):
-            yield _refused(checkpoint, message)
+            yield _refused(subject, message)
         else:
             hint = "`fix` writes it as torch.save does by default."
             repair = safe("rewrote the pickle in protocol 2", [REWRITE])
@@ -114,26 +108,26 @@ def _scripts_own(names: list[str]) -> str:
     return " A name in `__main__` exists only in the script that saved the file, or a copy of it."
 
 
-def _refused(checkpoint: Checkpoint, message: str) -> Diagnosis:
+def _refused(subject: Subject, message: str) -> Diagnosis:
     """Give only the advice that works for this file."""
+    checkpoint = subject.checkpoint
     ways = _extraction(checkpoint)
     if checkpoint.piece is None and opens_once_plain(checkpoint):
         ways = (_PLAIN, *ways)
     advice = [_ADVICE[way] for way in ways]
-    if line := allowing_line(checkpoint):
+    if subject.format.family == "torch" and (line := allowing_line(checkpoint)):
         advice.append(
             f"If you trust these names and can import them, run this before loading: `{line}`"
         )
     elif _PLAIN not in ways:
-        advice.append(_unsafe_load(checkpoint))
+        advice.append(_unsafe_load(checkpoint, subject.format.unsafe_load))
     return Diagnosis(Severity.WARNING, Side.FILE, (), message, " ".join(advice), ways=ways)
 
 
-def _unsafe_load(checkpoint: Checkpoint) -> str:
+def _unsafe_load(checkpoint: Checkpoint, call: str) -> str:
     assert checkpoint.pickle is not None
     if any(map(why_unavailable, checkpoint.pickle.globals)):
         return "The whole file opens only on a system like the one that saved it."
-    call = _UNSAFE_LOADS.get(checkpoint.format, "torch.load({}, weights_only=False)").format("file")
     if PYTHON_2_STRINGS in checkpoint.pickle.obstacles:
         call = f'{call[:-1]}, encoding="latin1")'
     return f"To open the whole file, if you trust it, use `{call}`."

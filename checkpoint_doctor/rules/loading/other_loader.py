@@ -7,34 +7,26 @@ from checkpoint_doctor.core.index import Form
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
-_KINDS = {
-    "torchscript": "a TorchScript or LibTorch archive, with code that was not examined",
-    "libtorch-pickle": "the output of LibTorch's pickle_save",
-    "pt2": "a program saved by torch.export",
-    "torchsharp": "in TorchSharp's own format",
-    "torch-distributed": "a torch.distributed.checkpoint folder",
-}
-
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
     foreign = [tensor for tensor in subject.tensors if tensor.form is Form.FOREIGN]
-    if foreign and subject.checkpoint.format == "safetensors":
+    if foreign and subject.format.gives == "tensors":
         dtypes = list_text(sorted({tensor.view.dtype.name for tensor in foreign}))
         yield Diagnosis(
             Severity.WARNING,
             Side.FILE,
             keys_of(foreign),
             f"torch has no dtype for these {dtypes} tensors: it has no six-bit floats, and keeps "
-            f"four-bit ones in pairs along a row. {subject.loader} fails on the whole file.",
+            f"four-bit ones in pairs along a row. {subject.format.loader} fails on the whole file.",
             "Open it with the program that wrote it, or leave these tensors out with `fix --drop`.",
         )
-    kind = _KINDS.get(subject.checkpoint.format)
+    kind, loader = subject.format.surprise, subject.format.loader
     if kind is not None and subject.checkpoint.tensors:
         yield Diagnosis(
             Severity.INFO,
             Side.FILE,
             (),
-            f"This is {kind}. It opens with {subject.loader}, not with a default torch.load.",
+            f"This is {kind}. It opens with {loader}, not with a default torch.load.",
             "`fix --extract --out weights.pt` writes a plain state dict.",
         )
 

@@ -3,15 +3,10 @@
 import os
 import sys
 
-from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.keys import matches
 from checkpoint_doctor.core.torch_load import DEFAULT_GLOBALS
+from checkpoint_doctor.rules.interface import Subject
 
-# These formats have loaders of their own, which give the names a meaning without running them.
-_OWN_GLOBALS = {
-    "torchscript": ("__torch__.*", "torch.jit._pickle.*"),
-    "libtorch-pickle": ("torch.jit._pickle.*",),
-}
 # Only for plain speech about the best-known ones: every foreign global is reported.
 _ACTING_MODULES = (
     "os posix nt subprocess commands pty sys shutil socket runpy importlib ctypes code codeop pdb "
@@ -28,9 +23,9 @@ _ACTING = (
 )
 
 
-def foreign_globals(checkpoint: Checkpoint) -> list[str]:
+def foreign_globals(subject: Subject) -> list[str]:
     """Return the globals that the format's loader would not accept by default."""
-    own: tuple[str, ...] = _OWN_GLOBALS.get(checkpoint.format, ())
+    checkpoint, own = subject.checkpoint, subject.format.own_globals
     own += tuple(checkpoint.piece.own_globals) if checkpoint.piece else ()
     used = checkpoint.pickle.globals if checkpoint.pickle else ()
     return [path for path in used if path not in DEFAULT_GLOBALS and not matches(own, path)]

@@ -24,7 +24,7 @@ def allowing_line(checkpoint: Checkpoint) -> str | None:
     codes: dict[str, None] = {}
     for part in parts:
         pickle = part.document
-        if part.format not in ("torch-zip", "torch-legacy") or not isinstance(pickle, Pickle):
+        if not isinstance(pickle, Pickle):
             return None
         needs = needs_of(pickle.root, pickle.effects)
         if needs.refused or (part.pickle and part.pickle.obstacles):

@@ -13,9 +13,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     allowed = subject.policy.globals
     if allowed is None:
         return
-    if paths := [
-        path for path in foreign_globals(subject.checkpoint) if not matches(allowed, path)
-    ]:
+    if paths := [path for path in foreign_globals(subject) if not matches(allowed, path)]:
         message = (
             f"The pickle names {list_text(paths, 30)}, which the configuration does not allow."
         )
