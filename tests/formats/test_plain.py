@@ -128,6 +128,13 @@ def test_a_tensor_is_never_lost_with_an_objects_bookkeeping():
         doctor.fix("in.pt", "out.pt", plain=True)
 
 
+def test_a_configs_class_becomes_its_name_and_no_other_does():
+    config = OmegaConf.create({"lr": 0.1})
+    found = plain({"hyper_parameters": config, "hparams_type": type(config)})
+    assert found == {"hyper_parameters": config, "hparams_type": "omegaconf.dictconfig.DictConfig"}
+    assert plain([config, torch.nn.ReLU], trusted=True) == [{"lr": 0.1}, torch.nn.ReLU]
+
+
 def test_other_edits_follow(cli):
     value = {"args": argparse.Namespace(mean=np.ones(2), hook=Foreign()), "best": np.float64(1)}
     words = ["--in", save(value), "--out", "out.pt", "--drop", "args/hook", "--dtype", "float16"]
@@ -195,7 +202,7 @@ def test_a_damaged_object_stays_as_it_is(random):
         except DamageError:
             continue
         root = make_plain(parsed).root
-        assert type(root) is not list or len(root) == len(parsed.root)
+        assert type(parsed.root) is not list or len(root) == len(parsed.root)
         assert set(needs_of(root).globals) - set(parsed.globals) <= {
             "builtins.complex",
             "collections.OrderedDict",

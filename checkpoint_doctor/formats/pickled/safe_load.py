@@ -99,14 +99,14 @@ def _has_cycle_through_a_tuple(root: Node) -> bool:
     seen, unfinished = set(), set[int]()
     while pending:
         for node in pending[-1][1]:
-            if type(node) not in COMPOUND:
+            if type(node) not in COMPOUND or is_bare_tensor(node):
                 continue
             if id(node.arguments if type(node) is Call else node) in unfinished:
                 return True
             if id(node) not in seen:
                 seen.add(id(node))
                 unfinished.update([id(node)] if type(node) is tuple else ())
-                pending.append((node, iter(_inside(node))))
+                pending.append((node, iter(children(node))))
                 break
         else:
             unfinished.discard(id(pending.pop()[0]))

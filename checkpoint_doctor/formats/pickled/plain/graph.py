@@ -13,7 +13,12 @@ from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.core.index import Storage, View
 from checkpoint_doctor.core.torch_load import DEFAULT_GLOBALS
 from checkpoint_doctor.formats.pickled.plain import numpy_values
-from checkpoint_doctor.formats.pickled.plain.kinds import UNREADABLE, Form, plain_form
+from checkpoint_doctor.formats.pickled.plain.kinds import (
+    UNREADABLE,
+    Form,
+    is_config_class,
+    plain_form,
+)
 from checkpoint_doctor.formats.pickled.tensor_nodes import is_bare_tensor, plain_tensor
 from checkpoint_doctor.pickles.nodes import Call, Dict, Global, Node, OldString, Pickle, Set, Step
 from checkpoint_doctor.pickles.reach import COMPOUND, children, reachable
@@ -23,6 +28,7 @@ _MOST_NEW_ITEMS = 1 << 22
 _DEEPEST_KEY = 3
 _LONGEST_INNER_KEY = 16
 _NO_KEY = object()
+_CHANGING = COMPOUND | {OldString, Global}
 _MUTABLE = (list, Dict, Set, View)
 
 
@@ -104,12 +110,12 @@ class _Copier:
 
     def copy(self, first: Node) -> Node:
         """Tuples and plain forms need their parts first, and may be nested beyond recursion."""
+        if type(first) not in _CHANGING or is_bare_tensor(first):
+            return first
         pending, begun = [first], set()
         while pending:
             node = pending[-1]
-            if (type(node) not in COMPOUND and type(node) is not OldString) or (
-                id(node) in self.copies
-            ):
+            if type(node) not in _CHANGING or id(node) in self.copies:
                 pending.pop()
             elif id(node) not in begun:
                 begun.add(id(node))
@@ -142,6 +148,11 @@ class _Copier:
         if type(node) is OldString:
             self.result.changed["Python 2 string"] += 1
             return _decoded(node)
+        if type(node) is Global:
+            if not is_config_class(node.path):
+                return node
+            self.result.changed["config class name"] += 1
+            return node.path
         if type(node) is tuple:
             return tuple(map(self.copied, node))
         if id(node) in self.held_by_objects or is_bare_tensor(node):

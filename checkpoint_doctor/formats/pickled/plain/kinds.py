@@ -147,6 +147,7 @@ KINDS = (
     Kind("UUID", "text", r"uuid\.UUID", _identifier),
     Kind("attribute dict", "a dict", r".+", mappings.dict_subclass),
 )
+_CONFIGS = ("Namespace", "OmegaConf container")
 
 
 @lru_cache(maxsize=1024)
@@ -154,6 +155,12 @@ def kind_of(path: str) -> Kind | None:
     if path in DEFAULT_GLOBALS:
         return None
     return next((kind for kind in KINDS if re.fullmatch(kind.pattern, path)), None)
+
+
+def is_config_class(path: str) -> bool:
+    """Lightning saves the class of its hyperparameters beside them, and accepts a name instead."""
+    kind = kind_of(path)
+    return kind is not None and (kind.name in _CONFIGS or mappings.has_usual_name(path))
 
 
 def plain_form(node: Call) -> Form | None:

@@ -13,10 +13,14 @@ _USUAL_NAME = re.compile(
 )
 
 
+def has_usual_name(path: str) -> bool:
+    return _USUAL_NAME.search(path) is not None
+
+
 def dict_subclass(node: Call) -> Dict:
     """Any class counts, if it is pickled as items and holds nothing else."""
     arguments, path = arguments_of(node, Step.SET_ITEMS, Step.BUILD), class_path(node)
-    items, usual = added(node, Step.SET_ITEMS), _USUAL_NAME.search(path) is not None
+    items, usual = added(node, Step.SET_ITEMS), has_usual_name(path)
     if path != node.path and len(arguments) == 1 and type(arguments[0]) is Dict:
         items, arguments = arguments[0].items + items, ()
     require(path and (items or usual))
