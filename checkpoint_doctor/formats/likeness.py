@@ -19,13 +19,14 @@ _FAILED_DOWNLOADS = (b"version https://git-lfs", b"<!doctype", b"<html", b'{"err
 
 
 def is_plainly_something_else(name: str) -> bool:
+    name = name.lower()
     ends_as_weights = name.endswith(WEIGHT_SUFFIXES) or known.AMBIGUOUS_SUFFIXES.has(name)
     is_document = known.DOCUMENTS.has(name) and not ends_as_weights
     return is_sidecar(name) or ((is_document or known.OTHER_FILES.has(name)) and not is_index(name))
 
 
 def is_trainer_state(name: str) -> bool:
-    return known.TRAINER_STATE.has(name)
+    return known.TRAINER_STATE.has(name.lower())
 
 
 def holds_data(place: Place) -> bool:
@@ -38,7 +39,7 @@ def holds_data(place: Place) -> bool:
     try:
         if not name.endswith(".npz"):
             return not name.endswith(WEIGHT_SUFFIXES) and place.open().read(0, 6) == npy.MAGIC
-        keys = [tensor.key for tensor in read_file(place.open()).tensors]
+        keys = [tensor.key.lower() for tensor in read_file(place.open()).tensors]
     except ReadError:
         return False
     named_as_parameters = sum(map(known.PARAMETER_NAMES.has, keys))

@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 
 import checkpoint_doctor as doctor
+from checkpoint_doctor.core.name_table import NameTable
 from checkpoint_doctor.formats import known_names as known
 from tests.support.files import read, save, weights, write
 
-TABLES = [table for table in vars(known).values() if isinstance(table, known.Table)]
+TABLES = [table for table in vars(known).values() if isinstance(table, NameTable)]
 
 
 def examples(*tables):
-    return pytest.mark.parametrize("name", [row.example for t in tables for row in t.rows])
+    return pytest.mark.parametrize("name", [row.example for t in tables for row in t])
 
 
 def is_checked(name):
@@ -21,8 +22,8 @@ def is_checked(name):
 
 @pytest.mark.parametrize("table", TABLES)
 def test_each_example_needs_its_own_row(table):
-    for row in table.rows:
-        assert [other for other in table.rows if known.Table(other).has(row.example)] == [row]
+    for row in table:
+        assert [other for other in table if NameTable(other).has(row.example)] == [row]
 
 
 @examples(known.OTHER_FILES, known.DOCUMENTS)

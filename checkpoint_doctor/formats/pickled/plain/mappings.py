@@ -1,20 +1,23 @@
 """Reads the dicts of other classes: those that let keys be used as attributes, and their like."""
 
-import re
-
+from checkpoint_doctor.core.name_table import Name, NameTable
 from checkpoint_doctor.formats.pickled.plain.shapes import added, arguments_of, class_path, require
 from checkpoint_doctor.pickles.nodes import Call, Dict, Node, Step, fields_of, flat_items
 
-# An empty dict shows no sign of being one, and a class's own bookkeeping looks like data. These
-# names settle both: Lightning's AttributeDict, EasyDict, Munch, addict, YACS, Box, Bunch and so on.
-_USUAL_NAME = re.compile(
-    r"(\.(attr|attribute|easy|dot|frozen|config|e)_?dict|munch|bunch|\.CfgNode|\.Box|addict\.Dict)$",
-    re.I,
+# An empty dict shows no sign of being one, and a class's own bookkeeping looks like data.
+USUAL_NAMES = NameTable(
+    Name(r"\.attr(ibute)?_?dict$", "data.AttributeDict", "Lightning, and common use"),
+    Name(r"\.(easy|e|dot)_?dict$", "easydict.EasyDict", "EasyDict, and common use"),
+    Name(r"[mb]unch$", "munch.Munch", "Munch, and scikit-learn's Bunch"),
+    Name(r"(^|\.)addict\.dict$", "addict.addict.Dict", "addict"),
+    Name(r"\.cfgnode$", "yacs.config.CfgNode", "YACS"),
+    Name(r"\.frozendict$", "diffusers.configuration_utils.FrozenDict", "diffusers"),
+    Name(r"\.configdict$", "mmengine.config.config.ConfigDict", "MMEngine"),
 )
 
 
 def has_usual_name(path: str) -> bool:
-    return _USUAL_NAME.search(path) is not None
+    return USUAL_NAMES.has(path.lower())
 
 
 def dict_subclass(node: Call) -> Dict:
@@ -35,7 +38,7 @@ def dict_subclass(node: Call) -> Dict:
         attributes = fields_of(state)
         require(type(state) is Dict and (usual or 2 * len(attributes) == len(state.items)))
         for name, value in attributes.items():
-            is_bookkeeping = usual and ("__" in name or name == "_box_config")
+            is_bookkeeping = usual and "__" in name
             require(is_bookkeeping or (name in entries and _is_same(value, entries[name])))
     return Dict(items)
 
