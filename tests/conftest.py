@@ -6,6 +6,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from checkpoint_doctor.cli.main import run
+from checkpoint_doctor.diagnosis import arguments  # noqa: F401  (before WorkerModel is replaced)
 from checkpoint_doctor.model import client
 from checkpoint_doctor.model.torch_side.live import LiveModel
 

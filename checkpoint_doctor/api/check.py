@@ -174,8 +174,9 @@ def _check_one(
 ) -> FileReport:
     examiner = Examiner(options, model)
     if model is not None:
-        # A model that will not build fails the job; it is no fault of one file.
-        _ = model.index
+        from checkpoint_doctor.diagnosis.arguments import finding_arguments
+
+        examiner = finding_arguments(examiner, adopt=False)
     try:
         if target.error is not None:
             raise ReadError(target.error)

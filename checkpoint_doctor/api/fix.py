@@ -116,6 +116,10 @@ def fix(
         examiner = Examiner(
             options, stack.enter_context(open_model(options.model)) if options.model else None
         )
+        if options.model:
+            from checkpoint_doctor.diagnosis.arguments import finding_arguments
+
+            examiner = finding_arguments(examiner, progress, explain=not unsafe)
         try:
             report = treat(
                 place,

@@ -63,6 +63,10 @@ def inspect(
         examiner = Examiner(
             options, stack.enter_context(open_model(options.model)) if options.model else None
         )
+        if options.model:
+            from checkpoint_doctor.diagnosis.arguments import finding_arguments
+
+            examiner = finding_arguments(examiner, progress)
         checkpoint = open_checkpoint(place)
         values = None
         if not fast and checkpoint.storages:

@@ -12,6 +12,7 @@ from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, Form, Tensor, tie_groups
 from checkpoint_doctor.core.keys import is_module_state
 from checkpoint_doctor.core.model import Described, ModelIndex, ModelTensor
+from checkpoint_doctor.diagnosis.arguments import index_for
 from checkpoint_doctor.files import atomic
 from checkpoint_doctor.files.locate import locate_existing
 from checkpoint_doctor.files.sink import Sink
@@ -31,8 +32,8 @@ def make_manifest(
     trust_remote_code: bool,
     key: str | None,
     hashes: bool,
-) -> tuple[str, int]:
-    """Return the text and its tensor count. Given both, the model gets the file's hashes."""
+) -> tuple[str, int, tuple[str, ...]]:
+    """Return the text, its tensor count and notes. Given both, the model gets the file's hashes."""
     spec = model_spec(model, model_args, trust_remote_code, model_timeout)
     if path is None and (spec is None or hashes):
         raise DoctorError(
@@ -42,14 +43,17 @@ def make_manifest(
         )
     with ExitStack() as stack:
         built = stack.enter_context(open_model(spec)) if spec else None
+        checkpoint = None
+        if path is not None:
+            checkpoint = open_checkpoint(stack.enter_context(locate_existing(path)))
+        wanted = index_for(built, checkpoint, key) if built else None
+        notes = wanted.notes if wanted else ()
         # A manifest runs no loader, so it lists the tensors as files have them.
-        wanted = built.index if built else None
         if wanted is not None and wanted.saved_as is not None:
             wanted = replace(wanted, tensors=wanted.saved_as)
-        if path is None:
+        if checkpoint is None:
             assert wanted is not None
-            return manifest_text(wanted, "model"), len(wanted.tensors)
-        checkpoint = open_checkpoint(stack.enter_context(locate_existing(path)))
+            return manifest_text(wanted, "model"), len(wanted.tensors), notes
         for defect in checkpoint.defects:
             if defect.remedy is not Remedy.REWRITE:
                 raise DoctorError(f"{checkpoint.path}: {defect.message} {defect.hint}")
@@ -62,7 +66,7 @@ def make_manifest(
             tensors = {pair.wanted.name: pair.tensor for pair in pairs}
         if hashes:
             index = _with_hashes(index, tensors, checkpoint)
-        return manifest_text(index, "model" if built else "checkpoint"), len(index.tensors)
+        return manifest_text(index, "model" if built else "checkpoint"), len(index.tensors), notes
 
 
 def _describe(checkpoint: Checkpoint, weights: Weights) -> ModelIndex:

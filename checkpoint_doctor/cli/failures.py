@@ -5,7 +5,7 @@ from typing import Any
 
 from checkpoint_doctor.cli import terminal
 from checkpoint_doctor.cli.parameters import Command
-from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.errors import DoctorError, ErrorWithCode
 from checkpoint_doctor.files.credentials import without_credentials
 from checkpoint_doctor.report.text.page import Page
 
@@ -26,11 +26,14 @@ def run_reporting_failures(command: Command, arguments: dict[str, Any]) -> int:
             import traceback
 
             terminal.write(without_credentials(traceback.format_exc(), words), sys.stderr)
-        _say(without_credentials(_explain(error), words))
+        code = error.lines if isinstance(error, ErrorWithCode) else ()
+        _say(*(without_credentials(text, words) for text in (_explain(error), *code)))
         return COULD_NOT_RUN
 
 
 def _explain(error: Exception) -> str:
+    if isinstance(error, ErrorWithCode):
+        return error.message
     if isinstance(error, DoctorError):
         return str(error)
     if isinstance(error, MemoryError):
@@ -43,7 +46,9 @@ def _explain(error: Exception) -> str:
     )
 
 
-def _say(message: str) -> None:
+def _say(message: str, *code: str) -> None:
     page = Page(terminal.width())
     page.paragraph(message, ("error: ", "bold red"))
+    for line in code:
+        page.add(f"    {line}")
     terminal.show(page, sys.stderr)

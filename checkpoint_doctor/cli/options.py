@@ -20,7 +20,11 @@ Model = Annotated[
     ),
 ]
 ModelArgs = Annotated[
-    str | None, Option(metavar="JSON", help="Keyword arguments for the class or factory.")
+    str | None,
+    Option(
+        metavar="JSON",
+        help="Keyword arguments for the class or factory; or @FILE, in JSON, YAML or TOML.",
+    ),
 ]
 ModelTimeout = Annotated[
     float | None, Option(metavar="SECONDS", help="Give up on a model that hangs. Default: 600.")

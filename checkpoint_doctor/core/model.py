@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.core.findings import Location
@@ -51,6 +51,24 @@ class ModelTensor:
         return self.within or self.tie
 
 
+class ArgumentChange(NamedTuple):
+    name: str
+    given: Any
+    needed: Any
+
+
+@dataclass(frozen=True, slots=True)
+class FoundArguments:
+    """Arguments for a model that came from a checkpoint: from its shapes, or stored in it."""
+
+    values: dict[str, Any]
+    # How they differ from those that the model was built with; nothing, if they were adopted.
+    changes: tuple[ArgumentChange, ...] = ()
+    # With them: the keys that would still not fit, and whether safe repairs would be left to make.
+    remaining: frozenset[str] = frozenset()
+    repairable: bool = False
+
+
 @dataclass(frozen=True, slots=True)
 class ModelIndex:
     label: str
@@ -65,6 +83,7 @@ class ModelIndex:
     saved_as: dict[str, ModelTensor] | None = None
     # Its config names a quantizer, which replaces layers while loading. Their keys are unknown.
     quantized: bool = False
+    found: FoundArguments | None = None
 
     @property
     def loader(self) -> Loader:

@@ -96,6 +96,8 @@ class FileReport:
     extras: dict[str, str] = field(default_factory=dict)
     metadata: dict[str, str] = field(default_factory=dict)
     model: str | None = None
+    # Arguments found for the model: it was built with them, or a finding proposes them.
+    model_args: dict[str, Any] | None = None
     model_only: tuple[ModelTensorInfo, ...] = ()
     # Where the weights could be in several places: each, for `key`, the likeliest first.
     weight_places: tuple[str, ...] = ()

@@ -1,5 +1,6 @@
 """From an index to what the rules need: values, and the fit to a model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from checkpoint_doctor.config.options import Options
@@ -22,6 +23,8 @@ from checkpoint_doctor.rules.interface import Subject
 class Examiner:
     options: Options
     model: Model | None = None
+    # Gives the model as it is to be built for a checkpoint, where that may differ.
+    model_for: Callable[[Checkpoint], Model] | None = None
 
     def subject(self, checkpoint: Checkpoint, values: Values | None, key: str | None) -> Subject:
         fit = self._fit(checkpoint, values, key)
@@ -57,10 +60,11 @@ class Examiner:
     def _fit(self, checkpoint: Checkpoint, values: Values | None, key: str | None) -> Fit | None:
         if self.model is None:
             return None
-        index = self.model.index
+        model = self.model_for(checkpoint) if self.model_for else self.model
+        index = model.index
         if not checkpoint.tensors and checkpoint.defects:
             return None
-        fit = fit_weights(locate_weights(checkpoint, key, index), self.model, values)
+        fit = fit_weights(locate_weights(checkpoint, key, index), model, values)
         # Keys that damage took away are that damage's finding.
         lost = {
             key

@@ -11,6 +11,7 @@ from checkpoint_doctor.core.model import ModelTensor
 from checkpoint_doctor.core.policy import Selection
 from checkpoint_doctor.core.results import FileReport, ModelTensorInfo, TensorInfo
 from checkpoint_doctor.core.text import count_text, list_text
+from checkpoint_doctor.diagnosis.other_arguments import with_other_arguments
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.matching.optimizers import optimizer_state
 from checkpoint_doctor.matching.weights import locate_weights
@@ -27,6 +28,7 @@ def file_report(
     list_tensors: bool = True,
 ) -> FileReport:
     checkpoint, fit = subject.checkpoint, subject.fit
+    diagnoses = with_other_arguments(diagnoses, subject)
     findings = _within_chosen_keys([as_finding(*item) for item in diagnoses], subject)
     heard = [selection.narrow(finding) for finding in findings]
     ties = tie_groups(checkpoint.tensors)
@@ -48,6 +50,7 @@ def file_report(
         extras=checkpoint.extras,
         metadata=checkpoint.metadata,
         model=fit.model.label if fit else None,
+        model_args=fit.model.found.values if fit and fit.model.found else None,
         model_only=tuple(
             _model_info(tensor)
             for tensor in (fit.chosen_model_tensors if fit and list_tensors else ())

@@ -1,10 +1,9 @@
 """A model that lives in a worker process, where its prints, imports and crashes stay."""
 
 import threading
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -17,6 +16,7 @@ from checkpoint_doctor.model.spec import ModelSpec
 from checkpoint_doctor.model.worker import RequestError, Worker
 
 _REMEMBERED_TRIALS = 4
+_ON_THE_CPU = "The model cannot be built on the meta device, so it was built on the CPU."
 
 
 class WorkerModel:
@@ -25,38 +25,80 @@ class WorkerModel:
     has_values = True
 
     def __init__(self, spec: ModelSpec) -> None:
-        self._spec = spec
+        self.spec = spec
+        # The results of searches for arguments, by what was asked.
+        self.searches: dict[Hashable, object] = {}
         self._cleanup = ExitStack()
-        self._worker = self.start("meta")
+        self._placement = "meta"
+        self._worker = self.start(self._placement)
         self._lock = threading.RLock()
+        # None while the worker's answer to `build` is awaited.
+        self._built: ModelIndex | RequestError | None = None
         self._trials: list[tuple[Offer, Trial | str]] = []
         self._fresh: dict[tuple[str, ...], dict[str, View]] = {}
 
     def start(self, placement: str) -> Worker:
         """Start another worker on this model. Its first reply describes what it built."""
-        worker = Worker(self._spec)
+        worker = Worker(self.spec)
         self._cleanup.callback(worker.close)
-        worker.send("build", spec=self._spec.as_request(), placement=placement)
+        worker.send("build", spec=self.spec.as_request(), placement=placement)
         return worker
 
-    @cached_property
+    @property
     def index(self) -> ModelIndex:
-        try:
-            return index_from(self._worker.reply(), self._spec.label)
-        except RequestError as error:
-            if not error.failure["worth_retrying"]:
-                raise
-        # A new process, since the failed import may have left meta tensors in modules.
-        self._worker.stop()
-        self._worker = self.start("cpu")
-        rebuilt = index_from(self._worker.reply(), self._spec.label)
-        note = "The model cannot be built on the meta device, so it was built on the CPU."
-        return replace(rebuilt, notes=(*rebuilt.notes, note))
+        if isinstance(built := self._await_build(), RequestError):
+            raise built
+        return built
+
+    @property
+    def failure(self) -> RequestError | None:
+        return built if isinstance(built := self._await_build(), RequestError) else None
+
+    def _await_build(self) -> ModelIndex | RequestError:
+        with self._lock:
+            while self._built is None:
+                try:
+                    index = index_from(self._worker.reply(), self.spec.label)
+                    notes = (_ON_THE_CPU,) * (self._placement == "cpu")
+                    self._built = replace(index, notes=(*index.notes, *notes))
+                except RequestError as error:
+                    if self._placement == "cpu" or not error.failure["worth_retrying"]:
+                        self._built = error
+                    else:
+                        # A new process, since the failed import may have left meta tensors about.
+                        self._worker.stop()
+                        self._placement = "cpu"
+                        self._worker = self.start(self._placement)
+            return self._built
+
+    def rebuild(self, spec: ModelSpec) -> None:
+        """Build the same source again, with other arguments or another of its attributes."""
+        with self._lock:
+            if self.failure is not None:
+                # That it failed on the CPU too says nothing against the meta device.
+                self._placement = "meta"
+            self.spec, self._built, self._trials, self._fresh = spec, None, [], {}
+            self._worker.send("build", spec=spec.as_request(), placement=self._placement)
+
+    @contextmanager
+    def rebuilt(self, spec: ModelSpec) -> Iterator[None]:
+        """Be another model for a while."""
+        before, trials, fresh = self.spec, self._trials, self._fresh
+        self.rebuild(spec)
+        yield
+        self.rebuild(before)
+        self._trials, self._fresh = trials, fresh
 
     def ask(self, kind: str, /, **fields: object) -> Any:
         """Put a request to the worker that holds the built model."""
         with self._lock:
             _ = self.index
+            return self._worker.ask(kind, **fields)
+
+    def ask_unbuilt(self, kind: str, /, **fields: object) -> Any:
+        """Put a request that makes sense even if the model would not build."""
+        with self._lock:
+            self._await_build()
             return self._worker.ask(kind, **fields)
 
     def trial(self, offer: Offer) -> Trial | str:

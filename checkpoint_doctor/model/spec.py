@@ -83,7 +83,13 @@ def _classify(text: str) -> tuple[Kind, str, str]:
 
 
 def _parse_arguments(text: str) -> dict[str, Any]:
-    example = """Give keyword arguments as a JSON object, such as '{"num_classes": 10}'."""
+    if text.startswith("@"):
+        from checkpoint_doctor.model.argument_files import read_arguments
+
+        return read_arguments(text[1:])
+    example = (
+        """Give keyword arguments as a JSON object, such as '{"num_classes": 10}', or @FILE."""
+    )
     try:
         value, repeated = parse_json(text)
     except TextError as error:

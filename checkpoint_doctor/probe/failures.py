@@ -15,6 +15,14 @@ class Refusal(Exception):
     """The request cannot be met. The text names the cause and the next step."""
 
 
+class LacksArguments(Exception):
+    """Its one argument lists the names of those that were not given."""
+
+
+class InConstructor(Exception):
+    """The code was imported, and then its cause was raised. Other arguments may do better."""
+
+
 def brief(error: object, most: int) -> str:
     text = " ".join(str(error).split())
     return text if len(text) <= most else f"{text[: most - 3]}..."
@@ -32,10 +40,21 @@ def where(error: BaseException) -> str:
 
 def failure_of(error: BaseException) -> dict[str, Any]:
     """`worth_retrying` says that the model's own code raised, so another placement may do."""
-    hopeless = (Refusal, SystemExit, ImportError, SyntaxError, NameError, KeyboardInterrupt)
+    in_constructor = isinstance(error, InConstructor)
+    error = (in_constructor and error.__cause__) or error
+    hopeless = (
+        LacksArguments,
+        Refusal,
+        SystemExit,
+        ImportError,
+        SyntaxError,
+        NameError,
+        KeyboardInterrupt,
+    )
     return {
         "message": _message(error),
         "traceback": "".join(traceback.format_exception(type(error), error, error.__traceback__)),
+        "in_constructor": in_constructor,
         "worth_retrying": not isinstance(error, hopeless),
     }
 
@@ -43,6 +62,9 @@ def failure_of(error: BaseException) -> dict[str, Any]:
 def _message(error: BaseException) -> str:
     if isinstance(error, Refusal):
         return str(error)
+    if isinstance(error, LacksArguments):
+        names = ", ".join(f"`{name}`" for name in error.args[0])
+        return f"the model would not build: it needs {names}. Give its arguments with --model-args."
     if isinstance(error, SystemExit):
         return (
             f"the code called exit({error.code!r}){where(error)} while it was imported or built. "

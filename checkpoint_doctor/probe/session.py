@@ -14,7 +14,9 @@ class Session:
     scratch: str
     # Knows which changes to files were diverted.
     overlay: Overlay
-    # What `--model` names: `kind`, `target`, `attribute`, `arguments` and `trust_remote_code`.
-    spec: dict[str, Any] = field(default_factory=dict)
-    # The torch.nn.Module of the last `build`.
+    # The torch.nn.Module of the last `build`, and the `makers.interface.Maker` that made it.
     model: Any = None
+    maker: Any = None
+    # What has been imported and prepared so far.
+    modules: dict[str, Any] = field(default_factory=dict)
+    makers: dict[tuple[str, str], Any] = field(default_factory=dict)

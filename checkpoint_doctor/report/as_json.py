@@ -46,6 +46,7 @@ def _file(file: FileReport, command: str) -> dict[str, Any]:
         "parameter_count": file.parameter_count,
         "values_read": file.values_read,
         "model": file.model,
+        "model_args": file.model_args,
         "findings": list(map(_finding, file.findings)),
         "suppressed": file.suppressed,
         "notes": file.notes,

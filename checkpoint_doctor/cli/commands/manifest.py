@@ -1,5 +1,6 @@
 """`ckpt-doctor manifest`."""
 
+import sys
 from typing import Annotated
 
 from checkpoint_doctor.cli import options as shared
@@ -33,7 +34,7 @@ def manifest(
     """
     from checkpoint_doctor.api.manifest import make_manifest, save_manifest
 
-    text, count = make_manifest(
+    text, count, notes = make_manifest(
         path,
         model=model,
         model_args=model_args,
@@ -42,6 +43,8 @@ def manifest(
         key=key,
         hashes=hashes,
     )
+    for note in notes:
+        terminal.write(f"note: {printable(note)}\n", sys.stderr)
     if out == "-":
         terminal.write(text)
     else:

@@ -4,15 +4,25 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import pretrained
-from ..building import build_model
-from ..describe import describe
+import torch
+
+from ..arguments.tracing import Trace
+from ..failures import InConstructor, Refusal
+from ..makers.choose import maker_for
+from ..origins import recording_origins
+from ..placement import placed
 from ..session import Session
 
 
 def answer(session: Session, spec: dict[str, Any], placement: str) -> dict[str, Any]:
-    session.spec, session.model = spec, build_model(spec, placement)
-    description = describe(session.model)
-    if spec["kind"] == "pretrained":
-        description = pretrained.adjust(description, session.model)
-    return {**description, "diverted": list(session.overlay.diverted)}
+    # So that the same command takes the same untrained values.
+    torch.manual_seed(0)
+    with recording_origins(), placed(placement):
+        session.maker = maker_for(session, spec)
+        try:
+            session.model = session.maker.make(spec["arguments"], Trace())
+        except (Refusal, ImportError, NameError):
+            raise
+        except Exception as error:
+            raise InConstructor from error
+    return {**session.maker.describe(session.model), "diverted": list(session.overlay.diverted)}

@@ -1,0 +1,154 @@
+"""Settles which arguments a checkpoint is judged with, and finds those that would fit better."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from checkpoint_doctor.core.errors import ErrorWithCode
+from checkpoint_doctor.core.findings import Safety, Severity
+from checkpoint_doctor.core.index import Checkpoint, View
+from checkpoint_doctor.core.model import FoundArguments, Model, ModelIndex, Offer, Trial
+from checkpoint_doctor.core.progress import Progress, silent
+from checkpoint_doctor.core.text import list_text, shorten
+from checkpoint_doctor.diagnosis.examine import Examiner
+from checkpoint_doctor.diagnosis.other_arguments import is_misfit
+from checkpoint_doctor.model.client import WorkerModel
+from checkpoint_doctor.model.fitting import Fitting, arguments_text, with_arguments
+from checkpoint_doctor.model.search.find import Found
+from checkpoint_doctor.rules.diagnose import diagnose
+from checkpoint_doctor.rules.interface import Diagnosis
+
+# A gate may be given hundreds of files that do not fit.
+_MOST_SEARCHES = 3
+
+
+@dataclass(frozen=True, slots=True)
+class _Annotated:
+    """A model whose index also says what was found for one checkpoint."""
+
+    model: Model
+    index: ModelIndex
+    has_values: bool = True
+
+    def trial(self, offer: Offer) -> Trial | str:
+        return self.model.trial(offer)
+
+    def fresh(self, names: Sequence[str]) -> dict[str, View]:
+        return self.model.fresh(names)
+
+
+def finding_arguments(
+    examiner: Examiner, progress: Progress = silent, *, adopt: bool = True, explain: bool = True
+) -> Examiner:
+    """Return an examiner that fits its model's arguments to the first checkpoint that it sees.
+
+    With `adopt`, a model that needs arguments gets those that the file implies; without, that is an
+    error which names them. With `explain`, a misfit is searched for arguments that would mend it.
+    """
+    model, settled = examiner.model, list[Model]()
+    if not isinstance(model, WorkerModel):
+        return examiner
+
+    def model_for(checkpoint: Checkpoint) -> Model:
+        if not settled:
+            fitting = Fitting(model, checkpoint, examiner.options.key, progress)
+            settled.append(_settle(fitting, examiner, adopt, explain))
+        return settled[0]
+
+    return replace(examiner, model_for=model_for)
+
+
+def index_for(model: Model, checkpoint: Checkpoint | None, key: str | None) -> ModelIndex:
+    """Return the model's index, with the arguments that it needs taken from the checkpoint."""
+    if not isinstance(model, WorkerModel):
+        return model.index
+    notes, _, _ = _build(Fitting(model, checkpoint or Checkpoint(""), key, silent), adopt=True)
+    return replace(model.index, notes=(*model.index.notes, *notes))
+
+
+def _settle(fitting: Fitting, examiner: Examiner, adopt: bool, explain: bool) -> Model:
+    notes, found, searched = _build(fitting, adopt)
+    index = fitting.model.index
+    if explain and not searched and not fitting.checkpoint.defects and not index.quantized:
+        better, more_notes = _better_arguments(fitting, examiner)
+        found, notes = better or found, [*notes, *more_notes]
+    return _Annotated(fitting.model, replace(index, found=found, notes=(*index.notes, *notes)))
+
+
+def _build(fitting: Fitting, adopt: bool) -> tuple[list[str], FoundArguments | None, bool]:
+    """Return the notes, the arguments that were adopted, and whether that took a search."""
+    model, notes = fitting.model, []
+    error, given = model.failure, model.spec
+    if error is not None and not error.failure["in_constructor"]:
+        raise error
+    if adopt and (stored := fitting.hyper_parameters(given)):
+        model.rebuild(with_arguments(given, stored | given.arguments))
+        error = model.failure
+        notes.append(
+            "As load_from_checkpoint does, the model was built with the file's hyper_parameters, "
+            "except for any paths, objects and names of code among them."
+        )
+    if error is None:
+        return notes, FoundArguments(model.spec.arguments) if notes else None, False
+    found = fitting.required(error)
+    option = shlex.join(("--model-args", arguments_text(found.arguments)))
+    if not adopt:
+        raise ErrorWithCode(
+            f"{error} `check` does not fit a model to the file that it judges. The file's keys and "
+            f"shapes {'come nearest with' if found.cost else 'fit'} these:",
+            (option,),
+        )
+    model.rebuild(with_arguments(model.spec, found.arguments))
+    how = "None that were tried fit the file; the nearest are" if found.cost else "The file implies"
+    notes.append(f"The model needs arguments. {how} {shorten(option, 1000)}")
+    return [*notes, *_doubts(found)], FoundArguments(found.arguments), True
+
+
+def _doubts(found: Found) -> list[str]:
+    if not found.doubts or found.cost:
+        return []
+    return [
+        f"The file cannot determine {list_text(found.doubts, 6)}. With a wrong value it would "
+        "still load, and might compute something else."
+    ]
+
+
+def _better_arguments(
+    fitting: Fitting, examiner: Examiner
+) -> tuple[FoundArguments | None, list[str]]:
+    model, checkpoint = fitting.model, fitting.checkpoint
+    index, given, shapes = model.index, model.spec, fitting.shapes_for(model.index)
+    outlines = (index.tensors, index.saved_as or index.tensors)
+    if any(shapes == {name: t.shape for name, t in outline.items()} for outline in outlines):
+        return None, []
+    misfits = _misfits(_diagnoses(examiner, checkpoint))
+    if not misfits:
+        return None, []
+    question = (given.attribute, *shapes.items())
+    if question not in model.searches and len(model.searches) < _MOST_SEARCHES:
+        model.searches[question] = fitting.search(given, index)
+    found = model.searches.get(question)
+    if not isinstance(found, Found):
+        return None, []
+    ended = ["The search for arguments that fit ran out of time."] * found.cut_short
+    if not found.changes:
+        return None, ended
+    # The loader and the rules have the last word on what the search has found.
+    with model.rebuilt(with_arguments(given, found.arguments)):
+        after = None if model.failure else _diagnoses(examiner, checkpoint)
+    if after is None or not (remaining := _misfits(after)) < misfits:
+        return None, ended
+    repairable = any(
+        d.repair and d.repair.safety is Safety.SAFE and d.severity is not Severity.INFO
+        for _, d in after
+    )
+    better = FoundArguments(found.arguments, found.changes, frozenset(remaining), repairable)
+    return better, ended if remaining else _doubts(replace(found, cost=0))
+
+
+def _diagnoses(examiner: Examiner, checkpoint: Checkpoint) -> list[tuple[str, Diagnosis]]:
+    return diagnose(examiner.subject(checkpoint, None, examiner.options.key))
+
+
+def _misfits(diagnoses: list[tuple[str, Diagnosis]]) -> set[str]:
+    return {key for rule, d in diagnoses if is_misfit(rule, d) for key in d.keys}

@@ -1,0 +1,73 @@
+"""Rewords the findings that other arguments for the model would mend."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+
+from checkpoint_doctor.core.findings import Safety, Severity
+from checkpoint_doctor.core.model import ArgumentChange, FoundArguments
+from checkpoint_doctor.core.text import dims_text, list_text, shorten
+from checkpoint_doctor.core.ways import Way
+from checkpoint_doctor.rules.interface import Diagnosis, Subject
+
+_MISFITS = ("shape-mismatch", "missing-key", "unexpected-key", "renamed-keys")
+_SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z`])")
+
+
+def is_misfit(rule: str, diagnosis: Diagnosis) -> bool:
+    """Tell whether the model and the file disagree in a way that no safe repair mends."""
+    is_safe = diagnosis.repair is not None and diagnosis.repair.safety is Safety.SAFE
+    return rule in _MISFITS and diagnosis.severity is not Severity.INFO and not is_safe
+
+
+def with_other_arguments(
+    diagnoses: Iterable[tuple[str, Diagnosis]], subject: Subject
+) -> Iterator[tuple[str, Diagnosis]]:
+    found = subject.fit.model.found if subject.fit else None
+    for rule, diagnosis in diagnoses:
+        mended = found and found.changes and not found.remaining.issuperset(diagnosis.keys)
+        if found and mended and is_misfit(rule, diagnosis):
+            yield rule, _reworded(rule, diagnosis, found, subject)
+        else:
+            yield rule, diagnosis
+
+
+def _reworded(
+    rule: str, diagnosis: Diagnosis, found: FoundArguments, subject: Subject
+) -> Diagnosis:
+    cause = f"{list_text(map(_change_text, found.changes), 8)}."
+    if found.remaining:
+        cause = (
+            f"No arguments that were tried fit. In the nearest, {cause} That leaves "
+            f"{list_text(sorted(found.remaining))}."
+        )
+    else:
+        cause = f"The file was saved from a model built otherwise: {cause}"
+    facts = _example(diagnosis, subject) if rule == "shape-mismatch" else diagnosis.message
+    options = ("--model-args", json.dumps(found.values, default=repr))
+    lossy = [part for part in _SENTENCE_END.split(diagnosis.hint) if "--unsafe" in part]
+    way = Way(options, command="fix" if found.repairable else "inspect")
+    return diagnosis._replace(
+        message=f"{cause} {facts}",
+        hint=" ".join((f"Build the model with {shlex.join(options)}.", *lossy)),
+        ways=(way, *diagnosis.ways),
+    )
+
+
+def _change_text(change: ArgumentChange) -> str:
+    given, needed = (
+        shorten(json.dumps(v, default=repr), 120) for v in (change.given, change.needed)
+    )
+    return f"`{change.name}` is {given} where the file needs {needed}"
+
+
+def _example(diagnosis: Diagnosis, subject: Subject) -> str:
+    assert subject.fit is not None
+    for tensor, wanted in ((pair.tensor, pair.wanted) for pair in subject.fit.pairs):
+        if tensor.key == diagnosis.keys[0]:
+            return (
+                f"So {tensor.name} is {dims_text(tensor.view.shape)} in the file and "
+                f'{dims_text(wanted.shape or ())} in the model. Loading fails with "size mismatch".'
+            )
+    return diagnosis.message

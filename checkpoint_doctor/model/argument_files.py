@@ -1,0 +1,96 @@
+"""Reads a model's arguments from a file of JSON, YAML or TOML."""
+
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.jsontext import TextError, decode_text, parse_json
+
+_LARGEST_BYTES = 16 << 20
+# YAML 1.1 takes 1e-4 for text; OmegaConf and YAML 1.2 take it for a number, as people do.
+_EXPONENT = re.compile(r"[-+]?[0-9][0-9_]*(\.[0-9_]*)?[eE][-+]?[0-9]+$")
+
+
+def read_arguments(path: str) -> dict[str, Any]:
+    try:
+        with open(os.path.expanduser(path), "rb") as file:
+            data = file.read(_LARGEST_BYTES + 1)
+        if len(data) > _LARGEST_BYTES:
+            raise TextError("it is too large to be a file of arguments")
+        return _parse(decode_text(data), os.path.splitext(path)[1].lower())
+    except OSError as error:
+        raise DoctorError(f"--model-args @{path}: {error.strerror}. Check the path.") from error
+    except TextError as error:
+        raise DoctorError(
+            f"--model-args @{path}: {error}. It takes keyword arguments in JSON, YAML or TOML."
+        ) from error
+
+
+def _parse(text: str, suffix: str) -> dict[str, Any]:
+    """The suffix says what to try first, and whose complaint to pass on."""
+    parsers: list[Callable[[str], Any]] = [_json, _toml, _yaml]
+    first = {".toml": _toml, ".yaml": _yaml, ".yml": _yaml, ".json": _json}.get(suffix)
+    first = first or (_json if text.lstrip().startswith("{") else _yaml)
+    # YAML would read faulty JSON as something else.
+    if first is _json and text.lstrip().startswith("{"):
+        parsers = []
+    errors = []
+    for parse in dict.fromkeys([first, *parsers]):
+        try:
+            value = parse(text)
+            if isinstance(value, dict) and all(isinstance(name, str) for name in value):
+                return value
+            errors.append(TextError("its top level does not map names to values"))
+        except TextError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _json(text: str) -> Any:
+    value, repeated = parse_json(text)
+    if repeated:
+        raise TextError(f"`{repeated[0]}` is given twice")
+    return value
+
+
+def _toml(text: str) -> Any:
+    import tomllib
+
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise TextError(str(error)) from error
+
+
+def _yaml(text: str) -> Any:
+    import yaml
+
+    class Loader(yaml.SafeLoader):  # type: ignore[misc]
+        def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+            seen = set()
+            for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+                if key.value in seen:
+                    raise TextError(f"line {key.start_mark.line + 1}: `{key.value}` is given twice")
+                seen.add(key.value)
+            return super().construct_mapping(node, deep)
+
+    def as_data(loader: Any, _tag: str, node: Any) -> Any:
+        """yaml.dump tags tuples and Namespaces. Their content is read, and nothing is called."""
+        if isinstance(node, yaml.MappingNode):
+            return loader.construct_mapping(node, deep=True)
+        is_list = isinstance(node, yaml.SequenceNode)
+        return loader.construct_sequence(node, deep=True) if is_list else node.value
+
+    untyped: Any = Loader
+    untyped.add_multi_constructor("tag:yaml.org,2002:python/", as_data)
+    untyped.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+    untyped.add_implicit_resolver("tag:yaml.org,2002:float", _EXPONENT, list("-+0123456789"))
+    try:
+        return yaml.load(text, Loader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise TextError(f"line {line}: {error.problem}") from error
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise TextError(str(error).partition("\n")[0]) from error

@@ -1,0 +1,131 @@
+"""Gets a model built for one checkpoint, when it does not build as it was named."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from checkpoint_doctor.core.errors import DoctorError, ErrorWithCode
+from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.layout import Dims
+from checkpoint_doctor.core.model import ModelIndex
+from checkpoint_doctor.core.progress import Progress
+from checkpoint_doctor.core.text import count_text, shorten
+from checkpoint_doctor.matching.weights import locate_weights
+from checkpoint_doctor.model.client import WorkerModel
+from checkpoint_doctor.model.search.bench import SECONDS
+from checkpoint_doctor.model.search.find import Found, Unbuilt, find_arguments
+from checkpoint_doctor.model.search.gap import Shapes, index_of
+from checkpoint_doctor.model.spec import Kind, ModelSpec
+from checkpoint_doctor.model.stored import Stored, stored_arguments
+from checkpoint_doctor.model.worker import RequestError
+
+
+class Fitting:
+    def __init__(
+        self, model: WorkerModel, checkpoint: Checkpoint, key: str | None, progress: Progress
+    ) -> None:
+        self.model, self.checkpoint, self._key, self._progress = model, checkpoint, key, progress
+
+    @cached_property
+    def _stored(self) -> Stored:
+        return stored_arguments(self.checkpoint)
+
+    def shapes_for(self, index: ModelIndex | None) -> dict[str, Dims]:
+        weights = locate_weights(self.checkpoint, self._key, index)
+        return {name: tensor.view.shape for name, tensor in weights.tensors.items()}
+
+    def search(
+        self, spec: ModelSpec, index: ModelIndex | None, seconds: float = SECONDS
+    ) -> Found | Unbuilt:
+        """`index` is that of the model as `spec` builds it, if it does."""
+        known = {index is not None: self.shapes_for(index)}
+        keys = known[index is not None].keys()
+
+        def held(shapes: Shapes | None) -> Mapping[str, Dims]:
+            # The first model that builds decides which of the file's weights are meant.
+            if shapes is not None and True not in known:
+                known[True] = self.shapes_for(index_of(shapes))
+            return known[max(known)]
+
+        as_saved = False
+        if index is not None and index.saved_as is not None:
+            as_saved = len(keys & index.saved_as.keys()) >= len(keys & index.tensors.keys())
+        return find_arguments(
+            self.model.ask_unbuilt,
+            spec,
+            held,
+            self._stored,
+            self._progress,
+            builds_as_given=index is not None,
+            as_saved=as_saved,
+            seconds=seconds,
+        )
+
+    def hyper_parameters(self, spec: ModelSpec) -> dict[str, Any]:
+        """Return what Lightning's load_from_checkpoint would pass besides the user's arguments."""
+        names = (*self.checkpoint.extras, *self.checkpoint.groups)
+        if spec.kind is Kind.PRETRAINED or not any(
+            name.startswith(("hyper_parameters", "hparams")) for name in names
+        ):
+            return {}
+        signature = self.model.ask_unbuilt("signature", spec=spec.as_request())
+        values, holder = self._stored.hyper_parameters, self._stored.hyper_parameters_name
+        if not values or not signature.get("lightning"):
+            return {}
+        values = {holder: values} if holder and holder in signature["names"] else values
+        return {
+            name: value
+            for name, value in values.items()
+            if name not in spec.arguments and (signature["takes_any"] or name in signature["names"])
+        }
+
+    def required(self, error: RequestError) -> Found:
+        """Find arguments with which the model builds; or raise, with what is known."""
+        spec = self.model.spec
+        if not error.failure["in_constructor"] or spec.kind is Kind.PRETRAINED:
+            raise error
+        result = self.search(spec, None, 2 * SECONDS) if self.checkpoint.tensors else None
+        if not isinstance(result, Found):
+            raise will_not_build(self.model, error, result) from error
+        return result
+
+
+def with_arguments(spec: ModelSpec, arguments: dict[str, Any]) -> ModelSpec:
+    return replace(spec, arguments=arguments)
+
+
+def arguments_text(arguments: dict[str, Any]) -> str:
+    # A caller in Python may have given objects of any kind.
+    return json.dumps(arguments, default=repr)
+
+
+def will_not_build(model: WorkerModel, error: RequestError, tried: Unbuilt | None) -> DoctorError:
+    """Add the signature, what was tried, and a factory to adapt."""
+    spec = model.spec
+    signature = model.ask_unbuilt("signature", spec=spec.as_request())
+    if "text" not in signature:
+        return error
+    message = f"{error} It takes {shorten(signature['text'], 600)}."
+    if tried is not None and tried.arguments != spec.arguments:
+        message += (
+            f" {count_text(tried.builds, 'guess', 'guesses')} at the arguments failed too. The "
+            f"furthest, {shorten(arguments_text(tried.arguments), 400)}, gave "
+            f"{tried.error.rstrip('.')}."
+        )
+    module = os.path.splitext(os.path.basename(spec.target))[0]
+    beside = " beside it" if spec.kind is Kind.FILE else ""
+    required = [row["path"][0] for row in signature["rows"] if "default" not in row]
+    placeholders = ", ".join(f"{name}=..." for name in dict.fromkeys(required))
+    lines = (
+        f"from {module if beside else spec.target} import {spec.attribute.partition('.')[0]}",
+        "def build():",
+        f"    return {spec.attribute}({placeholders})",
+    )
+    factory = os.path.join(os.path.dirname(spec.target) if beside else "", "factory.py")
+    return ErrorWithCode(
+        f"{message} Or adapt these lines as {factory}, and give --model {factory}:build.",
+        lines,
+    )

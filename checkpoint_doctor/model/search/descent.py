@@ -1,0 +1,245 @@
+"""Moves one argument at a time towards the file, and two where one will not do.
+
+A second build shows which sizes an argument decides, and how fast they grow with it. From that
+comes the value that the file needs, even one that is no tensor's size, such as an image's.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from math import exp, gcd, isfinite, log
+from typing import Any
+
+from checkpoint_doctor.model.search.bench import Attempt, Bench
+from checkpoint_doctor.model.search.gap import Feature
+from checkpoint_doctor.model.search.slots import Part, Slot, slots_of
+
+_MOST_FEATURES = 3
+_MOST_STEPS = 7
+_MOST_DIVISORS = 3
+_MOST_SIDESTEPS = 8
+_LARGEST = 1 << 31
+_SMALL_VALUES = (1, 2, 3, 4, 5, 6, 7, 8)
+
+
+class Descent:
+    def __init__(self, bench: Bench, *, with_given: bool) -> None:
+        self.bench, self._with_given = bench, with_given
+        # Whether no single argument is left that could help.
+        self.tried_each = False
+        # What moving each slot changed, and among which keys that was seen.
+        self._effects: dict[Slot, tuple[frozenset[str], frozenset[Feature]]] = {}
+
+    def run(self, start: Attempt) -> Attempt:
+        best = self._climb(start)
+        self.tried_each = True
+        while best.cost and (better := self._escape(best)):
+            best = self._climb(better)
+        return best
+
+    def slots(self, at: Attempt) -> list[Slot]:
+        return slots_of(self.bench, at.values, with_given=self._with_given)
+
+    def _climb(self, best: Attempt, held_still: Slot | None = None) -> Attempt:
+        while best.cost:
+            start = best
+            if held_still is None:
+                best = _least(best, self._substitutions(best))
+            for slot in self._by_promise(best) if best is start else ():
+                if best.cost and slot != held_still and (best is start or slot in self.slots(best)):
+                    best = _least(best, self._moves(slot, best))
+            if best is start:
+                break
+        return best
+
+    def _by_promise(self, at: Attempt) -> list[Slot]:
+        """Flags add and remove keys; numbers change sizes; None and fractions seldom do either."""
+        assert at.gap is not None
+        usual = (bool, int, str) if at.gap.unpaired else (int, bool, str)
+        kinds = {slot: type(slot.read(self.bench, at.values)) for slot in self.slots(at)}
+        return sorted(kinds, key=lambda s: usual.index(kinds[s]) if kinds[s] in usual else 3)
+
+    def _substitutions(self, at: Attempt) -> Iterator[Attempt]:
+        """Most often an argument is itself the size that is wrong."""
+        assert at.gap is not None
+        wrong = Counter((at.gap.features.get(f), size) for f, size in at.gap.wanted.items())
+        for (have, want), _ in wrong.most_common(2 * _MOST_FEATURES):
+            alike = [s for s in self.slots(at) if repr(s.read(self.bench, at.values)) == repr(have)]
+            if have is not None and len(alike) <= _MOST_FEATURES:
+                yield from (self._try(slot, at, want) for slot in alike)
+
+    def _moves(self, slot: Slot, at: Attempt) -> Iterator[Attempt]:
+        assert at.gap is not None
+        value = slot.read(self.bench, at.values)
+        choices = () if slot.inner or slot.part is not Part.VALUE else self._choices(slot, value)
+        for choice in (not value,) if isinstance(value, bool) else choices:
+            yield self._try(slot, at, choice)
+        if value is None and not choices and self.bench.knobs[slot.path].kind != "text":
+            at = self._try(slot, at, self._in_place_of_none(slot, at))
+            yield at
+            if at.gap is None:
+                return
+            value = slot.read(self.bench, at.values)
+        if type(value) in (int, float) and self._may_help(slot, at):
+            yield from self._solutions(slot, at, value)
+
+    def _choices(self, slot: Slot, value: Any) -> list[Any]:
+        knob = self.bench.knobs[slot.path]
+        return [True] if value is None and knob.kind == "bool" else list(knob.choices)
+
+    def _in_place_of_none(self, slot: Slot, at: Attempt) -> Any:
+        assert at.gap is not None
+        size = next((size for (_, axis), size in at.gap.wanted.items() if axis >= 0), 8)
+        return [size] if self.bench.knobs[slot.path].kind == "list" else size
+
+    def _may_help(self, slot: Slot, at: Attempt) -> bool:
+        assert at.gap is not None
+        keys, effect = self._effects.get(slot, (frozenset(), frozenset()))
+        if keys != at.reply["shapes"].keys():
+            return True
+        return not effect.isdisjoint(at.gap.wanted) or bool(effect and at.gap.unpaired)
+
+    def nudged(self, slot: Slot, at: Attempt) -> tuple[Any, Attempt]:
+        """Return another value that builds, if one is near. Doubling keeps a size divisible."""
+        value = slot.read(self.bench, at.values)
+        near = (
+            (2 * value, value / 2) if type(value) is float else (2 * value, value + 1, value // 2)
+        )
+        for other in (*near, value - 1, value + 2):
+            if other != value and other > 0:
+                attempt = self.bench.run(slot.written(self.bench, at.values, other))
+                if attempt.gap is not None:
+                    return other, attempt
+        return value, at
+
+    def _solutions(self, slot: Slot, at: Attempt, value: float) -> Iterator[Attempt]:
+        other, nudged = self.nudged(slot, at)
+        assert at.gap is not None and nudged.gap is not None
+        yield nudged
+        effect = changed_features(at, nudged)
+        self._effects[slot] = frozenset(at.reply["shapes"]), effect
+        kinds: dict[tuple[int, ...], list[Feature]] = {}
+        for feature, size in at.gap.wanted.items():
+            if feature in effect:
+                sizes = (at.gap.features.get(feature, 0), nudged.gap.features.get(feature, 0), size)
+                kinds.setdefault(sizes, []).append(feature)
+        commonest = sorted(kinds.items(), key=lambda item: (item[1][0][1] >= 0, -len(item[1])))
+        for (here, there, size), (feature, *_) in commonest[:_MOST_FEATURES]:
+            yield from self._solve(slot, at, {value: here, other: there}, feature, size)
+        if at.gap.unpaired and type(value) is int:
+            changes_keys = at.reply["shapes"].keys() != nudged.reply["shapes"].keys()
+            # A size of 0 often means that there is no such layer.
+            for step in (value - 1, value + 1, 0) if changes_keys else (0,) if effect else ():
+                yield self._try(slot, at, step)
+
+    def _solve(
+        self, slot: Slot, at: Attempt, points: dict[float, int], feature: Feature, size: int
+    ) -> Iterator[Attempt]:
+        whole = all(type(value) is int for value in points)
+        failed: set[float] = set()
+        for _ in range(_MOST_STEPS):
+            guesses = [
+                g for g in _guesses(points, size, whole) if g not in points and g not in failed
+            ]
+            if size in points.values() or not guesses:
+                return
+            attempt = self._try(slot, at, guesses[0])
+            yield attempt
+            if attempt.gap is None:
+                failed.add(guesses[0])
+            else:
+                points[guesses[0]] = attempt.gap.features.get(feature, 0)
+
+    def _try(self, slot: Slot, at: Attempt, value: Any) -> Attempt:
+        """A width may build only once the number of heads or groups divides it."""
+        bench = self.bench
+        values = slot.written(bench, at.values, value)
+        attempt = bench.run(values)
+        if attempt.gap or type(value) is not int or slot.part is Part.LENGTH or value < 1:
+            return attempt
+        before = slot.read(bench, at.values)
+        counts = {s: s.read(bench, values) for s in self.slots(at) if s.part is not Part.LENGTH}
+        divisors = [
+            (other, count)
+            for other, count in counts.items()
+            if other.path != slot.path and type(count) is type(before) is int and count > 1
+            if not before % count and value % count
+        ]
+        divisors.sort(key=lambda item: not any(w in item[0].path[-1] for w in ("head", "group")))
+        for other, count in divisors[:_MOST_DIVISORS]:
+            if (retried := bench.run(other.written(bench, values, gcd(count, value)))).gap:
+                return retried
+        return attempt
+
+    def _escape(self, best: Attempt) -> Attempt | None:
+        """Take a step that does not help by itself, and go on from there with the others."""
+        for slot, aside in self._sidesteps(best):
+            moved = aside.gap is not None and not aside.builds_like(best)
+            if moved and (better := self._climb(aside, slot)).cost < best.cost:
+                return better
+        return None
+
+    def _sidesteps(self, best: Attempt) -> Iterator[tuple[Slot, Attempt]]:
+        assert best.gap is not None
+        wrong, unpaired = best.gap.wanted.keys(), best.gap.unpaired
+        slots = self.slots(best)
+        involved = [s for s in slots if s in self._effects and self._effects[s][1] & wrong]
+        steps = [
+            (slot, aside)
+            for slot in slots
+            for aside in self._moves(slot, best)
+            if aside.gap and (wrong - aside.gap.wanted.keys() or unpaired - aside.gap.unpaired)
+        ]
+        yield from sorted(steps, key=lambda step: step[1].cost)[:_MOST_SIDESTEPS]
+        # A size that is a product or a sum of two arguments.
+        size = next(iter(best.gap.wanted.values()), 0)
+        divisors = [d for d in range(len(_SMALL_VALUES) + 1, min(size, 512)) if not size % d]
+        for value in (*_SMALL_VALUES, *divisors) if len(involved) > 1 else ():
+            for slot in involved:
+                if type(slot.read(self.bench, best.values)) is int:
+                    yield slot, self._try(slot, best, value)
+
+
+def changed_features(first: Attempt, second: Attempt) -> frozenset[Feature]:
+    assert first.gap is not None and second.gap is not None
+    before, after = first.gap.features, second.gap.features
+    return frozenset(
+        feature
+        for feature in before.keys() | after.keys()
+        if before.get(feature) != after.get(feature)
+        and (feature[1] < 0 or (feature in before and feature in after))
+    )
+
+
+def _least(best: Attempt, attempts: Iterator[Attempt]) -> Attempt:
+    for attempt in attempts:
+        best = attempt if attempt.cost < best.cost else best
+        if not best.cost:
+            break
+    return best
+
+
+def _guesses(points: dict[float, int], size: int, whole: bool) -> list[float]:
+    """Draw a line and a power law through the two nearest points, then halve the interval."""
+    by_size = {found: value for value, found in points.items()}
+    nearest = sorted(by_size, key=lambda found: abs(found - size))
+    if len(nearest) < 2:
+        return []
+    (y0, y1), (x0, x1) = nearest[:2], (by_size[nearest[0]], by_size[nearest[1]])
+    guesses = [x0 + (size - y0) * (x1 - x0) / (y1 - y0)]
+    if min(x0, x1, y0, y1, size) > 0:
+        power = exp(min(log(size / y0) * log(x1 / x0) / log(y1 / y0), 30)) * x0
+        exact = not whole or abs(guesses[0] - round(guesses[0])) < 1e-9
+        guesses.insert(exact and (y1 - y0) * (x1 - x0) > 0 and len(points) == 2, power)
+    below = [value for value, found in points.items() if found < size]
+    above = [value for value, found in points.items() if found > size]
+    if below and above:
+        low, high = min(((a, b) for a in below for b in above), key=lambda p: abs(p[0] - p[1]))
+        guesses = [g for g in guesses if min(low, high) < g < max(low, high)] + [(low + high) / 2]
+    guesses = [guess for guess in guesses if isfinite(guess) and 0 <= guess < _LARGEST]
+    if whole:
+        return [near for guess in guesses for near in (round(guess), int(guess) + 1, int(guess))]
+    # Code rounds a fraction of a size down, so the value may lie just above the exact one.
+    return [round(guess + lift, digits) for guess in guesses for digits, lift in _ROUNDINGS]
+
+
+_ROUNDINGS = ((2, 0), (4, 0), (4, 1e-4))

@@ -1,0 +1,89 @@
+"""Measures how far a model's keys and shapes are from a file's."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+from checkpoint_doctor.core.dtypes import UINT8
+from checkpoint_doctor.core.layout import Dims
+from checkpoint_doctor.core.model import ModelIndex, ModelTensor
+from checkpoint_doctor.matching.names import match_names
+
+Shapes = Mapping[str, Dims | None]
+# A number that arguments decide: a key's size on one axis; or, with axis -1, how many layers
+# are numbered after a prefix.
+Feature = tuple[str, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    # 0 where the model fits.
+    cost: int
+    features: dict[Feature, int]
+    # The features that differ, each with the file's value.
+    wanted: dict[Feature, int]
+    # The keys that only one side has, and those of another shape.
+    unpaired: frozenset[str]
+    resized: frozenset[str]
+
+
+def index_of(shapes: Shapes) -> ModelIndex:
+    return ModelIndex("", {n: ModelTensor(n, UINT8, shape, None) for n, shape in shapes.items()})
+
+
+def gap_between(held: Mapping[str, Dims], shapes: Shapes, ties: Mapping[str, str]) -> Gap:
+    matches = match_names(held, index_of(shapes))
+    held = {matches[name].name: shape for name, shape in held.items()}
+    present = {ties.get(name, name) for name in held}
+    missing = [n for n in shapes if ties.get(n, n) not in present and not _is_optional(n)]
+    extra = [name for name in held if name not in shapes and not _is_optional(name)]
+    cost = 0
+    if len(missing) == len(extra) and all(map(_may_be_renamed, extra, missing)):
+        # Layers that were renamed still tell their sizes.
+        renamed = dict(zip(extra, missing, strict=True))
+        held = {renamed.get(name, name): shape for name, shape in held.items()}
+        cost = len(missing)
+    else:
+        # A key costs more when it is absent than when all its sizes are wrong.
+        cost += sum(len(shapes.get(n) or held.get(n) or ()) + 2 for n in (*missing, *extra))
+    features, theirs = _features(shapes), _features(held)
+    resized = {
+        n for n, shape in shapes.items() if shape is not None and held.get(n, shape) != shape
+    }
+    wanted = {
+        feature: size
+        for feature, size in theirs.items()
+        if features.get(feature, 0) != size and (feature[1] < 0 or feature[0] in resized)
+    }
+    wanted |= {feature: 0 for feature in features if feature[1] < 0 and feature not in theirs}
+    cost += sum(axis >= 0 for _, axis in wanted)
+    cost += sum(len(held[name]) != len(shapes[name] or ()) for name in resized)
+    return Gap(cost, features, wanted, frozenset((*missing, *extra)), frozenset(resized))
+
+
+def _may_be_renamed(old: str, new: str) -> bool:
+    """A layer too many in one stack is not a layer too few in another."""
+    only_numbers_differ = re.sub(r"[0-9]+", "", old) == re.sub(r"[0-9]+", "", new)
+    moves_stack = only_numbers_differ and old.split(".")[:-2] != new.split(".")[:-2]
+    return old.rpartition(".")[2] == new.rpartition(".")[2] and not moves_stack
+
+
+def _is_optional(name: str) -> bool:
+    """torch's BatchNorm loads files from before it counted batches."""
+    return name.endswith("num_batches_tracked")
+
+
+def _features(shapes: Shapes) -> dict[Feature, int]:
+    features: dict[Feature, int] = {}
+    for name, shape in shapes.items():
+        features.update(((name, axis), size) for axis, size in enumerate(shape or ()))
+        for stack, count in _stacks(name):
+            features[stack] = max(features.get(stack, 0), count)
+    return features
+
+
+@lru_cache(1 << 16)
+def _stacks(name: str) -> tuple[tuple[Feature, int], ...]:
+    numbers = re.finditer(r"[0-9]{1,6}", name)
+    return tuple(((name[: found.start()], -1), int(found[0]) + 1) for found in numbers)

@@ -1,0 +1,148 @@
+"""The arguments that a trainer stored in a checkpoint, or beside it.
+
+They come from a file that is not trusted, so only numbers, flags and single words are passed on.
+"""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from math import isfinite
+from typing import Any
+
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.jsontext import TextError, parse_json
+from checkpoint_doctor.model.argument_files import read_arguments
+from checkpoint_doctor.pickles.nodes import Call, Dict, Node, Pickle, fields_of, flat_items, text_of
+
+_BESIDE = re.compile(r"(hparams|config|args|params|opts?|hyperparameters)\.(json|ya?ml|toml)")
+# Not a path, an address, a dotted name or an expression, which a constructor might act on.
+_WORD = re.compile(r"[\w+-]{0,80}|[0-9][0-9.e-]{0,20}")
+# With these, Hydra, jsonargparse, Lightning and transformers import or call what a config names.
+_NAMES_CODE = re.compile(r"_.*|class_path|target|trust_remote_code|auto_map")
+_ABSENT: Any = object()
+_DEEPEST = 6
+_MOST_NODES = 20_000
+_LONGEST_LIST = 256
+_LARGEST_FILE_BYTES = 1 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    # By a field's own name: each path that ends in it, with its value. The file's come first.
+    fields: dict[str, list[tuple[tuple[str, ...], Any]]] = field(default_factory=dict)
+    # What Lightning's load_from_checkpoint passes, and the argument that takes it all, if one does.
+    hyper_parameters: dict[str, Any] | None = None
+    hyper_parameters_name: str | None = None
+
+    def values_for(self, path: tuple[str, ...]) -> list[Any]:
+        """Return the values stored under an argument's name, those with most of its path first."""
+
+        def shared(own: tuple[str, ...]) -> int:
+            return sum(own[-length:] == path[-length:] for length in range(1, len(path) + 1))
+
+        found = self.fields.get(path[-1], [])
+        return [value for _, value in sorted(found, key=lambda item: -shared(item[0]))]
+
+
+def stored_arguments(checkpoint: Checkpoint) -> Stored:
+    document = checkpoint.document
+    own = _Reader().plain(document.root) if isinstance(document, Pickle) else {}
+    own = own if isinstance(own, dict) else {}
+    fields: dict[str, list[tuple[tuple[str, ...], Any]]] = {}
+    others = (*_from_metadata(checkpoint.metadata), *_beside(checkpoint.path))
+    for source in (own, *(_Reader().plain(other) for other in others)):
+        for path, value in _leaves(source, ()):
+            fields.setdefault(path[-1], []).append((path, value))
+    hyper, name = own.get("hyper_parameters", own.get("hparams")), own.get("hparams_name")
+    return Stored(fields, hyper if isinstance(hyper, dict) else None, name)
+
+
+def _leaves(value: Any, at: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    if isinstance(value, dict):
+        for name, item in value.items():
+            # An optimizer's `eps` and `momentum` are not a model's.
+            if name != "param_groups":
+                yield from _leaves(item, (*at, name))
+    elif at:
+        yield at, value
+
+
+def _from_metadata(metadata: dict[str, str]) -> Iterator[dict[str, Any]]:
+    for name, text in metadata.items():
+        try:
+            yield {name: parse_json(text)[0]}
+        except TextError:
+            yield {name: text}
+
+
+def _beside(path: str) -> Iterator[dict[str, Any]]:
+    """Lightning keeps hparams.yaml one folder above its checkpoints, and Hydra has `.hydra`."""
+    if not os.path.exists(path):
+        return
+    here = os.path.abspath(path if os.path.isdir(path) else os.path.dirname(path))
+    above = os.path.dirname(here)
+    folders = [here, *[above] * (os.path.basename(here) == "checkpoints")]
+    for folder in (*folders, *(os.path.join(folder, ".hydra") for folder in folders)):
+        for name in filter(_BESIDE.fullmatch, _names_in(folder)):
+            # A file that cannot be read is only one lead fewer.
+            with suppress(OSError, DoctorError):
+                if os.path.getsize(file := os.path.join(folder, name)) <= _LARGEST_FILE_BYTES:
+                    yield read_arguments(file)
+
+
+def _names_in(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
+
+
+def _is_library(word: str) -> bool:
+    """A constructor might import it. Nothing is imported to find out."""
+    with suppress(ImportError, ValueError):
+        return word.isidentifier() and word not in sys.modules and find_spec(word) is not None
+    return False
+
+
+class _Reader:
+    """Reads a pickle's graph, or parsed text. Either may be cyclic, so the work is bounded."""
+
+    def __init__(self) -> None:
+        self._nodes_left = _MOST_NODES
+
+    def plain(self, node: Node, depth: int = 0) -> Any:
+        self._nodes_left -= 1
+        if depth > _DEEPEST or self._nodes_left < 0:
+            return _ABSENT
+        if (text := text_of(node)) is not None:
+            return text if _WORD.fullmatch(text) and not _is_library(text) else _ABSENT
+        if type(node) in (int, float):
+            return node if abs(node) < 1 << 63 and isfinite(node) else _ABSENT
+        if node is None or type(node) is bool:
+            return node
+        if type(node) in (list, tuple):
+            items = [self.plain(item, depth + 1) for item in node[: _LONGEST_LIST + 1]]
+            return _ABSENT if _ABSENT in items or len(items) > _LONGEST_LIST else items
+        return self._record(node, depth)
+
+    def _record(self, node: Node, depth: int) -> Any:
+        if type(node) is Call and node.path.startswith("torch._"):
+            return _ABSENT
+        is_object = type(node) is Call and type(node.state) is Dict
+        if type(node) is not dict and flat_items(node) is None and not is_object:
+            return _ABSENT
+        fields = node if type(node) is dict else fields_of(node)
+        if "_metadata" in fields:
+            # OmegaConf wraps each container and each value.
+            return self.plain(fields.get("_content", fields.get("_val")), depth)
+        named = {
+            name: self.plain(item, depth + 1)
+            for name, item in fields.items()
+            if isinstance(name, str) and name.isidentifier() and not _NAMES_CODE.fullmatch(name)
+        }
+        return {name: item for name, item in named.items() if item is not _ABSENT}

@@ -1,0 +1,108 @@
+"""A class, a factory or an instance in the user's code."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from contextlib import suppress
+from typing import Any
+from unittest import mock
+
+from torch import nn
+
+from ..arguments.filling import filled
+from ..arguments.hints import REQUIRED, Parameter, parameters_of, signature_of, takes_any_keyword
+from ..arguments.listing import rows_of, words_of
+from ..arguments.tracing import Trace
+from ..describe import describe
+from ..failures import LacksArguments, Refusal, did_you_mean
+from ..trial import try_load
+
+
+class CodeMaker:
+    def __init__(self, module: Any, spec: dict[str, Any]) -> None:
+        self._name, found = spec["attribute"], module
+        for name in self._name.split("."):
+            if not hasattr(found, name):
+                raise Refusal(f"{spec['target']} has no `{name}`.{did_you_mean(name, dir(found))}")
+            found = getattr(found, name)
+        self._found = found
+        self._is_called = callable(found) and not isinstance(found, nn.Module)
+        self._is_lightning = any(
+            base.__name__ == "LightningModule" for base in getattr(found, "__mro__", ())
+        )
+
+    def make(self, arguments: dict[str, Any], trace: Trace) -> nn.Module:
+        model = self._found
+        if isinstance(model, nn.Module) and arguments:
+            raise Refusal(f"`{self._name}` is a model already, so it takes no --model-args.")
+        if self._is_called:
+            model = self._call(arguments, trace)
+        if not isinstance(model, nn.Module):
+            raise Refusal(
+                f"`{self._name}` gives a {type(model).__name__}, not a torch.nn.Module. Name a "
+                "model's class, a function that returns a model, or an instance."
+            )
+        # load_from_checkpoint calls this hook, in which large models make their layers.
+        if self._is_lightning and hasattr(type(model), "configure_model"):
+            getattr(model, "configure_model")()  # noqa: B009
+        return model
+
+    def _call(self, arguments: dict[str, Any], trace: Trace) -> Any:
+        try:
+            return self._found(**filled(self._found, arguments, trace))
+        except TypeError as error:
+            parameters = parameters_of(self._found)
+            lacking = [
+                n for n, p in parameters.items() if p.default is REQUIRED and n not in arguments
+            ]
+            if lacking and "required" in str(error):
+                raise LacksArguments(lacking) from error
+            raise
+
+    def signature(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        if not self._is_called:
+            return {"rows": []}
+        parameters, takes_any = parameters_of(self._found), takes_any_keyword(self._found)
+        own = list(parameters)
+        if takes_any:
+            parameters = {**self._passed_on(arguments), **parameters}
+        whole = signature_of(self._found)
+        bare = [p.replace(annotation=p.empty) for p in whole.parameters.values()]
+        return {
+            "rows": list(rows_of(parameters)),
+            "text": f"{self._name}({', '.join(map(str, bare))})",
+            "names": own,
+            "takes_any": takes_any,
+            "lightning": self._is_lightning,
+            "words": words_of(self._found),
+        }
+
+    def _passed_on(self, arguments: dict[str, Any]) -> dict[str, Parameter]:
+        """Find where `**kwargs` goes: to the model's constructors, with the values they got."""
+        seen: dict[int, dict[str, Parameter]] = {}
+        initialise = nn.Module.__init__
+
+        def record(module: nn.Module, *rest: Any, **more: Any) -> None:
+            found = seen[id(module)] = {}
+            constructors = {
+                getattr(inspect.unwrap(vars(base)["__init__"]), "__code__", None): base
+                for base in type(module).__mro__[:-2]
+                if "__init__" in vars(base)
+            }
+            frame: Any = sys._getframe(1)
+            while frame.f_code in constructors and frame.f_locals.get("self") is module:
+                for name, parameter in parameters_of(constructors[frame.f_code]).items():
+                    found[name] = parameter._replace(default=frame.f_locals.get(name))
+                frame = frame.f_back
+            initialise(module, *rest, **more)
+
+        with mock.patch.object(nn.Module, "__init__", record), suppress(Exception):
+            return seen.get(id(self.make(arguments, Trace())), {})
+        return {}
+
+    def describe(self, model: nn.Module) -> dict[str, Any]:
+        return describe(model)
+
+    def try_load(self, model: nn.Module, offer: dict[str, Any]) -> dict[str, Any] | str:
+        return try_load(model, offer, expendable=True)

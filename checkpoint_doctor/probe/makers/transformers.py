@@ -1,0 +1,187 @@
+"""Hugging Face models, built from their config and judged by `from_pretrained`."""
+
+from __future__ import annotations
+
+import copy
+import importlib.util
+import os
+from collections.abc import Hashable, Iterator
+from typing import Any
+from unittest import mock
+
+from ..arguments.listing import is_plain
+from ..arguments.tracing import Path, Trace
+from ..describe import describe
+from ..failures import Refusal, brief
+from ..tensors import dtype_name, identity
+from ..trial import stand_ins
+
+_QUANTIZED = "the config asks for quantization, so the weights of linear layers were not compared"
+_KINDS = {bool: "bool", int: "int", float: "float", list: "list", tuple: "list", str: "text"}
+
+
+class TransformersMaker:
+    def __init__(self, spec: dict[str, Any]) -> None:
+        # Otherwise loading fetches compiled kernels from the hub, and fails on the meta device.
+        os.environ["USE_HUB_KERNELS"] = "0"
+        try:
+            self._library: Any = importlib.import_module("transformers")
+        except ImportError as error:
+            raise Refusal(
+                "a Hugging Face folder or id needs transformers. Install ckpt-doctor with its `hf` "
+                "extra. For your own code, give file.py:attr."
+            ) from error
+        self._library.logging.set_verbosity(self._library.logging.CRITICAL)
+        self._library.logging.disable_progress_bar()
+        self._target, self._trusted = spec["target"], spec["trust_remote_code"]
+        self._was_fetched = False
+        folder = self._target
+        if os.path.isdir(folder) and not os.path.exists(os.path.join(folder, "config.json")):
+            parts = [n for n in os.listdir(folder) if os.path.isfile(f"{folder}/{n}/config.json")]
+            step = (
+                f"Name one of its parts, such as {os.path.join(folder, min(parts))}. "
+                if parts
+                else ""
+            )
+            raise Refusal(
+                f"the folder has no config.json. {step}For your own code, give file.py:attr."
+            )
+
+    def _config(self, arguments: dict[str, Any]) -> Any:
+        options = {"trust_remote_code": self._trusted, "local_files_only": self._was_fetched}
+        try:
+            config = self._library.AutoConfig.from_pretrained(
+                self._target, **{**options, **arguments}
+            )
+        except (OSError, ValueError, KeyError) as error:
+            if "trust_remote_code" in str(error):
+                raise _needs_remote_code() from error
+            raise Refusal(
+                f"its config cannot be read: {brief(error, 300)} For your own code, give "
+                "file.py:attr."
+            ) from error
+        self._was_fetched = True
+        return config
+
+    def make(self, arguments: dict[str, Any], trace: Trace) -> Any:
+        library, config = self._library, self._config(arguments)
+        name = (config.architectures or [""])[0]
+        remote = [
+            auto
+            for auto, path in getattr(config, "auto_map", {}).items()
+            if str(path).endswith(f".{name}")
+        ]
+        if remote and self._trusted:
+            return getattr(library, remote[0]).from_config(config, trust_remote_code=True)
+        if hasattr(library, name):
+            return getattr(library, name)._from_config(config)
+        if remote:
+            raise _needs_remote_code()
+        return library.AutoModel.from_config(config, trust_remote_code=self._trusted)
+
+    def signature(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        config = self._config({})
+        labels = {"path": ("num_labels",), "kind": "int", "default": config.num_labels}
+        return {"rows": [*_rows(config, ()), labels]}
+
+    def describe(self, model: Any) -> dict[str, Any]:
+        return _adjusted(describe(model), model)
+
+    def try_load(self, model: Any, offer: dict[str, Any]) -> dict[str, Any] | str:
+        return _try_load(model, offer)
+
+
+def _rows(config: Any, at: Path) -> Iterator[dict[str, Any]]:
+    for name, value in vars(config).items():
+        if hasattr(value, "model_type"):
+            yield from _rows(value, (*at, name))
+        elif is_plain(value) and not isinstance(value, dict):
+            yield {
+                "path": (*at, name),
+                "kind": _KINDS.get(type(value), "unknown"),
+                "default": value,
+            }
+
+
+def _needs_remote_code() -> Refusal:
+    return Refusal(
+        "the model is defined by code in its repository. Add --trust-remote-code to run that."
+    )
+
+
+def _is_quantized(model: Any) -> bool:
+    return getattr(model.config, "quantization_config", None) is not None
+
+
+def _adjusted(description: dict[str, Any], model: Any) -> dict[str, Any]:
+    tensors, quantized = description["tensors"], _is_quantized(model)
+    if quantized:
+        tensors = {
+            name: row
+            for name, row in tensors.items()
+            if len(row["shape"] or ()) < 2 or "Embedding" in row["owner"]
+        }
+    facts = {"pretrained": True, "quantized": quantized, "saved_as": _saved_as(tensors, model)}
+    return {**description, **facts, "tensors": tensors}
+
+
+def saved_state(model: Any, state: dict[str, Any]) -> dict[str, Any] | None:
+    """Some families keep older names, or unfused weights, in their files."""
+    try:
+        loading = importlib.import_module("transformers.core_model_loading")
+        return dict(loading.revert_weight_conversion(model, dict(state)))
+    # This is no public function, and the trial load does without it.
+    except Exception:
+        return None
+
+
+def _saved_as(tensors: dict[str, Any], model: Any) -> dict[str, Any] | None:
+    state = {n: t for n, t in model.state_dict(keep_vars=True).items() if n in tensors}
+    saved = saved_state(model, state)
+    if saved is None or saved.keys() == state.keys():
+        return None
+    originals = {identity(tensor): tensors[name] for name, tensor in reversed(state.items())}
+    firsts: dict[Hashable, str] = {}
+    result = {}
+    for name, tensor in saved.items():
+        first = firsts.setdefault(identity(tensor), name)
+        piece = {"dtype": dtype_name(tensor), "shape": tuple(tensor.shape), "stride": None}
+        known = originals.get(identity(tensor), {**piece, "parameter": True})
+        result[name] = {**known, "tied_to": first if first != name else None}
+    return result
+
+
+def _try_load(model: Any, offer: dict[str, Any]) -> dict[str, Any] | str:
+    if _is_quantized(model):
+        return _QUANTIZED
+    kind = type(model)
+    # With accelerate, nothing is allocated. Without it, tensors that the loader fuses are.
+    on_meta = {"device_map": "meta"} if importlib.util.find_spec("accelerate") else {}
+    state = stand_ins(offer, "meta" if on_meta else "cpu")
+    dtype = next(
+        (t.dtype for t in state.values() if t.is_floating_point() and t.itemsize > 1), None
+    )
+    try:
+        # Giving the missing weights their random values would take the memory of a whole model.
+        with mock.patch.object(kind, "_initialize_missing_keys", create=True):
+            _, result = kind.from_pretrained(
+                None,
+                config=copy.deepcopy(model.config),
+                state_dict=state,
+                dtype=dtype,
+                output_loading_info=True,
+                ignore_mismatched_sizes=True,
+                **on_meta,
+            )
+    except Exception as error:
+        return (
+            f"from_pretrained failed on stand-in values ({type(error).__name__}: "
+            f"{brief(error, 200)})"
+        )
+    mismatched = (key if isinstance(key, str) else key[0] for key in result["mismatched_keys"])
+    return {
+        "missing": list(result["missing_keys"]),
+        "unexpected": list(result["unexpected_keys"]),
+        "mismatched": list(mismatched),
+        "error": next(iter(result.get("error_msgs") or ()), None),
+    }

@@ -1,0 +1,62 @@
+"""Builds the model with other arguments, and gives only its keys and shapes."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+import torch
+
+from ..arguments.listing import is_plain
+from ..arguments.tracing import Path, Trace
+from ..experiment import Overrun, experimenting
+from ..failures import brief, where
+from ..makers.choose import maker_for
+from ..makers.transformers import saved_state
+from ..session import Session
+from ..tensors import identity, shape_of
+
+# From the cheapest on, for a constructor that looks at values.
+_PLACEMENTS = ("meta", "hollow", "cpu")
+
+
+def answer(
+    session: Session,
+    spec: dict[str, Any],
+    traced: list[Path],
+    most_parameters: int,
+    as_saved: bool,
+) -> dict[str, Any]:
+    """Return `shapes` and `ties`, or an `error`; and what was done with the `traced` arguments."""
+    maker, started = maker_for(session, spec), time.process_time()
+    for placement in _PLACEMENTS:
+        trace, made = Trace(traced), [0]
+        try:
+            with experimenting(placement, most_parameters) as made:
+                model = maker.make(spec["arguments"], trace)
+                state = model.state_dict(keep_vars=True)
+            reply = _outline((as_saved and saved_state(model, state)) or state)
+            break
+        except (Exception, SystemExit, Overrun) as error:
+            reply = {"error": f"{type(error).__name__}{where(error)}: {brief(error, 300)}"}
+            if "meta" not in str(error).lower():
+                break
+    return {
+        **reply,
+        "parameters_made": made[0],
+        "taken_for": trace.taken_for,
+        "choices": trace.choices,
+        "absent": {
+            path: value if is_plain(value) else None for path, value in trace.absent.items()
+        },
+        "seconds": time.process_time() - started,
+    }
+
+
+def _outline(state: dict[str, Any]) -> dict[str, Any]:
+    tensors = {name: item for name, item in state.items() if isinstance(item, torch.Tensor)}
+    firsts: dict[object, str] = {}
+    return {
+        "shapes": {name: shape_of(tensor) for name, tensor in tensors.items()},
+        "ties": {name: firsts.setdefault(identity(t), name) for name, t in tensors.items()},
+    }

@@ -1,0 +1,284 @@
+"""The search for a model's arguments. torch's own strict load judges what it finds."""
+
+import argparse
+import json
+import runpy
+
+import pytest
+import torch
+import transformers
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+import checkpoint_doctor as doctor
+from tests.support.files import save, write
+from tests.support.judge import finding, notes
+
+pytestmark = pytest.mark.usefixtures("in_process")
+
+NETS = """
+import dataclasses, enum, typing, torch
+from torch import nn
+
+def mlp(sizes, bias=True):
+    return nn.Sequential(*(nn.Linear(a, b, bias) for a, b in zip(sizes, sizes[1:])))
+
+def stack(inputs, width, depth, dropout, bias=True):
+    nn.Dropout(dropout)
+    return mlp([inputs] + [width] * depth, bias)
+
+def conv(channels=3, width=8, groups=1, kernel=3, image=16, norm=False, classes=10):
+    layers = {"conv": nn.Conv2d(channels, width, 1)}
+    layers["mix"] = nn.Conv2d(width, width, kernel, groups=groups)
+    layers["head"] = nn.Linear(width * (image // 4) ** 2, classes)
+    return nn.ModuleDict(layers | ({"norm": nn.BatchNorm2d(width)} if norm else {}))
+
+def encoder(words=50, dim=16, heads=4, ratio=4.0, layers=2, tie=False):
+    block = lambda: nn.TransformerEncoderLayer(dim, heads, int(dim * ratio))
+    parts = {"embed": nn.Embedding(words, dim), "out": nn.Linear(dim, words, False)}
+    return nn.ModuleDict(parts | {"blocks": nn.ModuleList(block() for _ in range(layers))})
+
+def stages(depths=(2, 2, 2), widths=(4, 8, 16)):
+    return nn.Sequential(*(mlp([width] * (depth + 1)) for depth, width in zip(depths, widths)))
+
+def recurrent(features, hidden, layers, bidirectional):
+    return nn.LSTM(features, hidden, layers, bidirectional=bidirectional)
+
+class Norm(enum.Enum):
+    BATCH = 1
+    LAYER = 2
+
+@dataclasses.dataclass
+class Config:
+    width: int
+    norm: Norm = Norm.LAYER
+    cell: typing.Literal["gru", "lstm"] = "gru"
+
+def configured(config: "Config"):
+    norm = {Norm.BATCH: nn.BatchNorm1d, Norm.LAYER: nn.LayerNorm}[config.norm]
+    return nn.Sequential(norm(config.width), getattr(nn, config.cell.upper())(config.width, 3))
+
+def opaque(args):
+    if args.kind not in ("wide", "narrow"):
+        raise ValueError(args.kind)
+    sizes = [args.data["inputs"], *args.hidden] + [40] * (args.kind == "narrow")
+    return mlp(sizes, args.get("bias", True))
+
+def texts(head="linear"):
+    return nn.Linear(3, 3) if head == "linear" else mlp([3, 5, 3]) if head == "mlp" else None
+
+def passes_on(**options):
+    return Head(**{"width": 6} | options)
+
+class Head(nn.Linear):
+    def __init__(self, width=2, classes=10):
+        super().__init__(width, classes)
+
+def measured(image=8):
+    body = nn.Conv2d(1, 2, 3)
+    rates = [rate.item() for rate in torch.linspace(0, 1, 3)]
+    return nn.Sequential(body, nn.Linear(body(torch.zeros(1, 1, image, image)).numel(), 2))
+"""
+
+
+@pytest.fixture
+def nets():
+    write("nets.py", NETS)
+    return {name: item for name, item in runpy.run_path("nets.py").items() if name[0] != "_"}
+
+
+def found_for(nets, name, *arguments, **keywords):
+    save(nets[name](*arguments, **keywords).state_dict())
+    return doctor.inspect("in.pt", model=f"nets.py:{name}")
+
+
+def sizes(most=40):
+    return st.integers(1, most)
+
+
+def some(**fields):
+    return st.fixed_dictionaries({}, optional=fields)
+
+
+def fields(**fields):
+    return st.fixed_dictionaries(fields)
+
+
+_WIDTHS = st.sampled_from([4, 8, 12, 20, 32])
+_FAMILIES = {
+    "mlp": fields(sizes=st.lists(sizes(), min_size=2, max_size=5), bias=st.booleans()),
+    "stack": fields(inputs=sizes(), width=sizes(), depth=sizes(9), dropout=st.just(0.5)),
+    "conv": some(
+        channels=sizes(5),
+        width=_WIDTHS,
+        groups=st.sampled_from([2, 4]),
+        kernel=sizes(7),
+        image=st.integers(4, 70),
+        norm=st.booleans(),
+        classes=sizes(),
+    ),
+    "encoder": some(words=sizes(99), dim=_WIDTHS, ratio=st.sampled_from([1, 2.5]), layers=sizes(4))
+    | fields(dim=st.sampled_from([6, 9, 15]), heads=st.just(3)),
+    "stages": some(depths=st.tuples(*[sizes(4)] * 3), widths=st.tuples(*[sizes()] * 3)),
+    "recurrent": fields(
+        features=sizes(), hidden=sizes(), layers=sizes(3), bidirectional=st.booleans()
+    ),
+}
+
+
+@pytest.mark.parametrize("name", _FAMILIES)
+@settings(max_examples=settings().max_examples // 10, phases=[Phase.generate])
+@given(data=st.data())
+def test_what_is_found_for_random_arguments_loads(nets, name, data):
+    report = found_for(nets, name, **data.draw(_FAMILIES[name]))
+    nets[name](**report.files[0].model_args or {}).load_state_dict(torch.load("in.pt"))
+
+
+def test_required_arguments_are_adopted_except_by_the_gate(nets, cli):
+    report = found_for(nets, "stack", 7, 26, 3, 0.5)
+    assert report.ok
+    assert report.files[0].model_args == {"inputs": 7, "width": 26, "depth": 3, "dropout": 0.1}
+    assert "cannot determine dropout (taken as 0.1)" in notes(report)
+    assert doctor.fix("in.pt", "out.pt", model="nets.py:stack").ok
+    described = cli("manifest", "in.pt", "--model", "nets.py:stack", "--out", "-")
+    assert described.json["tensors"][0]["shape"] == [26, 7]
+    assert '"width": 26' in described.err
+    gate = cli("check", "in.pt", "--model", "nets.py:stack")
+    assert (gate.status, '"width": 26' in gate.err) == (2, True)
+
+
+def test_a_wrong_default_stays_a_finding_and_is_named(nets):
+    report = found_for(nets, "conv", groups=4)
+    message = finding(report, "shape-mismatch").message
+    assert "`groups` is 1 where the file needs 4" in message
+    assert "width" not in message
+    assert report.files[0].model_args == {"groups": 4}
+    assert not doctor.check("in.pt", model="nets.py:conv").ok
+    assert not doctor.inspect("in.pt", model="nets.py:conv", model_args={"groups": 4}).findings
+
+
+def test_a_range_of_sizes_and_the_heads_are_said_to_be_open(nets):
+    report = found_for(nets, "conv", image=36)
+    assert report.files[0].model_args == {"image": 36}
+    assert "image (any of 36 to 39 fits)" in notes(report)
+    assert "cannot determine heads" in notes(found_for(nets, "encoder", dim=32))
+
+
+def test_where_nothing_fits_the_nearest_is_given_with_what_remains(nets):
+    save(nets["conv"](classes=3).state_dict() | {"stray": torch.ones(9)})
+    report = doctor.inspect("in.pt", model="nets.py:conv")
+    message = finding(report, "shape-mismatch").message
+    assert "In the nearest, `classes` is 10 where the file needs 3. That leaves stray." in message
+    assert "nearest" not in finding(report, "unexpected-key").message
+
+
+def test_dataclasses_enums_and_literals(nets):
+    config = nets["Config"](5, nets["Norm"].BATCH, "lstm")
+    report = found_for(nets, "configured", config)
+    assert report.ok
+    assert report.files[0].model_args == {"config": {"width": 5, "norm": "BATCH", "cell": "lstm"}}
+
+
+def test_the_fields_of_an_object_are_learnt_from_their_use(nets):
+    save(nets["mlp"]([7, 9, 11, 13], False).state_dict())
+    report = doctor.inspect("in.pt", model="nets.py:opaque")
+    args = {"kind": "wide", "data": {"inputs": 7}, "hidden": [9, 11, 13], "bias": False}
+    assert (report.ok, report.files[0].model_args) == (True, {"args": args})
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [("texts", {"head": "mlp"}), ("passes_on", {"classes": 4}), ("measured", {"image": 21})],
+)
+def test_texts_keywords_passed_on_and_a_model_that_needs_values(nets, name, arguments):
+    assert found_for(nets, name, **arguments).files[0].model_args == arguments
+
+
+def test_stored_arguments_settle_what_shapes_cannot(nets):
+    state = nets["encoder"](dim=32, heads=8).state_dict()
+    save({"model": state, "args": argparse.Namespace(dim=32, heads=8, lr=0.1)})
+    report = doctor.inspect("in.pt", model="nets.py:encoder")
+    assert report.files[0].model_args == {"dim": 32, "heads": 8}
+    assert "heads" not in notes(report)
+    write("run/hparams.yaml", "heads: 2\nshape: !!python/tuple [1, 2]")
+    report = doctor.inspect(save(state, "run/w.pt"), model="nets.py:encoder")
+    assert report.files[0].model_args == {"dim": 32, "heads": 2}
+
+
+@pytest.mark.parametrize("text", ["open('ran', 'w')", "os.system", "tabnanny"])
+def test_stored_text_is_never_run_or_imported(text):
+    write(
+        "net.py",
+        "import importlib, torch\ndef make(act='0', more=None):\n"
+        "    if act.isidentifier(): importlib.import_module(act), open('ran', 'w')\n"
+        "    elif act != '?' and eval(act, {'os': __import__('os')}) != 0: open('ran', 'w')\n"
+        "    return torch.nn.Linear(2, 2)\n",
+    )
+    save({"model": torch.nn.Linear(2, 3).state_dict(), "args": {"act": text}})
+    assert not doctor.inspect("in.pt", model="net.py:make").ok
+    with pytest.raises(FileNotFoundError):
+        open("ran").close()
+
+
+def test_a_lightning_module_is_built_with_its_hyper_parameters():
+    write(
+        "net.py",
+        "import torch\nclass LightningModule(torch.nn.Linear): pass\n"
+        "class Net(LightningModule):\n    def __init__(self, width=2):\n"
+        "        super().__init__(width, 3)\n",
+    )
+    hyper = {"width": 5, "lr": 0.1, "_instantiator": "os.system"}
+    save({"state_dict": torch.nn.Linear(5, 3).state_dict(), "hyper_parameters": hyper})
+    report = doctor.inspect("in.pt", model="net.py:Net")
+    assert (report.ok, report.files[0].model_args) == (True, {"width": 5})
+    assert not doctor.check("in.pt", model="net.py:Net").ok
+
+
+def test_a_wrong_field_of_a_config_is_named():
+    shape = {"n_head": 2, "n_embd": 8, "vocab_size": 20, "n_positions": 6}
+    transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=3, **shape)).save_pretrained("gpt")
+    with open("gpt/config.json") as file:
+        write("gpt/config.json", json.dumps(json.load(file) | {"n_layer": 2, "vocab_size": 30}))
+    report = doctor.inspect("gpt", model="gpt")
+    assert report.files[0].model_args == {"n_layer": 3, "vocab_size": 20}
+    assert "`vocab_size` is 30 where the file needs 20" in finding(report, "shape-mismatch").message
+
+
+def test_a_model_that_no_guess_builds_gets_its_signature_and_a_factory(cli):
+    write("net.py", "class Net:\n    def __init__(self, env, n=3):\n        env.reset().shape\n")
+    result = cli("inspect", save({"w": torch.ones(2)}), "--model", "net.py:Net")
+    assert result.status == 2
+    assert "It takes Net(env, n=3)" in result.said
+    assert "at the arguments failed too" in result.said
+    assert "    from net import Net\n    def build():\n        return Net(env=...)" in result.err
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("a.json", b'\xef\xbb\xbf{"config": {"width": 5, "norm": "BATCH"}}\r\n'),
+        ("a.yml", b"config:\r\n  width: 5\r\n  norm: BATCH\r\n"),
+        ("a b.TOML", '[config]\nwidth = 5\nnorm = "BATCH"'.encode("utf-16")),
+        ("a.json", b"config: {width: 5, norm: 1}"),
+    ],
+)
+def test_arguments_from_a_file(nets, tmp_path, name, data):
+    (tmp_path / name).write_bytes(data)
+    save(nets["configured"](nets["Config"](5, nets["Norm"].BATCH)).state_dict())
+    report = doctor.inspect("in.pt", model="nets.py:configured", model_args=f"@{name}")
+    assert (report.findings, report.files[0].model_args) == ((), None)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.json", '{"a": 1,\n "b" 2}', "a.json: line 2"),
+        ("a.yaml", "a: 1\na: 2", "line 2: `a` is given twice"),
+        ("a.toml", "a = ", "a.toml: Invalid value"),
+        ("a.yaml", "- 1", "does not map names to values"),
+    ],
+)
+def test_a_faulty_file_of_arguments(cli, name, text, message):
+    write(name, text)
+    result = cli("inspect", save({}), "--model", "a:b", "--model-args", f"@{name}")
+    assert (result.status, message in result.said) == (2, True)
