@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 from zlib_ng.zlib_ng import crc32
 
-from checkpoint_doctor.core.index import Storage
+from checkpoint_doctor.core.index import Storage, View
 from checkpoint_doctor.core.limits import MIB
 from checkpoint_doctor.core.progress import Advance
 from checkpoint_doctor.files.sink import Sink
 from checkpoint_doctor.formats.interface import Blueprint
 from checkpoint_doctor.values.engine import Engine
 from checkpoint_doctor.values.expression import expression_of
+from checkpoint_doctor.values.interleaved import copy_interleaved
 from checkpoint_doctor.values.produce import produce
 from checkpoint_doctor.values.threads import run_all
 
@@ -45,9 +46,23 @@ def execute(
     sink.reserve(blueprint.size_bytes)
     for offset, data in blueprint.headers:
         sink.put(offset, data)
+    payloads = _write_interleaved(payloads, sink, crcs, engine, advance)
     run_all(write, payloads, engine.threads_for(blueprint.size_bytes, len(payloads)), advance)
     for offset, data in blueprint.trailers(crcs):
         sink.put(offset, data)
+
+
+def _write_interleaved(
+    payloads: list[_Payload], sink: Sink, crcs: dict[Storage, int], engine: Engine, advance: Advance
+) -> list[_Payload]:
+    """Write together what is cut from one storage, such as its columns. Returns the rest."""
+    views = {v: p for p in payloads if isinstance(v := expression_of(p.storage), View)}
+    offsets = {view: payload.offset for view, payload in views.items()}
+    done = set()
+    for view, crc in copy_interleaved(offsets, sink.put, engine, advance).items():
+        crcs[views[view].storage] = crc
+        done.add(views[view])
+    return [payload for payload in payloads if payload not in done]
 
 
 def _copy(

@@ -1,12 +1,13 @@
-"""Summarizes views that are interleaved in one storage, such as its columns, in one pass.
+"""Reads views that are interleaved in one storage, such as its columns, in one pass.
 
 Each of them spans nearly the whole storage, so reading them one by one would read it that often.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32, crc32_combine
 
 from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.index import Storage, View
@@ -14,9 +15,10 @@ from checkpoint_doctor.core.limits import MIB
 from checkpoint_doctor.core.progress import Advance
 from checkpoint_doctor.core.values import Summary
 from checkpoint_doctor.values import gather
-from checkpoint_doctor.values.arrays import bits_type
+from checkpoint_doctor.values.arrays import Array, as_bytes, bits_type
 from checkpoint_doctor.values.engine import Engine
 from checkpoint_doctor.values.summarize import summarize
+from checkpoint_doctor.values.threads import run_all
 
 BAND_BYTES = 14 * MIB
 _LONGEST_ROW_BYTES = 2 * MIB
@@ -81,7 +83,8 @@ def _bands(storage: Storage, views: dict[View, View]) -> list[Band]:
     return [bands[number] for number in sorted(bands)]
 
 
-def read_band(band: Band, engine: Engine, advance: Advance) -> None:
+def _values_in(band: Band, engine: Engine) -> Iterator[tuple[View, Array]]:
+    """Yield each view's part as flat little-endian bits. Each reuses the memory of the last."""
     assert band.storage.data is not None
     ranges = [part.byte_range for part in band.parts.values()]
     start, stop = min(first for first, _ in ranges), max(last for _, last in ranges)
@@ -96,5 +99,44 @@ def read_band(band: Band, engine: Engine, advance: Advance) -> None:
         )
         if band.storage.big_endian:
             bits.view(bits_type(view.dtype.component.size_bytes)).byteswap(inplace=True)
+        yield view, bits
+
+
+def summarize_band(band: Band, engine: Engine, advance: Advance) -> None:
+    for view, bits in _values_in(band, engine):
         band.summaries[view] = summarize(bits, view.dtype, engine)
     advance(0)
+
+
+def copy_interleaved(
+    offsets: Mapping[View, int],
+    put: Callable[[int, memoryview], None],
+    engine: Engine,
+    advance: Advance,
+) -> dict[View, int]:
+    """Put the views that gain by it at their offsets, in row-major order. Returns their CRCs."""
+    bands = into_bands(view for view in offsets if _is_read_in_order(view))[0]
+    pieces: dict[View, list[tuple[int, int, int]]] = {}
+
+    def copy(band: Band, advance: Advance) -> None:
+        for view, bits in _values_in(band, engine):
+            part, data = band.parts[view], as_bytes(bits)
+            row = (part.offset_elements - view.offset_elements) // part.stride[0]
+            start = row * len(data) // part.shape[0]
+            put(offsets[view] + start, data)
+            pieces.setdefault(view, []).append((start, crc32(data), len(data)))
+            advance(len(data))
+
+    size_bytes = sum(part.size_bytes for band in bands for part in band.parts.values())
+    run_all(copy, bands, engine.threads_for(size_bytes, len(bands)), advance)
+    crcs = dict.fromkeys(pieces, 0)
+    for view, own in pieces.items():
+        for _start, crc, length in sorted(own):
+            crcs[view] = crc32_combine(crcs[view], crc, length)
+    return crcs
+
+
+def _is_read_in_order(view: View) -> bool:
+    ordered = None if view.contiguous or 0 in view.shape else _in_rows(view)
+    axes = tuple(axis for axis, size in enumerate(view.shape) if size > 1)
+    return ordered is not None and ordered == view.permuted(axes)

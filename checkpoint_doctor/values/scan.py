@@ -13,7 +13,7 @@ from checkpoint_doctor.core.progress import Advance, Progress, silent
 from checkpoint_doctor.core.values import Scan, Summary
 from checkpoint_doctor.values import gather
 from checkpoint_doctor.values.engine import Engine
-from checkpoint_doctor.values.interleaved import Band, into_bands, read_band
+from checkpoint_doctor.values.interleaved import Band, into_bands, summarize_band
 from checkpoint_doctor.values.summarize import summarize
 from checkpoint_doctor.values.threads import run_all
 
@@ -72,7 +72,7 @@ def scan(
             if isinstance(job, _Segment):
                 _read_segment(job, engine, advance)
             elif isinstance(job, Band):
-                read_band(job, engine, advance)
+                summarize_band(job, engine, advance)
             else:
                 result.summaries[job] = _summarize_scattered(job, engine, advance)
         except DamageError as error:

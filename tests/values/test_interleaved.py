@@ -11,6 +11,7 @@ from checkpoint_doctor.values import interleaved
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.scan import scan
 from tests.support.files import save
+from tests.support.judge import assert_same
 
 
 def test_columns_do_not_each_read_the_storage(monkeypatch):
@@ -20,6 +21,9 @@ def test_columns_do_not_each_read_the_storage(monkeypatch):
     )
     doctor.check(save({str(n): column for n, column in enumerate(matrix.t())}))
     assert sum(sizes) < 3 * matrix.nbytes
+    sizes.clear()
+    assert doctor.fix("in.pt", "out.pt").ok
+    assert sum(sizes) < 12 * matrix.nbytes
 
 
 AXES = st.lists(st.tuples(st.integers(1, 5), st.integers(0, 30)), min_size=1, max_size=3)
@@ -30,13 +34,15 @@ AXES = st.lists(st.tuples(st.integers(1, 5), st.integers(0, 30)), min_size=1, ma
     st.sampled_from([torch.float16, torch.float32, torch.complex128]),
     st.sampled_from([16, 100, 4096]),
 )
-def test_each_view_is_summarized_as_torch_sees_it(layouts, dtype, band_bytes):
-    base = torch.ones(500, dtype=dtype)
+def test_each_view_is_summarized_and_written_as_torch_sees_it(layouts, dtype, band_bytes):
+    base = torch.arange(500).to(dtype)
     base[::7] = torch.nan
     views = [base.as_strided(*zip(*axes, strict=True), offset) for offset, axes in layouts]
     with LocalPlace(save(views)) as place, mock.patch.object(interleaved, "BAND_BYTES", band_bytes):
         read = open_checkpoint(place)
         found = scan(read.storages, read.tensors, engine_for()).summaries
+        doctor.fix("in.pt", "out.pt", force=True)
+    assert_same(views, torch.load("out.pt"))
     for view, tensor in zip(views, read.tensors, strict=True):
         distinct = view[tuple(slice(None if step else 1) for step in view.stride())]
         assert found[tensor.view].nans == distinct.isnan().sum()
