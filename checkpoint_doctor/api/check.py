@@ -6,9 +6,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from checkpoint_doctor.bundles.opening import open_checkpoint
-from checkpoint_doctor.config.find import load_config
-from checkpoint_doctor.config.options import Flags, ModelArguments, Names, Options, as_tuple, level
-from checkpoint_doctor.config.settings import Config, path_matches
+from checkpoint_doctor.config.options import ModelArguments, Names, Options, Setup, as_tuple, set_up
+from checkpoint_doctor.config.settings import path_matches
 from checkpoint_doctor.core.defects import Defect, Fault
 from checkpoint_doctor.core.errors import DoctorError, NothingChosenError, ReadError
 from checkpoint_doctor.core.index import Checkpoint
@@ -57,8 +56,7 @@ def check(
 
     DoctorError means that the job could not be done, or that there was nothing to check.
     """
-    settings = load_config(config, isolated)
-    flags = Flags(
+    setup = set_up(
         model=model,
         model_args=model_args,
         model_timeout=model_timeout,
@@ -67,12 +65,15 @@ def check(
         only=only,
         select=select,
         ignore=ignore,
+        fail_on=fail_on,
+        config=config,
+        isolated=isolated,
     )
-    fail_on, patterns = level(fail_on, settings), as_tuple(exclude)
+    patterns = as_tuple(exclude)
     arguments = [os.fspath(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     discovery = Discovery(
-        lambda p: settings.excludes(p) or (bool(patterns) and path_matches(patterns, p, ".")),
-        lambda p: _is_covered(p, flags, settings),
+        lambda p: setup.config.excludes(p) or (bool(patterns) and path_matches(patterns, p, ".")),
+        lambda p: _is_covered(p, setup),
         force_exclude,
     )
     for argument in arguments:
@@ -88,7 +89,7 @@ def check(
             "checking nothing is no pass. Check the paths; a file of any name can be given "
             "directly."
         )
-    options = {target: _options_for(target, flags, settings) for target in targets}
+    options = {target: _options_for(target, setup) for target in targets}
     by_model: dict[str, list[Target]] = {}
     for target in targets:
         by_model.setdefault(repr(options[target].model), []).append(target)
@@ -107,21 +108,20 @@ def check(
     return Report(
         command="check",
         files=tuple(reports[target] for target in targets),
-        fail_on=fail_on,
+        fail_on=setup.fail_on,
         data_files=data_files,
     )
 
 
-def _is_covered(path: str, flags: Flags, config: Config) -> bool:
-    options = flags.options_for(config.settings_for(path), may_use_its_model=True)
+def _is_covered(path: str, setup: Setup) -> bool:
+    options, config = setup.options_for(path, is_gate=True), setup.config
     named = any(path_matches(patterns, path, config.root) for patterns, _ in config.overrides)
     return named or options.model is not None or options.policy != Policy()
 
 
-def _options_for(target: Target, flags: Flags, config: Config) -> Options:
+def _options_for(target: Target, setup: Setup) -> Options:
     paths = (target.label, target.index_label or target.label, *map(label_for, target.parts))
-    settings = config.settings_for(*paths)
-    options = flags.options_for(settings, may_use_its_model=True)
+    options = setup.options_for(*paths, is_gate=True)
     if is_trainer_state(os.path.basename(target.label)):
         return replace(options, model=None, key=None, only=())
     return options

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 
-from checkpoint_doctor.config.find import load_config
-from checkpoint_doctor.config.options import Flags, ModelArguments, Names, as_tuple, level
+from checkpoint_doctor.config.options import ModelArguments, Names, as_tuple, set_up
 from checkpoint_doctor.core.dtypes import DType, dtype_named
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.findings import reaches
@@ -79,8 +78,7 @@ def fix(
         )
     if backup and not in_place:
         raise DoctorError("--backup goes with --in-place; --out leaves the input as it is.")
-    settings = load_config(config, isolated)
-    flags = Flags(
+    setup = set_up(
         model=model,
         model_args=model_args,
         model_timeout=model_timeout,
@@ -88,8 +86,10 @@ def fix(
         key=key,
         select=select,
         ignore=ignore,
+        fail_on=fail_on,
+        config=config,
+        isolated=isolated,
     )
-    fail_on = level(fail_on, settings)
     request = Request(
         accepts=Cost.LOSS if unsafe else Cost.NOTHING,
         salvage=salvage,
@@ -104,9 +104,7 @@ def fix(
     )
     with ExitStack() as stack, collector_paused():
         place = stack.enter_context(locate_existing(path))
-        options = flags.options_for(
-            settings.settings_for(place.label), may_use_its_model=config is not None
-        )
+        options = setup.options_for(place.label)
         options = replace(options, only=())
         destination = None
         if out is not None or in_place:
@@ -132,11 +130,11 @@ def fix(
             )
         except RefusedError as refusal:
             report = refusal.report
-            if not any(reaches(finding.severity, fail_on) for finding in report.findings):
+            if not any(reaches(finding.severity, setup.fail_on) for finding in report.findings):
                 # Whatever --fail-on says, a script must not go on without its output.
                 causes = " ".join(finding.message for finding in report.findings)
                 raise DoctorError(f"{report.path}: nothing was written. {causes}") from None
-    return Report(command="fix", files=(report,), fail_on=fail_on)
+    return Report(command="fix", files=(report,), fail_on=setup.fail_on)
 
 
 def _cast_target(name: str | None) -> DType | None:

@@ -3,8 +3,7 @@
 from contextlib import ExitStack
 
 from checkpoint_doctor.bundles.opening import open_checkpoint
-from checkpoint_doctor.config.find import load_config
-from checkpoint_doctor.config.options import Flags, ModelArguments, Names, level
+from checkpoint_doctor.config.options import ModelArguments, Names, set_up
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.garbage import collector_paused
 from checkpoint_doctor.core.index import Form
@@ -43,8 +42,7 @@ def inspect(
     """
     if fast and stats:
         raise DoctorError("--stats needs the values, which --fast does not read. Leave one out.")
-    settings = load_config(config, isolated)
-    flags = Flags(
+    setup = set_up(
         model=model,
         model_args=model_args,
         model_timeout=model_timeout,
@@ -53,13 +51,13 @@ def inspect(
         only=only,
         select=select,
         ignore=ignore,
+        fail_on=fail_on,
+        config=config,
+        isolated=isolated,
     )
-    fail_on = level(fail_on, settings)
     with ExitStack() as stack, collector_paused():
         place = stack.enter_context(locate_existing(path))
-        options = flags.options_for(
-            settings.settings_for(place.label), may_use_its_model=config is not None
-        )
+        options = setup.options_for(place.label)
         examiner = Examiner(
             options, stack.enter_context(open_model(options.model)) if options.model else None
         )
@@ -82,7 +80,7 @@ def inspect(
         if stats and values is not None:
             _add_statistics(report, subject, jobs, progress)
         place.ensure_unchanged()
-    return Report(command="inspect", files=(report,), fail_on=fail_on)
+    return Report(command="inspect", files=(report,), fail_on=setup.fail_on)
 
 
 def _add_statistics(

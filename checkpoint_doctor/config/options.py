@@ -1,10 +1,12 @@
 """Merges a command's arguments with the configuration."""
 
+import json
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from checkpoint_doctor.config.find import load_config
 from checkpoint_doctor.config.settings import Config, Settings
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.findings import LEVELS
@@ -23,7 +25,7 @@ def as_tuple(names: Names) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
 
 
-def level(fail_on: str | None, config: Config) -> str:
+def _level(fail_on: str | None, config: Config) -> str:
     chosen = fail_on or config.fail_on or "warning"
     if chosen not in LEVELS:
         raise DoctorError(
@@ -57,26 +59,82 @@ class Options:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Flags:
-    model: PathArgument | None
-    model_args: ModelArguments
-    model_timeout: float | None = None
-    trust_remote_code: bool
-    key: str | None
-    only: Names = ()
-    select: Names
-    ignore: Names
+class Setup:
+    """A configuration, and the flags that are laid over it."""
 
-    def options_for(self, settings: Settings, *, may_use_its_model: bool) -> Options:
-        model, arguments = self.model, self.model_args
-        if model is None and may_use_its_model and settings.model is not None:
-            model, arguments = settings.model, arguments or settings.model_args
-        timeout = settings.model_timeout if self.model_timeout is None else self.model_timeout
-        chosen = (rule_names(as_tuple(names)) for names in (self.select, self.ignore))
+    config: Config
+    flags: Settings
+    trust_remote_code: bool
+    fail_on: str
+    # Whether the configuration was named. One that was only found may not choose code to run.
+    is_named: bool
+    # The flags as words, for a later command that should judge in the same way.
+    words: dict[str, str | None]
+
+    def options_for(self, *paths: str, is_gate: bool = False) -> Options:
+        """Only the gate takes the model, and where its weights are, from any configuration."""
+        settings, flags = self.config.settings_for(*paths), self.flags
+        if not (is_gate or self.is_named):
+            settings = replace(settings, model=None, model_args=None, key=None, only=None)
+        if flags.model is None and settings.model is None:
+            settings = replace(settings, model_args=None)
+        merged = settings.overridden_by(flags)
         return Options(
-            model=model_spec(model, arguments, self.trust_remote_code, timeout),
-            key=self.key if self.key is not None or not may_use_its_model else settings.key,
-            only=as_tuple(self.only) or (may_use_its_model and settings.only) or (),
-            selection=settings.selection(*chosen),
+            model=model_spec(
+                merged.model, merged.model_args, self.trust_remote_code, merged.model_timeout
+            ),
+            key=merged.key,
+            only=merged.only or (),
+            selection=settings.selection(flags.select or frozenset(), flags.ignore),
             policy=settings.policy,
         )
+
+
+def set_up(
+    *,
+    model: PathArgument | None,
+    model_args: ModelArguments,
+    model_timeout: float | None,
+    trust_remote_code: bool,
+    key: str | None,
+    only: Names = (),
+    select: Names,
+    ignore: Names,
+    fail_on: str | None,
+    config: PathArgument | None,
+    isolated: bool,
+) -> Setup:
+    found = load_config(config, isolated)
+    flags = Settings(
+        model=None if model is None else os.fspath(model),
+        model_args=model_args or None,
+        model_timeout=model_timeout,
+        key=key,
+        only=as_tuple(only) or None,
+        select=rule_names(as_tuple(select)) or None,
+        ignore=rule_names(as_tuple(ignore)),
+    )
+    arguments = flags.model_args
+    texts = {
+        "--model": flags.model,
+        "--model-args": json.dumps(dict(arguments), default=repr)
+        if isinstance(arguments, Mapping)
+        else arguments,
+        "--model-timeout": model_timeout and f"{model_timeout:g}",
+        "--key": None if key is None else key or "/",
+        "--select": ",".join(sorted(flags.select or ())),
+        "--ignore": ",".join(sorted(flags.ignore)),
+        "--config": config and os.fspath(config),
+    }
+    switches = {"--trust-remote-code": trust_remote_code, "--isolated": isolated}
+    return Setup(
+        config=found,
+        flags=flags,
+        trust_remote_code=trust_remote_code,
+        fail_on=_level(fail_on, found),
+        is_named=config is not None,
+        words={
+            **{flag: str(text) for flag, text in texts.items() if text},
+            **{flag: None for flag, given in switches.items() if given},
+        },
+    )

@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -13,14 +13,14 @@ from checkpoint_doctor.files.place import is_url
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Settings:
-    """What can be said for all paths, or for some. None means that nothing was said."""
+    """What can be said for all paths, for some, or by flags. None means that nothing was said."""
 
     select: frozenset[str] | None = None
     ignore: frozenset[str] = frozenset()
     # Pairs of a key pattern and the rules to ignore for it.
     per_key_ignores: tuple[tuple[str, frozenset[str]], ...] = ()
     model: str | None = None
-    model_args: dict[str, Any] | None = None
+    model_args: Mapping[str, Any] | str | None = None
     model_timeout: float | None = None
     key: str | None = None
     only: tuple[str, ...] | None = None
