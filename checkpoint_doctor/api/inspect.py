@@ -1,6 +1,7 @@
 """One checkpoint in depth."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 
 from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.config.options import ModelArguments, Names, set_up
@@ -9,9 +10,10 @@ from checkpoint_doctor.core.garbage import collector_paused
 from checkpoint_doctor.core.index import Form
 from checkpoint_doctor.core.progress import Progress, silent
 from checkpoint_doctor.core.results import FileReport, Report
+from checkpoint_doctor.diagnosis.advice import Adviser
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.summary import file_report
-from checkpoint_doctor.files.locate import PathArgument, locate_existing
+from checkpoint_doctor.files.locate import PathArgument, locate_existing, path_text
 from checkpoint_doctor.model.opening import open_model
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.interface import Subject
@@ -76,7 +78,12 @@ def inspect(
             )
             values = read_values(checkpoint, engine_for(jobs=jobs), progress, tensors=chosen)
         subject = examiner.subject(checkpoint, values, options.key)
-        report = file_report(subject, diagnose(subject), options.selection)
+        diagnoses = diagnose(subject)
+        report = file_report(subject, diagnoses, options.selection)
+        # A URL's credentials are never printed, and a command without them would fail.
+        if report.findings and place.label == path_text(path):
+            adviser = Adviser(examiner, subject, diagnoses, setup.words, report.weight_places)
+            report = replace(report, next=adviser.next_command())
         if stats and values is not None:
             _add_statistics(report, subject, jobs, progress)
         place.ensure_unchanged()

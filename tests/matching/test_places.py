@@ -1,6 +1,5 @@
 """Where the weights sit in a file that holds more."""
 
-import argparse
 import shlex
 
 import pytest
@@ -15,7 +14,7 @@ from tests.support.models import Classifier, Tagger, assert_repairs
 @pytest.mark.parametrize("with_model", [False, True])
 def test_the_suggested_command_chooses_between_raw_and_averaged_weights(cli, spec, with_model):
     raw, averaged = (torch.nn.DataParallel(Classifier()).state_dict() for _ in range(2))
-    save({"ema": averaged, "model": raw, "args": argparse.Namespace(lr=1)})
+    save({"ema": averaged, "model": raw, "step": torch.nn.functional.relu})
     assert doctor.inspect("in.pt").files[0].weight_places == ("model", "ema")
     model = Classifier()
     said = cli("inspect", "in.pt", *(["--model", spec(model)] if with_model else [])).out

@@ -53,6 +53,7 @@ def fix(
         str,
         Option(metavar="DEVICE", help="Where tensor work runs: cpu, cuda, cuda:N or mps."),
     ] = "cpu",
+    everything: shared.Everything = False,
     output_format: shared.OutputFormat = shared.TextOrJson.TEXT,
     select: shared.Select = None,
     ignore: shared.Ignore = None,
@@ -110,5 +111,5 @@ def fix(
     else:
         from checkpoint_doctor.report.text.fix import render_fix
 
-        terminal.show(render_fix(report.files[0], terminal.width(), dry_run))
+        terminal.show(render_fix(report.files[0], terminal.width(), dry_run, everything))
     return report.exit_status

@@ -62,8 +62,6 @@ def inspect(
     else:
         from checkpoint_doctor.report.text.inspect import render_inspect
 
-        given = {"--model": model, "--model-args": model_args, "--key": key, "--config": config}
-        repeated = [word for flag, value in given.items() if value for word in (flag, value)]
-        repeated += ["--trust-remote-code"] * trust_remote_code
-        terminal.show(render_inspect(report.files[0], terminal.width(), everything, repeated))
+        page = render_inspect(report.files[0], terminal.width(), everything, model is not None)
+        terminal.show(page)
     return report.exit_status

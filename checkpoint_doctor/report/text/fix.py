@@ -1,60 +1,63 @@
 """The report of `fix`."""
 
-from checkpoint_doctor.core.findings import Safety, Side
-from checkpoint_doctor.core.results import FileReport
-from checkpoint_doctor.core.text import count_text, size_text
-from checkpoint_doctor.report.text.findings import (
-    add_findings,
-    add_notes,
-    keys_text,
-    problems,
-    tally,
-)
+from collections.abc import Iterator
+
+from checkpoint_doctor.core.keys import number_ranges
+from checkpoint_doctor.core.patterns import Family, families
+from checkpoint_doctor.core.results import AppliedRepair, FileReport, StepInfo
+from checkpoint_doctor.core.text import count_text
+from checkpoint_doctor.report.text.findings import add_findings, add_notes, keys_text
 from checkpoint_doctor.report.text.page import Page
-from checkpoint_doctor.report.text.verdict import add_verdict
+from checkpoint_doctor.report.text.verdict import add_verdict, fix_verdict
+
+_INDENT = " " * 10
+_MOST_SAFE_LINES = 8
 
 
-def render_fix(file: FileReport, width: int, dry_run: bool) -> Page:
+def render_fix(file: FileReport, width: int, dry_run: bool, everything: bool = False) -> Page:
     page = Page(width)
     page.add(
         (file.path + (f" -> {file.output}" if file.output not in (None, file.path) else ""), "bold")
     )
     for repair in file.repairs:
-        is_unsafe = repair.safety is Safety.UNSAFE
-        label = (
-            ("  unsafe  ", "bold yellow")
-            if is_unsafe
-            else ("  plan    " if dry_run else "  done    ", "green")
-        )
+        word = repair.grade if repair.grade != "safe" else "plan" if dry_run else "done"
+        label = (f"  {word:<8}", "green" if repair.grade == "safe" else "bold yellow")
         page.paragraph(f"{repair.rule}: {repair.action}" if repair.rule else repair.action, label)
-        # What was guessed or lost is listed in full.
-        page.paragraph(keys_text(repair.keys, everything=is_unsafe), " " * 10, "cyan")
-    add_findings(page, file.findings)
+        for line in _details(repair, everything):
+            page.paragraph(line, _INDENT, "cyan", hang="  ")
+    add_findings(page, file.findings, everything)
     add_notes(page, file.notes)
-    add_verdict(page, _verdict(file, dry_run), file)
+    add_verdict(page, fix_verdict(file, dry_run), file)
     return page
 
 
-def _verdict(file: FileReport, dry_run: bool) -> str:
-    remaining = problems(file.findings)
-    left = (
-        f"Left: {tally(file.findings, file.suppressed)}."
-        if file.findings or file.suppressed
-        else ""
-    )
-    if any(finding.side is Side.MODEL for finding in remaining):
-        left += " The model must change; no checkpoint can mend that."
-    elif any(finding.repair is Safety.UNSAFE for finding in remaining):
-        left += " --unsafe would repair more."
-    if file.output is None:
-        planned = f"Dry run: {count_text(len(file.repairs), 'change')} planned, nothing written."
-        return f"{planned if dry_run else 'Not fixed: nothing was written.'} {left}".strip()
-    if not file.repairs:
-        done = (
-            "the file is as it was"
-            if file.output == file.path
-            else f"{file.output} is a verified copy"
+def _details(repair: AppliedRepair, everything: bool) -> list[str]:
+    rows = [row for step in repair.steps for row in _rows(step)]
+    is_safe = repair.grade == "safe"
+    tells_more = any(step.formulas or step.action == "rename" for step in repair.steps)
+    if not rows or (is_safe and not (tells_more or everything)):
+        return [keys_text(repair.keys, everything or not is_safe)]
+    if everything:
+        return ["".join(row) for row in rows]
+    lines = list(map(_line, families(rows)))
+    # What was guessed or lost is never cut short.
+    if is_safe and len(lines) > _MOST_SAFE_LINES:
+        hidden = count_text(len(lines) - _MOST_SAFE_LINES + 1, "more line")
+        return [*lines[: _MOST_SAFE_LINES - 1], f"... and {hidden}; --all lists every step"]
+    return lines
+
+
+def _rows(step: StepInfo) -> Iterator[tuple[str, str]]:
+    """Yield a key, and what becomes of it or makes it."""
+    if step.formulas:
+        yield from (
+            (key, f" = {text}") for key, text in zip(step.targets, step.formulas, strict=True)
         )
-        return f"{'Not fixed' if remaining else 'Nothing to repair'}: {done}. {left}".strip()
-    written = f"wrote and verified {file.output} ({file.format}, {size_text(file.size_bytes)})"
-    return f"{'Partly fixed' if remaining else 'Fixed'}: {written}. {left}".strip()
+        return
+    for old, new in zip(step.sources, step.targets or step.sources, strict=False):
+        yield old or "(the tensor)", f" -> {new}" * (new != old)
+
+
+def _line(family: Family) -> str:
+    ranges = ", ".join(f"{letter} in {number_ranges(n)}" for letter, n in family.numbers.items())
+    return "".join(family.patterns) + (f"  ({len(family.members):,}: {ranges})" if ranges else "")

@@ -1,21 +1,20 @@
 """The report of `inspect`."""
 
 from collections import Counter
-from collections.abc import Sequence
 
 from checkpoint_doctor.core.results import FileReport
 from checkpoint_doctor.core.text import count_text, shorten, size_text
-from checkpoint_doctor.report.text.findings import add_findings, add_notes, problems, tally
+from checkpoint_doctor.report.text.findings import add_findings, add_notes
 from checkpoint_doctor.report.text.page import Page
 from checkpoint_doctor.report.text.statistics import add_statistics
 from checkpoint_doctor.report.text.table import add_table
-from checkpoint_doctor.report.text.verdict import add_verdict, next_command
+from checkpoint_doctor.report.text.verdict import add_verdict, inspect_verdict
 
 _MOST_EXTRAS = 12
 
 
 def render_inspect(
-    file: FileReport, width: int, everything: bool = False, repeated: Sequence[str] = ()
+    file: FileReport, width: int, everything: bool = False, with_model: bool = False
 ) -> Page:
     page = Page(width)
     _add_summary(page, file, everything)
@@ -23,15 +22,7 @@ def render_inspect(
     add_statistics(page, file, everything)
     add_findings(page, file.findings, everything)
     add_notes(page, file.notes)
-    counted = tally(file.findings, file.suppressed)
-    if problems(file.findings):
-        verdict = f"Found {counted}."
-    elif file.suppressed:
-        verdict = f"Nothing to report: {counted}."
-    else:
-        health = "Healthy" if file.values_read or not file.tensors else "Healthy in structure"
-        verdict = f"{health}{', and it fits the model' if file.model else ''}: {counted}."
-    add_verdict(page, verdict, file, next_command(file, repeated))
+    add_verdict(page, inspect_verdict(file, with_model), file)
     return page
 
 

@@ -2,18 +2,25 @@
 
 import os
 import shlex
-from collections.abc import Sequence
 
-from checkpoint_doctor.core.findings import Safety, Severity, Side
+from checkpoint_doctor.core.findings import Safety, Side
 from checkpoint_doctor.core.results import FileReport
-from checkpoint_doctor.formats.naming import WEIGHT_SUFFIXES
-from checkpoint_doctor.report.text.findings import STYLES, problems
+from checkpoint_doctor.core.text import count_text, list_text, size_text
+from checkpoint_doctor.report.text.findings import STYLES, problems, tally
 from checkpoint_doctor.report.text.page import Page
 
+_FITS = {
+    True: "It fits the model.",
+    False: "It does not fit the model.",
+    None: "Too little of it can be read to tell whether it fits the model.",
+}
 
-def add_verdict(page: Page, verdict: str, file: FileReport, command: str = "") -> None:
+
+def add_verdict(page: Page, verdict: str, file: FileReport) -> None:
     worst = problems(file.findings)[:1]
-    style = STYLES[worst[0].severity] if worst else "bold green"
+    is_unproved = any(repair.safety is Safety.UNSAFE for repair in file.repairs)
+    style = STYLES[worst[0].severity] if worst else "bold yellow" if is_unproved else "bold green"
+    command = " ".join(map(_quoted, file.next or ()))
     page.gap()
     if command and len(verdict) + len(command) + 7 <= page.width:
         page.add((verdict, style), " Next: ", (command, "bold"))
@@ -24,40 +31,79 @@ def add_verdict(page: Page, verdict: str, file: FileReport, command: str = "") -
         page.add("Next: ", (command, "bold"))
 
 
-def next_command(file: FileReport, repeated: Sequence[str]) -> str:
-    """`repeated` are the options, such as --model, that the next command needs as well."""
-    found = problems(file.findings)
-    if not found:
-        return ""
-    own = [finding for finding in found if finding.side is not Side.MODEL]
-    needs_key = file.weight_places and "--key" not in repeated
-    key = ["--key", file.weight_places[0]] if needs_key else []
-    # With a model, any repair needs to know the place; without one, only an extraction does.
-    if file.model is not None:
-        repeated, key = [*repeated, *key], []
-    if any("--salvage" in finding.hint for finding in own):
-        flags = ["--salvage", *(["--extract"] if file.format == "torchscript" else [])]
-    elif any(
-        (f.rule == "needs-unsafe-load" and not f.repair) or "Add --extract" in f.hint for f in own
-    ):
-        flags = ["--extract", *key]
-    elif any(finding.repair is Safety.SAFE for finding in own):
-        flags = []
-    elif any(finding.repair is Safety.UNSAFE for finding in own):
-        return shlex.join(
-            ["ckpt-doctor", "fix", "--in", file.path, *repeated, "--unsafe", "--dry-run"]
-        )
-    else:
-        worst = next((f for f in found if f.severity is Severity.ERROR), found[0])
-        return f"ckpt-doctor explain {worst.rule}"
-    return shlex.join(
-        ["ckpt-doctor", "fix", "--in", file.path, "--out", _output_name(file), *repeated, *flags]
+def _quoted(word: str) -> str:
+    """What a page would spell out or defuse is written in the shell's own escapes."""
+    if word.isprintable() and "##" not in word:
+        return shlex.quote(word)
+    plain = (
+        chr(b) if 32 <= b < 127 and b not in b"'\\#" else f"\\x{b:02x}" for b in os.fsencode(word)
     )
+    return f"$'{''.join(plain)}'"
 
 
-def _output_name(file: FileReport) -> str:
-    name = os.path.basename(file.path.rstrip("/"))
-    suffix = max((s for s in WEIGHT_SUFFIXES if name.endswith(s)), key=len, default="")
-    if file.format in ("gguf", "pt2", "torch-distributed") or suffix.endswith((".gz", ".tar")):
-        return "fixed.pt"
-    return f"fixed{suffix}" if not name.startswith("fixed") else f"repaired{suffix}"
+def inspect_verdict(file: FileReport, with_model: bool) -> str:
+    counted = tally(file.findings, file.suppressed)
+    fit = f" {_FITS[file.fits]}" if with_model or file.model else ""
+    if problems(file.findings):
+        return f"Found {counted}.{fit}"
+    if file.suppressed:
+        return f"Nothing to report: {counted}.{fit}"
+    read = "Healthy" if file.values_read or not file.tensors else "Healthy in structure"
+    if file.fits:
+        return f"{read}, and it fits the model: {counted}."
+    unasked = " That covers the file alone; --model checks that it fits a model." * bool(
+        file.tensors
+    )
+    return f"{read}: {counted}.{fit or unasked}"
+
+
+def fix_verdict(file: FileReport, dry_run: bool) -> str:
+    remaining, costs = problems(file.findings), _costs(file)
+    left = f" Left: {tally(file.findings, file.suppressed)}." * bool(
+        file.findings or file.suppressed
+    )
+    if any(finding.side is Side.MODEL for finding in remaining):
+        left += " The model must change; no checkpoint can mend that."
+    elif any(finding.repair is Safety.UNSAFE for finding in remaining):
+        left += " --unsafe would go on, by a guess or with a loss."
+    if file.output is None and not dry_run:
+        return f"Not fixed: nothing was written.{left}"
+    if file.output is None:
+        planned = f"Dry run: {count_text(len(file.repairs), 'change')} planned, nothing written."
+        return f"{planned}{costs and f' It would end with {costs}.'}{left}"
+    if not file.repairs:
+        done = (
+            "the file is as it was"
+            if file.output == file.path
+            else f"{file.output} is a verified copy"
+        )
+        return f"{'Not fixed' if remaining else 'Nothing to repair'}: {done}.{left}"
+    written = f"wrote and verified {file.output} ({file.format}, {size_text(file.size_bytes)})"
+    if not costs:
+        return f"{'Partly fixed' if remaining else 'Fixed'}: {written}.{left}"
+    outcome = {True: "It loads", False: "It does not load", None: "Written"}[file.fits]
+    return f"{outcome}, with {costs}: {written}.{left}"
+
+
+def _costs(file: FileReport) -> str:
+    """Say what keeps a result from being called fixed."""
+    losses = [repair for repair in file.repairs if repair.grade == "loss"]
+    steps = [step for repair in losses for step in repair.steps]
+    dropped = sum(len(step.sources) for step in steps if step.action == "drop")
+    changed = sum(
+        len(r.keys) for r in losses if all(s.action in ("compute", "cast") for s in r.steps)
+    )
+    costs = []
+    if losses and file.untrained_share is not None:
+        costs.append(f"{_percent(file.untrained_share)} untrained")
+    costs += [f"{count_text(dropped, 'tensor')} dropped"] * bool(dropped)
+    costs += [f"the values of {count_text(changed, 'tensor')} changed"] * bool(changed)
+    costs += ["a loss"] * (bool(losses) and not costs)
+    is_guessed = any(repair.grade == "guess" for repair in file.repairs)
+    return list_text(costs + ["a guess that nothing has proved"] * is_guessed, 9)
+
+
+def _percent(share: float) -> str:
+    if 0 < share < 0.0001 or 0.995 <= share < 1:
+        return "under 0.01%" if share < 0.5 else "over 99%"
+    return f"{100 * share:.2g}%" if share < 0.1 else f"{share:.0%}"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.keys import matches
 from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.core.ways import Cost, Way
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 from checkpoint_doctor.rules.loading.pickle_globals import foreign_globals
 
@@ -18,7 +19,8 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             f"The pickle names {list_text(paths, 30)}, which the configuration does not allow."
         )
         hint = "Remove them with `fix --extract`, or add them to allowed-globals."
-        yield Diagnosis(Severity.ERROR, Side.FILE, (), message, hint)
+        ways = (Way(("--extract",), Cost.EXTRAS),)
+        yield Diagnosis(Severity.ERROR, Side.FILE, (), message, hint, ways=ways)
 
 
 RULE = Rule(

@@ -1,0 +1,137 @@
+"""Chooses the command after "Next:": the cheapest way out that keeps every trained value.
+
+A `fix` is proposed only once it has been planned here, so that it works when it is run.
+"""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+
+from checkpoint_doctor.core import limits
+from checkpoint_doctor.core.defects import Remedy
+from checkpoint_doctor.core.findings import Severity
+from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.steps import Action
+from checkpoint_doctor.core.ways import Cost, Way
+from checkpoint_doctor.diagnosis.examine import Examiner
+from checkpoint_doctor.files.place import is_url
+from checkpoint_doctor.formats.naming import format_named_by, suffix_misleads
+from checkpoint_doctor.formats.registry import FORMATS
+from checkpoint_doctor.rules.diagnose import as_finding
+from checkpoint_doctor.rules.interface import Diagnoses, Diagnosis, Subject
+
+# Flags with their values; None for one that takes none.
+Words = dict[str, str | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Adviser:
+    examiner: Examiner
+    subject: Subject
+    diagnoses: Diagnoses
+    # The flags of this command that the next one needs as well.
+    repeated: Words
+    # Where the weights could be, the likeliest first, if there are several such places.
+    places: tuple[str, ...]
+
+    def next_command(self) -> tuple[str, ...] | None:
+        selection, source = self.examiner.options.selection, self.subject.checkpoint
+        problems = [
+            diagnosis
+            for rule, diagnosis in self.diagnoses
+            if diagnosis.severity is not Severity.INFO
+            and selection.narrow(as_finding(rule, diagnosis))
+        ]
+        cheapest = (min(_ways_out(d), key=lambda way: way.cost, default=None) for d in problems)
+        ways = [way for way in cheapest if way is not None and way.cost < Cost.LOSS]
+        for way in ways:
+            # These change what is examined, so nothing that was found here need still hold.
+            if way.command != "fix" or way.path is not None or "--model-args" in way.options:
+                return self._command(way.command, way.path or source.path, _as_words(way.options))
+        if not ways or source.piece is not None:
+            return None
+        if _only_lays_out(self.subject, problems):
+            return self._command("fix", source.path, {})
+        from checkpoint_doctor.diagnosis.rehearse import would_work
+
+        for words in self._attempts(ways):
+            out = _output_name(source, words)
+            if would_work(self.examiner, self.subject, self.diagnoses, out, words):
+                return self._command("fix", source.path, words)
+        return None
+
+    def _attempts(self, ways: list[Way]) -> Iterator[Words]:
+        """Yield the flags to try: those that mend the most first, and of those the fewest."""
+        place: Words = {"--key": self.places[0]} if self.places else {}
+        for dearest in sorted({way.cost for way in ways}, reverse=True):
+            words = _as_words(tuple(w for way in ways if way.cost <= dearest for w in way.options))
+            extracting = {flag: v for flag, v in words.items() if flag != "--plain"}
+            extracting["--extract"] = None
+            # With a model, any repair needs to know the place; without one, only an extraction.
+            if "--extract" not in words:
+                yield words | (place if self.subject.fit else {})
+            yield extracting | place
+
+    def _command(self, command: str, path: str, words: Words) -> tuple[str, ...]:
+        path = os.path.join(os.curdir, path) if path.startswith("-") else path
+        where = [path]
+        if command == "fix":
+            where = ["--in", path, "--out", _output_name(self.subject.checkpoint, words)]
+        flags = (w for pair in (self.repeated | words).items() for w in pair if w is not None)
+        return ("ckpt-doctor", command, *where, *flags)
+
+
+def _ways_out(diagnosis: Diagnosis) -> Iterator[Way]:
+    yield from diagnosis.ways
+    if (repair := diagnosis.repair) is not None:
+        yield Way(("--unsafe",) * (repair.cost >= Cost.GUESS), repair.cost)
+    if diagnosis.remedy is Remedy.SALVAGE:
+        yield Way(("--salvage",), Cost.DAMAGED_TENSORS)
+
+
+def _as_words(options: tuple[str, ...]) -> Words:
+    following = (*options[1:], "--")
+    return {
+        flag: None if value.startswith("--") else value
+        for flag, value in zip(options, following, strict=False)
+        if flag.startswith("--")
+    }
+
+
+def _only_lays_out(subject: Subject, problems: list[Diagnosis]) -> bool:
+    """That cannot fail in a file's own format, and planning it would slow `--fast` down."""
+    source = subject.checkpoint
+    steps = [step for d in problems for step in (d.repair.steps if d.repair else ()) or [None]]
+    size_bytes = sum(tensor.view.size_bytes for tensor in source.tensors)
+    return (
+        all(step is not None and step.action is Action.LAY_OUT for step in steps)
+        and not (subject.fit or source.defects or source.folder)
+        and len(subject.tensors) == len(source.tensors)
+        and FORMATS[source.format].write is not None
+        and size_bytes + source.size_bytes <= limits.output_bytes(source.size_bytes)
+    )
+
+
+def _output_name(source: Checkpoint, words: Words) -> str:
+    """Return a name that is free, and whose suffix suits what will be written."""
+    stem, suffix = "fixed", "" if source.folder else _suffix_for(source, "--extract" in words)
+    if source.folder and not is_url(source.path):
+        folder = source.path if os.path.isdir(source.path) else os.path.dirname(source.path)
+        inside = os.path.join(os.path.realpath(folder), "")
+        if os.path.join(os.path.realpath(os.curdir), "").startswith(inside):
+            # A folder cannot be written into itself.
+            stem = os.path.relpath(os.path.join(inside, os.pardir, stem))
+    names = (f"{stem}{f'-{number}' * (number > 1)}{suffix}" for number in count(1))
+    return next(name for name in names if not os.path.lexists(name))
+
+
+def _suffix_for(source: Checkpoint, extracts: bool) -> str:
+    own, kept = FORMATS[source.format], os.path.splitext(source.path)[1].lower()
+    if own.write is None or (extracts and not own.holds_state_dict):
+        return ".pt"
+    if kept in own.suffixes + own.other_suffixes or (
+        format_named_by(kept) and not suffix_misleads(kept, own.name)
+    ):
+        return kept
+    return next(iter(own.suffixes), ".pt" if own.keeps_objects else ".dat")

@@ -1,0 +1,51 @@
+"""Plans a `fix` without writing it, to learn whether it is worth proposing."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.results import FileReport
+from checkpoint_doctor.core.ways import Cost
+from checkpoint_doctor.diagnosis.examine import Examiner
+from checkpoint_doctor.diagnosis.prescribe import prescribe
+from checkpoint_doctor.formats.naming import target_format
+from checkpoint_doctor.repair.request import Request
+from checkpoint_doctor.repair.target import target_for
+from checkpoint_doctor.rules.diagnose import diagnose
+from checkpoint_doctor.rules.interface import Diagnoses, Subject
+
+
+def would_work(
+    examiner: Examiner,
+    subject: Subject,
+    diagnoses: Diagnoses,
+    out: str,
+    flags: Mapping[str, str | None],
+) -> bool:
+    """Tell whether `fix` with these flags writes its output, and gives up no trained value."""
+    fields: dict[str, Any] = {
+        flag.removeprefix("--").replace("-", "_"): value or True for flag, value in flags.items()
+    }
+    # `fix` has no --only.
+    options = replace(examiner.options, only=(), key=fields.pop("key", examiner.options.key))
+    accepts = Cost.GUESS if fields.pop("unsafe", False) else Cost.NOTHING
+    try:
+        fields["to"] = target_format(fields["to"]) if "to" in fields else None
+        request = Request(accepts=accepts, **fields)
+        if options != examiner.options:
+            examiner = replace(examiner, options=options)
+            subject = examiner.subject(subject.checkpoint, subject.values, options.key)
+            diagnoses = diagnose(subject)
+        target = target_for(subject.checkpoint, out, request)
+        prescription = prescribe(examiner, subject, diagnoses, request, target)
+    except DoctorError:
+        return False
+    if isinstance(prescription, FileReport):
+        return False
+    # --unsafe would go on to make the repairs that were held back here.
+    return accepts is Cost.NOTHING or not any(
+        diagnosis.repair is not None and diagnosis.repair.cost is Cost.LOSS
+        for rule, diagnosis in prescription.draft.remaining
+        if options.selection.wants(rule)
+    )

@@ -1,0 +1,108 @@
+"""The command after "Next:" works, and loses no trained value."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch import nn
+
+import checkpoint_doctor as doctor
+from tests.support import FIXTURES
+from tests.support.faults import faulty_checkpoints
+from tests.support.files import save, save_sharded, transposed, write
+from tests.support.judge import assert_same, assert_same_tensors, load_fails, problems
+from tests.support.models import Tagger
+
+
+def weights_of(path):
+    """Load as a user would, and find the model's weights."""
+    if os.path.isdir(path):
+        shards = (torch.load(f"{path}/{n}") for n in os.listdir(path) if n.endswith("tensors"))
+        return {key: tensor for shard in shards for key, tensor in shard.items()}
+    loaded = torch.load(path)
+    return loaded.get("model", loaded)
+
+
+@settings(max_examples=150)
+@given(case=faulty_checkpoints(), with_model=st.booleans(), fast=st.booleans())
+def test_following_the_advice_works_and_loses_nothing(cli, spec, case, with_model, fast):
+    shutil.rmtree("work", ignore_errors=True)
+    os.mkdir("work")
+    with contextlib.chdir("work"):
+        path, model = case()
+        (file,) = doctor.inspect(path, model=spec(model) if with_model else None, fast=fast).files
+        if file.next is None:
+            assert not any(
+                f.repair == "safe" and f.severity == "warning" for f in file.findings[:1]
+            )
+            return
+        result = cli(*file.next[1:], "--format", "json")
+        assert result.status in (0, 1), result.said
+        (done,) = result.json["files"]
+        lost = {r["rule"] for r in done.get("repairs", ()) if r["grade"] == "loss"}
+        assert lost <= {"truncated", "checksum-mismatch"}
+        if result.status == 0 and with_model and done.get("output") and done["format"] != "npz":
+            state = weights_of(done["output"])
+            state.setdefault("out.weight", state["embed.weight"])
+            assert not load_fails(model, state)
+
+
+@pytest.mark.parametrize("path", sorted((FIXTURES / "broken").iterdir()), ids=lambda p: p.name)
+def test_the_advice_for_each_fixture_works(cli, path):
+    if (words := doctor.inspect(path).files[0].next) is None:
+        assert not problems(doctor.inspect(path))
+    else:
+        assert cli(*words[1:]).status == 0
+        assert_same(torch.load(path), torch.load("fixed.pt"))
+
+
+def test_a_guess_is_proposed_unless_a_loss_would_come_with_it(spec):
+    state = {key.replace("down", "project"): value for key, value in Tagger().state_dict().items()}
+    assert "--unsafe" in doctor.inspect(save(state), model=spec(Tagger())).files[0].next
+    save(state | {"aux.weight": torch.randn(5, 7)})
+    assert doctor.inspect("in.pt", model=spec(Tagger())).files[0].next is None
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs a shell")
+@pytest.mark.parametrize(
+    "name", ["weights", "-w.pt", "it's é.pt", "a\nb.pt", "##[x].pt", "fixed.pt"]
+)
+def test_the_printed_command_survives_any_name(cli, name):
+    state = transposed()
+    write("fixed.pt", "an earlier output")
+    save(state, f"./{name}")
+    printed = cli("inspect", "--", name).out.rpartition("Next: ckpt-doctor")[2]
+    subprocess.run(["bash", "-c", f"{sys.executable} -m checkpoint_doctor {printed}"], check=True)
+    assert_same(state, torch.load("fixed-2.pt"))
+
+
+def test_a_folder_is_repaired_from_inside_it(cli):
+    state = transposed()
+    save_sharded(state, suffix=".bin")
+    with contextlib.chdir("model"):
+        assert cli(*doctor.inspect(".").files[0].next[1:]).status == 0
+    assert_same_tensors({"w": state["w"]}, torch.load("fixed/pytorch_model-00001-of-00002.bin"))
+
+
+def test_the_advice_repeats_what_was_ignored():
+    save({**transposed(), "e": torch.ones(1).expand(3)})
+    assert doctor.inspect("in.pt", ignore="expanded").files[0].next[-2:] == ("--ignore", "expanded")
+
+
+def test_with_a_model_the_verdict_says_whether_the_file_fits(cli, spec):
+    def verdict(*options):
+        return cli("inspect", "in.pt", *options).said
+
+    save({"weight": torch.randn(3, 2).t()})
+    assert "1 warning. It fits the model." in verdict("--model", spec(nn.Linear(3, 2, bias=False)))
+    assert "It does not fit the model." in verdict("--model", spec(nn.Linear(3, 2)))
+    write("in.pt", "<html>")
+    assert "to tell whether it fits" in verdict("--model", spec(nn.Linear(3, 2)))
+    save({"weight": torch.randn(3, 2)})
+    assert "Healthy: no findings. That covers the file alone" in verdict()
