@@ -4,6 +4,7 @@ import json
 
 from checkpoint_doctor.bundles.pieces.siblings import names_beside, read_beside
 from checkpoint_doctor.bundles.tiling import Box, tiling_problem
+from checkpoint_doctor.core.defects import DamageError
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.pieces import Piece
@@ -49,7 +50,7 @@ def _boxes(checkpoint: Checkpoint) -> dict[str, Box]:
             t.key: (stated_dims(stated[t.key]["saved_offsets"]), t.view.shape)
             for t in checkpoint.tensors
         }
-    except (*SHAPE_ERRORS, RecursionError):
+    except (*SHAPE_ERRORS, RecursionError, DamageError):
         return {}
 
 

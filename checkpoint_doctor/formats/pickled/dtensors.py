@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from math import prod
 
+from checkpoint_doctor.core.defects import DamageError
 from checkpoint_doctor.core.index import Tensor
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.formats.pickled.recognise import (
@@ -36,7 +37,7 @@ def share_of(tensor: Tensor) -> Share | None:
         _, _, arguments, state = node.arguments
         shape = dims_of(arguments[2])
         return _dtensor(tensor, shape, state) if kind == "DTensor" else _sharded(shape, state)
-    except (*SHAPE_ERRORS, BrokenTensorError):
+    except (*SHAPE_ERRORS, BrokenTensorError, DamageError):
         return Share(tensor.view.shape)
 
 
