@@ -129,6 +129,7 @@ def test_damaged_bookkeeping_in_a_torch_zip(record, content, mended):
         b"ctorch\nSize\nN\x85R",
         b"ctorch\ndevice\nX\x03\0\0\0cpt\x85R",
         b"c_codecs\nencode\nX\x01\0\0\0aX\x01\0\0\0b\x86R",
+        b"ctorch._tensor\n_rebuild_from_type_v2\n()ctorch\nTensor\n)}tR",
         b"ccollections\nOrderedDict\n)RK\x01b",
     ],
 )
@@ -137,6 +138,14 @@ def test_a_pickle_that_misuses_what_torch_allows(body):
     with pytest.raises((pickle.UnpicklingError, RuntimeError, TypeError, LookupError)):
         torch.load(path)
     assert problems(doctor.inspect(path)) == ["malformed"]
+
+
+def test_sparse_indices_that_do_not_fit_the_shape():
+    save({"w": torch.eye(3)[:2].to_sparse()}, legacy=True)
+    write("in.pt", read("in.pt").replace(b"K\x02K\x02\x86", b"K\x01K\x02\x86"))
+    with pytest.raises(RuntimeError):
+        torch.load("in.pt")
+    assert problems(doctor.inspect("in.pt")) == ["malformed"]
 
 
 @pytest.mark.parametrize(

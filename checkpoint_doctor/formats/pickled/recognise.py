@@ -11,6 +11,7 @@ from checkpoint_doctor.core.index import Form, View
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.formats.pickled.describe import describe
 from checkpoint_doctor.formats.pickled.storages import TYPE_NAMES, use_of
+from checkpoint_doctor.pickles.calls import check_call
 from checkpoint_doctor.pickles.nodes import Call, Global, Node, fields_of, text_of
 
 UTILS = "torch._utils._rebuild_"
@@ -158,6 +159,7 @@ def _parameter(node: Call, depth: int) -> Found | None:
 
 def _from_type(node: Call, depth: int) -> Found | None:
     function, kind, arguments, state = node.arguments
+    check_call(function, arguments)
     found = recognise(Call(function, arguments), depth)
     if found is None:
         return None
@@ -199,7 +201,7 @@ def _composite(form: Form, values: Found, size: Node, parts: list[Found]) -> Fou
 
 def _quantized(node: Call, depth: int) -> Found:
     found = _strided(node.arguments)
-    scheme = node.arguments[4]
+    _, _, _, _, scheme, _, _ = node.arguments
     found.form, found.coding = Form.QUANTIZED, describe(scheme)
     parts = _parts(scheme[1:3], depth) if type(scheme) is tuple else []
     found.parts = tuple(part.view for part in parts)
@@ -209,7 +211,13 @@ def _quantized(node: Call, depth: int) -> Found:
 def _sparse(node: Call, depth: int) -> Found:
     data = node.arguments[1]
     parts = _parts(data[:3], depth) if type(data) is tuple else []
-    return _composite(Form.SPARSE, parts[-1], data[len(parts)], parts)
+    found = _composite(Form.SPARSE, parts[-1], data[len(parts)], parts)
+    if len(parts) == 2:
+        # Coordinates: one row of indices for each sparse axis, and one column for each value.
+        (axes, count), (value_count, *dense) = parts[0].view.shape, parts[1].view.shape
+        if count != value_count or axes + len(dense) != len(found.view.shape):
+            raise BrokenTensorError("its indices do not fit its values or its shape")
+    return found
 
 
 def _nested(node: Call, depth: int) -> Found:
