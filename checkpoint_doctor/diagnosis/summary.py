@@ -128,6 +128,8 @@ def _unexamined(subject: Subject) -> Iterable[str]:
         yield from _unexamined_values(checkpoint, subject.tensors)
     if fit is not None:
         yield from fit.model.notes
+        if checkpoint.piece is not None:
+            yield "This is only a piece, so it was not judged against the model."
         if any(tensor.sha256 for tensor in fit.model.tensors.values()):
             unhashed = [pair.wanted.name for pair in fit.pairs if not pair.wanted.sha256]
             if unhashed := [*unhashed, *fit.model.other_keys]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
-from checkpoint_doctor.core.defects import Remedy
+from checkpoint_doctor.core.defects import Fault, Remedy
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, Storage, Tensor
 from checkpoint_doctor.core.policy import Selection
@@ -140,9 +140,13 @@ class _Planner:
                     *(drop(key) for key in dict.fromkeys(diagnosis.keys) if key in present),
                     REWRITE,
                 )
-                repair = Repair(Cost.DAMAGED_TENSORS, "left out what is lost or damaged", steps)
-                self.add_round(Change(repair, rule, diagnosis.keys))
+                action = "left out what is lost or damaged"
                 hint = "These are not in the output. Only a new copy has them."
+                if rule == Fault.PIECE:
+                    action, hint = "took one piece alone", "The output lacks what the others hold."
+                self.add_round(
+                    Change(Repair(Cost.DAMAGED_TENSORS, action, steps), rule, diagnosis.keys)
+                )
                 self.losses.append((rule, diagnosis._replace(hint=hint)))
             elif diagnosis.remedy is not None and diagnosis.repair is not None:
                 self.add_round(Change(diagnosis.repair, rule, diagnosis.keys))

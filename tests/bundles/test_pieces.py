@@ -100,7 +100,11 @@ def test_a_set_passes_the_gate_until_a_piece_is_lost(piece_and_other):
 def test_a_piece_is_named_with_or_without_a_model(piece_and_other, spec):
     piece, _ = piece_and_other
     assert "not a whole checkpoint" in finding(doctor.inspect(piece), RULE).message
-    assert problems(doctor.inspect(piece, model=spec(nn.Linear(2, 2)))) == [RULE]
+    model = spec(nn.Linear(2, 2))
+    assert problems(doctor.inspect(piece, model=model)) == [RULE]
+    (hushed,) = doctor.inspect(piece, model=model, ignore=RULE).files
+    assert not hushed.fits
+    assert "not judged against the model" in " ".join(hushed.notes)
 
 
 @pytest.mark.parametrize("extract", [False, True])

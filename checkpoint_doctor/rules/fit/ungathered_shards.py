@@ -22,7 +22,7 @@ def _about(piece: Piece, subject: Subject) -> Diagnosis:
     message = piece.message
     if subject.fit is not None:
         severity = Severity.ERROR
-        message += " A plain model cannot load it alone, so the two were not compared."
+        message += " A plain model cannot load it alone."
     elif piece.of_one_rank:
         severity = Severity.INFO if piece.among_others and not piece.absent else Severity.WARNING
     else:
