@@ -32,6 +32,7 @@ class BundleKind:
     # Returns the index of the bundle's tensors. Damage is a defect in it, or a DamageError.
     read: Callable[[Place, Contents], Checkpoint]
     # Given a file's name, the bundle that it opens even where the folder cannot be listed.
+    # It is not asked about a file with the suffix of a weight file.
     entered_by: Callable[[str], Contents | None] = lambda _: None
     # Whether `check`, given a file of this name, should look for such a bundle around it.
     may_hold: Callable[[str], bool] = lambda _: False

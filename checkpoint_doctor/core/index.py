@@ -4,15 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from math import prod
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from checkpoint_doctor.core import layout, limits
-from checkpoint_doctor.core.bundle import Bundle
 from checkpoint_doctor.core.defects import Defect
 from checkpoint_doctor.core.dtypes import UINT8, DType, Kind
 from checkpoint_doctor.core.layout import Dims
-from checkpoint_doctor.core.pieces import Piece
 from checkpoint_doctor.core.source import ByteSource
+
+if TYPE_CHECKING:
+    from checkpoint_doctor.core.bundle import Bundle
+    from checkpoint_doctor.core.pieces import Piece
 
 
 @dataclass(slots=True, eq=False)
@@ -220,10 +222,10 @@ class Checkpoint:
     # The container shows that room was reserved for the values, rather than values written.
     placeholders: bool = False
     # Set if it is kept in several files.
-    bundle: Bundle | None = None
+    bundle: "Bundle | None" = None
     folder: Folder | None = None
     # Set if this is only part of a checkpoint.
-    piece: Piece | None = None
+    piece: "Piece | None" = None
     # Second copies of keys, in other shards than the ones that count.
     shadowed: list[Tensor] = field(default_factory=list)
     # The bytes of the checkpoint itself, without any archive around it.
