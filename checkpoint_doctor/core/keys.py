@@ -19,6 +19,15 @@ def join_key(path: str, name: str) -> str:
     return f"{path}/{name}" if path else name
 
 
+def layer_path(name: str) -> str:
+    """Return `a.b.` for `a.b.weight`."""
+    return name[: name.rfind(".") + 1]
+
+
+def leaf_name(name: str) -> str:
+    return name.rpartition(".")[2]
+
+
 def is_under(key: str, path: str) -> bool:
     return not path or key == path or key.startswith(f"{path}/")
 

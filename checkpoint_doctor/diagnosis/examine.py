@@ -1,7 +1,7 @@
 """From an index to what the rules need: values, and the fit to a model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from checkpoint_doctor.config.options import Options
 from checkpoint_doctor.core.defects import Remedy
@@ -64,7 +64,12 @@ class Examiner:
         index = model.index
         if not checkpoint.tensors and checkpoint.defects:
             return None
-        fit = fit_weights(locate_weights(checkpoint, key, index), model, values)
+        fit = fit_weights(
+            locate_weights(checkpoint, key, index),
+            model,
+            values,
+            ties_are_restored=FORMATS[checkpoint.format].records_ties,
+        )
         # Keys that damage took away are that damage's finding.
         lost = {
             key
@@ -72,5 +77,5 @@ class Examiner:
             if defect.remedy is Remedy.SALVAGE
             for key in defect.keys
         }
-        fit.missing = [name for name in fit.missing if fit.weights.key_for(name) not in lost]
-        return fit
+        missing = (name for name in fit.missing if fit.weights.key_for(name) not in lost)
+        return replace(fit, missing=tuple(missing))

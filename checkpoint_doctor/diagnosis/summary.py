@@ -34,7 +34,7 @@ def file_report(
     ties = tie_groups(checkpoint.tensors)
     state = optimizer_state(checkpoint)
     left_out = {tensor for tied in ties for tensor in tied[1:]}.union(state)
-    wanted = {pair.tensor: pair.wanted for pair in (*fit.pairs, *fit.guesses)} if fit else {}
+    wanted = fit.partners() if fit else {}
     paired = set(wanted.values())
     return FileReport(
         path=checkpoint.path,

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from checkpoint_doctor.core.layout import Dims
+from checkpoint_doctor.core.text import count_text
 
 _RECURRENT_LAYER = re.compile(r"(?:weight|bias)_[ih][hr]_l([0-9]{1,4})(?:_reverse)?")
 
@@ -13,6 +14,14 @@ class DepthChange(NamedTuple):
     stack: str
     in_file: int
     in_model: int
+
+    @property
+    def text(self) -> str:
+        where = f" in {self.stack}" if self.stack else ""
+        return (
+            f"The depth changed: the file has {count_text(self.in_file, 'layer')}{where}, and "
+            f"the model {self.in_model}."
+        )
 
 
 def _layers(name: str) -> Iterator[tuple[str, int]]:

@@ -1,31 +1,27 @@
 """Matches keys that provably name the same tensor. Every step is a look-up, never all pairs."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from enum import Enum, auto
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from math import prod
 from typing import NamedTuple
 
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.model import ModelIndex
+from checkpoint_doctor.matching.conventions.interface import Spelling
+from checkpoint_doctor.matching.conventions.registry import CONVENTIONS
 from checkpoint_doctor.matching.known_names import WRAPPERS
 
-_OLD_LEAVES = {"gamma": "weight", "beta": "bias"}
-_PARAMETRIZED = re.compile(r"parametrizations\.(\w+)\.original([01])$")
 _DEEPEST_PREFIX = 4
-
-
-class Cause(Enum):
-    SAME = auto()
-    WRAPPING = auto()
-    GAMMA_BETA = auto()
-    WEIGHT_NORM = auto()
 
 
 class Match(NamedTuple):
     name: str
-    cause: Cause
+    # None where at most wrappers and prefixes differ.
+    spelling: Spelling | None = None
+
+
+def spellings() -> list[Spelling]:
+    return [convention.spelling for convention in CONVENTIONS if convention.spelling]
 
 
 def unwrapped(name: str) -> str:
@@ -33,17 +29,21 @@ def unwrapped(name: str) -> str:
     return ".".join([*(part for part in path if part not in WRAPPERS), leaf])
 
 
-def old_weight_norm_name(name: str) -> str:
-    return _PARAMETRIZED.sub(lambda m: f"{m[1]}_{'gv'[int(m[2])]}", name)
+def _speller() -> Callable[[str], str]:
+    """Return what gives a name its usual spelling, by every convention."""
+    known = [spelling.usual for spelling in spellings()]
 
+    def spelt(name: str) -> str:
+        for usual in known:
+            name = usual(name)
+        return name
 
-def _canonical(name: str) -> str:
-    path, dot, leaf = old_weight_norm_name(unwrapped(name)).rpartition(".")
-    return path + dot + _OLD_LEAVES.get(leaf, leaf)
+    return spelt
 
 
 def _by_canonical(names: Iterable[str]) -> dict[str, str]:
-    pairs = [(_canonical(name), name) for name in names]
+    spelt = _speller()
+    pairs = [(spelt(unwrapped(name)), name) for name in names]
     counts = Counter(canonical for canonical, _ in pairs)
     return {canonical: name for canonical, name in pairs if counts[canonical] == 1}
 
@@ -59,24 +59,24 @@ def _splits(name: str) -> Iterator[tuple[str, str]]:
 
 def match_names(shapes: Mapping[str, Dims], model: ModelIndex) -> dict[str, Match]:
     """Return what each of the file's keys should be called, which is often what it is called."""
-    result = {name: Match(name, Cause.SAME) for name in shapes}
+    result = {name: Match(name) for name in shapes}
     known = {*model.tensors, *model.other_keys}
     if known >= shapes.keys() or shapes.keys() >= known:
         return result
     wanted = _by_canonical([*model.tensors, *model.other_keys, *model.non_persistent])
     strip, add = _prefix_change(_by_canonical(shapes), wanted, shapes, model)
     keeps_wrappers = any(unwrapped(name) != name for name in model.tensors)
-    proposals = {}
+    proposals, spelt = {}, _speller()
     for name in shapes:
         plain = unwrapped(name)
         moved = add + plain.removeprefix(strip) if plain.startswith(strip) else plain
-        if name not in known and _canonical(moved) not in wanted:
+        if name not in known and spelt(unwrapped(moved)) not in wanted:
             # A trainer's module within the model.
             inner = moved.replace(".model.", ".", 1)
-            moved = inner if _canonical(inner) in wanted else moved
+            moved = inner if spelt(inner) in wanted else moved
         if name in known and moved == plain:
             continue
-        target = moved if moved in known else wanted.get(_canonical(moved))
+        target = moved if moved in known else wanted.get(spelt(unwrapped(moved)))
         if target is None and name not in known:
             target = name if keeps_wrappers else moved
         if target not in (None, name) and (match := _explain(moved, target, shapes[name], model)):
@@ -88,12 +88,12 @@ def match_names(shapes: Mapping[str, Dims], model: ModelIndex) -> dict[str, Matc
 
 def _explain(moved: str, target: str, shape: Dims, model: ModelIndex) -> Match | None:
     if unwrapped(target) == moved:
-        return Match(target, Cause.WRAPPING)
+        return Match(target)
     wanted = model.tensors.get(target)
     if wanted is None or (wanted.shape is not None and prod(wanted.shape) != prod(shape)):
         return None
-    is_weight_norm = "parametrizations." in moved + target
-    return Match(target, Cause.WEIGHT_NORM if is_weight_norm else Cause.GAMMA_BETA)
+    used = (s for s in spellings() if s.usual(moved) != moved or s.usual(target) != target)
+    return Match(target, next(used, None))
 
 
 def _prefix_change(
@@ -144,8 +144,9 @@ def whole_copies(shapes: Mapping[str, Dims], model: ModelIndex) -> list[str]:
 def rename_modules(paths: Iterable[str], renames: Mapping[str, str]) -> dict[str, str]:
     """Return, for a state dict's `_metadata`, the old module path that each new path takes over."""
     moves: dict[str, str] = {}
+    spelt = _speller()
     for old_name, new_name in renames.items():
-        old, new = (old_weight_norm_name(name).split(".")[:-1] for name in (old_name, new_name))
+        old, new = (spelt(name).split(".")[:-1] for name in (old_name, new_name))
         moves.setdefault(".".join(old), ".".join(new))
         while old:
             if new[-1:] == old[-1:] or len(new) == len(old):

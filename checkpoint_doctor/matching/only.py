@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from checkpoint_doctor.core.index import Tensor
 from checkpoint_doctor.core.keys import matches
+from checkpoint_doctor.matching.claims import Move
 from checkpoint_doctor.matching.fit import Fit
 
 
@@ -23,22 +24,20 @@ def narrowed(fit: Fit, patterns: Sequence[str]) -> Fit:
     def named(name: str) -> bool:
         return matches(patterns, name, fit.weights.key_for(name))
 
-    keys = {tensor.key for tensor in chosen}
-    obstacles = {
-        kind: [key for key in found if key in keys] for kind, found in fit.obstacles.items()
-    }
-    tensors = {name: tensor for name, tensor in fit.model.tensors.items() if named(name)}
+    def concerns(move: Move) -> bool:
+        return not chosen.isdisjoint(move.sources) or any(map(named, move.targets))
+
+    claims = []
+    for claim in fit.claims:
+        moves = tuple(filter(concerns, claim.moves))
+        # A cause that hides the model's keys is the answer to a question about those.
+        if moves or (claim.covers_rest and not chosen):
+            claims.append(replace(claim, moves=moves or claim.moves))
     return replace(
         fit,
-        chosen_model_tensors=list(tensors.values()),
-        renames={tensor: match for tensor, match in fit.renames.items() if tensor in chosen},
-        pairs=[pair for pair in fit.pairs if pair.tensor in chosen],
-        guesses=[p for p in fit.guesses if p.tensor in chosen or named(p.wanted.name)],
-        missing=list(filter(named, fit.missing)),
-        tied_absent={t: pair for t, pair in fit.tied_absent.items() if named(t.name)},
-        unexpected=[tensor for tensor in fit.unexpected if tensor in chosen],
-        unexpected_names=list(filter(named, fit.unexpected_names)),
-        non_persistent={t: equal for t, equal in fit.non_persistent.items() if t in chosen},
-        unpaired_mismatches=list(filter(named, fit.unpaired_mismatches)),
-        obstacles={kind: found for kind, found in obstacles.items() if found or not keys},
+        chosen_model_tensors=tuple(t for name, t in fit.model.tensors.items() if named(name)),
+        pairs=tuple(pair for pair in fit.pairs if pair.tensor in chosen),
+        claims=tuple(claims),
+        missing=tuple(filter(named, fit.missing)),
+        unexpected=tuple(tensor for tensor in fit.unexpected if tensor in chosen),
     )

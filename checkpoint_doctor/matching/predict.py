@@ -1,7 +1,7 @@
 """What `load_state_dict` would say, for when the model's own code cannot be asked."""
 
 from checkpoint_doctor.core.model import ModelIndex, Offer, Trial
-from checkpoint_doctor.matching.names import old_weight_norm_name
+from checkpoint_doctor.matching.names import spellings
 
 _VERSION_WITH_BATCH_COUNT = 2
 
@@ -9,12 +9,12 @@ _VERSION_WITH_BATCH_COUNT = 2
 def predict_trial(model: ModelIndex, offer: Offer, reason: str) -> Trial:
     offered = {*offer.tensors, *offer.other_keys}
     missing, accepted = set(), {*model.tensors, *model.other_keys}
+    hooks = [spelling.usual for spelling in spellings() if spelling.accepted]
     for name in accepted - offered:
         path, _, leaf = name.rpartition(".")
         version = (offer.versions or {}).get(path) or 0
-        if (old_name := old_weight_norm_name(name)) in offered:
-            # The newer weight_norm has a hook for the older one's names.
-            accepted.add(old_name)
+        if usual_names := {usual(name) for usual in hooks} & offered:
+            accepted |= usual_names
         elif leaf != "num_batches_tracked" or version >= _VERSION_WITH_BATCH_COUNT:
             missing.add(name)
     if model.loader.adapts_names:

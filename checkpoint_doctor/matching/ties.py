@@ -1,10 +1,30 @@
 """Relates the file's values for tensors that share memory in the model."""
 
+from collections.abc import Iterable
+
 from checkpoint_doctor.core import layout
-from checkpoint_doctor.core.index import View
+from checkpoint_doctor.core.index import Form, View
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.model import ModelTensor
 from checkpoint_doctor.core.steps import Term, formula
+from checkpoint_doctor.matching.claims import Pair
+
+
+def by_memory(pairs: Iterable[Pair]) -> dict[str, list[Pair]]:
+    """Group the pairs that share memory in the model, the largest first."""
+    groups: dict[str, list[Pair]] = {}
+    for pair in pairs:
+        groups.setdefault(pair.wanted.memory, []).append(pair)
+    for sharers in groups.values():
+        sharers.sort(key=lambda pair: -pair.tensor.view.numel)
+    return groups
+
+
+def settled_values(pair: Pair, other: ModelTensor) -> View | None:
+    """Return the values that loading a pair gives to a tensor that shares its memory."""
+    if pair.tensor.form is not Form.DENSE and pair.wanted.tie != other.tie:
+        return None
+    return values_after_load(pair.tensor.view, pair.wanted, other)
 
 
 def values_after_load(values: View, loaded: ModelTensor, other: ModelTensor) -> View | None:

@@ -256,8 +256,9 @@ class _Planner:
             changes = [change for item in self.remaining if (change := self.wanted(*item))]
             if not changes:
                 return
-            # Values are given up only once nothing else can account for them.
-            changes = [change for change in changes if change.repair.cost < Cost.LOSS] or changes
+            # A guess is made on what is proved, and values are given up only after both.
+            cheapest = min(change.repair.cost for change in changes)
+            changes = [change for change in changes if change.repair.cost is cheapest]
             if subject.fit is not None and any(change.repair.changes_keys for change in changes):
                 subject.fit.weights.require_unambiguous(self.checkpoint.path)
             self.add_round(*changes)

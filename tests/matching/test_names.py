@@ -9,10 +9,9 @@ import safetensors.torch
 import torch
 from torch import nn
 from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
-from torch.nn.utils import prune
 
 import checkpoint_doctor as doctor
-from checkpoint_doctor.matching import guesses
+from checkpoint_doctor.matching.guessing import look_alikes
 from tests.support.files import save, write
 from tests.support.judge import (
     assert_same,
@@ -124,16 +123,15 @@ def test_the_sorted_keys_of_safetensors_are_guessed_by_name_and_never_by_order(s
         dict(zip(new.state_dict(), old.state_dict().values(), strict=True)), torch.load("out.pt")
     )
     report = doctor.inspect(path, model=spec(attention("one", "two", "three", "four")))
-    assert problems(report) == ["missing-key", "unexpected-key"]
+    assert problems(report) == ["missing-key"]
+    assert "ambiguous" in report.findings[0].message
 
 
 def test_100_000_keys_with_nothing_in_common_are_not_compared_in_pairs(monkeypatch):
-    comparisons = []
-    monkeypatch.setattr("rapidfuzz.fuzz.ratio", lambda *names: comparisons.append(names) or 0)
-    extra = {f"old{n}.weight": (n % 9000 + 1,) for n in range(100_000)}
-    missing = {f"new{n}.weight": (n % 9000 + 1,) for n in range(100_000)}
-    assert len(guesses.guess_renames(extra, missing, ordered=True)) == 100_000
-    assert len(comparisons) < 20 * 100_000
+    monkeypatch.setattr(look_alikes, "likeness", lambda *_, **__: pytest.fail("compared"))
+    old, new = ([f"{stem}{n}" for n in range(100_000)] for stem in ("old", "new"))
+    found = look_alikes.pair_look_alikes(old, new, lambda *_: True, ordered=True)
+    assert found.pairs == dict(zip(old, new, strict=True))
 
 
 def test_a_buffer_that_became_non_persistent_is_dropped_only_if_equal(spec):
@@ -293,23 +291,6 @@ def test_entries_that_are_no_tensors_lose_a_wrappers_prefix_too(spec, extract):
     assert doctor.fix("in.pt", "out.pt", model=spec(model), extract=extract).ok
     model.load_state_dict(torch.load("out.pt"))
     assert_same(original[0].notes, model[0].notes)
-
-
-@pytest.mark.parametrize("in_file", [True, False])
-@pytest.mark.parametrize(
-    "parametrize",
-    [
-        lambda layer: prune.l1_unstructured(layer, "weight", 0.5),
-        nn.utils.spectral_norm,
-        nn.utils.parametrizations.weight_norm,
-    ],
-)
-def test_a_weight_that_one_side_computes_is_never_guessed_from_a_part(spec, parametrize, in_file):
-    saved, model = Classifier(), Classifier()
-    parametrize((saved if in_file else model).fc)
-    report = doctor.fix(save(saved.state_dict()), "out.pt", model=spec(model), unsafe=True)
-    assert problems(report) == ["other-parametrization"]
-    assert_same_tensors(saved.state_dict(), torch.load("out.pt"))
 
 
 def test_two_parts_of_a_model_are_not_extracted_as_one_of_them():

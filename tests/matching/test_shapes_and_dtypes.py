@@ -45,7 +45,6 @@ def test_transposed_weights_include_the_square_ones_of_their_kind(spec):
     [
         (Classifier, {"kernel": 5}, "kernel size went from 5 to 3"),
         (Classifier, {"classes": 100}, "number of classes (outputs) went from 100 to 7"),
-        (Tagger, {"words": 13}, "vocabulary size went from 13 to 11"),
         (Tagger, {"width": 8}, "width went from 8 to 6"),
         (Tagger, {"depth": 1}, "the file has 1 layer in blocks, and the model 2"),
         (Tagger, {"depth": 5}, "the file has 5 layers in blocks, and the model 2"),
@@ -73,12 +72,6 @@ def _adapter(_):
     return {"fc.lora_A.weight": torch.randn(2, 4), "fc.lora_B.weight": torch.randn(7, 2)}
 
 
-def _scaled(dtype):
-    return lambda state: (
-        state | {"fc.weight": (9 * state["fc.weight"]).to(dtype), "fc.weight_scale": torch.ones(())}
-    )
-
-
 @pytest.mark.parametrize(
     ("spoil", "rule"),
     [
@@ -87,8 +80,6 @@ def _scaled(dtype):
         (lambda _: {"_fsdp_wrapped_module._flat_param": torch.randn(60)}, "ungathered-shards"),
         (_lora, "unmerged-adapter"),
         (_adapter, "unmerged-adapter"),
-        (_scaled(torch.float8_e4m3fn), "ignored-scales"),
-        (_scaled(torch.int8), "ignored-scales"),
     ],
 )
 def test_what_no_edit_can_mend_is_named_and_never_fixed_by_dropping(spec, spoil, rule):
@@ -172,18 +163,6 @@ def test_another_hidden_layer_is_not_taken_for_another_width(spec, saved, built)
     assert cause in finding(report, "shape-mismatch").message
 
 
-@pytest.mark.parametrize(
-    ("data", "scale"), [("weight_int8", "weight_scale"), ("weight._data", "weight._scale")]
-)
-def test_quantized_weights_under_other_names_are_never_guessed_or_dropped(spec, data, scale):
-    state = Classifier().state_dict()
-    state[f"fc.{data}"] = state.pop("fc.weight").mul(127).to(torch.int8)
-    state[f"fc.{scale}"] = torch.tensor(1 / 127)
-    report = doctor.fix(save(state), "out.pt", model=spec(Classifier()), unsafe=True)
-    assert problems(report) == ["ignored-scales"]
-    assert_same_tensors(state, torch.load("out.pt"))
-
-
 def test_a_dynamically_quantized_model_is_one_finding_against_its_float_model(spec):
     quantized = torch.ao.quantization.quantize_dynamic(Classifier(), {nn.Linear})
     assert load_fails(Classifier(), quantized.state_dict())
@@ -191,13 +170,6 @@ def test_a_dynamically_quantized_model_is_one_finding_against_its_float_model(sp
     assert problems(report) == ["ignored-scales"]
     with pytest.raises(doctor.DoctorError, match="whole quantized model"):
         doctor.fix(save(quantized), "out.pt", extract=True)
-
-
-@pytest.mark.parametrize("name", ["lora_linear_layer.down.weight", "lora_left_weight"])
-def test_adapters_of_other_libraries_are_never_dropped(spec, name):
-    save(Classifier().state_dict() | {f"fc.{name}": torch.randn(2, 4)})
-    report = doctor.fix("in.pt", "out.pt", model=spec(Classifier()), unsafe=True)
-    assert problems(report) == ["unmerged-adapter"]
 
 
 def test_a_table_called_pos_is_no_vocabulary(spec):

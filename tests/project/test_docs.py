@@ -15,6 +15,7 @@ from checkpoint_doctor.cli import quick
 from checkpoint_doctor.cli.commands import COMMANDS
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.formats import detect, registry
+from checkpoint_doctor.matching import fit
 from checkpoint_doctor.rules.registry import RULES
 from scripts import make_docs
 from tests.support import ROOT
@@ -104,6 +105,14 @@ def test_the_contributors_kind_of_folder_works(monkeypatch):
     assert doctor.diff("runs/a", "whole.safetensors").equal
     write("runs/a/codec.json", '{"width": 5}')
     assert [finding.rule for finding in doctor.inspect("runs/a").findings] == ["codec-width"]
+
+
+def test_the_contributors_convention_works(monkeypatch, spec):
+    convention = run_python(ROOT / "docs/contributing.md")["CONVENTION"]
+    monkeypatch.setattr(fit, "CONVENTIONS", [convention, *fit.CONVENTIONS])
+    save({"module.weight_minus_one": torch.tensor([0.5, -2])})
+    assert doctor.fix("in.pt", "out.pt", model=spec(torch.nn.RMSNorm(2))).ok
+    assert torch.load("out.pt")["weight"].tolist() == [1.5, -1]
 
 
 def test_the_page_on_formats_has_every_format_and_limit():

@@ -102,12 +102,30 @@ def strided(draw, x, t):
     return OPERATIONS["strided"](x, shape=shape, stride=stride, offset=offset), expected
 
 
+def repeat(draw, x, t):
+    axis, times = any_axis(draw, t), draw(st.integers(1, 3))
+    return OPERATIONS["repeat"](x, axis=axis, times=times), t.repeat_interleave(times, axis)
+
+
+def nibbles(draw, _x, t):
+    packed = noise(draw, (5,), draw(st.sampled_from([torch.float8_e5m2, torch.half, torch.double])))
+    halves = torch.stack([packed.view(torch.uint8) // 16, packed.view(torch.uint8) % 16], 1)
+    table = noise(draw, (16,), t.dtype)
+    codes = OPERATIONS["nibbles"](leaf(packed))
+    return OPERATIONS["look_up"](leaf(table), codes), table[halves.flatten().long()]
+
+
+def is_zero(draw, x, t):
+    other = noise(draw, t.shape, t.dtype).relu()
+    return OPERATIONS["add"](x, OPERATIONS["is_zero"](leaf(other))), t + (other == 0)
+
+
 def through_a_storage(draw, x, t):
     return operand_of(stored(x, noise(draw, t.shape).stride())), t
 
 
 STEPS = [cast, permute, reshape, slice_, concatenate, elementwise, matmul, norm, resample]
-STEPS += [look_up, strided, through_a_storage]
+STEPS += [look_up, strided, repeat, nibbles, is_zero, through_a_storage]
 
 
 @st.composite

@@ -1,7 +1,7 @@
 """Sorts the casts that loading would make into harmless and lossy ones."""
 
 from checkpoint_doctor.core.values import CastLoss
-from checkpoint_doctor.matching.fit import Pair
+from checkpoint_doctor.matching.claims import Pair
 from checkpoint_doctor.rules.interface import Subject
 
 

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Form
-from checkpoint_doctor.matching.fit import Fit, Pair
+from checkpoint_doctor.matching.claims import Pair
+from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
     fit = subject.fit
-    if fit is not None and fit.trial.error and not fit.obstacles:
+    if fit is not None and fit.trial.error and not any(c.explains_error for c in fit.claims):
         yield Diagnosis(
             Severity.ERROR,
             Side.PAIR,
@@ -19,8 +20,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             "Look at the entry that the error names, and at the model's load hooks.",
         )
     if fit is not None and fit.model.loader.copies:
-        claimed = {key for keys in fit.obstacles.values() for key in keys}
-        pairs = [p for p in fit.pairs if _cannot_be_copied(p, fit) and p.tensor.key not in claimed]
+        pairs = [p for p in fit.pairs if _cannot_be_copied(p, fit)]
         if pairs:
             yield Diagnosis(
                 Severity.ERROR,

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import GroupKind
 from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.core.ways import Cost, Way
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 
 
@@ -24,7 +25,9 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         hint += " Choose the place with --key."
     # A nested dict is one subscript away. Keys with one of two prefixes are not.
     severity = Severity.ERROR if weights.prefixed and weights.rivals else Severity.INFO
-    yield Diagnosis(severity, Side.FILE, (), message, hint)
+    # Which of several places is meant, only the user knows.
+    ways = () if weights.rivals else (Way(("--extract",), Cost.EXTRAS),)
+    yield Diagnosis(severity, Side.FILE, (), message, hint, ways=ways)
 
 
 RULE = Rule(

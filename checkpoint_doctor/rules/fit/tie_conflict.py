@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Tensor
+from checkpoint_doctor.core.ways import Cost, Way
+from checkpoint_doctor.matching.ties import by_memory, settled_values
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 
@@ -14,18 +16,20 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     loader = fit.model.loader
     conflicting: list[Tensor] = []
     repeated: list[Tensor] = []
-    for first, *others in fit.pairs_by_memory().values():
+    copies: list[Tensor] = []
+    for first, *others in by_memory(fit.pairs).values():
         if not others:
             continue
         twins = {pair.wanted.tie: pair for pair in reversed(others)}
         views = (
-            (source.settles(wanted), tensor.view)
+            (settled_values(source, wanted), tensor.view)
             for tensor, wanted in others
             for source in (first, twins[wanted.tie])
         )
         comparable = ((ours, its) for ours, its in views if ours and ours.shape == its.shape)
         differs = values and any(values.equal(*both) is False for both in comparable)
         (conflicting if differs else repeated).extend(p.tensor for p in (first, *others))
+        copies += [] if differs else [pair.tensor for pair in others]
     cause = "The model ties these keys, but the file has different values for them."
     if conflicting and not loader.copies:
         yield Diagnosis(
@@ -42,6 +46,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             keys_of(conflicting),
             f'{cause} load_state_dict says "All keys matched", and the last one silently wins.',
             "Untie them in the model; or choose, by leaving one out with `fix --drop KEY`.",
+            ways=tuple(Way(("--drop", tensor.key), Cost.LOSS) for tensor in conflicting),
         )
     if repeated and subject.format.records_ties and loader.strict:
         yield Diagnosis(
@@ -51,6 +56,9 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             "The model ties these keys, and the file has each of them. load_state_dict takes that; "
             "safetensors.torch.load_model calls all but one unexpected.",
             "Load with model.load_state_dict(load_file(path)), or keep one with `fix --drop KEY`.",
+            ways=(Way(tuple(word for tensor in copies for word in ("--drop", tensor.key))),)
+            if values
+            else (),
         )
 
 

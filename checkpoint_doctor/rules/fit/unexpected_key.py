@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 
-from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.core.index import Tensor
+from checkpoint_doctor.core.findings import Side
 from checkpoint_doctor.core.steps import (
     drop,
     lossy,
-    safe,
 )
-from checkpoint_doctor.matching.fit import Fit
-from checkpoint_doctor.rules.fit.common import by_depth, depth_text
+from checkpoint_doctor.rules.fit.claimed import claims_of
+from checkpoint_doctor.rules.fit.common import by_depth
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 
@@ -23,13 +21,10 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     advice = "Build the model as it was when the file was saved. Or"
     if not loader.strict:
         advice = "Nothing to do, unless the model should use them. To save space,"
-    for proved in (True, False):
-        tensors = [t for t, equal in fit.non_persistent.items() if bool(equal) is proved]
-        if tensors:
-            yield _non_persistent(fit, tensors, severity, outcome)
+    yield from claims_of("unexpected-key")(subject)
     named = {fit.name_of(tensor): tensor for tensor in fit.unexpected}
     for change, names in by_depth(fit, list(named)).items():
-        cause = depth_text(change) if change else "The file has tensors that the model lacks."
+        cause = change.text if change else "The file has tensors that the model lacks."
         yield Diagnosis(
             severity,
             Side.PAIR,
@@ -42,32 +37,6 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             if fit.shares_any_tensor
             else None,
         )
-    if fit.unexpected_names:
-        keys = tuple(map(fit.weights.key_for, fit.unexpected_names))
-        message = f"Beside the weights are entries that the model lacks. {outcome}"
-        yield Diagnosis(
-            severity, Side.PAIR, keys, message, "`fix --extract` writes the weights alone."
-        )
-
-
-def _non_persistent(fit: Fit, tensors: list[Tensor], severity: Severity, outcome: str) -> Diagnosis:
-    equal = fit.non_persistent[tensors[0]]
-    hints = {
-        True: "The model computes the same values, so `fix --model` drops them.",
-        False: "The model computes other values. Make the buffer persistent, or drop it with `fix "
-        "--unsafe`.",
-        None: "`fix --model` drops them if the model proves to compute the same values; --unsafe, "
-        "in any case.",
-    }
-    make = safe if equal and fit.model.loader.strict else lossy
-    return Diagnosis(
-        severity,
-        Side.PAIR,
-        keys_of(tensors),
-        f"The model keeps this buffer as non-persistent, and the file has a copy. {outcome}",
-        hints[equal] if fit.model.loader.strict else "Nothing to do.",
-        make("dropped a buffer that the model computes", map(drop, keys_of(tensors))),
-    )
 
 
 RULE = Rule(
@@ -79,8 +48,9 @@ RULE = Rule(
     consequence="`load_state_dict` fails. `from_pretrained` skips the key, so there it is only an "
     "info.",
     example='self.register_buffer("position_ids", ids, persistent=False)  # was saved once',
-    repair="Safe: a non-persistent buffer is dropped when the freshly built model has the same "
-    "values. Unsafe: any other key is dropped.",
+    repair="Safe: what no output depends on is dropped, such as a profiler's counters, "
+    "observers, or a non-persistent buffer that the freshly built model has the same "
+    "values for. Unsafe: any other key is dropped.",
     symptoms=("unexpected key(s)", "position_ids"),
     needs_model=True,
 )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from checkpoint_doctor.core.defects import Fault
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.pieces import Piece
-from checkpoint_doctor.matching.obstacles import Obstacle, ungathered_keys
+from checkpoint_doctor.matching.conventions.ungathered import ungathered_keys
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, defects_of
 
 
@@ -34,7 +34,8 @@ def _about(piece: Piece, subject: Subject) -> Diagnosis:
 
 def _by_shapes(subject: Subject) -> Iterator[Diagnosis]:
     if subject.fit is not None:
-        keys = subject.fit.obstacles.get(Obstacle.UNGATHERED, [])
+        claims = (claim for claim in subject.fit.claims if claim.rule == RULE.name)
+        keys = [t.key for claim in claims for move in claim.moves for t in move.sources]
     else:
         likely = {
             t.key: t for t in subject.tensors if t.view.shape == (0,) or "flat_param" in t.key

@@ -15,7 +15,7 @@ from checkpoint_doctor.rules.values import known_names as names
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
     found = {tensor: summary for tensor, summary in subject.summaries.items() if not summary.finite}
-    in_model = dict((*subject.fit.pairs, *subject.fit.guesses)) if found and subject.fit else {}
+    in_model = subject.fit.partners() if found and subject.fit else {}
     found = {t: s for t, s in found.items() if not _is_meant(t, s, in_model.get(t))}
     others = [tensor for tensor in found if tensor not in in_model]
     records = {tensor: found.pop(tensor) for tensor in _beside_the_weights(subject, others)}

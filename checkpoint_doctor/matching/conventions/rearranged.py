@@ -1,0 +1,272 @@
+"""The same values in another arrangement: renamed, transposed, fused, split or stacked.
+
+These come together, so one guess is made for the whole model, and it is one claim.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from checkpoint_doctor.core import layout
+from checkpoint_doctor.core.index import Form
+from checkpoint_doctor.core.keys import layer_path, leaf_name
+from checkpoint_doctor.core.layout import Dims
+from checkpoint_doctor.core.name_table import Name, NameTable
+from checkpoint_doctor.core.steps import Term, formula
+from checkpoint_doctor.core.text import dims_text, list_text
+from checkpoint_doctor.core.ways import Cost
+from checkpoint_doctor.matching.claims import Claim, Move, Pair
+from checkpoint_doctor.matching.conventions.interface import Convention
+from checkpoint_doctor.matching.guessing.axes import Slot, choose_orders
+from checkpoint_doctor.matching.guessing.look_alikes import Sides
+from checkpoint_doctor.matching.guessing.pieces import Piece
+from checkpoint_doctor.matching.guessing.search import COUNTER, guess
+from checkpoint_doctor.matching.ledger import Ledger
+from checkpoint_doctor.matching.shapes import (
+    SIZE_SYMPTOM,
+    is_kernel,
+    resized_layers,
+    shapes_text,
+)
+
+# Fused tensors that hold q, k and v head by head. How many heads there are, no shape tells.
+INTERLEAVED = NameTable(Name(r"query_key_value", "query_key_value", "GPT-NeoX, BLOOM, Falcon"))
+_PORT = "`fix --from-model OLD` works it out by running both models."
+
+
+class _Change(NamedTuple):
+    old: Piece
+    new: Piece
+    axes: Dims | None
+
+    @property
+    def renamed(self) -> bool:
+        return self.old.keys != self.new.keys
+
+    @property
+    def kinds(self) -> Iterator[str]:
+        for whole, words in ((self.old, ("stacked", "fused")), (self.new, ("unstacked", "split"))):
+            piece = whole
+            while piece.parts:
+                yield words[piece.axis is not None]
+                piece = piece.parts[0]
+        if self.renamed and not (self.old.parts or self.new.parts):
+            yield "renamed"
+        if self.axes:
+            yield "transposed" if len(self.axes) == 2 else "permuted"
+
+    @property
+    def text(self) -> str:
+        old, new = (
+            " + ".join(k if len(k) < 4 else [k[0], "...", k[-1]])
+            for k in (self.old.keys, self.new.keys)
+        )
+        return f"{old} -> {new}"
+
+
+def claims(ledger: Ledger) -> Iterator[Claim]:
+    if not (ledger.mismatched or (ledger.extra and ledger.missing)):
+        return
+    found, pairs = guess(ledger), []
+    for old, new in found.pairs:
+        joins = old.parts or new.parts
+        if joins and any(map(INTERLEAVED.has, (old.name, new.name))):
+            found.doubts.append((old.keys, new.keys))
+        elif ledger.are_dense(old.keys) or (old.shape == new.shape and not joins):
+            pairs.append((old, new))
+    changes = _with_axes(ledger, pairs, {key for doubt in found.doubts for key in doubt[0]})
+    moved = [change for change in changes if change.renamed]
+    turned = [change for change in changes if change.axes and not change.renamed]
+    if any(change.axes for change in moved):
+        moved, turned = moved + turned, []
+    if moved:
+        yield _guessed(ledger, moved)
+    if turned:
+        yield _transposed(ledger, turned)
+    if found.doubts:
+        yield _ambiguous(ledger, found.doubts)
+
+
+def _with_axes(
+    ledger: Ledger, pairs: list[tuple[Piece, Piece]], doubted: set[str]
+) -> list[_Change]:
+    """Add the tensors that keep their names, since they too tell how their kind was saved."""
+    taken = doubted | {key for pair in pairs for piece in pair for key in piece.keys}
+    resized = resized_layers(ledger.misfits())
+    for tensor, wanted in ledger.pairs():
+        name, shape, target = wanted.name, tensor.view.shape, wanted.shape or ()
+        # A 7x1 kernel for a 1x7 one is of another size.
+        other_kernel = is_kernel(wanted) and shape[:2] == target[:2] and shape[2:] != target[2:]
+        turned = name in ledger.mismatched and layer_path(name) not in resized and not other_kernel
+        if name not in taken and tensor.form is Form.DENSE and (shape == target or turned):
+            pairs.append((Piece(name, shape, True), Piece(name, target, True)))
+    slots = [_slot(ledger, old, new) for old, new in pairs]
+    orders = choose_orders(slots)
+    return [_change(*pair, orders.get(slot)) for pair, slot in zip(pairs, slots, strict=True)]
+
+
+def _square_part(old: Piece, new: Piece) -> Dims | None:
+    """Square matrices fit the fused one whether or not each of them is transposed."""
+    parts = {part.shape for piece in (old, new) if piece.axis is not None for part in piece.parts}
+    fits = old.shape == new.shape and len(old.shape) == 2 and bool(old.parts) != bool(new.parts)
+    return parts.pop() if fits and parts == {(min(old.shape),) * 2} else None
+
+
+def _change(old: Piece, new: Piece, axes: Dims | None) -> _Change:
+    if axes and _square_part(old, new):
+        old, new = (
+            p if p.axis is None else replace(p, shape=p.shape[::-1], axis=1 - p.axis)
+            for p in (old, new)
+        )
+    return _Change(old, new, axes)
+
+
+def _slot(ledger: Ledger, old: Piece, new: Piece) -> Slot:
+    wanted, shapes = ledger.model.tensors[new.keys[0]], (old.shape, new.shape)
+    if len(old.shape) != len(new.shape):
+        shapes = layout.squeezed(old.shape), layout.squeezed(new.shape)
+    elif square := _square_part(old, new):
+        shapes = square, square
+    kind = wanted.owner, leaf_name(wanted.name), len(shapes[0])
+    kinds = (kind, leaf_name(old.name), old.keys == new.keys), kind
+    return Slot(new.name, *shapes, is_kernel(wanted), kinds)
+
+
+def _joined(ledger: Ledger, piece: Piece) -> Term:
+    if not piece.parts:
+        return ledger.held[piece.name].key
+    parts = [_joined(ledger, part) for part in piece.parts]
+    dtypes = {ledger.held[key].view.dtype for key in piece.keys}
+    if len(dtypes) > 1:
+        parts = [
+            formula(
+                "cast",
+                part,
+                dtype="float64" if any(d.size_bytes > 4 for d in dtypes) else "float32",
+            )
+            for part in parts
+        ]
+    if piece.axis is None:
+        parts = [formula("reshape", part, shape=(1, *piece.shape[1:])) for part in parts]
+    return formula("concatenate", *parts, axis=piece.axis or 0)
+
+
+def _split(term: Term, piece: Piece) -> dict[str, Term]:
+    if not piece.parts:
+        return {piece.name: term}
+    targets: dict[str, Term] = {}
+    start = 0
+    for part in piece.parts:
+        stop = start + (1 if piece.axis is None else part.shape[piece.axis])
+        own = formula("slice", term, axis=piece.axis or 0, start=start, stop=stop)
+        targets |= _split(
+            formula("reshape", own, shape=part.shape) if piece.axis is None else own, part
+        )
+        start = stop
+    return targets
+
+
+def _move(ledger: Ledger, change: _Change) -> Move:
+    old, new, axes = change
+
+    def rearrange(term: Term) -> Term:
+        other_rank = len(old.shape) != len(new.shape)
+        if axes and other_rank:
+            term = formula("reshape", term, shape=layout.squeezed(old.shape))
+        term = formula("permute", term, axes=axes) if axes else term
+        return formula("reshape", term, shape=new.shape) if other_rank else term
+
+    if old.parts or new.parts:
+        return ledger.move(old.keys, _split(rearrange(_joined(ledger, old)), new))
+    return ledger.rearranged(old.name, new.name, rearrange)
+
+
+def _counters(ledger: Ledger, changes: list[_Change]) -> Iterator[Move]:
+    taken = {change.old.name for change in changes}
+    for old, new, _ in changes:
+        source, target = (layer_path(piece.name) + COUNTER for piece in (old, new))
+        if (
+            new.name.endswith("running_mean")
+            and source in ledger.held
+            and source not in taken
+            and target in ledger.model.tensors
+        ):
+            yield ledger.rearranged(source, target)
+
+
+def _guessed(ledger: Ledger, changes: list[_Change]) -> Claim:
+    kinds = dict.fromkeys(kind for change in changes for kind in change.kinds)
+    # One example of each kind of change comes first.
+    firsts = {tuple(change.kinds): change for change in reversed(changes)}
+    examples = dict.fromkeys([*reversed(firsts.values()), *changes])
+    shown = list_text((change.text for change in examples if change.renamed), 4)
+    if kinds.keys() == {"renamed"}:
+        cause = "These look renamed"
+        hint = "If that is right, `fix --unsafe` applies it; or name each with --rename OLD=NEW."
+    else:
+        cause = f"These look like the model's values, once {list_text(kinds, 7)}"
+        hint = (
+            f"If that is right, `fix --unsafe` applies it; compare the outputs afterwards. {_PORT}"
+        )
+    return Claim(
+        rule="renamed-keys" if "renamed" in kinds else "missing-key",
+        moves=(*(_move(ledger, change) for change in changes), *_counters(ledger, changes)),
+        message=f"{cause}, going by shape, name and order: {shown}.{_squares(changes)} "
+        + ledger.model.loader.on_renamed,
+        hint=hint,
+        action=f"{list_text(kinds, 7)} by a guess ({shown})",
+        cost=Cost.GUESS,
+    )
+
+
+def _squares(changes: list[_Change]) -> str:
+    names = [c.old.keys[0] for c in changes if c.axes and c.old.shape == c.new.shape]
+    return (
+        f" Square weights of the same kind ({list_text(names)}) are probably transposed too, and "
+        "would load silently wrong."
+    ) * bool(names)
+
+
+def _transposed(ledger: Ledger, changes: list[_Change]) -> Claim:
+    changes = sorted(changes, key=lambda change: change.old.shape == change.new.shape)
+    name, axes = changes[0].new.name, changes[0].axes or ()
+    example = shapes_text(Pair(ledger.held[name], ledger.model.tensors[name]))
+    if len(axes) == 2:
+        cause, verb, action = (
+            "The weights are transposed, as between Conv1D and Linear",
+            "transposes",
+            "transposed",
+        )
+    else:
+        cause, verb, action = (
+            f"The axes are in another order, which {dims_text(axes)} puts right",
+            "permutes",
+            "permuted",
+        )
+    return Claim(
+        rule="shape-mismatch",
+        moves=tuple(_move(ledger, change) for change in changes),
+        message=f"{cause}: {example}. {SIZE_SYMPTOM}{_squares(changes)}",
+        hint=f"`fix --unsafe` {verb} them all. Compare the model's outputs afterwards.",
+        action=action,
+        cost=Cost.GUESS,
+    )
+
+
+def _ambiguous(ledger: Ledger, doubts: list[Sides]) -> Claim:
+    old, new = doubts[0]
+    names = [name for sides in doubts for side in sides for name in side]
+    counters = [layer_path(name) + COUNTER for name in names if name.endswith("running_mean")]
+    names += [name for name in counters if name in ledger.extra or name in ledger.missing]
+    return Claim(
+        rule="missing-key",
+        moves=ledger.stuck(dict.fromkeys(names)),
+        message="The file has the sizes that the model lacks, under other names, but it is "
+        f"ambiguous which values go where: {list_text(old)} could be {list_text(new)} in more than "
+        f"one way. {ledger.model.loader.on_renamed}",
+        hint=f"{_PORT} Or say which is which with --rename OLD=NEW, and leave out the rest with "
+        "--drop.",
+    )
+
+
+CONVENTION = Convention(claims)

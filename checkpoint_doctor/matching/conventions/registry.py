@@ -1,0 +1,52 @@
+"""Every convention, the surest first. To add one, write its file and list it here."""
+
+from checkpoint_doctor.matching.conventions import (
+    batch_counter,
+    four_bits,
+    gamma_beta,
+    grown_rows,
+    leftovers,
+    lora,
+    non_persistent,
+    parametrized,
+    position_grid,
+    pruning,
+    quantized_model,
+    rearranged,
+    resized,
+    scaled,
+    spectral_norm,
+    squeezed,
+    strays,
+    tied,
+    ungathered,
+    untracked_statistics,
+    weight_norm,
+)
+from checkpoint_doctor.matching.conventions.interface import Convention
+
+CONVENTIONS: list[Convention] = [
+    quantized_model.CONVENTION,
+    gamma_beta.CONVENTION,
+    lora.CONVENTION,
+    four_bits.CONVENTION,
+    ungathered.CONVENTION,
+    leftovers.CONVENTION,
+    untracked_statistics.CONVENTION,
+    scaled.CONVENTION,
+    weight_norm.CONVENTION,
+    spectral_norm.CONVENTION,
+    pruning.CONVENTION,
+    parametrized.CONVENTION,
+    non_persistent.CONVENTION,
+    tied.CONVENTION,
+    squeezed.CONVENTION,
+    # Guesses.
+    rearranged.CONVENTION,
+    batch_counter.CONVENTION,
+    # Losses.
+    position_grid.CONVENTION,
+    grown_rows.CONVENTION,
+    resized.CONVENTION,
+    strays.CONVENTION,
+]

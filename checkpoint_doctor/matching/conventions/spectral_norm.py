@@ -1,0 +1,87 @@
+"""Spectral norm: in eval mode a weight is `W / (u . W v)`, with W flattened to a matrix.
+
+A plain weight cannot be unfolded, since the model would divide it by its largest singular value.
+"""
+
+import re
+from collections.abc import Iterator
+
+from checkpoint_doctor.core.layout import Dims
+from checkpoint_doctor.core.steps import formula
+from checkpoint_doctor.core.ways import Cost
+from checkpoint_doctor.matching.claims import Claim, Move
+from checkpoint_doctor.matching.conventions.interface import Convention
+from checkpoint_doctor.matching.ledger import Ledger
+from checkpoint_doctor.matching.parts import (
+    FOLD_HINT,
+    are_floating,
+    as_stored,
+    has_place,
+    mended,
+    stems,
+)
+
+_ORIGINAL = re.compile(r"(.*)_orig|(.*)parametrizations\.(\w+)\.original", re.S)
+
+
+def _parts(original: str) -> tuple[str, str, str]:
+    """Return the names of W, u and v, in the older API or in the newer."""
+    stem = (
+        original.removesuffix("orig")
+        if original.endswith("_orig")
+        else original.removesuffix("original") + "0._"
+    )
+    return original, f"{stem}u", f"{stem}v"
+
+
+def _rows_axis(ledger: Ledger, name: str, shape: Dims, rows: int) -> tuple[int, bool]:
+    """Return the axis that u runs along, and whether that is certain."""
+    fitting = [axis for axis, size in enumerate(shape) if size == rows]
+    owner = ledger.model.tensors[name].owner if name in ledger.model.tensors else ""
+    default = int("ConvTranspose" in owner)
+    if default in fitting:
+        return default, bool(owner) or len(shape) == 2 or 1 not in fitting
+    return fitting[0], len(fitting) == 1
+
+
+def claims(ledger: Ledger) -> Iterator[Claim]:
+    folds: list[Move] = []
+    renames: list[Move] = []
+    certain = True
+    in_model = stems(ledger.missing, _ORIGINAL)
+    for name, original in stems(ledger.extra, _ORIGINAL).items():
+        parts = _parts(original)
+        # A second parametrization of the same weight would come after this one.
+        stacked = original.removesuffix("original") + "1."
+        if not are_floating(ledger, parts) or any(n.startswith(stacked) for n in ledger.extra):
+            continue
+        weight, u, v = (ledger.held[part] for part in parts)
+        shape, rows = weight.view.shape, u.view.numel
+        if rows not in shape or rows * v.view.numel != weight.view.numel:
+            continue
+        if name in in_model and ledger.missing.keys() >= set(targets := _parts(in_model[name])):
+            renames += map(ledger.rearranged, parts, targets)
+        elif has_place(ledger, name, shape, _ORIGINAL):
+            axis, sure = _rows_axis(ledger, name, shape, rows)
+            axes = (axis, *(other for other in range(len(shape)) if other != axis))
+            matrix = formula("reshape", formula("permute", weight.key, axes=axes), shape=(rows, -1))
+            image = formula("matmul", matrix, formula("reshape", v.key, shape=(-1, 1)))
+            sigma = formula("matmul", formula("reshape", u.key, shape=(1, -1)), image)
+            folded = formula("divide", weight.key, formula("reshape", sigma, shape=()))
+            folds.append(ledger.move(parts, {name: as_stored(ledger, folded, weight, name)}))
+            certain &= sure
+    cause = "The file was saved with spectral_norm, and the model has plain weights."
+    hint = (
+        FOLD_HINT
+        if certain
+        else "`fix --unsafe` computes the weights, unless the layers are transposed convolutions."
+    )
+    cost = Cost.NOTHING if certain else Cost.GUESS
+    yield from mended(ledger, folds, cause, hint, "folded the spectral norm", cost)
+    cause = "File and model use different spectral_norm APIs."
+    yield from mended(
+        ledger, renames, cause, "`fix --model` renames the parts.", "renamed the parts"
+    )
+
+
+CONVENTION = Convention(claims)

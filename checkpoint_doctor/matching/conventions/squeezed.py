@@ -1,0 +1,55 @@
+"""Shapes that differ only in dimensions of size 1."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from checkpoint_doctor.core import layout
+from checkpoint_doctor.core.findings import Severity
+from checkpoint_doctor.core.keys import layer_path
+from checkpoint_doctor.core.steps import formula
+from checkpoint_doctor.matching.claims import Claim, Pair
+from checkpoint_doctor.matching.conventions.interface import Convention
+from checkpoint_doctor.matching.ledger import Ledger
+from checkpoint_doctor.matching.shapes import (
+    SIZE_SYMPTOM,
+    is_kernel,
+    resized_layers,
+    shapes_text,
+)
+
+
+def _only_ones_differ(pair: Pair, resized: set[str]) -> bool:
+    shape, wanted = pair.tensor.view.shape, pair.wanted.shape or ()
+    if layout.squeezed(shape) != layout.squeezed(wanted):
+        return False
+    # A 7x1 kernel is no 1x7 kernel, and a layer of one input is none of one output.
+    axis_moves = is_kernel(pair.wanted) or layer_path(pair.wanted.name) in resized
+    return len(shape) != len(wanted) or not axis_moves
+
+
+def claims(ledger: Ledger) -> Iterator[Claim]:
+    misfits = ledger.misfits()
+    resized = resized_layers(misfits)
+    refused = [pair for pair in misfits if _only_ones_differ(pair, resized)]
+    # torch lets [1] into [].
+    accepted = [
+        pair
+        for pair in ledger.pairs()
+        if (pair.tensor.view.shape, pair.wanted.shape) == ((1,), ()) and pair not in refused
+    ]
+    if pairs := refused + accepted:
+        yield Claim(
+            rule="shape-mismatch",
+            severity=Severity.ERROR if refused else Severity.INFO,
+            moves=tuple(
+                ledger.rearranged(w.name, w.name, partial(formula, "reshape", shape=w.shape or ()))
+                for _, w in pairs
+            ),
+            message=f"The shapes differ only in dimensions of size 1: {shapes_text(pairs[0])}. "
+            + (SIZE_SYMPTOM if refused else "torch accepts this one case."),
+            hint="`fix --model` reshapes them; no value changes.",
+            action="reshaped",
+        )
+
+
+CONVENTION = Convention(claims)

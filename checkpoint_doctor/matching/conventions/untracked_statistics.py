@@ -1,0 +1,85 @@
+"""Running statistics for a norm layer that does not track any."""
+
+from collections.abc import Iterator
+
+from checkpoint_doctor.core.keys import layer_path, leaf_name
+from checkpoint_doctor.core.ways import Cost
+from checkpoint_doctor.matching.claims import Claim
+from checkpoint_doctor.matching.conventions.interface import Convention
+from checkpoint_doctor.matching.ledger import Ledger
+
+_STATISTICS = ("running_mean", "running_var")
+_COUNTER = "num_batches_tracked"
+# InstanceNorm's own objection to a file from before it recorded its version.
+_OBJECTION = "Unexpected running stats"
+
+
+def claims(ledger: Ledger) -> Iterator[Claim]:
+    objects = _OBJECTION in (ledger.trial.error or "")
+    if not (ledger.extra or objects):
+        return
+    foreign, wanted, loader = ledger.foreign(), ledger.model.tensors, ledger.model.loader
+    # A norm with statistics that the file lacks may be this one under another name.
+    renamed = any(leaf_name(name) in _STATISTICS for name in ledger.missing)
+
+    def stays(path: str) -> bool:
+        if path + "weight" in wanted:
+            return "Norm" in (wanted[path + "weight"].owner or "Norm")
+        return not renamed and path + "weight" not in foreign
+
+    paths = [
+        path
+        for path in dict.fromkeys(map(layer_path, foreign))
+        if all(path + leaf in foreign for leaf in _STATISTICS) and stays(path)
+    ]
+    # torch 0.4 made InstanceNorm stop tracking, and 0.4.1 gave every tracking layer its counter.
+    old = [
+        path
+        for path in paths
+        if path + _COUNTER not in foreign and objects and path + _STATISTICS[0] not in ledger.extra
+    ]
+    if old:
+        yield Claim(
+            rule="unexpected-key",
+            moves=tuple(ledger.move([path + leaf], {}) for path in old for leaf in _STATISTICS),
+            message="Before torch 0.4, InstanceNorm saved running statistics. The model's layers "
+            f'do not track any, and load_state_dict fails with "{_OBJECTION} buffer(s)".',
+            hint="`fix --model` drops them, as torch advises. To use them, build the layers with "
+            "track_running_stats=True.",
+            action="dropped statistics that the layers do not track",
+            explains_error=True,
+        )
+    names = [
+        p + leaf for p in paths for leaf in (*_STATISTICS, _COUNTER) if p + leaf in ledger.held
+    ]
+    if names and ledger.pairs():
+        yield Claim(
+            rule="unexpected-key",
+            severity=loader.unexpected_severity,
+            moves=tuple(ledger.move([name], {}) for name in names),
+            message="The saved model's norm layers tracked running statistics, and this model has "
+            f"no place for them. {loader.on_unexpected}",
+            hint="Build the layers as they were, with track_running_stats=True. Or `fix --unsafe` "
+            "drops them, which changes the outputs in eval mode.",
+            action="dropped statistics that the layers do not track",
+            cost=Cost.LOSS,
+            explains_error=objects,
+        )
+    counters = [
+        name
+        for name in ledger.extra
+        if leaf_name(name) == _COUNTER and layer_path(name) + _STATISTICS[0] in wanted
+    ]
+    if counters:
+        yield Claim(
+            rule="unexpected-key",
+            severity=loader.unexpected_severity,
+            moves=tuple(ledger.move([name], {}) for name in counters),
+            message="The model's norm layers count no batches, as a frozen BatchNorm does not. "
+            + loader.on_unexpected,
+            hint="`fix --model` drops the counters, which changes no output.",
+            action="dropped the counters",
+        )
+
+
+CONVENTION = Convention(claims)

@@ -1,0 +1,123 @@
+"""Chooses one pairing of all the tensors that are left over, layer by layer where it can."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Set
+from dataclasses import dataclass
+
+from checkpoint_doctor.core.keys import layer_path, leaf_name
+from checkpoint_doctor.matching.guessing.look_alikes import (
+    Exact,
+    Pairing,
+    grouped,
+    pair_look_alikes,
+)
+from checkpoint_doctor.matching.guessing.pieces import Piece, Pieces
+from checkpoint_doctor.matching.guessing.words import usual_word
+
+_ROLES = ("weight", "bias", "mean", "var")
+# What a thing must share with its partner.
+Sign = Callable[[Piece], Hashable]
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    # Whether the file lists its keys as its model declared them.
+    ordered: bool
+    # Names that a change of depth explains. Where one side has too many, these are the excess.
+    spare: Set[str] = frozenset()
+
+
+def pair_pieces(
+    ours: Pieces, theirs: Pieces, evidence: Evidence, region: Sign = lambda _: None
+) -> Pairing:
+    """Pair whole layers, then layers whose tensors are called otherwise, then single tensors."""
+    result, rest = Pairing(), (dict(ours), dict(theirs))
+    shapes = [Counter(piece.shape for piece in side.values()) for side in rest]
+    sizes = [Counter(piece.size for piece in side.values()) for side in rest]
+    # Once some tensor must have been transposed, an exact shape is no sign of a partner.
+    turned = (shapes[0] & shapes[1]).total() < (sizes[0] & sizes[1]).total()
+    matcher = _Matcher(ours, theirs, evidence, turned)
+
+    def take(found: Pairing) -> None:
+        result.add(found)
+        for old, new in (*found.doubts, (list(found.pairs), list(found.pairs.values()))):
+            for side, names in zip(rest, (old, new), strict=True):
+                for name in names:
+                    del side[name]
+
+    take(matcher.layers(*rest, lambda p: (leaf_name(p.name), p.size, region(p))))
+    take(matcher.layers(*rest, lambda p: (p.size, region(p))))
+    take(matcher.tensors(*rest, lambda p: (layer_path(p.name), p.size, region(p))))
+    # A lone tensor that has the size of another layer's is chance, unless everything adds up.
+    left = [Counter(piece.size for piece in side.values()) for side in rest]
+    trusted = {p.size for side in rest for p in side.values() if p.parts or left[0] == left[1]}
+    likely = ({n: p for n, p in side.items() if p.size in trusted} for side in rest)
+    take(matcher.tensors(next(likely), next(likely), lambda p: (p.size, region(p))))
+    return result
+
+
+def _clash(old: str, new: str) -> bool:
+    """A weight is no bias, whatever their shapes."""
+    first, second = (usual_word(leaf_name(name).rpartition("_")[2]) for name in (old, new))
+    return first != second and first in _ROLES and second in _ROLES
+
+
+@dataclass(frozen=True, slots=True)
+class _Matcher:
+    ours: Pieces
+    theirs: Pieces
+    evidence: Evidence
+    turned: bool
+
+    def tensors(self, ours: Pieces, theirs: Pieces, sign: Sign) -> Pairing:
+        old, new = ({name: sign(piece) for name, piece in side.items()} for side in (ours, theirs))
+        found = self._alike(old, new, self._exact, self.evidence.spare)
+        found.pairs = {a: b for a, b in found.pairs.items() if not _clash(a, b)}
+        return found
+
+    def layers(self, ours: Pieces, theirs: Pieces, sign: Sign) -> Pairing:
+        old, new = (grouped(side, layer_path) for side in (ours, theirs))
+
+        def signs(layers: dict[str, list[str]], side: Pieces) -> dict[str, Hashable]:
+            return {
+                path: frozenset(Counter(sign(side[name]) for name in names).items())
+                for path, names in layers.items()
+            }
+
+        def exact(first: str, second: str) -> bool:
+            shapes = sorted(ours[n].shape for n in old[first])
+            return not self.turned and shapes == sorted(theirs[n].shape for n in new[second])
+
+        spare = set(map(layer_path, self.evidence.spare))
+        layers, result = self._alike(signs(old, ours), signs(new, theirs), exact, spare), Pairing()
+        for first, second in layers.pairs.items():
+            inside = {n: ours[n] for n in old[first]}, {n: theirs[n] for n in new[second]}
+            found = self.tensors(*inside, sign)
+            if len(found.pairs) + sum(len(names) for names, _ in found.doubts) == len(old[first]):
+                result.add(found)
+        result.doubts += [
+            ([n for path in left for n in old[path]], [n for path in right for n in new[path]])
+            for left, right in layers.doubts
+        ]
+        return result
+
+    def _exact(self, old: str, new: str) -> bool:
+        return not self.turned and self.ours[old].shape == self.theirs[new].shape
+
+    def _alike(
+        self,
+        ours: Mapping[str, Hashable],
+        theirs: Mapping[str, Hashable],
+        exact: Exact,
+        spare: Set[str],
+    ) -> Pairing:
+        result, candidates = Pairing(), grouped(theirs, theirs.__getitem__)
+        for sign, names in grouped(ours, ours.__getitem__).items():
+            old, new = names, candidates.get(sign, [])
+            if len(old) > len(new):
+                old = [name for name in old if name not in spare]
+            elif len(old) < len(new):
+                new = [name for name in new if name not in spare]
+            if old and new:
+                result.add(pair_look_alikes(old, new, exact, ordered=self.evidence.ordered))
+        return result
