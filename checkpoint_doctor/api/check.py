@@ -187,9 +187,7 @@ def _check_one(
             place.ensure_unchanged()
             return report
     except (ReadError, NothingChosenError) as error:
-        checkpoint = unreadable(
-            Defect(Fault.UNREADABLE, str(error), "Mend that, or exclude the file.")
-        )
-        checkpoint.path = target.label
+        defect = Defect(Fault.UNREADABLE, str(error), "Mend that, or exclude the file.")
+        checkpoint = unreadable(defect, target.label)
         subject = Examiner(options).subject(checkpoint, None, None)
         return file_report(subject, diagnose(subject), options.selection, list_tensors=False)

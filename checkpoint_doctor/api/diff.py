@@ -1,6 +1,7 @@
 """What differs between two checkpoints."""
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
@@ -39,7 +40,7 @@ class _Side:
     def report(self) -> FileReport:
         subject = Subject(
             checkpoint=self.checkpoint,
-            tensors=self.checkpoint.tensors,
+            tensors=list(self.checkpoint.tensors),
             format=FORMATS[self.checkpoint.format],
             values=self.values,
         )
@@ -150,7 +151,7 @@ def _align(
     return sides
 
 
-def _by_key(tensors: list[Tensor]) -> dict[str, Tensor]:
+def _by_key(tensors: Sequence[Tensor]) -> dict[str, Tensor]:
     """Two containers can spell the same key, as {"1": ..., 1: ...} does."""
     seen: Counter[str] = Counter()
     named = {}

@@ -13,6 +13,7 @@ from checkpoint_doctor.core.defects import SALVAGE_THE_REST, Defect, Fault, Reme
 from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.core.index import Checkpoint, Form, Storage, View, whole_view
 from checkpoint_doctor.core.layout import Dims
+from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.source import ByteSource, Window
 from checkpoint_doctor.core.text import dims_text
 from checkpoint_doctor.files.place import Place, escapes_folder
@@ -52,7 +53,7 @@ class _Reader:
     def __init__(self, folder: Place, metadata_names: list[str]) -> None:
         self.folder = folder
         self.metadata_names = metadata_names
-        self.checkpoint = Checkpoint(DISTRIBUTED.name)
+        self.listing = Listing(DISTRIBUTED.name)
         self.entries: dict[str, dict[str, Node]] = {}
         self.boxes: dict[str, list[Box]] = {}
         self.paths: dict[str, _Path] = {}
@@ -91,7 +92,7 @@ class _Reader:
             dtype = _dtype_in(entry["properties"])
             shape = dims_of(entry["size"])
             storage = Storage(name, prod(shape) * dtype.size_bytes, dtype)
-            self.checkpoint.storages.append(storage)
+            self.listing.storages.append(storage)
             node = plain_tensor(whole_view(storage, shape, dtype))
             storage.data = self.assemble(shape, dtype, name, key)
         except _UnusableError as error:
@@ -125,7 +126,7 @@ class _Reader:
             raise _UnusableError(Fault.MALFORMED, f"its chunk in {name} is damaged: {reason}")
         for storage in piece.storages:
             storage.serves = (key,)
-        self.checkpoint.storages += piece.storages
+        self.listing.storages += piece.storages
         self.globals |= piece.document.globals
         return piece
 
@@ -208,14 +209,14 @@ def find(_: Place, names: list[str]) -> Iterator[Contents]:
 def read(folder: Place, contents: Contents) -> Checkpoint:
     names = list(contents.parts)
     reader = _Reader(folder, [name for name in names if METADATA_NAME.fullmatch(name)])
-    checkpoint = reader.checkpoint
+    listing = reader.listing
     if not reader.metadata_names:
         message = (
             "The folder has shards but no .metadata, which is written last: the save did not "
             "finish."
         )
-        checkpoint.defects.append(Defect(Fault.TRUNCATED, message, "Use an earlier checkpoint."))
-        return checkpoint
+        listing.defects.append(Defect(Fault.TRUNCATED, message, "Use an earlier checkpoint."))
+        return listing.finished()
     try:
         for name in reader.metadata_names:
             reader.read_metadata(name)
@@ -225,15 +226,15 @@ def read(folder: Place, contents: Contents) -> Checkpoint:
         )
     except (*SHAPE_ERRORS, BrokenTensorError) as error:
         raise malformed("The .metadata file does not describe the folder's tensors.") from error
-    enter_pickle(checkpoint, Pickle(root, globals=reader.globals))
+    enter_pickle(listing, Pickle(root, globals=reader.globals))
     for fault, (example, keys) in reader.losses.items():
         message = f"{example}. Loading fails, or leaves old values in place."
-        checkpoint.defects.append(
+        listing.defects.append(
             Defect(fault, message, SALVAGE_THE_REST, tuple(keys), Remedy.SALVAGE)
         )
-    checkpoint.size_bytes = sum(folder.child(name).open().size_bytes for name in names)
-    check_bounds(checkpoint)
-    return checkpoint
+    listing.size_bytes = sum(folder.child(name).open().size_bytes for name in names)
+    check_bounds(listing)
+    return listing.finished()
 
 
 DISTRIBUTED_FOLDER = BundleKind(name="distributed", find=find, read=read, may_hold=_is_own)

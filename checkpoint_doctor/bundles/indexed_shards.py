@@ -12,6 +12,7 @@ from checkpoint_doctor.core.defects import DamageError, Defect, Fault, Remedy, o
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, Folder
 from checkpoint_doctor.core.jsontext import TextError, decode_text, line_of, parse_json
+from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.files.place import Place, escapes_folder
 from checkpoint_doctor.formats.impostors import describe_impostor
@@ -44,13 +45,13 @@ def entered_by(name: str) -> Contents | None:
 
 def read(folder: Place, contents: Contents) -> Checkpoint:
     assert contents.entry is not None
-    checkpoint = _read_with_shards(folder, contents.entry)
+    checkpoint = _read_with_shards(folder, contents.entry).finished()
     if not contents.is_default:
         return checkpoint
     return model_files.noting_the_others(checkpoint, folder, contents.entry)
 
 
-def _read_with_shards(folder: Place, index_name: str) -> Checkpoint:
+def _read_with_shards(folder: Place, index_name: str) -> Listing:
     index, repeated_lines = _read_index(folder.child(index_name))
     weight_map: dict[str, str] = index["weight_map"]
     listed = sorted(set(weight_map.values()))
@@ -64,32 +65,30 @@ def _read_with_shards(folder: Place, index_name: str) -> Checkpoint:
         # One whose keys the index puts elsewhere has been replaced.
         if any(tensor.key not in weight_map for tensor in shard.tensors):
             shards[name] = shard
-    checkpoint = merge(shards, weight_map)
-    checkpoint.folder = Folder(shards, index_name, index)
+    listing = merge(shards, weight_map)
+    listing.folder = Folder(shards, index_name, index)
     for series, names in group_by_series(listed).items():
         if len(names) < series.total and len(shards) < series.total:
-            checkpoint.notes.append(
+            listing.notes.append(
                 f"The index names {len(names)} of {series.total} shards. Use --model to see "
                 "whether tensors are missing."
             )
     absent_files = [name for name in listed if name not in present and name not in outside]
-    _report_entries(checkpoint, weight_map, absent_files, outside)
+    _report_entries(listing, weight_map, absent_files, outside)
     opening = folder.child(index_name).open().read(0, 2)
     if opening[:1] in (b"\xef", b"\xff", b"\xfe") or b"\0" in opening:
         how = "opens with a byte order mark" if opening[:1] == b"\xef" else "is in UTF-16"
         message = f"{index_name} {how}, so from_pretrained fails to decode it."
         hint = "`fix` writes the index as plain UTF-8."
-        checkpoint.defects.append(Defect(Fault.SHARD_INDEX, message, hint, (), Remedy.REWRITE))
+        listing.defects.append(Defect(Fault.SHARD_INDEX, message, hint, (), Remedy.REWRITE))
     if repeated_lines:
         message = (
             f"The index lists keys twice, on line {list_text(map(str, repeated_lines.values()))}."
         )
-        _defect(checkpoint, message, list(repeated_lines), Severity.WARNING)
+        _defect(listing, message, list(repeated_lines), Severity.WARNING)
     if not isinstance(index.get("metadata"), dict):
-        _defect(
-            checkpoint, "The index has no `metadata`, so from_pretrained fails with a KeyError."
-        )
-    return checkpoint
+        _defect(listing, "The index has no `metadata`, so from_pretrained fails with a KeyError.")
+    return listing
 
 
 def _read_index(place: Place) -> tuple[dict[str, Any], dict[str, int]]:
@@ -139,21 +138,21 @@ def _unnamed_shards(named: list[str]) -> list[str]:
 
 
 def _defect(
-    checkpoint: Checkpoint,
+    listing: Listing,
     message: str,
     keys: list[str] | None = None,
     severity: Severity = Severity.ERROR,
 ) -> None:
-    checkpoint.defects.append(
+    listing.defects.append(
         Defect(Fault.SHARD_INDEX, message, REINDEX, tuple(keys or ()), Remedy.REWRITE, severity)
     )
 
 
 def _report_entries(
-    checkpoint: Checkpoint, weight_map: dict[str, str], absent_files: list[str], outside: list[str]
+    listing: Listing, weight_map: dict[str, str], absent_files: list[str], outside: list[str]
 ) -> None:
-    where = {tensor.key: tensor.shard for tensor in checkpoint.tensors}
-    explained = {key for defect in checkpoint.defects for key in defect.keys}
+    where = {tensor.key: tensor.shard for tensor in listing.tensors}
+    explained = {key for defect in listing.defects for key in defect.keys}
     absent = [key for key in weight_map if key not in where and key not in explained]
     misplaced = [key for key, name in weight_map.items() if where.get(key, name) != name]
     unlisted = [key for key in where if key not in weight_map]
@@ -167,25 +166,25 @@ def _report_entries(
         else:
             cause = "The index lists tensors that no shard holds"
         message = f"{cause}. from_pretrained fails, or leaves these weights at random values."
-        checkpoint.defects.append(
+        listing.defects.append(
             Defect(Fault.SHARD_INDEX, message, FETCH, tuple(absent), Remedy.SALVAGE)
         )
     if misplaced and (absent_files or outside):
         names = list_text(absent_files + outside, 2)
         _defect(
-            checkpoint,
+            listing,
             f"The index is stale: it names {names}, but the tensors are in other files.",
             misplaced,
         )
     elif misplaced:
         message = "The index puts tensors in the wrong shard, so loaders that trust it miss them."
-        _defect(checkpoint, message, misplaced)
+        _defect(listing, message, misplaced)
     if unnamed := {where[key] or "" for key in unlisted}.difference(weight_map.values()):
         message = f"The index leaves out {list_text(sorted(unnamed))}, so no loader reads that."
-        _defect(checkpoint, message, unlisted)
+        _defect(listing, message, unlisted)
     elif unlisted:
         message = "The shards hold tensors that the index does not list, so some loaders skip them."
-        _defect(checkpoint, message, unlisted, Severity.WARNING)
+        _defect(listing, message, unlisted, Severity.WARNING)
 
 
 INDEXED_SHARDS = BundleKind(

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from checkpoint_doctor.bundles.pieces.rank_safetensors import doubts
 from checkpoint_doctor.bundles.pieces.registry import PIECES, RANK_PIECES, piece_in
 from checkpoint_doctor.core.defects import DamageError
 from checkpoint_doctor.core.garbage import collector_paused
@@ -18,7 +19,7 @@ def open_checkpoint(place: Place, *, among_others: bool = False) -> Checkpoint:
     checkpoint = read_checkpoint(place)
     piece = _as_piece(checkpoint, place)
     if piece is None:
-        return checkpoint
+        return replace(checkpoint, notes=[*checkpoint.notes, *doubts(checkpoint)])
     return replace(checkpoint, piece=replace(piece, among_others=among_others))
 
 

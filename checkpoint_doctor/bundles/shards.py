@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from checkpoint_doctor.core.defects import Defect, Fault, Remedy
 from checkpoint_doctor.core.index import Checkpoint, Group, PickleFacts, Tensor
+from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.files.place import Place
 from checkpoint_doctor.formats.detect import read_file
 from checkpoint_doctor.formats.naming import suffix_misleads
@@ -18,10 +19,10 @@ def read_shards(folder: Place, names: list[str]) -> dict[str, Checkpoint]:
     return {name: read_file(place.open()) for name, place in places.items() if place.is_present()}
 
 
-def merge(shards: dict[str, Checkpoint], weight_map: dict[str, str]) -> Checkpoint:
+def merge(shards: dict[str, Checkpoint], weight_map: dict[str, str]) -> Listing:
     rightly_named_first = sorted(shards, key=lambda n: suffix_misleads(n, shards[n].format))
     formats = [shards[n].format for n in rightly_named_first if shards[n].format != UNKNOWN.name]
-    merged = Checkpoint(formats[0] if formats else UNKNOWN.name, groups={"": Group("")})
+    merged = Listing(formats[0] if formats else UNKNOWN.name, groups={"": Group("")})
     chosen: dict[str, Tensor] = {}
     duplicated = []
     for name, shard in shards.items():
@@ -47,7 +48,7 @@ def merge(shards: dict[str, Checkpoint], weight_map: dict[str, str]) -> Checkpoi
     return merged
 
 
-def _absorb(merged: Checkpoint, name: str, shard: Checkpoint, weight_map: dict[str, str]) -> None:
+def _absorb(merged: Listing, name: str, shard: Checkpoint, weight_map: dict[str, str]) -> None:
     merged.size_bytes += shard.size_bytes
     merged.storages += shard.storages
     merged.metadata |= shard.metadata

@@ -9,6 +9,7 @@ from checkpoint_doctor.bundles.shards import FETCH, REINDEX, merge, read_shards
 from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.defects import Defect, Fault, Remedy
 from checkpoint_doctor.core.index import Checkpoint, Folder
+from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.files.place import Place
 from checkpoint_doctor.formats.shard_names import (
@@ -34,14 +35,14 @@ def find(folder: Place, names: list[str]) -> Iterator[Contents]:
 def read(folder: Place, contents: Contents) -> Checkpoint:
     ((series, names),) = group_by_series(list(contents.parts)).items()
     shards = read_shards(folder, names)
-    checkpoint = merge(shards, {})
+    listing = merge(shards, {})
     index_name = series.name.index_file(series.suffix)
-    checkpoint.folder = Folder(shards, index_name, {})
+    listing.folder = Folder(shards, index_name, {})
     message = f"The shards have no {index_name}, so from_pretrained cannot find them."
     if absent := absent_shards(list(shards)) if shards else tuple(names):
         total = len(shards) + len(absent)
         message += f" Only {len(shards)} of {total} shards are here, without {list_text(absent)}."
-    elif layer := _lost_layer(checkpoint, list(shards)):
+    elif layer := _lost_layer(listing, list(shards)):
         message += (
             f" Nothing holds {layer}, so they seem to be numbered from 0 to {series.total}, and "
             "one is lost."
@@ -55,17 +56,17 @@ def read(folder: Place, contents: Contents) -> Checkpoint:
             )
             message, action = f"{message.rstrip('.')}{doubt}.", action + doubt
         defect = Defect(Fault.SHARD_INDEX, message, REINDEX, (), Remedy.REWRITE, action=action)
-        checkpoint.defects.append(defect)
-        return checkpoint
-    checkpoint.defects.append(Defect(Fault.SHARD_INDEX, message, FETCH, (), Remedy.SALVAGE))
-    return checkpoint
+        listing.defects.append(defect)
+        return listing.finished()
+    listing.defects.append(Defect(Fault.SHARD_INDEX, message, FETCH, (), Remedy.SALVAGE))
+    return listing.finished()
 
 
-def _lost_layer(checkpoint: Checkpoint, names: list[str]) -> str | None:
+def _lost_layer(listing: Listing, names: list[str]) -> str | None:
     """Return the first block of a stack, if it is absent and so is a shard numbered 0."""
     if 0 in map(number_of, names):
         return None
-    blocks = {(found[1], found[2]) for t in checkpoint.tensors if (found := _BLOCK.match(t.key))}
+    blocks = {(found[1], found[2]) for t in listing.tensors if (found := _BLOCK.match(t.key))}
     return min((f"{stack}0" for stack, _ in blocks if (stack, "0") not in blocks), default=None)
 
 

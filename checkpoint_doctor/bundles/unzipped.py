@@ -44,9 +44,9 @@ def read(folder: Place, contents: Contents) -> Checkpoint:
             files[name] = place.open()
         elif name.count("/") < _DEEPEST:
             pending += [(f"{name}/{child}", place.child(child)) for child in place.names()]
-    checkpoint = read_records(files)
-    check_bounds(checkpoint)
-    return checkpoint
+    listing = read_records(files)
+    check_bounds(listing)
+    return listing.finished()
 
 
 UNZIPPED = BundleKind(name="unzipped", find=find, read=read)

@@ -1,6 +1,6 @@
 """The index: what a checkpoint holds and where, whatever its format. No values."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from math import prod
@@ -204,21 +204,23 @@ class Folder:
     index: dict[str, object]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False)
 class Checkpoint:
+    """What was read, or what a plan would write. A reader builds it as a `Listing`."""
+
     format: str
     path: str = ""
     size_bytes: int = 0
-    tensors: list[Tensor] = field(default_factory=list)
-    storages: list[Storage] = field(default_factory=list)
-    groups: dict[str, Group] = field(default_factory=dict)
+    tensors: Sequence[Tensor] = ()
+    storages: Sequence[Storage] = ()
+    groups: Mapping[str, Group] = field(default_factory=dict)
     # Everything that is no tensor, as short text by key.
-    extras: dict[str, str] = field(default_factory=dict)
-    metadata: dict[str, str] = field(default_factory=dict)
-    optimizers: list[Optimizer] = field(default_factory=list)
+    extras: Mapping[str, str] = field(default_factory=dict)
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    optimizers: Sequence[Optimizer] = ()
     pickle: PickleFacts | None = None
-    defects: list[Defect] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    defects: Sequence[Defect] = ()
+    notes: Sequence[str] = ()
     # The container shows that room was reserved for the values, rather than values written.
     placeholders: bool = False
     # Set if it is kept in several files.
@@ -227,39 +229,27 @@ class Checkpoint:
     # Set if this is only part of a checkpoint.
     piece: "Piece | None" = None
     # Second copies of keys, in other shards than the ones that count.
-    shadowed: list[Tensor] = field(default_factory=list)
+    shadowed: Sequence[Tensor] = ()
     # The bytes of the checkpoint itself, without any archive around it.
     content: ByteSource | None = None
     # What else that archive or file holds, which a repair does not carry over.
     neighbours: tuple[str, ...] = ()
     # Further records of the format's own, such as TorchScript code, by name.
-    attachments: dict[str, Storage] = field(default_factory=dict)
+    attachments: Mapping[str, Storage] = field(default_factory=dict)
     # Whatever the format needs to write the checkpoint back.
     document: object = None
     # How many objects of each kind `--plain` has turned into plain data.
     made_plain: tuple[tuple[str, int], ...] = ()
 
-    def add(self, name: str, view: View, form: Form = Form.DENSE) -> Tensor:
-        """Add a tensor that has a storage of its own, in a format without nesting."""
-        tensor = Tensor(name, "", name, view, form)
-        self.tensors.append(tensor)
-        self.storages.extend(tensor.storages())
-        if "" not in self.groups:
-            self.groups[""] = Group("")
-        return tensor
 
-    def keys_using(self, storages: set[Storage]) -> tuple[str, ...]:
-        if not storages:
-            return ()
-        served = {key for storage in storages for key in storage.serves}
-        return tuple(
-            tensor.key
-            for tensor in self.tensors
-            if tensor.key in served or not storages.isdisjoint(tensor.storages())
-        )
+def keys_using(tensors: Sequence[Tensor], storages: set[Storage]) -> tuple[str, ...]:
+    if not storages:
+        return ()
+    served = {key for storage in storages for key in storage.serves}
+    return tuple(t.key for t in tensors if t.key in served or not storages.isdisjoint(t.storages()))
 
 
-def tie_groups(tensors: list[Tensor]) -> list[list[Tensor]]:
+def tie_groups(tensors: Sequence[Tensor]) -> list[list[Tensor]]:
     """Return the sets of two or more keys that are the same view."""
     if len({tensor.view.storage for tensor in tensors}) == len(tensors):
         return []

@@ -44,7 +44,7 @@ class Examiner:
     def chosen(
         self, checkpoint: Checkpoint, key: str | None, fit: Fit | None = None
     ) -> list[Tensor]:
-        only, tensors = self.options.only, checkpoint.tensors
+        only, tensors = self.options.only, list(checkpoint.tensors)
         if key is not None and tensors:
             locate_weights(checkpoint, key, None)
         if not only or not tensors:

@@ -47,8 +47,8 @@ def file_report(
         suppressed=sum(finding != kept for finding, kept in zip(findings, heard, strict=True)),
         values_read=subject.values is not None,
         notes=tuple(dict.fromkeys([*checkpoint.notes, *_unexamined(subject)])),
-        extras=checkpoint.extras,
-        metadata=checkpoint.metadata,
+        extras=dict(checkpoint.extras),
+        metadata=dict(checkpoint.metadata),
         model=fit.model.label if fit else None,
         model_args=fit.model.found.values if fit and fit.model.found else None,
         model_only=tuple(

@@ -5,22 +5,21 @@ from math import prod
 
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.defects import SALVAGE_THE_REST, Defect, Fault, Remedy, over_limit
-from checkpoint_doctor.core.index import Checkpoint, Form
+from checkpoint_doctor.core.index import Form, keys_using
 from checkpoint_doctor.core.layout import Dims, span
+from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.text import count_text, dims_text
 
 
-def report_truncation(checkpoint: Checkpoint, missing_bytes: int, symptom: str) -> None:
+def report_truncation(listing: Listing, missing_bytes: int, symptom: str) -> None:
     """`symptom` is what the format's loader says about such a file."""
-    keys = checkpoint.keys_using({s for s in checkpoint.storages if not s.complete})
-    lost = f"{len(keys):,} of {count_text(len(checkpoint.tensors), 'tensor')}"
+    keys = keys_using(listing.tensors, {s for s in listing.storages if not s.complete})
+    lost = f"{len(keys):,} of {count_text(len(listing.tensors), 'tensor')}"
     message = (
         f"The file is cut short: {missing_bytes:,} bytes are missing, and with them {lost}. "
         f'Loading fails with "{symptom}".'
     )
-    checkpoint.defects.append(
-        Defect(Fault.TRUNCATED, message, SALVAGE_THE_REST, keys, Remedy.SALVAGE)
-    )
+    listing.defects.append(Defect(Fault.TRUNCATED, message, SALVAGE_THE_REST, keys, Remedy.SALVAGE))
 
 
 @lru_cache(4096)
@@ -31,11 +30,11 @@ def _needed_bytes(offset: int, shape: Dims, stride: Dims, width_bytes: int) -> i
     return 0 if 0 in shape else (offset + span(shape, stride)) * width_bytes
 
 
-def check_bounds(checkpoint: Checkpoint) -> None:
-    if len(checkpoint.tensors) > limits.TENSORS:
+def check_bounds(listing: Listing) -> None:
+    if len(listing.tensors) > limits.TENSORS:
         raise over_limit("The number of tensors", limits.TENSORS)
     keys, example, quantized = [], None, Form.QUANTIZED
-    for tensor in checkpoint.tensors:
+    for tensor in listing.tensors:
         # Four-bit quantized types pack several elements into each byte.
         packed = tensor.form is quantized and "x" in tensor.view.dtype.name
         for view in tensor.parts if packed else (tensor.view, *tensor.parts):
@@ -53,6 +52,6 @@ def check_bounds(checkpoint: Checkpoint) -> None:
             f"{example.offset_elements:,}, in a storage of {size_bytes:,} bytes. Loading fails "
             'with "Trying to resize storage that is not resizable" or an overflow.'
         )
-        checkpoint.defects.append(
+        listing.defects.append(
             Defect(Fault.OUT_OF_BOUNDS, message, SALVAGE_THE_REST, tuple(keys), Remedy.SALVAGE)
         )

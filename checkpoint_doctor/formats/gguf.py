@@ -9,8 +9,9 @@ from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.defects import Defect, Fault, malformed, over_limit
 from checkpoint_doctor.core.dtypes import DTYPES, Kind, foreign
 from checkpoint_doctor.core.findings import Severity
-from checkpoint_doctor.core.index import Checkpoint, Form, Storage, whole_view
+from checkpoint_doctor.core.index import Form, Storage, whole_view
 from checkpoint_doctor.core.layout import Dims
+from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.source import Window
 from checkpoint_doctor.core.text import count_text, is_unicode, list_text, shorten
 from checkpoint_doctor.files.reader import Cursor
@@ -79,55 +80,55 @@ class _BigEndianCursor(Cursor):
         return super().unpack(fields.replace("<", ">"))
 
 
-def read(candidate: Candidate) -> Checkpoint | None:
+def read(candidate: Candidate) -> Listing | None:
     if not candidate.head.startswith(b"GGUF"):
         return None
     big_endian = candidate.head[4:7] == bytes(3)
     cursor = (_BigEndianCursor if big_endian else Cursor)(candidate.source, 4)
-    checkpoint = Checkpoint(GGUF.name)
+    listing = Listing(GGUF.name)
     version, tensor_count, pair_count = cursor.unpack("<IQQ")
     if version not in (2, 3):
         raise malformed(f"GGUF version {version} is not read; versions 2 and 3 are.")
     if max(tensor_count, pair_count) > limits.TENSORS:
         raise over_limit("The number of tensors or metadata entries", limits.TENSORS)
-    alignment = _read_metadata(checkpoint, cursor, pair_count)
+    alignment = _read_metadata(listing, cursor, pair_count)
     entries = [_entry(cursor) for _ in range(tensor_count)]
-    _check_entries(checkpoint, entries)
-    _place_tensors(checkpoint, entries, cursor, alignment)
-    for storage in checkpoint.storages if big_endian else ():
+    _check_entries(listing, entries)
+    _place_tensors(listing, entries, cursor, alignment)
+    for storage in listing.storages if big_endian else ():
         storage.big_endian = storage.dtype.kind is not Kind.FOREIGN
-    if (parts := checkpoint.metadata.get("split.count", "1")) not in ("0", "1"):
-        checkpoint.notes.append(f"This is one of {parts} parts; the others' values were not read.")
-    return checkpoint
+    if (parts := listing.metadata.get("split.count", "1")) not in ("0", "1"):
+        listing.notes.append(f"This is one of {parts} parts; the others' values were not read.")
+    return listing
 
 
-def _refuse(checkpoint: Checkpoint, cause: str, keys: Iterable[str] = ()) -> None:
+def _refuse(listing: Listing, cause: str, keys: Iterable[str] = ()) -> None:
     """Report what llama.cpp refuses although every value can be read."""
     message = f"{cause}, so llama.cpp refuses the file."
-    checkpoint.defects.append(Defect(Fault.MALFORMED, message, _CONVERT_AGAIN, tuple(keys), None))
+    listing.defects.append(Defect(Fault.MALFORMED, message, _CONVERT_AGAIN, tuple(keys), None))
 
 
-def _read_metadata(checkpoint: Checkpoint, cursor: Cursor, pair_count: int) -> int:
+def _read_metadata(listing: Listing, cursor: Cursor, pair_count: int) -> int:
     """Return the alignment of the tensors."""
     problems: dict[str, list[str]] = {}
     for _ in range(pair_count):
         key, (kind,) = _name(cursor), cursor.unpack("<I")
         start = cursor.position
-        if key in checkpoint.metadata:
+        if key in listing.metadata:
             problems.setdefault("repeats the key", []).append(key)
         if kind == _ARRAY and cursor.unpack("<I") == (_ARRAY,):
             problems.setdefault("has an array of arrays in", []).append(key)
         if key == "general.alignment" and kind != _UINT32:
             problems.setdefault("has another type than uint32 for", []).append(key)
         cursor.position = start
-        checkpoint.metadata[key] = shorten(_value(cursor, kind), 200)
+        listing.metadata[key] = shorten(_value(cursor, kind), 200)
     for problem, keys in problems.items():
-        _refuse(checkpoint, f"The metadata {problem} {list_text(keys)}")
-    stated = checkpoint.metadata.get("general.alignment", str(_DEFAULT_ALIGNMENT))
+        _refuse(listing, f"The metadata {problem} {list_text(keys)}")
+    stated = listing.metadata.get("general.alignment", str(_DEFAULT_ALIGNMENT))
     if not stated.isdecimal() or not int(stated):
         raise malformed("general.alignment is not a positive number.")
     if int(stated).bit_count() != 1:
-        _refuse(checkpoint, f"general.alignment is {stated}, which is not a power of two")
+        _refuse(listing, f"general.alignment is {stated}, which is not a power of two")
     return int(stated)
 
 
@@ -173,17 +174,17 @@ def _entry(cursor: Cursor) -> _Entry:
     return _Entry(name, tuple(reversed(sizes)), code, offset)
 
 
-def _check_entries(checkpoint: Checkpoint, entries: list[_Entry]) -> None:
+def _check_entries(listing: Listing, entries: list[_Entry]) -> None:
     if long := [e.name for e in entries if len(e.name.encode()) > _LONGEST_NAME_BYTES]:
-        _refuse(checkpoint, f"A tensor's name is longer than {_LONGEST_NAME_BYTES} bytes", long)
+        _refuse(listing, f"A tensor's name is longer than {_LONGEST_NAME_BYTES} bytes", long)
     if deep := [e.name for e in entries if len(e.shape) > _MOST_DIMENSIONS]:
-        _refuse(checkpoint, f"A tensor has more than {_MOST_DIMENSIONS} dimensions", deep)
+        _refuse(listing, f"A tensor has more than {_MOST_DIMENSIONS} dimensions", deep)
     if hollow := [e.name for e in entries if 0 in e.shape[:-1]]:
-        _refuse(checkpoint, "A tensor has no rows", hollow)
+        _refuse(listing, "A tensor has no rows", hollow)
     if ragged := [
         e.name for e in entries if e.code in BLOCKS and prod(e.shape[-1:]) % BLOCKS[e.code][1]
     ]:
-        _refuse(checkpoint, "A quantized tensor's rows are not a whole number of blocks", ragged)
+        _refuse(listing, "A quantized tensor's rows are not a whole number of blocks", ragged)
     if unknown := [e for e in entries if e.code not in _KNOWN]:
         codes = list_text(map(str, sorted({entry.code for entry in unknown})))
         message = (
@@ -192,13 +193,11 @@ def _check_entries(checkpoint: Checkpoint, entries: list[_Entry]) -> None:
         )
         hint = "Open the file with the program that wrote it, or quantize the model again."
         keys = tuple(entry.name for entry in unknown)
-        checkpoint.defects.append(
-            Defect(Fault.MALFORMED, message, hint, keys, None, Severity.WARNING)
-        )
+        listing.defects.append(Defect(Fault.MALFORMED, message, hint, keys, None, Severity.WARNING))
 
 
 def _place_tensors(
-    checkpoint: Checkpoint,
+    listing: Listing,
     entries: list[_Entry],
     cursor: Cursor,
     alignment: int,
@@ -216,7 +215,7 @@ def _place_tensors(
         storage = Storage(
             name, size_bytes, dtype, Window(cursor.source, start + offset, size_bytes)
         )
-        checkpoint.add(name, whole_view(storage, shape, dtype), form)
+        listing.add(name, whole_view(storage, shape, dtype), form)
         ranges.append((offset, offset + size_bytes, name))
     end, misplaced, seen = 0, [], set()
     for begin, stop, name in sorted(ranges):
@@ -228,24 +227,22 @@ def _place_tensors(
         message = (
             "Tensors overlap, repeat a name or are not aligned, so llama.cpp refuses the file."
         )
-        checkpoint.defects.append(Defect(Fault.MALFORMED, message, keys=tuple(misplaced)))
+        listing.defects.append(Defect(Fault.MALFORMED, message, keys=tuple(misplaced)))
     elif all(entry.code in _KNOWN for entry in entries):
-        _check_for_gaps(checkpoint, ranges, alignment)
+        _check_for_gaps(listing, ranges, alignment)
     if end and start + end > cursor.source.size_bytes:
         missing_bytes = start + end - cursor.source.size_bytes
-        report_truncation(checkpoint, missing_bytes, "data is not within the file bounds")
+        report_truncation(listing, missing_bytes, "data is not within the file bounds")
 
 
-def _check_for_gaps(
-    checkpoint: Checkpoint, ranges: list[tuple[int, int, str]], alignment: int
-) -> None:
+def _check_for_gaps(listing: Listing, ranges: list[tuple[int, int, str]], alignment: int) -> None:
     """llama.cpp wants each tensor right after the one that is listed before it."""
     expected = 0
     for begin, stop, name in ranges:
         if begin != expected:
             # A gap may be harmless padding, or a damaged offset or shape.
             cause = f"{name} is at offset {begin:,} rather than {expected:,}, after a gap"
-            _refuse(checkpoint, cause, [name])
+            _refuse(listing, cause, [name])
             return
         expected = stop + -stop % alignment
 

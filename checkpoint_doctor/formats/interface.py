@@ -7,6 +7,7 @@ from typing import Literal
 
 from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.core.index import Checkpoint, Storage
+from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.source import ByteSource
 from checkpoint_doctor.formats.zips.archive import Archive
 from checkpoint_doctor.formats.zips.directory import read_archive
@@ -55,7 +56,7 @@ class Format:
     """All that is known about one format. Nothing else goes by its name."""
 
     name: str
-    read: Callable[[Candidate], Checkpoint | None]
+    read: Callable[[Candidate], Listing | None]
     write: Callable[[Checkpoint], Blueprint] | None = None
     # The format that a repair converts to by default, where this one is no longer written.
     successor: str | None = None

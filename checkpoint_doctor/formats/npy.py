@@ -12,6 +12,7 @@ from checkpoint_doctor.core.dtypes import DTYPES, DType, Kind, foreign
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, Form, PickleFacts, Storage, Tensor, View
+from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.source import ByteSource, Window
 from checkpoint_doctor.core.text import shorten
 from checkpoint_doctor.files.reader import Cursor
@@ -40,7 +41,7 @@ class Header(bytes):
     """An array's header as it was read, which is all that a type foreign to torch needs."""
 
 
-def read_array(checkpoint: Checkpoint, name: str, source: ByteSource) -> Tensor:
+def read_array(listing: Listing, name: str, source: ByteSource) -> Tensor:
     cursor = Cursor(source)
     magic, major, minor = cursor.unpack("<6sBB")
     if magic != MAGIC or major not in (1, 2, 3) or minor:
@@ -61,7 +62,7 @@ def read_array(checkpoint: Checkpoint, name: str, source: ByteSource) -> Tensor:
             '"Header info length is large and may not be safe to load".'
         )
         hint = f"Load it with max_header_size={len(text)}."
-        checkpoint.defects.append(
+        listing.defects.append(
             Defect(Fault.MALFORMED, message, hint, (name,), None, Severity.WARNING)
         )
     data = Window(source, cursor.position, source.size_bytes)
@@ -71,12 +72,12 @@ def read_array(checkpoint: Checkpoint, name: str, source: ByteSource) -> Tensor:
         layout.contiguous_stride(shape[::-1])[::-1] if fortran else layout.contiguous_stride(shape)
     )
     form = Form.FOREIGN if dtype.kind is Kind.FOREIGN else Form.DENSE
-    tensor = checkpoint.add(name, View(storage, 0, shape, stride, dtype), form)
+    tensor = listing.add(name, View(storage, 0, shape, stride, dtype), form)
     tensor.handle = Header(source.read(0, cursor.position))
     if dtype is _OBJECT:
-        known = checkpoint.pickle.globals if checkpoint.pickle else ()
+        known = listing.pickle.globals if listing.pickle else ()
         used = tuple(dict.fromkeys((*known, *parse(data).globals)))
-        checkpoint.pickle = PickleFacts(3, used, ("an object array",))
+        listing.pickle = PickleFacts(3, used, ("an object array",))
     return tensor
 
 
@@ -126,25 +127,25 @@ def header_for(tensor: Tensor) -> bytes:
     return MAGIC + struct.pack("<BBH", 1, 0, len(text)) + text
 
 
-def read(candidate: Candidate) -> Checkpoint | None:
+def read(candidate: Candidate) -> Listing | None:
     if not candidate.head.startswith(MAGIC):
         return None
-    checkpoint = Checkpoint(NPY.name)
-    tensor = read_array(checkpoint, "", candidate.source)
+    listing = Listing(NPY.name)
+    tensor = read_array(listing, "", candidate.source)
     tensor.group = None
-    checkpoint.groups.clear()
-    (storage,) = checkpoint.storages
+    listing.groups.clear()
+    (storage,) = listing.storages
     assert storage.data is not None
     if not storage.complete:
         report_truncation(
-            checkpoint, storage.size_bytes - storage.data.size_bytes, "Failed to read all data"
+            listing, storage.size_bytes - storage.data.size_bytes, "Failed to read all data"
         )
     elif surplus_bytes := storage.size_bytes - tensor.view.size_bytes:
         # Several np.save calls on one open file.
         storage.size_bytes -= surplus_bytes
-        checkpoint.neighbours = (f"{surplus_bytes:,} bytes after the array",)
-        checkpoint.notes.append("Bytes follow the first array; they were not examined.")
-    return checkpoint
+        listing.neighbours = (f"{surplus_bytes:,} bytes after the array",)
+        listing.notes.append("Bytes follow the first array; they were not examined.")
+    return listing
 
 
 def write(checkpoint: Checkpoint) -> Blueprint:

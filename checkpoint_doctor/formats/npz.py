@@ -3,7 +3,8 @@
 from zlib_ng.zlib_ng import crc32, crc32_combine
 
 from checkpoint_doctor.core.defects import SALVAGE_THE_REST, Defect, Fault, Remedy
-from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.index import Checkpoint, keys_using
+from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.source import ByteSource
 from checkpoint_doctor.core.text import is_unicode, list_text, shorten
 from checkpoint_doctor.files.place import escapes_folder
@@ -15,7 +16,7 @@ from checkpoint_doctor.formats.zips.write import zip_blueprint
 _SUFFIX = ".npy"
 
 
-def read(candidate: Candidate) -> Checkpoint | None:
+def read(candidate: Candidate) -> Listing | None:
     archive = candidate.archive
     if archive is None:
         return None
@@ -27,34 +28,34 @@ def read(candidate: Candidate) -> Checkpoint | None:
     cut = archive.cut_record or ""
     if 2 * len(arrays) <= len(archive.records) and not cut.endswith(_SUFFIX):
         return None
-    checkpoint = Checkpoint(NPZ.name)
+    listing = Listing(NPZ.name)
     for name, record in arrays.items():
-        tensor = npy.read_array(checkpoint, name.removesuffix(_SUFFIX), record.data)
+        tensor = npy.read_array(listing, name.removesuffix(_SUFFIX), record.data)
         storage = next(tensor.storages())
         if record.crc is not None and isinstance(tensor.handle, npy.Header):
             # The record's checksum covers the header too; this takes the header's share out.
             storage.crc = record.crc ^ crc32_combine(crc32(tensor.handle), 0, storage.size_bytes)
-    checkpoint.neighbours = tuple(name for name in archive.records if name not in arrays)
-    lost = checkpoint.keys_using({s for s in checkpoint.storages if not s.complete})
+    listing.neighbours = tuple(name for name in archive.records if name not in arrays)
+    lost = keys_using(listing.tensors, {s for s in listing.storages if not s.complete})
     if archive.lost_directory or lost:
         message = (
             f"The archive is cut short or damaged: {archive.lost_directory or 'arrays lack data'}. "
             "Any array after the break is lost, even its name. numpy.load fails."
         )
         keys = (*lost, *([cut.removesuffix(_SUFFIX)] if cut else []))
-        checkpoint.defects.append(
+        listing.defects.append(
             Defect(Fault.TRUNCATED, message, SALVAGE_THE_REST, keys, Remedy.SALVAGE)
         )
     if outside := [name for name in arrays if escapes_folder(name)]:
         message = f"Archive entries point outside their folder: {list_text(outside)}."
         keys = tuple(name.removesuffix(_SUFFIX) for name in outside)
         hint = "Do not unzip this file. `fix --salvage` writes it without them."
-        checkpoint.defects.append(Defect(Fault.OUT_OF_BOUNDS, message, hint, keys, Remedy.SALVAGE))
-    if not checkpoint.defects and (refusal := _ask_zipfile(candidate.source)):
+        listing.defects.append(Defect(Fault.OUT_OF_BOUNDS, message, hint, keys, Remedy.SALVAGE))
+    if not listing.defects and (refusal := _ask_zipfile(candidate.source)):
         message = f"numpy.load refuses the archive: {refusal}."
         hint = "`fix` writes the archive again."
-        checkpoint.defects.append(Defect(Fault.MALFORMED, message, hint, remedy=Remedy.REWRITE))
-    return checkpoint
+        listing.defects.append(Defect(Fault.MALFORMED, message, hint, remedy=Remedy.REWRITE))
+    return listing
 
 
 def _ask_zipfile(source: ByteSource) -> str | None:

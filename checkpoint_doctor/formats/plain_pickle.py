@@ -1,7 +1,7 @@
 """Tensors saved with `pickle.dump`: each storage is a whole legacy file inside the pickle."""
 
 from checkpoint_doctor.core.defects import DamageError, Fault, malformed
-from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.source import ByteSource, MemoryBytes
 from checkpoint_doctor.formats.interface import Candidate, Format
 from checkpoint_doctor.formats.pickled.document import enter_pickle
@@ -16,11 +16,11 @@ _OPENINGS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 _OLD_OPENINGS = (b"(", b"}", b"]", b"c")
 
 
-def read(candidate: Candidate) -> Checkpoint | None:
+def read(candidate: Candidate) -> Listing | None:
     marked = candidate.head.startswith(_OPENINGS)
     if not marked and not candidate.head.startswith(_OLD_OPENINGS):
         return None
-    checkpoint = Checkpoint(PLAIN_PICKLE.name)
+    listing = Listing(PLAIN_PICKLE.name)
     inner_globals: dict[str, Global] = {}
     unread: list[Call] = []
 
@@ -34,7 +34,7 @@ def read(candidate: Candidate) -> Checkpoint | None:
         if use_of(inner.root) is None or end != data.size_bytes:
             raise malformed("A storage inside the pickle is broken.")
         inner_globals.update(inner.globals)
-        checkpoint.storages.extend(table.storages.values())
+        listing.storages.extend(table.storages.values())
         return inner.root
 
     try:
@@ -46,16 +46,16 @@ def read(candidate: Candidate) -> Checkpoint | None:
     if not marked and not pickle.globals:
         return None
     # The helper runs torch.load on its argument; what that would load is listed in its place.
-    if checkpoint.storages and not unread:
+    if listing.storages and not unread:
         del pickle.globals[_LOAD_FROM_BYTES]
     pickle.globals |= inner_globals
-    enter_pickle(checkpoint, pickle, obstacles=("a plain pickle, which is no torch.save file",))
+    enter_pickle(listing, pickle, obstacles=("a plain pickle, which is no torch.save file",))
     if pickle.end < candidate.source.size_bytes:
-        checkpoint.neighbours = (
+        listing.neighbours = (
             f"{candidate.source.size_bytes - pickle.end:,} bytes after the pickle",
         )
-        checkpoint.notes.append("Bytes follow the first pickle; they were not examined.")
-    return checkpoint
+        listing.notes.append("Bytes follow the first pickle; they were not examined.")
+    return listing
 
 
 def _no_persistent_ids(_: Node) -> Node:

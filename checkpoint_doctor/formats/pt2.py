@@ -5,9 +5,10 @@ from typing import Any
 
 from checkpoint_doctor.core.defects import cut_short, malformed
 from checkpoint_doctor.core.dtypes import DTYPES
-from checkpoint_doctor.core.index import Checkpoint, Group, PickleFacts, Storage, Tensor, View
+from checkpoint_doctor.core.index import Group, PickleFacts, Storage, Tensor, View
 from checkpoint_doctor.core.jsontext import parse_json
 from checkpoint_doctor.core.keys import join_key
+from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.formats import torch_zip
 from checkpoint_doctor.formats.interface import Candidate, Format
 from checkpoint_doctor.formats.stated import SHAPE_ERRORS, stated_layout
@@ -34,29 +35,29 @@ _SAVED_STATES = {
 }
 
 
-def read(candidate: Candidate) -> Checkpoint | None:
-    archive, checkpoint = candidate.archive, Checkpoint(PT2.name)
+def read(candidate: Candidate) -> Listing | None:
+    archive, listing = candidate.archive, Listing(PT2.name)
     if archive is not None and candidate.has_record("archive_format"):
-        _read_package(archive, checkpoint)
+        _read_package(archive, listing)
     elif archive is not None and "serialized_exported_program.json" in archive.records:
-        _read_plain_zip(archive, checkpoint)
+        _read_plain_zip(archive, listing)
     else:
         return None
-    checkpoint.extras["program"] = "<exported graph>"
-    checkpoint.notes.append("The exported graph was checksummed, not examined.")
-    return checkpoint
+    listing.extras["program"] = "<exported graph>"
+    listing.notes.append("The exported graph was checksummed, not examined.")
+    return listing
 
 
-def _read_plain_zip(archive: Archive, checkpoint: Checkpoint) -> None:
+def _read_plain_zip(archive: Archive, listing: Listing) -> None:
     if archive.lost_directory:
         raise cut_short("The archive is cut short or damaged, so torch.export.load fails.")
     for name, record in archive.records.items():
-        checkpoint.storages.append(record.as_storage())
-        _absorb(checkpoint, record, name)
+        listing.storages.append(record.as_storage())
+        _absorb(listing, record, name)
 
 
-def _read_package(archive: Archive, checkpoint: Checkpoint) -> None:
-    records = TorchArchive(archive, "archive_format", checkpoint)
+def _read_package(archive: Archive, listing: Listing) -> None:
+    records = TorchArchive(archive, "archive_format", listing)
     configs = [
         n
         for n in records.unclaimed
@@ -72,7 +73,7 @@ def _read_package(archive: Archive, checkpoint: Checkpoint) -> None:
     # Sample inputs and tensor subclasses are whole torch.save files within the archive.
     for name, record in records.unclaimed.items():
         if name.startswith("data/"):
-            _absorb(checkpoint, record, name)
+            _absorb(listing, record, name)
     records.finish()
 
 
@@ -93,27 +94,27 @@ def _read_config(config_name: str, config: Any, records: TorchArchive) -> None:
         view = View(
             storages[record], *stated_layout(meta["storage_offset"]["as_int"], *sizes), dtype
         )
-        records.checkpoint.groups.setdefault(path, Group(path))
-        records.checkpoint.tensors.append(Tensor(join_key(path, name), path, name, view))
+        records.listing.groups.setdefault(path, Group(path))
+        records.listing.tensors.append(Tensor(join_key(path, name), path, name, view))
 
 
-def _absorb(checkpoint: Checkpoint, record: Record, name: str) -> None:
+def _absorb(listing: Listing, record: Record, name: str) -> None:
     """Take in a record that is a whole torch.save file."""
     inner = torch_zip.read(Candidate(record.data))
     if inner is None or inner.pickle is None:
         return
-    known = checkpoint.pickle.globals if checkpoint.pickle else ()
-    checkpoint.pickle = PickleFacts(2, tuple(dict.fromkeys(known + inner.pickle.globals)), ())
+    known = listing.pickle.globals if listing.pickle else ()
+    listing.pickle = PickleFacts(2, tuple(dict.fromkeys(known + inner.pickle.globals)), ())
     if "sample_inputs" in name or "example_inputs" in name:
         return
-    checkpoint.storages += inner.storages
+    listing.storages += inner.storages
     path = _SAVED_STATES.get(name, name)
     for tensor in inner.tensors:
         group = path if name in _SAVED_STATES and tensor.group == "" else None
         key = join_key(path, tensor.key).rstrip("/")
-        checkpoint.tensors.append(replace(tensor, key=key, group=group))
+        listing.tensors.append(replace(tensor, key=key, group=group))
         if group is not None:
-            checkpoint.groups.setdefault(group, Group(group))
+            listing.groups.setdefault(group, Group(group))
 
 
 PT2 = Format(

@@ -18,6 +18,7 @@ from checkpoint_doctor.core.defects import (
 from checkpoint_doctor.core.dtypes import DTYPES, DType, Kind, foreign
 from checkpoint_doctor.core.index import Checkpoint, Form, Storage, whole_view
 from checkpoint_doctor.core.jsontext import TextError, parse_json
+from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.source import ByteSource, Window
 from checkpoint_doctor.core.text import dims_text, is_unicode, shorten
 from checkpoint_doctor.files.local import LocalFile
@@ -48,7 +49,7 @@ _METADATA = "__metadata__"
 _LENGTH = struct.Struct("<Q")
 
 
-def read(candidate: Candidate) -> Checkpoint | None:
+def read(candidate: Candidate) -> Listing | None:
     head, source = candidate.head, candidate.source
     opens_like_json = head[8:].lstrip()[:1] == b"{" and head[4:8] == bytes(4)
     # An archive that does not compress shows its member's header too.
@@ -57,23 +58,23 @@ def read(candidate: Candidate) -> Checkpoint | None:
     if not (opens_like_json or looks_broken):
         return None
     header, start = _read_header(source, _LENGTH.unpack_from(head)[0])
-    checkpoint = Checkpoint(SAFETENSORS.name)
+    listing = Listing(SAFETENSORS.name)
     metadata = header.pop(_METADATA, None) or {}
     if not isinstance(metadata, dict) or not all(type(v) is str for v in metadata.values()):
         raise malformed(f"The header's {_METADATA} must map strings to strings.")
-    checkpoint.metadata = metadata
+    listing.metadata = metadata
     if len(header) > limits.TENSORS:
         raise over_limit("The number of tensors", limits.TENSORS)
     ranges, problems = [], {}
     for name, entry in header.items():
         try:
-            ranges.append((*_add_tensor(checkpoint, name, entry, source, start), name))
+            ranges.append((*_add_tensor(listing, name, entry, source, start), name))
         except ValueError as error:
             problems[name] = str(error)
-    _check_ranges(checkpoint, sorted(ranges), problems, source.size_bytes - start)
-    if not checkpoint.defects:
-        _ask_the_library(checkpoint, source)
-    return checkpoint
+    _check_ranges(listing, sorted(ranges), problems, source.size_bytes - start)
+    if not listing.defects:
+        _ask_the_library(listing, source)
+    return listing
 
 
 def _read_header(source: ByteSource, length: int) -> tuple[dict[str, Any], int]:
@@ -101,7 +102,7 @@ def _read_header(source: ByteSource, length: int) -> tuple[dict[str, Any], int]:
 
 
 def _add_tensor(
-    checkpoint: Checkpoint, name: str, entry: Any, source: ByteSource, start: int
+    listing: Listing, name: str, entry: Any, source: ByteSource, start: int
 ) -> tuple[int, int]:
     if not isinstance(entry, dict) or not entry.keys() >= {"dtype", "shape", "data_offsets"}:
         raise ValueError("it lacks dtype, shape or data_offsets")
@@ -126,12 +127,12 @@ def _add_tensor(
         shape = (*shape[:-1], shape[-1] // 2)
     storage = Storage(name, end - begin, dtype, Window(source, start + begin, end - begin))
     form = Form.FOREIGN if dtype.kind is Kind.FOREIGN else Form.DENSE
-    checkpoint.add(name, whole_view(storage, shape, dtype), form)
+    listing.add(name, whole_view(storage, shape, dtype), form)
     return begin, end
 
 
 def _check_ranges(
-    checkpoint: Checkpoint,
+    listing: Listing,
     ranges: list[tuple[int, int, str]],
     problems: dict[str, str],
     data_bytes: int,
@@ -147,7 +148,7 @@ def _check_ranges(
             position, previous = end, name
     if position > data_bytes:
         report_truncation(
-            checkpoint, position - data_bytes, "incomplete metadata, file not fully covered"
+            listing, position - data_bytes, "incomplete metadata, file not fully covered"
         )
     elif position < data_bytes:
         gap = gap or f"{data_bytes - position:,} bytes follow the last tensor, at offset {position}"
@@ -156,12 +157,12 @@ def _check_ranges(
         message = (
             f'The header is broken: {first}. Loading fails with "Error while deserializing header".'
         )
-        checkpoint.defects.append(
+        listing.defects.append(
             Defect(Fault.MALFORMED, message, SALVAGE_THE_REST, tuple(problems), Remedy.SALVAGE)
         )
 
 
-def _ask_the_library(checkpoint: Checkpoint, source: ByteSource) -> None:
+def _ask_the_library(listing: Listing, source: ByteSource) -> None:
     path = source.file.name if isinstance(source, LocalFile) else None
     if not isinstance(path, str):
         return
@@ -172,11 +173,11 @@ def _ask_the_library(checkpoint: Checkpoint, source: ByteSource) -> None:
             pass
     except safetensors.SafetensorError as error:
         message = f"The safetensors library refuses the file: {shorten(str(error), 300)}"
-        checkpoint.defects.append(
+        listing.defects.append(
             Defect(Fault.MALFORMED, message, SALVAGE_THE_REST, (), Remedy.SALVAGE)
         )
     except (OSError, MemoryError, UnicodeError) as error:
-        checkpoint.notes.append(f"The safetensors library could not be asked: {error}.")
+        listing.notes.append(f"The safetensors library could not be asked: {error}.")
 
 
 def recorded_ties(checkpoint: Checkpoint) -> dict[str, str]:

@@ -14,7 +14,8 @@ from checkpoint_doctor.core.defects import (
 )
 from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.core.findings import Severity
-from checkpoint_doctor.core.index import Checkpoint, Storage
+from checkpoint_doctor.core.index import Checkpoint, Storage, keys_using
+from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.text import is_unicode, list_text
 from checkpoint_doctor.files.place import escapes_folder
 from checkpoint_doctor.formats.bounds import report_truncation
@@ -37,9 +38,9 @@ _NEWEST_VERSION = 10
 class TorchArchive:
     """Reads records by their names within the top folder, noting all that torch would refuse."""
 
-    def __init__(self, archive: Archive, marker: str, checkpoint: Checkpoint) -> None:
+    def __init__(self, archive: Archive, marker: str, listing: Listing) -> None:
         self.archive = archive
-        self.checkpoint = checkpoint
+        self.listing = listing
         self.folder = archive.folder_of(marker) or ""
         self.unclaimed: dict[str, Record] = {}
         self.strays: list[str] = []
@@ -82,7 +83,7 @@ class TorchArchive:
         if record is not None and record.data.size_bytes == storage.size_bytes:
             storage.data, storage.crc = record.data, record.crc
         self.bound.append((storage, record))
-        self.checkpoint.storages.append(storage)
+        self.listing.storages.append(storage)
 
     def whole_record(self, name: str, dtype: DType) -> Storage:
         """Bind a record whose length nothing else states."""
@@ -101,21 +102,19 @@ class TorchArchive:
             # `skip_data` leaves the checksums of the storages, and only those, at zero.
             for storage in stored:
                 storage.crc = None
-            self.checkpoint.placeholders = self.archive.checksums
-            self.checkpoint.notes.append(
+            self.listing.placeholders = self.archive.checksums
+            self.listing.notes.append(
                 "The tensors were saved without checksums, so damaged values cannot be detected."
             )
 
     def _defect(self, fault: Fault, message: str, severity: Severity = Severity.ERROR) -> None:
-        self.checkpoint.defects.append(
-            Defect(fault, message, REBUILD, (), Remedy.REWRITE, severity)
-        )
+        self.listing.defects.append(Defect(fault, message, REBUILD, (), Remedy.REWRITE, severity))
 
     def _report_losses(self) -> None:
-        checkpoint, reason = self.checkpoint, self.archive.lost_directory
+        listing, reason = self.listing, self.archive.lost_directory
         lost = {storage: record for storage, record in self.bound if not storage.complete}
         if lost and reason == NO_DIRECTORY:
-            report_truncation(checkpoint, self._missing_bytes(), NO_DIRECTORY_SYMPTOM)
+            report_truncation(listing, self._missing_bytes(), NO_DIRECTORY_SYMPTOM)
         elif lost:
             absent = all(record is None for record in lost.values())
             message = (
@@ -125,10 +124,8 @@ class TorchArchive:
                 'fails with "failed locating file" or "record size".'
             )
             fault = Fault.TRUNCATED if absent else Fault.MALFORMED
-            keys = checkpoint.keys_using(set(lost))
-            checkpoint.defects.append(
-                Defect(fault, message, SALVAGE_THE_REST, keys, Remedy.SALVAGE)
-            )
+            keys = keys_using(listing.tensors, set(lost))
+            listing.defects.append(Defect(fault, message, SALVAGE_THE_REST, keys, Remedy.SALVAGE))
         elif reason == NO_DIRECTORY:
             self._defect(
                 Fault.TRUNCATED,
@@ -178,7 +175,7 @@ class TorchArchive:
                 f'{_NEWEST_VERSION}. Loading fails with "maximum supported version".'
             )
             hint = "Open it with the torch that wrote it, or get a new copy."
-            self.checkpoint.defects.append(Defect(Fault.ARCHIVE_LAYOUT, message, hint, (), None))
+            self.listing.defects.append(Defect(Fault.ARCHIVE_LAYOUT, message, hint, (), None))
             return
         elif not is_unicode(self.text(".data/serialization_id") or ""):
             message = "The archive's serialization id is not text, so loading fails."
@@ -218,23 +215,21 @@ class TorchArchive:
         return True
 
     def _keep_other_records(self) -> None:
-        checkpoint = self.checkpoint
+        listing = self.listing
         outside = [name for name in self.archive.records if escapes_folder(name)]
         if outside:
             message = f"Archive entries point outside their folder: {list_text(outside)}."
             hint = "Do not unzip this file. `fix --salvage` writes the checkpoint without them."
-            checkpoint.defects.append(
-                Defect(Fault.OUT_OF_BOUNDS, message, hint, (), Remedy.SALVAGE)
-            )
+            listing.defects.append(Defect(Fault.OUT_OF_BOUNDS, message, hint, (), Remedy.SALVAGE))
         left_behind = self.strays
         for name, record in self.unclaimed.items():
             storage = record.as_storage()
-            checkpoint.storages.append(storage)
+            listing.storages.append(storage)
             if (name.startswith("data/") and name[5:].isdecimal()) or record.name in outside:
                 left_behind.append(name)
             elif name not in _REGENERATED and not name.endswith(_DESKTOP_LITTER):
-                checkpoint.attachments[name] = storage
-        checkpoint.neighbours = tuple(
+                listing.attachments[name] = storage
+        listing.neighbours = tuple(
             name for name in left_behind if not any(part in name for part in _DESKTOP_LITTER)
         )
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from checkpoint_doctor.core.defects import DamageError, Defect, Fault, Remedy, malformed
 from checkpoint_doctor.core.index import Checkpoint, Storage
+from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.source import ByteSource, MemoryBytes, Window, filled_bytes
 from checkpoint_doctor.formats import torch_zip
 from checkpoint_doctor.formats.bounds import report_truncation
@@ -94,35 +95,33 @@ def _without_reserved_space(source: ByteSource, start: int, storages: list[Stora
     return source
 
 
-def read(candidate: Candidate) -> Checkpoint | None:
+def read(candidate: Candidate) -> Listing | None:
     if not starts_with_magic(candidate.head):
         return None
     source = candidate.source
     pickle, table, end = read_stream(source)
-    checkpoint = Checkpoint(TORCH_LEGACY.name, storages=list(table.storages.values()))
-    enter_pickle(checkpoint, pickle, obstacles=("class sources",) * table.has_module_sources)
+    listing = Listing(TORCH_LEGACY.name, storages=list(table.storages.values()))
+    enter_pickle(listing, pickle, obstacles=("class sources",) * table.has_module_sources)
     if end > source.size_bytes:
-        report_truncation(checkpoint, end - source.size_bytes, "unexpected EOF")
-    elif not all(storage.complete for storage in checkpoint.storages):
-        report_truncation(checkpoint, end - filled_bytes(source), "storage has wrong byte size")
+        report_truncation(listing, end - source.size_bytes, "unexpected EOF")
+    elif not all(storage.complete for storage in listing.storages):
+        report_truncation(listing, end - filled_bytes(source), "storage has wrong byte size")
     elif end < source.size_bytes:
         rest = Window(source, end, source.size_bytes)
-        checkpoint.attachments[_TRAILER] = Storage(
-            _TRAILER, rest.size_bytes, data=rest, pinned=True
-        )
-        checkpoint.storages.append(checkpoint.attachments[_TRAILER])
-        checkpoint.extras[_TRAILER] = f"<{rest.size_bytes:,} bytes>"
-        checkpoint.notes.append("Bytes follow the checkpoint, perhaps a second one; not examined.")
+        listing.attachments[_TRAILER] = Storage(_TRAILER, rest.size_bytes, data=rest, pinned=True)
+        listing.storages.append(listing.attachments[_TRAILER])
+        listing.extras[_TRAILER] = f"<{rest.size_bytes:,} bytes>"
+        listing.notes.append("Bytes follow the checkpoint, perhaps a second one; not examined.")
     newer = [
-        t.key for t in checkpoint.tensors if t.view.storage and not has_storage_class(t.view.dtype)
+        t.key for t in listing.tensors if t.view.storage and not has_storage_class(t.view.dtype)
     ]
     if newer:
         message = "torch saves these dtypes in the legacy format, but fails to load them from it."
         hint = "`fix --to torch` converts the file to the zip format."
-        checkpoint.defects.append(
+        listing.defects.append(
             Defect(Fault.ARCHIVE_LAYOUT, message, hint, tuple(newer), Remedy.REWRITE)
         )
-    return checkpoint
+    return listing
 
 
 def write(checkpoint: Checkpoint) -> Blueprint:

@@ -3,7 +3,8 @@
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.defects import cut_short, malformed, over_limit
 from checkpoint_doctor.core.dtypes import UINT8
-from checkpoint_doctor.core.index import Checkpoint, Storage, View
+from checkpoint_doctor.core.index import Storage, View
+from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.source import ByteSource, Window
 from checkpoint_doctor.files.reader import Cursor
 from checkpoint_doctor.formats.interface import Candidate, Format
@@ -75,7 +76,7 @@ def _number(node: Node) -> int:
     return stated_dims([node])[0]
 
 
-def read(candidate: Candidate) -> Checkpoint | None:
+def read(candidate: Candidate) -> Listing | None:
     if not is_tar(candidate.head):
         return None
     members, whole = tar_members(candidate.source)
@@ -89,15 +90,15 @@ def read(candidate: Candidate) -> Checkpoint | None:
         raise malformed("The tar file's list of storages or tensors is broken.") from error
 
 
-def _read_members(members: dict[str, ByteSource]) -> Checkpoint:
+def _read_members(members: dict[str, ByteSource]) -> Listing:
     reader = _Reader()
     reader.read_storages(Cursor(members["storages"]))
     reader.read_tensors(Cursor(members["tensors"]))
     pickle = parse(members["pickle"], persistent=reader.resolve)
     pickle.globals |= reader.globals
-    checkpoint = Checkpoint(TORCH_TAR.name, storages=reader.storages)
-    enter_pickle(checkpoint, pickle, obstacles=("the legacy .tar format",))
-    return checkpoint
+    listing = Listing(TORCH_TAR.name, storages=reader.storages)
+    enter_pickle(listing, pickle, obstacles=("the legacy .tar format",))
+    return listing
 
 
 TORCH_TAR = Format(

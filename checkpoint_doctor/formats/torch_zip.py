@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from checkpoint_doctor.core.dtypes import Kind
 from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.formats.interface import Blueprint, Candidate, Format
 from checkpoint_doctor.formats.pickled.document import enter_pickle
 from checkpoint_doctor.formats.pickled.rewrite import StorageKeys, write_pickle
@@ -12,18 +13,18 @@ from checkpoint_doctor.formats.zips.archive import Archive
 from checkpoint_doctor.formats.zips.write import ALIGNMENT, literal, zip_blueprint
 
 
-def read_archive(archive: Archive) -> Checkpoint:
-    checkpoint = Checkpoint(TORCH_ZIP.name)
-    records = TorchArchive(archive, "data.pkl", checkpoint)
+def read_archive(archive: Archive) -> Listing:
+    listing = Listing(TORCH_ZIP.name)
+    records = TorchArchive(archive, "data.pkl", listing)
     pickle = records.pickle("data.pkl", "data")
-    enter_pickle(checkpoint, pickle)
+    enter_pickle(listing, pickle)
     records.finish()
     if any(path.startswith("torch.jit._pickle.") for path in pickle.globals):
-        checkpoint.format = LIBTORCH_PICKLE.name
-    return checkpoint
+        listing.format = LIBTORCH_PICKLE.name
+    return listing
 
 
-def read(candidate: Candidate) -> Checkpoint | None:
+def read(candidate: Candidate) -> Listing | None:
     if candidate.archive is None or not candidate.has_record("data.pkl"):
         return None
     return read_archive(candidate.archive)

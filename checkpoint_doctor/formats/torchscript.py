@@ -6,6 +6,7 @@ from dataclasses import replace
 from checkpoint_doctor.core.defects import Defect, Fault, Remedy
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, Storage
+from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.formats import torch_zip
 from checkpoint_doctor.formats.interface import Blueprint, Candidate
 from checkpoint_doctor.formats.libtorch_module import module_records
@@ -21,19 +22,19 @@ _MODULE_CLASS = re.compile(
 )
 
 
-def read(candidate: Candidate) -> Checkpoint | None:
+def read(candidate: Candidate) -> Listing | None:
     return read_archive(candidate.archive) if candidate.archive else None
 
 
-def read_archive(archive: Archive) -> Checkpoint | None:
+def read_archive(archive: Archive) -> Listing | None:
     folder = archive.folder_of("data.pkl")
     if folder is None:
         return None
     names = [*archive.records, archive.cut_record or ""]
     if not any(name.startswith((f"{folder}constants.pkl", f"{folder}code/")) for name in names):
         return None
-    checkpoint = Checkpoint(TORCHSCRIPT.name)
-    records = TorchArchive(archive, "data.pkl", checkpoint)
+    listing = Listing(TORCHSCRIPT.name)
+    records = TorchArchive(archive, "data.pkl", listing)
     data = records.pickle("data.pkl", "data")
     script = Script(data.root, globals=data.globals, effects=data.effects)
     # The version decides how old operators behave, so it cannot be made up.
@@ -42,19 +43,19 @@ def read_archive(archive: Archive) -> Checkpoint | None:
     script.state_names = _state_names(records)
     # The mobile interpreter's bytecode refers to the constants by key, so they cannot move.
     if "bytecode.pkl" in records.unclaimed:
-        checkpoint.notes.append("The constants of a mobile archive were checksummed, not examined.")
+        listing.notes.append("The constants of a mobile archive were checksummed, not examined.")
     elif script.runnable:
         script.constants = records.pickle("constants.pkl", "constants")
-    enter_pickle(checkpoint, script)
+    enter_pickle(listing, script)
     records.finish()
     if not script.runnable:
-        _report_lost_code(checkpoint)
-    return checkpoint
+        _report_lost_code(listing)
+    return listing
 
 
-def _report_lost_code(checkpoint: Checkpoint) -> None:
-    checkpoint.defects = [d for d in checkpoint.defects if d.remedy is not Remedy.REWRITE]
-    checkpoint.defects.append(
+def _report_lost_code(listing: Listing) -> None:
+    listing.defects = [d for d in listing.defects if d.remedy is not Remedy.REWRITE]
+    listing.defects.append(
         Defect(
             Fault.TRUNCATED,
             "The archive lost its code, constants or version, so torch.jit.load fails.",

@@ -4,8 +4,9 @@ from typing import Any
 
 from checkpoint_doctor.core.defects import Defect, Fault, Remedy, malformed
 from checkpoint_doctor.core.dtypes import DTYPES
-from checkpoint_doctor.core.index import Checkpoint, Group, Storage, Tensor, View
+from checkpoint_doctor.core.index import Group, Storage, Tensor, View
 from checkpoint_doctor.core.jsontext import parse_json
+from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.formats.interface import Candidate, Format
 from checkpoint_doctor.formats.stated import SHAPE_ERRORS, stated_layout
 from checkpoint_doctor.formats.torch_archive import TorchArchive
@@ -20,11 +21,11 @@ _DTYPES = {
 }
 
 
-def read(candidate: Candidate) -> Checkpoint | None:
+def read(candidate: Candidate) -> Listing | None:
     if candidate.archive is None or not candidate.has_record("model.json"):
         return None
-    checkpoint = Checkpoint(TORCHSCRIPT_2019.name, groups={"": Group("")})
-    records = TorchArchive(candidate.archive, "model.json", checkpoint)
+    listing = Listing(TORCHSCRIPT_2019.name, groups={"": Group("")})
+    records = TorchArchive(candidate.archive, "model.json", listing)
     text = records.text("model.json") or ""
     if '"mainModule"' not in text:
         return None
@@ -33,8 +34,8 @@ def read(candidate: Candidate) -> Checkpoint | None:
     except SHAPE_ERRORS as error:
         raise malformed(f"model.json does not describe its tensors: {error!r}.") from error
     records.finish()
-    checkpoint.extras["code"] = "<TorchScript>"
-    checkpoint.defects.append(
+    listing.extras["code"] = "<TorchScript>"
+    listing.defects.append(
         Defect(
             Fault.ARCHIVE_LAYOUT,
             "This TorchScript layout is from early 2019, and today's torch cannot load it.",
@@ -42,7 +43,7 @@ def read(candidate: Candidate) -> Checkpoint | None:
             remedy=Remedy.REWRITE,
         )
     )
-    return checkpoint
+    return listing
 
 
 def _read_modules(model: Any, records: TorchArchive) -> None:
@@ -60,7 +61,7 @@ def _read_modules(model: Any, records: TorchArchive) -> None:
                 storages[record], *stated_layout(int(entry.get("offset", 0)), *sizes), dtype
             )
             name = prefix + parameter["name"]
-            records.checkpoint.tensors.append(Tensor(name, "", name, view))
+            records.listing.tensors.append(Tensor(name, "", name, view))
         children = reversed(module.get("submodules", ()))
         pending.extend((f"{prefix}{child['name']}.", child) for child in children)
 

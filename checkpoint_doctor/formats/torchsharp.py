@@ -6,6 +6,7 @@ from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.defects import DamageError
 from checkpoint_doctor.core.dtypes import DTYPES, Kind
 from checkpoint_doctor.core.index import Checkpoint, Form, Storage, Tensor, whole_view
+from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.source import Window
 from checkpoint_doctor.files.reader import Cursor
 from checkpoint_doctor.formats.bounds import report_truncation
@@ -42,7 +43,7 @@ def _number(value: int) -> bytes:
     return bytes([*out, value])
 
 
-def _take_tensor(cursor: Cursor, checkpoint: Checkpoint, name: str) -> Tensor:
+def _take_tensor(cursor: Cursor, listing: Listing, name: str) -> Tensor:
     dtype = _DTYPES[_take_number(cursor)]
     shape = tuple(_take_number(cursor) for _ in range(_take_number(cursor, limits.RANK)))
     size_bytes = prod(shape) * dtype.size_bytes
@@ -50,48 +51,48 @@ def _take_tensor(cursor: Cursor, checkpoint: Checkpoint, name: str) -> Tensor:
     cursor.position += size_bytes
     # The format has no place for a quantized tensor's scale.
     form = Form.FOREIGN if dtype.kind is Kind.CODED else Form.DENSE
-    return checkpoint.add(name, whole_view(storage, shape, dtype), form)
+    return listing.add(name, whole_view(storage, shape, dtype), form)
 
 
-def _read_module(cursor: Cursor) -> Checkpoint | None:
-    checkpoint, count = Checkpoint(TORCHSHARP.name), 0
+def _read_module(cursor: Cursor) -> Listing | None:
+    listing, count = Listing(TORCHSHARP.name), 0
     try:
         count = _take_number(cursor, limits.TENSORS)
         for _ in range(count):
             name = cursor.take(_take_number(cursor, _LONGEST_NAME_BYTES)).decode()
             if not name or not name.isprintable():
                 return None
-            _take_tensor(cursor, checkpoint, name)
+            _take_tensor(cursor, listing, name)
     except DamageError:
         pass
     except _PARSE_ERRORS:
         return None
-    unnamed = count - len(checkpoint.tensors)
+    unnamed = count - len(listing.tensors)
     if count and not unnamed and cursor.remaining == 0:
-        return checkpoint
+        return listing
     # Other files could parse this far by chance, but not with names like a module's.
-    named_like_weights = any(t.name.endswith(("weight", "bias")) for t in checkpoint.tensors)
+    named_like_weights = any(t.name.endswith(("weight", "bias")) for t in listing.tensors)
     if not named_like_weights or not (unnamed or cursor.remaining < 0):
         return None
     report_truncation(
-        checkpoint, max(1, -cursor.remaining), "Unable to read beyond the end of the stream"
+        listing, max(1, -cursor.remaining), "Unable to read beyond the end of the stream"
     )
     if unnamed:
-        checkpoint.notes.append(f"{unnamed:,} more tensors are lost with their names and sizes.")
-    return checkpoint
+        listing.notes.append(f"{unnamed:,} more tensors are lost with their names and sizes.")
+    return listing
 
 
-def _read_lone_tensor(cursor: Cursor) -> Checkpoint | None:
-    checkpoint = Checkpoint(TORCHSHARP.name)
+def _read_lone_tensor(cursor: Cursor) -> Listing | None:
+    listing = Listing(TORCHSHARP.name)
     try:
-        _take_tensor(cursor, checkpoint, "").group = None
+        _take_tensor(cursor, listing, "").group = None
     except _PARSE_ERRORS:
         return None
-    checkpoint.groups.clear()
-    return checkpoint if cursor.remaining == 0 else None
+    listing.groups.clear()
+    return listing if cursor.remaining == 0 else None
 
 
-def read(candidate: Candidate) -> Checkpoint | None:
+def read(candidate: Candidate) -> Listing | None:
     if not any(candidate.head):
         return None
     return _read_module(Cursor(candidate.source)) or _read_lone_tensor(Cursor(candidate.source))

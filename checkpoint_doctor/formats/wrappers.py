@@ -18,7 +18,7 @@ from checkpoint_doctor.core.defects import (
     over_limit,
 )
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.source import ByteSource, MemoryBytes
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.files.inflate import spill
@@ -30,7 +30,7 @@ from checkpoint_doctor.formats.loose_records import read_records
 from checkpoint_doctor.formats.tars import is_tar, tar_members
 
 # Returns None for what is no checkpoint.
-ReadInner = Callable[[ByteSource], Checkpoint | None]
+ReadInner = Callable[[ByteSource], Listing | None]
 
 _COMPRESSORS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma"}
 _WORTH_OPENING = (b"PK\3\4", b"\x80", b"\x93NUMPY", b"GGUF", *_COMPRESSORS)
@@ -38,7 +38,7 @@ _MOST_MEMBERS_TRIED = 1000
 _TELLING_BYTES = 512
 
 
-def read_wrapped(candidate: Candidate, read_inner: ReadInner) -> Checkpoint | None:
+def read_wrapped(candidate: Candidate, read_inner: ReadInner) -> Listing | None:
     source, archive = candidate.source, candidate.archive
     if archive is not None and not archive.lost_directory:
         members = {name: record.data for name, record in archive.records.items()}
@@ -106,14 +106,14 @@ def _holds_none(kind: str) -> DamageError:
 
 def _only_checkpoint(
     kind: str, members: dict[str, ByteSource], read_inner: ReadInner
-) -> tuple[Checkpoint | None, str]:
+) -> tuple[Listing | None, str]:
     members = {name: data for name, data in members.items() if "__MACOSX/" not in name}
     found = {}
     for name, data in list(members.items())[:_MOST_MEMBERS_TRIED]:
         with suppress(*([DamageError] if len(members) > 1 else [])):
             worth_it = name.endswith(".dat") or _might_be_checkpoint(data)
-            if worth_it and (checkpoint := read_inner(data)) is not None:
-                found[name] = checkpoint
+            if worth_it and (listing := read_inner(data)) is not None:
+                found[name] = listing
     if len(found) > 1:
         message = f"This is a {kind} archive of {len(found):,} checkpoints: {list_text(found)}."
         raise DamageError(

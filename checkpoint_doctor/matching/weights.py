@@ -1,5 +1,6 @@
 """Finds the weights in a file that may hold much else."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from checkpoint_doctor.core.dtypes import Kind
@@ -98,7 +99,7 @@ def _same_tensors(first: Weights, second: Weights) -> bool:
     return views[0] == views[1]
 
 
-def _by_group(checkpoint: Checkpoint, tensors: list[Tensor]) -> dict[str, Weights]:
+def _by_group(checkpoint: Checkpoint, tensors: Sequence[Tensor]) -> dict[str, Weights]:
     found: dict[str, Weights] = {}
     for tensor in tensors:
         if tensor.group is not None:

@@ -6,7 +6,7 @@ They come from a file that is not trusted, so only numbers, flags and single wor
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -72,7 +72,7 @@ def _leaves(value: Any, at: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], 
         yield at, value
 
 
-def _from_metadata(metadata: dict[str, str]) -> Iterator[dict[str, Any]]:
+def _from_metadata(metadata: Mapping[str, str]) -> Iterator[dict[str, Any]]:
     for name, text in metadata.items():
         try:
             yield {name: parse_json(text)[0]}

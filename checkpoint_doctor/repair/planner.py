@@ -166,7 +166,7 @@ class _Planner:
 
     def scope(self) -> list[Tensor]:
         if self.key is None:
-            return self.checkpoint.tensors
+            return list(self.checkpoint.tensors)
         return list(locate_weights(self.checkpoint, self.key, None).tensors.values())
 
     def drop_and_rename(self) -> None:

@@ -19,5 +19,5 @@ def keys_to_ties(checkpoint: Checkpoint) -> list[Step]:
 
 def apply_set_metadata(checkpoint: Checkpoint, step: Step) -> Checkpoint:
     """An argument whose value is None removes that entry."""
-    entries = (checkpoint.metadata | dict(step.arguments)).items()
+    entries = {**checkpoint.metadata, **dict(step.arguments)}.items()
     return replace(checkpoint, metadata={name: text for name, text in entries if text is not None})

@@ -27,11 +27,6 @@ def recognise(checkpoint: Checkpoint, place: Place) -> Piece | None:
     cut = tuple(key for key, (corner, _) in _boxes(checkpoint).items() if any(corner))
     named = RANK_FILE.fullmatch(place.name)
     if not (cut or named):
-        # The same writer states offsets, all zero, for tensors that are whole.
-        checkpoint.notes.append(
-            "torch.distributed.checkpoint wrote this. The format cannot show whether its tensors "
-            "are whole, or the first rank's pieces; --model can."
-        )
         return None
     return Piece(
         what="one rank's piece of torch's distributed safetensors",
@@ -41,6 +36,15 @@ def recognise(checkpoint: Checkpoint, place: Place) -> Piece | None:
         of_one_rank=True,
         keys=cut,
     )
+
+
+def doubts(checkpoint: Checkpoint) -> tuple[str, ...]:
+    """The same writer states offsets, all zero, for tensors that are whole."""
+    note = (
+        "torch.distributed.checkpoint wrote this. The format cannot show whether its tensors "
+        "are whole, or the first rank's pieces; --model can."
+    )
+    return (note,) if _OFFSETS in checkpoint.metadata else ()
 
 
 def _boxes(checkpoint: Checkpoint) -> dict[str, Box]:

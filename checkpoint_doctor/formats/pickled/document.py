@@ -1,11 +1,12 @@
 """A parsed pickle, entered into an index."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from checkpoint_doctor.core.defects import Defect, Fault
 from checkpoint_doctor.core.device_tags import is_known_device
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, PickleFacts
+from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.core.torch_load import PYTHON_2_STRINGS
 from checkpoint_doctor.formats.pickled.walk import index_graph
@@ -27,39 +28,50 @@ class Script(Pickle):
     state_names: dict[str, list[str]] = field(default_factory=dict)
 
 
-def index_document(pickle: Pickle, checkpoint: Checkpoint) -> None:
+def index_document(pickle: Pickle, listing: Listing) -> None:
     """Add the tensors, groups, optimizers and extras of a pickle to the checkpoint."""
     if not isinstance(pickle, Script):
-        index_graph(pickle.root, checkpoint)
+        index_graph(pickle.root, listing)
         return
-    index_graph(pickle.root, checkpoint, state_names=pickle.state_names.get)
+    index_graph(pickle.root, listing, state_names=pickle.state_names.get)
     if pickle.constants is not None:
-        index_graph(pickle.constants.root, checkpoint, CONSTANTS)
-        checkpoint.extras.pop(CONSTANTS, None)
+        index_graph(pickle.constants.root, listing, CONSTANTS)
+        listing.extras.pop(CONSTANTS, None)
+
+
+def indexed_anew(checkpoint: Checkpoint, listing: Listing) -> Checkpoint:
+    """Return the checkpoint with the contents of another graph, which `listing` holds."""
+    return replace(
+        checkpoint,
+        tensors=listing.tensors,
+        groups=listing.groups,
+        extras=listing.extras,
+        optimizers=listing.optimizers,
+        document=listing.document,
+        pickle=listing.pickle,
+    )
 
 
 def enter_pickle(
-    checkpoint: Checkpoint,
+    listing: Listing,
     pickle: Pickle,
     *,
     obstacles: tuple[str, ...] = (),
 ) -> None:
     """`obstacles` are the container's own reasons why `weights_only=True` would refuse it."""
-    checkpoint.document = pickle
-    index_document(pickle, checkpoint)
+    listing.document = pickle
+    index_document(pickle, listing)
     if pickle.unusual_opcodes:
         obstacles = (*obstacles, f"opcodes of pickle protocol {pickle.protocol}")
     if pickle.has_raw_strings:
         obstacles = (*obstacles, PYTHON_2_STRINGS)
-    checkpoint.pickle = PickleFacts(pickle.protocol, tuple(pickle.globals), obstacles)
+    listing.pickle = PickleFacts(pickle.protocol, tuple(pickle.globals), obstacles)
     if unknown := sorted(name for name in pickle.devices if not is_known_device(name)):
         message = (
             f"The pickle holds a torch.device of kind {list_text(unknown)}, which torch does not "
             'know. Loading fails with "Expected one of cpu, cuda", whatever map_location says.'
         )
         hint = "Import the plug-in for that device first, if there is one. If not, get a new copy."
-        checkpoint.defects.append(
-            Defect(Fault.MALFORMED, message, hint, (), None, Severity.WARNING)
-        )
+        listing.defects.append(Defect(Fault.MALFORMED, message, hint, (), None, Severity.WARNING))
     if any(path.endswith(("multiarray._reconstruct", "._frombuffer")) for path in pickle.globals):
-        checkpoint.notes.append(NUMPY_NOTE)
+        listing.notes.append(NUMPY_NOTE)

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from checkpoint_doctor.core.index import Checkpoint, ModuleRecord, Tensor
-from checkpoint_doctor.formats.pickled.document import Script, index_document
+from checkpoint_doctor.core.listing import Listing
+from checkpoint_doctor.formats.pickled.document import Script, index_document, indexed_anew
 from checkpoint_doctor.formats.pickled.rewrite import metadata_table
 from checkpoint_doctor.formats.pickled.slots import Slot, entry_slots
 from checkpoint_doctor.formats.pickled.tensor_nodes import ORDERED_DICT, TensorNodes, tagged
@@ -84,9 +85,9 @@ def with_nodes_swapped(checkpoint: Checkpoint, swap: Callable[[Node], Node]) -> 
     if isinstance(document, Script) and document.constants is not None:
         document.constants = copied(document.constants)
     facts = checkpoint.pickle and replace(checkpoint.pickle, globals=tuple(document.globals))
-    emptied = replace(checkpoint, tensors=[], groups={}, extras={}, optimizers=[])
-    index_document(document, emptied)
-    return replace(emptied, document=document, pickle=facts)
+    listing = Listing(checkpoint.format, document=document, pickle=facts)
+    index_document(document, listing)
+    return indexed_anew(checkpoint, listing)
 
 
 class _Editor:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.defects import malformed, over_limit
-from checkpoint_doctor.core.index import Checkpoint, Group, GroupKind, ModuleRecord, Tensor, View
+from checkpoint_doctor.core.index import Group, GroupKind, ModuleRecord, Tensor, View
 from checkpoint_doctor.core.keys import join_key
+from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.formats.pickled.describe import describe, name_of
 from checkpoint_doctor.formats.pickled.optimizers import optimizer_in
 from checkpoint_doctor.formats.pickled.recognise import BrokenTensorError, Found, recognise
@@ -62,15 +63,15 @@ class _Frame:
 
 
 def index_graph(
-    root: Node, checkpoint: Checkpoint, path: str = "", state_names: StateNames = lambda _: None
+    root: Node, listing: Listing, path: str = "", state_names: StateNames = lambda _: None
 ) -> None:
     """Add the tensors, groups, optimizers and extras under `root` to the checkpoint."""
-    _Walker(checkpoint, state_names).walk(_Visit(root, path, path, None))
+    _Walker(listing, state_names).walk(_Visit(root, path, path, None))
 
 
 class _Walker:
-    def __init__(self, checkpoint: Checkpoint, state_names: StateNames) -> None:
-        self.checkpoint = checkpoint
+    def __init__(self, listing: Listing, state_names: StateNames) -> None:
+        self.listing = listing
         self.state_names = state_names
         # Whether each container seen held tensors; False too while it is being walked.
         self.fruitful: dict[int, bool] = {}
@@ -79,7 +80,7 @@ class _Walker:
         self.extras: list[tuple[str, Node]] = []
 
     def walk(self, first: _Visit) -> None:
-        tensors = self.checkpoint.tensors
+        tensors = self.listing.tensors
         frames = [_Frame(None, iter((first,)))]
         while frames:
             for visit in frames[-1].children:
@@ -92,7 +93,7 @@ class _Walker:
             else:
                 self.leave(frames.pop())
         for key, node in self.extras[:_MOST_EXTRAS]:
-            self.checkpoint.extras[key] = describe(node)
+            self.listing.extras[key] = describe(node)
         if len({tensor.key for tensor in tensors}) < len(tensors):
             _number_repeated_keys(tensors)
 
@@ -134,7 +135,7 @@ class _Walker:
         visit = frame.visit
         if visit is None:
             return
-        fruitful = len(self.checkpoint.tensors) > frame.tensors_before
+        fruitful = len(self.listing.tensors) > frame.tensors_before
         self.fruitful[id(visit.node)] = fruitful
         is_top = not visit.key and flat_items(visit.node) is not None
         if not fruitful and not is_top and recognise(visit.node) is None:
@@ -147,13 +148,13 @@ class _Walker:
             self.extras.append((visit.key, visit.node))
 
     def add_tensor(self, visit: _Visit, found: Found) -> None:
-        checkpoint, group = self.checkpoint, visit.group
-        if len(checkpoint.tensors) >= limits.TENSORS:
+        listing, group = self.listing, visit.group
+        if len(listing.tensors) >= limits.TENSORS:
             raise over_limit("The number of tensors", limits.TENSORS)
-        if group is not None and checkpoint.groups.setdefault(group.path, group) is not group:
+        if group is not None and listing.groups.setdefault(group.path, group) is not group:
             # Two containers can spell the same path, as {"1": ..., 1: ...} does.
             group = None
-        checkpoint.tensors.append(
+        listing.tensors.append(
             Tensor(
                 visit.key,
                 group.path if group else None,
@@ -208,16 +209,16 @@ class _Walker:
 
     def mapping(self, visit: _Visit) -> Iterator[_Visit]:
         node, path, slot = visit.node, visit.key, visit.slot
-        group, tensors_before = Group(path, handle=slot), len(self.checkpoint.tensors)
+        group, tensors_before = Group(path, handle=slot), len(self.listing.tensors)
         for position, (key, value) in enumerate(pairs_of(flat_items(node) or [])):
             name = key if type(key) is str else name_of(key, position)
             if type(key) in _CONTAINERS:
                 yield _Visit(key, join_key(path, f"#key{position}"), name, None, plain=False)
             yield _Visit(value, join_key(path, name), name, group, slot, position, visit.plain)
-        if len(self.checkpoint.tensors) > tensors_before or not path:
-            self.checkpoint.groups.setdefault(path, group)
+        if len(self.listing.tensors) > tensors_before or not path:
+            self.listing.groups.setdefault(path, group)
         if "param_groups" in group.others and "state" in group.others:
-            self.checkpoint.optimizers.append(optimizer_in(path, group.others["param_groups"]))
+            self.listing.optimizers.append(optimizer_in(path, group.others["param_groups"]))
         if type(node) is Call:
             group.modules = _module_records(node)
             yield from self.unknown(visit, is_mapping=True)

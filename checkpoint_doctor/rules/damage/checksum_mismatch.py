@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from checkpoint_doctor.core.defects import SALVAGE_THE_REST, Fault, Remedy
 from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.index import keys_using
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, defects_of
 
@@ -14,7 +15,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     damaged = subject.values.scan.mismatched() if subject.values else set()
     damaged = damaged.intersection(checkpoint.storages) if damaged else damaged
     if damaged:
-        keys = checkpoint.keys_using(damaged)
+        keys = keys_using(checkpoint.tensors, damaged)
         # Damage to code, or to an archive around the whole file, cannot be cut away.
         contained = all(not storage.pinned for storage in damaged)
         yield Diagnosis(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from checkpoint_doctor.core.defects import SALVAGE_THE_REST, Fault, Remedy
 from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.index import keys_using
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, defects_of
 
 
@@ -17,7 +18,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         yield Diagnosis(
             Severity.ERROR,
             Side.FILE,
-            subject.checkpoint.keys_using(set(storages)),
+            keys_using(subject.checkpoint.tensors, set(storages)),
             broken[storages[0]],
             SALVAGE_THE_REST,
             remedy=Remedy.NONE if any(storage.pinned for storage in storages) else Remedy.SALVAGE,

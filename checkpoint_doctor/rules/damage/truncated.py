@@ -1,6 +1,6 @@
 """Files that end too soon."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from math import ceil
 
@@ -40,7 +40,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             )
 
 
-def _never_downloaded(subject: Subject, values: Values, tensors: list[Tensor]) -> list[Tensor]:
+def _never_downloaded(subject: Subject, values: Values, tensors: Sequence[Tensor]) -> list[Tensor]:
     summaries = subject.summaries
     offsets = {
         t: t.view.storage.data.base()[1]

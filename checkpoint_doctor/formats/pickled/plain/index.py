@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.text import list_text
-from checkpoint_doctor.formats.pickled.document import NUMPY_NOTE, enter_pickle
+from checkpoint_doctor.formats.pickled.document import NUMPY_NOTE, enter_pickle, indexed_anew
 from checkpoint_doctor.formats.pickled.plain.graph import Plain, make_plain
 from checkpoint_doctor.formats.pickled.safe_load import Needs, needs_of
 from checkpoint_doctor.formats.pickled.storages import has_storage_class
@@ -50,19 +51,16 @@ def made_plain(checkpoint: Checkpoint) -> Checkpoint:
     if not needs.opens_by_default:
         pickle.protocol, pickle.unusual_opcodes = old.protocol, old.unusual_opcodes
         pickle.has_raw_strings = needs.has_raw_strings
-    result = replace(
-        checkpoint,
-        tensors=[],
-        storages=[*checkpoint.storages, *plain.storages],
-        groups={},
-        extras={k: text for k, text in checkpoint.extras.items() if k in checkpoint.attachments},
-        optimizers=[],
-        made_plain=tuple(plain.changed.most_common()),
-        notes=[note for note in checkpoint.notes if note != NUMPY_NOTE],
-        defects=list(checkpoint.defects),
-    )
-    enter_pickle(result, pickle)
+    extras = {k: text for k, text in checkpoint.extras.items() if k in checkpoint.attachments}
+    listing = Listing(checkpoint.format, extras=extras)
+    enter_pickle(listing, pickle)
     if checkpoint.folder is not None:
-        for tensor in result.tensors:
+        for tensor in listing.tensors:
             tensor.shard = next(iter(checkpoint.folder.shards))
-    return result
+    return replace(
+        indexed_anew(checkpoint, listing),
+        storages=[*checkpoint.storages, *plain.storages],
+        made_plain=tuple(plain.changed.most_common()),
+        notes=[note for note in checkpoint.notes if note != NUMPY_NOTE] + listing.notes,
+        defects=[*checkpoint.defects, *listing.defects],
+    )
