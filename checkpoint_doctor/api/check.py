@@ -1,7 +1,7 @@
 """The gate: many checkpoints, findings only."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -10,15 +10,14 @@ from checkpoint_doctor.config.options import ModelArguments, Names, Options, Set
 from checkpoint_doctor.config.settings import path_matches
 from checkpoint_doctor.core.defects import Defect, Fault
 from checkpoint_doctor.core.errors import DoctorError, NothingChosenError, ReadError
-from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.model import Model
 from checkpoint_doctor.core.policy import Policy
 from checkpoint_doctor.core.progress import Progress, silent
 from checkpoint_doctor.core.results import FileReport, Report
 from checkpoint_doctor.core.text import count_text, list_text
-from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.diagnosis.discover import Discovery, Target
 from checkpoint_doctor.diagnosis.examine import Examiner
+from checkpoint_doctor.diagnosis.reading_ahead import ValuesOf, start_reading
 from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.credentials import label_for
 from checkpoint_doctor.files.locate import PathArgument, locate
@@ -26,9 +25,6 @@ from checkpoint_doctor.formats.detect import unreadable
 from checkpoint_doctor.formats.likeness import is_trainer_state
 from checkpoint_doctor.model.opening import open_model
 from checkpoint_doctor.rules.diagnose import diagnose
-
-_SMALL_BYTES = 8 << 20
-_ValuesOf = Callable[[Target, Checkpoint], Values | None]
 
 
 def check(
@@ -95,7 +91,7 @@ def check(
         by_model.setdefault(repr(options[target].model), []).append(target)
     reports = {}
     with ExitStack() as stack:
-        values_of = (lambda *_: None) if fast else _start_reading(targets, scheduler, jobs, stack)
+        values_of = (lambda *_: None) if fast else start_reading(targets, scheduler, jobs, stack)
         advance = stack.enter_context(progress("checking", len(targets)))
         # One model at a time, built once for all of its checkpoints.
         for group in by_model.values():
@@ -127,50 +123,8 @@ def _options_for(target: Target, setup: Setup) -> Options:
     return options
 
 
-def _start_reading(
-    targets: list[Target], scheduler: str | None, jobs: int | None, stack: ExitStack
-) -> _ValuesOf:
-    from checkpoint_doctor.diagnosis import spread
-    from checkpoint_doctor.values.devices import engine_for
-    from checkpoint_doctor.values.probe import Probe
-    from checkpoint_doctor.values.reading import read_values
-
-    engine = engine_for(jobs=jobs)
-    executor = stack.enter_context(spread.executor_for(scheduler, engine.jobs))
-    threads_each = max(1, engine.jobs // max(1, sum(len(target.parts) for target in targets)))
-    futures = {
-        target: [executor.submit(spread.scan_part, part, threads_each) for part in target.parts]
-        for target in targets
-        if target.error is None and (scheduler is not None or not _is_small(target))
-    }
-
-    def values_of(target: Target, checkpoint: Checkpoint) -> Values:
-        if target not in futures:
-            return read_values(checkpoint, engine)
-        try:
-            parts = [future.result() for future in futures.pop(target)]
-        except Exception as error:
-            if isinstance(error, DoctorError) or scheduler is None:
-                raise
-            raise DoctorError(
-                f"The cluster could not read {target.label}: {type(error).__name__}. Each worker "
-                "needs this version of ckpt-doctor, and the same paths."
-            ) from error
-        return Probe(spread.combined(checkpoint, parts), engine)
-
-    return values_of
-
-
-def _is_small(target: Target) -> bool:
-    """A thread would index the file a second time, which costs more than reading a small one."""
-    try:
-        return os.path.isfile(target.path) and os.path.getsize(target.path) < _SMALL_BYTES
-    except OSError:
-        return False
-
-
 def _check_one(
-    target: Target, options: Options, model: Model | None, values_of: _ValuesOf
+    target: Target, options: Options, model: Model | None, values_of: ValuesOf
 ) -> FileReport:
     examiner = Examiner(options, model)
     if model is not None:

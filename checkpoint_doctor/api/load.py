@@ -1,20 +1,13 @@
 """Loads a checkpoint into a live model, all or nothing."""
 
-import os
-import pickle
-import tempfile
-from collections import OrderedDict
 from dataclasses import replace
-from typing import Any
 
-import torch
 from torch import nn
 
 from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.config.options import Names, Options, as_tuple
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.findings import Finding, Severity, Side
-from checkpoint_doctor.core.index import Checkpoint, Form, View
 from checkpoint_doctor.core.policy import Policy, Selection
 from checkpoint_doctor.core.results import FileReport, LoadError, Report
 from checkpoint_doctor.core.text import list_text, shorten
@@ -23,20 +16,15 @@ from checkpoint_doctor.diagnosis.outcome import with_plan
 from checkpoint_doctor.diagnosis.prescribe import draft_for
 from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.locate import PathArgument, locate_existing
-from checkpoint_doctor.files.sink import Sink
 from checkpoint_doctor.formats.torch_zip import TORCH_ZIP
 from checkpoint_doctor.model.torch_side.live import LiveModel
-from checkpoint_doctor.output.blueprint import file_blueprint
-from checkpoint_doctor.output.execute import execute
+from checkpoint_doctor.output.in_memory import state_dict_of
 from checkpoint_doctor.probe.tensors import all_tensors
 from checkpoint_doctor.repair.request import Request
 from checkpoint_doctor.repair.target import Target
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.registry import rule_names
-from checkpoint_doctor.values.computed import operand_of
 from checkpoint_doctor.values.devices import engine_for
-from checkpoint_doctor.values.engine import Engine
-from checkpoint_doctor.values.produce import produce
 from checkpoint_doctor.values.reading import read_values
 
 # Loading copies values into the model's own memory, so the file's layout does not matter.
@@ -74,7 +62,7 @@ def load(
         if not _as_report(file).ok:
             raise LoadError(_as_report(file))
         try:
-            state = _state_dict(draft.checkpoint, engine)
+            state = state_dict_of(draft.checkpoint, engine)
             place.ensure_unchanged()
             live.load(state)
         except DoctorError:
@@ -101,48 +89,3 @@ def _refusal(error: Exception) -> Finding:
         hint="",
         repair=None,
     )
-
-
-def _state_dict(checkpoint: Checkpoint, engine: Engine) -> dict[str, Any]:
-    group = checkpoint.groups[""]
-    dense = [t for t in checkpoint.tensors if t.form is Form.DENSE and t.group == ""]
-    tensors = {view: _tensor(view, engine) for view in {t.view for t in dense}}
-    state: Any = OrderedDict((tensor.name, tensors[tensor.view]) for tensor in dense)
-    if group.others or len(dense) < len(checkpoint.tensors):
-        done = set(dense)
-        state.update(
-            _through_torch(
-                replace(checkpoint, tensors=[t for t in checkpoint.tensors if t not in done]),
-                engine,
-            )
-        )
-    if group.modules is not None:
-        state._metadata = {
-            p: {} if m.version is None else {"version": m.version} for p, m in group.modules.items()
-        }
-    return state  # type: ignore[no-any-return]
-
-
-def _tensor(view: View, engine: Engine) -> torch.Tensor:
-    tensor = torch.empty(view.numel, dtype=getattr(torch, view.dtype.name), device="cpu")
-    if view.numel:
-        memory = tensor.view(torch.uint8).numpy().data
-
-        def put(offset: int, data: memoryview) -> None:
-            memory[offset : offset + len(data)] = data
-
-        produce(operand_of(view), put, engine)
-    return tensor.view(view.shape)
-
-
-def _through_torch(checkpoint: Checkpoint, engine: Engine) -> Any:
-    """Sparse and quantized tensors, and extra state, are left to torch's safe loader."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = os.path.join(folder, "rest.pt")
-        with Sink(path) as sink:
-            execute(file_blueprint(checkpoint), sink, {}, engine, lambda _: None)
-        try:
-            return torch.load(path, weights_only=True)
-        except pickle.UnpicklingError:
-            names = list_text(checkpoint.groups[""].others) or "a tensor"
-            raise ValueError(f"{names} can be rebuilt only by running the file's code") from None

@@ -7,18 +7,15 @@ from dataclasses import replace
 from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.config.options import ModelArguments, model_spec
 from checkpoint_doctor.core.defects import Remedy
-from checkpoint_doctor.core.dtypes import Kind
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.index import Checkpoint, Form, Tensor, tie_groups
-from checkpoint_doctor.core.keys import is_module_state
-from checkpoint_doctor.core.model import Described, ModelIndex, ModelTensor
+from checkpoint_doctor.core.model import Described
 from checkpoint_doctor.diagnosis.arguments import index_for
+from checkpoint_doctor.diagnosis.as_model import as_model, with_hashes
 from checkpoint_doctor.files import atomic
 from checkpoint_doctor.files.locate import locate_existing
 from checkpoint_doctor.files.sink import Sink
-from checkpoint_doctor.formats.safetensors import recorded_ties
 from checkpoint_doctor.matching.fit import fit_weights
-from checkpoint_doctor.matching.weights import Weights, locate_weights
+from checkpoint_doctor.matching.weights import locate_weights
 from checkpoint_doctor.model.manifest import manifest_text
 from checkpoint_doctor.model.opening import open_model
 
@@ -59,51 +56,14 @@ def make_manifest(
                 raise DoctorError(f"{checkpoint.path}: {defect.message} {defect.hint}")
         weights = locate_weights(checkpoint, key, wanted)
         weights.require_unambiguous(checkpoint.path)
-        index, tensors = _describe(checkpoint, weights), weights.tensors
+        index, tensors = as_model(checkpoint, weights), weights.tensors
         if wanted is not None:
             index = wanted
             pairs = fit_weights(weights, Described(index), None).pairs
             tensors = {pair.wanted.name: pair.tensor for pair in pairs}
         if hashes:
-            index = _with_hashes(index, tensors, checkpoint)
+            index = with_hashes(index, tensors, checkpoint)
         return manifest_text(index, "model" if built else "checkpoint"), len(index.tensors), notes
-
-
-def _describe(checkpoint: Checkpoint, weights: Weights) -> ModelIndex:
-    names = {tensor: name for name, tensor in weights.tensors.items()}
-    firsts = {tensor: names[tied[0]] for tied in tie_groups(list(names)) for tensor in tied[1:]}
-    tensors = {}
-    for tensor, name in names.items():
-        view = tensor.view
-        # A state dict does not say which tensors are parameters.
-        learnt = view.dtype.kind is Kind.FLOAT and not tensor.leaf.startswith("running_")
-        stride = view.stride if tensor.strided else None
-        tensors[name] = ModelTensor(
-            name, view.dtype, view.shape, stride, firsts.get(tensor), learnt, learnt
-        )
-    for dropped, kept in recorded_ties(checkpoint).items():
-        tensors[dropped] = replace(tensors[kept], name=dropped, tied_to=kept)
-    return ModelIndex(
-        checkpoint.path, tensors, other_keys=tuple(filter(is_module_state, weights.group.others))
-    )
-
-
-def _with_hashes(
-    index: ModelIndex, tensors: dict[str, Tensor], checkpoint: Checkpoint
-) -> ModelIndex:
-    from checkpoint_doctor.values.devices import engine_for
-    from checkpoint_doctor.values.reading import read_values
-
-    values = read_values(checkpoint, engine_for())
-    if values.scan.damaged():
-        raise DoctorError(
-            f"{checkpoint.path} fails its checksums. `ckpt-doctor inspect` says where."
-        )
-    digests = {name: values.sha256(t.view) for name, t in tensors.items() if t.form is Form.DENSE}
-    return replace(
-        index,
-        tensors={name: replace(t, sha256=digests.get(name)) for name, t in index.tensors.items()},
-    )
 
 
 def save_manifest(text: str, path: str, *, force: bool, source: str | None) -> None:
