@@ -17,6 +17,7 @@ from checkpoint_doctor.core import limits
 from checkpoint_doctor.formats import detect, registry
 from checkpoint_doctor.matching import fit
 from checkpoint_doctor.rules.registry import RULES
+from checkpoint_doctor.values.operations.registry import OPERATIONS
 from scripts import make_docs
 from tests.support import ROOT
 from tests.support.files import read, save, write
@@ -88,6 +89,15 @@ def test_the_contributors_rule_and_format_work(monkeypatch):
     with pytest.raises(doctor.DoctorError, match="raw cannot hold"):
         doctor.fix(save({"data": torch.ones(1)}), "float.raw")
     assert doctor.inspect(write("b.raw", read("out.pt"))).findings[0].rule == "wrong-suffix"
+
+
+def test_the_contributors_operation_works(monkeypatch):
+    names = run_python(ROOT / "docs/contributing.md")
+    monkeypatch.setitem(OPERATIONS, "square", names["build_square"])
+    monkeypatch.setitem(RULES, "running-std", names["DEVIATION_RULE"])
+    deviation = torch.rand(3, 5).t()
+    assert doctor.fix(save({"bn.running_std": deviation}), "out.pt", unsafe=True).ok
+    torch.testing.assert_close(dict(torch.load("out.pt")), {"bn.running_var": deviation**2})
 
 
 def test_the_contributors_kind_of_folder_works(monkeypatch):
