@@ -28,14 +28,12 @@ def with_other_arguments(
     for rule, diagnosis in diagnoses:
         mended = found and found.changes and not found.remaining.issuperset(diagnosis.keys)
         if found and mended and is_misfit(rule, diagnosis):
-            yield rule, _reworded(rule, diagnosis, found, subject)
+            yield rule, _reworded(diagnosis, found, subject)
         else:
             yield rule, diagnosis
 
 
-def _reworded(
-    rule: str, diagnosis: Diagnosis, found: FoundArguments, subject: Subject
-) -> Diagnosis:
+def _reworded(diagnosis: Diagnosis, found: FoundArguments, subject: Subject) -> Diagnosis:
     cause = f"{list_text(map(_change_text, found.changes), 8)}."
     if found.remaining:
         cause = (
@@ -44,12 +42,11 @@ def _reworded(
         )
     else:
         cause = f"The file was saved from a model built otherwise: {cause}"
-    facts = _example(diagnosis, subject) if rule == "shape-mismatch" else diagnosis.message
     options = ("--model-args", json.dumps(found.values, default=repr))
     lossy = [part for part in _SENTENCE_END.split(diagnosis.hint) if "--unsafe" in part]
     way = Way(options, command="fix" if found.repairable else "inspect")
     return diagnosis._replace(
-        message=f"{cause} {facts}",
+        message=f"{cause} {_example(diagnosis, subject)}",
         hint=" ".join((f"Build the model with {shlex.join(options)}.", *lossy)),
         ways=(way, *diagnosis.ways),
     )
@@ -65,7 +62,7 @@ def _change_text(change: ArgumentChange) -> str:
 def _example(diagnosis: Diagnosis, subject: Subject) -> str:
     assert subject.fit is not None
     for tensor, wanted in ((pair.tensor, pair.wanted) for pair in subject.fit.pairs):
-        if tensor.key == diagnosis.keys[0]:
+        if (tensor.key,) == diagnosis.keys[:1] and tensor.view.shape != wanted.shape:
             return (
                 f"So {tensor.name} is {dims_text(tensor.view.shape)} in the file and "
                 f'{dims_text(wanted.shape or ())} in the model. Loading fails with "size mismatch".'

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from checkpoint_doctor.core import layout
+from checkpoint_doctor.core.findings import Side
 from checkpoint_doctor.core.keys import fold
 from checkpoint_doctor.core.results import FileReport, ModelTensorInfo, TensorInfo
 from checkpoint_doctor.core.text import count_text, list_text, printable, shorten, size_text
@@ -35,6 +36,8 @@ class _Entry(NamedTuple):
     # How many keys it stands for.
     key_count: int = 1
     heading: str = ""
+    # Whether it is held against the model. An optimizer's state, say, was never wanted there.
+    concerns_the_model: bool = False
 
 
 def shape_text(shape: Sequence[int] | None) -> str:
@@ -126,10 +129,13 @@ def _entries(file: FileReport) -> list[_Entry]:
     rules: dict[str, frozenset[str]] = {}
     for finding in problems(file.findings):
         rules |= {key: rules.get(key, _NO_FAULTS) | {finding.rule} for key in finding.keys}
+    unwanted = {k for f in problems(file.findings) if f.side is Side.PAIR for k in f.keys}
+    unwanted -= set(file.optimizer_keys)
 
     def entry(key: str, info: TensorInfo | None, model: ModelTensorInfo | None) -> _Entry:
         on_model = rules.get(model.key, _NO_FAULTS) if model else _NO_FAULTS
-        return _Entry(key, info, model, rules.get(key, _NO_FAULTS) | on_model)
+        faults = rules.get(key, _NO_FAULTS) | on_model
+        return _Entry(key, info, model, faults, concerns_the_model=bool(model) or key in unwanted)
 
     in_file = [entry(info.key, info, info.model) for info in file.tensors]
     return in_file + [entry(model.key, None, model) for model in file.model_only]
@@ -201,7 +207,7 @@ def _paired_rows(entries: list[_Entry]) -> list[_Row]:
     rows: list[_Row] = [("", ("FILE", "", "", "", "|", "MODEL", "", "", ""), "bold")]
     rows.append(("  key", (*_HEADINGS, "|", *_HEADINGS), "bold"))
     for entry in entries:
-        model = _cells(entry.model) if _concerns_the_model(entry) else _BLANK
+        model = _cells(entry.model) if entry.concerns_the_model else _BLANK
         rows += _rows_for(entry, (*_cells(entry.file), "|", *model))
     return rows
 
@@ -211,13 +217,8 @@ def _stacked_rows(entries: list[_Entry]) -> list[_Row]:
     rows: list[_Row] = [("  key", ("in", *_HEADINGS), "bold")]
     for entry in entries:
         file, model = _cells(entry.file), _cells(entry.model)
-        if file == model or not _concerns_the_model(entry):
+        if file == model or not entry.concerns_the_model:
             rows += _rows_for(entry, ("both" if file == model else "file", *file))
         else:
             rows += _rows_for(entry, ("file", *file), ("model", *model))
     return rows
-
-
-def _concerns_the_model(entry: _Entry) -> bool:
-    """An optimizer's state, say, is not absent from the model: it was never wanted there."""
-    return entry.model is not None or "unexpected-key" in entry.faults
