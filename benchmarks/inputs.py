@@ -31,10 +31,20 @@ def transformer(layers: int) -> dict[str, torch.Tensor]:
     return state
 
 
+def unported(layers: int) -> dict[str, torch.Tensor]:
+    """The same size, arranged so that port.toml changes every matrix."""
+    shapes = {f"attn.{name}.weight": (WIDTH, WIDTH) for name in "qkvo"}
+    shapes |= {"mlp.gate_up.weight": (4 * WIDTH, WIDTH), "mlp.down.weight": (4 * WIDTH, WIDTH)}
+    shapes |= {"norm.weight": (WIDTH,)}
+    return {f"h.{n}.{name}": noise(*shape) for n in range(layers) for name, shape in shapes.items()}
+
+
 def make(name: str, path: Path) -> None:
     torch.manual_seed(0)
     if name == "standard":
         torch.save(transformer(LAYERS), path)
+    elif name == "unported":
+        torch.save(unported(LAYERS), path)
     elif name == "tenfold":
         torch.save(transformer(10 * LAYERS), path)
     elif name == "safetensors":

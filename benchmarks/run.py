@@ -2,6 +2,7 @@
 
     python benchmarks/run.py              the targets (5 GB of disk)
     python benchmarks/run.py --all        and the larger cases (35 GB of disk, 20 GB of memory)
+    python benchmarks/run.py recipe       a recipe on 1.6 GB, beside cp
     python benchmarks/run.py gpu          --device cuda beside the CPU, where there is a GPU
 
 Needs Linux, for peak memory and for emptying the page cache of one file.
@@ -110,6 +111,13 @@ def targets(bench: Bench) -> None:
         )
 
 
+def recipe(bench: Bench) -> None:
+    """The target is under 256 MiB, and at most twice the time of the copy."""
+    with bench.input("unported") as path:
+        ours = bench.fix(path, "--recipe", str(HERE / "port.toml"))
+        bench.compare("`fix --recipe`, beside `cp` and sync", ours, bench.copy(path))
+
+
 def variants(bench: Bench) -> None:
     with bench.input("standard") as path, bench.input("safetensors", ".safetensors") as other:
         out = bench.out.with_suffix(".safetensors")
@@ -175,6 +183,7 @@ def gpu(bench: Bench) -> None:
 
 SUITES: dict[str, Callable[[Bench], None]] = {
     "targets": targets,
+    "recipe": recipe,
     "variants": variants,
     "large": large,
     "gpu": gpu,

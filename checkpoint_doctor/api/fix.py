@@ -59,6 +59,8 @@ def fix(
     drop: Names = (),
     map_location: str | None = None,
     max_shard_size: int | str | None = None,
+    recipe: PathArgument | None = None,
+    save_recipe: PathArgument | None = None,
     device: str = "cpu",
     select: Names = (),
     ignore: Names = (),
@@ -101,11 +103,20 @@ def fix(
         drops=as_tuple(drop),
         map_location=_device_tag(map_location),
         shard_bytes=_shard_bytes(max_shard_size),
+        force=force,
     )
+    if save_recipe is not None:
+        from checkpoint_doctor.repair.recipes.save import check_recipe_path
+
+        request = replace(request, save_recipe=path_text(save_recipe))
+        checkpoints = [path_text(own) for own in (path, out) if own is not None]
+        check_recipe_path(path_text(save_recipe), checkpoints, force=force)
     with ExitStack() as stack, collector_paused():
         place = stack.enter_context(locate_existing(path))
         options = setup.options_for(place.label)
         options = replace(options, only=())
+        if recipe is not None:
+            request = _with_recipe(request, path_text(recipe), has_model=bool(options.model))
         destination = None
         if out is not None or in_place:
             where = path_text(path if out is None else out)
@@ -135,6 +146,23 @@ def fix(
                 causes = " ".join(finding.message for finding in report.findings)
                 raise DoctorError(f"{report.path}: nothing was written. {causes}") from None
     return Report(command="fix", files=(report,), fail_on=setup.fail_on)
+
+
+def _with_recipe(request: Request, path: str, *, has_model: bool) -> Request:
+    from checkpoint_doctor.repair.recipes.read import read_recipe
+
+    recipe = read_recipe(path)
+    for entry in () if has_model else recipe.needing_model:
+        raise DoctorError(
+            f"{path}, line {entry.line}: {entry.key} takes untrained values from the model, so "
+            "this recipe cannot be applied without one. Add --model, or remove that entry."
+        )
+    return replace(
+        request,
+        recipe=recipe,
+        plain=request.plain or recipe.plain,
+        shard_bytes=request.shard_bytes or recipe.shard_bytes,
+    )
 
 
 def _cast_target(name: str | None) -> DType | None:

@@ -120,7 +120,7 @@ def _licence(plan: Plan) -> Licence:
     steps = [step for own in plan.steps() for step in own]
     casts = (dtype_named(step.argument("dtype")) for step in steps if step.action is Action.CAST)
     extracts = any(step.action is Action.EXTRACT for step in steps)
-    return Licence(plan.fates(), extracts, next(casts, None))
+    return Licence(plan.fates(), extracts, frozenset(casts))
 
 
 def _untrained_share(draft: Draft, fit: Fit) -> float:

@@ -1,15 +1,18 @@
 """The way of one `fix`: read, diagnose, plan, write, prove."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from checkpoint_doctor.bundles.opening import needed_whole, open_checkpoint
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.progress import Progress
 from checkpoint_doctor.core.results import FileReport
 from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.core.values import Values
+from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.outcome import Outcome
-from checkpoint_doctor.diagnosis.prescribe import prescribe
+from checkpoint_doctor.diagnosis.prescribe import Prescription, prescribe
 from checkpoint_doctor.files.place import Place, is_web
 from checkpoint_doctor.formats.pickled.plain.index import made_plain
 from checkpoint_doctor.model.spec import Kind
@@ -20,6 +23,9 @@ from checkpoint_doctor.repair.target import Target, target_for
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.values.engine import Engine
 from checkpoint_doctor.values.reading import read_values
+
+if TYPE_CHECKING:
+    from checkpoint_doctor.repair.recipes.save import SavedRecipe
 
 
 class RefusedError(Exception):
@@ -50,6 +56,7 @@ def treat(
     prescription = prescribe(examiner, subject, diagnose(subject), request, target)
     if isinstance(prescription, FileReport):
         raise RefusedError(prescription)
+    recipe = _recipe_to_save(prescription, request, examiner, values)
     outcome, crcs = Outcome(examiner, prescription, values, progress), dict(values.scan.crcs)
     folder = place if place.is_folder() or source.folder is None else place.parent()
     notes = (
@@ -80,6 +87,9 @@ def treat(
         place.ensure_unchanged()
     else:
         report = writer.write(prescription.output, lambda staged: outcome.proved(staged, crcs))
+    if recipe is not None:
+        recipe.write(force=request.force)
+        notes += recipe.notes
     output = None if dry_run or destination is None else destination.label
     return replace(report, output=output, notes=(*report.notes, *notes))
 
@@ -89,6 +99,21 @@ def _target(source: Checkpoint, destination: Destination | None, request: Reques
     target = target_for(source, out, request)
     # A conversion that is only tried out has no name for its suffix to be wrong in.
     return replace(target, path="") if destination is None and request.to else target
+
+
+def _recipe_to_save(
+    prescription: Prescription, request: Request, examiner: Examiner, values: Values
+) -> "SavedRecipe | None":
+    if request.save_recipe is None:
+        return None
+    from checkpoint_doctor.repair.recipes.save import recipe_to_save
+
+    # What the plan left because of the model or of --ignore, a replay must leave as well.
+    draft = prescription.draft
+    predicted = replace(draft.checkpoint, path="")
+    found = diagnose(Examiner(examiner.options).subject(predicted, values, draft.key))
+    leave = {rule: None for rule, own in found if own.repair and own.repair.cost is Cost.NOTHING}
+    return recipe_to_save(request.save_recipe, draft, request, leave)
 
 
 def _notes_on_companions(folder: Place, examiner: Examiner, request: Request) -> list[str]:

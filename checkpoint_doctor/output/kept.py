@@ -43,7 +43,7 @@ class Licence:
     fates: Mapping[str, str | None]
     # Whether all that `fates` does not name may be left out.
     extracts: bool
-    cast_to: DType | None
+    cast_to: frozenset[DType | None]
 
 
 def losses_from_input(
@@ -70,7 +70,7 @@ def _same_values(old: Tensor | Found, new: Tensor, licence: Licence) -> bool:
     if (old.form, old.view.shape, old.parts) != (new.form, new.view.shape, new.parts):
         return False
     before, after = operand_of(old.view), operand_of(new.view)
-    if after != before and isinstance(after, Cast) and after.dtype is licence.cast_to:
+    while after != before and isinstance(after, Cast) and after.dtype in licence.cast_to:
         (after,) = after.operands
     if isinstance(before, View) and isinstance(after, View):
         alike = layout.same_layout(before.shape, before.stride, after.stride)

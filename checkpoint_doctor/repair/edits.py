@@ -77,7 +77,7 @@ class _Round:
     def bound(self, key: str, term: Term) -> Operand:
         try:
             return bind(term, self.current, self.untrained)
-        except ValueError as error:
+        except (ValueError, OverflowError) as error:
             raise self.refusal(f"{key} cannot be computed: {error}.") from error
 
     def own_storage(self, operand: Operand, stride: Dims | None = None) -> View:

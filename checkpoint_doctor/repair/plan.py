@@ -1,8 +1,9 @@
-"""A plan: rounds of steps, each with its reason. It refers to no file and to no model."""
+"""A plan: rounds of steps, each with its reason. Its steps refer to no file and to no model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from checkpoint_doctor.core.index import Checkpoint, View
 from checkpoint_doctor.core.steps import Action, Repair, Step
 
 
@@ -14,6 +15,17 @@ class Change:
     # None for what was asked for.
     rule: str | None = None
     keys: tuple[str, ...] = ()
+    # It follows from this input's damage or this output's form, so a recipe leaves it out.
+    incidental: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    """What one round was applied to and what it gave, which a recipe is checked against."""
+
+    before: Checkpoint
+    untrained: Mapping[str, View]
+    after: Checkpoint
 
 
 @dataclass(frozen=True, slots=True)

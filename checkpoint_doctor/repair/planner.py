@@ -1,11 +1,11 @@
 """Decides what to write: the edits that were asked for, then repairs until none is left."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from checkpoint_doctor.core.defects import Fault, Remedy
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.index import Checkpoint, Storage, Tensor
+from checkpoint_doctor.core.index import Checkpoint, Storage, Tensor, View
 from checkpoint_doctor.core.policy import Selection
 from checkpoint_doctor.core.steps import REWRITE, Action, Repair, Step, cast, drop, lossy, safe
 from checkpoint_doctor.core.text import count_text, list_text
@@ -21,7 +21,7 @@ from checkpoint_doctor.repair.bind import Fresh, fresh_values
 from checkpoint_doctor.repair.casting import tensors_to_cast
 from checkpoint_doctor.repair.convert import conversion, settling
 from checkpoint_doctor.repair.extract import extraction
-from checkpoint_doctor.repair.plan import Change, Plan
+from checkpoint_doctor.repair.plan import Change, Plan, Stage
 from checkpoint_doctor.repair.recorded_ties import keys_to_ties, ties_to_keys
 from checkpoint_doctor.repair.request import Request
 from checkpoint_doctor.repair.target import Target
@@ -58,6 +58,8 @@ class Draft:
     losses: Diagnoses
     # The storages that hold values of the freshly built model.
     untrained: frozenset[Storage | None]
+    # One for each round, if a recipe is to be saved.
+    stages: tuple[Stage, ...] = ()
 
 
 def blocking(diagnoses: Diagnoses, request: Request) -> Diagnoses:
@@ -74,10 +76,14 @@ def blocking(diagnoses: Diagnoses, request: Request) -> Diagnoses:
 def make_draft(
     subject: Subject, diagnoses: Diagnoses, request: Request, target: Target, judge: Judge
 ) -> Draft:
-    planner = _Planner(subject, request, target, judge)
+    planner = Planner(subject, request, target, judge)
     if request.plain:
         planner.make_plain()
     planner.mend_container(diagnoses)
+    if request.recipe is not None:
+        from checkpoint_doctor.repair.recipes.replay import replay
+
+        replay(request.recipe, planner)
     if request.extract:
         planner.extract()
     planner.drop_and_rename()
@@ -95,7 +101,7 @@ def make_draft(
     return planner.finish()
 
 
-class _Planner:
+class Planner:
     def __init__(self, subject: Subject, request: Request, target: Target, judge: Judge) -> None:
         self.subject, self.request, self.target, self.judge = subject, request, target, judge
         self.checkpoint = replace(
@@ -103,6 +109,7 @@ class _Planner:
         )
         self.key = judge.key
         self.rounds: list[tuple[Change, ...]] = []
+        self.stages: list[Stage] = []
         self.notes: list[str] = []
         self.remaining: Diagnoses = []
         self.losses: Diagnoses = []
@@ -112,12 +119,16 @@ class _Planner:
     def plan(self) -> Plan:
         return Plan(tuple(self.rounds))
 
-    def add_round(self, *changes: Change) -> None:
+    def add_round(self, *changes: Change) -> Mapping[str, View]:
+        """Return the values that it took from the freshly built model."""
         steps = [step for change in changes for step in change.repair.steps]
         untrained = fresh_values(steps, self.judge.fresh)
         self.untrained.update(view.storage for view in untrained.values())
-        self.checkpoint = apply_steps(self.checkpoint, steps, untrained)
+        before, self.checkpoint = self.checkpoint, apply_steps(self.checkpoint, steps, untrained)
         self.rounds.append(changes)
+        if self.request.save_recipe is not None:
+            self.stages.append(Stage(before, untrained, self.checkpoint))
+        return untrained
 
     def add_requested(self, action: str, steps: Iterable[Step]) -> None:
         if steps := list(dict.fromkeys(steps)):
@@ -144,12 +155,11 @@ class _Planner:
                 hint = "These are not in the output. Only a new copy has them."
                 if rule == Fault.PIECE:
                     action, hint = "took one piece alone", "The output lacks what the others hold."
-                self.add_round(
-                    Change(Repair(Cost.DAMAGED_TENSORS, action, steps), rule, diagnosis.keys)
-                )
+                repair = Repair(Cost.DAMAGED_TENSORS, action, steps)
+                self.add_round(Change(repair, rule, diagnosis.keys, incidental=True))
                 self.losses.append((rule, diagnosis._replace(hint=hint)))
             elif diagnosis.remedy is not None and diagnosis.repair is not None:
-                self.add_round(Change(diagnosis.repair, rule, diagnosis.keys))
+                self.add_round(Change(diagnosis.repair, rule, diagnosis.keys, incidental=True))
         if self.losses:
             self.notes.append(
                 "What was kept matches its checksums, where the file has any."
@@ -206,7 +216,10 @@ class _Planner:
         if source == target.format and not target.flat:
             return
         steps, notes = conversion(
-            self.checkpoint, FORMATS[target.format], flat=target.flat, may_shed=self.request.extract
+            self.checkpoint,
+            FORMATS[target.format],
+            flat=target.flat,
+            may_shed=self.request.extracts,
         )
         action = f"converted from {source} to {target.format}" * (source != target.format)
         self.add_round(Change(safe(action, steps)))
@@ -271,6 +284,8 @@ class _Planner:
         repair, selection = diagnosis.repair, self.judge.selection
         if repair is None or not selection.wants(rule) or repair.cost > self.request.accepts:
             return None
+        if self.request.recipe is not None and rule in self.request.recipe.leave:
+            return None
 
         def heard(keys: Iterable[str]) -> tuple[str, ...]:
             return tuple(key for key in keys if not selection.ignores_key(rule, key))
@@ -280,7 +295,9 @@ class _Planner:
 
     def finish(self) -> Draft:
         if self.plan.changes or self.target.flat:
-            self.add_requested("", settling(self.checkpoint, FORMATS[self.target.format]))
+            steps = settling(self.checkpoint, FORMATS[self.target.format])
+            if steps:
+                self.add_round(Change(safe("", steps), incidental=True))
         if self.target.regrouping:
             self.add_round(Change(safe(self.target.regrouping, [REWRITE])))
         return Draft(
@@ -291,6 +308,7 @@ class _Planner:
             remaining=self.remaining,
             losses=self.losses,
             untrained=frozenset(self.untrained),
+            stages=tuple(self.stages),
         )
 
 

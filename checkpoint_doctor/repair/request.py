@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.core.ways import Cost
+from checkpoint_doctor.repair.recipes.recipe import Recipe
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -20,3 +21,10 @@ class Request:
     drops: tuple[str, ...] = ()
     map_location: str | None = None
     shard_bytes: int | None = None
+    recipe: Recipe | None = None
+    save_recipe: str | None = None
+    force: bool = False
+
+    @property
+    def extracts(self) -> bool:
+        return self.extract or (self.recipe is not None and self.recipe.extracts)

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 
 from checkpoint_doctor.core.index import Checkpoint
-from checkpoint_doctor.formats.naming import WEIGHT_SUFFIXES, format_named_by
+from checkpoint_doctor.formats.naming import WEIGHT_SUFFIXES, format_named_by, suffix_misleads
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.repair.convert import default_format
 from checkpoint_doctor.repair.request import Request
@@ -30,8 +30,11 @@ def target_for(source: Checkpoint, out: str | None, request: Request) -> Target:
     if folder is not None and folder.shards and not format_named_by(path):
         named, keeps_name = next(iter(folder.shards)), True
     implied = default_format(
-        FORMATS[source.format], named, extract=request.extract, in_place=keeps_name
+        FORMATS[source.format], named, extract=request.extracts, in_place=keeps_name
     )
+    saved = request.recipe and request.recipe.format
+    if saved and not suffix_misleads(path, saved):
+        implied = saved
     names_a_file = path.lower().endswith((*WEIGHT_SUFFIXES, ".dat")) and not os.path.isdir(path)
     is_folder = splits or (folder is not None and (out is None or not names_a_file))
     has_index = folder is not None and folder.index_name is not None

@@ -16,6 +16,7 @@ from checkpoint_doctor.cli.commands import COMMANDS
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.formats import detect, registry
 from checkpoint_doctor.matching import fit
+from checkpoint_doctor.repair.recipes.read import parse_recipe
 from checkpoint_doctor.rules.registry import RULES
 from checkpoint_doctor.values.operations.registry import OPERATIONS
 from scripts import make_docs
@@ -59,7 +60,10 @@ def test_examples_run_and_links_lead_somewhere(page, monkeypatch):
             if name.startswith("test_"):
                 value()
         for block in blocks(page, "toml"):
-            assert doctor.check("weights", config=write("example.toml", block)).ok
+            if "[[change]]" in block:
+                assert parse_recipe(block.encode(), page.name).blocks
+            else:
+                assert doctor.check("weights", config=write("example.toml", block)).ok
     for block in blocks(page, "yaml"):
         assert yaml.safe_load(block)
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():

@@ -20,7 +20,7 @@ def verify_against_the_state(data):
     planned, written = (read_file(MemoryBytes(each)) for each in (saved_bytes(STATE), data))
     meant, found = (read_values(each, engine_for()).scan for each in (planned, written))
     require_none(departures_from_plan(planned, written, found, meant.crcs))
-    require_none(losses_from_input(planned, planned, written, Licence({}, False, None)))
+    require_none(losses_from_input(planned, planned, written, Licence({}, False, frozenset())))
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ def fix(
     in_place: Annotated[bool, Option(help="Replace the input, all or nothing.")] = False,
     dry_run: Annotated[bool, Option(help="Show the plan, and write nothing.")] = False,
     backup: Annotated[bool, Option(help="With --in-place, keep the input as PATH.bak.")] = False,
-    force: Annotated[bool, Option(help="Replace an existing --out.")] = False,
+    force: Annotated[bool, Option(help="Replace an existing --out or --save-recipe.")] = False,
     model: shared.Model = None,
     model_args: shared.ModelArgs = None,
     model_timeout: shared.ModelTimeout = None,
@@ -48,6 +48,12 @@ def fix(
     ] = None,
     max_shard_size: Annotated[
         str | None, Option(metavar="SIZE", help="Write a folder of shards, such as 5GB each.")
+    ] = None,
+    recipe: Annotated[
+        str | None, Option(metavar="FILE", help="Apply a saved recipe. It needs no model.")
+    ] = None,
+    save_recipe: Annotated[
+        str | None, Option(metavar="FILE", help="Write the plan's steps as TOML, for --recipe.")
     ] = None,
     device: Annotated[
         str,
@@ -95,6 +101,8 @@ def fix(
         drop=drop or (),
         map_location=map_location,
         max_shard_size=max_shard_size,
+        recipe=recipe,
+        save_recipe=save_recipe,
         device=device,
         select=select or (),
         ignore=ignore or (),

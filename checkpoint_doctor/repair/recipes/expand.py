@@ -1,0 +1,179 @@
+"""Fills a recipe's patterns from the keys of a checkpoint, and turns its entries into steps."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from checkpoint_doctor.core import limits, steps
+from checkpoint_doctor.core.index import Checkpoint, GroupKind
+from checkpoint_doctor.core.keys import is_under, join_key
+from checkpoint_doctor.core.steps import Action, Step
+from checkpoint_doctor.core.text import shorten, suggestion
+from checkpoint_doctor.repair.recipes.key_patterns import (
+    ANY_TEXT,
+    Filling,
+    Pattern,
+    outline,
+    pattern_of,
+)
+from checkpoint_doctor.repair.recipes.recipe import WITH_FORMULA, Block, Entry, LineError, Verb
+
+
+class Keys:
+    """The keys of a checkpoint, arranged for matching."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.path = checkpoint.path
+        self.tensors = {tensor.key: tensor for tensor in reversed(checkpoint.tensors)}
+        # Whatever else can be dropped or renamed, with the path of its dict.
+        self.others = {
+            join_key(path, name): path
+            for path, group in checkpoint.groups.items()
+            for name in (group.others if group.kind is GroupKind.MAPPING else ())
+        }
+        self.in_order = list(dict.fromkeys([*(t.key for t in checkpoint.tensors), *self.others]))
+        self.by_outline: dict[str, list[str]] = {}
+        for key in self.in_order:
+            self.by_outline.setdefault(outline(key), []).append(key)
+        self.tries = 0
+        # Keys that a pattern would match if its numbers went on.
+        self.beyond: dict[str, int] = {}
+
+    def has(self, key: str, verb: Verb) -> bool:
+        return key in self.tensors or (verb in (Verb.DROP, Verb.RENAME) and key in self.others)
+
+    def spend(self, tries: int, entry: Entry) -> None:
+        self.tries += tries
+        if self.tries > limits.RECIPE_MATCHES:
+            most = f"{limits.RECIPE_MATCHES:,}"
+            raise LineError(entry.line, f"the patterns are past the limit of {most} keys tried.")
+
+    def matching(self, pattern: Pattern, entry: Entry) -> Iterator[tuple[str, Filling]]:
+        candidates = self.in_order
+        if ANY_TEXT not in pattern.letters:
+            sample = "".join(part if isinstance(part, str) else "0" for part in pattern.parts)
+            candidates = self.by_outline.get(outline(sample), [])
+        self.spend(len(candidates), entry)
+        regex = pattern.regex() if candidates else None
+        for key in candidates:
+            found = regex and self.has(key, entry.verb) and regex.fullmatch(key)
+            if found and (filling := pattern.filling(found)) is not None:
+                yield key, filling
+
+    def filled(self, entry: Entry) -> list[tuple[Filling, Entry]]:
+        """Return the entry with real keys, once for each way in which it matches."""
+        patterns = [pattern_of(key) for key in entry.keys]
+        letters = sorted({letter for pattern in patterns for letter in pattern.letters})
+        bounded = [blank for pattern in patterns for blank in pattern.blanks if blank.runs]
+        fillings: dict[tuple[int | str, ...], Filling] = {} if letters else {(): {}}
+        # Any of the keys that it reads calls for it, so that a layer which lacks one is noticed.
+        for pattern in dict.fromkeys(patterns[: len(entry.sources)]) if letters else ():
+            is_whole = len(pattern.letters) == len(letters)
+            for key, filling in self.matching(pattern, entry) if is_whole else ():
+                self.spend(len(patterns) + sum(len(blank.runs) for blank in bounded), entry)
+                if all(any(filling[b.letter] in run for run in b.runs) for b in bounded):
+                    fillings.setdefault(tuple(filling[letter] for letter in letters), filling)
+                elif any(int(filling[b.letter]) >= b.runs[-1].stop for b in bounded):
+                    self.beyond[key] = entry.line
+        try:
+            return [
+                (filling, entry.with_keys(pattern.filled(filling) for pattern in patterns))
+                for filling in fillings.values()
+            ]
+        except ValueError as error:
+            raise LineError(
+                entry.line, f"{error}. Give the blank numbers, as in {{i=1..9}}."
+            ) from None
+
+    def unmatched(self, entry: Entry, key: str, *, is_alone: bool) -> LineError:
+        near = suggestion(key[:200], self.in_order[:2000])
+        subject = "this entry matches nothing: " if is_alone else ""
+        return LineError(
+            entry.line,
+            f"{subject}{self.path} has no `{shorten(key, 200)}` at this point.{near} "
+            "`ckpt-doctor inspect --all` lists its keys.",
+        )
+
+
+def expanded(block: Block, keys: Keys) -> list[Entry]:
+    """Entries in a row that repeat over the same layers are taken layer by layer."""
+    entries: list[Entry] = []
+    for layers, row in groupby(block.entries, _layers):
+        filled = [pair for entry in row for pair in _required(entry, keys)]
+        if layers is not None:
+            filled.sort(key=lambda pair: pair[0][layers[1]])
+        entries += (entry for _, entry in filled)
+    return entries
+
+
+def _layers(entry: Entry) -> tuple[object, str] | None:
+    pattern = pattern_of(entry.keys[-1])
+    if not pattern.blanks or ANY_TEXT in pattern.letters:
+        return None
+    return pattern.parts[0], pattern.blanks[0].letter
+
+
+def _required(entry: Entry, keys: Keys) -> list[tuple[Filling, Entry]]:
+    filled = keys.filled(entry)
+    if not filled:
+        raise keys.unmatched(entry, max(entry.sources, key=lambda k: k.count("{")), is_alone=True)
+    for _, own in filled:
+        for key in own.sources:
+            if not keys.has(key, entry.verb):
+                raise keys.unmatched(entry, key, is_alone=len(filled) == len(own.sources) == 1)
+        if own.verb is Verb.RENAME and not is_under(own.value, keys.others.get(own.key, "")):
+            raise LineError(entry.line, f"{own.key} is not a tensor, so it must stay in its dict.")
+        if own.verb is not Verb.COMPUTE and "" in own.targets:
+            raise LineError(entry.line, "the new key is empty. Give it a name.")
+    return filled
+
+
+def steps_of(block: Block, entries: Sequence[Entry]) -> list[Step]:
+    """`entries` are the block's, with real keys. A conversion is left to the caller."""
+    beside = None if block.beside is None else _literal(block.beside, block)
+    groups: dict[object, list[Entry]] = {}
+    for position, entry in enumerate(entries):
+        group: object = Verb.EXTRACT if entry.verb is Verb.EXTRACT else position
+        # The parts of one tensor are one step, so none of them sees another's result.
+        if entry.verb is Verb.COMPUTE:
+            group = entry.sources[:1] if beside is None else (beside,)
+        groups.setdefault(group, []).append(entry)
+    found = [_step(group, block, beside) for group in groups.values()]
+    if block.retag:
+        found.append(Step(Action.RETAG, arguments=(("device", block.retag),)))
+    if block.metadata:
+        found.append(Step(Action.SET_METADATA, arguments=block.metadata))
+    return found
+
+
+def _literal(text: str, block: Block) -> str:
+    try:
+        return pattern_of(text).filled({})
+    except (KeyError, ValueError):
+        raise LineError(
+            block.line, f"`{shorten(text, 80)}` must be a key without blanks."
+        ) from None
+
+
+def _step(entries: list[Entry], block: Block, beside: str | None) -> Step:
+    first = entries[0]
+    if first.verb in WITH_FORMULA:
+        make = steps.compute if first.verb is Verb.COMPUTE else steps.derive
+        step = make({entry.key: entry.value for entry in entries})
+        return step if beside is None else replace(step, sources=_once([beside, *step.sources]))
+    if first.verb is Verb.EXTRACT:
+        place = block.extract_from
+        arguments = () if place is None else (("place", _literal(place, block)),)
+        sources, targets = zip(*(entry.keys for entry in entries), strict=True)
+        return Step(
+            Action.EXTRACT, sources, targets, (), (*arguments, ("plain", not block.keep_classes))
+        )
+    if first.verb is Verb.DROP:
+        return steps.drop(first.key)
+    if first.verb is Verb.RENAME:
+        return steps.rename(first.key, first.value)
+    return (steps.cast if first.verb is Verb.CAST else steps.lay_out)(first.key, first.value)
+
+
+def _once(keys: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(keys))

@@ -1,0 +1,166 @@
+"""Turns a plan into the shortest recipe that is seen to do the same to the same input."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.steps import Action, Step
+from checkpoint_doctor.repair.apply import apply_steps
+from checkpoint_doctor.repair.plan import Change, Plan, Stage
+from checkpoint_doctor.repair.recipes.expand import Keys, expanded, steps_of
+from checkpoint_doctor.repair.recipes.fold import folded, literal
+from checkpoint_doctor.repair.recipes.guards import left_over
+from checkpoint_doctor.repair.recipes.key_patterns import escaped
+from checkpoint_doctor.repair.recipes.recipe import Block, Entry, LineError, Verb
+
+_WITH_FORMULAS = (Action.COMPUTE, Action.DERIVE)
+
+
+def blocks_for(plan: Plan, stages: Sequence[Stage]) -> list[Block]:
+    blocks: list[Block] = []
+    for changes, stage in zip(plan.rounds, stages, strict=True) if plan.changes else ():
+        steps = [step for change in changes for step in change.repair.steps]
+        if convert := next((step for step in steps if step.action is Action.CONVERT), None):
+            # What a conversion must flatten is worked out anew for each input.
+            name = convert.argument("format")
+            blocks.append(Block(does=f"converted to {name}", convert=name))
+        elif kept := [change for change in map(_portable, changes) if change.repair.steps]:
+            blocks += _round(kept, stage)
+        elif blocks and not steps:
+            # Such a change only tells what the one before it cost.
+            cost = max((change.repair.cost for change in changes), default=blocks[-1].cost)
+            blocks[-1] = replace(blocks[-1], cost=max(cost, blocks[-1].cost))
+    return blocks
+
+
+def _portable(change: Change) -> Change:
+    """Leave out what each input and each output calls for by itself."""
+
+    def is_implied(step: Step) -> bool:
+        is_idle = step.action is Action.EXTRACT and step.sources == step.targets
+        return step.action in (Action.REWRITE, Action.PLAIN) or (
+            is_idle and not change.repair.action
+        )
+
+    steps = () if change.incidental else tuple(s for s in change.repair.steps if not is_implied(s))
+    return replace(change, repair=replace(change.repair, steps=steps))
+
+
+def _round(changes: list[Change], stage: Stage) -> list[Block]:
+    keys = Keys(stage.before)
+    steps = [step for change in changes for step in change.repair.steps]
+    wanted = _effect(steps, stage.after)
+    taken = {
+        k for s in steps if s.changes_keys and s.action is not Action.DERIVE for k in s.sources
+    }
+    made = {key for step in steps if step.action is not Action.DERIVE for key in step.targets}
+    present = keys.tensors.keys() - taken | made
+    for apart, folds in ((False, True), (True, True), (True, False)):
+        blocks = [
+            _block(change, part, present, keys if folds else None, pinned=apart)
+            for change in changes
+            for part in (_apart(change.repair.steps) if apart else [change.repair.steps])
+        ]
+        keys.tries = 0
+        try:
+            entries = [expanded(block, keys) for block in blocks]
+            again = [step for pair in zip(blocks, entries, strict=True) for step in steps_of(*pair)]
+            after = apply_steps(stage.before, again, stage.untrained)
+        except (LineError, DoctorError):
+            continue
+        if _effect(again, after) == wanted and all(map(_is_valid_toml, blocks)):
+            cut = left_over([entry for own in entries for entry in own], stage.before, after)
+            return [
+                replace(block, same_round=bool(n), partial=not cut.keys().isdisjoint(own))
+                for n, (block, own) in enumerate(zip(blocks, entries, strict=True))
+            ]
+    raise DoctorError(
+        f"{stage.before.path}: this plan cannot be written as a recipe, which is a bug in "
+        "ckpt-doctor. Nothing was written. Leave out --save-recipe."
+    )
+
+
+def _is_valid_toml(block: Block) -> bool:
+    names = [(entry.verb, entry.key) for entry in block.entries]
+    return len(names) == len(set(names))
+
+
+def _effect(steps: Sequence[Step], after: Checkpoint) -> object:
+    """Return what decides the bytes: what is done to each key, and the order of the result."""
+    in_place: dict[str, list[str]] = {}
+    at_once: Counter[str] = Counter()
+    for step in steps:
+        if step.in_place:
+            in_place.setdefault(step.sources[0], []).append(repr((step.formulas, step.arguments)))
+        else:
+            at_once.update(repr(e) for e in _entries(step, set()) if e.verb is not Verb.DROP)
+    return (
+        in_place,
+        at_once,
+        [(t.key, t.view.stride, t.device, t.requires_grad, t.shard) for t in after.tensors],
+        [(path, list(own.others), list(own.modules or ())) for path, own in after.groups.items()],
+    )
+
+
+def _apart(steps: Sequence[Step]) -> Iterator[Sequence[Step]]:
+    """Give each step with formulas a block of its own, and keep the order of all."""
+    for action, run in groupby(dict.fromkeys(steps), lambda step: step.action):
+        alike = list(run)
+        yield from ([step] for step in alike) if action in _WITH_FORMULAS else [alike]
+
+
+def _block(
+    change: Change, steps: Sequence[Step], present: set[str], keys: Keys | None, *, pinned: bool
+) -> Block:
+    by_verb: dict[Verb, dict[Entry, None]] = {Verb.DROP: {}}
+    for step in steps:
+        for entry in _entries(step, present):
+            by_verb.setdefault(entry.verb, {})[entry] = None
+    tables = (list(own) for own in by_verb.values() if own)
+    action, first = change.repair.action, steps[0]
+    block = Block(
+        does=f"{change.rule}: {action}" if change.rule else action,
+        cost=change.repair.cost,
+        entries=tuple(
+            e for own in tables for e in (folded(own, keys) if keys else map(literal, own))
+        ),
+    )
+    if pinned and first.formulas and first.sources:
+        usual = {entry.sources[:1] for entry in _entries(first, present) if entry.targets}
+        block = replace(
+            block, beside=None if usual == {first.sources[:1]} else escaped(first.sources[0])
+        )
+    for step in steps:
+        if step.action is Action.EXTRACT:
+            place, plain = step.argument("place"), step.argument("plain")
+            # What the plan left behind was the input's, and is told anew for each.
+            does = block.does.partition(", leaving out")[0]
+            block = replace(
+                block, does=does, extract_from=place and escaped(place), keep_classes=not plain
+            )
+        elif step.action is Action.RETAG:
+            block = replace(block, retag=step.argument("device"))
+        elif step.action is Action.SET_METADATA:
+            block = replace(block, metadata=block.metadata + step.arguments)
+    return block
+
+
+def _entries(step: Step, present: set[str]) -> list[Entry]:
+    """`present` are the keys that the round's other steps leave."""
+    if step.action in _WITH_FORMULAS:
+        made = list(zip(step.targets, step.formulas, strict=True))
+        if step.action is Action.DERIVE:
+            return [Entry(Verb.REPLACE if key in present else Verb.ADD, key, t) for key, t in made]
+        entries = [Entry(Verb.COMPUTE, key, term) for key, term in made]
+        read = {key for entry in entries for key in entry.sources}
+        return entries + [Entry(Verb.DROP, key) for key in step.sources if key not in read]
+    if step.action in (Action.RENAME, Action.EXTRACT):
+        pairs = zip(step.sources, step.targets, strict=True)
+        return [Entry(Verb(step.action.value), old, new) for old, new in pairs]
+    if step.action in (Action.DROP, Action.CAST, Action.LAY_OUT):
+        value = step.argument("dtype") or step.argument("stride")
+        return [Entry(Verb(step.action.value), key, value) for key in step.sources]
+    return []

@@ -1,0 +1,182 @@
+"""Applies a recipe to the checkpoint that is being planned, round by round."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from checkpoint_doctor.core.dtypes import DTYPES
+from checkpoint_doctor.core.errors import DoctorError, ReadError
+from checkpoint_doctor.core.steps import Action, Repair, Step
+from checkpoint_doctor.core.text import list_text, printable, shorten
+from checkpoint_doctor.core.ways import Cost
+from checkpoint_doctor.formats.registry import FORMATS
+from checkpoint_doctor.matching.optimizers import optimizer_state
+from checkpoint_doctor.repair.casting import tensors_to_cast
+from checkpoint_doctor.repair.convert import conversion
+from checkpoint_doctor.repair.extract import left_out
+from checkpoint_doctor.repair.plan import Change
+from checkpoint_doctor.repair.recipes import guards
+from checkpoint_doctor.repair.recipes.expand import Keys, expanded, steps_of
+from checkpoint_doctor.repair.recipes.recipe import Block, Entry, LineError, Recipe, Verb
+
+if TYPE_CHECKING:
+    from checkpoint_doctor.repair.planner import Planner
+
+_DONE = {
+    Verb.DROP: "dropped",
+    Verb.RENAME: "renamed",
+    Verb.COMPUTE: "computed",
+    Verb.ADD: "added",
+    Verb.REPLACE: "replaced",
+    Verb.CAST: "cast",
+    Verb.LAY_OUT: "laid out anew",
+    Verb.EXTRACT: "extracted the weights",
+}
+
+
+def replay(recipe: Recipe, planner: "Planner") -> None:
+    run = _Replay(planner)
+    try:
+        for blocks in recipe.rounds():
+            run.round(blocks)
+            for block in blocks:
+                if block.convert:
+                    run.convert(block.convert)
+    except LineError as error:
+        raise recipe.refusal(error) from None
+    if not (recipe.blocks or recipe.plain or recipe.shard_bytes):
+        planner.notes.append(f"{recipe.path} holds no changes.")
+
+
+class _Replay:
+    def __init__(self, planner: "Planner") -> None:
+        self.planner = planner
+        self.budget = guards.Budget(planner.checkpoint)
+
+    def convert(self, name: str) -> None:
+        """Later keys are those of the flattened checkpoint, whichever format is written."""
+        planner, source = self.planner, self.planner.checkpoint.format
+        may_shed = planner.request.extracts
+        steps, notes = conversion(
+            planner.checkpoint, FORMATS[name], flat=planner.target.flat, may_shed=may_shed
+        )
+        action = f"converted from {source} to {name}" * (source != name)
+        if name != planner.target.format:
+            steps = [s for s in steps if s.action is Action.EXTRACT and s.sources != s.targets]
+            action, notes = "took the tensors out of their nesting" * bool(steps), []
+        if steps:
+            planner.add_round(Change(Repair(Cost.NOTHING, action, tuple(steps))))
+            planner.key = None
+        planner.notes += notes
+
+    def round(self, blocks: Sequence[Block]) -> None:
+        before, keys = self.planner.checkpoint, Keys(self.planner.checkpoint)
+        filled = [(block, expanded(block, keys)) for block in blocks]
+        entries = [entry for _, own in filled for entry in own]
+        guards.refuse_twice(entries, keys)
+        guards.refuse_odd_strides(entries, keys)
+        self.budget.check_formulas(entries)
+        changes = _merged([self.change(block, own, keys) for block, own in filled])
+        if not changes:
+            return
+        try:
+            untrained = self.planner.add_round(*changes)
+        except ReadError:
+            raise
+        except DoctorError as error:
+            raise LineError(_line_of(str(error), entries, blocks[0]), str(error)) from error
+        self.budget.check_growth(entries, self.planner.checkpoint, untrained)
+        cut = guards.left_over(entries, before, self.planner.checkpoint)
+        for block, own in filled:
+            for entry in own if cut and not block.partial and block.cost < Cost.LOSS else ():
+                if entry in cut:
+                    raise LineError(
+                        entry.line,
+                        f"the slices leave out part of {cut[entry]}. Is the recipe for a model of "
+                        "another size? If that is meant, add `partial = true` to this change.",
+                    )
+        used = {key for entry in entries for key in entry.sources}
+        if beyond := {key: line for key, line in keys.beyond.items() if key not in used}:
+            self.planner.notes.append(
+                f"The recipe's numbers, as on line {min(beyond.values())}, stop short of "
+                f"{list_text(beyond)}, so that change was not made there."
+            )
+
+    def change(self, block: Block, entries: list[Entry], keys: Keys) -> Change:
+        entries, cost = self.checked_casts(entries, keys, block.cost)
+        steps = steps_of(block, entries)
+        done = [_DONE[verb] for verb in dict.fromkeys(entry.verb for entry in entries)]
+        done += [f"tagged for {block.retag}"] * bool(block.retag)
+        done += ["set metadata"] * bool(block.metadata)
+        action = shorten(printable(block.does), 400) or list_text(done, len(done))
+        for step in steps:
+            if step.action is Action.EXTRACT:
+                action += self.extraction(block, step, keys)
+        touched = (key for step in steps if step.action is not Action.EXTRACT for key in step.keys)
+        return Change(Repair(cost, action, tuple(steps)), None, tuple(dict.fromkeys(touched)))
+
+    def extraction(self, block: Block, step: Step, keys: Keys) -> str:
+        """Refuse to leave behind more than the grade allows, and else say what is left."""
+        self.planner.key = None
+        try:
+            lost = left_out(self.planner.checkpoint, step)
+        except DoctorError as error:
+            raise LineError(block.line, str(error)) from error
+        lost = [name for name in lost if name != step.argument("place")]
+        groups = {keys.tensors[key].group for key in step.sources} - {None}
+        weights = [k for k in lost if k in keys.tensors and keys.tensors[k].group in groups]
+        if block.cost < (Cost.LOSS if weights else Cost.EXTRAS) and lost:
+            grade = "loss" if weights else "extras"
+            raise LineError(
+                block.line,
+                f"this would leave out {list_text(weights or lost)} of {keys.path}. If that is "
+                f'meant, give the change `grade = "{grade}"`.',
+            )
+        return f", leaving out {list_text(lost, 6)}" if lost else ""
+
+    def checked_casts(
+        self, entries: list[Entry], keys: Keys, cost: Cost
+    ) -> tuple[list[Entry], Cost]:
+        """Other values may overflow or vanish where those that the recipe was made for did not."""
+        planner, spared = self.planner, set[str]()
+        for dtype in dict.fromkeys(entry.value for entry in entries if entry.verb is Verb.CAST):
+            assert planner.subject.values is not None
+            own = {e.key: e for e in entries if e.verb is Verb.CAST and e.value == dtype}
+            tensors = [keys.tensors[key] for key in own]
+            losses, notes = tensors_to_cast(
+                planner.checkpoint, tensors, DTYPES[dtype], planner.subject.values
+            )
+            planner.notes += notes
+            state = optimizer_state(planner.checkpoint)
+            spared.update(t.key for t in tensors if t in state and t.key not in losses)
+            if spoiled := [key for key, loss in losses.items() if loss.overflowed]:
+                if max(cost, planner.request.accepts) < Cost.LOSS:
+                    raise LineError(
+                        own[spoiled[0]].line,
+                        f"values in {list_text(spoiled)} overflow {dtype}, such as "
+                        f"{losses[spoiled[0]].example}. Use a dtype with more range, or add "
+                        "--unsafe.",
+                    )
+                planner.notes.append(f"Values in {list_text(spoiled)} overflow {dtype}.")
+                cost = Cost.LOSS
+        return [e for e in entries if e.verb is not Verb.CAST or e.key not in spared], cost
+
+
+def _merged(changes: list[Change]) -> list[Change]:
+    """Blocks of a round that say the same are one line of the report."""
+    alike: dict[tuple[Cost, str], list[Change]] = {}
+    for change in changes:
+        if change.repair.steps:
+            alike.setdefault((change.repair.cost, change.repair.action), []).append(change)
+    return [
+        Change(
+            Repair(cost, action, tuple(step for change in own for step in change.repair.steps)),
+            keys=tuple(dict.fromkeys(key for change in own for key in change.keys)),
+        )
+        for (cost, action), own in alike.items()
+    ]
+
+
+def _line_of(message: str, entries: Sequence[Entry], first: Block) -> int:
+    """Return the line of the entry whose key a refusal names."""
+    named = (e for side in (-1, 0) for e in entries if f": {e.keys[side]} " in message)
+    return next((entry.line for entry in named), first.line)

@@ -1,0 +1,75 @@
+"""`--save-recipe`: where the file may go, and what it says."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from checkpoint_doctor.core import limits
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.text import count_text, list_text, size_text
+from checkpoint_doctor.files.atomic import publish, staging_path
+from checkpoint_doctor.repair.planner import Draft
+from checkpoint_doctor.repair.recipes.from_plan import blocks_for
+from checkpoint_doctor.repair.recipes.recipe import Recipe
+from checkpoint_doctor.repair.recipes.write import recipe_text
+from checkpoint_doctor.repair.request import Request
+
+
+@dataclass(frozen=True, slots=True)
+class SavedRecipe:
+    path: str
+    data: bytes
+    notes: tuple[str, ...]
+
+    def write(self, *, force: bool) -> None:
+        try:
+            with staging_path(self.path) as staged:
+                with open(staged, "xb") as file:
+                    file.write(self.data)
+                publish(staged, self.path, replace=force)
+        except OSError as error:
+            raise DoctorError(
+                f"{self.path} cannot be written: {error.strerror}. Name another --save-recipe, "
+                "with --dry-run."
+            ) from error
+
+
+def check_recipe_path(path: str, checkpoints: Iterable[str], *, force: bool) -> None:
+    """Refuse early, before any byte of the input is read."""
+    folder = os.path.dirname(os.path.abspath(path))
+    if "://" in path or not path or (os.path.exists(path) and not os.path.isfile(path)):
+        raise DoctorError(f"--save-recipe takes the name of a file on this machine; not {path}.")
+    if os.path.realpath(path) in map(os.path.realpath, checkpoints):
+        raise DoctorError(f"{path} is the checkpoint. Name another file for --save-recipe.")
+    if os.path.lexists(path) and not force:
+        raise DoctorError(
+            f"{path} exists already. Use --force to replace it, or name another --save-recipe."
+        )
+    if not os.path.isdir(folder):
+        raise DoctorError(f"{path}: its folder does not exist. Create it first.")
+
+
+def recipe_to_save(path: str, draft: Draft, request: Request, leave: Iterable[str]) -> SavedRecipe:
+    """`leave` are the rules whose safe repairs a run without the model would add to the plan."""
+    recipe = Recipe(
+        blocks=tuple(blocks_for(draft.plan, draft.stages)),
+        plain=request.plain,
+        shard_bytes=request.shard_bytes,
+        leave=tuple(leave),
+    )
+    data = recipe_text(recipe).encode()
+    if len(data) > limits.RECIPE_BYTES or len(recipe.rounds()) > limits.RECIPE_ROUNDS:
+        raise DoctorError(
+            f"{path} would be past a recipe's limits of {size_text(limits.RECIPE_BYTES)} and "
+            f"{limits.RECIPE_ROUNDS} rounds. Nothing was written. Leave out --save-recipe."
+        )
+    count = len(recipe.blocks) + recipe.plain
+    notes = [f"Saved the recipe {path}, with {count_text(count, 'change')}."]
+    if entries := recipe.needing_model:
+        notes.append(
+            "The recipe cannot be applied without --model, since "
+            f"{list_text(e.key for e in entries)} would take untrained values from the model."
+        )
+    if any(change.incidental and change.rule for change in draft.plan.changes):
+        notes.append("The recipe leaves out the mending of damage, which concerns this file alone.")
+    return SavedRecipe(path, data, tuple(notes))
