@@ -15,8 +15,8 @@ Model = Annotated[
     str | None,
     Option(
         metavar="SPEC",
-        help="file.py:attr, pkg.mod:attr, a Hugging Face folder or id, or a manifest. The first "
-        "two run your code.",
+        help="file.py[:attr], a notebook, pkg.mod:attr, a Hugging Face folder or id, or a "
+        "manifest. The first three run your code.",
     ),
 ]
 ModelArgs = Annotated[

@@ -11,6 +11,12 @@ from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.loaders import FROM_PRETRAINED, LOAD_STATE_DICT, Loader
 
 
+def locations_at(location: str) -> tuple[Location, ...]:
+    """Read `file.py:12`, or nothing."""
+    path, _, line = location.rpartition(":")
+    return (Location(path, int(line)),) if line.isdecimal() and len(line) < 10 else ()
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class ModelTensor:
     name: str
@@ -38,8 +44,7 @@ class ModelTensor:
 
     @property
     def locations(self) -> tuple[Location, ...]:
-        path, _, line = self.location.rpartition(":")
-        return (Location(path, int(line)),) if line.isdecimal() and len(line) < 10 else ()
+        return locations_at(self.location)
 
     @property
     def tie(self) -> str:
@@ -49,6 +54,16 @@ class ModelTensor:
     def memory(self) -> str:
         """The same for all tensors that loading one key overwrites."""
         return self.within or self.tie
+
+
+class Unregistered(NamedTuple):
+    """A plain list, dict, tuple or set in which a module keeps layers or Parameters."""
+
+    attribute: str
+    container: str
+    holds_layers: bool
+    tensor_count: int
+    location: str
 
 
 class ArgumentChange(NamedTuple):
@@ -83,6 +98,7 @@ class ModelIndex:
     saved_as: dict[str, ModelTensor] | None = None
     # Its config names a quantizer, which replaces layers while loading. Their keys are unknown.
     quantized: bool = False
+    unregistered: tuple[Unregistered, ...] = ()
     found: FoundArguments | None = None
 
     @property

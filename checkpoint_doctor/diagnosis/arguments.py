@@ -12,6 +12,7 @@ from checkpoint_doctor.core.progress import Progress, silent
 from checkpoint_doctor.core.text import list_text, shorten
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.other_arguments import is_misfit
+from checkpoint_doctor.model.choosing import choose_attribute
 from checkpoint_doctor.model.client import WorkerModel
 from checkpoint_doctor.model.fitting import Fitting, arguments_text, with_arguments
 from checkpoint_doctor.model.search.find import Found
@@ -77,7 +78,8 @@ def _settle(fitting: Fitting, examiner: Examiner, adopt: bool, explain: bool) ->
 
 def _build(fitting: Fitting, adopt: bool) -> tuple[list[str], FoundArguments | None, bool]:
     """Return the notes, the arguments that were adopted, and whether that took a search."""
-    model, notes = fitting.model, []
+    model = fitting.model
+    notes = choose_attribute(fitting, model.candidates) if model.candidates else []
     error, given = model.failure, model.spec
     if error is not None and not error.failure["in_constructor"]:
         raise error
@@ -89,7 +91,7 @@ def _build(fitting: Fitting, adopt: bool) -> tuple[list[str], FoundArguments | N
             "except for any paths, objects and names of code among them."
         )
     if error is None:
-        return notes, FoundArguments(model.spec.arguments) if notes else None, False
+        return notes, None if model.spec is given else FoundArguments(model.spec.arguments), False
     found = fitting.required(error)
     option = shlex.join(("--model-args", arguments_text(found.arguments)))
     if not adopt:

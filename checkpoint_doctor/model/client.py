@@ -25,7 +25,9 @@ class WorkerModel:
     has_values = True
 
     def __init__(self, spec: ModelSpec) -> None:
-        self.spec = spec
+        # What `--model` says, and what is built at present.
+        self.named = self.spec = spec
+        self._candidates: list[str] = []
         # The results of searches for arguments, by what was asked.
         self.searches: dict[Hashable, object] = {}
         self._cleanup = ExitStack()
@@ -54,6 +56,12 @@ class WorkerModel:
     def failure(self) -> RequestError | None:
         return built if isinstance(built := self._await_build(), RequestError) else None
 
+    @property
+    def candidates(self) -> list[str]:
+        """Where `--model` names no attribute: those that may be the model."""
+        self._await_build()
+        return self._candidates
+
     def _await_build(self) -> ModelIndex | RequestError:
         with self._lock:
             while self._built is None:
@@ -64,6 +72,7 @@ class WorkerModel:
                 except RequestError as error:
                     if self._placement == "cpu" or not error.failure["worth_retrying"]:
                         self._built = error
+                        self._candidates = self._candidates or error.failure["candidates"]
                     else:
                         # A new process, since the failed import may have left meta tensors about.
                         self._worker.stop()

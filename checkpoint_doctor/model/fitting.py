@@ -105,6 +105,8 @@ def arguments_text(arguments: dict[str, Any]) -> str:
 def will_not_build(model: WorkerModel, error: RequestError, tried: Unbuilt | None) -> DoctorError:
     """Add the signature, what was tried, and a factory to adapt."""
     spec = model.spec
+    if tried is not None and tried.needs_package:
+        return DoctorError(f"--model {spec.label}: {tried.needs_package}")
     signature = model.ask_unbuilt("signature", spec=spec.as_request())
     if "text" not in signature:
         return error

@@ -8,7 +8,7 @@ from typing import Any
 
 from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.dtypes import DTYPES, DType, foreign
-from checkpoint_doctor.core.model import ModelIndex, ModelTensor, Trial
+from checkpoint_doctor.core.model import ModelIndex, ModelTensor, Trial, Unregistered
 from checkpoint_doctor.core.text import list_text, shorten
 
 
@@ -29,6 +29,7 @@ def index_from(description: dict[str, Any], label: str) -> ModelIndex:
         pretrained=description.get("pretrained", False),
         notes=tuple(_notes(description)),
         saved_as=None if saved_as is None else _tensors(saved_as),
+        unregistered=tuple(Unregistered(**row) for row in description["unregistered"]),
         quantized=description.get("quantized", False),
     )
 
@@ -66,6 +67,7 @@ def _mark_views(tensors: dict[str, ModelTensor], offsets: dict[str, int]) -> Non
 def _notes(description: dict[str, Any]) -> Iterator[str]:
     if any(row["shape"] is None for row in description["tensors"].values()):
         yield "Lazy modules have no shapes yet, so theirs were not compared."
+    yield from description.get("notes", ())
     diverted = description.get("diverted", ())
     here = os.path.join(os.getcwd(), "")
     if paths := [path.removeprefix(here) for path in diverted if not path.startswith("`")]:

@@ -14,7 +14,8 @@ from checkpoint_doctor.files.place import is_url
 
 _DOTTED = r"[^\W\d]\w*(\.[^\W\d]\w*)*"
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
-_FORMS = "file.py:attr, pkg.mod:attr, a Hugging Face folder or id, or a manifest"
+_SOURCE_SUFFIXES = (".py", ".ipynb")
+_FORMS = "file.py, file.py:attr, pkg.mod:attr, a Hugging Face folder or id, or a manifest"
 DEFAULT_TIMEOUT_SECONDS = 600
 # The most that a timer takes on every system.
 _LONGEST_TIMEOUT_SECONDS = 2_000_000
@@ -64,7 +65,9 @@ def _classify(text: str) -> tuple[Kind, str, str]:
         raise DoctorError(f"--model {label_for(text)}: a URL is not read. Download it first.")
     if os.path.isdir(text):
         return Kind.PRETRAINED, text, ""
-    if os.path.isfile(text) and not text.endswith(".py"):
+    if os.path.isfile(text):
+        if text.lower().endswith(_SOURCE_SUFFIXES):
+            return Kind.FILE, text, ""
         if os.path.basename(text) == "config.json":
             return Kind.PRETRAINED, os.path.dirname(text) or ".", ""
         return Kind.MANIFEST, text, ""
@@ -72,12 +75,10 @@ def _classify(text: str) -> tuple[Kind, str, str]:
     if target and re.fullmatch(_DOTTED, attribute):
         if os.path.isfile(target):
             return Kind.FILE, target, attribute
-        if re.fullmatch(_DOTTED, target) and not target.endswith(".py"):
+        if re.fullmatch(_DOTTED, target) and not target.endswith(_SOURCE_SUFFIXES):
             return Kind.MODULE, target, attribute
         raise DoctorError(f"--model {text}: there is no file {target}. Check the path.")
-    if text.endswith(".py"):
-        raise DoctorError(f"--model {text}: add the class, factory or instance, as in {text}:Net.")
-    if _HUB_ID.fullmatch(text) and not text.endswith(".json"):
+    if _HUB_ID.fullmatch(text) and not text.endswith((".json", *_SOURCE_SUFFIXES)):
         return Kind.PRETRAINED, text, ""
     raise DoctorError(f"--model {text}: no such file or folder. Give {_FORMS}.")
 

@@ -10,6 +10,7 @@ from torch import nn
 
 from .origins import origin_of
 from .tensors import dtype_name, identity, is_strided, memory_of, shape_of, slots
+from .unregistered import unregistered_in
 
 
 def describe(model: nn.Module) -> dict[str, Any]:
@@ -32,6 +33,7 @@ def describe(model: nn.Module) -> dict[str, Any]:
         "tensors": rows,
         "non_persistent": non_persistent,
         "other_keys": [name for name in state if name not in rows],
+        "unregistered": list(unregistered_in(model)),
         "sharers": _sharers(state),
     }
 

@@ -19,6 +19,22 @@ class LacksArguments(Exception):
     """Its one argument lists the names of those that were not given."""
 
 
+class NeedsPackage(BaseException):
+    """Not an Exception, so that the model's code does not catch it and go on."""
+
+    def __init__(self, package: str) -> None:
+        super().__init__(
+            f"the model needs the package {package}, which is not installed, or lacks what is "
+            "imported from it. A stand-in may have made or shaped a layer, so there is no verdict. "
+            "Install it."
+        )
+        self.package = package
+
+
+class Unnamed(Exception):
+    """No attribute was named. Its one argument lists those that may be the model."""
+
+
 class InConstructor(Exception):
     """The code was imported, and then its cause was raised. Other arguments may do better."""
 
@@ -43,6 +59,8 @@ def failure_of(error: BaseException) -> dict[str, Any]:
     in_constructor = isinstance(error, InConstructor)
     error = (in_constructor and error.__cause__) or error
     hopeless = (
+        Unnamed,
+        NeedsPackage,
         LacksArguments,
         Refusal,
         SystemExit,
@@ -54,13 +72,14 @@ def failure_of(error: BaseException) -> dict[str, Any]:
     return {
         "message": _message(error),
         "traceback": "".join(traceback.format_exception(type(error), error, error.__traceback__)),
+        "candidates": error.args[0] if isinstance(error, Unnamed) else [],
         "in_constructor": in_constructor,
         "worth_retrying": not isinstance(error, hopeless),
     }
 
 
 def _message(error: BaseException) -> str:
-    if isinstance(error, Refusal):
+    if isinstance(error, (Refusal, NeedsPackage)):
         return str(error)
     if isinstance(error, LacksArguments):
         names = ", ".join(f"`{name}`" for name in error.args[0])

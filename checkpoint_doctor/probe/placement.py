@@ -65,7 +65,8 @@ class _WithoutAccelerator(TorchFunctionMode):
         if name in _FILLERS and isinstance(first, torch.Tensor) and first.is_meta:
             return first
         if func is torch.Tensor.cuda or func is torch.Tensor.pin_memory:
-            return first
+            # As on a GPU, `nn.Parameter(...).cuda()` is not a Parameter.
+            return args[0].clone() if torch.is_grad_enabled() else first
         if func is torch.Tensor.to:
             # A tensor without values stays where it is, even if it is sent to the CPU.
             away = (*_ACCELERATORS, "cpu") if args[0].is_meta else _ACCELERATORS

@@ -18,5 +18,5 @@ class Session:
     model: Any = None
     maker: Any = None
     # What has been imported and prepared so far.
-    modules: dict[str, Any] = field(default_factory=dict)
+    sources: dict[str, Any] = field(default_factory=dict)
     makers: dict[tuple[str, str], Any] = field(default_factory=dict)

@@ -31,6 +31,7 @@ from checkpoint_doctor.rules.fit import (
     unexpected_key,
     ungathered_shards,
     unmerged_adapter,
+    unregistered_layers,
 )
 from checkpoint_doctor.rules.interface import Rule
 from checkpoint_doctor.rules.layout import (
@@ -94,6 +95,7 @@ GROUPS: dict[str, tuple[Rule, ...]] = {
         other_parametrization.RULE,
         optimizer_mismatch.RULE,
         load_failure.RULE,
+        unregistered_layers.RULE,
     ),
     "Loading": (
         needs_unsafe_load.RULE,

@@ -37,7 +37,7 @@ def in_process(monkeypatch, tmp_path):
             kind, fields = self._request
             try:
                 return pickle.loads(pickle.dumps(handler_for(kind)(self._session, **fields)))
-            except (Exception, SystemExit) as error:
+            except BaseException as error:
                 raise RequestError(self._label, failure_of(error)) from None
 
         def ask(self, kind, **fields):

@@ -64,7 +64,7 @@ def test_a_model_that_needs_values_is_built_on_the_cpu_and_gives_fresh_ones():
     [
         ("import sys\nsys.exit(3)", "called exit(3) at net.py:2"),
         ("import os\nos.kill(os.getpid(), 9)", "process crashed"),
-        ("import gone", "ModuleNotFoundError at net.py:1"),
+        ("from gone import Net", "needs the package gone"),
         ("class Nett: pass", "has no `Net`. Did you mean `Nett`?"),
     ],
 )
@@ -80,7 +80,7 @@ def test_a_model_that_will_not_build_gets_a_clear_message(cli, code, message):
     ("words", "message"),
     [
         (["--model", "gone.py:Net"], "there is no file gone.py"),
-        (["--model", "net.py"], "as in net.py:Net"),
+        (["--model", "net.py"], "no such file"),
         (["--model", "in.pt"], "is no manifest"),
         (["--model", "a:b", "--model-args", "{width: 3}"], "--model-args is not JSON"),
         (["--model-args", '{"a": 1}'], "--model-args needs --model"),

@@ -44,6 +44,8 @@ class Unbuilt:
     builds: int
     arguments: dict[str, Any]
     error: str
+    # Set where the cause is a package that is not installed.
+    needs_package: str | None
 
 
 def find_arguments(
@@ -74,8 +76,11 @@ def find_arguments(
                 bench.best = min(descent.run(start), bench.best or start, key=lambda a: a.cost)
         if bench.best is None:
             values = first.nearest.values if first.nearest else {}
-            error = first.nearest.reply["error"] if first.nearest else ""
-            return Unbuilt(bench.builds, arguments_for(spec.arguments, values), error)
+            reply = first.nearest.reply if first.nearest else {}
+            arguments = arguments_for(spec.arguments, values)
+            return Unbuilt(
+                bench.builds, arguments, reply.get("error", ""), reply.get("needs_package")
+            )
         bench.allow(_TIDYING_SECONDS)
         best, needless = _tidied(bench, bench.best, stored)
         known = {p for p in knobs if bench.value(best.values, p) in stored.values_for(p)}

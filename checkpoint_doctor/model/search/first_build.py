@@ -49,7 +49,7 @@ class FirstBuild:
             if attempt.gap is not None:
                 return self._without_tracing(attempt)
             self.nearest = attempt
-            if not self._learn(attempt) and not self._vary(attempt):
+            if attempt.reply["needs_package"] or not (self._learn(attempt) or self._vary(attempt)):
                 return None
 
     def _run(self, values: Values) -> Attempt:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..session import Session
-from ..source.importing import import_source
+from ..source.importing import Source
 from .code import CodeMaker
 from .diffusers import DiffusersMaker
 from .interface import Maker
@@ -26,9 +26,9 @@ def maker_for(session: Session, spec: dict[str, Any]) -> Maker:
                 DiffusersMaker(config) if is_diffusers else TransformersMaker(spec)
             )
         else:
-            if spec["target"] not in session.modules:
-                session.modules[spec["target"]] = import_source(spec)
-            session.makers[key] = CodeMaker(session.modules[spec["target"]], spec)
+            if spec["target"] not in session.sources:
+                session.sources[spec["target"]] = Source(spec)
+            session.makers[key] = CodeMaker(session.sources[spec["target"]], spec)
     maker: Maker = session.makers[key]
     return maker
 

@@ -15,16 +15,29 @@ from ..arguments.hints import REQUIRED, Parameter, parameters_of, signature_of, 
 from ..arguments.listing import rows_of, words_of
 from ..arguments.tracing import Trace
 from ..describe import describe
-from ..failures import LacksArguments, Refusal, did_you_mean
+from ..failures import LacksArguments, NeedsPackage, Refusal, Unnamed, did_you_mean
+from ..source.candidates import candidates_in
+from ..source.importing import Source
+from ..source.stand_ins import package_behind
 from ..trial import try_load
 
 
 class CodeMaker:
-    def __init__(self, module: Any, spec: dict[str, Any]) -> None:
-        self._name, found = spec["attribute"], module
+    def __init__(self, source: Source, spec: dict[str, Any]) -> None:
+        self._source, self._name = source, spec["attribute"]
+        found: Any = source.module
+        if not self._name:
+            if names := candidates_in(found, source.candidates):
+                raise Unnamed(names)
+            raise source.why_unbound("", or_any=True) or Refusal(
+                "it defines no class or function that plainly gives a torch.nn.Module. Name one, "
+                f"as in {spec['target']}:Net."
+            )
         for name in self._name.split("."):
             if not hasattr(found, name):
-                raise Refusal(f"{spec['target']} has no `{name}`.{did_you_mean(name, dir(found))}")
+                close = did_you_mean(name, dir(found))
+                cause = source.why_unbound(name, or_any=not close)
+                raise cause or Refusal(f"{spec['target']} has no `{name}`.{close}")
             found = getattr(found, name)
         self._found = found
         self._is_called = callable(found) and not isinstance(found, nn.Module)
@@ -36,8 +49,11 @@ class CodeMaker:
         model = self._found
         if isinstance(model, nn.Module) and arguments:
             raise Refusal(f"`{self._name}` is a model already, so it takes no --model-args.")
+        self._refuse_stand_ins(model)
         if self._is_called:
-            model = self._call(arguments, trace)
+            with self._source.running():
+                model = self._call(arguments, trace)
+            self._refuse_stand_ins(model)
         if not isinstance(model, nn.Module):
             raise Refusal(
                 f"`{self._name}` gives a {type(model).__name__}, not a torch.nn.Module. Name a "
@@ -47,6 +63,10 @@ class CodeMaker:
         if self._is_lightning and hasattr(type(model), "configure_model"):
             getattr(model, "configure_model")()  # noqa: B009
         return model
+
+    def _refuse_stand_ins(self, value: object) -> None:
+        if self._source.has_stand_ins and (package := package_behind(value)):
+            raise NeedsPackage(package)
 
     def _call(self, arguments: dict[str, Any], trace: Trace) -> Any:
         try:
@@ -97,12 +117,12 @@ class CodeMaker:
                 frame = frame.f_back
             initialise(module, *rest, **more)
 
-        with mock.patch.object(nn.Module, "__init__", record), suppress(Exception):
+        with mock.patch.object(nn.Module, "__init__", record), suppress(Exception, NeedsPackage):
             return seen.get(id(self.make(arguments, Trace())), {})
         return {}
 
     def describe(self, model: nn.Module) -> dict[str, Any]:
-        return describe(model)
+        return {**describe(model), "notes": self._source.notes()}
 
     def try_load(self, model: nn.Module, offer: dict[str, Any]) -> dict[str, Any] | str:
         return try_load(model, offer, expendable=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ import torch
 from ..arguments.listing import is_plain
 from ..arguments.tracing import Path, Trace
 from ..experiment import Overrun, experimenting
-from ..failures import brief, where
+from ..failures import NeedsPackage, brief, where
 from ..makers.choose import maker_for
 from ..makers.transformers import saved_state
 from ..session import Session
@@ -23,9 +24,9 @@ _PLACEMENTS = ("meta", "hollow", "cpu")
 def answer(
     session: Session,
     spec: dict[str, Any],
-    traced: list[Path],
-    most_parameters: int,
-    as_saved: bool,
+    traced: Sequence[Path] = (),
+    most_parameters: int = 100_000,
+    as_saved: bool = False,
 ) -> dict[str, Any]:
     """Return `shapes` and `ties`, or an `error`; and what was done with the `traced` arguments."""
     maker, started = maker_for(session, spec), time.process_time()
@@ -37,8 +38,9 @@ def answer(
                 state = model.state_dict(keep_vars=True)
             reply = _outline((as_saved and saved_state(model, state)) or state)
             break
-        except (Exception, SystemExit, Overrun) as error:
+        except (Exception, SystemExit, Overrun, NeedsPackage) as error:
             reply = {"error": f"{type(error).__name__}{where(error)}: {brief(error, 300)}"}
+            reply["needs_package"] = str(error) if isinstance(error, NeedsPackage) else None
             if "meta" not in str(error).lower():
                 break
     return {

@@ -1,30 +1,233 @@
-"""Imports the module that `--model` names."""
+"""Imports the code that `--model` names, as its repository has it."""
 
 from __future__ import annotations
 
+import argparse
+import ast
+import builtins
+import glob
 import importlib
-import importlib.machinery
 import importlib.util
+import linecache
 import os
+import re
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.machinery import PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
+from unittest import mock
+
+from ..failures import NeedsPackage
+from ..places import is_users
+from .candidates import candidate_names
+from .effects import DEFINITIONS
+from .imports import Imports, roots_for
+from .notebook import notebook_code
+from .script import Script
+
+_MAY_TRAIN = re.compile(r"\.backward\(|\.fit\(")
 
 
-def import_source(spec: dict[str, Any]) -> ModuleType:
-    sys.argv = [spec["target"]]
-    if spec["kind"] == "module":
+class Source:
+    """It is also a finder for `sys.meta_path`, which has scripts run as scripts should be."""
+
+    def __init__(self, spec: dict[str, Any]) -> None:
+        self._spec, self._path = spec, os.path.realpath(spec["target"])
+        self._name = spec["target"] if spec["kind"] == "module" else ""
+        self._imports = Imports(roots_for(self._path))
+        self._scripts: list[Script] = []
+        # Where no attribute is named: what the file defines that may be a model.
+        self.candidates: list[str] = []
+        sys.argv = [spec["target"]]
+        with self.running():
+            self.module = self._import_module() if self._name else self._import_file()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Surround all that runs the user's code. An error is traced back to its first cause."""
+        self._imports.asked.clear()
+        with ExitStack() as stack:
+            stack.enter_context(mock.patch.object(builtins, "__import__", self._imports))
+            stack.enter_context(_lenient_command_line())
+            sys.meta_path.insert(0, self)
+            stack.callback(sys.meta_path.remove, self)
+            try:
+                yield
+            except Exception as error:
+                if (cause := self._cause_of(error)) is not None:
+                    raise cause from None
+                raise
+
+    def _cause_of(self, error: BaseException) -> BaseException | None:
+        imports = self._imports
+        for script in self._scripts:
+            if (cause := script.cause_of(error)) is not None:
+                return cause
+        if isinstance(error, NameError) and imports.starred:
+            return NeedsPackage(imports.starred[0])
+        if isinstance(error, TypeError) and imports.asked:
+            return NeedsPackage(imports.asked[-1])
+        if "StandIn" in str(error):
+            named = re.search(r"StandIn for (\w+)", str(error))
+            return NeedsPackage(named[1] if named else " or ".join(imports.absent))
+        return None
+
+    def why_unbound(self, name: str, or_any: bool) -> BaseException | None:
+        failures = [error for script in self._scripts for _, error in script.failures]
+        causes = (script.failure_binding(name) for script in self._scripts)
+        cause = next(filter(None, causes), failures[0] if failures and or_any else None)
+        return cause and (self._cause_of(cause) or cause)
+
+    @property
+    def has_stand_ins(self) -> bool:
+        return bool(self._imports.absent)
+
+    def notes(self) -> list[str]:
+        notes = [note for script in self._scripts for note in script.notes()]
+        if absent := ", ".join(self._imports.absent):
+            notes.append(
+                f"Not installed, and stood in for, since no layer comes from it: {absent}."
+            )
+        return notes
+
+    def _import_module(self) -> ModuleType:
         sys.path.insert(0, os.getcwd())
-        return importlib.import_module(spec["target"])
-    path = os.path.realpath(spec["target"])
-    sys.path.insert(0, os.path.dirname(path))
-    sys.path.append(os.getcwd())
-    name = os.path.splitext(os.path.basename(path))[0].replace(".", "_")
-    # Never `__main__`, which would start the file's training; never a module that is in use.
-    name = f"_model_{name}" if name in sys.modules else name
-    loader = importlib.machinery.SourceFileLoader(name, path)
-    module_spec = importlib.util.spec_from_file_location(name, path, loader=loader)
-    assert module_spec is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(module_spec)
-    loader.exec_module(module)
-    return module
+        source_root = os.path.join(os.getcwd(), "src")
+        sys.path += [source_root] * os.path.isdir(source_root)
+        return importlib.import_module(self._name)
+
+    def _import_file(self) -> ModuleType:
+        folder, file = os.path.split(self._path)
+        root = folder
+        for _ in range(_package_depth(self._path)):
+            root = os.path.dirname(root)
+        sys.path[:0] = dict.fromkeys((root, folder))
+        sys.path.append(os.getcwd())
+        parts = [*os.path.relpath(folder, root).split(os.sep)] if root != folder else []
+        parts = [part.replace(".", "_") for part in (*parts, os.path.splitext(file)[0])]
+        # Never `__main__`, which would start the file's training; never a module that is in use.
+        parts[0] = f"_model_{parts[0]}" if parts[0] in sys.modules else parts[0]
+        parts = parts[:-1] if len(parts) > 1 and parts[-1] == "__init__" else parts
+        self._name = ".".join(parts)
+        places = os.path.relpath(self._path, root).split(os.sep)
+        for depth in range(1, len(parts)):
+            self._load(".".join(parts[:depth]), os.path.join(root, *places[:depth], "__init__.py"))
+        return self._load(self._name, self._path)
+
+    def _load(self, name: str, path: str) -> ModuleType:
+        if name not in sys.modules:
+            spec = importlib.util.spec_from_file_location(
+                name, path, loader=_Loader(name, path, self)
+            )
+            assert spec is not None and spec.loader is not None
+            module = sys.modules[name] = importlib.util.module_from_spec(spec)
+            parent, _, leaf = name.rpartition(".")
+            if parent:
+                setattr(sys.modules[parent], leaf, module)
+            if os.path.exists(path):
+                spec.loader.exec_module(module)
+        return sys.modules[name]
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name in sys.builtin_module_names or (
+            path and not is_users(f"{next(iter(path))}{os.sep}")
+        ):
+            return None
+        spec = PathFinder.find_spec(name, path)
+        if (
+            spec is None
+            or type(spec.loader) is not SourceFileLoader
+            or not is_users(spec.loader.path)
+        ):
+            return None
+        spec.loader = _Loader(name, spec.loader.path, self)
+        return spec
+
+    def script_for(self, name: str, path: str) -> Script | None:
+        """Return None for an ordinary module, which is imported as usual."""
+        is_target, is_above = name == self._name, self._name.startswith(f"{name}.")
+        text = _code_of(path)
+        if not is_target and not is_above and not _MAY_TRAIN.search(text):
+            return None
+        tree = ast.parse(text, path)
+        wanted = {node.name for node in tree.body if isinstance(node, DEFINITIONS)}
+        if is_target and self._spec["attribute"]:
+            wanted = {self._spec["attribute"].partition(".")[0]}
+        elif is_target:
+            self.candidates = candidate_names(tree)
+            wanted = set(self.candidates)
+        else:
+            # Its importers may want any of its constants.
+            plain = [n for n in tree.body if isinstance(n, ast.Assign) and _is_constant(n.value)]
+            wanted |= {getattr(node.targets[0], "id", "") for node in plain} - {""}
+        script = Script(tree, path, wanted, self._imports.is_own_module)
+        if not is_target and not is_above and not script.trains:
+            return None
+        self._scripts.append(script)
+        return script
+
+
+class _Loader(SourceFileLoader):
+    def __init__(self, name: str, path: str, source: Source) -> None:
+        super().__init__(name, path)
+        self._source = source
+
+    def exec_module(self, module: ModuleType) -> None:
+        script = self._source.script_for(self.name, self.path)
+        if script is None:
+            super().exec_module(module)
+        else:
+            script.run(vars(module))
+
+
+def _is_constant(value: ast.expr) -> bool:
+    calls = [ast.unparse(node.func) for node in ast.walk(value) if isinstance(node, ast.Call)]
+    return all(call.endswith(("device", "is_available", "parse_args")) for call in calls)
+
+
+def _code_of(path: str) -> str:
+    if path.lower().endswith(".ipynb"):
+        text = notebook_code(path)
+        linecache.cache[path] = (len(text), None, text.splitlines(True), path)
+        return text
+    with open(path, "rb") as file:
+        return importlib.util.decode_source(file.read())
+
+
+def _package_depth(path: str) -> int:
+    """Count the folders above a file that are part of its module's name."""
+    folder = os.path.dirname(path)
+    imports = [
+        n for n in ast.walk(ast.parse(_code_of(path), path)) if isinstance(n, ast.ImportFrom)
+    ]
+    depth = max((node.level for node in imports), default=0) or int(_is_shadowed(folder))
+    above = os.path.normpath(os.path.join(folder, *[os.pardir] * depth))
+    while depth and os.path.exists(os.path.join(above, "__init__.py")):
+        depth, above = depth + 1, os.path.dirname(above)
+    return depth
+
+
+def _is_shadowed(folder: str) -> bool:
+    """In model/, `from model.parts import ...` means the folder, not the model.py within it."""
+    name = os.path.basename(folder)
+    if not os.path.exists(os.path.join(folder, f"{name}.py")):
+        return False
+    files = glob.glob(os.path.join(glob.escape(folder), "*.py"))
+    inner = "|".join(re.escape(os.path.basename(file)[:-3]) for file in files)
+    name = re.escape(name)
+    uses = re.compile(rf"(from|import)\s+{name}\.\w|from\s+{name}\s+import\s+({inner})\b")
+    return any(uses.search("".join(linecache.getlines(file))) for file in files)
+
+
+def _lenient_command_line() -> Any:
+    """A script gets its parser's defaults, and None for each argument that has none."""
+    parse = argparse.ArgumentParser.parse_known_args
+
+    def parse_known_args(parser: Any, *rest: Any, **more: Any) -> Any:
+        for part in (*parser._actions, *parser._mutually_exclusive_groups):
+            part.required = False
+        return parse(parser, *rest, **more)
+
+    return mock.patch.object(argparse.ArgumentParser, "parse_known_args", parse_known_args)

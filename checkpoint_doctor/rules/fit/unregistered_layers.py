@@ -1,0 +1,45 @@
+"""Layers that the model keeps where torch does not look."""
+
+from collections.abc import Iterator
+
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.model import Unregistered, locations_at
+from checkpoint_doctor.core.text import count_text, list_text
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
+
+
+def check(subject: Subject) -> Iterator[Diagnosis]:
+    # One line of a block's class is one fault, however often the block is repeated.
+    by_line: dict[str, list[Unregistered]] = {}
+    for item in subject.fit.model.unregistered if subject.fit else ():
+        by_line.setdefault(item.location or item.attribute, []).append(item)
+    for items in by_line.values():
+        first, names = items[0], tuple(item.attribute for item in items)
+        things, kind = ("layers", "Module") if first.holds_layers else ("Parameters", "Parameter")
+        container = f"nn.{kind}{'Dict' if first.container == 'dict' else 'List'}"
+        tensors = count_text(sum(item.tensor_count for item in items), "tensor")
+        yield Diagnosis(
+            Severity.WARNING,
+            Side.MODEL,
+            names,
+            f"The model keeps {things} in a plain {first.container}, {list_text(names)}"
+            f"{f', at {first.location}' if first.location else ''}. A state dict leaves them out "
+            f"({tensors}), so they are never saved, and are random after every load.",
+            f"Wrap them in {container}, and train again: a file that was saved from this model "
+            "does not hold their values.",
+            locations=locations_at(first.location),
+        )
+
+
+RULE = Rule(
+    "unregistered-layers",
+    check,
+    summary="The model keeps layers in a plain list, dict or tuple",
+    what="torch finds only the layers and Parameters that are attributes of a module, or are in "
+    "its own containers. Those that are also registered, or are frozen, are not reported.",
+    consequence='They are not saved, loaded, moved by `.to()` or given to the optimizer. "All keys '
+    'matched successfully", and the outputs differ after every load.',
+    example="self.branches = [nn.Conv1d(4, 6, k) for k in (1, 2, 3)]",
+    repair="None. Use `nn.ModuleList`, `nn.ModuleDict` or `nn.ParameterList` in the model.",
+    needs_model=True,
+)
