@@ -10,6 +10,7 @@ from checkpoint_doctor.core.garbage import collector_paused
 from checkpoint_doctor.core.index import Form
 from checkpoint_doctor.core.progress import Progress, silent
 from checkpoint_doctor.core.results import FileReport, Report
+from checkpoint_doctor.core.values import Scan
 from checkpoint_doctor.diagnosis.advice import Adviser
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.summary import file_report
@@ -93,10 +94,14 @@ def inspect(
 def _add_statistics(
     report: FileReport, subject: Subject, jobs: int | None, progress: Progress
 ) -> None:
+    from checkpoint_doctor.diagnosis.untangled import untangled
     from checkpoint_doctor.values.devices import engine_for
+    from checkpoint_doctor.values.probe import Probe
     from checkpoint_doctor.values.statistics import statistics_of_all
 
     views = [t.view for t in subject.summaries if t.form is Form.DENSE]
-    found = statistics_of_all(list(dict.fromkeys(views)), engine_for(jobs=jobs), progress)
+    engine = engine_for(jobs=jobs)
+    read_as = dict(zip(views, views, strict=True)) | untangled(views, Probe(Scan(), engine))
+    found = statistics_of_all(list(read_as.values()), engine, progress)
     for tensor, info in zip(subject.tensors, report.tensors, strict=True):
-        info.statistics = found.get(tensor.view)
+        info.statistics = found.get(read_as.get(tensor.view, tensor.view))

@@ -33,6 +33,7 @@ def as_model(checkpoint: Checkpoint, weights: Weights) -> ModelIndex:
 def with_hashes(
     index: ModelIndex, tensors: dict[str, Tensor], checkpoint: Checkpoint
 ) -> ModelIndex:
+    from checkpoint_doctor.diagnosis.untangled import untangled
     from checkpoint_doctor.values.devices import engine_for
     from checkpoint_doctor.values.reading import read_values
 
@@ -41,7 +42,9 @@ def with_hashes(
         raise DoctorError(
             f"{checkpoint.path} fails its checksums. `ckpt-doctor inspect` says where."
         )
-    digests = {name: values.sha256(t.view) for name, t in tensors.items() if t.form is Form.DENSE}
+    views = {name: t.view for name, t in tensors.items() if t.form is Form.DENSE}
+    stand_ins = untangled(views.values(), values)
+    digests = {name: values.sha256(stand_ins.get(view, view)) for name, view in views.items()}
     return replace(
         index,
         tensors={name: replace(t, sha256=digests.get(name)) for name, t in index.tensors.items()},

@@ -7,6 +7,7 @@ from checkpoint_doctor.core.index import Checkpoint, Form, Storage, Tensor, View
 from checkpoint_doctor.core.progress import Advance, Progress
 from checkpoint_doctor.core.results import ValueChange
 from checkpoint_doctor.core.values import Scan, Values
+from checkpoint_doctor.diagnosis.untangled import untangled
 from checkpoint_doctor.values.compare import compare
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.gather import distinct_values
@@ -23,6 +24,7 @@ class Comparer:
         self._engine = engine_for(jobs=jobs)
         self._progress = progress
         self._hasher = Probe(Scan(), self._engine)
+        self._stand_ins: dict[View, View] = {}
 
     def read(self, checkpoint: Checkpoint, tensors: dict[str, Tensor]) -> Values:
         """Verify the checksums, so that damage is not taken for a change."""
@@ -30,6 +32,7 @@ class Comparer:
             checkpoint, self._engine, self._progress, tensors=list(tensors.values())
         )
         self._hasher.scan.broken |= probe.scan.broken
+        self._stand_ins |= untangled((tensor.view for tensor in tensors.values()), probe)
         return probe
 
     def changes(self, pairs: dict[str, tuple[Tensor, Tensor]]) -> dict[str, ValueChange | None]:
@@ -46,6 +49,9 @@ class Comparer:
         ) as advance:
             run_all(work, names, self._engine.jobs, advance)
         return {name: found[name] for name in names}
+
+    def _best(self, view: View) -> View:
+        return self._stand_ins.get(view, view)
 
     def _change(self, old: Tensor, new: Tensor) -> ValueChange | None:
         before, after = _contents(old), _contents(new)
@@ -67,7 +73,7 @@ class Comparer:
             if not count:
                 comparable = comparable and not compare(first, second, self._engine).changed
                 continue
-            result = compare(first, second, self._engine, *self._tolerances)
+            result = compare(self._best(first), self._best(second), self._engine, *self._tolerances)
             changed, total = (
                 changed + result.changed * (count // max(first.numel, 1)),
                 total + count,
@@ -98,7 +104,7 @@ class Comparer:
                 if (
                     outline in shared
                     and tensor.form is Form.DENSE
-                    and (digest := self._hasher.sha256(tensor.view))
+                    and (digest := self._hasher.sha256(self._best(tensor.view)))
                 ):
                     alike.setdefault((*outline, digest), ([], []))[position].append(name)
         return {old: new for names in alike.values() for old, new in _paired(*names).items()}

@@ -2,7 +2,8 @@
 
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO
 
 from zlib_ng import zlib_ng
 
@@ -19,12 +20,30 @@ _RESTARTS_BEFORE_SPILLING = 6
 
 def spill(blocks: Iterable[bytes]) -> LocalFile:
     """Put a stream into a nameless temporary file, which goes when nothing refers to it."""
+    return _spilled(lambda file: file.writelines(blocks))
+
+
+def spill_in_any_order(fill: Callable[[Callable[[int, memoryview], None]], object]) -> LocalFile:
+    """`fill` is given a function that puts bytes at an offset, from any thread."""
+    lock = threading.Lock()
+
+    def write(file: IO[bytes]) -> None:
+        def put(offset: int, data: memoryview) -> None:
+            with lock:
+                file.seek(offset)
+                file.write(data)
+
+        fill(put)
+
+    return _spilled(write)
+
+
+def _spilled(write: Callable[[IO[bytes]], None]) -> LocalFile:
     import tempfile
 
     file = tempfile.TemporaryFile()  # noqa: SIM115
     try:
-        for block in blocks:
-            file.write(block)
+        write(file)
         file.flush()
     except OSError as error:
         file.close()

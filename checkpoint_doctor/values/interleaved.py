@@ -136,6 +136,12 @@ def copy_interleaved(
     return crcs
 
 
+def gain_by_one_pass(views: Iterable[View]) -> list[View]:
+    """Return the views that `copy_interleaved` would copy."""
+    bands = into_bands(filter(_is_read_in_order, views))[0]
+    return list(dict.fromkeys(view for band in bands for view in band.parts))
+
+
 def _is_read_in_order(view: View) -> bool:
     ordered = None if view.contiguous or 0 in view.shape else _in_rows(view)
     axes = tuple(axis for axis, size in enumerate(view.shape) if size > 1)

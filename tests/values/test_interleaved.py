@@ -1,5 +1,7 @@
+import hashlib
 from unittest import mock
 
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,16 +12,41 @@ from checkpoint_doctor.files.local import LocalFile, LocalPlace
 from checkpoint_doctor.values import interleaved
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.scan import scan
-from tests.support.files import save
+from tests.support.files import read, save
 from tests.support.judge import assert_same
 
 
-def test_columns_do_not_each_read_the_storage(monkeypatch):
-    matrix, sizes, real = torch.randn(2000, 200), [], LocalFile.read_into
+@pytest.fixture
+def sizes(monkeypatch):
+    """The size of every read."""
+    sizes, real = [], LocalFile.read_into
     monkeypatch.setattr(
         LocalFile, "read_into", lambda own, at, to: (sizes.append(len(to)), real(own, at, to))
     )
-    doctor.check(save({str(n): column for n, column in enumerate(matrix.t())}))
+    return sizes
+
+
+def columns(matrix, path="in.pt"):
+    return save({str(n): column for n, column in enumerate(matrix.t())}, path)
+
+
+def test_columns_are_compared_described_and_hashed_in_a_few_passes(sizes, cli):
+    matrix = torch.randn(2000, 200)
+    moved = matrix.clone()
+    moved[5:8, 7] += 2
+    (change,) = doctor.diff(columns(matrix), columns(moved, "moved.pt")).changes
+    assert (change.key, change.values.changed) == ("7", 3)
+    described = doctor.inspect("in.pt", stats=True).files[0].tensors
+    assert [info.statistics.maximum for info in described] == matrix.amax(0).tolist()
+    cli("manifest", "in.pt", "--hashes", "--out", "m.json")
+    digest = hashlib.sha256(matrix[:, 9].contiguous().numpy().tobytes()).hexdigest()
+    assert digest in read("m.json").decode()
+    assert sum(sizes) < 20 * matrix.nbytes
+
+
+def test_columns_do_not_each_read_the_storage(sizes):
+    matrix = torch.randn(2000, 200)
+    doctor.check(columns(matrix))
     assert sum(sizes) < 3 * matrix.nbytes
     sizes.clear()
     assert doctor.fix("in.pt", "out.pt").ok
