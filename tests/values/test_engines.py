@@ -86,6 +86,9 @@ def test_casts_round_as_torch_rounds(device, source):
     for target in FLOATS:
         data = produced(tensor, device, target)
         found, expected = torch.frombuffer(bytearray(data), dtype=target), tensor.to(target)
+        if target is torch.float8_e4m3fn and torch.tensor(1e4).to(target).double().isnan():
+            # torch 2.11 overflows to NaN, where 2.13 saturates.
+            expected = tensor.double().clamp(-448, 448).to(target)
         numbers = ~expected.double().isnan()
         assert torch.equal(~found.double().isnan(), numbers), target
         assert bits(found.double()[numbers]) == bits(expected.double()[numbers]), target
