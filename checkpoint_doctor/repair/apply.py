@@ -14,7 +14,7 @@ from checkpoint_doctor.formats.pickled.plain.index import made_plain
 from checkpoint_doctor.repair.convert import apply_convert
 from checkpoint_doctor.repair.edits import edits_for
 from checkpoint_doctor.repair.extract import apply_extract
-from checkpoint_doctor.repair.recorded_ties import apply_set_metadata
+from checkpoint_doctor.repair.recorded_ties import apply_set_metadata, with_ties_renamed
 
 # The steps that concern the whole checkpoint. In a round they come last, in their order.
 _ON_THE_WHOLE: dict[Action, Callable[[Checkpoint, Step], Checkpoint]] = {
@@ -34,7 +34,8 @@ def apply_steps(
     if on_keys := [step for step in steps if step.action not in _ON_THE_WHOLE]:
         edits = edits_for(checkpoint, on_keys, untrained)
         has_graph = checkpoint.document is not None
-        checkpoint = (_edited_graph if has_graph else _edited_list)(checkpoint, edits)
+        result = (_edited_graph if has_graph else _edited_list)(checkpoint, edits)
+        checkpoint = with_ties_renamed(checkpoint, result, on_keys)
     for step in steps:
         if step.action in _ON_THE_WHOLE:
             checkpoint = _ON_THE_WHOLE[step.action](checkpoint, step)

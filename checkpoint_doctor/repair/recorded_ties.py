@@ -1,9 +1,11 @@
 """Ties that `safetensors.torch.save_model` keeps in the metadata, as keys and back again."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from checkpoint_doctor.core.index import Checkpoint, tie_groups
 from checkpoint_doctor.core.steps import Action, Step, derive, drop
+from checkpoint_doctor.formats.safetensors import recorded_ties
 
 
 def ties_to_keys(ties: dict[str, str]) -> list[Step]:
@@ -15,6 +17,33 @@ def ties_to_keys(ties: dict[str, str]) -> list[Step]:
 def keys_to_ties(checkpoint: Checkpoint) -> list[Step]:
     ties = {t.key: tied[0].key for tied in tie_groups(checkpoint.tensors) for t in tied[1:]}
     return [*map(drop, ties), Step(Action.SET_METADATA, arguments=tuple(ties.items()))]
+
+
+def with_ties_renamed(before: Checkpoint, after: Checkpoint, steps: Sequence[Step]) -> Checkpoint:
+    """Keep the recorded ties true when the keys that they name are renamed."""
+    ties = recorded_ties(before)
+    new = {s.sources[0]: s.targets[0] for s in steps if ties and s.action is Action.RENAME}
+    if new.keys().isdisjoint(ties.values()):
+        return after
+    keys = [tensor.key for tensor in before.tensors]
+    metadata = {name: text for name, text in after.metadata.items() if name not in ties}
+    for dropped, kept in ties.items():
+        old_head, new_head = _differing_heads(kept, new.get(kept, kept))
+        # The key that was left out follows only a change that all its like have made.
+        alike = (key for key in keys if key.startswith(old_head))
+        follows = dropped.startswith(old_head) and all(
+            new.get(key) == new_head + key.removeprefix(old_head) for key in alike
+        )
+        name = new_head + dropped.removeprefix(old_head) if follows else dropped
+        metadata[name] = new.get(kept, kept)
+    return replace(after, metadata=metadata)
+
+
+def _differing_heads(old: str, new: str) -> tuple[str, str]:
+    old_parts, new_parts = old.split("."), new.split(".")
+    while old_parts and new_parts and old_parts[-1] == new_parts[-1]:
+        del old_parts[-1], new_parts[-1]
+    return "".join(f"{part}." for part in old_parts), "".join(f"{part}." for part in new_parts)
 
 
 def apply_set_metadata(checkpoint: Checkpoint, step: Step) -> Checkpoint:

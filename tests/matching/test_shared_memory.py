@@ -115,3 +115,14 @@ def test_no_view_is_made_of_a_sparse_tensor(spec):
         save({"whole": torch.eye(6, 4).to_sparse()}), model=spec(sharing("rows"))
     )
     assert all(finding.repair != "safe" for finding in report.findings)
+
+
+def test_a_recorded_tie_follows_a_repaired_prefix(spec):
+    model = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3))
+    model[1].weight = model[0].weight
+    safetensors.torch.save_model(nn.ModuleDict({"module": model}), "in.safetensors")
+    assert doctor.fix("in.safetensors", "out.safetensors", model=spec(model)).ok
+    doctor.fix("out.safetensors", "out.pt")
+    assert_same_tensors(model.state_dict(), torch.load("out.pt"))
+    with safetensors.safe_open("out.safetensors", "pt") as file:
+        assert "module." not in str(file.metadata())
