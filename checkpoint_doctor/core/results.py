@@ -91,6 +91,8 @@ class FileReport:
     # How many findings were ignored, wholly or for some keys.
     suppressed: int = 0
     values_read: bool = False
+    # Whether it is only part of a checkpoint, such as one shard or one rank's file.
+    is_piece: bool = False
     # What was not examined, and what else is worth saying.
     notes: tuple[str, ...] = ()
     extras: dict[str, str] = field(default_factory=dict)

@@ -46,6 +46,7 @@ def file_report(
         findings=tuple(finding for finding in heard if finding is not None),
         suppressed=sum(finding != kept for finding, kept in zip(findings, heard, strict=True)),
         values_read=subject.values is not None,
+        is_piece=checkpoint.piece is not None,
         notes=tuple(dict.fromkeys([*checkpoint.notes, *_unexamined(subject)])),
         extras=dict(checkpoint.extras),
         metadata=dict(checkpoint.metadata),

@@ -201,3 +201,9 @@ def test_a_folder_of_pieces_is_not_called_several_checkpoints():
     split_gguf(name="m.gguf")
     with pytest.raises(doctor.DoctorError, match="part 1 of 3 of a split GGUF"):
         doctor.inspect(".")
+
+
+def test_a_sound_piece_is_not_called_healthy(cli):
+    save_sharded(weights(), "set")
+    shard = min(Path("set").glob("*-00001-*"))
+    assert cli("inspect", shard).out.splitlines()[-1].startswith("Only a piece")

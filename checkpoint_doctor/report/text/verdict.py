@@ -48,6 +48,8 @@ def inspect_verdict(file: FileReport, with_model: bool) -> str:
         return f"Found {counted}.{fit}"
     if file.suppressed:
         return f"Nothing to report: {counted}.{fit}"
+    if file.is_piece:
+        return f"Only a piece, with no fault in it: {counted}.{fit}"
     read = "Healthy" if file.values_read or not file.tensors else "Healthy in structure"
     if file.fits:
         return f"{read}, and it fits the model: {counted}."
