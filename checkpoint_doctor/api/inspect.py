@@ -13,6 +13,7 @@ from checkpoint_doctor.core.results import FileReport, Report
 from checkpoint_doctor.core.values import Scan
 from checkpoint_doctor.diagnosis.advice import Adviser
 from checkpoint_doctor.diagnosis.examine import Examiner
+from checkpoint_doctor.diagnosis.other_arguments import with_other_arguments
 from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.locate import PathArgument, locate_existing, path_text
 from checkpoint_doctor.model.opening import open_model
@@ -83,7 +84,13 @@ def inspect(
         report = file_report(subject, diagnoses, options.selection)
         # A URL's credentials are never printed, and a command without them would fail.
         if report.findings and place.label == path_text(path):
-            adviser = Adviser(examiner, subject, diagnoses, setup.words, report.weight_places)
+            adviser = Adviser(
+                examiner,
+                subject,
+                list(with_other_arguments(diagnoses, subject)),
+                setup.words,
+                report.weight_places,
+            )
             report = replace(report, next=adviser.next_command())
         if stats and values is not None:
             _add_statistics(report, subject, jobs, progress)

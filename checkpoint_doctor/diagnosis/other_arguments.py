@@ -18,7 +18,11 @@ _SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z`])")
 def is_misfit(rule: str, diagnosis: Diagnosis) -> bool:
     """Tell whether the model and the file disagree in a way that no safe repair mends."""
     is_safe = diagnosis.repair is not None and diagnosis.repair.safety is Safety.SAFE
-    return rule in _MISFITS and diagnosis.severity is not Severity.INFO and not is_safe
+    return (
+        rule in _MISFITS
+        and diagnosis.severity is not Severity.INFO
+        and (diagnosis.suggests_arguments or not is_safe)
+    )
 
 
 def with_other_arguments(
@@ -43,7 +47,11 @@ def _reworded(diagnosis: Diagnosis, found: FoundArguments, subject: Subject) -> 
     else:
         cause = f"The file was saved from a model built otherwise: {cause}"
     options = ("--model-args", json.dumps(found.values, default=repr))
-    lossy = [part for part in _SENTENCE_END.split(diagnosis.hint) if "--unsafe" in part]
+    lossy = [
+        part
+        for part in _SENTENCE_END.split(diagnosis.hint)
+        if "--unsafe" in part or "`fix --model`" in part
+    ]
     way = Way(options, command="fix" if found.repairable else "inspect")
     return diagnosis._replace(
         message=f"{cause} {_example(diagnosis, subject)}",

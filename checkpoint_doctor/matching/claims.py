@@ -52,5 +52,7 @@ class Claim:
     entry_renames: tuple[tuple[str, str], ...] = ()
     # Whether it stands for every other missing and unexpected key too, until it is mended.
     covers_rest: bool = False
+    # Whether a model built with other arguments might use what the safe repair would drop.
+    suggests_arguments: bool = False
     # Whether it is the cause of an error that the loader raises in words of its own.
     explains_error: bool = False

@@ -73,6 +73,8 @@ class Diagnosis(NamedTuple):
     # The commands that help, besides the plain `fix` that `repair` implies.
     ways: tuple[Way, ...] = ()
     locations: tuple[Location, ...] = ()
+    # Whether a model built with other arguments might use what the safe repair would drop.
+    suggests_arguments: bool = False
 
 
 # Each with the name of its rule.

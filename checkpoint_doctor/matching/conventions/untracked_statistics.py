@@ -47,6 +47,7 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
             hint="`fix --model` drops them, as torch advises. To use them, build the layers with "
             "track_running_stats=True.",
             action="dropped statistics that the layers do not track",
+            suggests_arguments=True,
             explains_error=True,
         )
     names = [

@@ -38,7 +38,14 @@ def _diagnosis(claim: Claim, fit: Fit, subject: Subject) -> Diagnosis:
                 action += ", and the optimizer's state alike"
         repair = Repair(claim.cost, action, tuple(steps))
     return Diagnosis(
-        claim.severity, Side.PAIR, _keys(claim, fit), claim.message, hint, repair, ways=claim.ways
+        claim.severity,
+        Side.PAIR,
+        _keys(claim, fit),
+        claim.message,
+        hint,
+        repair,
+        ways=claim.ways,
+        suggests_arguments=claim.suggests_arguments,
     )
 
 
