@@ -11,7 +11,6 @@ from checkpoint_doctor.core.model import Described, Model, ModelIndex, ModelTens
 from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.matching.claims import Claim, Pair
-from checkpoint_doctor.matching.conventions.registry import CONVENTIONS
 from checkpoint_doctor.matching.ledger import Ledger
 from checkpoint_doctor.matching.renames import rename_claims, settle_names, try_load
 from checkpoint_doctor.matching.weights import Weights
@@ -55,6 +54,9 @@ class Fit:
 def fit_weights(
     weights: Weights, model: Model, values: Values | None, *, ties_are_restored: bool = False
 ) -> Fit:
+    # A run without a model need not wait for these.
+    from checkpoint_doctor.matching.conventions.registry import CONVENTIONS
+
     index, as_saved = model.index, try_load(model, weights, {})
     if as_saved.predicted and index.saved_as and _has_saved_names(weights, index.saved_as, index):
         # The loader fuses or renames tensors, and gave up. Only the names in its files can say why.

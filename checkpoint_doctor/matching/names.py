@@ -8,7 +8,6 @@ from typing import NamedTuple
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.model import ModelIndex
 from checkpoint_doctor.matching.conventions.interface import Spelling
-from checkpoint_doctor.matching.conventions.registry import CONVENTIONS
 from checkpoint_doctor.matching.known_names import WRAPPERS
 
 _DEEPEST_PREFIX = 4
@@ -21,6 +20,8 @@ class Match(NamedTuple):
 
 
 def spellings() -> list[Spelling]:
+    from checkpoint_doctor.matching.conventions.registry import CONVENTIONS
+
     return [convention.spelling for convention in CONVENTIONS if convention.spelling]
 
 

@@ -15,7 +15,7 @@ from checkpoint_doctor.cli import quick
 from checkpoint_doctor.cli.commands import COMMANDS
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.formats import detect, registry
-from checkpoint_doctor.matching import fit
+from checkpoint_doctor.matching.conventions import registry as conventions
 from checkpoint_doctor.repair.recipes.read import parse_recipe
 from checkpoint_doctor.rules.registry import RULES
 from checkpoint_doctor.values.operations.registry import OPERATIONS
@@ -123,7 +123,7 @@ def test_the_contributors_kind_of_folder_works(monkeypatch):
 
 def test_the_contributors_convention_works(monkeypatch, spec):
     convention = run_python(ROOT / "docs/contributing.md")["CONVENTION"]
-    monkeypatch.setattr(fit, "CONVENTIONS", [convention, *fit.CONVENTIONS])
+    monkeypatch.setattr(conventions, "CONVENTIONS", [convention, *conventions.CONVENTIONS])
     save({"module.weight_minus_one": torch.tensor([0.5, -2])})
     assert doctor.fix("in.pt", "out.pt", model=spec(torch.nn.RMSNorm(2))).ok
     assert torch.load("out.pt")["weight"].tolist() == [1.5, -1]
