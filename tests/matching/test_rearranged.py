@@ -5,6 +5,7 @@ from itertools import permutations
 
 import pytest
 import torch
+import transformers
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from torch import nn
@@ -193,7 +194,8 @@ def test_multihead_attention_against_separate_layers_declared_in_another_order(s
 def test_a_list_of_experts_against_one_tensor_that_is_fused_too(spec, stacked_in_file):
     def expert():
         layers = linears("gate", "up", size=(3, 5), bias=False)
-        return layers.update({"down": nn.Linear(5, 3, bias=False)}) or layers
+        layers["down"] = nn.Linear(5, 3, bias=False)
+        return layers
 
     listed = nn.ModuleDict({"experts": nn.ModuleList(expert() for _ in range(12))})
     tensors = {"gate_up": torch.randn(12, 10, 3), "down": torch.randn(12, 3, 5)}
@@ -304,3 +306,62 @@ def test_keras_names_for_layers_and_their_tensors(spec):
         state = {key.replace(old, new): value for key, value in state.items()}
     state["c.kernel"] = state["c.kernel"].permute(2, 3, 1, 0).contiguous()
     assert_repairs(spec, original, Classifier(), save(state, "in.safetensors"), unsafe=True)
+
+
+def test_a_fused_layer_that_has_the_name_of_one_part(spec):
+    saved, model = linears("up", size=(3, 10)), linears("gate", "up", size=(3, 5))
+    guessed(spec, saved.state_dict(), model)
+    assert torch.equal(saved.up.weight, torch.cat([model.gate.weight, model.up.weight]))
+
+
+def test_a_linear_layer_over_patches_becomes_a_convolution(spec):
+    saved, model, patch = nn.Linear(12, 5), nn.Conv2d(3, 5, 2), torch.randn(3, 2, 2)
+    guessed(spec, saved.state_dict(), model)
+    torch.testing.assert_close(model(patch).flatten(), saved(patch.flatten()))
+
+
+def test_a_norm_goes_with_its_convolution_wherever_that_is_declared(spec):
+    def units(*kernels):
+        return nn.Sequential(
+            *(nn.Sequential(nn.Conv1d(2, 2, k), nn.BatchNorm1d(2)) for k in kernels)
+        )
+
+    saved, model = (
+        nn.ModuleDict({"old": units(1, 3, 5)}),
+        nn.ModuleDict(zip("abc", units(3, 5, 1), strict=True)),
+    )
+    for unit in saved.old:
+        nn.init.normal_(unit[1].weight)
+    guessed(spec, saved.state_dict(), model)
+    assert_same_tensors(saved.old[0].state_dict(), model.c.state_dict())
+
+
+def test_a_feed_forward_layer_as_large_as_the_fused_attention(spec):
+    saved = linears(*"qkv", "o")
+    saved["grow"] = nn.Linear(3, 9)
+    model = nn.ModuleDict({"attn": nn.MultiheadAttention(3, 1), "linear1": nn.Linear(3, 9)})
+    guessed(spec, saved.state_dict(), model)
+    assert torch.equal(model.linear1.weight, saved.grow.weight)
+
+
+def test_one_guess_does_not_make_sorted_keys_look_ordered(spec):
+    saved, model = linears("left", "right"), linears("one", "two")
+    saved["a"], model["z"] = nn.Linear(2, 5), nn.Linear(2, 5)
+    report = doctor.fix(
+        save(saved.state_dict(), "in.safetensors"), "out.pt", model=spec(model), unsafe=True
+    )
+    assert "ambiguous" in finding(report, "missing-key").message
+    assert {"z.bias", "left.bias"} < torch.load("out.pt").keys()
+
+
+def test_a_gpt_2_block_becomes_torchs_encoder_layer(spec):
+    config = transformers.GPT2Config(
+        n_embd=8, n_inner=24, n_head=2, n_layer=1, activation_function="relu"
+    )
+    saved = transformers.GPT2Model(config).h[0].eval()
+    for parameter in saved.parameters():
+        nn.init.normal_(parameter, std=0.3)
+    model = nn.TransformerEncoderLayer(8, 2, 24, batch_first=True, norm_first=True).eval()
+    guessed(spec, saved.state_dict(), model)
+    x = torch.randn(2, 1, 8)
+    torch.testing.assert_close(model(x), saved(x))

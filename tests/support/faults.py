@@ -20,12 +20,26 @@ STATE_FAULTS = {
     "resized": lambda s: s | {"blocks.1.down.bias": torch.randn(9)},
     "huge": lambda s: s | {"blocks.1.norm.weight": torch.full((6,), 1e6)},
     "nan": lambda s: s | {"blocks.1.norm.bias": torch.full((1,), torch.nan).expand(6)},
+    "profiled": lambda s: s | {"blocks.total_ops": torch.ones(1)},
+    "normed": lambda s: _replaced(
+        s, "blocks.0.down", weight_g=torch.rand(6, 1), weight_v=torch.randn(6, 18)
+    ),
+    "quantized": lambda s: _replaced(
+        s, "blocks.0.mix", weight=torch.eye(6).char(), weight_scale=torch.rand(6)
+    ),
+    "split": lambda s: _replaced(s, "blocks.1.up", **{f"w{r}": torch.randn(6, 6) for r in "qkv"}),
+    "grown": lambda s: s | dict.fromkeys(("embed.weight", "out.weight"), torch.randn(8, 6)),
     "extra": lambda s: s | {"aux.weight": torch.randn(5, 7)},
     "missing": lambda s: {k: v for k, v in s.items() if k != "blocks.1.mix.weight"},
     "tie dropped": lambda s: {k: v for k, v in s.items() if k != "out.weight"},
     "renamed": lambda s: {k.replace("down", "project"): v for k, v in s.items()},
     "wrapped": lambda s: {f"module.{k}": v for k, v in s.items()},
 }
+
+
+def _replaced(state, layer, **parts):
+    kept = {key: tensor for key, tensor in state.items() if key != f"{layer}.weight"}
+    return kept | {f"{layer}.{name}": part for name, part in parts.items()}
 
 
 def _dense(state):

@@ -5,6 +5,7 @@ These come together, so one guess is made for the whole model, and it is one cla
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from checkpoint_doctor.core import layout
@@ -18,7 +19,7 @@ from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.matching.claims import Claim, Move, Pair
 from checkpoint_doctor.matching.conventions.interface import Convention
 from checkpoint_doctor.matching.guessing.axes import Slot, choose_orders
-from checkpoint_doctor.matching.guessing.look_alikes import Sides
+from checkpoint_doctor.matching.guessing.look_alikes import Sides, without_numbers
 from checkpoint_doctor.matching.guessing.pieces import Piece
 from checkpoint_doctor.matching.guessing.search import COUNTER, guess
 from checkpoint_doctor.matching.ledger import Ledger
@@ -31,6 +32,7 @@ from checkpoint_doctor.matching.shapes import (
 
 # Fused tensors that hold q, k and v head by head. How many heads there are, no shape tells.
 INTERLEAVED = NameTable(Name(r"query_key_value", "query_key_value", "GPT-NeoX, BLOOM, Falcon"))
+_MOST_EXAMPLES = 3
 _PORT = "`fix --from-model OLD` works it out by running both models."
 
 
@@ -57,11 +59,23 @@ class _Change(NamedTuple):
 
     @property
     def text(self) -> str:
-        old, new = (
-            " + ".join(k if len(k) < 4 else [k[0], "...", k[-1]])
-            for k in (self.old.keys, self.new.keys)
-        )
-        return f"{old} -> {new}"
+        return f"{_keys_text(self.old.keys)} -> {_keys_text(self.new.keys)}"
+
+
+def _keys_text(keys: list[str]) -> str:
+    """Write `attn.{q,k,v}.weight`."""
+    if len(keys) == 1:
+        return keys[0]
+    paths = [key.split(".") for key in keys]
+    start = _shared_length([path[:-1] for path in paths])
+    end = _shared_length([path[:start:-1] for path in paths])
+    own = [".".join(path[start : len(path) - end]) for path in paths]
+    middle = ",".join(own if len(own) < 4 else [own[0], "...", own[-1]])
+    return ".".join([*paths[0][:start], f"{{{middle}}}", *paths[0][len(paths[0]) - end :]])
+
+
+def _shared_length(paths: list[list[str]]) -> int:
+    return len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))))
 
 
 def claims(ledger: Ledger) -> Iterator[Claim]:
@@ -127,7 +141,12 @@ def _slot(ledger: Ledger, old: Piece, new: Piece) -> Slot:
         shapes = layout.squeezed(old.shape), layout.squeezed(new.shape)
     elif square := _square_part(old, new):
         shapes = square, square
-    kind = wanted.owner, leaf_name(wanted.name), len(shapes[0])
+    # MultiheadAttention has a subclass of Linear for its output.
+    kind = (
+        "Linear" if wanted.owner.endswith("Linear") else wanted.owner,
+        leaf_name(wanted.name),
+        len(shapes[0]),
+    )
     kinds = (kind, leaf_name(old.name), old.keys == new.keys), kind
     return Slot(new.name, *shapes, is_kernel(wanted), kinds)
 
@@ -196,10 +215,13 @@ def _counters(ledger: Ledger, changes: list[_Change]) -> Iterator[Move]:
 
 def _guessed(ledger: Ledger, changes: list[_Change]) -> Claim:
     kinds = dict.fromkeys(kind for change in changes for kind in change.kinds)
-    # One example of each kind of change comes first.
-    firsts = {tuple(change.kinds): change for change in reversed(changes)}
-    examples = dict.fromkeys([*reversed(firsts.values()), *changes])
-    shown = list_text((change.text for change in examples if change.renamed), 4)
+    # The first layer speaks for the others, and one example of each kind of change comes first.
+    alike = {without_numbers(c.text): c for c in reversed(changes) if c.renamed}
+    examples = list(reversed(alike.values()))
+    firsts = {tuple(change.kinds): change for change in reversed(examples)}
+    chosen = list(dict.fromkeys([*reversed(firsts.values()), *examples]))[:_MOST_EXAMPLES]
+    more = sum(change.renamed for change in changes) - len(chosen)
+    shown = list_text([*(change.text for change in chosen), *[f"{more:,} more"] * bool(more)])
     if kinds.keys() == {"renamed"}:
         cause = "These look renamed"
         hint = "If that is right, `fix --unsafe` applies it; or name each with --rename OLD=NEW."
@@ -214,7 +236,7 @@ def _guessed(ledger: Ledger, changes: list[_Change]) -> Claim:
         message=f"{cause}, going by shape, name and order: {shown}.{_squares(changes)} "
         + ledger.model.loader.on_renamed,
         hint=hint,
-        action=f"{list_text(kinds, 7)} by a guess ({shown})",
+        action=f"{list_text(kinds, 7)} by a guess" + f" ({shown})" * (kinds.keys() == {"renamed"}),
         cost=Cost.GUESS,
     )
 

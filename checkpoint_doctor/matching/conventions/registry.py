@@ -13,6 +13,7 @@ from checkpoint_doctor.matching.conventions import (
     pruning,
     quantized_model,
     rearranged,
+    reshaped,
     resized,
     scaled,
     spectral_norm,
@@ -43,6 +44,8 @@ CONVENTIONS: list[Convention] = [
     squeezed.CONVENTION,
     # Guesses.
     rearranged.CONVENTION,
+    reshaped.CONVENTION,
+    # Only once the renamed norms have taken their counters along.
     batch_counter.CONVENTION,
     # Losses.
     position_grid.CONVENTION,

@@ -1,13 +1,13 @@
 """Chooses one pairing of all the tensors that are left over, layer by layer where it can."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Set
+from collections.abc import Callable, Hashable, Iterator, Mapping, Set
 from dataclasses import dataclass
 
 from checkpoint_doctor.core.keys import layer_path, leaf_name
 from checkpoint_doctor.matching.guessing.look_alikes import (
-    Exact,
     Pairing,
+    Sides,
     grouped,
     pair_look_alikes,
 )
@@ -45,8 +45,10 @@ def pair_pieces(
                 for name in names:
                     del side[name]
 
-    take(matcher.layers(*rest, lambda p: (leaf_name(p.name), p.size, region(p))))
-    take(matcher.layers(*rest, lambda p: (p.size, region(p))))
+    # A set with a layer too many waits, since its partner may call its tensors otherwise.
+    for even in (True, False):
+        take(matcher.layers(*rest, lambda p: (leaf_name(p.name), p.size, region(p)), even=even))
+        take(matcher.layers(*rest, lambda p: (p.size, region(p)), even=even))
     take(matcher.tensors(*rest, lambda p: (layer_path(p.name), p.size, region(p))))
     # A lone tensor that has the size of another layer's is chance, unless everything adds up.
     left = [Counter(piece.size for piece in side.values()) for side in rest]
@@ -71,11 +73,14 @@ class _Matcher:
 
     def tensors(self, ours: Pieces, theirs: Pieces, sign: Sign) -> Pairing:
         old, new = ({name: sign(piece) for name, piece in side.items()} for side in (ours, theirs))
-        found = self._alike(old, new, self._exact, self.evidence.spare)
+        found = Pairing()
+        for sides in _look_alikes(old, new, self.evidence.spare):
+            found.add(pair_look_alikes(*sides, self._exact, ordered=self.evidence.ordered))
         found.pairs = {a: b for a, b in found.pairs.items() if not _clash(a, b)}
         return found
 
-    def layers(self, ours: Pieces, theirs: Pieces, sign: Sign) -> Pairing:
+    def layers(self, ours: Pieces, theirs: Pieces, sign: Sign, *, even: bool) -> Pairing:
+        """With `even`, only sets of look-alikes that are equally large on both sides are paired."""
         old, new = (grouped(side, layer_path) for side in (ours, theirs))
 
         def signs(layers: dict[str, list[str]], side: Pieces) -> dict[str, Hashable]:
@@ -88,8 +93,21 @@ class _Matcher:
             shapes = sorted(ours[n].shape for n in old[first])
             return not self.turned and shapes == sorted(theirs[n].shape for n in new[second])
 
-        spare = set(map(layer_path, self.evidence.spare))
-        layers, result = self._alike(signs(old, ours), signs(new, theirs), exact, spare), Pairing()
+        spare, both = (
+            set(map(layer_path, self.evidence.spare)),
+            (signs(old, ours), signs(new, theirs)),
+        )
+        sets = [s for s in _look_alikes(*both, spare) if not even or len(s[0]) == len(s[1])]
+        layers, result = Pairing(), Pairing()
+        vectors = {
+            path for path, names in old.items() if all(len(ours[n].shape) < 2 for n in names)
+        }
+        before = [dict(zip(list(side)[1:], side, strict=False)) for side in (old, new)]
+        for left, right in sorted(sets, key=lambda sides: sides[0][0] in vectors):
+            # A norm is declared right after its convolution, wherever that is.
+            follows = self.evidence.ordered and left[0] in vectors
+            found = _followers(left, right, before, layers.pairs) if follows else None
+            layers.add(found or pair_look_alikes(left, right, exact, ordered=self.evidence.ordered))
         for first, second in layers.pairs.items():
             inside = {n: ours[n] for n in old[first]}, {n: theirs[n] for n in new[second]}
             found = self.tensors(*inside, sign)
@@ -104,20 +122,26 @@ class _Matcher:
     def _exact(self, old: str, new: str) -> bool:
         return not self.turned and self.ours[old].shape == self.theirs[new].shape
 
-    def _alike(
-        self,
-        ours: Mapping[str, Hashable],
-        theirs: Mapping[str, Hashable],
-        exact: Exact,
-        spare: Set[str],
-    ) -> Pairing:
-        result, candidates = Pairing(), grouped(theirs, theirs.__getitem__)
-        for sign, names in grouped(ours, ours.__getitem__).items():
-            old, new = names, candidates.get(sign, [])
-            if len(old) > len(new):
-                old = [name for name in old if name not in spare]
-            elif len(old) < len(new):
-                new = [name for name in new if name not in spare]
-            if old and new:
-                result.add(pair_look_alikes(old, new, exact, ordered=self.evidence.ordered))
-        return result
+
+def _followers(
+    old: list[str], new: list[str], before: list[dict[str, str]], known: dict[str, str]
+) -> Pairing | None:
+    """Pair layers that each come right after two partners, if that is true of them all."""
+    after = {before[1][path]: path for path in new if path in before[1]}
+    leaders = {path: known.get(before[0][path]) for path in old if path in before[0]}
+    pairs = {path: after[leader] for path, leader in leaders.items() if leader in after}
+    return Pairing(pairs) if len(pairs) == len(old) == len(new) else None
+
+
+def _look_alikes(
+    ours: Mapping[str, Hashable], theirs: Mapping[str, Hashable], spare: Set[str]
+) -> Iterator[Sides]:
+    candidates = grouped(theirs, theirs.__getitem__)
+    for sign, names in grouped(ours, ours.__getitem__).items():
+        old, new = names, candidates.get(sign, [])
+        if len(old) > len(new):
+            old = [name for name in old if name not in spare]
+        elif len(old) < len(new):
+            new = [name for name in new if name not in spare]
+        if old and new:
+            yield old, new

@@ -1,5 +1,6 @@
 """Decides which tensors take part in a guess, and looks for the pairing that accounts for most."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from checkpoint_doctor.core.dtypes import Kind
@@ -24,7 +25,7 @@ class Guess:
 
 
 def guess(ledger: Ledger) -> Guess:
-    if not (ledger.extra and ledger.missing):
+    if sum(map(bool, (ledger.extra, ledger.missing, ledger.mismatched))) < 2:
         return Guess()
     wanted = ledger.model.tensors
     held = {
@@ -80,14 +81,23 @@ def _doubted_layers(ledger: Ledger) -> list[set[str]]:
 
 def _keeps_order(ledger: Ledger) -> bool:
     """The safetensors library sorts by dtype and name, which hides the order of the layers."""
-    weights, tensors = ledger.weights, ledger.weights.tensors
-    runs = grouped(tensors, lambda name: (tensors[name].shard, tensors[name].view.dtype))
-    if weights.group.modules is not None or any(run != sorted(run) for run in runs.values()):
+    group, tensors = ledger.weights.group, ledger.weights.tensors
+
+    def is_sorted(names: Iterable[str]) -> bool:
+        runs = grouped(names, lambda name: (tensors[name].shard, tensors[name].view.dtype))
+        return all(run == sorted(run) for run in runs.values())
+
+    # Earlier repairs may have renamed the other keys, so the open ones speak first.
+    open_names = [name for name, tensor in tensors.items() if ledger.names[tensor] in ledger.extra]
+    if group.modules is not None or not is_sorted(open_names):
         return True
+    # In a pickled dict, that may be chance. But no torch layer lists its bias before its weight.
+    if group.handle is None or any(
+        f"{layer_path(n)}weight" in tensors for n in open_names if leaf_name(n) == "bias"
+    ):
+        return False
     layers = list(map(layer_path, ledger.missing))
-    # In a pickled dict, sorted keys may be chance. But no torch layer lists its bias first.
-    by_chance = weights.group.handle is not None and not any(n.endswith(".bias") for n in tensors)
-    return by_chance and layers == sorted(layers)
+    return not is_sorted(tensors) or layers == sorted(layers)
 
 
 def _spare(ledger: Ledger) -> set[str]:

@@ -15,6 +15,7 @@ SYNONYMS = {
     ("up", "w3"): "Meta's Llama, Mixtral",
     ("attn", "attention", "att", "mha"): "BERT, RWKV",
     ("mlp", "ffn", "ff", "feed"): "RWKV, diffusers, Meta's Llama",
+    ("shortcut", "downsample", "skip", "residual"): "torchvision's ResNet",
     ("weight", "kernel", "gamma", "scale"): "Keras, Flax",
     ("bias", "beta"): "Keras",
     ("var", "variance"): "Keras",
