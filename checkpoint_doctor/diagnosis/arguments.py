@@ -140,6 +140,10 @@ def _better_arguments(
         after = None if model.failure else _diagnoses(examiner, checkpoint)
     if after is None or not (remaining := _misfits(after)) < misfits:
         return None, ended
+    # Fewer layers are nearer to any file. That explains nothing, unless more of the file fits.
+    own = {tensor.key for tensor in checkpoint.tensors}
+    if remaining & own == misfits & own and 2 * len(remaining & own) >= len(own):
+        return None, ended
     repairable = any(
         d.repair and d.repair.safety is Safety.SAFE and d.severity is not Severity.INFO
         for _, d in after

@@ -54,6 +54,12 @@ def where(error: BaseException) -> str:
     return f" at {os.path.basename(own[-1].filename)}:{own[-1].lineno}" if own else ""
 
 
+def first_line(error: BaseException) -> int:
+    """Return the line that the user's outermost function had reached."""
+    frames = traceback.extract_tb(error.__traceback__)
+    return next((frame.lineno or 0 for frame in frames if is_users(frame.filename)), 0)
+
+
 def failure_of(error: BaseException) -> dict[str, Any]:
     """`worth_retrying` says that the model's own code raised, so another placement may do."""
     in_constructor = isinstance(error, InConstructor)

@@ -67,12 +67,26 @@ def opaque(args):
 def texts(head="linear"):
     return nn.Linear(3, 3) if head == "linear" else mlp([3, 5, 3]) if head == "mlp" else None
 
+def table(kind="a"):
+    kinds = {"a": nn.Linear, "b": nn.GRUCell}
+    if kind not in kinds:
+        raise ValueError(f"Unknown kind; choose from {list(kinds)}")
+    return kinds[kind](3, 3)
+
 def passes_on(**options):
     return Head(**{"width": 6} | options)
 
 class Head(nn.Linear):
     def __init__(self, width=2, classes=10):
         super().__init__(width, classes)
+
+def checked(sizes, activation, device="cuda"):
+    if len(sizes) < 3:
+        raise ValueError("too few")
+    if not isinstance(activation, str):
+        raise ValueError("unknown")
+    assert device == "cpu"
+    return mlp(sizes)
 
 def measured(image=8):
     body = nn.Conv2d(1, 2, 3)
@@ -172,6 +186,16 @@ def test_where_nothing_fits_the_nearest_is_given_with_what_remains(nets):
     assert "nearest" not in finding(report, "unexpected-key").message
 
 
+def test_a_smaller_model_is_not_the_nearest_to_a_foreign_file(nets):
+    report = doctor.inspect(save({"other.w": torch.ones(7, 7, 7)}), model="nets.py:encoder")
+    assert (report.ok, report.files[0].model_args) == (False, None)
+
+
+def test_a_constructor_that_checks_its_arguments(nets):
+    report = found_for(nets, "checked", [4, 5, 6, 7], "relu", "cpu")
+    assert (report.ok, report.files[0].model_args["sizes"]) == (True, [4, 5, 6, 7])
+
+
 def test_dataclasses_enums_and_literals(nets):
     config = nets["Config"](5, nets["Norm"].BATCH, "lstm")
     report = found_for(nets, "configured", config)
@@ -188,7 +212,12 @@ def test_the_fields_of_an_object_are_learnt_from_their_use(nets):
 
 @pytest.mark.parametrize(
     ("name", "arguments"),
-    [("texts", {"head": "mlp"}), ("passes_on", {"classes": 4}), ("measured", {"image": 21})],
+    [
+        ("texts", {"head": "mlp"}),
+        ("table", {"kind": "b"}),
+        ("passes_on", {"classes": 4}),
+        ("measured", {"image": 21}),
+    ],
 )
 def test_texts_keywords_passed_on_and_a_model_that_needs_values(nets, name, arguments):
     assert found_for(nets, name, **arguments).files[0].model_args == arguments

@@ -1,5 +1,6 @@
 """One search, from the model's signature to the arguments that fit."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -22,6 +23,7 @@ from checkpoint_doctor.model.spec import Kind, ModelSpec
 from checkpoint_doctor.model.stored import Stored
 
 _TIDYING_SECONDS = 1.5
+_MOST_CHOICES = 24
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,11 +102,14 @@ def find_arguments(
 
 
 def _learn_choices(bench: Bench, start: Attempt) -> None:
-    """A text's choices are what the constructor compares it with, given one that equals none."""
+    """A constructor compares a text that it does not know with its choices, or lists them."""
     add_optional_fields(bench, start)
     for path, knob in list(bench.knobs.items()):
         if knob.is_varied and not knob.choices and isinstance(bench.value(start.values, path), str):
-            seen = bench.run(start.values | {path: "?"}, [path]).reply["choices"].get(path, ())
+            reply = bench.run(start.values | {path: "?"}, [path]).reply
+            listed = re.findall(r"[{\[(]([^{\[(]*,.*?)[}\])]", reply.get("error", ""))
+            words = re.findall(r"[A-Za-z][\w-]*", " ".join(listed))[:_MOST_CHOICES]
+            seen = dict.fromkeys([*reply["choices"].get(path, ()), *words])
             bench.knobs[path] = replace(knob, choices=tuple(seen))
 
 

@@ -106,17 +106,23 @@ class FirstBuild:
 
     def _vary(self, attempt: Attempt) -> bool:
         """Keep the first change with which the constructor gets further."""
+        best, nearest = attempt, None
         for values in self._changes():
             other = self._run(values)
-            further = other.reply["parameters_made"] > attempt.reply["parameters_made"]
-            asks_more = len(other.reply["absent"]) > len(attempt.reply["absent"])
-            if other.gap is not None or ((further or asks_more) and not _overran(other)):
+            if other.gap is not None or _reach(other)[:2] > _reach(attempt)[:2]:
                 self._values = values
                 return True
-        return False
+            # Checks of the arguments come before any layer is made.
+            if _reach(other) > _reach(best):
+                best, nearest = other, values
+        self._values = nearest or self._values
+        return nearest is not None
 
     def _changes(self) -> Iterator[Values]:
         knobs, values = self._bench.knobs, self._values
+        for path, knob in knobs.items():
+            if "device" in path[-1] and str(knob.default).startswith("cuda") and not knob.given:
+                yield values | {path: "cpu"}
         sizes = [path for path, value in values.items() if type(value) is int]
         lists = [path for path, value in values.items() if type(value) is list and value]
         for length in (3, 4, 5, 1, 6):
@@ -125,6 +131,7 @@ class FirstBuild:
         for path in values:
             if knobs[path].kind in ("text", "unknown", "bool"):
                 words = knobs[path].choices or self._signature.get("words", ())[:_MOST_WORDS]
+                words = (*words, "relu", "tanh") if "act" in path[-1] else words
                 options = (True, False) if knobs[path].kind == "bool" else words
                 yield from (values | {path: option} for option in options)
         for size in _OTHER_SIZES:
@@ -164,5 +171,9 @@ def _first_guess(knob: Knob) -> Any:
     return _BY_KIND.get(knob.kind, _SIZE)
 
 
-def _overran(attempt: Attempt) -> bool:
-    return bool(attempt.reply["error"].startswith("Overrun"))
+def _reach(attempt: Attempt) -> tuple[int, int, int]:
+    """Tell how far a failed build got: in parameters, in fields asked for, and in lines."""
+    reply = attempt.reply
+    if reply["error"].startswith("Overrun"):
+        return -1, 0, 0
+    return reply["parameters_made"], len(reply["absent"]), reply["line"]

@@ -14,6 +14,7 @@ Shapes = Mapping[str, Dims | None]
 # A number that arguments decide: a key's size on one axis; or, with axis -1, how many layers
 # are numbered after a prefix.
 Feature = tuple[str, int]
+_WRONG_SIZE = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,8 +46,9 @@ def gap_between(held: Mapping[str, Dims], shapes: Shapes, ties: Mapping[str, str
         held = {renamed.get(name, name): shape for name, shape in held.items()}
         cost = len(missing)
     else:
-        # A key costs more when it is absent than when all its sizes are wrong.
-        cost += sum(len(shapes.get(n) or held.get(n) or ()) + 2 for n in (*missing, *extra))
+        # A file's key costs more when it is left over than when all its sizes are wrong. The
+        # model's cost little, or else a model without layers would be the nearest to any file.
+        cost = len(missing) + _WRONG_SIZE * sum(len(held[name]) + 1 for name in extra)
     features, theirs = _features(shapes), _features(held)
     resized = {
         n for n, shape in shapes.items() if shape is not None and held.get(n, shape) != shape
@@ -57,8 +59,11 @@ def gap_between(held: Mapping[str, Dims], shapes: Shapes, ties: Mapping[str, str
         if features.get(feature, 0) != size and (feature[1] < 0 or feature[0] in resized)
     }
     wanted |= {feature: 0 for feature in features if feature[1] < 0 and feature not in theirs}
-    cost += sum(axis >= 0 for _, axis in wanted)
-    cost += sum(len(held[name]) != len(shapes[name] or ()) for name in resized)
+    cost += _WRONG_SIZE * sum(axis >= 0 for _, axis in wanted)
+    cost += _WRONG_SIZE * sum(len(held[name]) != len(shapes[name] or ()) for name in resized)
+    # Layers that the file numbers, and the model lacks, count even if their names differ.
+    lacking = (size - features.get(f, 0) for f, size in wanted.items() if f[1] < 0)
+    cost += 2 * _WRONG_SIZE * max([0, *lacking]) if cost else 0
     return Gap(cost, features, wanted, frozenset((*missing, *extra)), frozenset(resized))
 
 

@@ -11,7 +11,7 @@ import torch
 from ..arguments.listing import is_plain
 from ..arguments.tracing import Path, Trace
 from ..experiment import Overrun, experimenting
-from ..failures import NeedsPackage, brief, where
+from ..failures import NeedsPackage, brief, first_line, where
 from ..makers.choose import maker_for
 from ..makers.transformers import saved_state
 from ..session import Session
@@ -40,6 +40,7 @@ def answer(
             break
         except (Exception, SystemExit, Overrun, NeedsPackage) as error:
             reply = {"error": f"{type(error).__name__}{where(error)}: {brief(error, 300)}"}
+            reply["line"] = first_line(error)
             reply["needs_package"] = str(error) if isinstance(error, NeedsPackage) else None
             if "meta" not in str(error).lower():
                 break
