@@ -108,8 +108,8 @@ def _learn_choices(bench: Bench, start: Attempt) -> None:
         if knob.is_varied and not knob.choices and isinstance(bench.value(start.values, path), str):
             reply = bench.run(start.values | {path: "?"}, [path]).reply
             listed = re.findall(r"[{\[(]([^{\[(]*,.*?)[}\])]", reply.get("error", ""))
-            words = re.findall(r"[A-Za-z][\w-]*", " ".join(listed))[:_MOST_CHOICES]
-            seen = dict.fromkeys([*reply["choices"].get(path, ()), *words])
+            words = re.findall(r"[A-Za-z][\w-]*", " ".join(listed)) or reply.get("words", [])
+            seen = dict.fromkeys([*reply["choices"].get(path, ()), *words[:_MOST_CHOICES]])
             bench.knobs[path] = replace(knob, choices=tuple(seen))
 
 

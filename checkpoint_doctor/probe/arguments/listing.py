@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import enum
 import inspect
+import traceback
 import typing
 from collections.abc import Iterator, Mapping, Sequence
+from types import CodeType
 from typing import Any
 
+from ..places import is_users
 from .filling import NAMESPACES
 from .hints import REQUIRED, Parameter, classes_of, parameters_of, record_class
 from .tracing import Path
@@ -87,14 +90,21 @@ def _plain_member(member: enum.Enum) -> str:
 
 
 def words_of(function: Any) -> list[str]:
-    """Return the short texts in a constructor and in the tables that it names: likely choices."""
     inner = inspect.unwrap(function.__init__ if inspect.isclass(function) else function)
-    code = getattr(inner, "__code__", None)
-    if code is None:
+    if not inspect.isfunction(inner):
         return []
-    named = [inner.__globals__.get(name, getattr(function, name, None)) for name in code.co_names]
-    tables = [item for item in (*code.co_consts, *named) if type(item) in (dict, tuple, frozenset)]
+    return _words(inner.__code__, {**getattr(function, "__dict__", {}), **inner.__globals__})
+
+
+def words_near(error: BaseException) -> list[str]:
+    frame = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][-1]
+    return _words(frame.f_code, frame.f_globals) if is_users(frame.f_code.co_filename) else []
+
+
+def _words(code: CodeType, names: dict[str, Any]) -> list[str]:
+    """Return the short texts in some code and in the tables that it names: likely choices."""
+    named = [names.get(name) for name in code.co_names]
+    tables = [item for item in (*named, *code.co_consts) if type(item) in (dict, tuple, frozenset)]
     texts = [*(key for table in tables for key in sorted(table, key=str)), *code.co_consts]
-    return [
-        *dict.fromkeys(t for t in texts if type(t) is str and t.replace("-", "_").isidentifier())
-    ]
+    words = (text for text in texts if type(text) is str and text.replace("-", "_").isidentifier())
+    return [*dict.fromkeys(words)]

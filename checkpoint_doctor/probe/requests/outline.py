@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ..arguments.listing import is_plain
+from ..arguments.listing import is_plain, words_near
 from ..arguments.tracing import Path, Trace
 from ..experiment import Overrun, experimenting
 from ..failures import NeedsPackage, brief, first_line, where
@@ -40,6 +40,7 @@ def answer(
             break
         except (Exception, SystemExit, Overrun, NeedsPackage) as error:
             reply = {"error": f"{type(error).__name__}{where(error)}: {brief(error, 300)}"}
+            reply["words"] = words_near(error)
             reply["line"] = first_line(error)
             reply["needs_package"] = str(error) if isinstance(error, NeedsPackage) else None
             if "meta" not in str(error).lower():
