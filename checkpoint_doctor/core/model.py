@@ -82,6 +82,8 @@ class FoundArguments:
     # With them: the keys that would still not fit, and whether safe repairs would be left to make.
     remaining: frozenset[str] = frozenset()
     repairable: bool = False
+    # They are fields of the checkpoint's own config.json, where `fix` can write them.
+    in_own_config: bool = False
 
 
 @dataclass(frozen=True, slots=True)

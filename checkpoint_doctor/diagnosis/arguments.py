@@ -15,6 +15,7 @@ from checkpoint_doctor.diagnosis.other_arguments import is_misfit
 from checkpoint_doctor.model.choosing import choose_attribute
 from checkpoint_doctor.model.client import WorkerModel
 from checkpoint_doctor.model.fitting import Fitting, arguments_text, with_arguments
+from checkpoint_doctor.model.own_config import is_own_config
 from checkpoint_doctor.model.search.find import Found
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.interface import Diagnosis
@@ -148,7 +149,10 @@ def _better_arguments(
         d.repair and d.repair.safety is Safety.SAFE and d.severity is not Severity.INFO
         for _, d in after
     )
-    better = FoundArguments(found.arguments, found.changes, frozenset(remaining), repairable)
+    in_config = checkpoint.folder is not None and is_own_config(given, checkpoint.path)
+    better = FoundArguments(
+        found.arguments, found.changes, frozenset(remaining), repairable, in_config
+    )
     return better, ended if remaining else _doubts(replace(found, cost=0))
 
 

@@ -44,6 +44,8 @@ def _reworded(diagnosis: Diagnosis, found: FoundArguments, subject: Subject) -> 
             f"No arguments that were tried fit. In the nearest, {cause} That leaves "
             f"{list_text(sorted(found.remaining))}."
         )
+    elif found.in_own_config:
+        cause = f"config.json does not describe these weights: {cause}"
     else:
         cause = f"The file was saved from a model built otherwise: {cause}"
     options = ("--model-args", json.dumps(found.values, default=repr))
@@ -52,10 +54,12 @@ def _reworded(diagnosis: Diagnosis, found: FoundArguments, subject: Subject) -> 
         for part in _SENTENCE_END.split(diagnosis.hint)
         if "--unsafe" in part or "`fix --model`" in part
     ]
-    way = Way(options, command="fix" if found.repairable else "inspect")
+    writes = found.in_own_config and not found.remaining
+    step = "`fix` writes that into config.json, given" if writes else "Build the model with"
+    way = Way(options, command="fix" if found.repairable or writes else "inspect")
     return diagnosis._replace(
         message=f"{cause} {_example(diagnosis, subject)}",
-        hint=" ".join((f"Build the model with {shlex.join(options)}.", *lossy)),
+        hint=" ".join((f"{step} {shlex.join(options)}.", *lossy)),
         ways=(way, *diagnosis.ways),
     )
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 from checkpoint_doctor.core.errors import DoctorError
@@ -46,6 +47,8 @@ class Writer:
     progress: Progress
     # Receives what the user should hear about the destination's other files.
     notes: list[str] = field(default_factory=list)
+    # Files beside the weights that change too: by name, their bytes before and after.
+    amended: dict[str, tuple[bytes, bytes]] = field(default_factory=dict)
 
     def check(self, output: Blueprint | FolderBlueprint) -> None:
         """Refuse an output that may not go to the destination."""
@@ -95,6 +98,7 @@ class Writer:
             proof = prove(os.path.join(staged, folder.entry))
             expected = self._survey()
             self._add_companions(staged, list(files), folder.entry)
+            self._amend_companions(staged)
             # The entry goes last, so that a remote folder opens only once it is complete.
             names = [
                 os.path.relpath(os.path.join(top, n), staged)
@@ -178,6 +182,22 @@ class Writer:
             companions = Companions(replaces_a_model=bool(replaced))
             companions.copy(self.place, staged, target, {*own, *written, *_NO_COMPANIONS})
         self.notes += companions.notes()
+
+    def _amend_companions(self, staged: str) -> None:
+        for name, (before, after) in self.amended.items():
+            path = Path(staged, name)
+            if not path.is_file() or path.read_bytes() != before:
+                raise DoctorError(
+                    f"The {name} for {self.destination.label} is not the one that was examined, so "
+                    "nothing was written. Name an empty --out."
+                )
+            # It may be a link to the input's own.
+            mode = path.stat().st_mode
+            path.unlink()
+            with Sink(str(path)) as sink:
+                sink.put(0, after)
+                sink.finish_in_background()
+            path.chmod(mode)
 
     def _publish(self, staged: str, names: list[str], expected: Survey | None) -> None:
         destination = self.destination

@@ -11,7 +11,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import checkpoint_doctor as doctor
-from tests.support.files import save, write
+from tests.support.files import read, save, write
 from tests.support.judge import finding, notes
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -263,7 +263,7 @@ def test_a_lightning_module_is_built_with_its_hyper_parameters():
     assert not doctor.check("in.pt", model="net.py:Net").ok
 
 
-def test_a_wrong_field_of_a_config_is_named():
+def test_a_wrong_field_of_a_config_is_named_and_written(cli):
     shape = {"n_head": 2, "n_embd": 8, "vocab_size": 20, "n_positions": 6}
     transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=3, **shape)).save_pretrained("gpt")
     with open("gpt/config.json") as file:
@@ -271,6 +271,16 @@ def test_a_wrong_field_of_a_config_is_named():
     report = doctor.inspect("gpt", model="gpt")
     assert report.files[0].model_args == {"n_layer": 3, "vocab_size": 20}
     assert "`vocab_size` is 30 where the file needs 20" in finding(report, "shape-mismatch").message
+
+    wrong = read("gpt/config.json")
+    assert cli(*report.files[0].next[1:]).status == 0
+    assert read("gpt/config.json") == wrong
+    found = report.files[0].model_args | {"token": "secret"}
+    assert doctor.fix("gpt", in_place=True, model="gpt", model_args=found).ok
+    assert b"secret" not in read("gpt/config.json")
+    for folder in ("fixed", "gpt"):
+        info = transformers.GPT2LMHeadModel.from_pretrained(folder, output_loading_info=True)[1]
+        assert not any(info.values())
 
 
 def test_a_model_that_no_guess_builds_gets_its_signature_and_a_factory(cli):

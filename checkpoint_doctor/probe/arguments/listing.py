@@ -103,7 +103,7 @@ def words_near(error: BaseException) -> list[str]:
 
 def _words(code: CodeType, names: dict[str, Any]) -> list[str]:
     """Return the short texts in some code and in the tables that it names: likely choices."""
-    named = [names.get(name) for name in code.co_names]
+    named: list[Any] = [names.get(name) for name in code.co_names]
     tables = [item for item in (*named, *code.co_consts) if type(item) in (dict, tuple, frozenset)]
     texts = [*(key for table in tables for key in sorted(table, key=str)), *code.co_consts]
     words = (text for text in texts if type(text) is str and text.replace("-", "_").isidentifier())
