@@ -18,6 +18,8 @@ from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.diagnosis.discover import Discovery, Target
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.reading_ahead import ValuesOf, start_reading
+from checkpoint_doctor.diagnosis.resuming import is_result_of_a_run, with_advice
+from checkpoint_doctor.diagnosis.side_files import SideFiles, covering
 from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.credentials import label_for
 from checkpoint_doctor.files.locate import PathArgument, locate
@@ -37,6 +39,7 @@ def check(
     key: str | None = None,
     only: Names = (),
     fast: bool = False,
+    resume: bool = False,
     exclude: Names = (),
     force_exclude: bool = False,
     select: Names = (),
@@ -59,6 +62,7 @@ def check(
         trust_remote_code=trust_remote_code,
         key=key,
         only=only,
+        resume=resume,
         select=select,
         ignore=ignore,
         fail_on=fail_on,
@@ -71,6 +75,7 @@ def check(
         lambda p: setup.config.excludes(p) or (bool(patterns) and path_matches(patterns, p, ".")),
         lambda p: _is_covered(p, setup),
         force_exclude,
+        lambda p: setup.options_for(p, is_gate=True).resume,
     )
     for argument in arguments:
         discovery.add(argument, among_several=len(arguments) > 1)
@@ -90,6 +95,11 @@ def check(
     for target in targets:
         by_model.setdefault(repr(options[target].model), []).append(target)
     reports = {}
+    side_files = SideFiles(
+        lambda p: None if discovery.excludes(p) else setup.options_for(p, is_gate=True),
+        with_values=not fast,
+        jobs=jobs,
+    )
     with ExitStack() as stack:
         values_of = (lambda *_: None) if fast else start_reading(targets, scheduler, jobs, stack)
         advance = stack.enter_context(progress("checking", len(targets)))
@@ -99,11 +109,14 @@ def check(
                 spec = options[group[0]].model
                 built = models.enter_context(open_model(spec)) if spec else None
                 for target in group:
-                    reports[target] = _check_one(target, options[target], built, values_of)
+                    reports[target] = _check_one(
+                        target, options[target], built, values_of, side_files
+                    )
                     advance(1)
+    advised = with_advice([reports[target] for target in targets if options[target].resume])
     return Report(
         command="check",
-        files=tuple(reports[target] for target in targets),
+        files=tuple(advised.get(target.label, reports[target]) for target in targets),
         fail_on=setup.fail_on,
         data_files=data_files,
     )
@@ -119,12 +132,19 @@ def _options_for(target: Target, setup: Setup) -> Options:
     paths = (target.label, target.index_label or target.label, *map(label_for, target.parts))
     options = setup.options_for(*paths, is_gate=True)
     if is_trainer_state(os.path.basename(target.label)):
-        return replace(options, model=None, key=None, only=())
+        return replace(options, model=None, key=None, only=(), resume=False)
+    # The finished model in a run's own folder is not meant to be resumed from.
+    if options.resume and is_result_of_a_run(target.path):
+        return replace(options, resume=False)
     return options
 
 
 def _check_one(
-    target: Target, options: Options, model: Model | None, values_of: ValuesOf
+    target: Target,
+    options: Options,
+    model: Model | None,
+    values_of: ValuesOf,
+    side_files: SideFiles,
 ) -> FileReport:
     examiner = Examiner(options, model)
     if model is not None:
@@ -138,6 +158,7 @@ def _check_one(
             checkpoint = open_checkpoint(place, among_others=True)
             subject = examiner.subject(checkpoint, values_of(target, checkpoint), options.key)
             report = file_report(subject, diagnose(subject), options.selection, list_tensors=False)
+            report = covering(report, side_files.examine(place, checkpoint))
             place.ensure_unchanged()
             return report
     except (ReadError, NothingChosenError) as error:

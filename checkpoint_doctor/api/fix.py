@@ -114,7 +114,7 @@ def fix(
     with ExitStack() as stack, collector_paused():
         place = stack.enter_context(locate_existing(path))
         options = setup.options_for(place.label)
-        options = replace(options, only=())
+        options = replace(options, only=(), resume=False)
         if recipe is not None:
             request = _with_recipe(request, path_text(recipe), has_model=bool(options.model))
         destination = None

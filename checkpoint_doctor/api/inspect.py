@@ -14,8 +14,10 @@ from checkpoint_doctor.core.values import Scan
 from checkpoint_doctor.diagnosis.advice import Adviser
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.other_arguments import with_other_arguments
+from checkpoint_doctor.diagnosis.side_files import SideFiles, covering
 from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.locate import PathArgument, locate_existing, path_text
+from checkpoint_doctor.files.place import Place
 from checkpoint_doctor.model.opening import open_model
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.interface import Subject
@@ -31,6 +33,7 @@ def inspect(
     key: str | None = None,
     only: Names = (),
     fast: bool = False,
+    resume: bool = False,
     stats: bool = False,
     select: Names = (),
     ignore: Names = (),
@@ -53,6 +56,7 @@ def inspect(
         trust_remote_code=trust_remote_code,
         key=key,
         only=only,
+        resume=resume,
         select=select,
         ignore=ignore,
         fail_on=fail_on,
@@ -69,32 +73,42 @@ def inspect(
             from checkpoint_doctor.diagnosis.arguments import finding_arguments
 
             examiner = finding_arguments(examiner, progress)
-        checkpoint = open_checkpoint(place)
-        values = None
-        if not fast and checkpoint.storages:
-            from checkpoint_doctor.values.devices import engine_for
-            from checkpoint_doctor.values.reading import read_values
+        side_files = SideFiles(setup.options_for, not fast, jobs, progress)
+        is_printable = place.label == path_text(path)
 
-            chosen = (
-                examiner.subject(checkpoint, None, options.key).tensors if options.only else None
-            )
-            values = read_values(checkpoint, engine_for(jobs=jobs), progress, tensors=chosen)
-        subject = examiner.subject(checkpoint, values, options.key)
-        diagnoses = diagnose(subject)
-        report = file_report(subject, diagnoses, options.selection)
-        # A URL's credentials are never printed, and a command without them would fail.
-        if report.findings and place.label == path_text(path):
-            adviser = Adviser(
-                examiner,
-                subject,
-                list(with_other_arguments(diagnoses, subject)),
-                setup.words,
-                report.weight_places,
-            )
-            report = replace(report, next=adviser.next_command())
-        if stats and values is not None:
-            _add_statistics(report, subject, jobs, progress)
-        place.ensure_unchanged()
+        def judge(place: Place) -> FileReport:
+            checkpoint = open_checkpoint(place)
+            values = None
+            if not fast and checkpoint.storages:
+                from checkpoint_doctor.values.devices import engine_for
+                from checkpoint_doctor.values.reading import read_values
+
+                chosen = (
+                    examiner.subject(checkpoint, None, options.key).tensors
+                    if options.only
+                    else None
+                )
+                values = read_values(checkpoint, engine_for(jobs=jobs), progress, tensors=chosen)
+            subject = examiner.subject(checkpoint, values, options.key)
+            diagnoses = diagnose(subject)
+            report = file_report(subject, diagnoses, options.selection)
+            report = covering(report, side_files.examine(place, checkpoint))
+            # A URL's credentials are never printed, and a command without them would fail.
+            if report.findings and is_printable:
+                explained = list(with_other_arguments(diagnoses, subject))
+                adviser = Adviser(examiner, subject, explained, setup.words, report.weight_places)
+                report = replace(report, next=adviser.next_command())
+            if stats and values is not None:
+                _add_statistics(report, subject, jobs, progress)
+            place.ensure_unchanged()
+            return report
+
+        if options.resume:
+            from checkpoint_doctor.diagnosis.resuming import judge_run
+
+            report = judge_run(place, judge)
+        else:
+            report = judge(place)
     return Report(command="inspect", files=(report,), fail_on=setup.fail_on)
 
 

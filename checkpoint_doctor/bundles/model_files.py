@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from checkpoint_doctor.bundles.side_files import side_file
 from checkpoint_doctor.core.bundle import Role, settings_in
 from checkpoint_doctor.core.errors import DoctorError, ReadError
 from checkpoint_doctor.core.index import Checkpoint
@@ -87,7 +88,7 @@ def require_same_entry(source: Checkpoint, entry: str) -> None:
 
 
 def noting_the_others(checkpoint: Checkpoint, folder: Place, chosen: str) -> Checkpoint:
-    names = folder.names()
+    names = [name for name in folder.names() if not side_file(name)]
     shards = [name for members in group_by_series(names).values() for name in members]
     read = {chosen, *(checkpoint.folder.shards if checkpoint.folder else ())}
     others = [name for name in entry_points(names) + shards if name not in read]

@@ -17,7 +17,7 @@ from checkpoint_doctor.files.place import Place
 from checkpoint_doctor.formats.detect import read_file, unreadable
 
 # A bundle's reader leaves these to its rules, so its verdict does not cover their values.
-_BESIDE_THE_WEIGHTS = (Role.OPTIMIZER, Role.TRAINER_STATE, Role.COMPONENT)
+_BESIDE_THE_WEIGHTS = (Role.COMPONENT,)
 
 
 def read_bundle_at(place: Place) -> Checkpoint | None:

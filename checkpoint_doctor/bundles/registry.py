@@ -7,6 +7,12 @@ from checkpoint_doctor.bundles.indexed_shards import INDEXED_SHARDS
 from checkpoint_doctor.bundles.interface import BundleKind, Contents
 from checkpoint_doctor.bundles.misnamed_weights import MISNAMED_WEIGHTS
 from checkpoint_doctor.bundles.single_file import SINGLE_FILE
+from checkpoint_doctor.bundles.training import (
+    SHARDED_SAVE,
+    WITHOUT_WEIGHTS,
+    state_among,
+    with_state,
+)
 from checkpoint_doctor.bundles.unindexed_shards import UNINDEXED_SHARDS
 from checkpoint_doctor.bundles.unzipped import UNZIPPED
 from checkpoint_doctor.files.place import Place
@@ -19,11 +25,22 @@ KINDS: list[BundleKind] = [
     INDEXED_SHARDS,
     UNINDEXED_SHARDS,
     SINGLE_FILE,
+    SHARDED_SAVE,
+    WITHOUT_WEIGHTS,
 ]
 
 
 def bundles_in(folder: Place, names: list[str]) -> Iterator[tuple[BundleKind, Contents]]:
-    return ((kind, contents) for kind in KINDS for contents in kind.find(folder, names))
+    """What a trainer saved beside the weights joins the bundle that the folder opens as."""
+    state = state_among(folder, names)
+    rest = [name for name in names if name not in state or folder.child(name).is_folder()]
+    for kind in KINDS:
+        for contents in kind.find(folder, rest):
+            yield kind, with_state(contents, state) if contents.is_default else contents
+            state = {} if contents.is_default else state
+    # A lone optimizer.pt is the folder's only checkpoint.
+    for contents in SINGLE_FILE.find(folder, names) if state else ():
+        yield SINGLE_FILE, contents
 
 
 def bundle_entered_by(name: str) -> tuple[BundleKind, Contents] | None:

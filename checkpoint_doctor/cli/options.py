@@ -37,6 +37,7 @@ Key = Annotated[str | None, Option(metavar="PATH", help="Where the weights sit i
 Only = Annotated[
     list[str] | None, Option(metavar="GLOB", help="Look at these keys alone. Repeatable.")
 ]
+Resume = Annotated[bool, Option(help="Judge it as a point to resume training from.")]
 Fast = Annotated[bool, Option(help="Read the structure only, no values.")]
 Everything = Annotated[bool, Option(flag="--all", help="Show every row, without folding.")]
 OutputFormat = Annotated[TextOrJson, Option(flag="--format", metavar="NAME", help="text or json.")]

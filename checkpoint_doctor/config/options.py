@@ -54,6 +54,7 @@ class Options:
     model: ModelSpec | None = None
     key: str | None = None
     only: tuple[str, ...] = ()
+    resume: bool = False
     selection: Selection
     policy: Policy
 
@@ -75,7 +76,9 @@ class Setup:
         """Only the gate takes the model, and where its weights are, from any configuration."""
         settings, flags = self.config.settings_for(*paths), self.flags
         if not (is_gate or self.is_named):
-            settings = replace(settings, model=None, model_args=None, key=None, only=None)
+            settings = replace(
+                settings, model=None, model_args=None, key=None, only=None, resume=None
+            )
         if flags.model is None and settings.model is None:
             settings = replace(settings, model_args=None)
         merged = settings.overridden_by(flags)
@@ -85,6 +88,7 @@ class Setup:
             ),
             key=merged.key,
             only=merged.only or (),
+            resume=bool(merged.resume),
             selection=settings.selection(flags.select or frozenset(), flags.ignore),
             policy=settings.policy,
         )
@@ -98,6 +102,7 @@ def set_up(
     trust_remote_code: bool,
     key: str | None,
     only: Names = (),
+    resume: bool = False,
     select: Names,
     ignore: Names,
     fail_on: str | None,
@@ -111,6 +116,7 @@ def set_up(
         model_timeout=model_timeout,
         key=key,
         only=as_tuple(only) or None,
+        resume=resume or None,
         select=rule_names(as_tuple(select)) or None,
         ignore=rule_names(as_tuple(ignore)),
     )

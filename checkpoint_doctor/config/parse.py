@@ -35,6 +35,12 @@ def _texts(key: str, value: Any) -> tuple[str, ...]:
     return tuple(items)
 
 
+def _switch(key: str, value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise SettingError(key, f"`{key}` must be true or false.")
+    return value
+
+
 def _table(key: str, value: Any) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise SettingError(key, f"`{key}` must be a table.")
@@ -98,6 +104,7 @@ _SETTINGS: dict[str, Callable[[str, Any], object]] = {
     "model-timeout": _seconds,
     "key": _text,
     "only": _texts,
+    "resume": _switch,
     "allowed-formats": _formats,
     "allowed-dtypes": _dtypes,
     "allowed-globals": _texts,

@@ -24,6 +24,7 @@ class Settings:
     model_timeout: float | None = None
     key: str | None = None
     only: tuple[str, ...] | None = None
+    resume: bool | None = None
     allowed_formats: frozenset[str] | None = None
     allowed_dtypes: frozenset[str] | None = None
     allowed_globals: tuple[str, ...] | None = None

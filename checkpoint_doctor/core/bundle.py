@@ -25,12 +25,18 @@ class Role(Enum):
     OPTIMIZER = auto()
     # What else resuming needs: a scheduler, a scaler, random states.
     TRAINER_STATE = auto()
+    # A JSON file that says how far training has come.
+    PROGRESS = auto()
+    # The weights of a model that is trained together with the first.
+    FURTHER_MODEL = auto()
     # A folder that is a checkpoint of its own, as in a pipeline.
     COMPONENT = auto()
 
 
 # The parts that make up the bundle's tensors. The others are there for its rules to consult.
 TENSOR_ROLES = (Role.WEIGHTS, Role.ADAPTER, Role.PIECE, Role.INDEX)
+# Checkpoints of their own, whose findings count towards the bundle's verdict.
+SIDE_ROLES = (Role.OPTIMIZER, Role.TRAINER_STATE, Role.FURTHER_MODEL)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -185,6 +185,8 @@ class Optimizer:
     # The ids in each parameter group, which name the entries of `state`.
     groups: tuple[tuple[str, ...], ...]
     names: dict[str, str]
+    # Those of the first group, as short text.
+    settings: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

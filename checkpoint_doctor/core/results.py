@@ -77,6 +77,15 @@ class AppliedRepair:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class OptimizerInfo:
+    """An optimizer's state. `kind` is None where its settings are not those of a known one."""
+
+    path: str
+    kind: str | None
+    parameter_count: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class FileReport:
     """One checkpoint. After `fix`, the tensors and findings are those of the output."""
 
@@ -116,6 +125,11 @@ class FileReport:
     untrained_share: float | None = None
     # After `inspect`: the words of a command that helps, and keeps every trained value.
     next: tuple[str, ...] | None = None
+    optimizers: tuple[OptimizerInfo, ...] = ()
+    # The files beside a folder's weights that the findings cover as well.
+    side_files: tuple[str, ...] = ()
+    # With `resume`, in a run of several checkpoints: the newest that training can go on from.
+    resume_from: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,8 @@ from checkpoint_doctor.bundles.interface import Contents
 from checkpoint_doctor.bundles.opening import read_checkpoint
 from checkpoint_doctor.bundles.pieces.siblings import names_beside
 from checkpoint_doctor.bundles.registry import bundle_entered_by, bundles_in, may_be_in_a_bundle
-from checkpoint_doctor.core.bundle import TENSOR_ROLES
+from checkpoint_doctor.bundles.training import WITHOUT_WEIGHTS
+from checkpoint_doctor.core.bundle import SIDE_ROLES, TENSOR_ROLES
 from checkpoint_doctor.core.errors import DoctorError, ReadError
 from checkpoint_doctor.core.text import natural_order
 from checkpoint_doctor.files.locate import locate, locate_existing
@@ -47,6 +48,8 @@ class Discovery:
     # Whether a model or a setting asks for this path, whatever the file holds.
     covers: Callable[[str], bool]
     force_exclude: bool = False
+    # Whether training is meant to go on from this path, so that a save without weights counts.
+    resumes: Callable[[str], bool] = lambda _: False
     targets: dict[str, Target] = field(default_factory=dict)
     excluded: int = 0
     # The labels of NumPy files that a walk found and that are not weights, by address.
@@ -155,7 +158,7 @@ class Discovery:
     ) -> set[str]:
         """Keep each bundle as one target, and return the names that they cover."""
         covered: set[str] = set()
-        for place, contents in _sought_in(folder, names):
+        for place, contents in _sought_in(folder, names, self.resumes):
             shards = _shards_of(place) if contents.is_sharded else []
             own = {*shards, *(n for n, role in contents.parts.items() if role in TENSOR_ROLES)}
             # An index in a folder above may have claimed these files already.
@@ -167,12 +170,20 @@ class Discovery:
                 entry = folder.child(contents.entry) if contents.entry else folder
                 if holding is not None or entry is folder or not self._is_excluded(entry):
                     self._keep(place, _addresses(folder, shards), index=entry.label)
+                    if place is folder:
+                        beside = {n for n, role in contents.parts.items() if role in SIDE_ROLES}
+                        self._claimed.update(_addresses(folder, beside))
         return covered
 
 
-def _sought_in(folder: Place, names: list[str]) -> Iterator[tuple[Place, Contents]]:
+def _sought_in(
+    folder: Place, names: list[str], resumes: Callable[[str], bool]
+) -> Iterator[tuple[Place, Contents]]:
     """Yield each bundle with the path that opens it."""
-    found = [contents for _, contents in bundles_in(folder, names)]
+    found = [
+        replace(contents, is_sought=resumes(folder.label)) if kind is WITHOUT_WEIGHTS else contents
+        for kind, contents in bundles_in(folder, names)
+    ]
     default = next((contents for contents in found if contents.is_default), None)
     sought = [contents for contents in found if contents.is_sought]
     entries = {contents.entry for contents in sought if contents.entry}

@@ -39,6 +39,7 @@ class Examiner:
             values=values,
             fit=fit,
             policy=self.options.policy,
+            resume=self.options.resume,
         )
 
     def chosen(

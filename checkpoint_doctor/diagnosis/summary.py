@@ -3,16 +3,18 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from checkpoint_doctor.bundles.side_files import standard_writer
 from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.dtypes import Kind
 from checkpoint_doctor.core.findings import Finding, Severity, Side
 from checkpoint_doctor.core.index import Checkpoint, Form, Tensor, tie_groups
 from checkpoint_doctor.core.model import ModelTensor
 from checkpoint_doctor.core.policy import Selection
-from checkpoint_doctor.core.results import FileReport, ModelTensorInfo, TensorInfo
+from checkpoint_doctor.core.results import FileReport, ModelTensorInfo, OptimizerInfo, TensorInfo
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.diagnosis.other_arguments import with_other_arguments
 from checkpoint_doctor.formats.registry import FORMATS
+from checkpoint_doctor.matching.optimizer_kinds import kind_of
 from checkpoint_doctor.matching.optimizers import optimizer_state
 from checkpoint_doctor.matching.weights import locate_weights
 from checkpoint_doctor.rules.diagnose import as_finding
@@ -58,6 +60,14 @@ def file_report(
             if tensor not in paired
         ),
         optimizer_keys=tuple(t.key for t in subject.tensors if list_tensors and t in state),
+        optimizers=tuple(
+            OptimizerInfo(
+                path=own.path,
+                kind=kind_of(own, [t.name for t, entry in state.items() if entry[0] == own.path]),
+                parameter_count=sum(map(len, own.groups)),
+            )
+            for own in checkpoint.optimizers
+        ),
         weight_places=_weight_places(subject) if list_tensors else (),
         fits=None if fit is None else not any(map(_spoils_the_fit, findings)),
     )
@@ -121,6 +131,8 @@ def _unexamined(subject: Subject) -> Iterable[str]:
     checkpoint, fit = subject.checkpoint, subject.fit
     if skipped := len(checkpoint.tensors) - len(subject.tensors):
         yield f"--only left {count_text(skipped, 'tensor')} unexamined."
+    if writer := standard_writer(checkpoint):
+        yield f"It names only the classes that {writer} puts there. torch.load refuses them."
     if checkpoint.neighbours:
         yield f"The file also holds {list_text(checkpoint.neighbours)}, not examined."
     if subject.values is None and checkpoint.tensors:

@@ -14,6 +14,7 @@ from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.outcome import Outcome
 from checkpoint_doctor.diagnosis.prescribe import Prescription, prescribe
+from checkpoint_doctor.diagnosis.side_files import SideFiles, covering
 from checkpoint_doctor.files.place import Place, is_web
 from checkpoint_doctor.formats.pickled.plain.index import made_plain
 from checkpoint_doctor.model.spec import Kind
@@ -67,6 +68,9 @@ def treat(
         if target.is_folder and source.folder
         else []
     )
+    # They are carried over as they are, faults included.
+    side_files = SideFiles(lambda _: examiner.options, True, engine.jobs, progress)
+    beside = side_files.examine(folder, source) if target.is_folder and source.folder else {}
     writer = None
     if destination is not None:
         destination = (
@@ -99,6 +103,7 @@ def treat(
         recipe.write(force=request.force)
         notes += recipe.notes
     output = None if dry_run or destination is None else destination.label
+    report = covering(report, beside)
     return replace(report, output=output, notes=(*report.notes, *notes))
 
 

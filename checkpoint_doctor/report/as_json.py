@@ -70,6 +70,15 @@ def _file(file: FileReport, command: str) -> dict[str, Any]:
         entry |= {"extras": file.extras, "metadata": file.metadata}
         entry["tensors"] = list(map(_tensor, file.tensors))
         entry["model_only"] = list(map(_outline, file.model_only))
+    if file.optimizers:
+        entry["optimizers"] = [
+            {"path": own.path, "kind": own.kind, "parameter_count": own.parameter_count}
+            for own in file.optimizers
+        ]
+    if file.side_files:
+        entry["side_files"] = file.side_files
+    if file.resume_from:
+        entry["resume_from"] = file.resume_from
     if file.weight_places:
         entry["weight_places"] = file.weight_places
     return entry

@@ -36,6 +36,8 @@ class Subject:
     values: Values | None = None
     fit: Fit | None = None
     policy: Policy = field(default_factory=Policy)
+    # Whether training is meant to go on from it.
+    resume: bool = False
 
     @cached_property
     def dense(self) -> list[Tensor]:

@@ -53,6 +53,7 @@ from checkpoint_doctor.rules.policy import (
     disallowed_global,
     too_large,
 )
+from checkpoint_doctor.rules.training import cannot_resume
 from checkpoint_doctor.rules.values import all_zero, meta_tensor, negative_variance, non_finite
 
 GROUPS: dict[str, tuple[Rule, ...]] = {
@@ -104,6 +105,7 @@ GROUPS: dict[str, tuple[Rule, ...]] = {
         other_loader.RULE,
         byte_order.RULE,
     ),
+    "Resuming": (cannot_resume.RULE,),
     "Policy": (
         disallowed_format.RULE,
         disallowed_dtype.RULE,

@@ -83,7 +83,9 @@ def test_shards_without_an_index_are_one_checkpoint_beside_a_trainers_files():
     os.remove("repo/sharded/model-00002-of-00003.safetensors")
     save({"lr": 1}, "repo/sharded/scheduler.pt")
     report = doctor.check("repo/sharded")
-    assert paths(report) == ["repo/sharded", "repo/sharded/scheduler.pt"]
+    assert [(file.path, file.side_files) for file in report.files] == [
+        ("repo/sharded", ("scheduler.pt",))
+    ]
     assert problems(report) == ["shard-index"]
 
 

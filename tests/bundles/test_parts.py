@@ -15,7 +15,7 @@ from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.files.locate import locate
 from checkpoint_doctor.formats.detect import read_file
 from tests.support.files import RunsCommand, read, save, save_sharded, weights, write
-from tests.support.judge import finding, notes, problems
+from tests.support.judge import finding, problems
 
 
 def test_a_folder_of_shards_names_its_parts():
@@ -40,9 +40,9 @@ def test_a_part_beside_the_weights_still_faces_the_gate(monkeypatch):
     save(weights(), "run/net.pt")
     save(RunsCommand(), "run/adam.pt")
     report = doctor.check("run")
-    assert [file.path for file in report.files] == ["run", "run/adam.pt"]
-    assert problems(report) == ["needs-unsafe-load"]
-    assert "adam.pt" in notes(doctor.inspect("run"))
+    assert [file.path for file in report.files] == ["run"]
+    for judged in (report, doctor.inspect("run")):
+        assert finding(judged, "needs-unsafe-load").message.startswith("adam.pt: ")
 
 
 def configure(name):

@@ -32,6 +32,7 @@ def check(
     key: shared.Key = None,
     only: shared.Only = None,
     fast: shared.Fast = False,
+    resume: shared.Resume = False,
     exclude: Annotated[
         list[str] | None, Option(metavar="GLOB", help="Skip these paths. Repeatable.")
     ] = None,
@@ -76,6 +77,7 @@ def check(
         key=key,
         only=only or (),
         fast=fast,
+        resume=resume,
         exclude=exclude or (),
         force_exclude=force_exclude,
         select=select or (),

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from checkpoint_doctor.core.results import FileReport
-from checkpoint_doctor.core.text import count_text, shorten, size_text
+from checkpoint_doctor.core.text import count_text, list_text, shorten, size_text
 from checkpoint_doctor.report.text.findings import add_findings, add_notes
 from checkpoint_doctor.report.text.page import Page
 from checkpoint_doctor.report.text.statistics import add_statistics
@@ -11,6 +11,7 @@ from checkpoint_doctor.report.text.table import add_table
 from checkpoint_doctor.report.text.verdict import add_verdict, inspect_verdict
 
 _MOST_EXTRAS = 12
+_MOST_OPTIMIZERS = 4
 
 
 def render_inspect(
@@ -42,6 +43,10 @@ def _add_summary(page: Page, file: FileReport, everything: bool) -> None:
             "dtypes", ", ".join(f"{dtype} {size_text(size)}" for dtype, size in sizes.most_common())
         )
     row("model", file.model or "")
+    for own in file.optimizers if everything else file.optimizers[:_MOST_OPTIMIZERS]:
+        over = f"over {count_text(own.parameter_count, 'tensor')}{own.path and ', in '}{own.path}"
+        row("optimizer", f"{own.kind or 'of an unknown kind'}, {over}")
+    row("beside it", list_text(file.side_files, len(file.side_files) if everything else 8))
     for label, entries in (("also", file.extras), ("metadata", file.metadata)):
         # Short entries first: an epoch says more than the start of a long table.
         chosen = set(sorted(entries, key=lambda key: key.count("/"))[:_MOST_EXTRAS])

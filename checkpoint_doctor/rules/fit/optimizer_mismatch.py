@@ -10,12 +10,14 @@ from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.matching.optimizers import by_position, optimizer_state, parameters_of
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
+from checkpoint_doctor.rules.training.optimizer_owner import foreign_optimizers
 
 _HINT = "Build the model and the optimizer as they were, or resume with a fresh optimizer."
 _SIZE_SYMPTOM = '"loaded state dict contains a parameter group that doesn\'t match the size"'
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
+    yield from foreign_optimizers(subject)
     fit = subject.fit
     if fit is None:
         return
@@ -115,7 +117,8 @@ RULE = Rule(
     check,
     summary="The optimizer's parameters changed in count, groups or order",
     what="Saved state is matched to parameters by position, not by name. An optimizer over some of "
-    "the parameters, or in several groups, is usually meant, and gets an info.",
+    "the parameters, or in several groups, is usually meant, and gets an info. A folder's "
+    "optimizer is also held against the weights beside it, which needs no model.",
     consequence="Another count or grouping is refused. Another order loads, and is silently wrong "
     "wherever the shapes happen to agree.",
     example="self.head, self.body = Head(), Body()  # the file was saved with body first",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from checkpoint_doctor.bundles.side_files import standard_writer
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.keys import matches
@@ -32,7 +33,9 @@ _ADVICE = {
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
     checkpoint = subject.checkpoint
-    if checkpoint.pickle is None:
+    if checkpoint.pickle is None or (
+        standard_writer(checkpoint) and not checkpoint.pickle.obstacles
+    ):
         return
     foreign = foreign_globals(subject)
     unapproved = [path for path in foreign if not matches(subject.policy.globals or (), path)]
@@ -139,7 +142,8 @@ RULE = Rule(
     summary="The file opens only with weights_only=False",
     what="The pickle names classes or functions outside torch's allow-list, or uses a protocol "
     "that the safe loader lacks. It is an error when one of them is known to run commands or code. "
-    "Any foreign global can do harm, so a warning is no clean bill of health.",
+    "Any foreign global can do harm, so a warning is no clean bill of health. A trainer's own "
+    "side files, such as training_args.bin, pass while they name only what it puts there.",
     consequence="Since torch 2.6 a default `torch.load` refuses the file. `weights_only=False` "
     "runs whatever it names, and itself fails on Python 2's binary strings and on another system's "
     "paths.",

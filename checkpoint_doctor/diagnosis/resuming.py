@@ -1,0 +1,117 @@
+"""Says which of a run's checkpoints to resume from."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from checkpoint_doctor.bundles.registry import bundles_in
+from checkpoint_doctor.core.errors import ReadError
+from checkpoint_doctor.core.findings import Severity
+from checkpoint_doctor.core.results import FileReport
+from checkpoint_doctor.core.text import list_text, natural_order
+from checkpoint_doctor.files.locate import locate
+from checkpoint_doctor.files.place import Place
+from checkpoint_doctor.rules.training.saved_state import whole_number
+
+_SAVE = re.compile(r"(checkpoint|ckpt|(global_)?step|epoch|iter)[-_=]?\d+")
+_SAVE_FILE = re.compile(r".*\.ckpt|.*\d\.(pt|pth|pth\.tar)")
+_LOWERS_THE_STATE = ("cannot-resume", "optimizer-mismatch")
+
+
+def _folders_of_saves(folder: Place) -> list[Place]:
+    names = folder.names()
+    # DeepSpeed's `latest` chooses among its folders.
+    if "latest" in names and not folder.child("latest").is_folder():
+        return []
+    saves = [folder.child(name) for name in names if _SAVE.fullmatch(name)]
+    return [save for save in saves if save.is_folder()]
+
+
+def is_result_of_a_run(path: str) -> bool:
+    with locate(path) as place:
+        try:
+            return bool(_folders_of_saves(place if place.is_folder() else place.parent()))
+        except ReadError:
+            return False
+
+
+def _saves_in(folder: Place) -> list[Place]:
+    """Return the checkpoints of a run, or nothing if this is not a run's own folder."""
+    if not folder.is_folder():
+        return []
+    names = folder.names()
+    if (saves := _folders_of_saves(folder)) or any(
+        c.is_default for _, c in bundles_in(folder, names)
+    ):
+        return saves
+    return [folder.child(name) for name in names if _SAVE_FILE.fullmatch(name)]
+
+
+def resumes(report: FileReport) -> bool:
+    return not any(finding.severity is Severity.ERROR for finding in report.findings)
+
+
+def _resumes_exactly(report: FileReport) -> bool:
+    doubts = (f for f in report.findings if f.severity is Severity.WARNING)
+    return resumes(report) and not any(f.rule in _LOWERS_THE_STATE for f in doubts)
+
+
+def _step(report: FileReport) -> int | None:
+    found = (whole_number(report.extras.get(key)) for key in ("global_step", "step", "epoch"))
+    return next((step for step in found if step is not None), None)
+
+
+def newest_first(reports: Iterable[FileReport]) -> list[FileReport]:
+    """Go by the steps that the files state, since `last.ckpt` has none in its name."""
+    by_name = sorted(reports, key=lambda report: natural_order(report.path), reverse=True)
+    steps = {report.path: step for report in by_name if (step := _step(report)) is not None}
+    if any(resumes(report) and report.path not in steps for report in by_name):
+        return by_name
+    # A damaged file may state no step, and is most often the last.
+    return sorted(by_name, key=lambda report: -steps.get(report.path, float("inf")))
+
+
+def advice_for(run: Sequence[FileReport]) -> tuple[FileReport | None, str]:
+    """Return the newest checkpoint that resumes exactly, or else at all, with the words for it."""
+    ordered = newest_first(run)
+    best = next(filter(_resumes_exactly, ordered), None) or next(filter(resumes, ordered), None)
+    if best is None:
+        return None, f"No checkpoint of {os.path.dirname(run[0].path) or '.'} can be resumed from."
+    newer = [os.path.basename(report.path) for report in ordered[: ordered.index(best)]]
+    unlike = f", not from {list_text(newer)}" if newer else ", the newest checkpoint of its run"
+    return best, f"Resume from {best.path}{unlike}."
+
+
+def with_advice(reports: Sequence[FileReport]) -> dict[str, FileReport]:
+    """Return, by path, the reports of each run, which say where to resume it."""
+    runs: dict[str, list[FileReport]] = {}
+    for report in reports:
+        runs.setdefault(os.path.dirname(report.path.rstrip("/\\")), []).append(report)
+    marked = {}
+    for run in (run for run in runs.values() if len(run) > 1):
+        best, words = advice_for(run)
+        noted = best or newest_first(run)[0]
+        for report in run:
+            notes = (*report.notes, *[words] * (report is noted))
+            marked[report.path] = replace(
+                report, notes=notes, resume_from=best.path if best else None
+            )
+    return marked
+
+
+def judge_run(folder: Place, judge: Callable[[Place], FileReport]) -> FileReport:
+    """Report on the newest checkpoint, which a trainer would take, and say where to resume."""
+    if not (saves := _saves_in(folder)):
+        return judge(folder)
+    reports = []
+    for save in sorted(saves, key=lambda save: natural_order(save.label), reverse=True):
+        reports.append(judge(save))
+        # A folder's name tells its step. A file's need not.
+        if save.is_folder() and _resumes_exactly(reports[-1]):
+            break
+    (best, words), newest = advice_for(reports), newest_first(reports)[0]
+    newest = replace(newest, notes=(*newest.notes, words), resume_from=best.path if best else None)
+    if best is None or best.path == newest.path:
+        return newest
+    return replace(newest, next=("ckpt-doctor", "inspect", best.path, "--resume"))

@@ -1,0 +1,97 @@
+"""Extends a folder's verdict to the files that are saved beside its weights."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from checkpoint_doctor.bundles.opening import open_checkpoint
+from checkpoint_doctor.config.options import Options
+from checkpoint_doctor.core.bundle import SIDE_ROLES
+from checkpoint_doctor.core.defects import Defect, Fault
+from checkpoint_doctor.core.errors import ReadError
+from checkpoint_doctor.core.findings import LEVELS, Finding
+from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.progress import Progress, silent
+from checkpoint_doctor.core.results import FileReport
+from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.diagnosis.examine import Examiner
+from checkpoint_doctor.diagnosis.summary import file_report
+from checkpoint_doctor.files.place import Place
+from checkpoint_doctor.formats.detect import unreadable
+from checkpoint_doctor.rules.diagnose import diagnose
+
+
+@dataclass(frozen=True, slots=True)
+class SideFiles:
+    # Settings go by path, so each file has its own. None leaves the file out.
+    options_for: Callable[[str], Options | None]
+    with_values: bool
+    jobs: int | None
+    progress: Progress = silent
+
+    def examine(self, folder: Place, checkpoint: Checkpoint) -> dict[str, FileReport | None]:
+        """Return a report on each, by its path within the folder."""
+        reports: dict[str, FileReport | None] = {}
+        for part in checkpoint.bundle.parts if checkpoint.bundle else ():
+            if part.role in SIDE_ROLES:
+                place = folder.child(part.name)
+                options = self.options_for(place.label)
+                reports[part.name] = self._report(place, options) if options else None
+        return reports
+
+    def _report(self, place: Place, options: Options) -> FileReport:
+        examiner = Examiner(replace(options, model=None, key=None, only=(), resume=False))
+        values = None
+        try:
+            checkpoint = open_checkpoint(place, among_others=True)
+            if self.with_values and checkpoint.storages:
+                from checkpoint_doctor.values.devices import engine_for
+                from checkpoint_doctor.values.reading import read_values
+
+                values = read_values(checkpoint, engine_for(jobs=self.jobs), self.progress)
+        except ReadError as error:
+            defect = Defect(Fault.UNREADABLE, str(error), "Mend that, or exclude the file.")
+            checkpoint = unreadable(defect, place.label)
+        subject = examiner.subject(checkpoint, values, None)
+        # The folder's own reader speaks for a set of pieces.
+        found = [d for d in diagnose(subject) if d[0] != Fault.PIECE or checkpoint.piece is None]
+        report = file_report(subject, found, options.selection, list_tensors=False)
+        return covering(report, self.examine(place, checkpoint))
+
+
+def covering(report: FileReport, side_reports: dict[str, FileReport | None]) -> FileReport:
+    examined = {name: side for name, side in side_reports.items() if side is not None}
+    if not side_reports:
+        return report
+    known = {finding.message for finding in report.findings}
+    added = (_within(name, f) for name, side in examined.items() for f in side.findings)
+    findings = [*report.findings, *(f for f in added if f.message not in known)]
+    excluded = [name for name in side_reports if name not in examined]
+    notes = [f"Excluded, and so not examined: {list_text(excluded)}."] * bool(excluded)
+    optimizers = {name: side.optimizers for name, side in examined.items()}
+    return replace(
+        report,
+        findings=tuple(sorted(findings, key=lambda f: -LEVELS.index(f.severity))),
+        suppressed=report.suppressed + sum(side.suppressed for side in examined.values()),
+        notes=(*report.notes, *notes),
+        side_files=tuple(examined),
+        optimizers=(
+            *report.optimizers,
+            *(
+                replace(own, path=f"{name}/{own.path}".rstrip("/"))
+                for name, found in optimizers.items()
+                for own in found
+            ),
+        ),
+    )
+
+
+def _within(name: str, finding: Finding) -> Finding:
+    """`fix` carries a side file over as it is, so only a `fix` of that file repairs it."""
+    alone = f" Give `fix` {name} itself for that." * ("`fix" in finding.hint)
+    return replace(
+        finding,
+        keys=tuple(f"{name}/{key}" for key in finding.keys),
+        message=f"{name}: {finding.message}",
+        hint=finding.hint + alone,
+        repair=None,
+    )

@@ -1,0 +1,1 @@
+"""Rules about what is saved beside the weights, to resume training from."""
