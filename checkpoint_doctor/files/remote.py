@@ -20,6 +20,7 @@ _Result = TypeVar("_Result")
 
 ATTEMPTS = 4
 FIRST_WAIT_SECONDS = 0.2
+SILENT_SECONDS = 120.0
 _PAGE_BYTES = 1 << 16
 _CACHED_PAGES = 16
 _TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
@@ -41,7 +42,7 @@ class RemotePlace(Place):
 
             # A signature covers the URL as it is spelt, so only what cannot be sent is encoded.
             self.system, self.path = (
-                fsspec.core.url_to_fs(quote(url, safe=string.punctuation), encoded=True)
+                fsspec.core.url_to_fs(quote(url, safe=string.punctuation), **_web_options())
                 if self._web
                 else fsspec.core.url_to_fs(url)
             )
@@ -111,6 +112,15 @@ class RemotePlace(Place):
             time.sleep(wait_seconds)
             wait_seconds *= 2
 
+    def read_range(self, start: int, end: int) -> bytes:
+        from fsspec import AbstractFileSystem
+
+        # Without a range request of its own, a system opens the file, and would read ahead.
+        opens = getattr(self.system.cat_file, "__func__", None) is AbstractFileSystem.cat_file
+        options = {"cache_type": "none"} if opens else {}
+        data: bytes = self.system.cat_file(self.path, start=start, end=end, **options)
+        return data
+
     def _at(self, path: str) -> Self:
         return type(self)(self._parts._replace(path=path).geturl())
 
@@ -176,11 +186,22 @@ class RemotePlace(Place):
         return copy
 
     def _failure(self, error: Exception) -> ReadError:
-        cause = without_credentials(str(error) or type(error).__name__, [self.address])
+        unexplained = (
+            "the server fell silent" if isinstance(error, TimeoutError) else type(error).__name__
+        )
+        cause = without_credentials(str(error) or unexplained, [self.address])
         return ReadError(
             f"{self.label}: the request failed: {cause}. Check the URL, the network and your "
             "credentials."
         )
+
+
+def _web_options() -> dict[str, Any]:
+    from aiohttp import ClientTimeout
+
+    # aiohttp's default cuts every request at 300 s, however steadily it is going.
+    timeout = ClientTimeout(total=None, sock_connect=SILENT_SECONDS, sock_read=SILENT_SECONDS)
+    return {"encoded": True, "client_kwargs": {"trust_env": True, "timeout": timeout}}
 
 
 def _may_pass(error: Exception) -> bool:
@@ -228,8 +249,7 @@ class RemoteFile(ByteSource):
 
     def _fetch(self, start: int, count: int) -> bytes:
         def request() -> bytes:
-            place = self._place
-            data: bytes = place.system.cat_file(place.path, start=start, end=start + count)
+            data = self._place.read_range(start, start + count)
             if len(data) != count:
                 raise EOFError(f"asked for {count:,} bytes and received {len(data):,}")
             return data

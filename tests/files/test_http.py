@@ -6,6 +6,7 @@ import threading
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
+import fsspec
 import pytest
 import torch
 
@@ -43,7 +44,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.end_headers()
         if with_body:
             server.sent_bytes += len(data)
-            self.wfile.write(data[: server.most_bytes])
+            server.send(self.wfile, data[: server.most_bytes])
 
     def list_folder(self, path, with_body):
         parts = urlsplit(self.path)
@@ -69,6 +70,9 @@ class Server(http.server.ThreadingHTTPServer):
     def fails(self, _number):
         return None
 
+    def send(self, stream, data):
+        stream.write(data)
+
     def handle_error(self, *_):
         """A client may hang up on a body that it does not want."""
 
@@ -79,6 +83,7 @@ class Server(http.server.ThreadingHTTPServer):
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setattr(remote, "FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
     with Server(("127.0.0.1", 0), Handler) as running:
         threading.Thread(target=running.serve_forever, args=(0.01,)).start()
         yield running
@@ -229,3 +234,50 @@ def test_folders_that_lead_in_a_circle_are_given_up(server):
     Path("www/again").symlink_to(".")
     with pytest.raises(doctor.DoctorError, match="in a circle"):
         doctor.check(server.url("www/"))
+
+
+def test_a_proxy_is_used(server, monkeypatch):
+    with Server(("127.0.0.1", 0), Handler) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=(0.01,)).start()
+        monkeypatch.delenv("no_proxy")
+        monkeypatch.delenv("NO_PROXY", raising=False)
+        monkeypatch.delenv("http_proxy", raising=False)
+        monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{proxy.server_port}")
+        try:
+            assert problems(doctor.inspect(server.url(save(transposed())))) == ["non-contiguous"]
+        finally:
+            proxy.shutdown()
+    assert (server.requests, proxy.requests > 0) == (0, True)
+
+
+def test_only_silence_ends_a_download(server, monkeypatch):
+    url, silence = server.url(save(transposed())), threading.Event()
+    assert remote.RemotePlace(url).system.client_kwargs["timeout"].total is None
+    monkeypatch.setattr(remote, "SILENT_SECONDS", 0.05)
+    server.send = lambda *_: silence.wait(30)
+    with pytest.raises(doctor.DoctorError, match="fell silent"):
+        doctor.inspect(url)
+    silence.set()
+
+
+def test_a_system_that_reads_ahead_is_told_not_to():
+    fetched = []
+
+    class File(fsspec.spec.AbstractBufferedFile):
+        def _fetch_range(self, start, end):
+            fetched.append(read(self.path)[start:end])
+            return fetched[-1]
+
+    class Buffered(fsspec.AbstractFileSystem):
+        protocol = "buffered"
+
+        def info(self, path, **_):
+            return {"name": path, "type": "file", "size": len(read(path))}
+
+        def _open(self, path, cache_type="readahead", **_):
+            return File(self, path, cache_type=cache_type)
+
+    fsspec.register_implementation("buffered", Buffered, clobber=True)
+    save({str(number): torch.ones(500, 500) for number in range(8)}, "in.safetensors")
+    assert doctor.inspect("buffered://in.safetensors").ok
+    assert sum(map(len, fetched)) < 1.1 * len(read("in.safetensors"))
