@@ -1,5 +1,6 @@
 """Printing: width, colour, encodings, closed pipes and progress bars."""
 
+import io
 import os
 import sys
 import threading
@@ -53,6 +54,13 @@ def write(text: str, stream: TextIO | None = None) -> None:
     except BrokenPipeError:
         # The reader has seen enough. The exit status must still be the report's.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def write_document(text: str) -> None:
+    """Write what another program will read, which expects UTF-8 whatever the locale."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    write(text)
 
 
 def show(page: Page, stream: TextIO | None = None) -> None:

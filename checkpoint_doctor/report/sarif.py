@@ -73,7 +73,8 @@ def _message(text: str) -> dict[str, str]:
 
 def _uri(path: str) -> str:
     if is_url(path):
-        return quote(path, safe="/:%")
+        # GitHub rejects the whole report if one location has another scheme than `file`.
+        return quote(path.partition("://")[2].lstrip("/"), safe="/%")
     relative = repository_path(path)
     return Path(path).as_uri() if os.path.isabs(relative) else quote(os.fsencode(relative))
 
@@ -93,7 +94,7 @@ def _result(file: FileReport, finding: Finding, rule_index: int) -> dict[str, An
         "ruleId": finding.rule,
         "ruleIndex": rule_index,
         "level": _LEVELS[finding.severity],
-        "message": _message(sentence(finding)),
+        "message": _message(f"{file.path}: " * is_url(file.path) + sentence(finding)),
         "locations": [location],
         "partialFingerprints": {
             "primaryLocationLineHash": hashlib.sha256(identity.encode()).hexdigest()[:32]

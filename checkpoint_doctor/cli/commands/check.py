@@ -95,5 +95,7 @@ def check(
         terminal.show(render_check(report, terminal.width()))
     else:
         renderer = "as_json" if output_format is CheckFormat.JSON else output_format.value
-        terminal.write(import_module(f"checkpoint_doctor.report.{renderer}").render(report))
+        terminal.write_document(
+            import_module(f"checkpoint_doctor.report.{renderer}").render(report)
+        )
     return report.exit_status
