@@ -4,7 +4,7 @@
   description: Check PyTorch checkpoints and other weight files.
   entry: ckpt-doctor check --force-exclude
   language: python
-  files: &weights '(?i)(\.(pt|pth|ckpt|safetensors|sft|npz|npy|gguf|pt2|ptl|torchscript|distcp)|\.(pt|pth|ckpt)\.(tar|gz)|(model|weight|ckpt|checkpoint|adapter|optim|lora|state)[^/]*\.bin|\.(safetensors|bin|pt|pth)\.index\.json)$'
+  files: &weights '(?i)(\.(pt|pth|ckpt|safetensors|sft|npz|npy|gguf|pt2|ptl|torchscript|distcp)|\.(pt|pth|ckpt)\.(tar|gz)|(model|weight|ckpt|checkpoint|adapter|optim|lora|state)[^/]*\.bin|\.(safetensors|bin|pt|pth)\.index(\.[^/.]+)?\.json|(^|/)(__\d+)?\.metadata)$'
   require_serial: true
 
 # This one runs the ckpt-doctor on your PATH, so nothing is downloaded and --model sees your code.

@@ -20,7 +20,8 @@ def test_the_slim_requirements_are_the_dependencies_without_torch():
 @pytest.mark.parametrize("hook", yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text()))
 def test_a_pre_commit_hook_is_given_every_kind_of_weight_file(hook):
     names = [f"runs/model{suffix}" for suffix in (*WEIGHT_SUFFIXES, ".safetensors.index.json")]
-    others = ["tokens.bin", "index.json", "model.py"]
+    names += ["model.safetensors.index.fp16.json", "step/.metadata", "__0.metadata"]
+    others = ["tokens.bin", "index.json", "model.py", "song.metadata"]
     assert [name for name in names + others if re.search(hook["files"], name)] == names
 
 
