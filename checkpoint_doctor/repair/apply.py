@@ -9,12 +9,13 @@ from checkpoint_doctor.core.index import Checkpoint, Tensor, View
 from checkpoint_doctor.core.keys import is_under, join_key
 from checkpoint_doctor.core.steps import Action, Step
 from checkpoint_doctor.formats.pickled.document import Script
-from checkpoint_doctor.formats.pickled.edit import Edits, edited, retagged
+from checkpoint_doctor.formats.pickled.edit import Edits, edited
 from checkpoint_doctor.formats.pickled.plain.index import made_plain
 from checkpoint_doctor.repair.convert import apply_convert
 from checkpoint_doctor.repair.edits import edits_for
 from checkpoint_doctor.repair.extract import apply_extract
 from checkpoint_doctor.repair.recorded_ties import apply_set_metadata, with_ties_renamed
+from checkpoint_doctor.repair.retag import apply_retag
 
 # The steps that concern the whole checkpoint. In a round they come last, in their order.
 _ON_THE_WHOLE: dict[Action, Callable[[Checkpoint, Step], Checkpoint]] = {
@@ -22,7 +23,7 @@ _ON_THE_WHOLE: dict[Action, Callable[[Checkpoint, Step], Checkpoint]] = {
     Action.EXTRACT: apply_extract,
     Action.PLAIN: lambda checkpoint, _: made_plain(checkpoint),
     Action.CONVERT: apply_convert,
-    Action.RETAG: lambda checkpoint, step: retagged(checkpoint, step.argument("device")),
+    Action.RETAG: apply_retag,
     Action.SET_METADATA: apply_set_metadata,
 }
 

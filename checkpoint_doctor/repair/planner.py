@@ -24,6 +24,7 @@ from checkpoint_doctor.repair.extract import extraction
 from checkpoint_doctor.repair.plan import Change, Plan, Stage
 from checkpoint_doctor.repair.recorded_ties import keys_to_ties, ties_to_keys
 from checkpoint_doctor.repair.request import Request
+from checkpoint_doctor.repair.retag import staying_on_cpu
 from checkpoint_doctor.repair.target import Target
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.interface import Diagnoses, Diagnosis, Subject
@@ -227,7 +228,15 @@ class Planner:
         self.key = self.key if self.checkpoint.document is not None else None
 
     def retag(self, device: str) -> None:
-        moved = tuple(t.key for t in self.checkpoint.tensors if t.device not in (device, "meta"))
+        staying = staying_on_cpu(self.checkpoint, device)
+        moved = tuple(
+            t.key
+            for t in self.checkpoint.tensors
+            if t.device not in ("cpu" if t in staying else device, "meta")
+        )
+        for reason in dict.fromkeys(staying.values()):
+            keys = [t.key for t, own in staying.items() if own == reason]
+            self.notes.append(f"Tagged for the CPU, since {reason}: {list_text(keys)}.")
         step = Step(Action.RETAG, moved, moved, arguments=(("device", device),))
         self.add_round(Change(safe(f"tagged for {device}" * bool(moved), [step]), None, moved))
 

@@ -7,11 +7,12 @@ refers to that container keeps the old one. Objects are edited wherever they are
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from checkpoint_doctor.core.index import Checkpoint, ModuleRecord, Tensor
+from checkpoint_doctor.core.index import Checkpoint, ModuleRecord, Storage, Tensor
 from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.formats.pickled.document import Script, index_document, indexed_anew
 from checkpoint_doctor.formats.pickled.rewrite import metadata_table
 from checkpoint_doctor.formats.pickled.slots import Slot, entry_slots
+from checkpoint_doctor.formats.pickled.storages import use_of
 from checkpoint_doctor.formats.pickled.tensor_nodes import ORDERED_DICT, TensorNodes, tagged
 from checkpoint_doctor.pickles.nodes import (
     Dict,
@@ -50,11 +51,12 @@ def edited(checkpoint: Checkpoint, edits: Edits) -> Checkpoint:
     return with_nodes_swapped(checkpoint, lambda node: editor.everywhere.get(id(node), node))
 
 
-def retagged(checkpoint: Checkpoint, device: str) -> Checkpoint:
+def retagged(checkpoint: Checkpoint, device: str, on_cpu: set[Storage]) -> Checkpoint:
     swaps: dict[int, tuple[Node, Node]] = {}
 
     def swap(node: Node) -> Node:
-        new = tagged(node, device)
+        use = use_of(node)
+        new = tagged(node, "cpu" if use is not None and use.storage in on_cpu else device)
         return node if new is node else swaps.setdefault(id(node), (node, new))[1]
 
     if isinstance(checkpoint.document, Pickle):
@@ -65,7 +67,11 @@ def retagged(checkpoint: Checkpoint, device: str) -> Checkpoint:
     (nodes, others), _ = substituted((list(slots.values()), others), swap)
     handles = dict(zip(slots, map(Slot, nodes), strict=True))
     tensors = [
-        t if t.device == "meta" else replace(t, device=device, handle=handles.get(t, t.handle))
+        t
+        if t.device == "meta"
+        else replace(
+            t, device="cpu" if t.view.storage in on_cpu else device, handle=handles.get(t, t.handle)
+        )
         for t in checkpoint.tensors
     ]
     groups = {
