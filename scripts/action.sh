@@ -4,8 +4,10 @@ set -euo pipefail
 
 environment="$RUNNER_TEMP/ckpt-doctor"
 "$PYTHON" -m venv "$environment"
-PATH="$environment/bin:$environment/Scripts:$PATH"
-install=(python -m pip install --quiet --disable-pip-version-check)
+# Not put on PATH, where the colon of a Windows drive would split it.
+programs="$environment/bin"
+[ -d "$programs" ] || programs="$environment/Scripts"
+install=("$programs/python" -m pip install --quiet --disable-pip-version-check)
 "${install[@]}" --requirement "$GITHUB_ACTION_PATH/requirements-slim.txt" >&2
 "${install[@]}" --no-deps "$GITHUB_ACTION_PATH" >&2
 
@@ -14,8 +16,9 @@ words=(check --format "$FORMAT")
 [ -z "$FAIL_ON" ] || words+=(--fail-on "$FAIL_ON")
 words+=(--)
 while IFS= read -r path; do
+    path="${path%$'\r'}"
     [ -z "$path" ] || words+=("$path")
 done <<<"$PATHS"
 
 [ -z "$OUTPUT" ] || exec >"$OUTPUT"
-ckpt-doctor "${words[@]}"
+"$programs/ckpt-doctor" "${words[@]}"

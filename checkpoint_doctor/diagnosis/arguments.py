@@ -1,6 +1,5 @@
 """Settles which arguments a checkpoint is judged with, and finds those that would fit better."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -9,6 +8,7 @@ from checkpoint_doctor.core.findings import Safety, Severity
 from checkpoint_doctor.core.index import Checkpoint, View
 from checkpoint_doctor.core.model import FoundArguments, Model, ModelIndex, Offer, Trial
 from checkpoint_doctor.core.progress import Progress, silent
+from checkpoint_doctor.core.shell import command_text
 from checkpoint_doctor.core.text import list_text, shorten
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.other_arguments import is_misfit
@@ -94,7 +94,7 @@ def _build(fitting: Fitting, adopt: bool) -> tuple[list[str], FoundArguments | N
     if error is None:
         return notes, None if model.spec is given else FoundArguments(model.spec.arguments), False
     found = fitting.required(error)
-    option = shlex.join(("--model-args", arguments_text(found.arguments)))
+    option = command_text(("--model-args", arguments_text(found.arguments)))
     if not adopt:
         raise ErrorWithCode(
             f"{error} `check` does not fit a model to the file that it judges. The file's keys and "

@@ -2,11 +2,11 @@
 
 import json
 import re
-import shlex
 from collections.abc import Iterable, Iterator
 
 from checkpoint_doctor.core.findings import Safety, Severity
 from checkpoint_doctor.core.model import ArgumentChange, FoundArguments
+from checkpoint_doctor.core.shell import command_text
 from checkpoint_doctor.core.text import dims_text, list_text, shorten
 from checkpoint_doctor.core.ways import Way
 from checkpoint_doctor.rules.interface import Diagnosis, Subject
@@ -59,7 +59,7 @@ def _reworded(diagnosis: Diagnosis, found: FoundArguments, subject: Subject) -> 
     way = Way(options, command="fix" if found.repairable or writes else "inspect")
     return diagnosis._replace(
         message=f"{cause} {_example(diagnosis, subject)}",
-        hint=" ".join((f"{step} {shlex.join(options)}.", *lossy)),
+        hint=" ".join((f"{step} {command_text(options)}.", *lossy)),
         ways=(way, *diagnosis.ways),
     )
 

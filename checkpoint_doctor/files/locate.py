@@ -1,6 +1,7 @@
 """Turns what a user typed into a place."""
 
 import os
+import re
 
 from checkpoint_doctor.core.errors import ReadError
 from checkpoint_doctor.files.credentials import label_for
@@ -13,7 +14,19 @@ PathArgument = str | os.PathLike[str]
 def path_text(path: PathArgument) -> str:
     """A file URL is made a path, so that it gets every guard that a local file has."""
     text = os.fspath(path)
-    return text.partition("://")[2] if text.startswith(("file://", "local://")) else text
+    if not text.startswith(("file://", "local://")):
+        return text
+    from urllib.parse import unquote
+
+    text = text.partition("://")[2]
+    if os.name == "nt" and re.match("/[A-Za-z]:", text):
+        text = text[1:]
+    # A URL spells a space as %20, but a name may hold those very characters.
+    for part in (str, os.path.dirname):
+        for spelling in (text, unquote(text)):
+            if os.path.lexists(part(spelling)):
+                return spelling
+    return text
 
 
 def locate(path: PathArgument) -> Place:

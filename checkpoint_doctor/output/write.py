@@ -101,7 +101,7 @@ class Writer:
             self._amend_companions(staged)
             # The entry goes last, so that a remote folder opens only once it is complete.
             names = [
-                os.path.relpath(os.path.join(top, n), staged)
+                os.path.relpath(os.path.join(top, n), staged).replace(os.sep, "/")
                 for top, _, ns in os.walk(staged)
                 for n in ns
             ]

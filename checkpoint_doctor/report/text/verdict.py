@@ -1,10 +1,8 @@
 """The last line of a report, with the command to run next."""
 
-import os
-import shlex
-
 from checkpoint_doctor.core.findings import Safety, Side
 from checkpoint_doctor.core.results import FileReport
+from checkpoint_doctor.core.shell import command_text
 from checkpoint_doctor.core.text import count_text, list_text, size_text
 from checkpoint_doctor.report.text.findings import STYLES, problems, tally
 from checkpoint_doctor.report.text.page import Page
@@ -20,7 +18,7 @@ def add_verdict(page: Page, verdict: str, file: FileReport) -> None:
     worst = problems(file.findings)[:1]
     is_unproved = any(repair.safety is Safety.UNSAFE for repair in file.repairs)
     style = STYLES[worst[0].severity] if worst else "bold yellow" if is_unproved else "bold green"
-    command = " ".join(map(_quoted, file.next or ()))
+    command = command_text(file.next or ())
     page.gap()
     if command and len(verdict) + len(command) + 7 <= page.width:
         page.add((verdict, style), " Next: ", (command, "bold"))
@@ -29,16 +27,6 @@ def add_verdict(page: Page, verdict: str, file: FileReport) -> None:
     if command:
         # Never wrapped, so that it can be pasted.
         page.add("Next: ", (command, "bold"))
-
-
-def _quoted(word: str) -> str:
-    """What a page would spell out or defuse is written in the shell's own escapes."""
-    if word.isprintable() and "##" not in word:
-        return shlex.quote(word)
-    plain = (
-        chr(b) if 32 <= b < 127 and b not in b"'\\#" else f"\\x{b:02x}" for b in os.fsencode(word)
-    )
-    return f"$'{''.join(plain)}'"
 
 
 def inspect_verdict(file: FileReport, with_model: bool) -> str:
