@@ -28,6 +28,9 @@ def default_jobs() -> int:
 class Engine(ABC):
     """The few kernels that touch every element. Several threads may use one engine."""
 
+    # How many times larger its blocks are than those that suit a CPU's caches.
+    scale = 1
+
     def __init__(self, jobs: int | None = None) -> None:
         self.jobs = jobs or default_jobs()
         self._local = threading.local()
@@ -64,7 +67,3 @@ class Engine(ABC):
     @abstractmethod
     def store(self, target: Array, numbers: Numbers, target_type: DType) -> None:
         """Round numbers into an array of bits of the same shape."""
-
-    @abstractmethod
-    def largest_bits(self, bits: Array) -> tuple[int, int]:
-        """Return a flat block's maximum, read as signed and as unsigned integers."""

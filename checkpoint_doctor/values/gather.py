@@ -27,8 +27,9 @@ def cropped(view: View, box: Box) -> View:
     return view._replace(offset_elements=view.offset_elements + shift, shape=size)
 
 
-def slab_elements(*views: View) -> int:
-    budget = PLAIN_SLAB_BYTES if all(view.contiguous for view in views) else PERMUTED_SLAB_BYTES
+def slab_elements(*views: View, scale: int = 1) -> int:
+    is_plain = all(view.contiguous for view in views)
+    budget = PLAIN_SLAB_BYTES * scale if is_plain else PERMUTED_SLAB_BYTES
     return budget // max(view.dtype.size_bytes for view in views)
 
 
@@ -78,8 +79,9 @@ def _gather_through_staging(view: View, dtype: DType, out: Array, engine: Engine
     skips_gaps = shape[axis] > 1 and (stride[axis] - run) * width > _NEGLIGIBLE_GAP_BYTES
     staged_stride = layout.with_value(stride, axis, run) if skips_gaps else stride
     staged = layout.span(shape, staged_stride)
-    if staged * width > STAGING_BYTES:
-        step = max(1, (STAGING_BYTES // width - run) // staged_stride[axis] + 1)
+    most_bytes = STAGING_BYTES * engine.scale
+    if staged * width > most_bytes:
+        step = max(1, (most_bytes // width - run) // staged_stride[axis] + 1)
         for start in range(0, shape[axis], step):
             size = layout.with_value(shape, axis, min(step, shape[axis] - start))
             part = cropped(view, (layout.with_value((0,) * len(shape), axis, start), size))

@@ -104,7 +104,7 @@ def _values_in(band: Band, engine: Engine) -> Iterator[tuple[View, Array]]:
 
 def summarize_band(band: Band, engine: Engine, advance: Advance) -> None:
     for view, bits in _values_in(band, engine):
-        band.summaries[view] = summarize(bits, view.dtype, engine)
+        band.summaries[view] = summarize(bits, view.dtype)
     advance(0)
 
 

@@ -12,8 +12,6 @@ from checkpoint_doctor.values.engine import Engine, Numbers
 _TILE = 256
 # Rows a power of two apart compete for the same cache sets; padded rows do not.
 _PADDING_BYTES = 64
-_SIGNED = {size: np.dtype(f"<i{size}") for size in (1, 2, 4, 8)}
-_largest = np.maximum.reduce
 
 
 class NumpyEngine(Engine):
@@ -54,6 +52,3 @@ class NumpyEngine(Engine):
         if source_type is not target_type:
             bits = cast_bits(bits, source_type, target_type)
         target[...] = bits.reshape(target.shape)
-
-    def largest_bits(self, bits: Array) -> tuple[int, int]:
-        return int(_largest(bits.view(_SIGNED[bits.itemsize]))), int(_largest(bits))

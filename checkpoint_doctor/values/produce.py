@@ -21,8 +21,10 @@ def produce(expression: Operand, put: Put, engine: Engine) -> int:
     shape, views = expression.shape, leaves(expression)
     if 0 in shape:
         return 0
-    most = gather.slab_elements(*views, views[0]._replace(dtype=expression.dtype))
-    most = most if is_exact(expression) else min(most, BLOCK_ELEMENTS)
+    most = gather.slab_elements(
+        *views, views[0]._replace(dtype=expression.dtype), scale=engine.scale
+    )
+    most = most if is_exact(expression) else min(most, BLOCK_ELEMENTS * engine.scale)
     transposed = any(len(v.shape) == 2 and v.stride[0] < v.stride[1] for v in views)
     if len(shape) == 2 and transposed and prod(shape) > most:
         read_bytes = most // shape[1] * views[0].dtype.size_bytes

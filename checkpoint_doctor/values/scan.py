@@ -125,7 +125,7 @@ def _read_segment(segment: _Segment, engine: Engine, advance: Advance) -> None:
         while waiting and waiting[-1][0] < stop:
             active.append(waiting.pop())
         for first, last, view in active:
-            found = summarize(block[max(first - start, 0) : last - start], view.dtype, engine)
+            found = summarize(block[max(first - start, 0) : last - start], view.dtype)
             known = summaries.get(view)
             summaries[view] = found if known is None else known.merged(found)
         active = [stretch for stretch in active if stretch[1] > stop]
@@ -135,7 +135,7 @@ def _read_segment(segment: _Segment, engine: Engine, advance: Advance) -> None:
 def _summarize_scattered(view: View, engine: Engine, advance: Advance) -> Summary:
     summary = Summary()
     for block in gather.blocks(gather.distinct_values(view), engine):
-        summary = summary.merged(summarize(block, view.dtype, engine))
+        summary = summary.merged(summarize(block, view.dtype))
         advance(0)
     return summary
 

@@ -1,11 +1,13 @@
-"""Finds NaN, infinity, negatives and zeros by looking at bits alone."""
+"""Finds NaN, infinity, negatives and zeros by looking at bits alone.
+
+This is always done on the CPU, which takes less time over a block than sending it to a GPU would.
+"""
 
 import numpy as np
 
 from checkpoint_doctor.core.dtypes import DType, Kind
 from checkpoint_doctor.core.values import Summary
 from checkpoint_doctor.values.arrays import Array, bits_type, widened
-from checkpoint_doctor.values.engine import Engine
 
 # Without its sign, every non-finite value has at least these bits.
 _FIRST_NON_FINITE = {
@@ -18,6 +20,8 @@ _FIRST_NON_FINITE = {
 }
 # These have one NaN and no infinity.
 _ONLY_NAN = {"float8_e4m3fnuz": 0x80, "float8_e5m2fnuz": 0x80, "float8_e8m0fnu": 0xFF}
+_SIGNED = {size: np.dtype(f"<i{size}") for size in (1, 2, 4, 8)}
+_largest = np.maximum.reduce
 _USUAL = {
     (negative, nonzero): Summary(any_negative=negative, any_finite_nonzero=nonzero)
     for negative in (False, True)
@@ -25,11 +29,11 @@ _USUAL = {
 }
 
 
-def summarize(data: Array, dtype: DType, engine: Engine) -> Summary:
+def summarize(data: Array, dtype: DType) -> Summary:
     """Summarize a flat, non-empty block of little-endian values, given as any type."""
     dtype = dtype.component
     bits = data.view(bits_type(dtype.size_bytes))
-    signed, unsigned = engine.largest_bits(bits)
+    signed, unsigned = int(_largest(bits.view(_SIGNED[bits.itemsize]))), int(_largest(bits))
     if dtype.kind is not Kind.FLOAT:
         return _USUAL[False, unsigned != 0]
     if dtype.name in _ONLY_NAN:

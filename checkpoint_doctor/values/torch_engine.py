@@ -18,6 +18,9 @@ from checkpoint_doctor.values.arrays import Array
 from checkpoint_doctor.values.cast import LARGEST_E4M3FN
 from checkpoint_doctor.values.engine import Engine, Numbers
 
+# Each block is a round trip, so there should be few.
+_CUDA_SCALE = 8
+
 
 def _as_numbers(words: torch.Tensor, dtype: DType) -> torch.Tensor:
     return words.squeeze(-1).view(getattr(torch, dtype.name))
@@ -46,9 +49,11 @@ class TorchEngine(Engine):
                 "cpu, or a torch build for that device."
             ) from error
         self._cuda = self._device.type == "cuda"
+        self.scale = _CUDA_SCALE if self._cuda else 1
 
     def allocate(self, size_bytes: int) -> Array:
-        return torch.empty(size_bytes, dtype=torch.uint8, pin_memory=self._cuda).numpy()
+        with self.on_device():
+            return torch.empty(size_bytes, dtype=torch.uint8, pin_memory=self._cuda).numpy()
 
     def transfer(
         self, target: Array, source: Array, source_type: DType, target_type: DType
@@ -77,14 +82,6 @@ class TorchEngine(Engine):
         if not direct:
             target[...] = landing.view(target.dtype).reshape(target.shape)
 
-    def largest_bits(self, bits: Array) -> tuple[int, int]:
-        sign = 1 << (8 * bits.itemsize - 1)
-        with self.on_device():
-            signed = self._upload(bits)
-            # Flipping the sign bit makes the signed order the unsigned one.
-            both = torch.stack([signed.max(), (signed ^ -sign).max()]).tolist()
-        return both[0], both[1] + sign
-
     def _upload(self, array: Array) -> torch.Tensor:
         """Send the bytes under a strided array in one piece; a last axis counts integer words."""
         word_bytes = min(array.itemsize, 8)
@@ -106,7 +103,8 @@ class TorchEngine(Engine):
                 return
             if not hasattr(self._streams, "own"):
                 self._streams.own = torch.cuda.Stream(self._device)  # type: ignore[no-untyped-call]
-            with torch.cuda.stream(self._streams.own):
+            # Leaving a stream restores the current device's, which would make a context on GPU 0.
+            with torch.cuda.device(self._device), torch.cuda.stream(self._streams.own):
                 yield
         except (RuntimeError, TypeError) as error:
             raise DoctorError(

@@ -24,7 +24,7 @@ from checkpoint_doctor.values.expression import (
 class Matmul(Arithmetic):
     def compute(self, box: Box, engine: Engine) -> Numbers:
         (left, right), ((top, first), (rows, columns)) = self.operands, box
-        inner, step = left.shape[1], max(1, BLOCK_ELEMENTS // max(rows, columns))
+        inner, step = left.shape[1], max(1, BLOCK_ELEMENTS * engine.scale // max(rows, columns))
 
         def part(start: int) -> Numbers:
             count = min(step, inner - start)

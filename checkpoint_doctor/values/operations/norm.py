@@ -30,7 +30,7 @@ class Norm(Arithmetic):
 
     def compute(self, box: Box, engine: Engine) -> Numbers:
         (operand,), total = self.operands, 0
-        most = max(1, BLOCK_ELEMENTS // prod(box[1]))
+        most = max(1, BLOCK_ELEMENTS * engine.scale // prod(box[1]))
         for corner, size in slabs(layout.pick(operand.shape, self.axes), most):
             part = box
             for axis, start, count in zip(self.axes, corner, size, strict=True):
