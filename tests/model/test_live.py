@@ -125,7 +125,7 @@ def test_copy_state_fills_a_model_on_another_device():
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_models_stay_on_their_gpu():
+def test_models_stay_on_cuda():
     source, target = awkward(), awkward().cuda()
     doctor.copy_state(source, doctor.heal(target))
     doctor.load(target, save(source.state_dict()))

@@ -6,6 +6,7 @@ from torch import nn
 
 import checkpoint_doctor as doctor
 from tests.support.files import save
+from tests.values.test_engines import needs_cuda
 
 
 def training_state():
@@ -31,7 +32,7 @@ def test_what_works_only_on_the_cpu_stays_there(device):
     assert "dice" in " ".join(report.files[0].notes)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@needs_cuda
 def test_training_resumes_on_cuda():
     doctor.fix(save(training_state()), "out.pt", map_location="cuda")
     found, model = torch.load("out.pt"), nn.Linear(3, 2).cuda()
