@@ -28,16 +28,33 @@ _PREFERRED_NAMES = [
     )
     for ending in ("", ".index.json")
 ]
+_TOKENIZER_FILES = (
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "tokenizer.model",
+    "spiece.model",
+    "vocab.txt",
+    "vocab.json",
+    "merges.txt",
+    "added_tokens.json",
+    "special_tokens_map.json",
+    "chat_template.jinja",
+)
 _COMPANIONS = {
     CONFIG: Role.CONFIG,
     "adapter_config.json": Role.CONFIG,
-    "tokenizer.json": Role.TOKENIZER,
-    "tokenizer_config.json": Role.TOKENIZER,
+    **dict.fromkeys(_TOKENIZER_FILES, Role.TOKENIZER),
 }
 
 
 def companions(names: list[str]) -> dict[str, Role]:
     return {name: role for name, role in _COMPANIONS.items() if name in names}
+
+
+def has_config(entry: str, names: list[str]) -> bool:
+    """Tell whether from_pretrained would read a weight file together with a config."""
+    config = "adapter_config.json" if entry.startswith("adapter_model") else CONFIG
+    return entry in _PREFERRED_NAMES and config in names
 
 
 def entry_points(names: list[str]) -> list[str]:

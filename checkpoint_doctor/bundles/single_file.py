@@ -15,7 +15,8 @@ from checkpoint_doctor.formats.shard_names import is_index
 def find(folder: Place, names: list[str]) -> Iterator[Contents]:
     name = model_files.chosen_entry(folder, names)
     if name is not None and not is_index(name):
-        yield Contents({name: Role.WEIGHTS, **model_files.companions(names)}, name, is_sought=False)
+        parts = {name: Role.WEIGHTS, **model_files.companions(names)}
+        yield Contents(parts, name, is_sought=model_files.has_config(name, names))
 
 
 def read(folder: Place, contents: Contents) -> Checkpoint:

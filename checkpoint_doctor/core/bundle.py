@@ -1,7 +1,7 @@
 """The files of a checkpoint that is kept in several, and what each is for."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
 
@@ -48,6 +48,12 @@ class Part:
     role: Role
     source: Callable[[], ByteSource]
     checkpoint: Callable[[], "Checkpoint"]
+    # A plan has edited or added it, so it is written rather than copied.
+    is_new: bool = False
+
+    @property
+    def folder(self) -> str:
+        return self.name.rpartition("/")[0]
 
     def settings(self) -> dict[str, Any]:
         return settings_in(self.source())
@@ -60,6 +66,14 @@ class Bundle:
 
     def having(self, role: Role) -> list[Part]:
         return [part for part in self.parts if part.role is role]
+
+    def part(self, name: str) -> Part | None:
+        return next((part for part in self.parts if part.name == name), None)
+
+    def with_parts(self, parts: Iterable[Part]) -> "Bundle":
+        """Add parts, in place of those of the same names."""
+        by_name = {part.name: part for part in (*self.parts, *parts)}
+        return replace(self, parts=tuple(by_name.values()))
 
 
 def settings_in(source: ByteSource) -> dict[str, Any]:

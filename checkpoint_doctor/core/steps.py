@@ -5,6 +5,7 @@ rounds. In a round, those that change a tensor where it stands go first, in thei
 then happen at once, so two renames can swap.
 """
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
@@ -76,6 +77,8 @@ class Action(StrEnum):
     CONVERT = "convert"
     RETAG = "retag"
     SET_METADATA = "set-metadata"
+    # Fields are set in a JSON file beside the weights.
+    CONFIGURE = "configure"
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,6 +142,11 @@ def cast(key: str, dtype: str) -> Step:
 def lay_out(key: str, stride: Dims | None = None) -> Step:
     """Without a stride, the tensor becomes contiguous."""
     return Step(Action.LAY_OUT, (key,), (key,), arguments=(("stride", stride),) if stride else ())
+
+
+def configure(file: str, fields: Mapping[str, object]) -> Step:
+    """A dot in a field's name leads into an inner object."""
+    return Step(Action.CONFIGURE, arguments=(("file", file), ("fields", json.dumps(fields))))
 
 
 REWRITE = Step(Action.REWRITE)

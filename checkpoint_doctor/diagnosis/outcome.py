@@ -17,8 +17,13 @@ from checkpoint_doctor.diagnosis.prescribe import Prescription
 from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.local import LocalPlace
 from checkpoint_doctor.matching.fit import Fit
+from checkpoint_doctor.output.blueprint import with_companions
 from checkpoint_doctor.output.kept import Licence, losses_from_input
-from checkpoint_doctor.output.verify import departures_from_plan, require_none
+from checkpoint_doctor.output.verify import (
+    departures_from_plan,
+    departures_of_companions,
+    require_none,
+)
 from checkpoint_doctor.repair.plan import Plan
 from checkpoint_doctor.repair.planner import Draft
 from checkpoint_doctor.rules.diagnose import as_finding, diagnose
@@ -47,6 +52,9 @@ class Outcome:
                 written, self.values.engine, self.progress, always_checksum=True, label="verifying"
             )
             require_none(departures_from_plan(draft.checkpoint, written, values.scan, crcs))
+            require_none(
+                departures_of_companions(draft.checkpoint, staged, self.prescription.entry)
+            )
             # Without a change, the output is the input's very bytes.
             if draft.plan.changes:
                 licence = _licence(draft.plan)
@@ -67,6 +75,8 @@ class Outcome:
             self.prescription.draft,
         )
         output = replace(output, path="" if target.is_folder else target.path)
+        if target.is_folder:
+            output = with_companions(output, draft.checkpoint, self.prescription.entry)
         subject = self.examiner.subject(output, values, draft.key)
         diagnoses = diagnose(subject)
         # Only --to can make the suffix wrong, and then it is what the user asked for.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.policy import Selection
 from checkpoint_doctor.core.results import FileReport
+from checkpoint_doctor.core.steps import Action
 from checkpoint_doctor.core.values import Scan
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.summary import file_report
@@ -29,6 +30,11 @@ class Prescription:
     target: Target
     draft: Draft
     output: Blueprint | FolderBlueprint
+
+    @property
+    def entry(self) -> str:
+        """The file that opens the output, if that is a folder."""
+        return self.output.entry if isinstance(self.output, FolderBlueprint) else ""
 
 
 def draft_for(
@@ -56,7 +62,10 @@ def prescribe(
     draft, source = draft_for(examiner, subject, diagnoses, request, target), subject.checkpoint
     if isinstance(draft, FileReport):
         return draft
-    changed = bool(draft.plan.changes)
+    changed = any(
+        {step.action for step in change.repair.steps} != {Action.CONFIGURE}
+        for change in draft.plan.changes
+    )
     output: Blueprint | FolderBlueprint
     if target.is_folder:
         output = folder_blueprint(draft.checkpoint, source, request.shard_bytes, changed)

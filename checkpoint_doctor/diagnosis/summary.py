@@ -139,6 +139,14 @@ def _unexamined(subject: Subject) -> Iterable[str]:
         yield "Values were not read (--fast), so checksums, NaN, casts and ties went unchecked."
     elif checkpoint.tensors:
         yield from _unexamined_values(checkpoint, subject.tensors)
+    if checkpoint.bundle is not None and fit is None:
+        from checkpoint_doctor.bundles.pretrained.sizes import uncompared_configs
+
+        if files := uncompared_configs(checkpoint):
+            yield (
+                f"The sizes in {list_text(files)} were not compared with the weights, since the "
+                "architecture is not a known one. Give the config's folder as --model for that."
+            )
     if fit is not None:
         yield from fit.model.notes
         if checkpoint.piece is not None:

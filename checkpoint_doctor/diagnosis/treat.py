@@ -4,10 +4,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from checkpoint_doctor.bundles.opening import needed_whole, open_checkpoint
-from checkpoint_doctor.core.findings import Safety
+from checkpoint_doctor.bundles.pretrained.models import settings_of
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.progress import Progress
-from checkpoint_doctor.core.results import AppliedRepair, FileReport
+from checkpoint_doctor.core.results import FileReport
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.core.ways import Cost
@@ -27,7 +27,6 @@ from checkpoint_doctor.values.engine import Engine
 from checkpoint_doctor.values.reading import read_values
 
 if TYPE_CHECKING:
-    from checkpoint_doctor.model.own_config import Amendment
     from checkpoint_doctor.repair.recipes.save import SavedRecipe
 
 
@@ -54,6 +53,13 @@ def treat(
         # Arrays that become tensors are read, judged and verified like any others.
         source = made_plain(source)
     target = _target(source, destination, request)
+    folder = place if place.is_folder() or source.folder is None else place.parent()
+    if examiner.model is not None and target.is_folder:
+        from checkpoint_doctor.model.own_config import fields_to_set
+
+        request = replace(
+            request, config_fields=fields_to_set(examiner.model, source, folder.address)
+        )
     values = read_values(source, engine, progress, always_checksum=True)
     subject = examiner.subject(source, values, examiner.options.key)
     prescription = prescribe(examiner, subject, diagnose(subject), request, target)
@@ -61,10 +67,8 @@ def treat(
         raise RefusedError(prescription)
     recipe = _recipe_to_save(prescription, request, examiner, values)
     outcome, crcs = Outcome(examiner, prescription, values, progress), dict(values.scan.crcs)
-    folder = place if place.is_folder() or source.folder is None else place.parent()
-    config = _config_to_write(examiner, folder) if target.is_folder and source.folder else None
     notes = (
-        _notes_on_companions(folder, examiner, request, config is not None)
+        _notes_on_companions(folder, examiner, request, prescription.draft.checkpoint)
         if target.is_folder and source.folder
         else []
     )
@@ -78,7 +82,7 @@ def treat(
             if destination.in_place and source.folder
             else destination
         )
-        if prescription.draft.plan.changes or config or not destination.in_place:
+        if prescription.draft.plan.changes or not destination.in_place:
             writer = Writer(
                 place=folder,
                 source=source,
@@ -87,7 +91,6 @@ def treat(
                 engine=engine,
                 progress=progress,
                 notes=notes,
-                amended={"config.json": (config.before, config.after)} if config else {},
             )
             writer.check(prescription.output)
     if dry_run or writer is None:
@@ -95,10 +98,6 @@ def treat(
         place.ensure_unchanged()
     else:
         report = writer.write(prescription.output, lambda staged: outcome.proved(staged, crcs))
-    if config is not None:
-        action = f"set {list_text(config.fields, 8)} in config.json"
-        repair = AppliedRepair(rule=None, safety=Safety.SAFE, action=action, keys=())
-        report = replace(report, repairs=(*report.repairs, repair))
     if recipe is not None:
         recipe.write(force=request.force)
         notes += recipe.notes
@@ -129,25 +128,23 @@ def _recipe_to_save(
     return recipe_to_save(request.save_recipe, draft, request, leave)
 
 
-def _config_to_write(examiner: Examiner, folder: Place) -> "Amendment | None":
-    if examiner.model is None:
-        return None
-    from checkpoint_doctor.model.own_config import amended_config
-
-    return amended_config(examiner.model, folder.address)
-
-
 def _notes_on_companions(
-    folder: Place, examiner: Examiner, request: Request, is_amended: bool
+    folder: Place, examiner: Examiner, request: Request, planned: Checkpoint
 ) -> list[str]:
     if is_web(folder.address):
         return ["Over HTTP, config.json and the other files beside the shards are not fetched."]
     if not folder.child("config.json").exists():
         return []
     spec = examiner.options.model
-    changed = list(spec.arguments) if spec and spec.kind is Kind.PRETRAINED else []
-    changed = [] if is_amended else changed
-    changed += ["dtype"] if request.dtype else []
-    state = "keeps its dtype" if is_amended else "is as it was"
-    note = f"config.json {state}. Set {list_text(changed)} there, or in from_pretrained."
+    wanted = dict(spec.arguments) if spec and spec.kind is Kind.PRETRAINED else {}
+    settings = settings_of(planned.bundle.part("config.json") if planned.bundle else None)
+    stated = (
+        {"num_labels": len(labels)} if isinstance(labels := settings.get("id2label"), dict) else {}
+    )
+    changed = [name for name, value in wanted.items() if (stated | settings).get(name) != value]
+    # The other arguments are then options of the loader.
+    changed = [] if request.config_fields else changed
+    dtype = settings.get("dtype") or settings.get("torch_dtype")
+    changed += ["dtype"] if request.dtype and dtype != request.dtype.name else []
+    note = f"config.json does not follow. Set {list_text(changed)} there, or in from_pretrained."
     return [note] if changed else []

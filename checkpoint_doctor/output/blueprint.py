@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass, field, replace
 
 from checkpoint_doctor.bundles.model_files import require_same_entry
+from checkpoint_doctor.core.bundle import Bundle, Role
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, Folder, Group, Storage, Tensor
 from checkpoint_doctor.core.source import ByteSource
@@ -21,6 +22,8 @@ class FolderBlueprint:
     files: dict[str, Blueprint] = field(default_factory=dict)
     # Those of the files that are copies of the input's, under the same name.
     untouched: set[str] = field(default_factory=set)
+    # Those that hold no weights, such as an edited config.
+    companions: set[str] = field(default_factory=set)
 
     @property
     def size_bytes(self) -> int:
@@ -41,6 +44,18 @@ def file_blueprint(planned: Checkpoint) -> Blueprint:
 
 
 def folder_blueprint(
+    planned: Checkpoint, source: Checkpoint, most_bytes: int | None, changed: bool
+) -> FolderBlueprint:
+    """`changed` says whether the plan concerns the weight files at all."""
+    result = _weight_files(planned, source, most_bytes, changed)
+    for part in planned.bundle.parts if planned.bundle else ():
+        if part.is_new:
+            result.files[part.name] = verbatim(part.source())
+            result.companions.add(part.name)
+    return result
+
+
+def _weight_files(
     planned: Checkpoint, source: Checkpoint, most_bytes: int | None, changed: bool
 ) -> FolderBlueprint:
     folder = source.folder
@@ -73,6 +88,18 @@ def folder_blueprint(
     if index_name is not None:
         result.files[index_name] = _index(shards, folder.index if folder else {})
     return result
+
+
+def with_companions(written: Checkpoint, planned: Checkpoint, entry: str) -> Checkpoint:
+    """Give a folder's new weights the configs and tokenizer that will lie beside them."""
+    parts = planned.bundle.parts if planned.bundle else ()
+    beside = [part for part in parts if part.role in (Role.CONFIG, Role.TOKENIZER)]
+    if not beside:
+        return written
+    bundle = (written.bundle or Bundle("", ())).with_parts(beside)
+    return replace(
+        written, bundle=bundle, folder=written.folder or Folder({entry: written}, None, {})
+    )
 
 
 def refuse_lost_bytes(output: Blueprint | FolderBlueprint, scan: Scan, label: str) -> None:
@@ -137,7 +164,9 @@ def _is_untouched(old: Checkpoint, tensors: list[Tensor], planned: Checkpoint) -
     swapped = any(storage.big_endian for storage in old.storages)
     troubled = old.defects or swapped or (old.pickle and old.pickle.obstacles)
     same_entries = all(key in planned.extras for key in old.extras)
-    return set(tensors) == set(old.tensors) and same_entries and not troubled
+    tag = old.metadata.get("format")
+    same_tag = not FORMATS[old.format].keeps_metadata or tag == planned.metadata.get("format", tag)
+    return set(tensors) == set(old.tensors) and same_entries and same_tag and not troubled
 
 
 def _shard(planned: Checkpoint, tensors: list[Tensor], is_first: bool) -> Checkpoint:

@@ -35,6 +35,16 @@ class Companions:
     ) -> None:
         self._copy(folder, staged, destination, skipped, self.replaces_a_model)
 
+    def make_way(self, written: Collection[str], staged: str, destination: Place) -> None:
+        """Keep the destination's files that have the names of those `written`, and differ."""
+        for name in sorted(written):
+            theirs = destination.child(name)
+            with LocalPlace(os.path.join(staged, name)) as ours:
+                if theirs.exists() and _is_file(theirs) and not _are_equal(ours, theirs):
+                    aside = _free_name(name, staged, destination)
+                    _copy_file(theirs, os.path.join(staged, aside))
+                    self._set_aside.append(destination.child(aside).label)
+
     def notes(self) -> list[str]:
         notes = []
         if self._kept:
@@ -73,17 +83,21 @@ class Companions:
         atomic.sync_folder(staged)
 
     def _put_aside(self, name: str, staged: str, destination: Place) -> None:
-        names = (f"{name}.bak{number or ''}" for number in count())
-        aside = next(
-            n
-            for n in names
-            if not destination.child(n).exists() and not os.path.lexists(os.path.join(staged, n))
-        )
+        aside = _free_name(name, staged, destination)
         if os.path.lexists(carried := os.path.join(staged, name)):
             os.rename(carried, os.path.join(staged, aside))
         else:
             _copy_file(destination.child(name), os.path.join(staged, aside))
         self._set_aside.append(destination.child(aside).label)
+
+
+def _free_name(name: str, staged: str, destination: Place) -> str:
+    names = (f"{name}.bak{number or ''}" for number in count())
+    return next(
+        n
+        for n in names
+        if not destination.child(n).exists() and not os.path.lexists(os.path.join(staged, n))
+    )
 
 
 def _is_link(place: Place) -> bool:

@@ -58,6 +58,15 @@ def departures_from_plan(
     yield from _wrong_samples(pairs)
 
 
+def departures_of_companions(planned: Checkpoint, staged: str, entry: str) -> Iterator[str]:
+    """`staged` is the path of the folder's `entry`."""
+    for part in planned.bundle.parts if planned.bundle and entry else ():
+        if part.is_new:
+            with open(staged.removesuffix(entry) + part.name, "rb") as file:
+                if file.read() != part.source().read_all():
+                    yield f"{part.name} did not read back as written"
+
+
 def _outline(tensor: Tensor, with_layout: bool) -> tuple[object, ...]:
     view = tensor.view
     return tensor.form, view.shape, view.dtype, view[1:] if with_layout else None

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import TypeVar
 
 from checkpoint_doctor.core.errors import DoctorError
@@ -47,8 +46,6 @@ class Writer:
     progress: Progress
     # Receives what the user should hear about the destination's other files.
     notes: list[str] = field(default_factory=list)
-    # Files beside the weights that change too: by name, their bytes before and after.
-    amended: dict[str, tuple[bytes, bytes]] = field(default_factory=dict)
 
     def check(self, output: Blueprint | FolderBlueprint) -> None:
         """Refuse an output that may not go to the destination."""
@@ -97,8 +94,7 @@ class Writer:
             self._ensure_input_unchanged()
             proof = prove(os.path.join(staged, folder.entry))
             expected = self._survey()
-            self._add_companions(staged, list(files), folder.entry)
-            self._amend_companions(staged)
+            self._add_companions(staged, list(files), folder)
             # The entry goes last, so that a remote folder opens only once it is complete.
             names = [
                 os.path.relpath(os.path.join(top, n), staged).replace(os.sep, "/")
@@ -155,9 +151,9 @@ class Writer:
             execute(blueprint, sink, self.crcs, self.engine, advance)
         sink.finish_in_background()
 
-    def _add_companions(self, staged: str, written: list[str], entry: str) -> None:
-        folder, destination = self.source.folder, self.destination
-        own = {*folder.shards, folder.index_name} if folder else set()
+    def _add_companions(self, staged: str, written: list[str], output: FolderBlueprint) -> None:
+        folder, destination, entry = self.source.folder, self.destination, output.entry
+        own = {*folder.shards, folder.index_name, *output.companions} if folder else set()
         if destination.in_place:
             for name in set(written) - own:
                 if os.path.lexists(other := os.path.join(destination.path, name)):
@@ -180,24 +176,9 @@ class Writer:
             present = target.names() if target.is_folder() else []
             replaced = [name for name in present if _is_replaced_by(entry, name)]
             companions = Companions(replaces_a_model=bool(replaced))
+            companions.make_way(output.companions, staged, target)
             companions.copy(self.place, staged, target, {*own, *written, *_NO_COMPANIONS})
         self.notes += companions.notes()
-
-    def _amend_companions(self, staged: str) -> None:
-        for name, (before, after) in self.amended.items():
-            path = Path(staged, name)
-            if not path.is_file() or path.read_bytes() != before:
-                raise DoctorError(
-                    f"The {name} for {self.destination.label} is not the one that was examined, so "
-                    "nothing was written. Name an empty --out."
-                )
-            # It may be a link to the input's own.
-            mode = path.stat().st_mode
-            path.unlink()
-            with Sink(str(path)) as sink:
-                sink.put(0, after)
-                sink.finish_in_background()
-            path.chmod(mode)
 
     def _publish(self, staged: str, names: list[str], expected: Survey | None) -> None:
         destination = self.destination

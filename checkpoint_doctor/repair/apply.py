@@ -11,6 +11,7 @@ from checkpoint_doctor.core.steps import Action, Step
 from checkpoint_doctor.formats.pickled.document import Script
 from checkpoint_doctor.formats.pickled.edit import Edits, edited
 from checkpoint_doctor.formats.pickled.plain.index import made_plain
+from checkpoint_doctor.repair.configs import apply_configure
 from checkpoint_doctor.repair.convert import apply_convert
 from checkpoint_doctor.repair.edits import edits_for
 from checkpoint_doctor.repair.extract import apply_extract
@@ -25,6 +26,7 @@ _ON_THE_WHOLE: dict[Action, Callable[[Checkpoint, Step], Checkpoint]] = {
     Action.CONVERT: apply_convert,
     Action.RETAG: apply_retag,
     Action.SET_METADATA: apply_set_metadata,
+    Action.CONFIGURE: apply_configure,
 }
 
 

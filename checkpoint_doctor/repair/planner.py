@@ -7,7 +7,17 @@ from checkpoint_doctor.core.defects import Fault, Remedy
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, Storage, Tensor, View
 from checkpoint_doctor.core.policy import Selection
-from checkpoint_doctor.core.steps import REWRITE, Action, Repair, Step, cast, drop, lossy, safe
+from checkpoint_doctor.core.steps import (
+    REWRITE,
+    Action,
+    Repair,
+    Step,
+    cast,
+    configure,
+    drop,
+    lossy,
+    safe,
+)
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.formats.naming import format_named_by
@@ -19,6 +29,7 @@ from checkpoint_doctor.repair import requested
 from checkpoint_doctor.repair.apply import apply_steps
 from checkpoint_doctor.repair.bind import Fresh, fresh_values
 from checkpoint_doctor.repair.casting import tensors_to_cast
+from checkpoint_doctor.repair.configs import stating_the_dtype
 from checkpoint_doctor.repair.convert import conversion, settling
 from checkpoint_doctor.repair.extract import extraction
 from checkpoint_doctor.repair.plan import Change, Plan, Stage
@@ -81,6 +92,9 @@ def make_draft(
     if request.plain:
         planner.make_plain()
     planner.mend_container(diagnoses)
+    if fields := request.config_fields:
+        action = f"set {list_text(fields, 8)} in config.json"
+        planner.add_requested(action, [configure("config.json", fields)])
     if request.recipe is not None:
         from checkpoint_doctor.repair.recipes.replay import replay
 
@@ -296,6 +310,9 @@ class Planner:
         if self.request.recipe is not None and rule in self.request.recipe.leave:
             return None
 
+        if not self.target.is_folder and any(s.action is Action.CONFIGURE for s in repair.steps):
+            return None
+
         def heard(keys: Iterable[str]) -> tuple[str, ...]:
             return tuple(key for key in keys if not selection.ignores_key(rule, key))
 
@@ -303,6 +320,10 @@ class Planner:
         return Change(replace(repair, steps=steps), rule, heard(diagnosis.keys)) if steps else None
 
     def finish(self) -> Draft:
+        casts = (s for steps in self.plan.steps() for s in steps if s.action is Action.CAST)
+        if (dtypes := {step.argument("dtype") for step in casts}) and self.target.is_folder:
+            for repair in list(stating_the_dtype(self.checkpoint, dtypes)):
+                self.add_round(Change(repair))
         if self.plan.changes or self.target.flat:
             steps = settling(self.checkpoint, FORMATS[self.target.format])
             if steps:

@@ -1,6 +1,7 @@
 """What the user asked `fix` for, besides where to write."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.core.ways import Cost
@@ -24,6 +25,8 @@ class Request:
     recipe: Recipe | None = None
     save_recipe: str | None = None
     force: bool = False
+    # What `--model-args` changes in a folder's own config.json.
+    config_fields: Mapping[str, object] = field(default_factory=dict)
 
     @property
     def extracts(self) -> bool:

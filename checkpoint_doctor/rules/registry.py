@@ -47,6 +47,13 @@ from checkpoint_doctor.rules.loading import (
     other_loader,
     wrong_suffix,
 )
+from checkpoint_doctor.rules.models import (
+    config_mismatch,
+    config_tie,
+    format_tag,
+    tokenizer_mismatch,
+    unreadable_config,
+)
 from checkpoint_doctor.rules.policy import (
     disallowed_dtype,
     disallowed_format,
@@ -97,6 +104,13 @@ GROUPS: dict[str, tuple[Rule, ...]] = {
         optimizer_mismatch.RULE,
         load_failure.RULE,
         unregistered_layers.RULE,
+    ),
+    "Model folders": (
+        unreadable_config.RULE,
+        config_mismatch.RULE,
+        config_tie.RULE,
+        tokenizer_mismatch.RULE,
+        format_tag.RULE,
     ),
     "Loading": (
         needs_unsafe_load.RULE,

@@ -41,7 +41,7 @@ def _portable(change: Change) -> Change:
 
     def is_implied(step: Step) -> bool:
         is_idle = step.action is Action.EXTRACT and step.sources == step.targets
-        return step.action in (Action.REWRITE, Action.PLAIN) or (
+        return step.action in (Action.REWRITE, Action.PLAIN, Action.CONFIGURE) or (
             is_idle and not change.repair.action
         )
 

@@ -1,0 +1,1 @@
+"""What the configs and the tokenizer in a model folder say about its weights."""

@@ -1,0 +1,53 @@
+"""Edits the JSON files that go with a folder's weights."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from checkpoint_doctor.core.dtypes import Kind
+from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.source import MemoryBytes
+from checkpoint_doctor.core.steps import Repair, Step, configure, safe
+
+# transformers 5 and 4 name the field differently.
+_DTYPE_FIELDS = ("dtype", "torch_dtype")
+
+
+def apply_configure(checkpoint: Checkpoint, step: Step) -> Checkpoint:
+    bundle = checkpoint.bundle
+    part = bundle.part(step.argument("file")) if bundle else None
+    assert bundle is not None and part is not None
+    settings = part.settings()
+    for path, value in json.loads(step.argument("fields")).items():
+        *outer, name = path.split(".")
+        section = settings
+        for inner in outer:
+            section = section[inner]
+        section[name] = value
+    text = json.dumps(settings, indent=2, ensure_ascii=False)
+    data = MemoryBytes(f"{text}\n".encode(errors="backslashreplace"))
+    edited = replace(part, source=lambda: data, is_new=True)
+    return replace(checkpoint, bundle=bundle.with_parts([edited]))
+
+
+def stating_the_dtype(checkpoint: Checkpoint, cast: set[str]) -> Iterator[Repair]:
+    """from_pretrained casts the weights to the config's dtype, which would undo a cast of ours."""
+    from checkpoint_doctor.bundles.pretrained.models import models_in, sections
+
+    for model in models_in(checkpoint):
+        sizes = Counter[str]()
+        for view in (tensor.view for tensor in model.tensors.values()):
+            # No model can be built in float8.
+            if view.dtype.kind is Kind.FLOAT:
+                sizes[view.dtype.name if view.dtype.size_bytes > 1 else ""] += view.numel
+        dtype = max(sizes, key=sizes.__getitem__, default="")
+        fields = {
+            prefix + field: dtype
+            for prefix, section in sections(model.settings)
+            for field in _DTYPE_FIELDS
+            if section.get(field) not in (None, dtype)
+        }
+        if dtype in cast and fields:
+            file = model.config.name
+            yield safe(f"set the dtype to {dtype} in {file}", [configure(file, fields)])

@@ -1,0 +1,126 @@
+"""A config.json that describes another model than the weights beside it."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.steps import configure, guess, safe
+from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
+
+if TYPE_CHECKING:
+    from checkpoint_doctor.bundles.pretrained.models import Pretrained
+    from checkpoint_doctor.bundles.pretrained.sizes import Conflict, Section
+
+_RESTORE = "Restore the config that was saved with these weights."
+
+
+def check(subject: Subject) -> Iterator[Diagnosis]:
+    if subject.checkpoint.bundle is None or _model_objects(subject):
+        return
+    from checkpoint_doctor.bundles.pretrained import models, sizes
+
+    chosen = set(subject.tensors)
+    for model in models.models_in(subject.checkpoint):
+        if (section := sizes.known_section(model)) is None:
+            continue
+        conflicts = [*sizes.size_conflicts(model, section), sizes.label_conflict(model)]
+        if heard := [c for c in conflicts if c and not chosen.isdisjoint(c.tensors)]:
+            yield _sizes(model, section, heard)
+        # The layers of a lost shard are that damage's finding.
+        if not subject.checkpoint.defects and len(chosen) == len(subject.checkpoint.tensors):
+            yield from _depth(model, section)
+
+
+def _model_objects(subject: Subject) -> bool:
+    """Given a model that the weights do not fit, its findings say more."""
+    fit = subject.fit
+    return fit is not None and bool(fit.trial.mismatched or fit.trial.missing)
+
+
+def _sizes(model: "Pretrained", section: "Section", conflicts: list["Conflict"]) -> Diagnosis:
+    from checkpoint_doctor.bundles.pretrained.sizes import numbered_labels
+
+    file, repair, hint = model.config.name, None, _RESTORE
+    facts = [
+        f"{c.stated} labels in `id2label`, where the weights have {c.found}"
+        if c.field == "id2label"
+        else f"`{section.prefix}{c.field}` {c.stated}, where the weights have {c.found}"
+        for c in conflicts
+    ]
+    pad = section.settings.get("pad_token_id")
+    loses_pad = any(
+        c.field == "vocab_size" and type(pad) is int and pad >= c.found for c in conflicts
+    )
+    if all(conflict.settles for conflict in conflicts) and not loses_pad:
+        fields: dict[str, object] = {}
+        for c in conflicts:
+            is_labels = c.field == "id2label"
+            fields |= numbered_labels(c.found) if is_labels else {section.prefix + c.field: c.found}
+        settings = list_text(f"{section.prefix}{c.field} to {c.found}" for c in conflicts)
+        # Several wrong sizes mean another model's config, whose other fields may be wrong too.
+        is_alone = len(conflicts) == 1 and not _splits_heads(conflicts[0].field)
+        repair = (safe if is_alone else guess)(
+            f"set {settings} in {file}", [configure(file, fields)]
+        )
+        hint = (
+            "`fix` writes the size of the weights into the config."
+            if is_alone
+            else f"{_RESTORE} `fix --unsafe` makes the sizes agree, but corrects no other field."
+        )
+    return Diagnosis(
+        Severity.ERROR,
+        Side.FILE,
+        keys_of(dict.fromkeys(tensor for c in conflicts for tensor in c.tensors)),
+        f"{file} has {'; and '.join(facts)}. from_pretrained fails with a size mismatch.",
+        hint,
+        repair,
+    )
+
+
+def _splits_heads(field: str) -> bool:
+    """Fewer and wider heads have the same shapes, and compute something else."""
+    return "head" in field or field == "d_kv"
+
+
+def _depth(model: "Pretrained", section: "Section") -> Iterator[Diagnosis]:
+    from checkpoint_doctor.bundles.pretrained.sizes import blocks_of
+
+    blocks, stated = blocks_of(section), section.settings.get(section.family.depth)
+    if not blocks or type(stated) is not int:
+        return
+    file, field = model.config.name, section.prefix + section.family.depth
+    surplus = [
+        tensor for number, tensors in blocks.items() if number >= stated for tensor in tensors
+    ]
+    if sum(number < stated for number in blocks) < stated:
+        severity, effect = Severity.ERROR, "leaves the absent ones at random values"
+    elif surplus:
+        severity, effect = Severity.WARNING, "skips the others"
+    else:
+        return
+    repair, hint = None, _RESTORE
+    # `layer_types` has an entry for each layer, which the weights cannot tell.
+    if len(blocks) == max(blocks) + 1 and not section.settings.get("layer_types"):
+        steps = [configure(file, {field: len(blocks)})]
+        repair = guess(f"set {field} to {len(blocks)} in {file}", steps)
+        hint += " If the weights are complete, `fix --unsafe` corrects the field."
+    message = (
+        f"{file} has `{field}` {stated}, where the weights have {len(blocks)} layers. "
+        f"from_pretrained {effect}."
+    )
+    yield Diagnosis(severity, Side.FILE, keys_of(surplus), message, hint, repair)
+
+
+RULE = Rule(
+    "config-mismatch",
+    check,
+    summary="config.json states other sizes than the weights have",
+    what="from_pretrained builds the model from the config. Widths, the vocabulary, the number of "
+    "layers and the labels are compared, in the architectures whose meaning is known.",
+    consequence="Loading fails, or leaves layers at random values, or skips layers.",
+    example="The embedding was resized, and the config of the base model was copied in.",
+    repair="Safe: a single wrong size is corrected in the config. Unsafe: several, or the number "
+    "of layers.",
+    symptoms=("ignore_mismatched_sizes",),
+)

@@ -1,0 +1,78 @@
+"""A tokenizer with more tokens than the embedding has rows."""
+
+import re
+from collections.abc import Iterator
+
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.text import list_text, shorten
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
+
+_RESIZE = "Call model.resize_token_embeddings(len(tokenizer)) and train the new rows"
+_GGUF_TOKENS = "tokenizer.ggml.tokens"
+
+
+def check(subject: Subject) -> Iterator[Diagnosis]:
+    yield from _in_gguf(subject)
+    if (bundle := subject.checkpoint.bundle) is None:
+        return
+    from checkpoint_doctor.bundles.pretrained.models import models_in
+    from checkpoint_doctor.bundles.pretrained.tokens import vocabulary_in
+
+    for model in models_in(subject.checkpoint):
+        tables = model.embeddings()
+        if not model.is_transformers or set(subject.tensors).isdisjoint(tables):
+            continue
+        # A pipeline keeps text_encoder_2's tokenizer in tokenizer_2.
+        vocabulary = vocabulary_in(bundle, model.folder.replace("text_encoder", "tokenizer"))
+        # Some models embed text in a table of another name, or add a second for new tokens.
+        rows = max(tensor.view.shape[0] for tensor in tables)
+        further = [sum(t.view.shape[:1]) for n, t in model.tensors.items() if _may_embed(n)]
+        if vocabulary is None or vocabulary.size <= rows + sum(further):
+            continue
+        beyond = [shorten(text, 40) for n, text in sorted(vocabulary.added.items()) if n >= rows]
+        yield Diagnosis(
+            Severity.ERROR,
+            Side.FILE,
+            keys_of(tables),
+            f"{vocabulary.file} has {vocabulary.size:,} tokens, but the embedding has {rows:,} "
+            f"rows{f', and none for {list_text(beyond)}' * bool(beyond)}. The model loads, and "
+            'fails with "index out of range in self" when such a token comes up.',
+            f"{_RESIZE}, or restore the tokenizer that the model was trained with.",
+        )
+
+
+def _may_embed(name: str) -> bool:
+    return bool(re.search(r"(text|additional)_emb|embed_(text|audio|vision)", name))
+
+
+def _in_gguf(subject: Subject) -> Iterator[Diagnosis]:
+    listed = re.fullmatch(
+        r"<([0-9,]{1,25}) items?>", subject.checkpoint.metadata.get(_GGUF_TOKENS, "")
+    )
+    if listed is None or subject.format.name != "gguf":
+        return
+    count = int(listed[1].replace(",", "") or 0)
+    tables = [t for t in subject.tensors if t.key == "token_embd.weight" and len(t.view.shape) == 2]
+    if tables and (rows := tables[0].view.shape[0]) != count:
+        yield Diagnosis(
+            Severity.ERROR,
+            Side.FILE,
+            keys_of(tables),
+            f"`{_GGUF_TOKENS}` has {count:,} tokens, but the embedding has {rows:,} rows. "
+            "llama.cpp fails with \"tensor 'token_embd.weight' has wrong shape\".",
+            "Give the original model's tokenizer and embedding one size, and convert it again.",
+        )
+
+
+RULE = Rule(
+    "tokenizer-mismatch",
+    check,
+    summary="The tokenizer has tokens that the embedding has no rows for",
+    what="Tokens were added to the tokenizer alone. Spare rows are healthy in a folder; in a GGUF "
+    "file the two numbers must be equal.",
+    consequence="The model fails on the first such token, often the padding. llama.cpp refuses "
+    "the file.",
+    example='tokenizer.add_special_tokens({"pad_token": "<pad>"})  # and no resize',
+    repair="None: the rows were never trained.",
+    symptoms=("index out of range in self", "token_embd.weight", "srcindex < srcselectdimsize"),
+)

@@ -1,0 +1,75 @@
+"""A config or a tokenizer that its library cannot read."""
+
+import json
+import posixpath
+import re
+from collections.abc import Iterator
+
+from checkpoint_doctor.core.bundle import Part
+from checkpoint_doctor.core.errors import ReadError
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.jsontext import TextError
+from checkpoint_doctor.core.steps import configure, safe
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
+
+_LIBRARY_FILES = ("adapter_config.json", "tokenizer_config.json", "scheduler_config.json")
+# Any program may have a config.json. These show that from_pretrained is meant to read it.
+_MARKS = re.compile(rb'"(model_type|architectures|_class_name)"|^version https://git-lfs|^$')
+_RESTORE = "Correct the file, or download or save it again."
+
+
+def check(subject: Subject) -> Iterator[Diagnosis]:
+    checkpoint = subject.checkpoint
+    for part in checkpoint.bundle.parts if checkpoint.bundle else ():
+        try:
+            yield from _problems(checkpoint, part)
+        except (TextError, ReadError) as error:
+            yield _unreadable(part, str(error))
+
+
+def _problems(checkpoint: Checkpoint, part: Part) -> Iterator[Diagnosis]:
+    from checkpoint_doctor.bundles.pretrained.models import files_beside
+    from checkpoint_doctor.bundles.pretrained.tokens import read_tokenizer
+
+    name = posixpath.basename(part.name)
+    if name == "tokenizer.json":
+        if isinstance(problem := read_tokenizer(part), str):
+            yield _unreadable(part, problem)
+    elif name == "config.json":
+        opening = part.source().read(0, 1 << 20).replace(b"\0", b"")
+        if not (files_beside(checkpoint, part) and _MARKS.search(opening)):
+            return
+        part.settings()
+    elif name in _LIBRARY_FILES:
+        part.settings()
+    else:
+        return
+    if (encoding := json.detect_encoding(part.source().read(0, 4))) != "utf-8":
+        how = "opens with a byte order mark" if encoding == "utf-8-sig" else "is not in UTF-8"
+        yield Diagnosis(
+            Severity.ERROR,
+            Side.FILE,
+            (),
+            f"{part.name} {how}, so from_pretrained fails to decode it.",
+            "`fix` writes it as plain UTF-8.",
+            safe(f"wrote {part.name} as plain UTF-8", [configure(part.name, {})]),
+        )
+
+
+def _unreadable(part: Part, problem: str) -> Diagnosis:
+    message = f"{part.name} cannot be read: {problem.rstrip('.')}. from_pretrained fails."
+    return Diagnosis(Severity.ERROR, Side.FILE, (), message, _RESTORE)
+
+
+RULE = Rule(
+    "unreadable-config",
+    check,
+    summary="A model's config or tokenizer is not JSON that its library can read",
+    what="The file is cut short, has a mistake from an edit, or was saved with a byte order mark "
+    "or as UTF-16.",
+    consequence="from_pretrained fails before it reads any weights.",
+    example="config.json was edited, and has a comma after its last field.",
+    repair="Safe: another encoding is turned into UTF-8.",
+    symptoms=("is not a valid json file",),
+)
