@@ -6,6 +6,7 @@ from torch import nn
 
 import checkpoint_doctor as doctor
 from checkpoint_doctor.core.keys import MODULE_STATE
+from checkpoint_doctor.core.loaders import FROM_PRETRAINED
 from checkpoint_doctor.matching import known_names as names
 from tests.support.files import save, write
 from tests.support.judge import finding
@@ -61,3 +62,13 @@ def test_a_modules_state_is_extracted_with_its_tensors(row):
     save({"model": {"fc.weight": torch.ones(2), row.example: "kept", "epoch": 3}})
     doctor.fix("in.pt", "out.pt", extract=True)
     assert list(torch.load("out.pt")) == ["fc.weight", row.example]
+
+
+@pytest.mark.parametrize(("name", "reason"), FROM_PRETRAINED.optional)
+def test_a_key_that_only_from_pretrained_can_do_without(cli, name, reason):
+    manifest = cli("manifest", save({"w": torch.ones(2), name: torch.ones(3)}), "--out", "-").out
+    save({"w": torch.ones(2)})
+    assert not doctor.inspect("in.pt", model=write("plain.json", manifest)).ok
+    write("hub.json", manifest.replace("load_state_dict", FROM_PRETRAINED.name))
+    (found,) = doctor.inspect("in.pt", model="hub.json").findings
+    assert (found.severity, found.message) == ("info", reason)

@@ -14,8 +14,9 @@ import checkpoint_doctor as doctor
 from checkpoint_doctor.matching.conventions.rearranged import INTERLEAVED
 from checkpoint_doctor.matching.guessing.assignment import best_assignment
 from checkpoint_doctor.matching.guessing.axes import KERNEL_LAYOUTS
+from checkpoint_doctor.matching.guessing.look_alikes import pair_look_alikes
 from checkpoint_doctor.matching.guessing.pieces import FUSIONS
-from checkpoint_doctor.matching.guessing.words import SYNONYMS
+from checkpoint_doctor.matching.guessing.words import KINDS, SYNONYMS
 from tests.support.files import save
 from tests.support.judge import assert_same_tensors, finding, problems
 from tests.support.models import Classifier, Tagger, assert_repairs
@@ -151,6 +152,12 @@ def test_a_word_of_the_same_meaning_beats_order(spec, words):
         saved, model = linears(word.upper(), "first"), linears("second", f"my_{words[0]}")
         repaired = guessed(spec, saved.state_dict(), model)
         assert torch.equal(repaired[f"my_{words[0]}.bias"], saved[word.upper()].bias)
+
+
+def test_a_word_for_a_kind_of_layer_does_not_beat_order():
+    for word in KINDS:
+        old, new = [f"a_{word}", "b"], ["c", f"d_{word}"]
+        assert pair_look_alikes(old, new, lambda *_: True, ordered=True).pairs["b"] == new[1]
 
 
 def test_renamed_and_transposed_layers_without_a_bias_do_not_trade_places(spec):
