@@ -138,6 +138,7 @@ def fix(
                 examiner=examiner,
                 engine=engine_for(device, jobs),
                 progress=progress,
+                stack=stack,
             )
         except RefusedError as refusal:
             report = refusal.report

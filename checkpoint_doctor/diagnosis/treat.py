@@ -1,5 +1,6 @@
 """The way of one `fix`: read, diagnose, plan, write, prove."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.diagnosis.examine import Examiner
+from checkpoint_doctor.diagnosis.one_pass import forecast, read_for_fix
 from checkpoint_doctor.diagnosis.outcome import Outcome
 from checkpoint_doctor.diagnosis.prescribe import Prescription, prescribe
 from checkpoint_doctor.diagnosis.side_files import SideFiles, covering
@@ -24,7 +26,6 @@ from checkpoint_doctor.repair.request import Request
 from checkpoint_doctor.repair.target import Target, target_for
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.values.engine import Engine
-from checkpoint_doctor.values.reading import read_values
 
 if TYPE_CHECKING:
     from checkpoint_doctor.repair.recipes.save import SavedRecipe
@@ -46,8 +47,9 @@ def treat(
     examiner: Examiner,
     engine: Engine,
     progress: Progress,
+    stack: ExitStack,
 ) -> FileReport:
-    """Only a dry run may lack a destination."""
+    """Only a dry run may lack a destination. `stack` removes a begun output that is not used."""
     source = needed_whole(open_checkpoint(place))
     if request.plain:
         # Arrays that become tensors are read, judged and verified like any others.
@@ -60,7 +62,8 @@ def treat(
         request = replace(
             request, config_fields=fields_to_set(examiner.model, source, folder.address)
         )
-    values = read_values(source, engine, progress, always_checksum=True)
+    expected = None if dry_run else forecast(source, request, target, examiner)
+    values, head_start = read_for_fix(source, expected, destination, stack, engine, progress)
     subject = examiner.subject(source, values, examiner.options.key)
     prescription = prescribe(examiner, subject, diagnose(subject), request, target)
     if isinstance(prescription, FileReport):
@@ -90,6 +93,7 @@ def treat(
                 crcs=crcs,
                 engine=engine,
                 progress=progress,
+                head_start=head_start,
                 notes=notes,
             )
             writer.check(prescription.output)

@@ -61,6 +61,11 @@ class Sink:
         self._closing = True
         self._wanted.set()
 
+    def abandon(self) -> None:
+        """Close the file if it is still open, without a last sync."""
+        if self._descriptor >= 0:
+            self.__exit__(True)
+
     def __enter__(self) -> Self:
         return self
 
@@ -75,7 +80,8 @@ class Sink:
                     raise self._failure
                 os.fsync(self._descriptor)
         finally:
-            os.close(self._descriptor)
+            descriptor, self._descriptor = self._descriptor, -1
+            os.close(descriptor)
 
     def _wrote(self, size_bytes: int) -> None:
         self._unsynced_bytes += size_bytes

@@ -27,7 +27,23 @@ def execute(
     blueprint: Blueprint, sink: Sink, crcs: dict[Storage, int], engine: Engine, advance: Advance
 ) -> None:
     """`crcs` has the checksums from reading the input, and gains those of all that is made here."""
+    sink.reserve(blueprint.size_bytes)
+    for offset, data in blueprint.headers:
+        sink.put(offset, data)
+    write_payloads(blueprint.payloads, sink, crcs, engine, advance, checksum=not blueprint.is_copy)
+    for offset, data in blueprint.trailers(crcs):
+        sink.put(offset, data)
 
+
+def write_payloads(
+    places: list[tuple[int, Storage]],
+    sink: Sink,
+    crcs: dict[Storage, int],
+    engine: Engine,
+    advance: Advance = lambda _: None,
+    *,
+    checksum: bool = True,
+) -> None:
     def write(payload: _Payload, advance: Advance) -> None:
         offset, storage = payload
         if (expression := expression_of(storage)) is not None:
@@ -37,19 +53,14 @@ def execute(
                 advance(len(data))
 
             crcs[storage] = produce(expression, put, engine)
-        elif storage in crcs or blueprint.is_copy:
+        elif storage in crcs or not checksum:
             _copy(payload, sink, engine, advance, checksum=False)
         else:
             crcs[storage] = _copy(payload, sink, engine, advance, checksum=True)
 
-    payloads = [_Payload(*payload) for payload in blueprint.payloads]
-    sink.reserve(blueprint.size_bytes)
-    for offset, data in blueprint.headers:
-        sink.put(offset, data)
-    payloads = _write_interleaved(payloads, sink, crcs, engine, advance)
-    run_all(write, payloads, engine.threads_for(blueprint.size_bytes, len(payloads)), advance)
-    for offset, data in blueprint.trailers(crcs):
-        sink.put(offset, data)
+    payloads = _write_interleaved([_Payload(*p) for p in places], sink, crcs, engine, advance)
+    size_bytes = sum(payload.storage.size_bytes for payload in payloads)
+    run_all(write, payloads, engine.threads_for(size_bytes, len(payloads)), advance)
 
 
 def _write_interleaved(

@@ -23,6 +23,7 @@ from checkpoint_doctor.output.blueprint import FolderBlueprint
 from checkpoint_doctor.output.companions import Companions
 from checkpoint_doctor.output.destination import Destination, check_space
 from checkpoint_doctor.output.execute import execute
+from checkpoint_doctor.output.head_start import HeadStart
 from checkpoint_doctor.values.engine import Engine
 
 _Proof = TypeVar("_Proof")
@@ -44,6 +45,7 @@ class Writer:
     crcs: dict[Storage, int]
     engine: Engine
     progress: Progress
+    head_start: HeadStart | None = None
     # Receives what the user should hear about the destination's other files.
     notes: list[str] = field(default_factory=list)
 
@@ -68,9 +70,14 @@ class Writer:
         return self._write_file(output, prove)
 
     def _write_file(self, blueprint: Blueprint, prove: Callable[[str], _Proof]) -> _Proof:
-        with self._staged(blueprint.size_bytes) as staged:
-            with Sink(staged) as sink:
-                self._fill(sink, blueprint)
+        head = self.head_start
+        rest = head and head.rest_of(blueprint, self.crcs)
+        if head and rest is None:
+            head.discard()
+        with self._staged(0 if rest else blueprint.size_bytes) as fresh:
+            staged = head.path if head and rest else fresh
+            with head.sink if head and rest else Sink(staged) as sink:
+                self._fill(sink, rest or blueprint)
                 proof = prove(staged)
             self._publish(staged, [""], self._survey() if self.destination.in_place else None)
         return proof

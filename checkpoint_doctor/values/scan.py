@@ -1,6 +1,6 @@
 """One pass over every byte, for checksums and values together."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -19,6 +19,8 @@ from checkpoint_doctor.values.threads import run_all
 
 _SEGMENT_BYTES = 32 * MIB
 
+# Is shown each block that is read, with its storage and its offset there.
+Tee = Callable[[Storage, int, memoryview], None]
 _Stretch = tuple[int, int, View]
 
 
@@ -49,6 +51,7 @@ def scan(
     always_checksum: bool = False,
     progress: Progress = silent,
     label: str = "reading",
+    tee: Tee | None = None,
 ) -> Scan:
     result = Scan()
     stretches: dict[Storage | None, list[_Stretch]] = {}
@@ -70,7 +73,7 @@ def scan(
     def work(job: _Segment | Band | View, advance: Advance) -> None:
         try:
             if isinstance(job, _Segment):
-                _read_segment(job, engine, advance)
+                _read_segment(job, engine, advance, tee)
             elif isinstance(job, Band):
                 summarize_band(job, engine, advance)
             else:
@@ -110,7 +113,7 @@ def _segments(storage: Storage, stretches: list[_Stretch], always_checksum: bool
     ]
 
 
-def _read_segment(segment: _Segment, engine: Engine, advance: Advance) -> None:
+def _read_segment(segment: _Segment, engine: Engine, advance: Advance, tee: Tee | None) -> None:
     assert segment.storage.data is not None
     source, base = segment.storage.data.base()
     waiting = [stretch for stretch in reversed(segment.stretches) if stretch[1] > segment.start]
@@ -120,6 +123,8 @@ def _read_segment(segment: _Segment, engine: Engine, advance: Advance) -> None:
         stop = min(start + source.block_bytes, segment.stop)
         block = engine.buffer("scan", stop - start)
         source.read_into(base + start, block.data)
+        if tee is not None:
+            tee(segment.storage, start, block.data)
         if segment.checksum:
             segment.crc = crc32(block.data, segment.crc)
         while waiting and waiting[-1][0] < stop:
