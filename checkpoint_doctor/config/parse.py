@@ -47,6 +47,10 @@ def _table(key: str, value: Any) -> dict[str, Any]:
     return value
 
 
+def _table_or_file(key: str, value: Any) -> dict[str, Any] | str:
+    return value if isinstance(value, str) and value.startswith("@") else _table(key, value)
+
+
 def _known(word: str, noun: str, known: Iterable[str]) -> str:
     if word not in known:
         hint = suggestion(word, known) or f" Known are {list_text(sorted(known), 16)}."
@@ -100,7 +104,7 @@ _SETTINGS: dict[str, Callable[[str, Any], object]] = {
     "ignore": _rules,
     "per-key-ignores": _rules_by_pattern,
     "model": _text,
-    "model-args": _table,
+    "model-args": _table_or_file,
     "model-timeout": _seconds,
     "key": _text,
     "only": _texts,
@@ -123,6 +127,8 @@ def _settings(table: dict[str, Any], root: str, others: tuple[str, ...]) -> Sett
     }
     if "model" in said:
         said["model"] = _beside(root, said["model"])
+    if isinstance(said.get("model_args"), str):
+        said["model_args"] = f"@{os.path.join(root, said['model_args'][1:])}"
     return Settings(**said)
 
 

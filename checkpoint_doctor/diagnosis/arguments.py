@@ -17,6 +17,7 @@ from checkpoint_doctor.model.client import WorkerModel
 from checkpoint_doctor.model.fitting import Fitting, arguments_text, with_arguments
 from checkpoint_doctor.model.own_config import is_own_config
 from checkpoint_doctor.model.search.find import Found
+from checkpoint_doctor.model.worker import WorkerLostError
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.interface import Diagnosis
 
@@ -72,7 +73,13 @@ def _settle(fitting: Fitting, examiner: Examiner, adopt: bool, explain: bool) ->
     notes, found, searched = _build(fitting, adopt)
     index = fitting.model.index
     if explain and not searched and not fitting.checkpoint.defects and not index.quantized:
-        better, more_notes = _better_arguments(fitting, examiner)
+        given = fitting.model.spec
+        try:
+            better, more_notes = _better_arguments(fitting, examiner)
+        except WorkerLostError:
+            # The verdict on the model as it was given does not depend on the search.
+            fitting.model.restart(given)
+            better, more_notes = None, ["With other arguments the model crashed or hung."]
         found, notes = better or found, [*notes, *more_notes]
     return _Annotated(fitting.model, replace(index, found=found, notes=(*index.notes, *notes)))
 

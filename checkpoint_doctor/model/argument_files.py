@@ -30,6 +30,8 @@ def read_arguments(path: str) -> dict[str, Any]:
 
 def _parse(text: str, suffix: str) -> dict[str, Any]:
     """The suffix says what to try first, and whose complaint to pass on."""
+    if not text.strip():
+        raise TextError("the file is empty")
     parsers: list[Callable[[str], Any]] = [_json, _toml, _yaml]
     first = {".toml": _toml, ".yaml": _yaml, ".yml": _yaml, ".json": _json}.get(suffix)
     first = first or (_json if text.lstrip().startswith("{") else _yaml)

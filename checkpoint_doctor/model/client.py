@@ -89,6 +89,14 @@ class WorkerModel:
             self.spec, self._built, self._trials, self._fresh = spec, None, [], {}
             self._worker.send("build", spec=spec.as_request(), placement=self._placement)
 
+    def restart(self, spec: ModelSpec) -> None:
+        """Replace a worker that has died."""
+        with self._lock:
+            self._worker.stop()
+            self.spec, self._built = spec, None
+            self._trials, self._fresh = [], {}
+            self._worker = self.start(self._placement)
+
     @contextmanager
     def rebuilt(self, spec: ModelSpec) -> Iterator[None]:
         """Be another model for a while."""

@@ -38,6 +38,10 @@ class RequestError(DoctorError):
         self.add_note(failure["traceback"])
 
 
+class WorkerLostError(DoctorError):
+    """The worker has crashed, exited or timed out."""
+
+
 class _PlainData(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         raise pickle.UnpicklingError(f"the probe's reply holds a {module}.{name}")
@@ -85,7 +89,7 @@ class Worker:
                 if "failure" in reply:
                     raise RequestError(self._spec.label, reply["failure"])
                 return reply["answer"]
-        raise DoctorError(f"--model {self._spec.label}: {self._why_silent()}")
+        raise WorkerLostError(f"--model {self._spec.label}: {self._why_silent()}")
 
     def _listen(self) -> None:
         assert self._process.stdout is not None

@@ -46,7 +46,9 @@ def _file(file: FileReport, command: str) -> dict[str, Any]:
         "parameter_count": file.parameter_count,
         "values_read": file.values_read,
         "model": file.model,
-        "model_args": file.model_args,
+        # The user's own arguments are among them, and YAML and TOML hold more than JSON does.
+        "model_args": file.model_args
+        and json.loads(json.dumps(file.model_args, default=str), parse_constant=str),
         "findings": list(map(_finding, file.findings)),
         "suppressed": file.suppressed,
         "notes": file.notes,

@@ -191,6 +191,23 @@ def test_a_smaller_model_is_not_the_nearest_to_a_foreign_file(nets):
     assert (report.ok, report.files[0].model_args) == (False, None)
 
 
+def test_a_download_that_fails_is_turned_off():
+    write(
+        "net.py",
+        "import torch\ndef make(pretrained=True):\n    assert not pretrained\n"
+        "    return torch.nn.ReLU()",
+    )
+    report = doctor.inspect(save({"w": torch.ones(1)}), model="net.py:make")
+    assert report.files[0].model_args == {"pretrained": False}
+
+
+def test_a_setting_may_name_a_file_beside_the_configuration(nets):
+    save(nets["mlp"]([2, 3]).state_dict())
+    write("ci/args.yaml", "sizes: [2, 3]")
+    write("ci/doctor.toml", 'model = "../nets.py:mlp"\nmodel-args = "@args.yaml"')
+    assert doctor.check("in.pt", config="ci/doctor.toml").ok
+
+
 def test_a_constructor_that_checks_its_arguments(nets):
     report = found_for(nets, "checked", [4, 5, 6, 7], "relu", "cpu")
     assert (report.ok, report.files[0].model_args["sizes"]) == (True, [4, 5, 6, 7])
@@ -314,6 +331,7 @@ def test_arguments_from_a_file(nets, tmp_path, name, data):
         ("a.json", '{"a": 1,\n "b" 2}', "a.json: line 2"),
         ("a.yaml", "a: 1\na: 2", "line 2: `a` is given twice"),
         ("a.toml", "a = ", "a.toml: Invalid value"),
+        ("a.json", "", "the file is empty"),
         ("a.yaml", "- 1", "does not map names to values"),
     ],
 )

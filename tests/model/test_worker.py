@@ -151,3 +151,14 @@ def test_an_assignment_to_data_is_blamed_and_pretrained_weights_load_quietly(cli
     result = cli("inspect", save(nn.Linear(2, 2).state_dict()), "--model", "net.py:make")
     assert "expanded tensor at net.py:5" in result.said
     assert "no-op" not in result.err
+
+
+def test_a_crash_under_other_arguments_leaves_the_verdict_as_it_was():
+    write(
+        "net.py",
+        "import os, torch\n"
+        "def make(n=2): return torch.nn.Linear(n, 2) if n == 2 else os._exit(9)\n",
+    )
+    report = doctor.inspect(save(nn.Linear(3, 2).state_dict()), model="net.py:make")
+    assert finding(report, "shape-mismatch").keys == ("weight",)
+    assert "crashed or hung" in notes(report)

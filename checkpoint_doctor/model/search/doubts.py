@@ -9,6 +9,7 @@ from checkpoint_doctor.model.search.bench import Attempt, Bench, BudgetSpentErro
 from checkpoint_doctor.model.search.descent import Descent, changed_features
 from checkpoint_doctor.model.search.knobs import Path
 from checkpoint_doctor.model.search.slots import Part, Slot
+from checkpoint_doctor.model.spec import Kind
 
 _WIDEST_RANGE = 1 << 12
 # Asked about first, since a wrong one loads cleanly and computes something else.
@@ -28,7 +29,8 @@ def doubts_about(
             knob, value = bench.knobs[slot.path], slot.read(bench, best.values)
             name = knob.name + "".join(f"[{json.dumps(step)}]" for step in slot.inner)
             found = slot.path in best.values
-            if not found and (knob.given or type(value) not in (int, str)):
+            is_stated = knob.given or bench.spec.kind is Kind.PRETRAINED
+            if not found and (is_stated or type(value) not in (int, str)):
                 continue
             if _changes_nothing(descent, slot, best):
                 doubts.append(f"{name} (taken as {json.dumps(value)})" if found else name)
