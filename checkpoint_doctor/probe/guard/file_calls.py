@@ -181,6 +181,7 @@ def _scandir(overlay: Overlay, real: Real, path: Any = ".") -> Any:
     )
 
 
+READERS = (_look, _listdir, _scandir)
 REPLACEMENTS: dict[str, dict[str, Callable[..., Any]]] = {
     "builtins": {"open": _open},
     "shutil": {"rmtree": _rmtree},

@@ -13,7 +13,7 @@ from typing import Any
 
 from ..places import is_users, library_folders
 from .commands import guard_commands
-from .file_calls import REPLACEMENTS
+from .file_calls import READERS, REPLACEMENTS
 from .landlock import confine
 from .native import NativeOpeners
 from .overlay import Overlay
@@ -75,7 +75,8 @@ class _Diverted:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         overlay, real, replacement = self._parts
-        if not overlay.is_guarding:
+        # Importing transformers alone looks at 30,000 paths.
+        if (replacement in READERS and not overlay.diverted) or not overlay.is_guarding:
             return real(*arguments, **keywords)
         with overlay.unguarded():
             return replacement(overlay, real, *arguments, **keywords)
