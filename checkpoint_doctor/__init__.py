@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from checkpoint_doctor.api.fix import fix
     from checkpoint_doctor.api.inspect import inspect
     from checkpoint_doctor.api.load import load
+    from checkpoint_doctor.api.timeline import timeline
     from checkpoint_doctor.core.errors import DoctorError
     from checkpoint_doctor.core.findings import Finding, Location, Safety, Severity, Side
     from checkpoint_doctor.core.results import (
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
         Change,
         DiffReport,
         FileReport,
+        LayerHistory,
         LoadError,
         ModelTensorInfo,
         OptimizerInfo,
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
         Statistics,
         StepInfo,
         TensorInfo,
+        TimelineReport,
         ValueChange,
     )
     from checkpoint_doctor.model.torch_side.copy_state import copy_state
@@ -36,6 +39,7 @@ __all__ = [
     "DoctorError",
     "FileReport",
     "Finding",
+    "LayerHistory",
     "LoadError",
     "Location",
     "ModelTensorInfo",
@@ -47,6 +51,7 @@ __all__ = [
     "Statistics",
     "StepInfo",
     "TensorInfo",
+    "TimelineReport",
     "ValueChange",
     "check",
     "copy_state",
@@ -55,12 +60,13 @@ __all__ = [
     "heal",
     "inspect",
     "load",
+    "timeline",
 ]
 
 # Each name is imported on first use, so that a command pays only for what it needs.
 _HOMES = {
     **dict.fromkeys(__all__, "core.results"),
-    **{name: f"api.{name}" for name in ("check", "diff", "fix", "inspect", "load")},
+    **{name: f"api.{name}" for name in ("check", "diff", "fix", "inspect", "load", "timeline")},
     **{name: f"model.torch_side.{name}" for name in ("copy_state", "heal")},
     **dict.fromkeys(("Finding", "Location", "Safety", "Severity", "Side"), "core.findings"),
     "DoctorError": "core.errors",

@@ -11,6 +11,12 @@ class TextOrJson(StrEnum):
     JSON = "json"
 
 
+class TextJsonOrHtml(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    HTML = "html"
+
+
 Model = Annotated[
     str | None,
     Option(
@@ -41,6 +47,9 @@ Resume = Annotated[bool, Option(help="Judge it as a point to resume training fro
 Fast = Annotated[bool, Option(help="Read the structure only, no values.")]
 Everything = Annotated[bool, Option(flag="--all", help="Show every row, without folding.")]
 OutputFormat = Annotated[TextOrJson, Option(flag="--format", metavar="NAME", help="text or json.")]
+PageFormat = Annotated[
+    TextJsonOrHtml, Option(flag="--format", metavar="NAME", help="text, json or html.")
+]
 Select = Annotated[
     list[str] | None, Option(metavar="RULE", help="Use only these rules. Repeatable.")
 ]

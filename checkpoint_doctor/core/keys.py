@@ -12,6 +12,7 @@ MODULE_STATE = NameTable(
     Name(r"_all_weight_values", "rnn._all_weight_values.0.param", "torch.ao's quantized LSTM"),
 )
 _LAYER_NUMBER = re.compile(r"(?:(?<=[./_])|^)[0-9]{1,9}(?=[./]|$)")
+_DIGITS = re.compile(r"[0-9]+")
 _MOST_RUNS = 4
 
 
@@ -42,6 +43,11 @@ def matches(patterns: Iterable[str], *names: str) -> bool:
     return any(
         name == pattern or fnmatchcase(name, pattern) for pattern in patterns for name in names
     )
+
+
+def outline(key: str) -> str:
+    """Keys that differ only in their numbers have the same outline."""
+    return _DIGITS.sub("0", key)
 
 
 def split_layer(key: str) -> tuple[str, int | None, str]:

@@ -15,6 +15,8 @@ class Summary(NamedTuple):
     negative_infinities: int = 0
     any_negative: bool = False
     any_finite_nonzero: bool = False
+    # The largest magnitude, rounded down to a power of two. Known only of finite floats.
+    largest: float = 0.0
 
     @property
     def finite(self) -> bool:
@@ -31,6 +33,7 @@ class Summary(NamedTuple):
             self.negative_infinities + other.negative_infinities,
             self.any_negative or other.any_negative,
             self.any_finite_nonzero or other.any_finite_nonzero,
+            max(self.largest, other.largest),
         )
 
 

@@ -13,6 +13,7 @@ from checkpoint_doctor.core.results import (
     Report,
     StepInfo,
     TensorInfo,
+    TimelineReport,
 )
 
 SCHEMA_VERSION = 1
@@ -29,6 +30,8 @@ def render(report: Report | DiffReport) -> str:
         document["files"] = [_file(file, report.command) for file in report.files]
         if report.data_files:
             document["data_files"] = report.data_files
+    if isinstance(report, TimelineReport):
+        document |= _timeline(report)
     # Indentation would mean Python's slow encoder, and ten times the time for large files.
     is_large = sum(len(file.tensors) for file in report.files) > 2000
     return (
@@ -84,6 +87,28 @@ def _file(file: FileReport, command: str) -> dict[str, Any]:
     if file.weight_places:
         entry["weight_places"] = file.weight_places
     return entry
+
+
+def _timeline(report: TimelineReport) -> dict[str, Any]:
+    def numbers(found: tuple[float | None, ...]) -> list[float | None]:
+        return [number and _finite(number) for number in found]
+
+    layers = [
+        {
+            "name": own.name,
+            "key": own.key,
+            "norms": numbers(own.norms),
+            "distances": numbers(own.distances),
+        }
+        for own in report.layers
+    ]
+    run: dict[str, Any] = {
+        "unit": report.unit,
+        "steps": report.steps,
+        "losses": numbers(report.losses),
+    }
+    run |= {"learning_rates": numbers(report.learning_rates), "layers": layers}
+    return {"last_good": report.last_good, "notes": report.notes, "run": run}
 
 
 def _finding(finding: Finding) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from checkpoint_doctor.core.findings import Location, Severity, Side
 from checkpoint_doctor.core.index import Checkpoint, Form, Tensor
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.policy import Policy
+from checkpoint_doctor.core.series import Series
 from checkpoint_doctor.core.steps import (
     REWRITE,
     Repair,
@@ -82,6 +83,8 @@ class Diagnosis(NamedTuple):
 # Each with the name of its rule.
 Diagnoses = list[tuple[str, Diagnosis]]
 Check = Callable[[Subject], Iterable[Diagnosis]]
+# Each diagnosis comes with the position of the checkpoint at which it shows.
+SeriesCheck = Callable[[Series], Iterable[tuple[int, Diagnosis]]]
 
 
 class Rule(NamedTuple):
@@ -99,6 +102,8 @@ class Rule(NamedTuple):
     needs_model: bool = False
     # The kinds of folder that it is about, if it is not about every checkpoint.
     bundles: tuple[str, ...] = ()
+    # For a rule about a training run.
+    series: SeriesCheck | None = None
 
     @property
     def sections(self) -> tuple[tuple[str, str], ...]:
@@ -110,6 +115,11 @@ class Rule(NamedTuple):
     @property
     def example_is_code(self) -> bool:
         return not self.example.endswith(".")
+
+
+def nothing_alone(_: Subject) -> Iterable[Diagnosis]:
+    """The check of a rule that one checkpoint alone cannot break."""
+    return ()
 
 
 def keys_of(tensors: Iterable[Tensor]) -> tuple[str, ...]:

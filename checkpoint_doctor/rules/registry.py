@@ -60,8 +60,15 @@ from checkpoint_doctor.rules.policy import (
     disallowed_global,
     too_large,
 )
+from checkpoint_doctor.rules.series import diverged_loss, norm_jump, stalled_layer, state_reset
 from checkpoint_doctor.rules.training import cannot_resume
-from checkpoint_doctor.rules.values import all_zero, meta_tensor, negative_variance, non_finite
+from checkpoint_doctor.rules.values import (
+    all_zero,
+    huge_weights,
+    meta_tensor,
+    negative_variance,
+    non_finite,
+)
 
 GROUPS: dict[str, tuple[Rule, ...]] = {
     "Damage": (
@@ -83,6 +90,7 @@ GROUPS: dict[str, tuple[Rule, ...]] = {
     ),
     "Values": (
         non_finite.RULE,
+        huge_weights.RULE,
         negative_variance.RULE,
         all_zero.RULE,
         meta_tensor.RULE,
@@ -120,6 +128,12 @@ GROUPS: dict[str, tuple[Rule, ...]] = {
         byte_order.RULE,
     ),
     "Resuming": (cannot_resume.RULE,),
+    "A training run": (
+        norm_jump.RULE,
+        stalled_layer.RULE,
+        state_reset.RULE,
+        diverged_loss.RULE,
+    ),
     "Policy": (
         disallowed_format.RULE,
         disallowed_dtype.RULE,

@@ -3,6 +3,8 @@
 This is always done on the CPU, which takes less time over a block than sending it to a GPU would.
 """
 
+from functools import cache
+
 import numpy as np
 
 from checkpoint_doctor.core.dtypes import DType, Kind
@@ -18,6 +20,15 @@ _FIRST_NON_FINITE = {
     "float8_e5m2": 0x7C,
     "float8_e4m3fn": 0x7F,
 }
+# How many bits lie below the exponent, and its bias.
+_EXPONENTS = {
+    "float64": (52, 1023),
+    "float32": (23, 127),
+    "bfloat16": (7, 127),
+    "float16": (10, 15),
+    "float8_e5m2": (2, 15),
+    "float8_e4m3fn": (3, 7),
+}
 # These have one NaN and no infinity.
 _ONLY_NAN = {"float8_e4m3fnuz": 0x80, "float8_e5m2fnuz": 0x80, "float8_e8m0fnu": 0xFF}
 _SIGNED = {size: np.dtype(f"<i{size}") for size in (1, 2, 4, 8)}
@@ -27,6 +38,11 @@ _USUAL = {
     for negative in (False, True)
     for nonzero in (False, True)
 }
+
+
+@cache
+def _finite(any_negative: bool, power: int) -> Summary:
+    return Summary(any_negative=any_negative, any_finite_nonzero=True, largest=2.0**power)
 
 
 def summarize(data: Array, dtype: DType) -> Summary:
@@ -43,7 +59,9 @@ def summarize(data: Array, dtype: DType) -> Summary:
     # The signed maximum is the largest positive value; the unsigned one, the most negative.
     magnitude = max(signed, unsigned - sign)
     if magnitude < _FIRST_NON_FINITE[dtype.name]:
-        return _USUAL[unsigned > sign, magnitude > 0]
+        fraction_bits, bias = _EXPONENTS[dtype.name]
+        power = (magnitude >> fraction_bits) - bias
+        return _finite(unsigned > sign, power) if magnitude else _USUAL[False, False]
     numbers = widened(bits, dtype)
     with np.errstate(invalid="ignore"):
         return Summary(

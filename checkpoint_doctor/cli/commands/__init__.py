@@ -1,6 +1,6 @@
 """One file per command. Each imports its work only when it runs."""
 
-from checkpoint_doctor.cli.commands import check, diff, explain, fix, inspect, manifest
+from checkpoint_doctor.cli.commands import check, diff, explain, fix, inspect, manifest, timeline
 from checkpoint_doctor.cli.parameters import Command
 
 COMMANDS: dict[str, Command] = {
@@ -8,6 +8,7 @@ COMMANDS: dict[str, Command] = {
     "fix": fix.fix,
     "check": check.check,
     "diff": diff.diff,
+    "timeline": timeline.timeline,
     "manifest": manifest.manifest,
     "explain": explain.explain,
 }

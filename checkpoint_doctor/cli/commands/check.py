@@ -16,6 +16,7 @@ class CheckFormat(StrEnum):
     GITHUB = "github"
     JUNIT = "junit"
     MARKDOWN = "markdown"
+    HTML = "html"
 
 
 def check(
@@ -42,7 +43,9 @@ def check(
     output_format: Annotated[
         CheckFormat,
         Option(
-            flag="--format", metavar="NAME", help="text, json, sarif, github, junit or markdown."
+            flag="--format",
+            metavar="NAME",
+            help="text, json, sarif, github, junit, markdown or html.",
         ),
     ] = CheckFormat.TEXT,
     select: shared.Select = None,
@@ -94,7 +97,7 @@ def check(
 
         terminal.show(render_check(report, terminal.width()))
     else:
-        renderer = "as_json" if output_format is CheckFormat.JSON else output_format.value
+        renderer = {"json": "as_json", "html": "html.check"}.get(output_format, output_format.value)
         terminal.write_document(
             import_module(f"checkpoint_doctor.report.{renderer}").render(report)
         )

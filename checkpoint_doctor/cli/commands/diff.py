@@ -19,7 +19,7 @@ def diff(
         bool, Option(help="Do not count strides and ties as differences.")
     ] = False,
     everything: shared.Everything = False,
-    output_format: shared.OutputFormat = shared.TextOrJson.TEXT,
+    output_format: shared.PageFormat = shared.TextJsonOrHtml.TEXT,
     jobs: shared.Jobs = None,
     debug: shared.Debug = False,
 ) -> int:
@@ -44,10 +44,14 @@ def diff(
         jobs=jobs,
         progress=terminal.progress_bar,
     )
-    if output_format is shared.TextOrJson.JSON:
+    if output_format is shared.TextJsonOrHtml.JSON:
         from checkpoint_doctor.report.as_json import render
 
         terminal.write(render(report))
+    elif output_format is shared.TextJsonOrHtml.HTML:
+        from checkpoint_doctor.report.html.diff import diff_page
+
+        terminal.write(diff_page(report, everything))
     else:
         from checkpoint_doctor.report.text.diff import render_diff
 

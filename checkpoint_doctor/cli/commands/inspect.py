@@ -19,7 +19,7 @@ def inspect(
     resume: shared.Resume = False,
     stats: Annotated[bool, Option(help="Add each tensor's statistics and histogram.")] = False,
     everything: shared.Everything = False,
-    output_format: shared.OutputFormat = shared.TextOrJson.TEXT,
+    output_format: shared.PageFormat = shared.TextJsonOrHtml.TEXT,
     select: shared.Select = None,
     ignore: shared.Ignore = None,
     fail_on: shared.FailOn = None,
@@ -48,7 +48,7 @@ def inspect(
         only=only or (),
         fast=fast,
         resume=resume,
-        stats=stats,
+        stats=stats or (output_format is shared.TextJsonOrHtml.HTML and not fast),
         select=select or (),
         ignore=ignore or (),
         fail_on=fail_on,
@@ -57,10 +57,14 @@ def inspect(
         jobs=jobs,
         progress=terminal.progress_bar,
     )
-    if output_format is shared.TextOrJson.JSON:
+    if output_format is shared.TextJsonOrHtml.JSON:
         from checkpoint_doctor.report.as_json import render
 
         terminal.write(render(report))
+    elif output_format is shared.TextJsonOrHtml.HTML:
+        from checkpoint_doctor.report.html.inspect import inspect_page
+
+        terminal.write(inspect_page(report.files[0], everything, model is not None))
     else:
         from checkpoint_doctor.report.text.inspect import render_inspect
 

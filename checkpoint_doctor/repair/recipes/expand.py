@@ -6,14 +6,13 @@ from itertools import groupby
 
 from checkpoint_doctor.core import limits, steps
 from checkpoint_doctor.core.index import Checkpoint, GroupKind
-from checkpoint_doctor.core.keys import is_under, join_key
+from checkpoint_doctor.core.keys import is_under, join_key, outline
 from checkpoint_doctor.core.steps import Action, Step
 from checkpoint_doctor.core.text import shorten, suggestion
 from checkpoint_doctor.repair.recipes.key_patterns import (
     ANY_TEXT,
     Filling,
     Pattern,
-    outline,
     pattern_of,
 )
 from checkpoint_doctor.repair.recipes.recipe import WITH_FORMULA, Block, Entry, LineError, Verb

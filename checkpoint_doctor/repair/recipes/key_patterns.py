@@ -17,7 +17,6 @@ _NUMBER_BLANK = re.compile(rf"([a-z])(?:([+-][0-9]{{1,9}})|=({_RUN}(?:,{_RUN})*)
 _CHARACTER = re.compile(r"U\+((?:10|0?[0-9A-F])?[0-9A-F]{4})")
 # TOML cannot hold a lone surrogate, which a pickle's keys can.
 _NEEDS_ESCAPE = re.compile("[{}'\ud800-\udfff]")
-_DIGITS = re.compile(r"[0-9]+")
 _NUMBER = r"(?<![0-9])(0|[1-9][0-9]{0,8})(?![0-9])"
 
 
@@ -107,8 +106,3 @@ def runs_text(numbers: Iterable[int]) -> str:
     groups = groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0])
     runs = ([number for _, number in group] for _, group in groups)
     return ",".join(f"{run[0]}..{run[-1]}" if run[1:] else str(run[0]) for run in runs)
-
-
-def outline(key: str) -> str:
-    """Keys that differ only in their numbers have the same outline."""
-    return _DIGITS.sub("0", key)

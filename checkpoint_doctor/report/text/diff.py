@@ -29,6 +29,11 @@ def render_diff(report: DiffReport, width: int, everything: bool = False) -> Pag
             page.add((file.path, "bold underline"))
             add_findings(page, file.findings)
     add_notes(page, report.notes)
+    page.paragraph(diff_verdict(report), style="bold green" if report.equal else "bold red")
+    return page
+
+
+def diff_verdict(report: DiffReport) -> str:
     kinds = Counter(kind for change in report.changes for kind in change.kinds)
     counted = list_text(
         (
@@ -39,14 +44,9 @@ def render_diff(report: DiffReport, width: int, everything: bool = False) -> Pag
     )
     same = f"{count_text(len(report.unchanged), 'tensor')} unchanged"
     if not report.equal:
-        page.paragraph(f"Different: {counted or 'see above'}; {same}.", style="bold red")
-    else:
-        scope = "Equal" if report.files[0].values_read else "Equal in structure"
-        page.paragraph(
-            f"{scope}, apart from layout: {counted}; {same}." if counted else f"{scope}: {same}.",
-            style="bold green",
-        )
-    return page
+        return f"Different: {counted or 'see above'}; {same}."
+    scope = "Equal" if report.files[0].values_read else "Equal in structure"
+    return f"{scope}, apart from layout: {counted}; {same}." if counted else f"{scope}: {same}."
 
 
 def _add_modules(page: Page, report: DiffReport, everything: bool) -> None:
@@ -60,7 +60,7 @@ def _add_modules(page: Page, report: DiffReport, everything: bool) -> None:
         values = [change.values for change in changes if change.values and change.values.changed]
         numbers = ["", "", ""]
         if values:
-            share = _share(sum(v.changed for v in values), sum(v.total for v in values))
+            share = share_text(sum(v.changed for v in values), sum(v.total for v in values))
             numbers = [
                 share,
                 *(
@@ -95,21 +95,21 @@ def _add_changes(page: Page, changes: tuple[Change, ...], everything: bool) -> N
             change.kinds[0], ("~ ", "yellow")
         )
         page.paragraph(
-            f"{change.key}: {'; '.join(_detail(change, kind) for kind in change.kinds)}",
+            f"{change.key}: {change_text(change)}",
             (sign, style),
         )
     if not everything and len(changes) > _MOST_ROWS:
         page.add((f"... and {len(changes) - _MOST_ROWS:,} more; --all lists every one", "dim"))
 
 
-def _share(changed: int, total: int) -> str:
+def share_text(changed: int, total: int) -> str:
     share = 100 * changed / max(total, 1)
     return ">99.9%" if 99.9 < share < 100 else "<0.01%" if 0 < share < 0.01 else f"{share:.3g}%"
 
 
 def _values_text(values: ValueChange) -> str:
     return (
-        f"{_share(values.changed, values.total)} of the values, by up to "
+        f"{share_text(values.changed, values.total)} of the values, by up to "
         f"{values.largest_absolute:.3g} (relative {values.largest_relative:.3g})"
     )
 
@@ -120,6 +120,10 @@ def _aspect(info: TensorInfo, kind: str) -> str:
         "stride": dims_text(info.stride or ()),
         "dtype": info.dtype if info.form == "dense" else f"{info.form} {info.dtype}",
     }[kind]
+
+
+def change_text(change: Change) -> str:
+    return "; ".join(_detail(change, kind) for kind in change.kinds)
 
 
 def _detail(change: Change, kind: str) -> str:

@@ -7,6 +7,8 @@ from checkpoint_doctor.rules.interface import Rule
 
 
 def _command(rules: Sequence[Rule]) -> str:
+    if all(rule.series for rule in rules):
+        return "ckpt-doctor timeline FOLDER"
     needs_model = any(rule.needs_model or rule.name == "expanded" for rule in rules)
     return "ckpt-doctor inspect PATH" + (" --model file.py:Net" if needs_model else "")
 

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterator
 
 from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.core.index import Tensor
+from checkpoint_doctor.core.index import Checkpoint, Tensor
 from checkpoint_doctor.core.model import ModelTensor
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.core.values import Summary
 from checkpoint_doctor.matching.optimizers import optimizer_state
+from checkpoint_doctor.matching.state_owners import SECOND_MOMENTS, state_owners, with_owners
 from checkpoint_doctor.matching.weights import locate_weights
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 from checkpoint_doctor.rules.values import known_names as names
@@ -19,7 +20,9 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     found = {t: s for t, s in found.items() if not _is_meant(t, s, in_model.get(t))}
     others = [tensor for tensor in found if tensor not in in_model]
     records = {tensor: found.pop(tensor) for tensor in _beside_the_weights(subject, others)}
-    if found:
+    if found and optimizer_state(subject.checkpoint).keys() >= found.keys():
+        yield _in_an_optimizer(subject.checkpoint, found)
+    elif found:
         yield Diagnosis(
             Severity.ERROR,
             Side.FILE,
@@ -33,6 +36,26 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         message = f"Records beside the weights hold {_counted(records.values())}."
         hint = "Nothing to do, unless it shows that training diverged."
         yield Diagnosis(Severity.INFO, Side.FILE, keys_of(records), message, hint)
+
+
+def _in_an_optimizer(checkpoint: Checkpoint, found: dict[Tensor, Summary]) -> Diagnosis:
+    stalls = all(t.name in SECOND_MOMENTS and not own.nans for t, own in found.items())
+    message = f"An optimizer's state includes {_counted(found.values())}. " + (
+        "A gradient was too large to square. The weights are sound, but updates are divided by "
+        "this second moment, so they stall: the layer never learns again."
+        if stalls
+        else "The weights are sound, but the next step after resuming makes them NaN."
+    )
+    weights = locate_weights(checkpoint, None, None).tensors
+    owners = state_owners(checkpoint, weights, in_model_order=checkpoint.pickle is not None)
+    return Diagnosis(
+        Severity.ERROR,
+        Side.FILE,
+        keys_of(found),
+        with_owners(message, (owners[tensor.key] for tensor in found)),
+        "Resume from an earlier checkpoint, or from these weights with a new optimizer, and clip "
+        "the gradients.",
+    )
 
 
 def _counted(summaries: Collection[Summary]) -> str:
@@ -90,7 +113,8 @@ RULE = Rule(
     "-inf in a mask or a logarithm, bounds such as an observer's `min_val`, and records such as a "
     "best loss. These are told by their names, but no name excuses a tensor that the model or the "
     "file shows to be trained. A NaN in a trainer's metrics is an info.",
-    consequence="The file loads. Whatever passes through the tensor becomes NaN.",
+    consequence="The file loads. Whatever passes through the tensor becomes NaN. An infinite "
+    "second moment in an optimizer stalls its layer instead.",
     example='state["fc.weight"][0, 0] = float("nan")\n'
     "model.load_state_dict(state)  # All keys matched",
     repair="None: any value put in its place would be invented.",

@@ -1,0 +1,1 @@
+"""Follows a training run: finds its checkpoints, orders them, measures and judges them."""

@@ -1,0 +1,178 @@
+"""Goes through a run's saves in order, and says where it went wrong."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from checkpoint_doctor.config.options import Options
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.findings import Severity
+from checkpoint_doctor.core.index import Tensor
+from checkpoint_doctor.core.keys import outline
+from checkpoint_doctor.core.policy import Selection
+from checkpoint_doctor.core.progress import Advance
+from checkpoint_doctor.core.results import FileReport, LayerHistory, TimelineReport
+from checkpoint_doctor.core.series import Point, Series, least_moved
+from checkpoint_doctor.diagnosis.series import records
+from checkpoint_doctor.diagnosis.series.measure import read_save
+from checkpoint_doctor.diagnosis.series.order import Order
+from checkpoint_doctor.diagnosis.summary import file_report
+from checkpoint_doctor.matching.state_owners import with_owners
+from checkpoint_doctor.rules.diagnose import as_finding
+from checkpoint_doctor.rules.registry import RULES
+from checkpoint_doctor.values.engine import Engine
+
+
+@dataclass(slots=True)
+class _Examined:
+    report: FileReport
+    point: Point | None
+    selection: Selection
+    # For the keys of its findings that are an optimizer's state: the layers they may belong to.
+    owners: dict[str, tuple[str, ...]]
+
+
+def follow(
+    order: Order, options_for: Callable[[str], Options], engine: Engine, advance: Advance
+) -> TimelineReport:
+    run = [save.records for save in order.saves]
+    losses, rates = records.column(records.LOSSES, run), records.column(records.RATES, run)
+    examined = _examine(order, losses, options_for, engine, advance)
+    sound = [own for own in examined if own.point is not None]
+    series = [own.point for own in sound if own.point is not None]
+    for at, own in enumerate(sound):
+        _name_the_layers(own, series, at)
+    spoiled = _judge(sound, series)
+    before = examined[: examined.index(sound[spoiled])] if spoiled is not None else examined
+    good = [own.report.path for own in before if own.point and not _has_problems(own.report)]
+    return TimelineReport(
+        command="timeline",
+        files=tuple(own.report for own in examined),
+        last_good=good[-1] if good else None,
+        unit=order.unit,
+        steps=tuple(order.steps),
+        losses=tuple(losses),
+        learning_rates=tuple(rates),
+        layers=_histories([own.point for own in examined]),
+        notes=(*order.notes, *_unexamined(series)),
+    )
+
+
+def _examine(
+    order: Order,
+    losses: Sequence[float | None],
+    options_for: Callable[[str], Options],
+    engine: Engine,
+    advance: Advance,
+) -> list[_Examined]:
+    examined: list[_Examined] = []
+    strands = Counter(outline(save.path) for save in order.saves)
+    earlier: dict[str, Tensor] = {}
+    before = None
+    with ExitStack() as earlier_files:
+        for save, step, loss in zip(order.saves, order.steps, losses, strict=True):
+            options, point = options_for(save.path), Point(path=save.path, step=step, loss=loss)
+            with ExitStack() as files:
+                own = read_save(save, point, earlier, options, engine, files)
+                report = file_report(
+                    own.subject, own.diagnoses, options.selection, list_tensors=False
+                )
+                keys = {key for finding in report.findings for key in finding.keys}
+                owners = {key: names for key, names in own.owners.items() if key in keys}
+                report = replace(report, path=save.path, extras={}, metadata={})
+                examined.append(_Examined(report, own.point, options.selection, owners))
+                if own.point is not None:
+                    if before is not None:
+                        _refuse_two_runs(before, point, strands)
+                    earlier_files.close()
+                    earlier_files.push(files.pop_all())
+                    earlier, before = own.weights, point
+            advance(1)
+    return examined
+
+
+def _refuse_two_runs(before: Point, point: Point, strands: Counter[str]) -> None:
+    """Two series of files that have different weights at one step are not one run."""
+    if point.step is None or point.step != before.step:
+        return
+    paths = before.path, point.path
+    is_apart = len(set(map(os.path.dirname, paths))) > 1 or len(set(map(outline, paths))) > 1
+    differs = any(own.distance != 0 for own in point.layers.values() if math.isfinite(own.norm))
+    if is_apart and differs and all(strands[outline(path)] > 1 for path in paths):
+        raise DoctorError(
+            f"{before.path} and {point.path} have different weights at the same step, so they "
+            "belong to two runs or two models. Name the folder of one, or a glob for its files."
+        )
+
+
+def _has_problems(report: FileReport) -> bool:
+    return any(finding.severity is not Severity.INFO for finding in report.findings)
+
+
+def _name_the_layers(own: _Examined, series: Series, at: int) -> None:
+    findings = []
+    for finding in own.report.findings:
+        owners = (least_moved(series, at, own.owners[k]) for k in finding.keys if k in own.owners)
+        is_state = own.owners.keys() >= set(finding.keys)
+        message = with_owners(finding.message, owners) if is_state else finding.message
+        findings.append(replace(finding, message=message))
+    own.report = replace(own.report, findings=tuple(findings))
+
+
+def _judge(sound: Sequence[_Examined], series: Series) -> int | None:
+    """Add the run's findings. Return the first point that they spoil, with all that follow it."""
+    found = sorted(
+        (
+            (at, rule.name, own)
+            for rule in RULES.values()
+            if rule.series
+            for at, own in rule.series(series)
+        ),
+        key=lambda item: item[0],
+    )
+    spoiled = None
+    for at, rule, diagnosis in found:
+        own = sound[at]
+        finding = own.selection.narrow(as_finding(rule, diagnosis))
+        if finding is None:
+            own.report = replace(own.report, suppressed=own.report.suppressed + 1)
+            continue
+        own.report = replace(own.report, findings=(*own.report.findings, finding))
+        spoiled = at if spoiled is None else spoiled
+    return spoiled
+
+
+def _histories(points: Sequence[Point | None]) -> tuple[LayerHistory, ...]:
+    histories = []
+    for name in dict.fromkeys(name for point in points if point for name in point.layers):
+        found = [point.layers.get(name) if point else None for point in points]
+        histories.append(
+            LayerHistory(
+                name=name,
+                key=next(own.key for own in found if own),
+                norms=tuple(own.norm if own else None for own in found),
+                distances=tuple(own.distance if own else None for own in found),
+            )
+        )
+    return tuple(histories)
+
+
+def _unexamined(series: Series) -> list[str]:
+    if len(series) < 2:
+        return ["It takes two readable checkpoints to see how the layers move."]
+    notes = []
+    for before, point in pairwise(series):
+        if before.layers.keys().isdisjoint(point.layers):
+            notes.append(
+                f"{point.path} shares no layer with {before.path}, so they were not compared."
+            )
+    distances = [own.distance for point in series for own in point.layers.values()]
+    if not notes and not any(distances):
+        notes.append("No layer moved at all: every checkpoint has the same weights.")
+    if not any(count for point in series for count in point.optimizer_steps.values()):
+        notes.append("No optimizer that counts its steps is stored, so a reset would not be seen.")
+    return notes

@@ -1,0 +1,63 @@
+"""The page of `diff`: which layers moved, and how."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from checkpoint_doctor.core.keys import fold, module_of
+from checkpoint_doctor.core.results import Change, DiffReport
+from checkpoint_doctor.core.text import count_text, size_text
+from checkpoint_doctor.report.html import page as parts
+from checkpoint_doctor.report.html.markup import Html, row, table, tag
+from checkpoint_doctor.report.text.diff import change_text, diff_verdict, share_text
+
+_MOST_CHANGES = 2000
+
+
+def diff_page(report: DiffReport, everything: bool = False) -> str:
+    first, second = report.files
+    facts = (
+        f"{own.format}, {count_text(own.tensor_count, 'tensor')}, {size_text(own.size_bytes)}"
+        for own in report.files
+    )
+    headings = ("module", "tensors", "values", "largest change", "relative")
+    return parts.page(
+        "diff",
+        f"{first.path} against {second.path}",
+        " against ".join(facts),
+        parts.verdict_card("good" if report.equal else "warning", diff_verdict(report)),
+        (parts.section(own.path, map(parts.finding_card, own.findings)) for own in report.files),
+        parts.section(
+            "Which layers moved", table(headings, _modules(report)) if report.changes else ""
+        ),
+        parts.section("Tensors", _changes(report.changes, everything) if report.changes else ""),
+        parts.notes_section(report.notes),
+    )
+
+
+def _modules(report: DiffReport) -> Iterator[Html]:
+    unchanged, changed = Counter(map(module_of, report.unchanged)), dict[str, list[Change]]()
+    for change in report.changes:
+        changed.setdefault(module_of(change.key), []).append(change)
+    values = {
+        name: [c.values for c in own if c.values and c.values.changed]
+        for name, own in changed.items()
+    }
+    moves = {name: max(v.largest_absolute for v in own) for name, own in values.items() if own}
+    largest = max((move for move in moves.values() if move < float("inf")), default=0.0) or 1.0
+    for name, changes in changed.items():
+        counted = f"{len(changes)} of {len(changes) + unchanged[name]} differ"
+        if not (own := values[name]):
+            yield row(name, counted, "", "", "")
+            continue
+        share = share_text(sum(v.changed for v in own), sum(v.total for v in own))
+        move = [parts.bar(moves[name] / largest), f" {moves[name]:.3g}"]
+        yield row(name, counted, share, move, f"{max(v.largest_relative for v in own):.3g}")
+    for label, _ in fold([name for name in unchanged if name not in changed]):
+        yield row(label, "unchanged", "", "", "", style="good")
+
+
+def _changes(changes: tuple[Change, ...], everything: bool) -> Iterator[Html]:
+    shown = changes if everything else changes[:_MOST_CHANGES]
+    yield tag("div.prose", table(("key", "change"), (row(c.key, change_text(c)) for c in shown)))
+    if hidden := len(changes) - len(shown):
+        yield tag("p.dim", f"{hidden:,} more not shown; --all lists every one.")

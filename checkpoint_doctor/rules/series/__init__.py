@@ -1,0 +1,1 @@
+"""Rules about a training run, which only `timeline` can apply."""

@@ -1,0 +1,124 @@
+"""A layer that stops learning while the others go on."""
+
+import math
+from collections.abc import Iterator
+from statistics import median
+
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.series import Measure, Series, least_moved, steps_between
+from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.matching.state_owners import with_owners
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, nothing_alone
+
+_STILL = 1e-3
+# A gradient 10,000 times the usual one, squared.
+_SWAMPED = 1e8
+# Updates that are within this factor of a type's rounding may simply be rounded away.
+_ABOVE_ROUNDING = 1000
+
+
+def check(series: Series) -> Iterator[tuple[int, Diagnosis]]:
+    explained: set[str] = set()
+    for at in range(len(series)):
+        for key, owners in _swamped(series, at).items():
+            is_new = not explained.issuperset(owners)
+            explained.update(owners)
+            # An infinite one is the rule `non-finite`'s.
+            if is_new and math.isfinite(series[at].moments[key].largest):
+                yield at, _second_moment(series, at, key, owners)
+    stopped: dict[int, list[str]] = {}
+    for name, at in _stopped(series).items():
+        if name not in explained:
+            stopped.setdefault(at, []).append(name)
+    for at, names in stopped.items():
+        yield (
+            at,
+            Diagnosis(
+                Severity.WARNING,
+                Side.FILE,
+                tuple(series[at].layers[name].key for name in names),
+                f"{list_text(names)} learnt at first, but not since {series[at - 1].path}, while "
+                "other layers went on.",
+                "Look for a detach, a change of requires_grad, dead units, or a parameter that was "
+                "replaced after the optimizer was made. If it was frozen on purpose, add --ignore "
+                "stalled-layer.",
+            ),
+        )
+
+
+def _swamped(series: Series, at: int) -> dict[str, tuple[str, ...]]:
+    moments, before = series[at].moments, series[at - 1].moments if at else {}
+    usual = median([moment.largest for moment in moments.values()] or [0.0])
+    return {
+        key: least_moved(series, at, moment.owners)
+        for key, moment in moments.items()
+        if moment.largest == math.inf
+        or (key in before and moment.largest > _SWAMPED * max(before[key].largest, usual, 1e-8))
+    }
+
+
+def _second_moment(series: Series, at: int, key: str, owners: tuple[str, ...]) -> Diagnosis:
+    old, new = (point.moments[key].largest for point in series[at - 1 : at + 1])
+    message = (
+        f"An optimizer's second moment leapt from {old:.0e} to {new:.0e}, after an enormous "
+        "gradient. Updates are divided by its root, so the layer hardly learns until it has "
+        "decayed."
+    )
+    hint = "Resume from before it, and clip the gradients."
+    return Diagnosis(Severity.WARNING, Side.FILE, (key,), with_owners(message, [owners]), hint)
+
+
+def _stopped(series: Series) -> dict[str, int]:
+    """Return the layers that stand still to the end, each with the first point that shows it."""
+    history: dict[str, list[float]] = {}
+    largest: dict[str, float] = {}
+    stopped: dict[str, int] = {}
+    for at, point in enumerate(series):
+        steps = steps_between(series, at) if at else 0
+        rates = {
+            name: own.turned / own.norm / steps
+            for name, own in point.layers.items()
+            if steps and own.is_learnt and own.turned is not None and 0 < own.norm < math.inf
+        }
+        earlier = {name: median(history[name][-9:]) for name in rates if name in history}
+        paces = {name: rates[name] / rate for name, rate in earlier.items()}
+        least = _STILL * min(max(paces.values(), default=0.0), 1.0)
+        going = median([pace for pace in paces.values() if pace >= least] or [0.0])
+        for name, rate in rates.items():
+            own = point.layers[name]
+            largest[name] = max(largest.get(name, 0.0), own.norm)
+            # Weight decay takes a needless parameter to zero, where it rightly stays.
+            has_faded = own.norm < largest[name] / 10
+            is_still = name in paces and paces[name] <= _STILL * min(going, 1.0)
+            if not is_still or has_faded:
+                stopped.pop(name, None)
+                if rate:
+                    history.setdefault(name, []).append(rate)
+            elif _would_show(own, earlier[name] * going, steps):
+                stopped.setdefault(name, at)
+    return stopped
+
+
+def _would_show(own: Measure, expected_rate: float, steps: int) -> bool:
+    """Tell whether the layer's dtype could have recorded the movement that was to be expected."""
+    if own.rounding < 1e-6:
+        return (
+            expected_rate * steps > _ABOVE_ROUNDING * own.rounding and expected_rate > own.rounding
+        )
+    # Half precision rounds most updates away, but not those of a matrix's smallest values.
+    return own.is_matrix and own.numel * expected_rate > 10 * own.rounding and not own.distance
+
+
+RULE = Rule(
+    "stalled-layer",
+    nothing_alone,
+    summary="A layer stops learning while the others go on",
+    what="A layer that moved earlier in the run moves a thousand times less than the others would "
+    "suggest, from some checkpoint to the end; mere shrinking by weight decay does not count. Or "
+    "its optimizer's second moment has leapt so far that it must. A layer that is frozen from the "
+    "start is healthy.",
+    consequence="Training goes on without an error, and the model ends up worse than it could be.",
+    example="model.fc.weight = nn.Parameter(model.fc.weight.clone())  # not optimized",
+    repair="None: go back to the last good checkpoint.",
+    series=check,
+)

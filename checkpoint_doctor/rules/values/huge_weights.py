@@ -1,0 +1,45 @@
+"""Weights that are finite, and far too large to compute with."""
+
+from collections.abc import Iterator
+
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
+from checkpoint_doctor.rules.values import known_names as names
+
+# About the cube root of each type's largest number. float16 is too narrow to tell by.
+_TOO_LARGE = {"float32": 2.0**42, "bfloat16": 2.0**42, "float64": 2.0**341}
+
+
+def check(subject: Subject) -> Iterator[Diagnosis]:
+    found = {
+        tensor: summary.largest
+        for tensor, summary in subject.summaries.items()
+        if summary.largest >= _TOO_LARGE.get(tensor.view.dtype.name, float("inf"))
+        and summary.finite
+        and (tensor.requires_grad or "weight" in tensor.leaf)
+        and not names.MASKS.has(tensor.leaf.lower())
+    }
+    if found:
+        worst = max(found, key=found.__getitem__)
+        yield Diagnosis(
+            Severity.WARNING,
+            Side.FILE,
+            keys_of(found),
+            f"The weights reach {found[worst]:.0e} or more. They are finite, but the forward pass "
+            f"and its loss multiply them, and a few such factors overflow {worst.view.dtype}. "
+            "Training has diverged.",
+            "Go back to an earlier checkpoint. `ckpt-doctor timeline FOLDER` finds the last good "
+            "one.",
+        )
+
+
+RULE = Rule(
+    "huge-weights",
+    check,
+    summary="Weights are so large that the forward pass overflows",
+    what="A weight is at least 4e12 in float32 or bfloat16, or 4e102 in float64: the cube root of "
+    "the largest number there is. Masks and other buffers may hold such values, and do not count.",
+    consequence="The file loads. The outputs, or the loss, are absurd or infinite.",
+    example="optimizer = torch.optim.SGD(model.parameters(), lr=100)",
+    repair="None: the true values cannot be recovered.",
+)
