@@ -58,6 +58,10 @@ def make():
     assert os.listdir("runs") == ["new"]
     with tempfile.NamedTemporaryFile(delete=False) as file:
         os.replace(file.name, "notes.txt")
+    with tempfile.NamedTemporaryFile("w", dir=".", delete=False) as file:
+        file.write("new")
+    os.replace(file.name, "notes.txt")
+    assert open("notes.txt").read() == "new"
     pathlib.Path("notes.txt").unlink()
     assert os.system("rm notes.txt") == 0
     subprocess.check_call(["rm", "-r", "runs"])

@@ -37,6 +37,10 @@ def redirected(overlay: Overlay, path: Any, mode: str, dir_fd: Any = None) -> An
 
 
 def _open(overlay: Overlay, real: Real, file: Any, mode: str = "r", *rest: Any, **more: Any) -> Any:
+    if more.get("opener") is not None:
+        # An opener picks its own path, as tempfile's does, and is diverted when it calls os.open.
+        with overlay.guarding(True):
+            return real(file, mode, *rest, **more)
     return real(redirected(overlay, file, mode), mode, *rest, **more)
 
 

@@ -7,7 +7,7 @@ import os
 import shutil
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 
 class Overlay:
@@ -26,10 +26,13 @@ class Overlay:
     def is_guarding(self) -> bool:
         return not getattr(self._thread, "inside", False)
 
-    @contextmanager
-    def unguarded(self) -> Iterator[None]:
+    def unguarded(self) -> AbstractContextManager[None]:
         """Let this thread's calls reach the real disk."""
-        before, self._thread.inside = not self.is_guarding, True
+        return self.guarding(False)
+
+    @contextmanager
+    def guarding(self, guards: bool) -> Iterator[None]:
+        before, self._thread.inside = not self.is_guarding, not guards
         try:
             yield
         finally:
