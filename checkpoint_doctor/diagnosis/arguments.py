@@ -150,7 +150,7 @@ def _better_arguments(
         return None, ended
     # Fewer layers are nearer to any file. That explains nothing, unless more of the file fits.
     own = {tensor.key for tensor in checkpoint.tensors}
-    if remaining & own == misfits & own and 2 * len(remaining & own) >= len(own):
+    if remaining & own == misfits & own and 2 * len(remaining & own) >= len(shapes):
         return None, ended
     repairable = any(
         d.repair and d.repair.safety is Safety.SAFE and d.severity is not Severity.INFO

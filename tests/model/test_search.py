@@ -187,7 +187,8 @@ def test_where_nothing_fits_the_nearest_is_given_with_what_remains(nets):
 
 
 def test_a_smaller_model_is_not_the_nearest_to_a_foreign_file(nets):
-    report = doctor.inspect(save({"other.w": torch.ones(7, 7, 7)}), model="nets.py:encoder")
+    save({"model": {"other.w": torch.ones(7, 7, 7)}, "steps": [torch.tensor(n) for n in range(4)]})
+    report = doctor.inspect("in.pt", model="nets.py:encoder")
     assert (report.ok, report.files[0].model_args) == (False, None)
 
 
