@@ -26,12 +26,13 @@ def make_manifest(
     model: str | None,
     model_args: ModelArguments,
     model_timeout: float | None,
+    python: str | None = None,
     trust_remote_code: bool,
     key: str | None,
     hashes: bool,
 ) -> tuple[str, int, tuple[str, ...]]:
     """Return the text, its tensor count and notes. Given both, the model gets the file's hashes."""
-    spec = model_spec(model, model_args, trust_remote_code, model_timeout)
+    spec = model_spec(model, model_args, trust_remote_code, model_timeout, python)
     if path is None and (spec is None or hashes):
         raise DoctorError(
             "--hashes needs a checkpoint, since a fresh model's values are random."

@@ -35,6 +35,10 @@ ModelArgs = Annotated[
 ModelTimeout = Annotated[
     float | None, Option(metavar="SECONDS", help="Give up on a model that hangs. Default: 600.")
 ]
+Python = Annotated[
+    str | None,
+    Option(metavar="PATH", help="The interpreter or environment that builds the model."),
+]
 TrustRemoteCode = Annotated[
     bool,
     Option(help="Let a Hugging Face model run the code in its repository."),

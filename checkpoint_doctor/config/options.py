@@ -39,12 +39,13 @@ def model_spec(
     arguments: ModelArguments,
     trust_remote_code: bool,
     timeout_seconds: float | None,
+    python: str | None,
 ) -> ModelSpec | None:
     if model is None and arguments:
         raise DoctorError("--model-args needs --model.")
     if model is None:
         return None
-    return parse_spec(os.fspath(model), arguments, trust_remote_code, timeout_seconds)
+    return parse_spec(os.fspath(model), arguments, trust_remote_code, timeout_seconds, python)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -77,14 +78,20 @@ class Setup:
         settings, flags = self.config.settings_for(*paths), self.flags
         if not (is_gate or self.is_named):
             settings = replace(
-                settings, model=None, model_args=None, key=None, only=None, resume=None
+                settings, model=None, model_args=None, python=None, key=None, only=None, resume=None
             )
         if flags.model is None and settings.model is None:
             settings = replace(settings, model_args=None)
         merged = settings.overridden_by(flags)
+        if flags.python is not None and merged.model is None and not is_gate:
+            raise DoctorError("--python needs --model: it names the Python that builds the model.")
         return Options(
             model=model_spec(
-                merged.model, merged.model_args, self.trust_remote_code, merged.model_timeout
+                merged.model,
+                merged.model_args,
+                self.trust_remote_code,
+                merged.model_timeout,
+                merged.python,
             ),
             key=merged.key,
             only=merged.only or (),
@@ -99,6 +106,7 @@ def set_up(
     model: PathArgument | None,
     model_args: ModelArguments,
     model_timeout: float | None,
+    python: PathArgument | None = None,
     trust_remote_code: bool,
     key: str | None,
     only: Names = (),
@@ -114,6 +122,7 @@ def set_up(
         model=None if model is None else os.fspath(model),
         model_args=model_args or None,
         model_timeout=model_timeout,
+        python=None if python is None else os.fspath(python),
         key=key,
         only=as_tuple(only) or None,
         resume=resume or None,
@@ -127,6 +136,7 @@ def set_up(
         if isinstance(arguments, Mapping)
         else arguments,
         "--model-timeout": model_timeout and f"{model_timeout:g}",
+        "--python": flags.python,
         "--key": None if key is None else key or "/",
         "--select": ",".join(sorted(flags.select or ())),
         "--ignore": ",".join(sorted(flags.ignore)),

@@ -106,6 +106,7 @@ _SETTINGS: dict[str, Callable[[str, Any], object]] = {
     "model": _text,
     "model-args": _table_or_file,
     "model-timeout": _seconds,
+    "python": _text,
     "key": _text,
     "only": _texts,
     "resume": _switch,
@@ -127,6 +128,8 @@ def _settings(table: dict[str, Any], root: str, others: tuple[str, ...]) -> Sett
     }
     if "model" in said:
         said["model"] = _beside(root, said["model"])
+    if "python" in said:
+        said["python"] = _interpreter_beside(root, said["python"])
     if isinstance(said.get("model_args"), str):
         said["model_args"] = f"@{os.path.join(root, said['model_args'][1:])}"
     return Settings(**said)
@@ -137,6 +140,12 @@ def _beside(root: str, model: str) -> str:
     path = os.path.join(root, model)
     names_a_file = os.path.exists(path) or os.path.isfile(path.rpartition(":")[0])
     return os.path.relpath(path) if names_a_file and not os.path.isabs(model) else model
+
+
+def _interpreter_beside(root: str, python: str) -> str:
+    """A bare name that is not in the configuration's folder is a command, such as python3.9."""
+    path = os.path.join(root, os.path.expanduser(python))
+    return path if os.path.dirname(python) or os.path.exists(path) else python
 
 
 def parse_config(table: dict[str, Any], root: str) -> Config:

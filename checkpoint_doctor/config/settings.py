@@ -22,6 +22,7 @@ class Settings:
     model: str | None = None
     model_args: Mapping[str, Any] | str | None = None
     model_timeout: float | None = None
+    python: str | None = None
     key: str | None = None
     only: tuple[str, ...] | None = None
     resume: bool | None = None

@@ -1,6 +1,7 @@
 """Turns the probe's plain data into the types that the rest of the doctor uses."""
 
 import os
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from math import prod
@@ -67,6 +68,12 @@ def _mark_views(tensors: dict[str, ModelTensor], offsets: dict[str, int]) -> Non
 def _notes(description: dict[str, Any]) -> Iterator[str]:
     if any(row["shape"] is None for row in description["tensors"].values()):
         yield "Lazy modules have no shapes yet, so theirs were not compared."
+    python, versions = description.get("environment", (sys.executable, ()))
+    if python != sys.executable:
+        yield (
+            f"The model was built and tried by {python}, with {list_text(versions)}. Findings "
+            "about opening the file describe a current torch."
+        )
     yield from description.get("notes", ())
     diverted = description.get("diverted", ())
     here = os.path.join(os.getcwd(), "")

@@ -37,6 +37,8 @@ class ModelSpec:
     arguments: dict[str, Any]
     trust_remote_code: bool
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
+    # What `--python` says.
+    python: str | None = None
 
     def as_request(self) -> dict[str, Any]:
         """Return what the probe needs of this, as plain data."""
@@ -49,6 +51,7 @@ def parse_spec(
     arguments: Mapping[str, Any] | str | None = None,
     trust_remote_code: bool = False,
     timeout_seconds: float | None = None,
+    python: str | None = None,
 ) -> ModelSpec:
     if timeout_seconds is not None and not timeout_seconds > 0:
         raise DoctorError(f"--model-timeout takes seconds, more than 0; not {timeout_seconds}.")
@@ -57,7 +60,7 @@ def parse_spec(
     parsed = _parse_arguments(arguments) if isinstance(arguments, str) else dict(arguments or {})
     if parsed and kind is Kind.MANIFEST:
         raise DoctorError(f"--model {text} is a manifest, which takes no --model-args.")
-    return ModelSpec(text, kind, target, attribute, parsed, trust_remote_code, seconds)
+    return ModelSpec(text, kind, target, attribute, parsed, trust_remote_code, seconds, python)
 
 
 def _classify(text: str) -> tuple[Kind, str, str]:

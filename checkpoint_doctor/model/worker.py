@@ -7,7 +7,6 @@ import re
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -17,6 +16,7 @@ from typing import Any
 from checkpoint_doctor import probe
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.text import count_text
+from checkpoint_doctor.model.interpreter import interpreter_for
 from checkpoint_doctor.model.spec import ModelSpec
 from checkpoint_doctor.probe.places import is_users
 
@@ -52,9 +52,10 @@ class Worker:
 
     def __init__(self, spec: ModelSpec) -> None:
         self._spec = spec
+        python = interpreter_for(spec.python)
         self._scratch = tempfile.mkdtemp(prefix="ckpt-doctor-")
         self._process = subprocess.Popen(
-            [sys.executable, _MAIN, self._scratch],
+            [python, _MAIN, self._scratch],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             # So that all which the model starts can be ended with it.

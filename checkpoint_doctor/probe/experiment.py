@@ -12,9 +12,9 @@ from math import prod
 from typing import Any
 
 import torch
-from torch.nn.modules.module import register_module_parameter_registration_hook
 from torch.overrides import TorchFunctionMode
 
+from .old_torch import on_registration
 from .placement import placed
 
 _MOST_SECONDS = 6
@@ -41,7 +41,7 @@ def experimenting(placement: str, most_parameters: int = 100_000) -> Iterator[li
         stack.enter_context(redirect_stderr(io.StringIO()))
         stack.enter_context(warnings.catch_warnings())
         warnings.simplefilter("ignore")
-        stack.callback(register_module_parameter_registration_hook(count).remove)
+        stack.enter_context(on_registration("parameter", count))
         if placement != "meta":
             stack.enter_context(_Small())
         stack.enter_context(placed(placement))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import linecache
 import os
 import sys
@@ -11,30 +12,23 @@ from typing import Any
 
 import torch
 from torch import nn
-from torch.nn.modules import module as hooks
 from torch.overrides import TorchFunctionMode
 
+from .old_torch import on_registration
 from .places import PROBE, shown
 from .tensors import is_strided
 
 # Kept on the module itself, so that layers made by deepcopy inherit it.
 _ATTRIBUTE = "_ckpt_doctor_origins"
-_SET_DATA = vars(torch._C.TensorBase)["data"].__set__
+_SET_DATA = inspect.getattr_static(torch.Tensor, "data").__set__
 _NOT_THE_USERS = (os.path.dirname(torch.__file__) + os.sep, PROBE)
 
 
 @contextmanager
 def recording_origins() -> Iterator[None]:
-    handles = [
-        hooks.register_module_buffer_registration_hook(_record),
-        hooks.register_module_parameter_registration_hook(_record),
-    ]
-    try:
-        with _DataAssignments():
-            yield
-    finally:
-        for handle in handles:
-            handle.remove()
+    buffers, parameters = (on_registration(kind, _record) for kind in ("buffer", "parameter"))
+    with buffers, parameters, _DataAssignments():
+        yield
 
 
 class _DataAssignments(TorchFunctionMode):

@@ -10,8 +10,9 @@ from unittest import mock
 
 import torch
 from torch import nn
-from torch.nn.modules.module import register_module_parameter_registration_hook
 from torch.overrides import TorchFunctionMode
+
+from .old_torch import on_meta, on_registration
 
 _ACCELERATORS = ("cuda", "mps", "xpu")
 # On the meta device these change nothing, and some import torch's compiler to do so.
@@ -31,10 +32,9 @@ def placed(placement: str) -> Iterator[None]:
         warnings.filterwarnings("ignore", ".*copying from a non-meta parameter")
     with ExitStack() as stack:
         if placement == "meta":
-            stack.enter_context(torch.device("meta"))
+            stack.enter_context(on_meta())
         elif placement == "buffers":
-            hook: Any = _to_meta
-            stack.callback(register_module_parameter_registration_hook(hook).remove)
+            stack.enter_context(on_registration("parameter", _to_meta))
         stack.enter_context(_WithoutAccelerator(placement))
         stack.enter_context(_cuda_calls_ignored())
         yield

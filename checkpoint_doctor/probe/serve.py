@@ -23,6 +23,7 @@ from .requests.registry import handler_for
 from .session import Session
 
 _PROTOCOL = 4
+_OLDEST_TORCH = (1, 13)
 
 
 def serve(scratch: str) -> None:
@@ -76,9 +77,15 @@ def _reply_to(message: bytes, session: Session, stack_file: int) -> bytes:
 
 def _import_torch() -> None:
     try:
-        import torch  # noqa: F401
+        import torch
     except ImportError as error:
         raise Refusal(
-            f"building a model needs torch, which cannot be imported ({error}). Install it, or "
-            "give a manifest, which needs neither torch nor the model's code."
+            f"building a model needs torch, which cannot be imported by {sys.executable} "
+            f"({error}). Install it, name the model's environment with --python, or give a "
+            "manifest, which needs neither torch nor the model's code."
         ) from error
+    if tuple(map(int, torch.__version__.split(".")[:2])) < _OLDEST_TORCH:
+        raise Refusal(
+            f"{sys.executable} has torch {torch.__version__}, and building a model needs 1.13 or "
+            "later. Name another environment with --python."
+        )

@@ -31,8 +31,9 @@ def has_plain_values(tensor: torch.Tensor) -> bool:
 
 def memory_of(tensor: torch.Tensor) -> int:
     """Identify a tensor's storage. Addresses will not do: on the meta device, all are 0."""
+    storage: Any = getattr(torch.Tensor, "untyped_storage", torch.Tensor.storage)
     try:
-        return int(tensor.untyped_storage()._cdata) if is_strided(tensor) else id(tensor)
+        return int(storage(tensor)._cdata) if is_strided(tensor) else id(tensor)
     except (RuntimeError, NotImplementedError):
         return id(tensor)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import platform
+import sys
 from typing import Any
 
 import torch
@@ -25,4 +27,16 @@ def answer(session: Session, spec: dict[str, Any], placement: str) -> dict[str, 
             raise
         except Exception as error:
             raise InConstructor from error
-    return {**session.maker.describe(session.model), "diverted": list(session.overlay.diverted)}
+    return {
+        **session.maker.describe(session.model),
+        "diverted": list(session.overlay.diverted),
+        "environment": (sys.executable, _versions()),
+    }
+
+
+def _versions() -> list[str]:
+    used = [name for name in ("torch", "transformers", "diffusers") if name in sys.modules]
+    # A stand-in for a package that is not installed has no version.
+    known = {name: vars(sys.modules[name]).get("__version__") for name in used}
+    libraries = [f"{name} {version}" for name, version in known.items() if version]
+    return [f"Python {platform.python_version()}", *libraries]
