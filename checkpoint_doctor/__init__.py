@@ -9,7 +9,9 @@ if TYPE_CHECKING:
     from checkpoint_doctor.api.fix import fix
     from checkpoint_doctor.api.inspect import inspect
     from checkpoint_doctor.api.load import load
+    from checkpoint_doctor.api.run import run
     from checkpoint_doctor.api.timeline import timeline
+    from checkpoint_doctor.cli.watch import watch
     from checkpoint_doctor.core.errors import DoctorError
     from checkpoint_doctor.core.findings import Finding, Location, Safety, Severity, Side
     from checkpoint_doctor.core.results import (
@@ -60,16 +62,22 @@ __all__ = [
     "heal",
     "inspect",
     "load",
+    "run",
     "timeline",
+    "watch",
 ]
 
 # Each name is imported on first use, so that a command pays only for what it needs.
 _HOMES = {
     **dict.fromkeys(__all__, "core.results"),
-    **{name: f"api.{name}" for name in ("check", "diff", "fix", "inspect", "load", "timeline")},
+    **{
+        name: f"api.{name}"
+        for name in ("check", "diff", "fix", "inspect", "load", "run", "timeline")
+    },
     **{name: f"model.torch_side.{name}" for name in ("copy_state", "heal")},
     **dict.fromkeys(("Finding", "Location", "Safety", "Severity", "Side"), "core.findings"),
     "DoctorError": "core.errors",
+    "watch": "cli.watch",
 }
 
 if not TYPE_CHECKING:

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.config.options import ModelArguments, Names, set_up
@@ -22,6 +23,9 @@ from checkpoint_doctor.model.opening import open_model
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.interface import Subject
 
+if TYPE_CHECKING:
+    from checkpoint_doctor.files.side_output import SideOutput
+
 
 def inspect(
     path: PathArgument,
@@ -36,6 +40,7 @@ def inspect(
     fast: bool = False,
     resume: bool = False,
     stats: bool = False,
+    patch: PathArgument | None = None,
     select: Names = (),
     ignore: Names = (),
     fail_on: str | None = None,
@@ -65,9 +70,16 @@ def inspect(
         config=config,
         isolated=isolated,
     )
+    output = None
+    if patch is not None:
+        from checkpoint_doctor.patching.diff import patch_file
+
+        output = patch_file(patch)
     with ExitStack() as stack, collector_paused():
         place = stack.enter_context(locate_existing(path))
         options = setup.options_for(place.label)
+        if output is not None and options.model is None:
+            raise DoctorError("--patch changes the model's source, so it needs --model.")
         examiner = Examiner(
             options, stack.enter_context(open_model(options.model)) if options.model else None
         )
@@ -102,6 +114,8 @@ def inspect(
                 report = replace(report, next=adviser.next_command())
             if stats and values is not None:
                 _add_statistics(report, subject, jobs, progress)
+            if output is not None:
+                report = _with_patch(report, subject, output)
             place.ensure_unchanged()
             return report
 
@@ -112,6 +126,17 @@ def inspect(
         else:
             report = judge(place)
     return Report(command="inspect", files=(report,), fail_on=setup.fail_on)
+
+
+def _with_patch(report: FileReport, subject: Subject, output: "SideOutput") -> FileReport:
+    from checkpoint_doctor.patching.cures import cures_for_model
+    from checkpoint_doctor.patching.diff import write_patch
+
+    model = subject.fit.model if subject.fit else None
+    cures = [
+        c for f in report.findings if model for c in cures_for_model(f.rule, f.locations, model)
+    ]
+    return replace(report, notes=(*report.notes, *write_patch(output, cures)))
 
 
 def _add_statistics(

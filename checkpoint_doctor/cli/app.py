@@ -84,5 +84,7 @@ def make_app(commands: dict[str, Command] = COMMANDS, words: Sequence[str] = ())
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name, command in commands.items():
-        app.command(name)(_for_typer(command))
+        abouts = (get_args(p.annotation)[1] for p in signature(command).parameters.values())
+        mixes = not any(isinstance(about, Argument) and about.takes_the_rest for about in abouts)
+        app.command(name, context_settings={"allow_interspersed_args": mixes})(_for_typer(command))
     return app

@@ -48,6 +48,10 @@ Only = Annotated[
     list[str] | None, Option(metavar="GLOB", help="Look at these keys alone. Repeatable.")
 ]
 Resume = Annotated[bool, Option(help="Judge it as a point to resume training from.")]
+Patch = Annotated[
+    str | None,
+    Option(metavar="FILE", help="Write the changes to your source as a diff for `git apply`."),
+]
 Fast = Annotated[bool, Option(help="Read the structure only, no values.")]
 Everything = Annotated[bool, Option(flag="--all", help="Show every row, without folding.")]
 OutputFormat = Annotated[TextOrJson, Option(flag="--format", metavar="NAME", help="text or json.")]

@@ -21,3 +21,5 @@ class Option(NamedTuple):
 class Argument(NamedTuple):
     help: str
     metavar: str
+    # Whether all that follows its first word belongs to it, as with another program's options.
+    takes_the_rest: bool = False

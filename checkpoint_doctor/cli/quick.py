@@ -14,18 +14,22 @@ from checkpoint_doctor.cli.parameters import Argument, Command, Option
 def parse(command: Command, words: list[str]) -> dict[str, Any] | None:
     """Return the command's keyword arguments, or None to let typer have a look."""
     parameters = signature(command).parameters
-    kinds, options, positional = {}, {}, []
+    kinds, options, positional, tail = {}, {}, [], ""
     for name, parameter in parameters.items():
         kind, about = get_args(parameter.annotation)
         kinds[name] = get_args(kind)[0] if isinstance(kind, UnionType) else kind
         if isinstance(about, Argument):
             positional.append(name)
+            tail = name if about.takes_the_rest else ""
         else:
             options[about.flag_for(name)] = name, about
     values: dict[str, Any] = {}
     rest = iter(words)
     try:
         for word in rest:
+            if positional[:1] == [tail] and (word == "--" or not word.startswith("-")):
+                values[tail] = [*([word] if word != "--" else ()), *rest] or Parameter.empty
+                break
             if word.startswith("-"):
                 name, about = options[word]
                 value = True if kinds[name] is bool else _convert(next(rest), kinds[name], about)

@@ -134,13 +134,15 @@ class FileReport:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Report:
-    """The result of `inspect`, `fix` or `check`."""
+    """The result of `inspect`, `fix`, `check` or `run`."""
 
     command: str
     files: tuple[FileReport, ...]
     fail_on: str = "warning"
     # NumPy files that `check` found in a folder and did not judge, since they are not weights.
     data_files: tuple[str, ...] = ()
+    # After `run`: the program's own exit status, or minus the signal that ended it.
+    program_status: int | None = None
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -153,7 +155,8 @@ class Report:
 
     @property
     def exit_status(self) -> int:
-        return 0 if self.ok else 1
+        status = self.program_status or 0
+        return 128 - status if status < 0 else status or (0 if self.ok else 1)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -21,6 +21,12 @@ def count_text(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def percent_text(share: float) -> str:
+    if 0 < share < 0.0001 or 0.995 <= share < 1:
+        return "under 0.01%" if share < 0.5 else "over 99%"
+    return f"{100 * share:.2g}%" if share < 0.1 else f"{share:.0%}"
+
+
 def list_text(items: Iterable[str], most: int = 4) -> str:
     """Write `a, b and c`, or `a, b and 7 more`."""
     names = list(items)

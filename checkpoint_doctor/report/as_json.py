@@ -28,6 +28,8 @@ def render(report: Report | DiffReport) -> str:
     else:
         document |= {"command": report.command, "fail_on": report.fail_on, "ok": report.ok}
         document["files"] = [_file(file, report.command) for file in report.files]
+        if report.program_status is not None:
+            document["program_status"] = report.program_status
         if report.data_files:
             document["data_files"] = report.data_files
     if isinstance(report, TimelineReport):
@@ -58,8 +60,7 @@ def _file(file: FileReport, command: str) -> dict[str, Any]:
         "fits": file.fits,
         "next": file.next,
     }
-    if command == "fix":
-        entry["output"] = file.output
+    if command in ("fix", "run"):
         entry["repairs"] = [
             {
                 "rule": repair.rule,
@@ -70,6 +71,8 @@ def _file(file: FileReport, command: str) -> dict[str, Any]:
             }
             for repair in file.repairs
         ]
+    if command == "fix":
+        entry["output"] = file.output
         entry |= {"steps": list(map(_step, file.steps)), "untrained_share": file.untrained_share}
     if command in ("inspect", "fix"):
         entry |= {"extras": file.extras, "metadata": file.metadata}

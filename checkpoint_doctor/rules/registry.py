@@ -60,6 +60,12 @@ from checkpoint_doctor.rules.policy import (
     disallowed_global,
     too_large,
 )
+from checkpoint_doctor.rules.program import (
+    foreign_state,
+    missing_device,
+    reinitialized_weights,
+    shared_tensors,
+)
 from checkpoint_doctor.rules.series import diverged_loss, norm_jump, stalled_layer, state_reset
 from checkpoint_doctor.rules.training import cannot_resume
 from checkpoint_doctor.rules.values import (
@@ -133,6 +139,12 @@ GROUPS: dict[str, tuple[Rule, ...]] = {
         stalled_layer.RULE,
         state_reset.RULE,
         diverged_loss.RULE,
+    ),
+    "A running program": (
+        reinitialized_weights.RULE,
+        foreign_state.RULE,
+        missing_device.RULE,
+        shared_tensors.RULE,
     ),
     "Policy": (
         disallowed_format.RULE,

@@ -36,6 +36,7 @@ def test_it_agrees_with_typer(name):
         "inspect": ["a"],
         "fix": ["--in", "a"],
         "diff": ["a", "b"],
+        "run": ["--", "a", "--fix"],
         "manifest": ["--out", "a"],
     }
     word, flag = st.sampled_from(VALUES), st.sampled_from(flags or VALUES)

@@ -60,6 +60,11 @@ def schema_parts(path):
 def test_the_json_schema(snapshot):
     """A field that came after the first release gets a line of its own, so that it adds one."""
     parts, first = schema_parts(ROOT / "docs/report.schema.json"), schema_parts(STORED_SCHEMA)
+    commands, released = (p["properties"]["command"]["enum"] for p in (parts, first))
+    parts |= {f"command.{name}": True for name in commands[len(released) :]}
+    del commands[len(released) :]
+    for added in [field for field in parts["properties"] if field not in first["properties"]]:
+        parts[f"properties.{added}"] = parts["properties"].pop(added)
     for name, part in first.items():
         fields = parts[name].get("properties", {}) if isinstance(part, dict) else {}
         for added in [field for field in fields if field not in part["properties"]]:

@@ -1,12 +1,22 @@
 """One file per command. Each imports its work only when it runs."""
 
-from checkpoint_doctor.cli.commands import check, diff, explain, fix, inspect, manifest, timeline
+from checkpoint_doctor.cli.commands import (
+    check,
+    diff,
+    explain,
+    fix,
+    inspect,
+    manifest,
+    run,
+    timeline,
+)
 from checkpoint_doctor.cli.parameters import Command
 
 COMMANDS: dict[str, Command] = {
     "inspect": inspect.inspect,
     "fix": fix.fix,
     "check": check.check,
+    "run": run.run,
     "diff": diff.diff,
     "timeline": timeline.timeline,
     "manifest": manifest.manifest,

@@ -1,7 +1,7 @@
 """Findings, notes and tallies."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from checkpoint_doctor.core.findings import Finding, Severity, Side
 from checkpoint_doctor.core.keys import fold
@@ -31,9 +31,14 @@ def keys_text(keys: Sequence[str], everything: bool = False) -> str:
     )
 
 
-def add_findings(page: Page, findings: Iterable[Finding], everything: bool = False) -> None:
+def add_findings(
+    page: Page,
+    findings: Iterable[Finding],
+    everything: bool = False,
+    blames: Mapping[Side, str] = BLAME,
+) -> None:
     for finding in findings:
-        blame = finding.side.value if finding.severity is Severity.INFO else BLAME[finding.side]
+        blame = finding.side.value if finding.severity is Severity.INFO else blames[finding.side]
         repair = f"; {finding.repair} repair" if finding.repair else ""
         page.gap()
         page.add(

@@ -3,7 +3,7 @@
 from checkpoint_doctor.core.findings import Safety, Side
 from checkpoint_doctor.core.results import FileReport
 from checkpoint_doctor.core.shell import command_text
-from checkpoint_doctor.core.text import count_text, list_text, size_text
+from checkpoint_doctor.core.text import count_text, list_text, percent_text, size_text
 from checkpoint_doctor.report.text.findings import STYLES, problems, tally
 from checkpoint_doctor.report.text.page import Page
 
@@ -85,15 +85,9 @@ def _costs(file: FileReport) -> str:
     )
     costs = []
     if losses and file.untrained_share is not None:
-        costs.append(f"{_percent(file.untrained_share)} untrained")
+        costs.append(f"{percent_text(file.untrained_share)} untrained")
     costs += [f"{count_text(dropped, 'tensor')} dropped"] * bool(dropped)
     costs += [f"the values of {count_text(changed, 'tensor')} changed"] * bool(changed)
     costs += ["a loss"] * (bool(losses) and not costs)
     is_guessed = any(repair.grade == "guess" for repair in file.repairs)
     return list_text(costs + ["a guess that nothing has proved"] * is_guessed, 9)
-
-
-def _percent(share: float) -> str:
-    if 0 < share < 0.0001 or 0.995 <= share < 1:
-        return "under 0.01%" if share < 0.5 else "over 99%"
-    return f"{100 * share:.2g}%" if share < 0.1 else f"{share:.0%}"

@@ -1,6 +1,6 @@
 """Layers that the model keeps where torch does not look."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.model import Unregistered, locations_at
@@ -9,9 +9,13 @@ from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
+    return diagnoses(subject.fit.model.unregistered if subject.fit else ())
+
+
+def diagnoses(unregistered: Iterable[Unregistered]) -> Iterator[Diagnosis]:
     # One line of a block's class is one fault, however often the block is repeated.
     by_line: dict[str, list[Unregistered]] = {}
-    for item in subject.fit.model.unregistered if subject.fit else ():
+    for item in unregistered:
         by_line.setdefault(item.location or item.attribute, []).append(item)
     for items in by_line.values():
         first, names = items[0], tuple(item.attribute for item in items)

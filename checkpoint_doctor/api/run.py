@@ -1,0 +1,73 @@
+"""Watches a program: another process, or a block of this one."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from checkpoint_doctor.config.options import Names, set_up
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.results import Report
+from checkpoint_doctor.files.locate import PathArgument
+from checkpoint_doctor.patching.diff import patch_file, write_patch
+from checkpoint_doctor.watching.journal import Journal
+from checkpoint_doctor.watching.process import program_in, run_command
+from checkpoint_doctor.watching.server import listening
+
+
+def run(
+    command: Sequence[PathArgument],
+    *,
+    fix: bool = False,
+    patch: PathArgument | None = None,
+    select: Names = (),
+    ignore: Names = (),
+    fail_on: str | None = None,
+    config: PathArgument | None = None,
+    isolated: bool = False,
+) -> Report:
+    """Run a command, and report on what its Python processes load, save and fail at.
+
+    The command is a list of words. Its own exit status is the report's `program_status`.
+    """
+    if isinstance(command, str) or not command:
+        raise DoctorError("Give the command as its words, such as: run -- python train.py")
+    words = [os.fspath(word) for word in command]
+    journal, conclude = prepare(
+        program_in(words), fix, patch, select, ignore, fail_on, config, isolated
+    )
+    with listening(journal) as environment:
+        status = run_command(words, environment)
+    return replace(conclude(), program_status=status)
+
+
+def prepare(
+    program: str,
+    fix: bool,
+    patch: PathArgument | None,
+    select: Names,
+    ignore: Names,
+    fail_on: str | None,
+    config: PathArgument | None,
+    isolated: bool,
+) -> tuple[Journal, Callable[[], Report]]:
+    """Check the arguments. Return an empty journal, and the function that makes a report of it."""
+    setup = set_up(
+        model=None,
+        model_args=None,
+        model_timeout=None,
+        trust_remote_code=False,
+        key=None,
+        select=select,
+        ignore=ignore,
+        fail_on=fail_on,
+        config=config,
+        isolated=isolated,
+    )
+    output, journal = patch and patch_file(patch), Journal(setup, program, fix)
+
+    def conclude() -> Report:
+        (*files, own), cures = journal.conclude()
+        own = replace(own, notes=(*own.notes, *(write_patch(output, cures) if output else ())))
+        return Report(command="run", files=(*files, own), fail_on=setup.fail_on)
+
+    return journal, conclude

@@ -1,0 +1,229 @@
+"""Each kind of change to a line of source, as the pieces of text that it inserts or replaces."""
+
+import ast
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from checkpoint_doctor.core.findings import Location
+from checkpoint_doctor.core.model import ModelIndex, locations_at
+from checkpoint_doctor.patching.syntax import Source, argument, called
+
+VIEWS = ("view", "view_as")
+EXPANSIONS = ("expand", "expand_as", "broadcast_to", "unfold", "as_strided")
+_REGISTRATIONS = {"register_buffer": (1, "tensor"), "Parameter": (0, "data"), "Buffer": (0, "data")}
+_AVAILABLE = '{} if torch.cuda.is_available() else "cpu"'
+
+
+class Edit(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Cure:
+    change: Callable[[Source, int], Iterator[Edit]]
+    at: Location
+
+
+def _around(source: Source, node: ast.expr, before: str, after: str) -> Iterator[Edit]:
+    if before:
+        yield Edit(source.start(node), source.start(node), before)
+    yield Edit(source.end(node), source.end(node), after)
+
+
+def _then(source: Source, node: ast.expr, text: str, before: str = "") -> Iterator[Edit]:
+    """Append a method's call to an expression."""
+    binds = isinstance(node, ast.Call | ast.Name | ast.Attribute | ast.Subscript)
+    return _around(source, node, before + "(" * (not binds), ")" * (not binds) + text)
+
+
+def _imported(source: Source) -> set[str]:
+    imports = (n for n in ast.walk(source.tree) if isinstance(n, ast.Import | ast.ImportFrom))
+    return {alias.asname or alias.name.partition(".")[0] for n in imports for alias in n.names}
+
+
+def _import_torch(source: Source) -> Iterator[Edit]:
+    if "torch" not in _imported(source):
+        imports = (n for n in source.tree.body if isinstance(n, ast.Import | ast.ImportFrom))
+        first = next((n for n in imports if getattr(n, "module", "") != "__future__"), None)
+        at = source.start(first) if first else 0
+        yield Edit(at, at, "import torch" + ("\r\n" if "\r\n" in source.text else "\n"))
+
+
+def is_written_through(source: Source, view: ast.Call) -> bool:
+    """Tell whether the code writes to a view's result. A copy would swallow such a write."""
+    holder, uses = source.parents[view], [view]
+    if isinstance(holder, ast.Assign):
+        names = set(map(ast.unparse, holder.targets))
+        named = (
+            n for n in ast.walk(source.scope_of(view)) if isinstance(n, ast.Name | ast.Attribute)
+        )
+        uses = [n for n in named if ast.unparse(n) in names and n.lineno > view.lineno]  # type: ignore[misc]
+    return any(_is_written_to(source, use) for use in uses)
+
+
+def _is_written_to(source: Source, node: ast.expr) -> bool:
+    parent = source.parents[node]
+    if isinstance(parent, ast.Subscript) and parent.value is node:
+        return isinstance(parent.ctx, ast.Store) or _is_written_to(source, parent)
+    if isinstance(parent, ast.Attribute):
+        is_in_place = parent.attr.endswith("_") and parent.attr != "requires_grad_"
+        return is_in_place or (parent.attr == "data" and _is_written_to(source, parent))
+    if isinstance(parent, ast.Call):
+        return (
+            called(parent).endswith("_") and called(parent) != "copy_" and parent.args[:1] == [node]
+        )
+    is_output = isinstance(parent, ast.keyword) and parent.arg == "out"
+    return is_output or (isinstance(parent, ast.AugAssign) and parent.target is node)
+
+
+def contiguous_before_view(source: Source, line: int) -> Iterator[Edit]:
+    for call in source.calls_at(line, *VIEWS):
+        if isinstance(call.func, ast.Attribute) and not is_written_through(source, call):
+            at = source.end(call.func) - len(call.func.attr)
+            yield Edit(at, at, "contiguous().")
+
+
+def clone(source: Source, line: int) -> Iterator[Edit]:
+    """The line registers an expanded tensor, makes one, or assigns one."""
+    calls, statement = source.calls_at(line, *_REGISTRATIONS), source.statement_at(line)
+    if not calls and statement is not None and not hasattr(statement, "body"):
+        inside = (n for n in ast.walk(statement) if isinstance(n, ast.Call))
+        calls = [call for call in inside if called(call) in _REGISTRATIONS]
+    found = [argument(call, *_REGISTRATIONS[called(call)]) for call in calls]
+    found = found or list(source.calls_at(line, *EXPANSIONS))
+    if not found and isinstance(statement, ast.Assign):
+        found = [statement.value]
+    for node in filter(None, found):
+        yield from _then(source, node, ".clone()")
+
+
+def map_location(source: Source, line: int) -> Iterator[Edit]:
+    calls = source.calls_at(line, "load", "load_from_checkpoint")
+    for call in [c for c in calls if "torch" in ast.unparse(c.func)] or calls[:1]:
+        given = [*call.args, *(item.value for item in call.keywords)]
+        if (old := argument(call, 1, "map_location")) is not None:
+            yield Edit(source.start(old), source.end(old), '"cpu"')
+        elif given and all(item.arg for item in call.keywords):
+            # After the last argument's own brackets, and before any comma or comment.
+            at = max(map(source.end, given))
+            while (rest := source.text[at : source.end(call) - 1]).lstrip().startswith(")"):
+                at += rest.index(")") + 1
+            yield Edit(at, at, ', map_location="cpu"')
+
+
+def available_device(source: Source, _: int) -> Iterator[Edit]:
+    """The program would fail at the next such line too, so the whole file is changed."""
+    edits = []
+    for node in ast.walk(source.tree):
+        if not isinstance(node, ast.Call | ast.Constant) or _asks_for_cuda(source, node):
+            continue
+        if (
+            isinstance(node, ast.Call)
+            and called(node) == "cuda"
+            and isinstance(node.func, ast.Attribute)
+        ):
+            number = argument(node, 0, "device")
+            if number is None:
+                end = source.end(node.func)
+                opening = source.text.index("(", end) + 1
+                device = _AVAILABLE.format('"cuda"') + ", " * bool(node.keywords)
+                edits += [Edit(end - len("cuda"), end, "to"), Edit(opening, opening, device)]
+            else:
+                edits.append(Edit(source.end(node.func) - len("cuda"), source.end(node.func), "to"))
+                edits += _around(source, number, "", _AVAILABLE.format(""))
+        elif isinstance(node, ast.Constant) and _names_a_gpu(source, node):
+            edits += _around(source, node, "", _AVAILABLE.format(""))
+    yield from [*edits, *_import_torch(source)] if edits else ()
+
+
+def _names_a_gpu(source: Source, node: ast.Constant) -> bool:
+    parent = source.parents[node]
+    is_device = (
+        isinstance(parent, ast.Assign | ast.AnnAssign | ast.arguments)
+        or (isinstance(parent, ast.Call) and called(parent) in ("to", "device"))
+        or (isinstance(parent, ast.keyword) and parent.arg in ("device", "default"))
+    )
+    return is_device and str(node.value).partition(":")[0] == "cuda"
+
+
+def _asks_for_cuda(source: Source, node: ast.AST) -> bool:
+    conditions = (n.test for n in source.around(node) if isinstance(n, ast.If | ast.IfExp))
+    return any("is_available" in ast.unparse(test) for test in conditions)
+
+
+def contiguous_before_save(source: Source, line: int) -> Iterator[Edit]:
+    return _each_saved(source, line, "contiguous()")
+
+
+def copies_before_save(source: Source, line: int) -> Iterator[Edit]:
+    return _each_saved(source, line, "clone().contiguous()")
+
+
+def _each_saved(source: Source, line: int, change: str) -> Iterator[Edit]:
+    for call in source.calls_at(line, "save_file", "save")[:1]:
+        if (tensors := argument(call, 0, "tensors")) is not None:
+            yield from _then(source, tensors, ".items()}", f"{{k: t.{change} for k, t in ")
+
+
+def module_container(source: Source, line: int) -> Iterator[Edit]:
+    return _registered(source, line, "Module")
+
+
+def parameter_container(source: Source, line: int) -> Iterator[Edit]:
+    return _registered(source, line, "Parameter")
+
+
+def _registered(source: Source, line: int, kind: str) -> Iterator[Edit]:
+    statement = source.statement_at(line)
+    if not isinstance(statement, ast.Assign | ast.AnnAssign) or statement.value is None:
+        return
+    targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+    if not all(isinstance(target, ast.Attribute) for target in targets):
+        return
+    nn = "nn" if "nn" in _imported(source) else "torch.nn"
+    edits = _contained(source, statement.value, f"{nn}.{kind}", is_outermost=True)
+    yield from [*edits, *(() if nn == "nn" else _import_torch(source))] if edits else ()
+
+
+def _contained(source: Source, node: ast.expr, kind: str, is_outermost: bool) -> list[Edit] | None:
+    """Return None if torch's containers cannot hold it: their keys must be text."""
+    ending, keys, items = "List", [], []
+    if isinstance(node, ast.List | ast.Tuple):
+        items = node.elts
+    elif isinstance(node, ast.ListComp):
+        items = [node.elt]
+    elif isinstance(node, ast.Dict):
+        ending, keys, items = "Dict", node.keys, node.values
+    elif isinstance(node, ast.DictComp):
+        ending, keys, items = "Dict", [node.key], [node.value]
+    elif not is_outermost:
+        return []
+    elif isinstance(node, ast.Call) and called(node) in ("dict", "OrderedDict"):
+        ending = "Dict"
+    inner = [_contained(source, item, kind, False) for item in items]
+    if None in inner or not all(map(_is_text, keys)):
+        return None
+    is_bare = isinstance(node, ast.Tuple) and source.text[source.start(node)] != "("
+    around = _around(source, node, f"{kind}{ending}(" + "[" * is_bare, "]" * is_bare + ")")
+    return [*around, *(edit for edits in inner for edit in edits or ())]
+
+
+def _is_text(key: ast.expr | None) -> bool:
+    if isinstance(key, ast.Constant):
+        return isinstance(key.value, str)
+    return isinstance(key, ast.JoinedStr) or (isinstance(key, ast.Call) and called(key) == "str")
+
+
+def cures_for_model(rule: str, places: tuple[Location, ...], model: ModelIndex) -> list[Cure]:
+    """Return the changes that mend a finding about the model's own code."""
+    if rule == "expanded":
+        return [Cure(clone, at) for at in places[:1]]
+    return [
+        Cure(module_container if item.holds_layers else parameter_container, at)
+        for item in (model.unregistered if rule == "unregistered-layers" else ())
+        for at in locations_at(item.location)
+        if at in places
+    ]

@@ -1,0 +1,84 @@
+"""Writes cures as a unified diff, which `git apply` takes in the working folder."""
+
+import ast
+import difflib
+import io
+import os
+from collections.abc import Iterable
+
+from checkpoint_doctor.core.text import count_text, list_text
+from checkpoint_doctor.files.side_output import SideOutput
+from checkpoint_doctor.patching.cures import Cure, Edit
+from checkpoint_doctor.patching.syntax import Source, read_source
+
+_PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
+
+
+def patch_file(path: str | os.PathLike[str]) -> SideOutput:
+    return SideOutput.checked("--patch", os.fspath(path), "a diff", b"--- a/")
+
+
+def write_patch(output: SideOutput, cures: Iterable[Cure]) -> list[str]:
+    """Return the notes that say what was written, and what could not be."""
+    by_file: dict[str, list[Cure]] = {}
+    for cure in dict.fromkeys(cures):
+        by_file.setdefault(os.path.realpath(cure.at.path), []).append(cure)
+    parts, changed, by_hand = [], [], []
+    for path, own in by_file.items():
+        name = _name_in_diff(path)
+        source = read_source(path) if name and os.path.isfile(path) else None
+        edits = {cure: list(cure.change(source, cure.at.line)) for cure in own} if source else {}
+        text = source and _edited(source, list(edits.values()))
+        by_hand += [str(cure.at) for cure in own if not (text and edits[cure])]
+        if source and text and name:
+            parts.append(
+                _diff(name, source.text.encode(source.encoding), text.encode(source.encoding))
+            )
+            changed.append(name)
+    output.write(b"".join(parts))
+    notes = [
+        f"Wrote changes to {count_text(len(changed), 'source file')} ({list_text(changed)}). Apply "
+        f"them with `git apply {output.path}`."
+        if changed
+        else f"{output.path} is empty: there is no change to the source to propose."
+    ]
+    if by_hand:
+        notes.append(
+            f"The patch leaves {list_text(dict.fromkeys(by_hand))} to you: it changes only files "
+            "of your own below the working folder, and only where the change is certain."
+        )
+    return notes
+
+
+def _name_in_diff(path: str) -> str | None:
+    here = os.path.join(os.path.realpath(os.getcwd()), "")
+    parts = path.removeprefix(here).split(os.sep)
+    is_own = path.startswith(here) and _PACKAGE_FOLDERS.isdisjoint(parts)
+    return "/".join(parts) if is_own and path.isprintable() else None
+
+
+def _edited(source: Source, cures: list[list[Edit]]) -> str | None:
+    """Two cures may ask for the same edit. One cure may close two brackets at the same place."""
+    edits: list[Edit] = []
+    for own in cures:
+        edits += [edit for edit in own if edit not in edits]
+    text, untouched_from = source.text, len(source.text)
+    for start, end, new in sorted(edits, reverse=True):
+        if end <= untouched_from:
+            text, untouched_from = text[:start] + new + text[end:], start
+    try:
+        ast.parse(text)
+    except SyntaxError:
+        return None
+    return text if text != source.text else None
+
+
+def _diff(name: str, old: bytes, new: bytes) -> bytes:
+    # Git ends a line only at a line feed, and a name with a space at a tab.
+    label = os.fsencode(name) + b"\t" * (" " in name)
+    old_lines, new_lines = io.BytesIO(old).readlines(), io.BytesIO(new).readlines()
+    lines = difflib.diff_bytes(
+        difflib.unified_diff, old_lines, new_lines, b"a/" + label, b"b/" + label
+    )
+    unended = b"\n\\ No newline at end of file\n"
+    return b"".join(line if line.endswith(b"\n") else line + unended for line in lines)

@@ -1,0 +1,105 @@
+"""Tells the errors that end a program, a thread, a worker or a test from those that it catches."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from .watch import Watch
+from .wrapping import Call, wrap
+
+_EVIDENCE = "_ckpt_doctor"
+_LONGEST_TEXT = 50_000
+
+
+def attach(error: BaseException, **evidence: object) -> None:
+    """Keep plain data with an error, for the case that nothing catches it."""
+    vars(error)[_EVIDENCE] = evidence
+
+
+def evidence_of(error: BaseException) -> dict[str, Any]:
+    evidence: dict[str, Any] = vars(error).get(_EVIDENCE, {})
+    return evidence
+
+
+def escaped(watch: Watch, error: BaseException | None, *, for_certain: bool = True) -> None:
+    """A DataLoader's worker only hands its error over, and the program may yet catch that."""
+    if not isinstance(error, Exception) or "torch" not in sys.modules:
+        return
+    from .failures import report
+
+    token = next(filter(None, (report(watch, cause) for cause in _causes(error))), None)
+    if for_certain:
+        watch.tell("escape", token=token, text=str(error)[-_LONGEST_TEXT:])
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """Libraries often raise an error of their own in place of torch's."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def at_exit(watch: Watch) -> None:
+    # Python sets this before it calls sys.excepthook, whatever the program has put there.
+    escaped(watch, getattr(sys, "last_value", None))
+
+
+def into_torch(watch: Watch, torch: Any) -> None:
+    import threading
+    from multiprocessing import util
+
+    wrap(watch, threading, "excepthook", _thread_ends)
+    wrap(watch, util, "_exit_function", _child_ends)
+    wrap(watch, sys, "exit", _exits)
+    wrap(watch, torch._utils.ExceptionWrapper, "__init__", _worker_fails)
+    watch.tell("start")
+
+
+def _thread_ends(watch: Watch, call: Call) -> Iterator[None]:
+    escaped(watch, call.args[0].exc_value)
+    yield
+
+
+def _child_ends(watch: Watch, call: Call) -> Iterator[None]:
+    """multiprocessing calls this on a child's way out, and then skips `atexit`."""
+    escaped(watch, sys.exc_info()[1])
+    yield
+
+
+def _exits(watch: Watch, call: Call) -> Iterator[None]:
+    """Hydra and torch.multiprocessing.spawn print an error themselves, and exit."""
+    if call.args and call.args[0]:
+        escaped(watch, sys.exc_info()[1])
+    yield
+
+
+def _worker_fails(watch: Watch, call: Call) -> Iterator[None]:
+    escaped(watch, sys.exc_info()[1], for_certain=False)
+    yield
+
+
+def into_pytest(watch: Watch, module: Any) -> None:
+    with suppress(AttributeError):
+        if not hasattr(module.check_interactive_exception, "__wrapped__"):
+            wrap(watch, module, "check_interactive_exception", _test_ends)
+
+
+def _test_ends(watch: Watch, call: Call) -> Iterator[None]:
+    """pytest asks this whether to open its debugger: not for a skip or an expected failure."""
+    yield
+    if call.result:
+        escaped(watch, call.args[0].excinfo.value)
+
+
+def into_unittest(watch: Watch, module: Any) -> None:
+    wrap(watch, module.TestResult, "addError", _case_fails)
+
+
+def _case_fails(watch: Watch, call: Call) -> Iterator[None]:
+    escaped(watch, call.argument(2, "err")[1])
+    yield

@@ -1,0 +1,124 @@
+"""Follows which of a model's tensors are loaded, and notices when one is initialised again."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import torch
+from torch import nn
+
+from ..tensors import memory_of, shape_of, slots
+from . import lines
+from .watch import Watch
+from .wrapping import Call, wrap, wrap_method
+
+_INITIALISERS = ("uniform_", "normal_", "fill_", "zero_")
+# These overwrite a tensor in other ways than by one of those methods.
+_FUNCTIONS = ("orthogonal_", "eye_", "_no_grad_trunc_normal_")
+
+
+@dataclass
+class _Layer:
+    module: weakref.ref[nn.Module]
+    token: str
+    loaded: set[str] = field(default_factory=set)
+
+
+@dataclass
+class _Guarded:
+    """A parameter as a file left it."""
+
+    layer: _Layer
+    leaf: str
+    name: str
+    version: int
+    load: dict[str, Any]
+
+
+class Loaded:
+    """A tensor is known by its layer and its name there, which survive wrapping and `.to()`."""
+
+    def __init__(self) -> None:
+        self._layers: dict[int, _Layer] = {}
+        self._guarded: dict[object, dict[str, _Guarded]] = {}
+        # The tensors of which the doctor has heard that they lack their values.
+        self._lacking: set[str] = set()
+        self._is_guarding = False
+
+    def _layer(self, watch: Watch, module: nn.Module) -> _Layer:
+        layer = self._layers.get(key := id(module))
+        if layer is None or layer.module() is not module:
+            reference = weakref.ref(module, lambda _: self._layers.pop(key, None))
+            layer = self._layers[key] = _Layer(reference, watch.token())
+        return layer
+
+    def record(
+        self, watch: Watch, model: nn.Module, missed: Collection[str], path: str | None
+    ) -> dict[str, str | None]:
+        """Note a load. Return a token for each tensor that it missed; None if another did not."""
+        entries = [
+            (name, self._layer(watch, module), leaf, table[leaf])
+            for name, module, table, leaf in slots(model)
+            if table[leaf] is not None
+        ]
+        filled = {id(tensor) for name, _, _, tensor in entries if name not in missed}
+        filled |= {id(tensor) for _, layer, leaf, tensor in entries if leaf in layer.loaded}
+        tokens = {name: f"{layer.token}.{leaf}" for name, layer, leaf, _ in entries}
+        for _, layer, leaf, tensor in entries:
+            if id(tensor) in filled:
+                layer.loaded.add(leaf)
+        if made_up := self._lacking.intersection(t for n, t in tokens.items() if n not in missed):
+            self._lacking -= made_up
+            watch.tell("filled", tokens=list(made_up))
+        if path is not None:
+            self._guard(watch, [entry for entry in entries if entry[0] not in missed], path)
+        gaps = {
+            name: None if id(tensor) in filled else tokens[name]
+            for name, _, _, tensor in entries
+            if name in missed
+        }
+        self._lacking.update(filter(None, gaps.values()))
+        return gaps
+
+    def _guard(self, watch: Watch, entries: list[tuple[str, _Layer, str, Any]], path: str) -> None:
+        entries = [e for e in entries if type(e[3]) is nn.Parameter and not e[3].is_inference()]
+        sizes = {name: tensor.numel() for name, _, _, tensor in entries}
+        load = {"path": path, "load_stack": lines.stack(), "sizes": sizes, "load": watch.token()}
+        for shape, known in list(self._guarded.items()):
+            self._guarded[shape] = {t: g for t, g in known.items() if g.layer.module() is not None}
+        for name, layer, leaf, tensor in entries:
+            guarded = _Guarded(layer, leaf, name, tensor._version, load)
+            self._guarded.setdefault(shape_of(tensor), {})[f"{layer.token}.{leaf}"] = guarded
+        if not self._is_guarding:
+            self._is_guarding = True
+            for name in _INITIALISERS:
+                wrap_method(watch, name, after=partial(self._overwritten, watch))
+            for name in _FUNCTIONS:
+                wrap(watch, nn.init, name, self._initialise)
+
+    def _initialise(self, watch: Watch, call: Call) -> Iterator[None]:
+        self._notice(watch, call.argument(0, "tensor"))
+        yield
+
+    def _overwritten(self, watch: Watch, tensor: torch.Tensor, _: object) -> None:
+        if not getattr(watch.thread, "inside", False) and not torch._C._get_tracing_state():
+            self._notice(watch, tensor)
+
+    def _notice(self, watch: Watch, tensor: torch.Tensor) -> None:
+        known = self._guarded.get(shape_of(tensor), {})
+        for token, guarded in list(known.items()):
+            module = guarded.layer.module()
+            parameter = None if module is None else module._parameters.get(guarded.leaf)
+            # A parameter that has been trained since is no longer the file's.
+            if parameter is None or parameter._version > guarded.version + 1:
+                known.pop(token, None)
+            elif memory_of(parameter) == memory_of(tensor):
+                known.pop(token, None)
+                if parameter.grad is None:
+                    self._lacking.add(token)
+                    facts = {"name": guarded.name, "slot": token, **guarded.load}
+                    watch.tell("initialised", stack=lines.stack(), **facts)

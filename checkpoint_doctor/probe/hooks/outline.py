@@ -1,0 +1,66 @@
+"""Describes a state dict in memory as plain data, and hands out its values on request."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any
+
+import torch
+
+from ..tensors import dtype_name, identity, is_strided, raw_bytes, shape_of
+
+_DEEPEST = 4
+
+
+def tensors_in(value: object, depth: int = _DEEPEST) -> Iterator[tuple[str, torch.Tensor]]:
+    """Yield the tensors of nested dicts, each with its own key."""
+    for name, item in list(value.items()) if isinstance(value, dict) and depth else ():
+        if isinstance(item, torch.Tensor):
+            yield str(name), item
+        else:
+            yield from tensors_in(item, depth - 1)
+
+
+def form_of(tensor: torch.Tensor) -> str:
+    if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
+        return "wrapper"
+    if not is_strided(tensor):
+        return "nested" if tensor.is_nested else "sparse"
+    return "meta" if tensor.is_meta else "quantized" if tensor.is_quantized else "dense"
+
+
+class Outline:
+    def __init__(self, state: Mapping[Any, Any]) -> None:
+        self.groups: dict[str, dict[str, Any]] = {}
+        self.dicts: dict[str, Mapping[Any, Any]] = {}
+        # Tied keys have one number, which is their tensor's place here.
+        self.tensors: list[torch.Tensor] = []
+        self._numbers: dict[Hashable, int] = {}
+        self._flat: tuple[int, Any] = -1, None
+        self._add("", state, _DEEPEST)
+
+    def _add(self, path: str, state: Mapping[Any, Any], depth: int) -> None:
+        records = getattr(state, "_metadata", None)
+        versions = records and {str(at): own.get("version") for at, own in records.items()}
+        group: dict[str, Any] = {"tensors": {}, "others": [], "versions": versions}
+        self.groups[path], self.dicts[path] = group, state
+        for key, value in state.items():
+            name = str(key)
+            if isinstance(value, torch.Tensor):
+                number = self._numbers.setdefault(identity(value), len(self.tensors))
+                self.tensors[number : number + 1] = [value]
+                shape = shape_of(value) or ()
+                group["tensors"][name] = number, dtype_name(value), shape, form_of(value)
+                continue
+            group["others"].append(name)
+            if isinstance(value, Mapping) and depth and not name.endswith("_extra_state"):
+                self._add(f"{path}/{name}" if path else name, value, depth - 1)
+
+    def read(self, number: int, offset: int, count: int) -> bytes:
+        """Return some of a tensor's bytes, in row-major order."""
+        if self._flat[0] != number:
+            self._flat = number, self.tensors[number].detach().reshape(-1)
+        flat = self._flat[1]
+        first, skipped = divmod(offset, flat.element_size())
+        part = flat[first : first + count // flat.element_size() + 2]
+        return bytes(raw_bytes(part))[skipped : skipped + count]

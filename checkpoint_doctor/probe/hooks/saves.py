@@ -1,0 +1,127 @@
+"""Has the doctor look at what the program saves, and at what safetensors refuses to save."""
+
+from __future__ import annotations
+
+import gc
+import time
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import torch
+from torch import nn
+
+from ..tensors import dense_copy, is_strided, memory_of
+from ..unregistered import unregistered_in
+from . import files, lines, views
+from .escapes import attach
+from .outline import tensors_in
+from .watch import Watch
+from .wrapping import Call, wrap
+
+# After its first few, a line's saves are examined only while that takes this share of the time.
+_ALWAYS_EXAMINED = 20
+_SHARE_OF_TIME = 0.03
+
+
+class _Budget:
+    def __init__(self) -> None:
+        self.saves: Counter[lines.Line] = Counter()
+        self.started, self.spent = time.monotonic(), 0.0
+        self.exceeded: set[lines.Line] = set()
+
+    def allows(self, line: lines.Line) -> bool:
+        self.saves[line] += 1
+        allowed = _SHARE_OF_TIME * (time.monotonic() - self.started)
+        return self.saves[line] <= _ALWAYS_EXAMINED or self.spent <= allowed
+
+
+def into_torch(watch: Watch, _: object) -> None:
+    watch.part(_Budget)
+    wrap(watch, torch.serialization, "save", partial(_save, "obj", "f"), torch)
+
+
+def into_safetensors(watch: Watch, module: Any) -> None:
+    wrap(watch, module, "save_file", partial(_save, "tensors", "filename"))
+    wrap(watch, module, "save", partial(_save, "tensors", None))
+
+
+def _save(what: str, where: str | None, watch: Watch, call: Call) -> Iterator[None]:
+    if files.is_torchs_own_call():
+        return
+    yield
+    saved, file = call.argument(0, what), where and call.argument(1, where)
+    if call.error is not None and what == "tensors" and isinstance(saved, dict):
+        _refused(watch, call, saved, files.path_of(file))
+    if call.error is None and file is not None:
+        _examine(watch, saved, file)
+
+
+def _examine(watch: Watch, saved: object, file: Any) -> None:
+    stack, budget, started = lines.stack(), watch.part(_Budget), time.monotonic()
+    if not budget.allows(line := lines.site(stack)):
+        if line not in budget.exceeded:
+            budget.exceeded.add(line)
+            watch.tell("frequent", stack=stack)
+        return
+    size, answers = files.in_memory(file)
+    left_out = list(_left_out(saved)) if budget.saves[line] == 1 else []
+    path = files.path_of(file)
+    watch.tell("save", answers, path=path, size=size, stack=stack, unregistered=left_out)
+    budget.spent += time.monotonic() - started
+
+
+def _left_out(saved: object) -> Iterator[dict[str, Any]]:
+    """Find the model whose state dict this is, and the layers that it does not register."""
+    tensors = dict(tensors_in(saved))
+    if not isinstance(saved, dict) or not (tensors or _has_state_dict(saved)):
+        return
+    modules = [item for item in gc.get_objects() if issubclass(type(item), nn.Module)]
+    modules = [module for module in modules if "_modules" in vars(module)]
+    inner = {id(child) for module in modules for child in module._modules.values()}
+    memories = set(map(memory_of, tensors.values()))
+    models = [(m, dict(m.named_parameters())) for m in modules if id(m) not in inner]
+    same = [m for m, own in models if not memories.isdisjoint(map(memory_of, own.values()))]
+    # A model on a GPU is often saved as a copy.
+    alike = [m for m, own in models if own.keys() <= tensors.keys() and bool(own) == bool(tensors)]
+    for model in same or alike[-1:]:
+        yield from unregistered_in(model)
+
+
+def _has_state_dict(saved: dict[Any, Any]) -> bool:
+    return any(
+        isinstance(item, dict) and hasattr(item, "_metadata") for item in (saved, *saved.values())
+    )
+
+
+def _refused(watch: Watch, call: Call, saved: dict[str, Any], path: str | None) -> None:
+    error, text = call.error, str(call.error)
+    assert error is not None
+    if "share memory" not in text and "non contiguous" not in text:
+        return
+    tensors = {n: t for n, t in saved.items() if isinstance(t, torch.Tensor) and is_strided(t)}
+    sharers: dict[int, list[str]] = {}
+    for name, tensor in tensors.items():
+        sharers.setdefault(memory_of(tensor), []).append(name)
+    shared = [names for names in sharers.values() if len(names) > 1 and names[0] in text]
+    strided = [name for name, tensor in tensors.items() if not tensor.is_contiguous()]
+    facts = views.facts_about(watch, tensors[strided[0]] if strided else None)
+    token = watch.token()
+    may_mend = watch.tell(
+        "refusal",
+        token=token,
+        text=text,
+        path=path,
+        stack=lines.stack(),
+        shared=shared,
+        strided=strided,
+        **facts,
+    )
+    copied = {*strided, *(name for names in shared for name in names)}
+    if watch.fix and may_mend:
+        copies = {n: dense_copy(t) if n in copied else t for n, t in saved.items()}
+        if call.again_with(0, "tensors", copies):
+            watch.tell("mended", token=token)
+            return
+    attach(error, token=token)

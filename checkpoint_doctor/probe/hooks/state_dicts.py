@@ -1,0 +1,192 @@
+"""Watches `load_state_dict`. The doctor is asked only if the load shows a sign of trouble."""
+
+from __future__ import annotations
+
+import linecache
+import re
+from collections import Counter, OrderedDict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+from torch import nn
+
+from ..describe import describe
+from ..failures import brief
+from ..tensors import all_tensors, dense_copy, dtype_name, identity, memory_of, raw_bytes
+from . import lines, views
+from .escapes import attach
+from .files import Sources
+from .loaded import Loaded
+from .outline import Outline, form_of
+from .watch import Watch
+from .wrapping import Call, wrap
+
+_MISMATCH = re.compile(r"size mismatch for (.*?): copying a param", re.S)
+_EXPLAINED = ("size mismatch for", "Missing key(s)", "Unexpected key(s)", views.OVERLAPPING)
+# A target network is loaded at every step, with the same outcome.
+_MOST_ALIKE = 3
+
+
+class _Seen(Counter[object]):
+    """How often a line has had a certain outcome."""
+
+
+def into_torch(watch: Watch, _: object) -> None:
+    wrap(watch, nn.Module, "load_state_dict", _load)
+
+
+def into_safetensors(watch: Watch, module: Any) -> None:
+    wrap(watch, module, "load_model", _load_model)
+
+
+def _load_model(watch: Watch, call: Call) -> Iterator[None]:
+    """It loads with strict=False, and raises the error itself."""
+    call.as_a_whole = False
+    watch.thread.enforced, watch.thread.token = bool(call.argument(2, "strict", True)), None
+    yield
+    watch.thread.enforced = False
+    if call.error is not None and watch.thread.token:
+        attach(call.error, token=watch.thread.token)
+
+
+def _load(watch: Watch, call: Call) -> Iterator[None]:
+    yield
+    model, state = call.args[0], call.argument(1, "state_dict")
+    path, token = watch.part(Sources).path_of(state), watch.token()
+    outline = Outline(state if isinstance(state, Mapping) else {})
+    repair = _consult(watch, call, outline, path, token)
+    if repair is not None:
+        _heal(model, repair["heal"])
+        mended = _mended(outline, repair)
+        if call.again_with(1, "state_dict", mended):
+            watch.tell("mended", token=token)
+            _consult(watch, call, Outline(mended), path, token := watch.token(), may_mend=False)
+    watch.thread.token = token
+    if call.error is not None:
+        attach(call.error, token=token)
+
+
+def _consult(
+    watch: Watch, call: Call, outline: Outline, path: str | None, token: str, may_mend: bool = True
+) -> Any:
+    model, trial, stack = call.args[0], _outcome(call), lines.stack()
+    gaps = {}
+    if call.error is None:
+        gaps = watch.part(Loaded).record(watch, model, set(trial["missing"]), path)
+        has_gaps = trial["unexpected"] or any(gaps.get(name, True) for name in trial["missing"])
+        if not has_gaps and (path is None or not _has_odd_values(model, outline)):
+            return None if path is None else watch.tell("loaded")
+        seen = (lines.site(stack), path, *trial["missing"], None, *trial["unexpected"])
+        watch.part(_Seen)[seen] += 1
+        if watch.part(_Seen)[seen] > _MOST_ALIKE and not watch.fix:
+            return None
+    return watch.tell(
+        "load",
+        {"read": outline.read, "values": lambda names: _values(model, names)},
+        token=token,
+        text=None if call.error is None else str(call.error),
+        path=path,
+        stack=stack,
+        model=described(watch, model),
+        groups=outline.groups,
+        trial=trial,
+        strict=bool(call.argument(2, "strict", True)),
+        enforced=getattr(watch.thread, "enforced", False),
+        gaps=gaps,
+        may_mend=may_mend,
+    )
+
+
+def _outcome(call: Call) -> dict[str, Any]:
+    """Return what the loader objected to, in the form of a trial load's result."""
+    if call.error is None:
+        missing, unexpected = call.result or ((), ())
+        problems: list[str] = []
+    else:
+        inside = call.error.__traceback__
+        known = inside.tb_frame.f_locals if inside else {}
+        missing, unexpected = known.get("missing_keys", ()), known.get("unexpected_keys", ())
+        problems = known.get("error_msgs") or [f"{type(call.error).__name__}: {call.error}"]
+    others = [text for text in problems if not any(words in text for words in _EXPLAINED)]
+    return {
+        "missing": list(missing),
+        "unexpected": list(map(str, unexpected)),
+        "mismatched": _MISMATCH.findall("".join(problems)),
+        "error": brief(others[0], 400) if others else None,
+    }
+
+
+def _has_odd_values(model: nn.Module, outline: Outline) -> bool:
+    """Tell, at the speed of memory, whether the rules about values could find anything."""
+    own, sources = all_tensors(model), dict[int, int]()
+    for name, (number, _, _, form) in outline.groups[""]["tensors"].items():
+        tensor = own.get(name, outline.tensors[number])
+        if form == "meta":
+            return True
+        if form != "dense" or form_of(tensor) != "dense":
+            continue
+        is_tied_anew = sources.setdefault(memory_of(tensor), number) != number
+        if (
+            is_tied_anew
+            or tensor.is_floating_point() != outline.tensors[number].is_floating_point()
+        ):
+            return True
+        if tensor.is_floating_point() and tensor.element_size() > 1 and tensor.numel():
+            ends = torch.stack(torch.aminmax(tensor.detach())).tolist()
+            if not all(abs(end) < float("inf") for end in ends):
+                return True
+    return False
+
+
+def described(watch: Watch, model: nn.Module) -> dict[str, Any] | None:
+    # FSDP's state_dict() waits for every rank, and the others may never call it.
+    if any("_fsdp_wrapped_module" in module._modules for module in model.modules()):
+        return None
+    description, origins = describe(model), watch.part(views.Origins)
+    description |= {"label": type(model).__name__, "expanded": {}}
+    for name, tensor in all_tensors(model).items():
+        if views.is_expanded(tensor) and name in description["tensors"]:
+            makers = [o for o in views.facts_about(watch, tensor)["origins"] if o[4] and 0 in o[3]]
+            description["expanded"][name] = [origin[:2] for origin in makers[-1:]]
+            if line := origins.registered.get(memory_of(tensor)):
+                place = {
+                    "location": "{}:{}".format(*line),
+                    "code": linecache.getline(*line).strip(),
+                }
+                description["tensors"][name] |= place
+    return description
+
+
+def _values(model: nn.Module, names: list[str]) -> dict[str, Any]:
+    own = all_tensors(model)
+    return {
+        name: (dtype_name(own[name]), tuple(own[name].shape), bytes(raw_bytes(own[name])))
+        for name in names
+        if name in own and form_of(own[name]) == "dense"
+    }
+
+
+def _heal(model: nn.Module, names: list[str]) -> None:
+    own, copies = all_tensors(model), dict[object, torch.Tensor]()
+    for tensor in (own[name] for name in names if name in own):
+        tensor.data = copies.setdefault(identity(tensor), dense_copy(tensor))
+
+
+def _mended(outline: Outline, repair: dict[str, Any]) -> Any:
+    """Make the state dict that the doctor describes. The program's own stays as it is."""
+    state: Any = OrderedDict()
+    for name, source in repair["tensors"].items():
+        state[name] = outline.tensors[source] if isinstance(source, int) else _tensor(*source)
+    entries = outline.dicts[repair["group"]]
+    state.update({new: entries[old] for new, old in repair["others"].items()})
+    if repair["modules"] is not None:
+        records = entries._metadata  # type: ignore[attr-defined]
+        state._metadata = {new: records[old] for new, old in repair["modules"].items()}
+    return state
+
+
+def _tensor(dtype: str, shape: tuple[int, ...], data: bytes) -> torch.Tensor:
+    if not data:
+        return torch.empty(shape, dtype=getattr(torch, dtype))
+    return torch.frombuffer(bytearray(data), dtype=getattr(torch, dtype)).view(shape)

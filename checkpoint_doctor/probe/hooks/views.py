@@ -1,0 +1,147 @@
+"""Remembers which line made a tensor non-contiguous, and notices when `.view()` then fails.
+
+Indexing, `.T` and functions such as `torch.permute` cannot be replaced without changing what torch
+does with them. The doctor finds those in the source.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections import OrderedDict
+from functools import partial
+from typing import Any
+
+import torch
+
+from ..places import is_users
+from ..tensors import is_strided, memory_of
+from . import lines
+from .escapes import attach
+from .watch import Watch
+from .wrapping import wrap_method
+
+IMPOSSIBLE = "view size is not compatible with input tensor's size and stride"
+OVERLAPPING = "more than one element of the written-to tensor"
+_MAKERS = (
+    *("permute", "transpose", "t", "swapaxes", "swapdims", "movedim", "moveaxis", "transpose_"),
+    *("t_", "expand", "expand_as", "broadcast_to", "narrow", "select", "unfold", "as_strided"),
+)
+_MOST_REMEMBERED = 2048
+_MOST_SENT_FOR_A_LINE = 4
+
+
+class Origins:
+    def __init__(self) -> None:
+        self.callers = lines.Callers()
+        # By storage and stride: the line and the method. The latest is last.
+        self.made: OrderedDict[tuple[int, tuple[int, ...]], tuple[lines.Line, str]] = OrderedDict()
+        # The line that gave a module an expanded tensor, by storage.
+        self.registered: dict[int, lines.Line] = {}
+        self.sent: dict[lines.Line, set[tuple[int, ...]]] = {}
+        self.copied: dict[lines.Line, bool] = {}
+
+
+def into_torch(watch: Watch, _: object) -> None:
+    origins = watch.part(Origins)
+    for name in _MAKERS:
+        wrap_method(watch, name, after=partial(_record, watch, origins, name))
+    for name in ("view", "view_as"):
+        wrap_method(watch, name, failed=partial(_view_failed, watch, name))
+
+    def on_registration(module: object, name: str, tensor: Any) -> None:
+        if not torch.compiler.is_compiling():
+            watch.safely(_registered, origins, tensor)
+
+    hooks = torch.nn.modules.module
+    if hasattr(getattr(torch, "compiler", None), "is_compiling"):
+        watch.undo.append(hooks.register_module_buffer_registration_hook(on_registration).remove)
+        watch.undo.append(hooks.register_module_parameter_registration_hook(on_registration).remove)
+
+
+def is_expanded(tensor: object) -> bool:
+    if not isinstance(tensor, torch.Tensor) or not is_strided(tensor) or tensor.is_contiguous():
+        return False
+    return any(step == 0 and size > 1 for size, step in zip(tensor.shape, tensor.stride()))
+
+
+def _is_observed() -> bool:
+    """Under a tracer or a mode, each question to a tensor would be recorded too."""
+    native: Any = torch._C
+    return bool(native._get_tracing_state() or native._len_torch_function_stack())
+
+
+def _record(watch: Watch, origins: Origins, method: str, source: Any, result: Any) -> None:
+    if _is_observed() or result.layout is not torch.strided or result.is_contiguous():
+        return
+    if result.is_nested:
+        return
+    line, stride = origins.callers.nearest(), result.stride()
+    key = memory_of(result), stride
+    # `x.permute(1, 0).narrow(0, 0, 2)` is the fault of the first call.
+    if result is source or stride != source.stride() or source.is_contiguous() or 0 in stride:
+        origins.made.pop(key, None)
+        origins.made[key] = line, method
+        if len(origins.made) > _MOST_REMEMBERED:
+            origins.made.popitem(last=False)
+        if sys.modules["torch.utils.data._utils.worker"]._worker_info is not None:
+            _send_from_worker(watch, origins, line, method, stride)
+
+
+def _send_from_worker(
+    watch: Watch, origins: Origins, line: lines.Line, method: str, stride: tuple[int, ...]
+) -> None:
+    """A batch keeps its strides on the way to the main process, and loses all else."""
+    sent = origins.sent.setdefault(line, set())
+    if stride not in sent and len(sent) < _MOST_SENT_FOR_A_LINE:
+        sent.add(stride)
+        watch.tell("layout", origin=_origin(line, method, stride, False))
+
+
+def _origin(line: lines.Line, method: str, stride: tuple[int, ...], shared: bool) -> Any:
+    return (
+        line[0] if line[0].startswith("<") else os.path.abspath(line[0]),
+        line[1],
+        method,
+        stride,
+        shared,
+    )
+
+
+def _registered(origins: Origins, tensor: object) -> None:
+    if not _is_observed() and isinstance(tensor, torch.Tensor) and is_expanded(tensor):
+        origins.registered[memory_of(tensor)] = origins.callers.nearest()
+        if len(origins.registered) > _MOST_REMEMBERED:
+            del origins.registered[next(iter(origins.registered))]
+
+
+def facts_about(watch: Watch, tensor: torch.Tensor | None) -> dict[str, Any]:
+    """Return a tensor's layout, and the calls that may have made it, the latest first."""
+    modules = [vars(m).get("__file__") for m in list(sys.modules.values()) if type(m) is type(os)]
+    sources = [os.path.abspath(p) for p in modules if isinstance(p, str) and is_users(p)]
+    if tensor is None or not is_strided(tensor):
+        return {"shape": None, "stride": None, "origins": [], "sources": sources}
+    memory, made = memory_of(tensor), list(watch.part(Origins).made.items())
+    origins = (_origin(*what, stride, at == memory) for (at, stride), what in reversed(made))
+    return {
+        "shape": tuple(map(int, tensor.shape)),
+        "stride": tensor.stride(),
+        "origins": list(dict.fromkeys(origins)),
+        "sources": sources,
+    }
+
+
+def _view_failed(
+    watch: Watch, name: str, tensor: Any, error: Exception, args: Any, kwargs: Any
+) -> Any:
+    if IMPOSSIBLE not in str(error):
+        return None
+    origins = watch.part(Origins)
+    line = origins.callers.nearest()
+    if watch.fix and line not in origins.copied:
+        facts = facts_about(watch, tensor)
+        origins.copied[line] = watch.tell("view", mending=True, stack=lines.stack(), **facts)
+    if watch.fix and origins.copied[line]:
+        return getattr(tensor.contiguous(), name)(*args, **kwargs)
+    attach(error, **facts_about(watch, tensor))
+    return None

@@ -1,0 +1,71 @@
+"""What all hooks in one process share: the line to the doctor, and a way to undo them."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from .wire import Answers, Event
+
+_Part = TypeVar("_Part")
+_ABSENT = object()
+
+
+class Watch:
+    def __init__(self, consult: Callable[[Event, Answers], Any], fix: bool) -> None:
+        self.fix = fix
+        self.active = True
+        self.undo: list[Callable[[], object]] = []
+        # `inside` is set while a hook works, or a loader that is watched as a whole.
+        self.thread = threading.local()
+        self._consult = consult
+        self._parts: dict[object, Any] = {}
+        self._numbers = itertools.count()
+
+    def part(self, kind: type[_Part]) -> _Part:
+        """Return this process's one object of a class, such as its record of loaded files."""
+        if kind not in self._parts:
+            self._parts[kind] = kind()
+        part: _Part = self._parts[kind]
+        return part
+
+    def token(self) -> str:
+        """Return a name that no other event of any process has."""
+        return f"{os.getpid()}.{id(self)}.{next(self._numbers)}"
+
+    def tell(self, kind: str, answers: Answers | None = None, /, **fields: object) -> Any:
+        event = {"kind": kind, "process": os.getpid(), "folder": os.getcwd(), **fields}
+        return self._consult(event, answers or {})
+
+    def safely(self, work: Callable[..., Any], *arguments: object) -> Any:
+        """A fault in a hook becomes a note in the report, and the program goes on."""
+        try:
+            return work(*arguments)
+        except Exception as error:
+            with suppress(Exception):
+                self.tell("fault", text=f"{type(error).__name__}: {error}")
+            return None
+
+    def replace(self, owner: Any, name: str, value: object) -> None:
+        before = vars(owner).get(name, _ABSENT)
+        setattr(owner, name, value)
+
+        def restore() -> None:
+            # Whoever has wrapped ours in the meantime keeps it. It does nothing once inactive.
+            if vars(owner).get(name) is not value:
+                return
+            if before is _ABSENT:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, before)
+
+        self.undo.append(restore)
+
+    def stop(self) -> None:
+        self.active = False
+        while self.undo:
+            self.undo.pop()()

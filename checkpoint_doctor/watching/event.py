@@ -1,0 +1,84 @@
+"""Something that happened in the program, which waits until the doctor has replied."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from checkpoint_doctor.core.findings import Location
+from checkpoint_doctor.core.source import ByteSource
+
+Ask = Callable[..., Any]
+_PACKAGE_FOLDERS = ("site-packages", "dist-packages")
+
+
+def shown(path: str) -> str:
+    """Shorten a path to what follows the working folder."""
+    return path.removeprefix(os.path.join(os.getcwd(), ""))
+
+
+def location(line: Sequence[Any]) -> Location:
+    return Location(shown(line[0]), line[1])
+
+
+def is_installed(path: str) -> bool:
+    parts = path.split(os.sep)
+    in_python = any(a == "lib" and b.startswith("python3") for a, b in pairwise(parts))
+    return in_python or any(part in _PACKAGE_FOLDERS for part in parts)
+
+
+def _is_torchs(path: str) -> bool:
+    return any(f"{folder}{os.sep}torch{os.sep}" in path for folder in _PACKAGE_FOLDERS)
+
+
+def site_of(stack: Iterable[Sequence[Any]]) -> Location:
+    """Return the user's own line; or, if all is installed code, the first outside of torch."""
+    lines = list(map(location, stack)) or [Location("<unknown>", 0)]
+    outside = [line for line in lines if not _is_torchs(line.path)] or lines
+    return next((line for line in outside if not is_installed(line.path)), outside[0])
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    facts: dict[str, Any]
+    # Puts a question to the program, by its name and arguments.
+    ask: Ask
+
+    def __getitem__(self, name: str) -> Any:
+        return self.facts[name]
+
+    @property
+    def site(self) -> Location:
+        return site_of(self["stack"])
+
+    @property
+    def path(self) -> str | None:
+        """The checkpoint that it concerns."""
+        return shown(self["path"]) if self.facts.get("path") else None
+
+    @property
+    def failed(self) -> bool:
+        return self.facts.get("text") is not None
+
+    def resolved(self, place: str) -> str:
+        """Return `file.py:12`, which is relative to the program's folder, as seen from ours."""
+        path, colon, line = place.rpartition(":")
+        whole = os.path.join(self["folder"], path)
+        return f"{shown(whole)}{colon}{line}" if os.path.isfile(whole) else place
+
+
+class ProgramBytes(ByteSource):
+    """Bytes in the program's memory."""
+
+    __slots__ = ("_ask", "_number", "size_bytes")
+
+    def __init__(self, ask: Ask, number: int, size_bytes: int) -> None:
+        self._ask, self._number, self.size_bytes = ask, number, size_bytes
+
+    def read_into(self, offset: int, buffer: memoryview) -> None:
+        buffer[:] = self._ask("read", self._number, offset, len(buffer))
+
+    @property
+    def block_bytes(self) -> int:
+        return 1 << 22

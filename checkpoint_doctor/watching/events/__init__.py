@@ -1,0 +1,1 @@
+"""One function for each kind of event that probe/hooks/ sends."""

@@ -1,0 +1,93 @@
+"""Files that the program fails to read, and files that it has just saved."""
+
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import replace
+
+from checkpoint_doctor.bundles.opening import open_checkpoint
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.model import ModelIndex, Unregistered
+from checkpoint_doctor.core.steps import safe
+from checkpoint_doctor.files.locate import locate
+from checkpoint_doctor.formats.detect import read_file
+from checkpoint_doctor.patching.cures import Cure, cures_for_model, map_location
+from checkpoint_doctor.rules.diagnose import diagnose
+from checkpoint_doctor.rules.fit import unregistered_layers
+from checkpoint_doctor.rules.interface import Diagnoses, Diagnosis, Rule
+from checkpoint_doctor.rules.registry import GROUPS, RULES
+from checkpoint_doctor.values.devices import engine_for
+from checkpoint_doctor.values.reading import read_values
+from checkpoint_doctor.watching.event import Event, ProgramBytes
+from checkpoint_doctor.watching.events.loads import examiner_for, unexplained
+from checkpoint_doctor.watching.journal import Item, Journal
+
+# What is wrong with a new file whoever loads it. Its layout and its pickle may well be meant.
+_AT_A_SAVE = (*GROUPS["Values"], RULES["ungathered-shards"])
+_AT_A_READ = (*GROUPS["Damage"], *GROUPS["Loading"])
+_MAPPED = safe("mapped the file's tensors to the CPU", ())
+
+
+def _examine(journal: Journal, event: Event, rules: Iterable[Rule]) -> Diagnoses:
+    with ExitStack() as stack:
+        if event["size"] is not None:
+            checkpoint = read_file(ProgramBytes(event.ask, 0, event["size"]))
+        elif event["path"] and os.path.isfile(event["path"]):
+            place = stack.enter_context(locate(event.path or ""))
+            checkpoint = open_checkpoint(place, among_others=event["kind"] == "read")
+            journal.formats[place.label] = checkpoint.format
+        else:
+            journal.note(
+                f"The stream that is used at {event.site} is not a file, and was not examined."
+            )
+            return []
+        values = read_values(checkpoint, engine_for())
+        return diagnose(examiner_for(journal, event).subject(checkpoint, values, None), rules)
+
+
+def _in_a_program(rule: str, found: Diagnosis, event: Event) -> Item:
+    """Its repair is one for `fix`, which the hint names. `run --fix` changes no file."""
+    return Item(rule, found._replace(repair=None), keys_vary=True).at(event.site)
+
+
+def read(journal: Journal, event: Event) -> None:
+    """A warning whose symptom is in the error is the cause of that error."""
+    journal.counts["load"] += 1
+    text, items = event["text"].lower(), []
+    for rule, found in _examine(journal, event, _AT_A_READ):
+        is_cause = any(symptom in text for symptom in RULES[rule].symptoms)
+        if rule == "device-tag" and is_cause:
+            items.append(_device_tag(event, found))
+        elif is_cause and found.severity is not Severity.ERROR and rule == "needs-unsafe-load":
+            items.append(_in_a_program(rule, found._replace(severity=Severity.ERROR), event))
+        elif is_cause or found.severity is not Severity.INFO:
+            items.append(_in_a_program(rule, found, event))
+    journal.add(event, items or [unexplained(event, event["loader"])])
+
+
+def _device_tag(event: Event, found: Diagnosis) -> Item:
+    found = found._replace(severity=Severity.ERROR, repair=_MAPPED)
+    return Item("device-tag", found, (Cure(map_location, event.site),), keys_vary=True).at(
+        event.site
+    )
+
+
+def mapped(journal: Journal, event: Event) -> None:
+    found = Diagnosis(Severity.ERROR, Side.FILE, (), "", "")
+    journal.add(replace(event, facts={**event.facts, "mending": True}), [_device_tag(event, found)])
+
+
+def save(journal: Journal, event: Event) -> None:
+    journal.counts["save"] += 1
+    items = [_in_a_program(*found, event) for found in _examine(journal, event, _AT_A_SAVE)]
+    rows = ({**row, "location": event.resolved(row["location"])} for row in event["unregistered"])
+    model = ModelIndex("", {}, unregistered=tuple(Unregistered(**row) for row in rows))
+    rule = unregistered_layers.RULE.name
+    for found in unregistered_layers.diagnoses(model.unregistered):
+        cures = tuple(cures_for_model(rule, found.locations, model))
+        items.append(Item(rule, found, cures).at(event.site))
+    journal.add(event, [item for item in items if item.diagnosis.severity is not Severity.INFO])
+
+
+def frequent(journal: Journal, event: Event) -> None:
+    journal.note(f"{event.site} saves so often that only some of its files were examined.")

@@ -1,0 +1,183 @@
+"""`load_state_dict` and `from_pretrained`, judged by the rules against the live model."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from checkpoint_doctor.bundles.opening import open_checkpoint
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.steps import safe
+from checkpoint_doctor.core.text import percent_text, shorten
+from checkpoint_doctor.diagnosis.examine import Examiner
+from checkpoint_doctor.files.locate import locate_existing
+from checkpoint_doctor.patching.cures import cures_for_model
+from checkpoint_doctor.rules.diagnose import diagnose
+from checkpoint_doctor.rules.interface import Diagnosis, Subject
+from checkpoint_doctor.rules.program import reinitialized_weights
+from checkpoint_doctor.rules.registry import GROUPS, RULES
+from checkpoint_doctor.values.devices import engine_for
+from checkpoint_doctor.values.reading import read_values
+from checkpoint_doctor.watching.event import Event, location, site_of
+from checkpoint_doctor.watching.journal import Item, Journal
+from checkpoint_doctor.watching.live import WatchedModel, model_index, state_checkpoint
+from checkpoint_doctor.watching.mend import plan_mending
+from checkpoint_doctor.watching.partial_loads import as_partial, is_head
+
+_RULES = (*GROUPS["Fit to the model"], *GROUPS["Values"], RULES["expanded"])
+
+
+def examiner_for(journal: Journal, event: Event, model: WatchedModel | None = None) -> Examiner:
+    options = journal.setup.options_for(event.path or journal.program)
+    return Examiner(replace(options, model=None, key=None, only=()), model)
+
+
+def unexplained(event: Event, loader: str) -> Item:
+    text = shorten(" ".join(event["text"].split()), 400)
+    message = f"{loader} failed, and no rule explains why: {text}"
+    return Item("load-failure", Diagnosis(Severity.ERROR, Side.PAIR, (), message, "")).at(
+        event.site
+    )
+
+
+def load(journal: Journal, event: Event) -> dict[str, Any] | None:
+    journal.counts["load"] += event["may_mend"]
+    if event["model"] is None:
+        journal.note(f"The load at {event.site} is into an FSDP model, which was not examined.")
+        return None
+    checkpoint = state_checkpoint(event)
+    given = {t.name: t.view.shape for t in checkpoint.tensors if t.group == ""}
+    examiner = examiner_for(
+        journal, event, WatchedModel(event, model_index(event, event["model"]), given)
+    )
+    values = read_values(checkpoint, engine_for(jobs=1))
+    subject = examiner.subject(checkpoint, values, None)
+    items = list(_items(event, subject, diagnose(subject, _RULES)))
+    _record(journal, event, subject, items, "load_state_dict")
+
+    def repairable(planned: Checkpoint) -> tuple[Subject, list[Item]]:
+        now = subject if planned is checkpoint else examiner.subject(planned, values, None)
+        found = items if now is subject else _items(event, now, diagnose(now, _RULES))
+        return now, [
+            i
+            for i in found
+            if i.diagnosis.severity is not Severity.INFO and journal.may_mend(event, i)
+        ]
+
+    weights = subject.fit.weights if subject.fit else None
+    if not (event["may_mend"] and weights and weights.editable and not weights.rivals):
+        return None
+    mended, repair = plan_mending(subject, repairable)
+    journal.if_mended(event["token"], mended)
+    return repair if mended else None
+
+
+def pretrained(journal: Journal, event: Event) -> None:
+    journal.counts["load"] += 1
+    try:
+        place = locate_existing(event["path"]) if event["path"] else None
+        checkpoint = open_checkpoint(place) if place else None
+    except DoctorError:
+        checkpoint = None
+    if place is None or checkpoint is None:
+        journal.note(
+            f"The weights for from_pretrained at {event.site} are not on disk, and not examined."
+        )
+        return
+    with place:
+        model = None
+        if event["model"] is not None:
+            given = {tensor.name: tensor.view.shape for tensor in checkpoint.tensors}
+            model = WatchedModel(event, model_index(event, event["model"], pretrained=True), given)
+        values = read_values(checkpoint, engine_for()) if event.failed else None
+        subject = examiner_for(journal, event, model).subject(checkpoint, values, None)
+        diagnoses = diagnose(
+            subject, RULES.values() if event.failed else GROUPS["Fit to the model"]
+        )
+    journal.formats[event.path or ""] = checkpoint.format
+    # The model is made inside the call, so nothing can be mended between that and the load.
+    items = [
+        replace(i, diagnosis=i.diagnosis._replace(repair=None))
+        for i in _items(event, subject, diagnoses)
+    ]
+    _record(journal, event, subject, items, "from_pretrained")
+
+
+def _items(
+    event: Event, subject: Subject, diagnoses: Iterable[tuple[str, Diagnosis]]
+) -> Iterator[Item]:
+    fit = subject.fit
+    for rule, found in diagnoses:
+        item = Item(
+            rule, found, tuple(cures_for_model(rule, found.locations, fit.model)) if fit else ()
+        )
+        if rule == "expanded" and found.side is Side.MODEL:
+            makers = (
+                line for key in found.keys for line in event["model"]["expanded"].get(key, ())
+            )
+            healed = found._replace(
+                repair=safe("gave the model's expanded tensors memory of their own", ()),
+                locations=(*found.locations, *map(location, makers)),
+            )
+            # The load never reached it, or replaced it.
+            if not event.failed:
+                continue
+            item = replace(item, diagnosis=healed)
+        elif rule == "nested-weights" and fit is not None and event["kind"] == "load":
+            item = replace(item, diagnosis=_nested(found, fit.weights.path, fit.weights.editable))
+        yield item.at(event.site)
+
+
+def _nested(found: Diagnosis, path: str, is_a_dict: bool) -> Diagnosis:
+    """A file may well nest its weights, but this program passed on the whole."""
+    found = found._replace(severity=Severity.ERROR, side=Side.PAIR)
+    if not is_a_dict:
+        return found
+    subscripts = "".join(f'["{name}"]' for name in path.split("/"))
+    return found._replace(
+        hint=f"Pass the part that holds the weights: `load_state_dict(checkpoint{subscripts})`",
+        repair=safe(f"loaded the weights under {path}", ()),
+    )
+
+
+def _record(
+    journal: Journal, event: Event, subject: Subject, items: list[Item], loader: str
+) -> None:
+    fit, gaps = subject.fit, event["gaps"]
+    if event.failed or fit is None or event.facts.get("enforced"):
+        is_explained = any(item.diagnosis.severity is Severity.ERROR for item in items)
+        journal.add(
+            event, [unexplained(event, loader)] * (event.failed and not is_explained) + items
+        )
+        return
+
+    def settled() -> Iterator[Item]:
+        lacking = {name for name, token in gaps.items() if token and token not in journal.filled}
+        return as_partial(items, fit, gaps.keys(), lacking)
+
+    journal.add(event, settled)
+
+
+def filled(journal: Journal, event: Event) -> None:
+    journal.filled.update(event["tokens"])
+
+
+def initialised(journal: Journal, event: Event) -> None:
+    """All that one load loses is one finding, at the line that overwrote the first of it."""
+    is_first = event["load"] not in journal.initialised
+    slots = journal.initialised.setdefault(event["load"], {})
+    slots[event["name"]] = event["slot"]
+    journal.filled.discard(event["slot"])
+    sizes, loaded_at = event["sizes"], site_of(event["load_stack"])
+
+    def settled() -> Iterator[Item]:
+        if names := tuple(name for name, slot in slots.items() if slot not in journal.filled):
+            kept = percent_text(
+                1 - sum(sizes[name] for name in names) / max(sum(sizes.values()), 1)
+            )
+            found = reinitialized_weights.diagnosis(names, kept, loaded_at, is_head(names, sizes))
+            yield Item(reinitialized_weights.RULE.name, found).at(event.site, loaded_at)
+
+    if is_first:
+        journal.add(event, settled)

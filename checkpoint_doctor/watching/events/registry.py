@@ -1,0 +1,52 @@
+"""Every kind of event, with the function that judges it. What that returns is the reply."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from checkpoint_doctor.core.text import shorten
+from checkpoint_doctor.watching.event import Event
+from checkpoint_doctor.watching.events import files, layouts, loads, training_state
+from checkpoint_doctor.watching.journal import Journal
+
+
+def _fault(journal: Journal, text: str) -> None:
+    journal.note(
+        f"ckpt-doctor could not examine something ({shorten(text, 300)}). The program went on."
+    )
+
+
+HANDLERS: dict[str, Callable[[Journal, Event], Any]] = {
+    "start": lambda journal, _: journal.counts.update(["process"]),
+    "fault": lambda journal, event: _fault(journal, event["text"]),
+    "escape": lambda journal, e: journal.escaped(e["process"], e["token"], e["text"]),
+    "mended": lambda journal, event: journal.mended(event["token"]),
+    "loaded": lambda journal, _: journal.counts.update(["load"]),
+    "load": loads.load,
+    "pretrained": loads.pretrained,
+    "filled": loads.filled,
+    "initialised": loads.initialised,
+    "read": files.read,
+    "mapped": files.mapped,
+    "save": files.save,
+    "frequent": files.frequent,
+    "layout": layouts.from_a_worker,
+    "view": layouts.view,
+    "write": layouts.write,
+    "device": layouts.device,
+    "refusal": layouts.refusal,
+    "optimizer": training_state.optimizer,
+    "scheduler": training_state.scheduler,
+    "scaler": training_state.scaler,
+}
+_ONE_AT_A_TIME = threading.RLock()
+
+
+def judge(journal: Journal, event: Event) -> Any:
+    with _ONE_AT_A_TIME:
+        try:
+            return HANDLERS[event["kind"]](journal, event)
+        # The program is waiting, and must go on whatever happens here.
+        except Exception as error:
+            _fault(journal, f"{type(error).__name__}: {error}")
+            return None

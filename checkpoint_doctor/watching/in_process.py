@@ -1,0 +1,35 @@
+"""Watches a block of this very process, with the hooks and the doctor side by side."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from checkpoint_doctor.probe.hooks import escapes, install, wire
+from checkpoint_doctor.probe.hooks.watch import Watch
+from checkpoint_doctor.watching.event import Event
+from checkpoint_doctor.watching.events.registry import judge
+from checkpoint_doctor.watching.journal import Journal
+from checkpoint_doctor.watching.server import listening
+
+
+@contextmanager
+def watching_here(journal: Journal) -> Iterator[None]:
+    with listening(journal) as environment:
+        own_id = os.getpid()
+
+        def consult(facts: wire.Event, answers: wire.Answers) -> Any:
+            # A DataLoader's forked worker has the hooks too, but only a copy of the journal.
+            if os.getpid() != own_id:
+                return wire.consult(environment[wire.ADDRESS], facts, answers)
+            return judge(journal, Event(facts, lambda name, *given: answers[name](*given)))
+
+        watch = Watch(consult, journal.fix)
+        try:
+            install.start(watch)
+            yield
+        except Exception as error:
+            watch.safely(escapes.escaped, watch, error)
+            raise
+        finally:
+            watch.stop()

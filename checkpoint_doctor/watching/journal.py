@@ -1,0 +1,170 @@
+"""Collects what was seen while a program runs, and makes the report when it has ended."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from checkpoint_doctor.config.options import Setup
+from checkpoint_doctor.core.findings import LEVELS, Finding, Location, Safety
+from checkpoint_doctor.core.results import AppliedRepair, FileReport
+from checkpoint_doctor.core.text import count_text, list_text
+from checkpoint_doctor.patching.cures import Cure
+from checkpoint_doctor.rules.diagnose import as_finding
+from checkpoint_doctor.rules.interface import Diagnosis
+from checkpoint_doctor.watching.event import Event
+
+_UNWATCHED = (
+    "No process that imports torch was watched. Python must read PYTHONPATH for that: -I, -E and "
+    "-S keep it from doing so, as does a script that replaces the variable, or a container."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """A diagnosis, with the lines that it is about and the changes that would mend them."""
+
+    rule: str
+    diagnosis: Diagnosis
+    cures: tuple[Cure, ...] = ()
+    # Whether it is the same finding, whichever keys it has this time.
+    keys_vary: bool = False
+
+    def at(self, *places: Location) -> "Item":
+        every = tuple(dict.fromkeys([*places, *self.diagnosis.locations]))
+        return replace(self, diagnosis=self.diagnosis._replace(locations=every))
+
+
+@dataclass(slots=True)
+class _Entry:
+    path: str | None
+    process: int
+    # Asked at the end, since a later load may make up for what an earlier one missed.
+    items: Callable[[], Iterable[Item]]
+    # The text of an error, for as long as the program may have caught it.
+    pending: str | None
+    is_mended: bool = False
+    # What its mending stands for, where that is more than was first found.
+    mendings: list[Item] | None = None
+
+
+class Journal:
+    def __init__(self, setup: Setup, program: str, fix: bool) -> None:
+        self.setup, self.program, self.fix = setup, program, fix
+        self.counts: Counter[str] = Counter()
+        # What the handlers of later events need: the calls that workers made, the tensors that a
+        # later load has filled, and those that each load lost to an initialiser.
+        self.origins: dict[tuple[object, ...], None] = {}
+        self.filled: set[str] = set()
+        self.initialised: dict[object, dict[str, str]] = {}
+        self.formats: dict[str, str] = {}
+        self._entries: dict[object, _Entry] = {}
+        self._notes: dict[str, None] = {}
+
+    def note(self, text: str) -> None:
+        self._notes[text] = None
+
+    def add(self, event: Event, items: Iterable[Item] | Callable[[], Iterable[Item]]) -> None:
+        known = [] if callable(items) else list(items)
+        if callable(items) or known:
+            self._entries[event.facts.get("token", object())] = _Entry(
+                event.path,
+                event["process"],
+                items if callable(items) else lambda: known,
+                event.facts.get("text"),
+                event.facts.get("mending", False),
+            )
+
+    def may_mend(self, event: Event, item: Item) -> bool:
+        repair, selection = (
+            item.diagnosis.repair,
+            self.setup.options_for(event.path or self.program).selection,
+        )
+        is_safe = repair is not None and repair.safety is Safety.SAFE
+        return (
+            self.fix
+            and is_safe
+            and selection.narrow(as_finding(item.rule, item.diagnosis)) is not None
+        )
+
+    def if_mended(self, token: str, items: list[Item]) -> None:
+        if items:
+            self._entries[token].mendings = items
+
+    def mended(self, token: str) -> None:
+        entry = self._entries[token]
+        entry.is_mended = True
+        if (items := entry.mendings) is not None:
+            entry.items = lambda: items
+
+    def escaped(self, process: int, token: str | None, text: str) -> None:
+        """An error that a worker handed over is known again by its text."""
+        for key, entry in self._entries.items():
+            if key == token or (
+                entry.process != process and entry.pending and entry.pending in text
+            ):
+                entry.pending = None
+
+    def _items(self) -> Iterator[tuple[str, Item, bool]]:
+        for entry in self._entries.values():
+            for item in entry.items() if entry.pending is None or entry.is_mended else ():
+                yield entry.path or self.program, item, entry.is_mended
+
+    def conclude(self) -> tuple[list[FileReport], list[Cure]]:
+        """Return a report for each checkpoint that has something to say, and last the program's."""
+        findings: dict[str, list[Finding]] = {}
+        repairs: dict[str, list[AppliedRepair]] = {}
+        suppressed: Counter[str] = Counter()
+        paths: dict[tuple[object, ...], dict[str, None]] = {}
+        cures: list[Cure] = []
+        for path, item, is_mended in self._items():
+            whole, repair = as_finding(item.rule, item.diagnosis), item.diagnosis.repair
+            # Every rank finds the same, perhaps each in a file of its own.
+            same = (
+                item.rule,
+                whole.severity,
+                whole.locations,
+                item.keys_vary or whole.keys,
+                is_mended,
+            )
+            is_new = same not in paths
+            paths.setdefault(same, {})[path] = None
+            if not is_new:
+                continue
+            finding = self.setup.options_for(path).selection.narrow(whole)
+            if not is_mended:
+                suppressed[path] += finding != whole
+                findings.setdefault(path, []).extend(filter(None, [finding]))
+            elif finding is not None and finding.repair is Safety.SAFE and repair is not None:
+                action = f"{repair.action}, at {finding.locations[0]}"
+                done = AppliedRepair(
+                    rule=item.rule, safety=Safety.SAFE, action=action, keys=finding.keys
+                )
+                repairs.setdefault(path, []).append(done)
+            cures += item.cures if finding else ()
+        for (rule, *_), (first, *others) in paths.items():
+            if others:
+                self.note(f"The {rule} finding of {first} was also made for {list_text(others)}.")
+        files = [
+            FileReport(
+                path=path,
+                format=self.formats.get(path, "unknown"),
+                findings=tuple(
+                    sorted(findings.get(path, ()), key=lambda f: -LEVELS.index(f.severity))
+                ),
+                suppressed=suppressed[path],
+                repairs=tuple(repairs.get(path, ())),
+                notes=(self._coverage(), *self._notes) if path == self.program else (),
+            )
+            for path in [
+                *{p: None for p in (*findings, *repairs) if p != self.program},
+                self.program,
+            ]
+        ]
+        return files, cures
+
+    def _coverage(self) -> str:
+        if not self.counts["process"]:
+            return _UNWATCHED
+        seen = [count_text(self.counts[noun], noun) for noun in ("load", "save")]
+        processes = count_text(self.counts["process"], "process", "processes")
+        return f"Watched {list_text(seen)} in {processes}."

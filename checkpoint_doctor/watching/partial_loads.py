@@ -1,0 +1,64 @@
+"""Judges a load that did not fail, and left some of the model as it was."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+from math import prod
+
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.keys import split_layer
+from checkpoint_doctor.core.text import percent_text
+from checkpoint_doctor.matching.fit import Fit
+from checkpoint_doctor.matching.known_names import HEADS
+from checkpoint_doctor.watching.journal import Item
+
+# A pooler or a small perceptron, with a weight and a bias in each layer.
+_MOST_IN_A_HEAD = 8
+
+
+def is_head(names: Collection[str], sizes: Mapping[str, int]) -> bool:
+    """Tell whether some of a model's parameters are its head, or end it without being its body."""
+    unnamed = [name for name in sizes if name in names and not HEADS.has(name)]
+    body = [name for name in sizes if name not in names]
+    if not body or not unnamed:
+        return bool(body)
+    order = [name for name in sizes if not HEADS.has(name)]
+    if len(unnamed) > _MOST_IN_A_HEAD or order[-len(unnamed) :] != unnamed:
+        return False
+    # The last of a stack of equal blocks belongs to the body.
+    blocks = {(*split_layer(name)[::2], sizes[name]) for name in body}
+    return not all((*split_layer(name)[::2], sizes[name]) in blocks for name in unnamed)
+
+
+def as_partial(
+    items: Iterable[Item], fit: Fit, missed: Collection[str], lacking: Collection[str]
+) -> Iterator[Item]:
+    """`missed` is what this load left out, and `lacking` the part that no other load has filled."""
+    parameters = (t for t in fit.model.tensors.values() if t.parameter and t.tied_to is None)
+    sizes = {tensor.name: prod(tensor.shape or ()) for tensor in parameters}
+    is_meant, is_told = is_head(lacking, sizes), False
+    for item in items:
+        found = item.diagnosis
+        left_out = lacking if item.rule == "missing-key" else missed
+        if item.rule == "missing-key":
+            found = found._replace(keys=tuple(key for key in found.keys if key in lacking))
+            if not found.keys:
+                continue
+        if item.rule == "shape-mismatch":
+            outcome = "They are skipped, and keep their random values."
+            found = found._replace(
+                message=found.message.replace('Loading fails with "size mismatch".', outcome)
+            )
+        if item.rule in ("missing-key", "shape-mismatch") and is_meant:
+            hint = "Nothing to do, if these are meant to start afresh, as a new head is."
+            found = found._replace(severity=Severity.INFO, hint=hint, repair=None)
+        elif item.rule == "unexpected-key":
+            is_empty = not fit.shares_any_tensor and not lacking and bool(missed)
+            found = found._replace(severity=Severity.ERROR if is_empty else Severity.INFO)
+        if found.side is Side.PAIR and left_out and not is_told and item.rule != "dtype-mismatch":
+            share = 1 - sum(sizes.get(name, 0) for name in left_out) / max(sum(sizes.values()), 1)
+            loaded = f"{percent_text(share)} of the model's parameters were loaded."
+            found, is_told = (
+                found._replace(message=f"{loaded[0].upper()}{loaded[1:]} {found.message}"),
+                True,
+            )
+        yield replace(item, diagnosis=found)

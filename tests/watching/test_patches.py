@@ -1,0 +1,65 @@
+"""A patch changes what it must, and `git apply` takes it."""
+
+import subprocess
+from pathlib import Path
+
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from checkpoint_doctor.core.findings import Location
+from checkpoint_doctor.patching.cures import Cure, contiguous_before_view
+from checkpoint_doctor.patching.diff import patch_file, write_patch
+from tests.support.files import save, write
+
+
+@settings(max_examples=25)
+@given(
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "latin-1"]),
+    st.sampled_from(["a.py", "my net.py", "réseau.py"]),
+    st.sampled_from(["", "'é', ", "\f"]),
+    st.booleans(),
+)
+def test_all_other_bytes_stay(ending, encoding, name, before, is_ended):
+    def source(call):
+        lines = [
+            f"# coding: {encoding.removesuffix('-sig')}",
+            f"y = ({before}x.{call}(  # é",
+            "  -1))",
+        ]
+        return (ending.join(lines) + ending * is_ended).encode(encoding)
+
+    Path(name).write_bytes(source("view"))
+    write_patch(patch_file("cure.diff"), [Cure(contiguous_before_view, Location(name, 2))] * 2)
+    assert Path(name).read_bytes() == source("view")
+    subprocess.run(["git", "apply", "cure.diff"], check=True, capture_output=True)
+    assert Path(name).read_bytes() == source("contiguous().view")
+
+
+MODEL = """\
+from torch import nn, zeros
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer(
+            "loc",  # the prior's mean
+            zeros(1).expand(4),
+        )
+        self.parts = [nn.Linear(1, 1)]
+"""
+
+
+def test_inspect_patches_the_model(cli):
+    write("net.py", MODEL)
+    save({"loc": torch.ones(4)}, "w.pt")
+    assert (
+        "git apply cure.diff"
+        in cli("inspect", "w.pt", "--model", "net.py:Net", "--patch", "cure.diff").said
+    )
+    subprocess.run(["git", "apply", "cure.diff"], check=True)
+    cured = MODEL.replace("(4)", "(4).clone()").replace(
+        "[nn.Linear(1, 1)]", "nn.ModuleList([nn.Linear(1, 1)])"
+    )
+    assert Path("net.py").read_text() == cured
+    assert cli("inspect", "w.pt", "--patch", "cure.diff").status == 2
