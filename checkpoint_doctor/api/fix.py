@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 from checkpoint_doctor.config.options import ModelArguments, Names, as_tuple, set_up
 from checkpoint_doctor.core.dtypes import DType, dtype_named
@@ -60,6 +61,7 @@ def fix(
     drop: Names = (),
     map_location: str | None = None,
     max_shard_size: int | str | None = None,
+    base: PathArgument | None = None,
     recipe: PathArgument | None = None,
     save_recipe: PathArgument | None = None,
     device: str = "cpu",
@@ -81,6 +83,11 @@ def fix(
         )
     if backup and not in_place:
         raise DoctorError("--backup goes with --in-place; --out leaves the input as it is.")
+    if base is not None and (in_place or save_recipe is not None):
+        raise DoctorError(
+            "--base writes a new model from two inputs, so it goes with neither --in-place nor "
+            "--save-recipe. Use --out."
+        )
     setup = set_up(
         model=model,
         model_args=model_args,
@@ -131,8 +138,13 @@ def fix(
             from checkpoint_doctor.diagnosis.arguments import finding_arguments
 
             examiner = finding_arguments(examiner, progress, explain=not unsafe)
+        run = treat
+        if base is not None:
+            from checkpoint_doctor.diagnosis.merging import merge
+
+            run = partial(merge, stack.enter_context(locate_existing(base)))
         try:
-            report = treat(
+            report = run(
                 place,
                 destination,
                 request,

@@ -27,7 +27,8 @@ class Examiner:
     model_for: Callable[[Checkpoint], Model] | None = None
 
     def subject(self, checkpoint: Checkpoint, values: Values | None, key: str | None) -> Subject:
-        fit = self._fit(checkpoint, values, key)
+        base = self.model.index if self.model and _is_adapter(checkpoint) else None
+        fit = None if base else self._fit(checkpoint, values, key)
         tensors = self.chosen(checkpoint, key, fit)
         if fit is not None and self.options.only:
             fit = narrowed(fit, self.options.only)
@@ -38,6 +39,7 @@ class Examiner:
             misnamed=misnamed_files(checkpoint),
             values=values,
             fit=fit,
+            base=base,
             policy=self.options.policy,
             resume=self.options.resume,
         )
@@ -80,3 +82,11 @@ class Examiner:
         }
         missing = (name for name in fit.missing if fit.weights.key_for(name) not in lost)
         return replace(fit, missing=tuple(missing))
+
+
+def _is_adapter(checkpoint: Checkpoint) -> bool:
+    if checkpoint.bundle is None:
+        return False
+    from checkpoint_doctor.bundles.adapters.contents import is_adapter
+
+    return is_adapter(checkpoint)

@@ -37,6 +37,7 @@ def file_report(
     state = optimizer_state(checkpoint)
     left_out = {tensor for tied in ties for tensor in tied[1:]}.union(state)
     wanted = fit.partners() if fit else {}
+    model = fit.model if fit else subject.base
     paired = set(wanted.values())
     return FileReport(
         path=checkpoint.path,
@@ -52,7 +53,7 @@ def file_report(
         notes=tuple(dict.fromkeys([*checkpoint.notes, *_unexamined(subject)])),
         extras=dict(checkpoint.extras),
         metadata=dict(checkpoint.metadata),
-        model=fit.model.label if fit else None,
+        model=model.label if model else None,
         model_args=fit.model.found.values if fit and fit.model.found else None,
         model_only=tuple(
             _model_info(tensor)
@@ -69,12 +70,21 @@ def file_report(
             for own in checkpoint.optimizers
         ),
         weight_places=_weight_places(subject) if list_tensors else (),
-        fits=None if fit is None else not any(map(_spoils_the_fit, findings)),
+        fits=None
+        if model is None or (fit is None and _is_unread(checkpoint))
+        else not any(map(_spoils_the_fit, findings)),
     )
 
 
+def _is_unread(checkpoint: Checkpoint) -> bool:
+    return any(defect.remedy for defect in checkpoint.defects)
+
+
 def _spoils_the_fit(finding: Finding) -> bool:
-    is_about_it = finding.side is not Side.FILE or RULES[finding.rule] in GROUPS["Fit to the model"]
+    is_about_it = finding.side is not Side.FILE or RULES[finding.rule] in (
+        *GROUPS["Fit to the model"],
+        *GROUPS["Adapters"],
+    )
     return is_about_it and finding.severity is Severity.ERROR
 
 
@@ -140,13 +150,7 @@ def _unexamined(subject: Subject) -> Iterable[str]:
     elif checkpoint.tensors:
         yield from _unexamined_values(checkpoint, subject.tensors)
     if checkpoint.bundle is not None and fit is None:
-        from checkpoint_doctor.bundles.pretrained.sizes import uncompared_configs
-
-        if files := uncompared_configs(checkpoint):
-            yield (
-                f"The sizes in {list_text(files)} were not compared with the weights, since the "
-                "architecture is not a known one. Give the config's folder as --model for that."
-            )
+        yield from _unexamined_configs(checkpoint)
     if fit is not None:
         yield from fit.model.notes
         if checkpoint.piece is not None:
@@ -170,3 +174,17 @@ def _unexamined_values(checkpoint: Checkpoint, tensors: list[Tensor]) -> Iterabl
     }
     if unread:
         yield f"The values of {list_text(sorted(unread))} tensors were not interpreted."
+
+
+def _unexamined_configs(checkpoint: Checkpoint) -> Iterable[str]:
+    from checkpoint_doctor.bundles.adapters.contents import adapter_in
+    from checkpoint_doctor.bundles.pretrained.sizes import uncompared_configs
+
+    if files := uncompared_configs(checkpoint):
+        yield (
+            f"The sizes in {list_text(files)} were not compared with the weights, since the "
+            "architecture is not a known one. Give the config's folder as --model for that."
+        )
+    adapter = adapter_in(checkpoint)
+    if adapter and adapter.config.settings and (kind := adapter.config.variant):
+        yield f"The adapter is of the kind {kind}, whose config, keys and shapes were not examined."

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from checkpoint_doctor.bundles.opening import needed_whole, open_checkpoint
 from checkpoint_doctor.bundles.pretrained.models import settings_of
+from checkpoint_doctor.bundles.pretrained.sizes import stated_labels
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.progress import Progress
 from checkpoint_doctor.core.results import FileReport
@@ -51,6 +52,10 @@ def treat(
 ) -> FileReport:
     """Only a dry run may lack a destination. `stack` removes a begun output that is not used."""
     source = needed_whole(open_checkpoint(place))
+    if request.adapter is not None:
+        from checkpoint_doctor.repair.merging.joining import joined
+
+        source = joined(source, request.adapter)
     if request.plain:
         # Arrays that become tensors are read, judged and verified like any others.
         source = made_plain(source)
@@ -142,9 +147,7 @@ def _notes_on_companions(
     spec = examiner.options.model
     wanted = dict(spec.arguments) if spec and spec.kind is Kind.PRETRAINED else {}
     settings = settings_of(planned.bundle.part("config.json") if planned.bundle else None)
-    stated = (
-        {"num_labels": len(labels)} if isinstance(labels := settings.get("id2label"), dict) else {}
-    )
+    stated = {"num_labels": stated_labels(settings)}
     changed = [name for name, value in wanted.items() if (stated | settings).get(name) != value]
     # The other arguments are then options of the loader.
     changed = [] if request.config_fields else changed

@@ -80,6 +80,16 @@ class Destination:
         if not self.in_place and source.has_opened(self.path):
             raise DoctorError(f"{self.path} is a part of the input. Name another --out.")
 
+    def check_apart(self, folder: Place) -> None:
+        """Refuse to write into, or over, a second input."""
+        is_local = not (self.remote or is_url(folder.address))
+        if self.names(folder) or (
+            is_local and (_contains(self.path, folder.address) or folder.has_opened(self.path))
+        ):
+            raise DoctorError(
+                f"Writing to {self.label} would replace the input. Name another --out."
+            )
+
     def check_folder(self, source_folder: str | None) -> None:
         if self.remote:
             return

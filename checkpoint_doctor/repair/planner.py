@@ -92,6 +92,8 @@ def make_draft(
     if request.plain:
         planner.make_plain()
     planner.mend_container(diagnoses)
+    if request.adapter is not None:
+        planner.merge(request.adapter)
     if fields := request.config_fields:
         action = f"set {list_text(fields, 8)} in config.json"
         planner.add_requested(action, [configure("config.json", fields)])
@@ -181,6 +183,16 @@ class Planner:
                 if FORMATS[self.checkpoint.format].has_checksums
                 else "The format has no checksums, so completeness is all that could be checked."
             )
+
+    def merge(self, adapter: Checkpoint) -> None:
+        from checkpoint_doctor.repair.merging.plan import merging
+
+        assert self.subject.values is not None
+        changes, notes = merging(self.checkpoint, adapter, self.subject.values, self.request.dtype)
+        self.add_round(*(changes if self.target.is_folder else changes[:1]))
+        if changes[1:] and not self.target.is_folder:
+            notes.append(f"To load this file, also {changes[1].repair.action}, as a folder would.")
+        self.notes += notes
 
     def extract(self) -> None:
         fit = self.subject.fit
@@ -321,7 +333,9 @@ class Planner:
 
     def finish(self) -> Draft:
         casts = (s for steps in self.plan.steps() for s in steps if s.action is Action.CAST)
-        if (dtypes := {step.argument("dtype") for step in casts}) and self.target.is_folder:
+        dtypes = {step.argument("dtype") for step in casts}
+        dtypes |= {self.request.dtype.name} if self.request.dtype else set()
+        if dtypes and self.target.is_folder:
             for repair in list(stating_the_dtype(self.checkpoint, dtypes)):
                 self.add_round(Change(repair))
         if self.plan.changes or self.target.flat:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from checkpoint_doctor.core.dtypes import DType
+from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.repair.recipes.recipe import Recipe
 
@@ -25,6 +26,8 @@ class Request:
     recipe: Recipe | None = None
     save_recipe: str | None = None
     force: bool = False
+    # To be merged into the input, which is then its base.
+    adapter: Checkpoint | None = None
     # What `--model-args` changes in a folder's own config.json.
     config_fields: Mapping[str, object] = field(default_factory=dict)
 

@@ -9,6 +9,7 @@ from checkpoint_doctor.core.defects import Fault, Remedy
 from checkpoint_doctor.core.findings import Location, Severity, Side
 from checkpoint_doctor.core.index import Checkpoint, Form, Tensor
 from checkpoint_doctor.core.layout import Dims
+from checkpoint_doctor.core.model import ModelIndex
 from checkpoint_doctor.core.policy import Policy
 from checkpoint_doctor.core.series import Series
 from checkpoint_doctor.core.steps import (
@@ -36,6 +37,8 @@ class Subject:
     # None under `--fast`.
     values: Values | None = None
     fit: Fit | None = None
+    # The model, where the checkpoint is an adapter for it rather than its weights.
+    base: ModelIndex | None = None
     policy: Policy = field(default_factory=Policy)
     # Whether training is meant to go on from it.
     resume: bool = False

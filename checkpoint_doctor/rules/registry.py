@@ -48,8 +48,12 @@ from checkpoint_doctor.rules.loading import (
     wrong_suffix,
 )
 from checkpoint_doctor.rules.models import (
+    adapter_base,
+    adapter_config,
+    adapter_keys,
     config_mismatch,
     config_tie,
+    empty_adapter,
     format_tag,
     tokenizer_mismatch,
     unreadable_config,
@@ -125,6 +129,12 @@ GROUPS: dict[str, tuple[Rule, ...]] = {
         config_tie.RULE,
         tokenizer_mismatch.RULE,
         format_tag.RULE,
+    ),
+    "Adapters": (
+        empty_adapter.RULE,
+        adapter_config.RULE,
+        adapter_keys.RULE,
+        adapter_base.RULE,
     ),
     "Loading": (
         needs_unsafe_load.RULE,

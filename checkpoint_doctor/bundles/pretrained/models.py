@@ -63,6 +63,14 @@ def settings_of(part: Part | None) -> dict[str, Any]:
         return {}
 
 
+def is_readable(part: Part) -> bool:
+    try:
+        part.settings()
+    except (TextError, ReadError):
+        return False
+    return True
+
+
 def files_beside(checkpoint: Checkpoint, config: Part) -> dict[str, Checkpoint]:
     """Return the weight files that from_pretrained would read with a config."""
     shards, folder = checkpoint.folder.shards if checkpoint.folder else {}, config.folder

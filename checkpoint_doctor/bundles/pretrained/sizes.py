@@ -11,7 +11,7 @@ from checkpoint_doctor.core.dtypes import Kind
 from checkpoint_doctor.core.index import Checkpoint, Tensor
 
 _CLASSIFIES = ("ForSequenceClassification", "ForTokenClassification", "ForImageClassification")
-_CLASSIFIERS = ("classifier.weight", "classifier.out_proj.weight", "score.weight")
+CLASSIFIERS = ("classifier.weight", "classifier.out_proj.weight", "score.weight")
 _MULTIMODAL_TEXT = re.compile(r"(model\.)?language_model\.")
 
 
@@ -140,18 +140,22 @@ def blocks_of(section: Section) -> dict[int, list[Tensor]]:
 
 def label_conflict(model: Pretrained) -> Conflict | None:
     settings, labels = model.settings, model.settings.get("id2label")
-    heads = [model.tensors[name] for name in _CLASSIFIERS if name in model.tensors]
+    heads = [model.tensors[name] for name in CLASSIFIERS if name in model.tensors]
     if len(heads) != 1 or not model.architecture.endswith(_CLASSIFIES):
         return None
-    # Two labels are the default, and are not written.
-    stated = settings.get("num_labels", len(labels) if isinstance(labels, dict) else 2)
-    view = heads[0].view
+    stated, view = stated_labels(settings), heads[0].view
     if type(stated) is not int or len(view.shape) != 2 or view.shape[0] == stated:
         return None
     if settings.get("quantization_config"):
         return None
     field = "num_labels" if "num_labels" in settings else "id2label"
     return Conflict(field, stated, view.shape[0], tuple(heads), labels is None)
+
+
+def stated_labels(settings: Mapping[str, Any]) -> Any:
+    """Two labels are the default, and are not written."""
+    labels = settings.get("id2label")
+    return settings.get("num_labels", len(labels) if isinstance(labels, dict) else 2)
 
 
 def numbered_labels(count: int) -> dict[str, object]:

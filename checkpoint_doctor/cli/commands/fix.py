@@ -50,6 +50,10 @@ def fix(
     max_shard_size: Annotated[
         str | None, Option(metavar="SIZE", help="Write a folder of shards, such as 5GB each.")
     ] = None,
+    base: Annotated[
+        str | None,
+        Option(metavar="PATH", help="Merge the LoRA adapter given by --in into these weights."),
+    ] = None,
     recipe: Annotated[
         str | None, Option(metavar="FILE", help="Apply a saved recipe. It needs no model.")
     ] = None,
@@ -103,6 +107,7 @@ def fix(
         drop=drop or (),
         map_location=map_location,
         max_shard_size=max_shard_size,
+        base=base,
         recipe=recipe,
         save_recipe=save_recipe,
         device=device,

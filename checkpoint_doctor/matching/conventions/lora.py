@@ -40,7 +40,10 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
         hint = "Load it into the PEFT model, call merge_and_unload(), and save that."
     else:
         cause = "The file is a LoRA adapter alone, without the base weights."
-        hint = "Load the base model first, then PeftModel.from_pretrained(model, adapter_folder)."
+        hint = (
+            "Load the base model first, then PeftModel.from_pretrained(model, adapter_folder). "
+            "Name the adapter's folder, with its config, to have it checked against this model."
+        )
     yield Claim(
         rule="unmerged-adapter",
         moves=ledger.stuck(names),

@@ -11,7 +11,8 @@ RULE = Rule(
     "file has only the former.",
     consequence="A strict load fails. `strict=False` loads none of the fine-tuning.",
     example='torch.save(peft_model.merge_and_unload().state_dict(), "a.pt")  # merged',
-    repair="None: merging needs the adapter's scale, which is not in the weights.",
+    repair="On request: `fix --base` merges a folder that has the adapter's config, and so its "
+    "scale.",
     symptoms=("lora_a", "base_model.model.", "base_layer.weight"),
     needs_model=True,
 )

@@ -1,0 +1,1 @@
+"""Turns a LoRA adapter into steps on the weights of its base."""
