@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from checkpoint_doctor.core.dtypes import Kind
+from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.jsontext import TextError
 from checkpoint_doctor.core.source import MemoryBytes
 from checkpoint_doctor.core.steps import Repair, Step, configure, safe
 
@@ -18,11 +20,16 @@ def apply_configure(checkpoint: Checkpoint, step: Step) -> Checkpoint:
     bundle = checkpoint.bundle
     part = bundle.part(step.argument("file")) if bundle else None
     assert bundle is not None and part is not None
-    settings = part.settings()
+    try:
+        settings = part.settings()
+    except TextError as error:
+        raise DoctorError(f"{checkpoint.path}: {part.name} cannot be edited: {error}.") from error
     for path, value in json.loads(step.argument("fields")).items():
         *outer, name = path.split(".")
         section = settings
         for inner in outer:
+            if not isinstance(section.get(inner), dict):
+                raise DoctorError(f"{checkpoint.path}: {part.name} has no object `{inner}`.")
             section = section[inner]
         section[name] = value
     text = json.dumps(settings, indent=2, ensure_ascii=False)

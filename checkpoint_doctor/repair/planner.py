@@ -337,7 +337,7 @@ class Planner:
         dtypes |= {self.request.dtype.name} if self.request.dtype else set()
         if dtypes and self.target.is_folder:
             for repair in list(stating_the_dtype(self.checkpoint, dtypes)):
-                self.add_round(Change(repair))
+                self.add_round(Change(repair, incidental=True))
         if self.plan.changes or self.target.flat:
             steps = settling(self.checkpoint, FORMATS[self.target.format])
             if steps:

@@ -1,5 +1,6 @@
 """Fills a recipe's patterns from the keys of a checkpoint, and turns its entries into steps."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -142,7 +143,7 @@ def steps_of(block: Block, entries: Sequence[Entry]) -> list[Step]:
         found.append(Step(Action.RETAG, arguments=(("device", block.retag),)))
     if block.metadata:
         found.append(Step(Action.SET_METADATA, arguments=block.metadata))
-    return found
+    return found + [steps.configure(file, json.loads(fields)) for file, fields in block.configs]
 
 
 def _literal(text: str, block: Block) -> str:

@@ -1,5 +1,6 @@
 """Turns a plan into the shortest recipe that is seen to do the same to the same input."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,6 +9,7 @@ from itertools import groupby
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.steps import Action, Step
+from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.repair.apply import apply_steps
 from checkpoint_doctor.repair.plan import Change, Plan, Stage
 from checkpoint_doctor.repair.recipes.expand import Keys, expanded, steps_of
@@ -41,7 +43,10 @@ def _portable(change: Change) -> Change:
 
     def is_implied(step: Step) -> bool:
         is_idle = step.action is Action.EXTRACT and step.sources == step.targets
-        return step.action in (Action.REWRITE, Action.PLAIN, Action.CONFIGURE) or (
+        if step.action is Action.CONFIGURE:
+            # A rule's safe repair of a config is made anew wherever it is needed.
+            return change.rule is not None and change.repair.cost is Cost.NOTHING
+        return step.action in (Action.REWRITE, Action.PLAIN) or (
             is_idle and not change.repair.action
         )
 
@@ -143,6 +148,10 @@ def _block(
             )
         elif step.action is Action.RETAG:
             block = replace(block, retag=step.argument("device"))
+        elif step.action is Action.CONFIGURE:
+            configs, file = dict(block.configs), step.argument("file")
+            fields = json.loads(configs.get(file, "{}")) | json.loads(step.argument("fields"))
+            block = replace(block, configs=tuple((configs | {file: json.dumps(fields)}).items()))
         elif step.action is Action.SET_METADATA:
             block = replace(block, metadata=block.metadata + step.arguments)
     return block

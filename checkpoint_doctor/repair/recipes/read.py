@@ -1,5 +1,6 @@
 """Reads a recipe file, and refuses whatever is wrong with it before any checkpoint is opened."""
 
+import json
 import re
 import tomllib
 from collections.abc import Collection, Iterator
@@ -10,7 +11,7 @@ from checkpoint_doctor.core import layout, limits
 from checkpoint_doctor.core.device_tags import is_known_tag
 from checkpoint_doctor.core.dtypes import Kind, dtype_named
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.jsontext import TextError, decode_text
+from checkpoint_doctor.core.jsontext import TextError, decode_text, parse_json
 from checkpoint_doctor.core.text import list_text, parse_size, shorten, size_text, suggestion
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.repair.recipes.formulas import parse_formula
@@ -35,7 +36,10 @@ _CHANGE: dict[str, type] = {
     **dict.fromkeys(("same-round", "partial", "keep-classes"), bool),
     **{verb.value: list if verb is Verb.DROP else dict for verb in Verb},
     "metadata": dict,
+    "configure": dict,
 }
+# With these, a config makes transformers or diffusers import code.
+_NAMES_CODE = re.compile(r"auto_map|custom_pipelines|_implementation|_class_name")
 _KINDS = {str: "text in quotes", bool: "true or false", list: "a list", dict: "a table"}
 
 
@@ -106,7 +110,7 @@ class _Table:
         value: str | None = self.values.get(name)
         if value is not None and value not in known:
             raise self.error(
-                name, f"{name} is one of {', '.join(known)}; not {shorten(value, 40)}."
+                name, f"{name} is one of {', '.join(known)}; not `{shorten(value, 40)}`."
             )
         return value
 
@@ -160,11 +164,27 @@ def _block(table: _Table) -> Block:
         convert=table.choice("convert", [name for name, own in FORMATS.items() if own.write]),
         retag=values.get("retag"),
         metadata=tuple((name, None if text is False else text) for name, text in metadata.items()),
+        configs=tuple(_configs(table)),
         line=table.lines.of_block(table.block),
     )
-    if not (block.entries or block.convert or block.retag or block.metadata):
+    if not (block.entries or block.convert or block.retag or block.metadata or block.configs):
         raise LineError(block.line, "this change does nothing. Give it an entry, or remove it.")
     return block
+
+
+def _configs(table: _Table) -> Iterator[tuple[str, str]]:
+    for file, text in table.values.get("configure", {}).items():
+        try:
+            fields = parse_json(text)[0] if isinstance(text, str) else None
+        except TextError:
+            fields = None
+        if not isinstance(fields, dict):
+            raise table.error(file, """configure takes JSON, as in "config.json" = '{"a": 1}'.""")
+        if found := _NAMES_CODE.search(spelt := json.dumps(fields)):
+            raise table.error(
+                file, f"a recipe may not set `{found[0]}`, which chooses code to run."
+            )
+        yield file, spelt
 
 
 def _entries(table: _Table, name: str) -> Iterator[Entry]:

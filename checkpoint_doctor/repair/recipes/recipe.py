@@ -90,6 +90,8 @@ class Block:
     retag: str | None = None
     # A value of None removes that entry.
     metadata: tuple[tuple[str, str | None], ...] = ()
+    # Each file beside the weights, with the fields to set in it as JSON.
+    configs: tuple[tuple[str, str], ...] = ()
     line: int = 0
 
 

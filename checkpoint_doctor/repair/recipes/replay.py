@@ -1,12 +1,14 @@
 """Applies a recipe to the checkpoint that is being planned, round by round."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.dtypes import DTYPES
 from checkpoint_doctor.core.errors import DoctorError, ReadError
 from checkpoint_doctor.core.steps import Action, Repair, Step
-from checkpoint_doctor.core.text import list_text, printable, shorten
+from checkpoint_doctor.core.text import list_text, shorten
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.matching.optimizers import optimizer_state
@@ -103,16 +105,30 @@ class _Replay:
 
     def change(self, block: Block, entries: list[Entry], keys: Keys) -> Change:
         entries, cost = self.checked_casts(entries, keys, block.cost)
+        block = self.with_configs_at_hand(block)
         steps = steps_of(block, entries)
         done = [_DONE[verb] for verb in dict.fromkeys(entry.verb for entry in entries)]
         done += [f"tagged for {block.retag}"] * bool(block.retag)
         done += ["set metadata"] * bool(block.metadata)
-        action = shorten(printable(block.does), 400) or list_text(done, len(done))
+        done += ["edited the config"] * bool(block.configs)
+        action = " ".join(block.does.split())[:400] or list_text(done, len(done))
         for step in steps:
             if step.action is Action.EXTRACT:
                 action += self.extraction(block, step, keys)
         touched = (key for step in steps if step.action is not Action.EXTRACT for key in step.keys)
         return Change(Repair(cost, action, tuple(steps)), None, tuple(dict.fromkeys(touched)))
+
+    def with_configs_at_hand(self, block: Block) -> Block:
+        planner, bundle = self.planner, self.planner.checkpoint.bundle
+        kept = []
+        for file, fields in block.configs:
+            part = bundle.part(file) if bundle and planner.target.is_folder else None
+            if part is not None and part.role is Role.CONFIG:
+                kept.append((file, fields))
+                planner.notes.append(f"The recipe set {shorten(fields, 300)} in {file}.")
+            else:
+                planner.notes.append(f"Line {block.line} was not applied to {file}: there is none.")
+        return replace(block, configs=tuple(kept))
 
     def extraction(self, block: Block, step: Step, keys: Keys) -> str:
         """Refuse to leave behind more than the grade allows, and else say what is left."""
@@ -138,8 +154,10 @@ class _Replay:
     ) -> tuple[list[Entry], Cost]:
         """Other values may overflow or vanish where those that the recipe was made for did not."""
         planner, spared = self.planner, set[str]()
+        # A forecast is planned before the values are read.
+        if planner.subject.values is None:
+            return entries, cost
         for dtype in dict.fromkeys(entry.value for entry in entries if entry.verb is Verb.CAST):
-            assert planner.subject.values is not None
             own = {e.key: e for e in entries if e.verb is Verb.CAST and e.value == dtype}
             tensors = [keys.tensors[key] for key in own]
             losses, notes = tensors_to_cast(

@@ -63,6 +63,11 @@ def _block_lines(block: Block) -> Iterator[str]:
     for verb in dict.fromkeys(entry.verb for entry in block.entries if entry.verb is not Verb.DROP):
         yield f"\n[change.{verb}]"
         yield from (_entry_line(entry) for entry in block.entries if entry.verb is verb)
+    if block.configs:
+        yield "\n[change.configure]"
+        for file, fields in block.configs:
+            quoted = _toml(fields) if "'" in fields else f"'{fields}'"
+            yield f"{_toml(file)} = {quoted}"
     if block.metadata:
         yield "\n[change.metadata]"
         for name, text in block.metadata:

@@ -59,6 +59,12 @@ REFUSALS = {
     "overflow": (HEAD + '[change.cast]\n"b" = "float16"', 4, "overflow float16"),
     "extras": (HEAD + '[change.extract]\n"{name}" = "{name}"', 2, "would leave out epoch"),
     "weights": (HEAD + 'grade = "extras"\n[change.extract]\n"b" = "b"', 2, 'grade = "loss"'),
+    "config": (HEAD + '[change.configure]\n"config.json" = "a = 1"', 4, "takes JSON"),
+    "config code": (
+        HEAD + """[change.configure]\nc = '{"auto\\u005fmap": 1}'""",
+        4,
+        "chooses code",
+    ),
     "deep": (computing("cast(" * 9999), 4, "nests past the limit"),
     "deep toml": ("a = " + "[" * 9999, 1, "nests too deeply"),
     "dotted": ("a." * 99999 + "a = 1", 1, "too many dots"),

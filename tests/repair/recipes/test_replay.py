@@ -11,6 +11,7 @@ from unittest import mock
 import pytest
 import safetensors.torch
 import torch
+import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -218,6 +219,23 @@ def test_salvage_is_not_done_to_a_whole_file():
     saved(write("cut.pt", data[:-6000]), salvage=True)
     doctor.fix("in.pt", "whole.pt", recipe="r.toml")
     assert_same_tensors(state, torch.load("whole.pt"))
+
+
+def test_a_config_is_edited_again():
+    sizes = {"vocab_size": 9, "n_positions": 4, "n_embd": 4, "n_layer": 1, "n_head": 1}
+    model = transformers.GPT2Model(transformers.GPT2Config(**sizes))
+    model.config.vocab_size = 7
+    model.save_pretrained("model")
+    text = """version = 1\n[[change]]\nconfigure."config.json" = '{"attn_pdrop": 0.5}'"""
+    saved("model", "out", recipe=write("mine.toml", text), dtype="bfloat16")
+    loaded = transformers.GPT2Model.from_pretrained("out")
+    assert (loaded.dtype, loaded.config.attn_pdrop) == (torch.bfloat16, 0.5)
+    report = doctor.fix("model", "alone.pt", recipe="r.toml")
+    assert "was not applied to config.json" in notes(report)
+
+
+def test_a_cast_of_tensors_that_are_written_while_they_are_read():
+    saved(save({"w": torch.randn(1024, 512)}), dtype="float16")
 
 
 def test_a_version_1_recipe_keeps_its_meaning():
