@@ -36,6 +36,7 @@ def check(
     model_args: ModelArguments = None,
     model_timeout: float | None = None,
     python: PathArgument | None = None,
+    input: Names = (),
     trust_remote_code: bool = False,
     key: str | None = None,
     only: Names = (),
@@ -61,6 +62,7 @@ def check(
         model_args=model_args,
         model_timeout=model_timeout,
         python=python,
+        input=input,
         trust_remote_code=trust_remote_code,
         key=key,
         only=only,
@@ -93,6 +95,8 @@ def check(
             "directly."
         )
     options = {target: _options_for(target, setup) for target in targets}
+    if as_tuple(input) and targets and not any(own.model for own in options.values()):
+        raise DoctorError("--input needs --model, the model to run on it.")
     by_model: dict[str, list[Target]] = {}
     for target in targets:
         by_model.setdefault(repr(options[target].model), []).append(target)
@@ -159,6 +163,7 @@ def _check_one(
         with locate(target.path) as place:
             checkpoint = open_checkpoint(place, among_others=True)
             subject = examiner.subject(checkpoint, values_of(target, checkpoint), options.key)
+            subject = examiner.run(subject)
             report = file_report(subject, diagnose(subject), options.selection, list_tensors=False)
             report = covering(report, side_files.examine(place, checkpoint))
             place.ensure_unchanged()

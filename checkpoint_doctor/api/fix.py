@@ -16,7 +16,8 @@ from checkpoint_doctor.core.results import Report
 from checkpoint_doctor.core.text import list_text, parse_size
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.diagnosis.examine import Examiner
-from checkpoint_doctor.diagnosis.treat import RefusedError, treat
+from checkpoint_doctor.diagnosis.prescribe import RefusedError
+from checkpoint_doctor.diagnosis.treat import treat
 from checkpoint_doctor.files.locate import PathArgument, locate_existing, path_text
 from checkpoint_doctor.formats.naming import target_format
 from checkpoint_doctor.model.opening import open_model
@@ -49,6 +50,9 @@ def fix(
     model_args: ModelArguments = None,
     model_timeout: float | None = None,
     python: PathArgument | None = None,
+    from_model: PathArgument | None = None,
+    from_model_args: ModelArguments = None,
+    input: Names = (),
     trust_remote_code: bool = False,
     key: str | None = None,
     unsafe: bool = False,
@@ -88,11 +92,16 @@ def fix(
             "--base writes a new model from two inputs, so it goes with neither --in-place nor "
             "--save-recipe. Use --out."
         )
+    if base is not None and from_model is not None:
+        raise DoctorError("--base and --from-model do not go together. Merge first, then port.")
+    if from_model_args and from_model is None:
+        raise DoctorError("--from-model-args needs --from-model.")
     setup = set_up(
         model=model,
         model_args=model_args,
         model_timeout=model_timeout,
         python=python,
+        input=input,
         trust_remote_code=trust_remote_code,
         key=key,
         select=select,
@@ -111,6 +120,7 @@ def fix(
         renames=_renames(rename),
         drops=as_tuple(drop),
         map_location=_device_tag(map_location),
+        device=device,
         shard_bytes=_shard_bytes(max_shard_size),
         force=force,
     )
@@ -134,7 +144,17 @@ def fix(
         examiner = Examiner(
             options, stack.enter_context(open_model(options.model)) if options.model else None
         )
-        if options.model:
+        porter = None
+        if from_model is not None:
+            from checkpoint_doctor.diagnosis.port import open_porter
+
+            old = path_text(from_model), from_model_args
+            may_drop = unsafe or backup or not in_place
+            opened = open_porter(
+                examiner, *old, may_drop=may_drop, device=device, progress=progress
+            )
+            porter = stack.enter_context(opened)
+        elif options.model:
             from checkpoint_doctor.diagnosis.arguments import finding_arguments
 
             examiner = finding_arguments(examiner, progress, explain=not unsafe)
@@ -153,6 +173,7 @@ def fix(
                 engine=engine_for(device, jobs),
                 progress=progress,
                 stack=stack,
+                porter=porter,
             )
         except RefusedError as refusal:
             report = refusal.report

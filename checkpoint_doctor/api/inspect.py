@@ -34,6 +34,7 @@ def inspect(
     model_args: ModelArguments = None,
     model_timeout: float | None = None,
     python: PathArgument | None = None,
+    input: Names = (),
     trust_remote_code: bool = False,
     key: str | None = None,
     only: Names = (),
@@ -60,6 +61,7 @@ def inspect(
         model_args=model_args,
         model_timeout=model_timeout,
         python=python,
+        input=input,
         trust_remote_code=trust_remote_code,
         key=key,
         only=only,
@@ -103,7 +105,7 @@ def inspect(
                     else None
                 )
                 values = read_values(checkpoint, engine_for(jobs=jobs), progress, tensors=chosen)
-            subject = examiner.subject(checkpoint, values, options.key)
+            subject = examiner.run(examiner.subject(checkpoint, values, options.key))
             diagnoses = diagnose(subject)
             report = file_report(subject, diagnoses, options.selection)
             report = covering(report, side_files.examine(place, checkpoint))

@@ -39,6 +39,15 @@ Python = Annotated[
     str | None,
     Option(metavar="PATH", help="The interpreter or environment that builds the model."),
 ]
+Inputs = Annotated[
+    list[str] | None,
+    Option(
+        flag="--input",
+        metavar="SPEC",
+        help="Run the model on float32[1,3,224,224], 'int64[2,7]<50', a file of tensors or "
+        "file.py:function. NAME=SPEC is for a keyword. Repeatable.",
+    ),
+]
 TrustRemoteCode = Annotated[
     bool,
     Option(help="Let a Hugging Face model run the code in its repository."),

@@ -13,6 +13,7 @@ from checkpoint_doctor.core.findings import LEVELS
 from checkpoint_doctor.core.policy import Policy, Selection
 from checkpoint_doctor.core.text import list_text, suggestion
 from checkpoint_doctor.files.locate import PathArgument
+from checkpoint_doctor.model.inputs import Input, parse_input
 from checkpoint_doctor.model.spec import ModelSpec, parse_spec
 from checkpoint_doctor.rules.registry import rule_names
 
@@ -53,6 +54,8 @@ class Options:
     """How to judge one checkpoint."""
 
     model: ModelSpec | None = None
+    # What to run the model on.
+    inputs: tuple[Input, ...] = ()
     key: str | None = None
     only: tuple[str, ...] = ()
     resume: bool = False
@@ -78,13 +81,22 @@ class Setup:
         settings, flags = self.config.settings_for(*paths), self.flags
         if not (is_gate or self.is_named):
             settings = replace(
-                settings, model=None, model_args=None, python=None, key=None, only=None, resume=None
+                settings,
+                model=None,
+                model_args=None,
+                python=None,
+                input=None,
+                key=None,
+                only=None,
+                resume=None,
             )
         if flags.model is None and settings.model is None:
             settings = replace(settings, model_args=None)
         merged = settings.overridden_by(flags)
         if flags.python is not None and merged.model is None and not is_gate:
             raise DoctorError("--python needs --model: it names the Python that builds the model.")
+        if flags.input and merged.model is None and not is_gate:
+            raise DoctorError("--input needs --model, the model to run on it.")
         return Options(
             model=model_spec(
                 merged.model,
@@ -93,6 +105,7 @@ class Setup:
                 merged.model_timeout,
                 merged.python,
             ),
+            inputs=tuple(map(parse_input, merged.input or ())),
             key=merged.key,
             only=merged.only or (),
             resume=bool(merged.resume),
@@ -109,6 +122,7 @@ def set_up(
     python: PathArgument | None = None,
     trust_remote_code: bool,
     key: str | None,
+    input: Names = (),
     only: Names = (),
     resume: bool = False,
     select: Names,
@@ -123,6 +137,7 @@ def set_up(
         model_args=model_args or None,
         model_timeout=model_timeout,
         python=None if python is None else os.fspath(python),
+        input=as_tuple(input) or None,
         key=key,
         only=as_tuple(only) or None,
         resume=resume or None,

@@ -9,6 +9,7 @@ from checkpoint_doctor.core.dtypes import DTYPES, dtype_named
 from checkpoint_doctor.core.findings import LEVELS
 from checkpoint_doctor.core.text import list_text, parse_size, suggestion
 from checkpoint_doctor.formats.naming import formats_by_name
+from checkpoint_doctor.model.inputs import split_name
 from checkpoint_doctor.rules.registry import RULES
 
 VERSION = 1
@@ -107,6 +108,7 @@ _SETTINGS: dict[str, Callable[[str, Any], object]] = {
     "model-args": _table_or_file,
     "model-timeout": _seconds,
     "python": _text,
+    "input": _texts,
     "key": _text,
     "only": _texts,
     "resume": _switch,
@@ -132,6 +134,9 @@ def _settings(table: dict[str, Any], root: str, others: tuple[str, ...]) -> Sett
         said["python"] = _interpreter_beside(root, said["python"])
     if isinstance(said.get("model_args"), str):
         said["model_args"] = f"@{os.path.join(root, said['model_args'][1:])}"
+    if "input" in said:
+        named = map(split_name, said["input"])
+        said["input"] = tuple(f"{name}=" * bool(name) + _beside(root, spec) for name, spec in named)
     return Settings(**said)
 
 

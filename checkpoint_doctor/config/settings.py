@@ -23,6 +23,7 @@ class Settings:
     model_args: Mapping[str, Any] | str | None = None
     model_timeout: float | None = None
     python: str | None = None
+    input: tuple[str, ...] | None = None
     key: str | None = None
     only: tuple[str, ...] | None = None
     resume: bool | None = None

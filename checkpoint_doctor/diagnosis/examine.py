@@ -44,6 +44,14 @@ class Examiner:
             resume=self.options.resume,
         )
 
+    def run(self, subject: Subject, device: str = "cpu") -> Subject:
+        """Add what running the model shows, if there is an input to run it on."""
+        if not self.options.inputs or self.model is None:
+            return subject
+        from checkpoint_doctor.diagnosis.forward import with_forward
+
+        return with_forward(subject, self.model, self.options, device)
+
     def chosen(
         self, checkpoint: Checkpoint, key: str | None, fit: Fit | None = None
     ) -> list[Tensor]:

@@ -15,8 +15,9 @@ from checkpoint_doctor.core.progress import Progress
 from checkpoint_doctor.core.results import FileReport
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.diagnosis.examine import Examiner
+from checkpoint_doctor.diagnosis.prescribe import RefusedError
 from checkpoint_doctor.diagnosis.summary import file_report
-from checkpoint_doctor.diagnosis.treat import RefusedError, treat
+from checkpoint_doctor.diagnosis.treat import treat
 from checkpoint_doctor.files.place import Place
 from checkpoint_doctor.output.destination import Destination
 from checkpoint_doctor.repair.request import Request

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from math import prod
+from typing import TYPE_CHECKING
 
 from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.core.dtypes import dtype_named
@@ -32,6 +33,9 @@ from checkpoint_doctor.values.expression import leaves
 from checkpoint_doctor.values.probe import Probe
 from checkpoint_doctor.values.reading import read_values
 
+if TYPE_CHECKING:
+    from checkpoint_doctor.diagnosis.port import Porter
+
 _GRADES = {Cost.GUESS: "guess", Cost.LOSS: "loss", Cost.DAMAGED_TENSORS: "loss"}
 
 
@@ -42,6 +46,8 @@ class Outcome:
     # The values of the input.
     values: Probe
     progress: Progress
+    device: str = "cpu"
+    porter: "Porter | None" = None
 
     def proved(self, staged: str, crcs: dict[Storage, int]) -> FileReport:
         """Read the written output back, and hold it against the plan and against the input."""
@@ -78,6 +84,8 @@ class Outcome:
         if target.is_folder:
             output = with_companions(output, draft.checkpoint, self.prescription.entry)
         subject = self.examiner.subject(output, values, draft.key)
+        proof = [self.porter.prove(subject)] if self.porter else []
+        subject = subject if proof else self.examiner.run(subject, self.device)
         diagnoses = diagnose(subject)
         # Only --to can make the suffix wrong, and then it is what the user asked for.
         notes = [*draft.notes, *(d.message for rule, d in diagnoses if rule == WRONG_SUFFIX.name)]
@@ -89,7 +97,7 @@ class Outcome:
             with_plan(report, draft.plan),
             path=source.path,
             findings=(*(as_finding(*loss) for loss in draft.losses), *report.findings),
-            notes=tuple(dict.fromkeys([*notes, *report.notes])),
+            notes=tuple(dict.fromkeys([*proof, *notes, *report.notes])),
             untrained_share=_untrained_share(draft, subject.fit) if subject.fit else None,
         )
 

@@ -18,10 +18,17 @@ from checkpoint_doctor.output.blueprint import (
     verbatim,
 )
 from checkpoint_doctor.output.destination import check_size
-from checkpoint_doctor.repair.planner import Draft, Judge, blocking, make_draft
+from checkpoint_doctor.repair.planner import Draft, Judge, Port, blocking, make_draft
 from checkpoint_doctor.repair.request import Request
 from checkpoint_doctor.repair.target import Target
 from checkpoint_doctor.rules.interface import Diagnoses, Subject
+
+
+class RefusedError(Exception):
+    """Damage, or a failed port, forbids writing anything. The report says what it is."""
+
+    def __init__(self, report: FileReport) -> None:
+        self.report = report
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,28 +45,42 @@ class Prescription:
 
 
 def draft_for(
-    examiner: Examiner, subject: Subject, diagnoses: Diagnoses, request: Request, target: Target
+    examiner: Examiner,
+    subject: Subject,
+    diagnoses: Diagnoses,
+    request: Request,
+    target: Target,
+    port: Port | None = None,
 ) -> Draft | FileReport:
     """Return the plan with its result; or the report of damage that forbids one."""
     source, options = subject.checkpoint, examiner.options
     if damage := blocking(diagnoses, request):
-        return _refusal(subject, damage, "the file is damaged or incomplete")
+        return refusal(subject, damage, "the file is damaged or incomplete")
     judge = Judge(
         examine=lambda predicted, key: examiner.subject(predicted, subject.values, key),
         fresh=examiner.model.fresh if examiner.model else lambda _: {},
         selection=options.selection,
         key=options.key,
+        port=port,
     )
     draft = make_draft(subject, diagnoses, request, target, judge)
     if draft.losses and not draft.checkpoint.tensors and (source.tensors or not source.extras):
-        return _refusal(subject, draft.losses, "no tensor is intact")
+        return refusal(subject, draft.losses, "no tensor is intact")
     return draft
 
 
 def prescribe(
-    examiner: Examiner, subject: Subject, diagnoses: Diagnoses, request: Request, target: Target
+    examiner: Examiner,
+    subject: Subject,
+    diagnoses: Diagnoses,
+    request: Request,
+    target: Target,
+    port: Port | None = None,
 ) -> Prescription | FileReport:
-    draft, source = draft_for(examiner, subject, diagnoses, request, target), subject.checkpoint
+    draft, source = (
+        draft_for(examiner, subject, diagnoses, request, target, port),
+        subject.checkpoint,
+    )
     if isinstance(draft, FileReport):
         return draft
     changed = any(
@@ -76,6 +97,6 @@ def prescribe(
     return Prescription(source, target, draft, output)
 
 
-def _refusal(subject: Subject, damage: Diagnoses, reason: str) -> FileReport:
+def refusal(subject: Subject, damage: Diagnoses, reason: str) -> FileReport:
     report = file_report(subject, damage, Selection())
     return replace(report, notes=(f"Nothing was written, because {reason}.",), fits=None)

@@ -16,7 +16,7 @@ from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.one_pass import forecast, read_for_fix
 from checkpoint_doctor.diagnosis.outcome import Outcome
-from checkpoint_doctor.diagnosis.prescribe import Prescription, prescribe
+from checkpoint_doctor.diagnosis.prescribe import Prescription, RefusedError, prescribe
 from checkpoint_doctor.diagnosis.side_files import SideFiles, covering
 from checkpoint_doctor.files.place import Place, is_web
 from checkpoint_doctor.formats.pickled.plain.index import made_plain
@@ -29,14 +29,8 @@ from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.values.engine import Engine
 
 if TYPE_CHECKING:
+    from checkpoint_doctor.diagnosis.port import Porter
     from checkpoint_doctor.repair.recipes.save import SavedRecipe
-
-
-class RefusedError(Exception):
-    """Damage forbids writing anything. The report says what it is."""
-
-    def __init__(self, report: FileReport) -> None:
-        self.report = report
 
 
 def treat(
@@ -49,6 +43,7 @@ def treat(
     engine: Engine,
     progress: Progress,
     stack: ExitStack,
+    porter: "Porter | None" = None,
 ) -> FileReport:
     """Only a dry run may lack a destination. `stack` removes a begun output that is not used."""
     source = needed_whole(open_checkpoint(place))
@@ -67,14 +62,17 @@ def treat(
         request = replace(
             request, config_fields=fields_to_set(examiner.model, source, folder.address)
         )
-    expected = None if dry_run else forecast(source, request, target, examiner)
+    expected = None if dry_run or porter else forecast(source, request, target, examiner)
     values, head_start = read_for_fix(source, expected, destination, stack, engine, progress)
-    subject = examiner.subject(source, values, examiner.options.key)
-    prescription = prescribe(examiner, subject, diagnose(subject), request, target)
+    subject = (porter or examiner).subject(source, values, examiner.options.key)
+    prescription = prescribe(
+        examiner, subject, diagnose(subject), request, target, porter.repairs if porter else None
+    )
     if isinstance(prescription, FileReport):
         raise RefusedError(prescription)
     recipe = _recipe_to_save(prescription, request, examiner, values)
-    outcome, crcs = Outcome(examiner, prescription, values, progress), dict(values.scan.crcs)
+    outcome = Outcome(examiner, prescription, values, progress, request.device, porter)
+    crcs = dict(values.scan.crcs)
     notes = (
         _notes_on_companions(folder, examiner, request, prescription.draft.checkpoint)
         if target.is_folder and source.folder

@@ -17,6 +17,8 @@ class Session:
     # The torch.nn.Module of the last `build`, and the `makers.interface.Maker` that made it.
     model: Any = None
     maker: Any = None
+    # The `ports.port.Port` that is under way.
+    port: Any = None
     # What has been imported and prepared so far.
     sources: dict[str, Any] = field(default_factory=dict)
     makers: dict[tuple[str, str], Any] = field(default_factory=dict)

@@ -42,6 +42,8 @@ from checkpoint_doctor.rules.interface import Diagnoses, Diagnosis, Subject
 
 # One repair can uncover another, as when a rename lets shapes be compared; never many in a row.
 _MOST_ROUNDS = 12
+# Given an index and where its weights are: the repairs that make them another model's, and notes.
+Port = Callable[[Checkpoint, str | None], tuple[list[Repair], list[str]]]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -53,6 +55,7 @@ class Judge:
     fresh: Fresh
     selection: Selection
     key: str | None
+    port: Port | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -103,6 +106,8 @@ def make_draft(
         replay(request.recipe, planner)
     if request.extract:
         planner.extract()
+    if judge.port is not None:
+        planner.port(judge.port)
     planner.drop_and_rename()
     beside = planner.keys_beside_the_weights()
     planner.convert()
@@ -200,6 +205,13 @@ class Planner:
         if repair is not None:
             self.add_round(Change(repair))
         self.key, self.notes = None, self.notes + notes
+
+    def port(self, port: Port) -> None:
+        repairs, notes = port(self.checkpoint, self.key)
+        self.add_round(
+            *(Change(r, None, tuple(k for s in r.steps for k in s.keys)) for r in repairs)
+        )
+        self.notes += notes
 
     def scope(self) -> list[Tensor]:
         if self.key is None:

@@ -22,6 +22,8 @@ class Request:
     renames: tuple[tuple[str, str], ...] = ()
     drops: tuple[str, ...] = ()
     map_location: str | None = None
+    # Where models run.
+    device: str = "cpu"
     shard_bytes: int | None = None
     recipe: Recipe | None = None
     save_recipe: str | None = None

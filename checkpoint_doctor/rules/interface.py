@@ -11,6 +11,7 @@ from checkpoint_doctor.core.index import Checkpoint, Form, Tensor
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.model import ModelIndex
 from checkpoint_doctor.core.policy import Policy
+from checkpoint_doctor.core.running import Forward, Parting
 from checkpoint_doctor.core.series import Series
 from checkpoint_doctor.core.steps import (
     REWRITE,
@@ -42,6 +43,10 @@ class Subject:
     policy: Policy = field(default_factory=Policy)
     # Whether training is meant to go on from it.
     resume: bool = False
+    # What went wrong when the model ran on `--input`.
+    forward: Forward = ()
+    # Why a port of it failed.
+    parting: Parting | None = None
 
     @cached_property
     def dense(self) -> list[Tensor]:

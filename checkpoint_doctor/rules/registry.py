@@ -70,6 +70,12 @@ from checkpoint_doctor.rules.program import (
     reinitialized_weights,
     shared_tensors,
 )
+from checkpoint_doctor.rules.running import (
+    forward_failure,
+    models_differ,
+    non_finite_output,
+    unsaved_state,
+)
 from checkpoint_doctor.rules.series import diverged_loss, norm_jump, stalled_layer, state_reset
 from checkpoint_doctor.rules.training import cannot_resume
 from checkpoint_doctor.rules.values import (
@@ -135,6 +141,12 @@ GROUPS: dict[str, tuple[Rule, ...]] = {
         adapter_config.RULE,
         adapter_keys.RULE,
         adapter_base.RULE,
+    ),
+    "Running the model": (
+        forward_failure.RULE,
+        non_finite_output.RULE,
+        unsaved_state.RULE,
+        models_differ.RULE,
     ),
     "Loading": (
         needs_unsafe_load.RULE,

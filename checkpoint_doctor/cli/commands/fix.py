@@ -18,6 +18,14 @@ def fix(
     model_args: shared.ModelArgs = None,
     model_timeout: shared.ModelTimeout = None,
     python: shared.Python = None,
+    from_model: Annotated[
+        str | None,
+        Option(metavar="SPEC", help="The model that the file fits. Port its weights to --model."),
+    ] = None,
+    from_model_args: Annotated[
+        str | None, Option(metavar="JSON", help="As --model-args, for --from-model.")
+    ] = None,
+    inputs: shared.Inputs = None,
     trust_remote_code: shared.TrustRemoteCode = False,
     key: shared.Key = None,
     unsafe: Annotated[bool, Option(help="Also make repairs that guess or lose something.")] = False,
@@ -62,7 +70,9 @@ def fix(
     ] = None,
     device: Annotated[
         str,
-        Option(metavar="DEVICE", help="Where tensor work runs: cpu, cuda, cuda:N or mps."),
+        Option(
+            metavar="DEVICE", help="Where tensor work and models run: cpu, cuda, cuda:N or mps."
+        ),
     ] = "cpu",
     everything: shared.Everything = False,
     output_format: shared.OutputFormat = shared.TextOrJson.TEXT,
@@ -95,6 +105,9 @@ def fix(
         model_args=model_args,
         model_timeout=model_timeout,
         python=python,
+        from_model=from_model,
+        from_model_args=from_model_args,
+        input=inputs or (),
         trust_remote_code=trust_remote_code,
         key=key,
         unsafe=unsafe,

@@ -12,6 +12,8 @@ from importlib import import_module
 KINDS = (
     "build",
     "export",
+    "forward",
+    "port",
     "outline",
     "signature",
     "trial",

@@ -1,0 +1,79 @@
+"""What running a model on real values has shown."""
+
+from dataclasses import dataclass
+
+from checkpoint_doctor.core.findings import Location
+from checkpoint_doctor.core.layout import Dims
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Layer:
+    # Its path in the model; empty for the model itself.
+    name: str
+    # Its class, with the arguments that it prints.
+    kind: str = ""
+    # `file.py:12`, where it is called or made.
+    line: str = ""
+    # The names of its own parameters and buffers.
+    tensors: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        facts = ", ".join(filter(None, (self.kind, self.line and f"at {self.line}")))
+        return (self.name or "the model's own forward") + (f" ({facts})" if facts else "")
+
+    @property
+    def locations(self) -> tuple[Location, ...]:
+        path, _, line = self.line.rpartition(":")
+        return (Location(path, int(line)),) if line.isdecimal() else ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Raised:
+    layer: Layer
+    error: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NonFinite:
+    layer: Layer
+    # NaN, infinity or -infinity.
+    values: tuple[str, ...]
+    reaches_output: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Unsteady:
+    """Two fresh builds, loaded from the same file, gave different outputs."""
+
+    # The first whose results differ.
+    layer: Layer
+    # The tensors outside the state dict that differ between the builds.
+    unsaved: tuple[str, ...]
+
+
+Forward = tuple[Raised | NonFinite | Unsteady, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Departure:
+    """Where one of two models first computes something that the other does not."""
+
+    model: str
+    # The last layer before that, and the first with other values. None at either end of the model.
+    last: Layer | None
+    first: Layer | None
+    # Whether the values differ already when they go into `first`.
+    at_input: bool
+    output_shapes: tuple[Dims, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Parting:
+    old: Departure
+    new: Departure
+    # A weight of the new model, with its shape, that nothing in the old one could make.
+    lacking: tuple[str, Dims] | None = None
+    # The largest difference between the outputs, if an arrangement was found and failed its proof.
+    difference: float | None = None
+    old_gives_nan: bool = False
+    ran_out_of_time: bool = False

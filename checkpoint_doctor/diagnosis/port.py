@@ -1,0 +1,200 @@
+"""`fix --from-model`: the steps from one model's weights to another's, and their proof."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field, replace
+
+from checkpoint_doctor.config.options import ModelArguments
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.findings import Severity
+from checkpoint_doctor.core.index import Checkpoint, Tensor
+from checkpoint_doctor.core.progress import Progress
+from checkpoint_doctor.core.running import Parting
+from checkpoint_doctor.core.steps import Action, Repair, Step, drop, fresh, safe
+from checkpoint_doctor.core.text import count_text, list_text
+from checkpoint_doctor.core.values import Values
+from checkpoint_doctor.diagnosis.arguments import finding_arguments
+from checkpoint_doctor.diagnosis.examine import Examiner
+from checkpoint_doctor.diagnosis.forward import built_spec, gives_every_weight, tensors_by_name
+from checkpoint_doctor.diagnosis.prescribe import RefusedError, refusal
+from checkpoint_doctor.formats.registry import FORMATS
+from checkpoint_doctor.formats.safetensors import recorded_ties
+from checkpoint_doctor.matching.fit import Fit
+from checkpoint_doctor.model.handover import can_hand_over
+from checkpoint_doctor.model.opening import open_model
+from checkpoint_doctor.model.port import Arrangement, PortWorker
+from checkpoint_doctor.model.spec import parse_spec
+from checkpoint_doctor.repair.port import keys_read, port_steps
+from checkpoint_doctor.rules.diagnose import diagnose
+from checkpoint_doctor.rules.interface import Subject
+from checkpoint_doctor.rules.registry import GROUPS
+from checkpoint_doctor.rules.running import models_differ
+
+
+@contextmanager
+def _about_the_old_model() -> Iterator[None]:
+    try:
+        yield
+    except DoctorError as error:
+        error.args = (re.sub(r"--model(?!-timeout)", "--from-model", str(error)), *error.args[1:])
+        raise
+
+
+@contextmanager
+def open_porter(
+    new: Examiner,
+    model: str,
+    arguments: ModelArguments,
+    *,
+    may_drop: bool,
+    device: str,
+    progress: Progress,
+) -> Iterator["Porter"]:
+    if new.options.model is None:
+        raise DoctorError("--from-model needs --model, the model to port the weights to.")
+    spec = built_spec(new.model, "A port")
+    with ExitStack() as stack:
+        with _about_the_old_model():
+            old_spec = parse_spec(model, arguments, spec.trust_remote_code, spec.timeout_seconds)
+            old_spec = replace(old_spec, python=spec.python)
+            options = replace(new.options, model=old_spec)
+            old = Examiner(options, stack.enter_context(open_model(old_spec)))
+        built_spec(old.model, "A port")
+        old = finding_arguments(old, progress, explain=False)
+        worker = stack.enter_context(closing(PortWorker(spec)))
+        yield Porter(old, new, worker, may_drop, device, progress)
+
+
+@dataclass(slots=True)
+class Porter:
+    old: Examiner
+    new: Examiner
+    worker: PortWorker
+    # Whether weights for which the new model has no use may be left out of the output.
+    may_drop: bool
+    device: str
+    progress: Progress
+    # The old model's tensors that each of the new model's is made of, by their names.
+    _sources: dict[str, dict[str, Tensor]] = field(default_factory=dict)
+    _input: Subject | None = None
+
+    def subject(self, checkpoint: Checkpoint, values: Values | None, key: str | None) -> Subject:
+        """Examine the input, which is the old model's."""
+        with _about_the_old_model():
+            subject = self.old.subject(checkpoint, values, key)
+        self._input = self._input or subject
+        return subject
+
+    def repairs(self, checkpoint: Checkpoint, key: str | None) -> tuple[list[Repair], list[str]]:
+        """Return the port, and notes on it."""
+        assert self._input is not None and self.new.model is not None
+        label = self.new.model.index.label
+        fit = _require_fit(self.subject(checkpoint, self._input.values, key))
+        named = tensors_by_name(fit)
+        tensors = {name: tensor for name, tensor in named.items() if can_hand_over(tensor)}
+        spec = built_spec(self.old.model, "A port")
+        found = self.worker.find(spec, tensors, self.new.options.inputs, self.device, self.progress)
+        if isinstance(found, Parting):
+            raise self._refused(found)
+        names = {tensor.key: name for name, tensor in tensors.items()}
+        self._sources = {
+            target: {names[key]: tensors[names[key]] for key in keys_read(term)}
+            for target, term in found.formulas.items()
+        }
+        formulas = {**found.formulas, **{name: fresh(name) for name in found.built}}
+        steps = list(port_steps({fit.weights.key_for(n): term for n, term in formulas.items()}))
+        spare, unused = self._left_over(found, fit)
+        steps += [*map(drop, spare), *_forgetting_ties(checkpoint)]
+        repairs = [safe(f"ported from {spec.label} to {label}", steps)]
+        if unused and not found.unreached:
+            repairs.append(self._dropping(unused, checkpoint))
+        return repairs, list(_notes(found, checkpoint))
+
+    def _left_over(self, found: Arrangement, fit: Fit) -> tuple[list[str], list[str]]:
+        """Return the keys that no formula reads: copies and constants, and then the others."""
+        read = [tensor for sources in self._sources.values() for tensor in sources.values()]
+        keys, views = {tensor.key for tensor in read}, {tensor.view for tensor in read}
+        wanted = {pair.tensor: pair.wanted.tie for pair in fit.pairs}
+        ties = {wanted[tensor] for tensor in read if tensor in wanted}
+        spare, unused = list[str](), list[str]()
+        for tensor in fit.weights.tensors.values():
+            if tensor.key not in keys:
+                is_copy = tensor.view in views or wanted.get(tensor) in ties
+                (spare if is_copy or tensor.key in found.constants else unused).append(tensor.key)
+        return spare, unused
+
+    def _dropping(self, unused: list[str], checkpoint: Checkpoint) -> Repair:
+        if not self.may_drop:
+            raise DoctorError(
+                f"{checkpoint.path}: the new model has no use for {list_text(unused)}, and "
+                "--in-place would lose their values. Use --out, or add --backup or --unsafe."
+            )
+        action = f"left out {count_text(len(unused), 'tensor')} that the new model has no use for"
+        return safe(action, map(drop, unused))
+
+    def prove(self, output: Subject) -> str:
+        """Run both models, the new one on the output, and return what to say of it."""
+        assert output.fit is not None
+        tensors = {n: t for n, t in tensors_by_name(output.fit).items() if can_hand_over(t)}
+        rounded = {
+            name: tensor.view.dtype.name
+            for target, tensor in tensors.items()
+            for name, source in self._sources.get(target, {}).items()
+            if source.view.dtype is not tensor.view.dtype
+        }
+        with self.progress("proving", 1):
+            proof = self.worker.prove(tensors, rounded)
+        if isinstance(proof, Parting):
+            raise self._refused(proof)
+        return (
+            "Proved on inputs that the search did not use: the outputs of the two models differ by "
+            f"at most {proof.largest_difference:.2g}, in values up to {proof.largest_output:.3g}."
+        ) + " Both ran in float32, on weights that were cast alike." * bool(rounded)
+
+    def _refused(self, parting: Parting) -> RefusedError:
+        assert self._input is not None
+        subject = replace(self._input, parting=parting)
+        reason = "no arrangement of the weights was found that gives equal outputs"
+        return RefusedError(refusal(subject, diagnose(subject, [models_differ.RULE]), reason))
+
+
+def _require_fit(subject: Subject) -> Fit:
+    fit, path = subject.fit, subject.checkpoint.path
+    if fit is None or not fit.weights.tensors:
+        raise DoctorError(f"{path} holds no weights to port.")
+    if not gives_every_weight(fit):
+        found = diagnose(subject, GROUPS["Fit to the model"])
+        errors = [(rule, d) for rule, d in found if d.severity is Severity.ERROR]
+        reason = f"the file does not fit --from-model {fit.model.label}. Repair that first"
+        raise RefusedError(refusal(subject, errors, reason))
+    fit.weights.require_unambiguous(path)
+    if not fit.weights.editable:
+        raise DoctorError(f"{path}: the keys of its weights cannot be changed. Add --extract.")
+    return fit
+
+
+def _forgetting_ties(checkpoint: Checkpoint) -> Iterator[Step]:
+    """The ties that safetensors records are those of the old model."""
+    if FORMATS[checkpoint.format].keeps_metadata and (ties := recorded_ties(checkpoint)):
+        yield Step(Action.SET_METADATA, arguments=tuple(dict.fromkeys(ties).items()))
+
+
+def _notes(found: Arrangement, checkpoint: Checkpoint) -> Iterator[str]:
+    if found.unreached:
+        yield (
+            f"The input does not reach {list_text(found.unreached)}, which could not be ported. A "
+            "larger --input, or another, may reach them."
+        )
+    if found.unproved:
+        yield (
+            f"The input does not reach {list_text(found.unproved)}. They were carried over by "
+            "their names, which proves nothing."
+        )
+    if found.built:
+        yield f"These buffers have the values that the model builds: {list_text(found.built)}."
+    if checkpoint.optimizers:
+        yield (
+            "The optimizer's state was not ported, and still belongs to the old model. Start a "
+            "new optimizer; --extract leaves the old one out."
+        )

@@ -1,0 +1,72 @@
+"""Tries arrangements, the likeliest first, starting from the attempt that has got furthest."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterator, Sequence
+from itertools import count
+
+from ..running.inputs import Inputs
+from .attempt import Attempt, Choice
+from .options import TOLERANCE, Option, Pantry
+from .outputs import difference
+from .sides import NewSide
+from .trace import Trace
+
+# What it costs to doubt a choice, for each later product that got the right input.
+_DOUBT = 1.75
+_DEAREST = 5.25
+# Attempts in a row that get no further.
+_PATIENCE = 2500
+
+
+class Search:
+    def __init__(self, side: NewSide, old: Trace, inputs: Inputs) -> None:
+        self.side, self.inputs = side, inputs
+        self.pantry = Pantry(old.uses)
+        self.old = old
+        self.best: Attempt | None = None
+        self.is_solved = False
+        self.attempts = self._fruitless = 0
+        self._order = count()
+        # The cost, a tie-breaker, earlier choices, how many of those to keep, and the next option.
+        self._queue: list[tuple[float, int, Sequence[Choice], int, Option]] = []
+
+    def step(self) -> bool:
+        """Make one attempt, and tell whether there is a reason for another."""
+        cost, forced = 0.0, []
+        if self.best is not None:
+            cost, _, choices, kept, option = heapq.heappop(self._queue)
+            forced = [*choices[:kept], choices[kept]._replace(option=option)]
+        attempt = Attempt(self.side, self.pantry, forced)
+        attempt.run(self.inputs)
+        self.attempts += 1
+        self._fruitless += 1
+        if attempt.outputs is not None:
+            self.is_solved = difference(self.old.outputs, attempt.outputs).within(TOLERANCE)
+        if self.is_solved or self.best is None or self._merit(attempt) > self._merit(self.best):
+            self.best, self._fruitless, self._queue = attempt, 0, []
+            self._add_alternatives(attempt, 0, 0.0, _DOUBT)
+        else:
+            self._add_alternatives(attempt, len(forced), cost, 0.0)
+        return not self.is_solved and bool(self._queue) and self._fruitless < _PATIENCE
+
+    def _merit(self, attempt: Attempt) -> tuple[int, int]:
+        return len(attempt.witnesses), attempt.clues.count_among(self.old.clues)
+
+    def _add_alternatives(self, attempt: Attempt, start: int, spent: float, doubt: float) -> None:
+        choices, level = [*attempt.choices, *filter(None, [attempt.open])], attempt.level
+        for position, choice in enumerate(choices[start:], start):
+            base = spent + doubt * max(0, level - choice.level)
+            for cost, option in _others(choice, choice is attempt.open) if base <= _DEAREST else ():
+                if base + cost <= _DEAREST:
+                    entry = (base + cost, next(self._order), choices, position, option)
+                    heapq.heappush(self._queue, entry)
+
+
+def _others(choice: Choice, is_open: bool) -> Iterator[tuple[float, Option]]:
+    options = choice.menu.options
+    least = 0.0 if is_open else min(cost for cost, _ in options)
+    for cost, option in options:
+        if is_open or option != choice.option:
+            yield max(cost - least, 0.25) + choice.is_habit, option

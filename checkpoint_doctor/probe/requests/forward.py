@@ -1,0 +1,144 @@
+"""Builds the model afresh, loads real values, runs it once, and says what went wrong where."""
+
+from __future__ import annotations
+
+import traceback
+import zlib
+from typing import Any
+
+import torch
+from torch import nn
+
+from ..failures import Refusal, brief
+from ..running.inputs import call, changed, make_inputs, tensors_in
+from ..running.layers import described, first_line, following, present_line
+from ..running.loading import loaded, mapped
+from ..running.marks import is_plain
+from ..session import Session
+from ..tensors import has_plain_values, raw_bytes
+
+_MOST_LAYER_CALLS = 20_000
+
+
+def answer(
+    session: Session,
+    spec: dict[str, Any],
+    values: dict[str, Any],
+    inputs: list[dict[str, Any]],
+    device: str,
+    seed: int,
+) -> dict[str, Any]:
+    model = loaded(session, spec, mapped(values), seed).to(device)
+    given = changed(make_inputs(inputs, 0), lambda tensor: tensor.to(device))
+    unsaved, watch = _unsaved(model), _Watch(model)
+    with following(model, watch.enters, watch.leaves) as watch.running:
+        try:
+            outputs = list(tensors_in(call(model, given)))
+        except Exception as error:
+            if "StandIn" in str(error):
+                raise Refusal(f"running it needs a package that is absent: {error}") from error
+            frames = reversed(traceback.extract_tb(error.__traceback__))
+            line = first_line((frame.filename, frame.lineno) for frame in frames)
+            layer = described(model, watch.running[-1] if watch.running else "", line)
+            return {"raised": {**layer, "error": f"{type(error).__name__}: {brief(error, 300)}"}}
+    return {
+        "non_finite": watch.culprit(outputs),
+        "outputs": [_sample(output, 4096) for output in outputs],
+        "layers": watch.samples,
+        "unsaved": unsaved,
+    }
+
+
+def _sample(tensor: torch.Tensor, most: int) -> list[float]:
+    if not is_plain(tensor) or not tensor.numel():
+        return []
+    flat = (tensor.abs() if tensor.is_complex() else tensor).reshape(-1)
+    # A stride would keep to one column.
+    places = torch.randint(len(flat), (most,), generator=torch.Generator().manual_seed(0))
+    taken = (flat if len(flat) <= most else flat[places]).float().nan_to_num(0.0, 0.0, 0.0)
+    return taken.masked_fill(taken < -1e30, 0.0).tolist()
+
+
+def _faults(value: Any) -> set[str]:
+    found = set()
+    for tensor in tensors_in(value):
+        is_float = is_plain(tensor) and tensor.is_floating_point() and tensor.element_size() > 1
+        if is_float and not tensor.isfinite().all():
+            tests = {"NaN": torch.isnan, "infinity": torch.isposinf, "-infinity": torch.isneginf}
+            found |= {name for name, test in tests.items() if test(tensor).any()}
+    return found
+
+
+class _Watch:
+    def __init__(self, model: nn.Module) -> None:
+        self.model = model
+        self.running: list[str] = []
+        self.samples: list[tuple[str, str, list[float]]] = []
+        # Each layer that made such values, and whether it is one that should never do so.
+        self.suspects: list[tuple[dict[str, Any], bool]] = []
+        self.given_faults: set[str] = set()
+
+    def enters(self, name: str, _layer: nn.Module, given: Any) -> None:
+        # Masks are full of -infinity.
+        faults = _faults(given) - {"-infinity"}
+        if not self.running:
+            self.given_faults = faults
+        elif faults and not self.suspects:
+            self.suspect(self.running[-1], faults, is_sure=False)
+
+    def leaves(self, name: str, layer: nn.Module, result: Any) -> None:
+        weighs = any(True for _ in layer.parameters(recurse=False)) and not any(layer.children())
+        faults = _faults(result) - (set() if weighs else {"-infinity"})
+        if faults and not self.suspects:
+            self.suspect(name, faults, is_sure=weighs)
+        first = next(tensors_in(result), None)
+        if first is not None and len(self.samples) < _MOST_LAYER_CALLS:
+            self.samples.append((name, present_line(), _sample(first, 64)))
+
+    def suspect(self, name: str, faults: set[str], *, is_sure: bool) -> None:
+        layer = described(self.model, name, present_line())
+        self.suspects.append(({**layer, "values": sorted(faults)}, is_sure))
+
+    def culprit(self, outputs: list[torch.Tensor]) -> dict[str, Any] | None:
+        """Code may make a NaN on purpose and replace it later, as a guarded division does."""
+        if not self.suspects:
+            return None
+        (layer, is_sure), faults = self.suspects[0], _faults(outputs)
+        # Masked logits are -infinity by design.
+        reaches = bool(faults - {"-infinity"}) or (bool(faults) and is_sure)
+        if not reaches and not (is_sure and layer["values"] != ["-infinity"]):
+            return None
+        return {**layer, "reaches_output": reaches, "given": bool(self.given_faults)}
+
+
+def _unsaved(model: nn.Module) -> dict[str, int]:
+    """Return a checksum of each tensor that the model holds and its state dict does not."""
+    saved = {id(tensor) for tensor in model.state_dict(keep_vars=True).values()}
+    found = {}
+    for path, layer in model.named_modules():
+        attributes = {n: v for n, v in vars(layer).items() if n not in vars(_BARE)}
+        for leaf, value in {**layer._buffers, **attributes}.items():
+            held = _held(value)
+            plain = [t for t in held if id(t) not in saved and has_plain_values(t)]
+            if plain:
+                checksum = sum(zlib.crc32(raw_bytes(tensor)) for tensor in plain)
+                found[f"{path}.{leaf}" if path else leaf] = checksum
+    return found
+
+
+def _held(value: Any) -> list[torch.Tensor]:
+    items = (
+        value.values()
+        if isinstance(value, dict)
+        else value
+        if isinstance(value, (list, tuple))
+        else [value]
+    )
+    return [
+        tensor
+        for item in items
+        for tensor in (item.parameters() if isinstance(item, nn.Module) else tensors_in(item))
+    ]
+
+
+_BARE = nn.Module()

@@ -1,0 +1,80 @@
+"""Follows a forward pass from layer to layer."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import nn
+
+from ..failures import brief
+from ..origins import origin_of
+from ..places import PROBE, shown
+
+# Given a layer's name, the layer, and what goes in or comes out.
+Listener = Callable[[str, nn.Module, Any], None]
+_NOT_THE_MODELS = (os.path.dirname(torch.__file__) + os.sep, PROBE, "<")
+
+
+@contextmanager
+def following(
+    model: nn.Module, enters: Listener | None = None, leaves: Listener | None = None
+) -> Iterator[list[str]]:
+    """Yield the names of the layers that are running. After an error, those that were."""
+    running: list[str] = []
+
+    def listen(name: str, layer: nn.Module, stack: ExitStack) -> None:
+        def before(_: nn.Module, given: Any) -> None:
+            if enters:
+                enters(name, layer, given)
+            running.append(name)
+
+        def after(_: nn.Module, _given: Any, result: Any) -> None:
+            # A layer whose error its parent caught has not been taken off.
+            while running and running.pop() != name:
+                pass
+            if leaves:
+                leaves(name, layer, result)
+
+        stack.callback(layer.register_forward_pre_hook(before).remove)
+        stack.callback(layer.register_forward_hook(after).remove)
+
+    with ExitStack() as stack:
+        for name, layer in model.named_modules():
+            # Scripted modules take no hooks.
+            with suppress(RuntimeError):
+                listen(name, layer, stack)
+        yield running
+
+
+def present_line() -> str:
+    """Return `file.py:12` for the innermost line of the model's code that is running."""
+    frames = []
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code.co_name != "call":
+        frames.append((frame.f_code.co_filename, frame.f_lineno))
+        frame = frame.f_back
+    return first_line(frames)
+
+
+def first_line(frames: Iterable[tuple[str, Any]]) -> str:
+    own = (f"{shown(path)}:{line}" for path, line in frames if not path.startswith(_NOT_THE_MODELS))
+    return next(own, "")
+
+
+def described(model: nn.Module, name: str, line: str) -> dict[str, Any]:
+    """Where no line of the model's code calls a layer, the line that made it will do."""
+    layer = dict(model.named_modules()).get(name, model)
+    own = [*layer.named_parameters(recurse=False), *layer.named_buffers(recurse=False)]
+    lines = (origin_of(layer, leaf, tensor)[0] for leaf, tensor in own)
+    return {
+        "name": name,
+        "kind": type(layer).__name__ if any(layer.children()) else brief(repr(layer), 80),
+        "line": line or next(filter(None, lines), ""),
+        "tensors": [f"{name}.{leaf}" if name else leaf for leaf, _ in own],
+    }

@@ -1,0 +1,40 @@
+"""The model raises when it runs."""
+
+from collections.abc import Iterator
+
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.running import Layer, Raised
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
+
+
+def keys_for(layer: Layer, subject: Subject) -> tuple[str, ...]:
+    keys = {pair.wanted.name: pair.tensor.key for pair in subject.fit.pairs} if subject.fit else {}
+    return tuple(keys[name] for name in layer.tensors if name in keys)
+
+
+def check(subject: Subject) -> Iterator[Diagnosis]:
+    for found in subject.forward:
+        if isinstance(found, Raised):
+            yield Diagnosis(
+                Severity.ERROR,
+                Side.PAIR,
+                keys_for(found.layer, subject),
+                f"The weights load, and the forward pass fails in {found.layer}: {found.error}",
+                "Check that --input has the shape, dtype and range of a real input. If it has, "
+                "look at that layer.",
+                locations=found.layer.locations,
+            )
+
+
+RULE = Rule(
+    "forward-failure",
+    check,
+    summary="The model raises an error when it runs on `--input`",
+    what="With `--input`, the file's values are loaded into the model, which then runs in "
+    "evaluation mode. This finding names the innermost layer that was running, and its line.",
+    consequence="The checkpoint loads, and the first call fails.",
+    example="nn.Sequential(nn.Linear(4, 8), nn.Linear(4, 2))  # 8 features meet a layer for 4",
+    repair="None.",
+    symptoms=("mat1 and mat2 shapes cannot be multiplied", "index out of range in self"),
+    needs_model=True,
+)
