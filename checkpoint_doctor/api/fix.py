@@ -158,7 +158,7 @@ def fix(
             from checkpoint_doctor.diagnosis.arguments import finding_arguments
 
             examiner = finding_arguments(examiner, progress, explain=not unsafe)
-        run = treat
+        run = partial(treat, porter=porter)
         if base is not None:
             from checkpoint_doctor.diagnosis.merging import merge
 
@@ -173,7 +173,6 @@ def fix(
                 engine=engine_for(device, jobs),
                 progress=progress,
                 stack=stack,
-                porter=porter,
             )
         except RefusedError as refusal:
             report = refusal.report
