@@ -42,6 +42,17 @@ def convert(path: str, out: str) -> None:
         os.fsync(file.fileno())
 
 
+def gather(path: str, out: str) -> None:
+    from deepspeed.utils.zero_to_fp32 import convert_zero_checkpoint_to_fp32_state_dict
+
+    # It writes a folder, which here holds one file.
+    convert_zero_checkpoint_to_fp32_state_dict(path, f"{out}.d", safe_serialization=True)
+    os.rename(f"{out}.d/model.safetensors", out)
+    os.rmdir(f"{out}.d")
+    with open(out, "rb") as file:
+        os.fsync(file.fileno())
+
+
 def diff(first: str, second: str) -> None:
     before, after = load(first), load(second)
     print([key for key in before if not torch.equal(before[key], after[key])])
@@ -60,6 +71,7 @@ if __name__ == "__main__":
         "scan": scan,
         "fix": fix,
         "convert": convert,
+        "gather": gather,
         "diff": diff,
         "build": build,
     }

@@ -39,12 +39,39 @@ def unported(layers: int) -> dict[str, torch.Tensor]:
     return {f"h.{n}.{name}": noise(*shape) for n in range(layers) for name, shape in shapes.items()}
 
 
+def save_zero(state: dict[str, torch.Tensor], folder: Path, ranks: int = 2) -> None:
+    """Write what DeepSpeed saves under ZeRO-3 with Adam, as far as its converter reads it."""
+    (folder / "global_step1").mkdir(parents=True)
+    (folder / "latest").write_text("global_step1")
+    model = {
+        "module": {name: torch.empty(0) for name in state},
+        "param_shapes": [{name: tensor.shape for name, tensor in state.items()}],
+        "buffer_names": [],
+        "shared_params": {},
+        "global_steps": 1,
+    }
+    for rank in range(ranks):
+        flat = torch.cat([tensor.reshape(ranks, -1)[rank] for tensor in state.values()]).float()
+        moments = {"step": torch.tensor(1.0), "exp_avg": flat / 10, "exp_avg_sq": flat.square()}
+        zero = {
+            "zero_stage": 3,
+            "partition_count": ranks,
+            "optimizer_state_dict": {"state": {0: moments}, "param_groups": [{"params": [0]}]},
+            "fp32_flat_groups": [flat],
+        }
+        stem = folder / f"global_step1/zero_pp_rank_{rank}_mp_rank_00"
+        torch.save(model, f"{stem}_model_states.pt")
+        torch.save({"optimizer_state_dict": zero}, f"{stem}_optim_states.pt")
+
+
 def make(name: str, path: Path) -> None:
     torch.manual_seed(0)
     if name == "standard":
         torch.save(transformer(LAYERS), path)
     elif name == "unported":
         torch.save(unported(LAYERS), path)
+    elif name == "zero":
+        save_zero(transformer(5), path)
     elif name == "tenfold":
         torch.save(transformer(10 * LAYERS), path)
     elif name == "safetensors":

@@ -3,6 +3,7 @@
     python benchmarks/run.py              the targets (5 GB of disk)
     python benchmarks/run.py --all        and the larger cases (35 GB of disk, 20 GB of memory)
     python benchmarks/run.py recipe       a recipe on 1.6 GB, beside cp
+    python benchmarks/run.py gather       1 GB from ZeRO-3, where DeepSpeed can be imported
     python benchmarks/run.py gpu          --device cuda beside the CPU, where there is a GPU
 
 Needs Linux, for peak memory and for emptying the page cache of one file.
@@ -10,6 +11,7 @@ Needs Linux, for peak memory and for emptying the page cache of one file.
 
 import argparse
 import compileall
+import importlib.util
 import os
 import shutil
 import statistics
@@ -118,6 +120,20 @@ def recipe(bench: Bench) -> None:
         bench.compare("`fix --recipe`, beside `cp` and sync", ours, bench.copy(path))
 
 
+def gather(bench: Bench) -> None:
+    """The target is under 256 MiB, and twice the converter's speed."""
+    if importlib.util.find_spec("deepspeed") is None:
+        print("DeepSpeed is absent; docs/training.md says how to install it.", file=sys.stderr)
+        return
+    out = bench.out.with_suffix(".safetensors")
+    with bench.input("zero", "") as path:
+        bench.compare(
+            "gather 1 GB from ZeRO-3 on two ranks, beside `zero_to_fp32`",
+            doctor("fix", "--in", path, "--out", out),
+            baseline("gather", path, out),
+        )
+
+
 def variants(bench: Bench) -> None:
     with bench.input("standard") as path, bench.input("safetensors", ".safetensors") as other:
         out = bench.out.with_suffix(".safetensors")
@@ -184,6 +200,7 @@ def gpu(bench: Bench) -> None:
 SUITES: dict[str, Callable[[Bench], None]] = {
     "targets": targets,
     "recipe": recipe,
+    "gather": gather,
     "variants": variants,
     "large": large,
     "gpu": gpu,

@@ -161,7 +161,7 @@ def _check_one(
         if target.error is not None:
             raise ReadError(target.error)
         with locate(target.path) as place:
-            checkpoint = open_checkpoint(place, among_others=True)
+            checkpoint = open_checkpoint(place, among_others=True, model=model)
             subject = examiner.subject(checkpoint, values_of(target, checkpoint), options.key)
             subject = examiner.run(subject)
             report = file_report(subject, diagnose(subject), options.selection, list_tensors=False)

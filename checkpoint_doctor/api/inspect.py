@@ -93,7 +93,7 @@ def inspect(
         is_printable = place.label == path_text(path)
 
         def judge(place: Place) -> FileReport:
-            checkpoint = open_checkpoint(place)
+            checkpoint = open_checkpoint(place, model=examiner.model)
             values = None
             if not fast and checkpoint.storages:
                 from checkpoint_doctor.values.devices import engine_for

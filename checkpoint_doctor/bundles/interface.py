@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.model import ModelIndex
 from checkpoint_doctor.files.place import Place
 
 
@@ -31,6 +32,8 @@ class BundleKind:
     find: Callable[[Place, list[str]], Iterable[Contents]]
     # Returns the index of the bundle's tensors. Damage is a defect in it, or a DamageError.
     read: Callable[[Place, Contents], Checkpoint]
+    # Takes the place of `read` where there is a model, if the files alone do not tell enough.
+    read_for_model: Callable[[Place, Contents, ModelIndex], Checkpoint] | None = None
     # Given a file's name, the bundle that it opens even where the folder cannot be listed.
     # It is not asked about a file with the suffix of a weight file.
     entered_by: Callable[[str], Contents | None] = lambda _: None

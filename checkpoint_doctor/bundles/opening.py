@@ -7,6 +7,7 @@ from checkpoint_doctor.bundles.pieces.registry import PIECES, RANK_PIECES, piece
 from checkpoint_doctor.core.defects import DamageError
 from checkpoint_doctor.core.garbage import collector_paused
 from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.model import Model
 from checkpoint_doctor.core.pieces import Piece
 from checkpoint_doctor.files.credentials import without_credentials
 from checkpoint_doctor.files.place import Place, is_url
@@ -14,9 +15,11 @@ from checkpoint_doctor.formats.detect import read_file, unreadable
 from checkpoint_doctor.formats.naming import WEIGHT_SUFFIXES
 
 
-def open_checkpoint(place: Place, *, among_others: bool = False) -> Checkpoint:
+def open_checkpoint(
+    place: Place, *, among_others: bool = False, model: Model | None = None
+) -> Checkpoint:
     """Read a checkpoint, and find out whether it is only a piece of one."""
-    checkpoint = read_checkpoint(place)
+    checkpoint = read_checkpoint(place, model)
     piece = _as_piece(checkpoint, place)
     if piece is None:
         return replace(checkpoint, notes=[*checkpoint.notes, *doubts(checkpoint)])
@@ -31,10 +34,10 @@ def needed_whole(checkpoint: Checkpoint) -> Checkpoint:
     return replace(checkpoint, piece=None, defects=defects)
 
 
-def read_checkpoint(place: Place) -> Checkpoint:
+def read_checkpoint(place: Place, model: Model | None = None) -> Checkpoint:
     with collector_paused():
         try:
-            checkpoint = _read_bundle(place) or read_file(place.open())
+            checkpoint = _read_bundle(place, model) or read_file(place.open())
         except DamageError as error:
             checkpoint = unreadable(error.defect)
     defects = checkpoint.defects
@@ -47,20 +50,30 @@ def read_checkpoint(place: Place) -> Checkpoint:
     return replace(checkpoint, path=place.label, defects=defects)
 
 
-def _read_bundle(place: Place) -> Checkpoint | None:
+def _read_bundle(place: Place, model: Model | None) -> Checkpoint | None:
     # Importing every kind of folder would take longer than listing a small file.
     if place.name.endswith(WEIGHT_SUFFIXES) and not place.is_folder():
         return None
     from checkpoint_doctor.bundles.reading import read_bundle_at
 
-    return read_bundle_at(place)
+    return read_bundle_at(place, model)
 
 
 def _as_piece(checkpoint: Checkpoint, place: Place) -> Piece | None:
     if checkpoint.folder is None:
         is_file = checkpoint.bundle is None and (checkpoint.tensors or checkpoint.metadata)
-        return piece_in(checkpoint, place, PIECES) if is_file else None
+        piece = piece_in(checkpoint, place, PIECES) if is_file else None
+        return piece and _pointing_at_its_folder(piece, place)
     folder = place if place.is_folder() else place.parent()
     shards = checkpoint.folder.shards.items()
     pieces = (piece_in(shard, folder.child(name), RANK_PIECES) for name, shard in shards)
     return next(filter(None, pieces), None)
+
+
+def _pointing_at_its_folder(piece: Piece, place: Place) -> Piece:
+    from checkpoint_doctor.bundles.reading import is_gathered_from
+
+    if piece.absent or piece.whole_path or not is_gathered_from(place):
+        return piece
+    hint = "Give the folder instead: it is read as a whole, and `fix` gathers it into one file."
+    return replace(piece, hint=hint, whole_path=place.parent().label)

@@ -6,11 +6,13 @@ from functools import cache, partial
 from checkpoint_doctor.bundles.interface import BundleKind, Contents
 from checkpoint_doctor.bundles.model_files import entry_points
 from checkpoint_doctor.bundles.pieces.registry import PIECES, piece_in
+from checkpoint_doctor.bundles.pieces.siblings import names_beside
 from checkpoint_doctor.bundles.registry import bundle_entered_by, bundles_in
 from checkpoint_doctor.core.bundle import Bundle, Part, Role
 from checkpoint_doctor.core.defects import DamageError
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.model import Model, ModelIndex
 from checkpoint_doctor.core.pieces import Piece
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.files.place import Place
@@ -20,12 +22,20 @@ from checkpoint_doctor.formats.detect import read_file, unreadable
 _BESIDE_THE_WEIGHTS = (Role.COMPONENT,)
 
 
-def read_bundle_at(place: Place) -> Checkpoint | None:
+def read_bundle_at(place: Place, model: Model | None = None) -> Checkpoint | None:
     """Return None for a file that stands for itself alone."""
     if place.is_folder():
-        return _read_bundle(place, *_default_bundle(place))
+        return _read_bundle(place, *_default_bundle(place), model)
     entered = bundle_entered_by(place.name)
     return _read_bundle(place.parent(), *entered) if entered else None
+
+
+def is_gathered_from(place: Place) -> bool:
+    """Tell whether this file is a piece of the checkpoint that its folder opens as."""
+    folder = place.parent()
+    found = (c for _, c in bundles_in(folder, names_beside(place)) if c.is_default)
+    parts = next(found, Contents({})).parts
+    return place.name in parts and Role.PIECE in parts.values()
 
 
 def _default_bundle(folder: Place) -> tuple[BundleKind, Contents]:
@@ -46,8 +56,14 @@ def _default_bundle(folder: Place) -> tuple[BundleKind, Contents]:
     )
 
 
-def _read_bundle(folder: Place, kind: BundleKind, contents: Contents) -> Checkpoint:
-    checkpoint = kind.read(folder, contents)
+def _read_bundle(
+    folder: Place, kind: BundleKind, contents: Contents, model: Model | None = None
+) -> Checkpoint:
+    index = _index_of(model) if model and kind.read_for_model else None
+    if index is not None and kind.read_for_model:
+        checkpoint = kind.read_for_model(folder, contents, index)
+    else:
+        checkpoint = kind.read(folder, contents)
     shards = checkpoint.folder.shards if checkpoint.folder else {}
     roles = dict.fromkeys(shards, Role.WEIGHTS) | dict(contents.parts)
 
@@ -61,7 +77,15 @@ def _read_bundle(folder: Place, kind: BundleKind, contents: Contents) -> Checkpo
     notes = list(checkpoint.notes)
     if beside := [part.name for part in parts if part.role in _BESIDE_THE_WEIGHTS]:
         notes.append(f"The values of {list_text(beside)} are examined only as files of their own.")
-    return replace(checkpoint, bundle=Bundle(kind.name, parts), notes=notes)
+    return replace(checkpoint, bundle=Bundle(kind.name, parts, index is not None), notes=notes)
+
+
+def _index_of(model: Model) -> ModelIndex | None:
+    """A model that lacks arguments may still be built, once the checkpoint has told them."""
+    try:
+        return model.index
+    except DoctorError:
+        return None
 
 
 def _read_part(place: Place) -> Checkpoint:

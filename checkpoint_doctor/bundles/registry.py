@@ -3,6 +3,11 @@
 from collections.abc import Iterator
 
 from checkpoint_doctor.bundles.distributed import DISTRIBUTED_FOLDER
+from checkpoint_doctor.bundles.gathered.rank_files import RANK_FILES
+from checkpoint_doctor.bundles.gathered.rank_safetensors import RANK_SAFETENSORS_FOLDER
+from checkpoint_doctor.bundles.gathered.split_gguf import SPLIT_GGUF
+from checkpoint_doctor.bundles.gathered.tensor_parallel import TENSOR_PARALLEL_FOLDER
+from checkpoint_doctor.bundles.gathered.zero import ZERO_RUN, ZERO_STEP
 from checkpoint_doctor.bundles.indexed_shards import INDEXED_SHARDS
 from checkpoint_doctor.bundles.interface import BundleKind, Contents
 from checkpoint_doctor.bundles.misnamed_weights import MISNAMED_WEIGHTS
@@ -21,10 +26,16 @@ from checkpoint_doctor.files.place import Place
 KINDS: list[BundleKind] = [
     UNZIPPED,
     DISTRIBUTED_FOLDER,
+    ZERO_STEP,
+    RANK_SAFETENSORS_FOLDER,
+    SPLIT_GGUF,
     MISNAMED_WEIGHTS,
     INDEXED_SHARDS,
     UNINDEXED_SHARDS,
     SINGLE_FILE,
+    TENSOR_PARALLEL_FOLDER,
+    RANK_FILES,
+    ZERO_RUN,
     SHARDED_SAVE,
     WITHOUT_WEIGHTS,
 ]

@@ -63,6 +63,8 @@ class Part:
 class Bundle:
     kind: str
     parts: tuple[Part, ...]
+    # Whether a model told how to read it, so that a reading without one gives another index.
+    is_read_for_model: bool = False
 
     def having(self, role: Role) -> list[Part]:
         return [part for part in self.parts if part.role is role]

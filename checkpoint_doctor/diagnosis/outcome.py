@@ -17,6 +17,7 @@ from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.prescribe import Prescription
 from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.local import LocalPlace
+from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.output.blueprint import with_companions
 from checkpoint_doctor.output.kept import Licence, losses_from_input
@@ -91,6 +92,7 @@ class Outcome:
         notes = [*draft.notes, *(d.message for rule, d in diagnoses if rule == WRONG_SUFFIX.name)]
         diagnoses = [item for item in diagnoses if item[0] != WRONG_SUFFIX.name]
         report = file_report(subject, diagnoses, self.examiner.options.selection)
+        notes += filter(None, [FORMATS[source.format].once_gathered])
         if source.neighbours and draft.plan.changes:
             notes.append(f"Not carried over from the input: {list_text(source.neighbours)}.")
         return replace(

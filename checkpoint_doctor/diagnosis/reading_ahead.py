@@ -31,6 +31,9 @@ def start_reading(
     }
 
     def values_of(target: Target, checkpoint: Checkpoint) -> Values:
+        if checkpoint.bundle and checkpoint.bundle.is_read_for_model:
+            for future in futures.pop(target, ()):
+                future.cancel()
         if target not in futures:
             return read_values(checkpoint, engine)
         try:

@@ -12,7 +12,8 @@ from checkpoint_doctor.core.results import FileReport
 from checkpoint_doctor.core.text import list_text, natural_order
 from checkpoint_doctor.files.locate import locate
 from checkpoint_doctor.files.place import Place
-from checkpoint_doctor.rules.training.saved_state import whole_number
+from checkpoint_doctor.formats.naming import WEIGHT_SUFFIXES
+from checkpoint_doctor.matching.optimizer_steps import whole_number
 
 _SAVE = re.compile(r"(checkpoint|ckpt|(global_)?step|epoch|iter)[-_=]?\d+")
 _SAVE_FILE = re.compile(r".*\.ckpt|.*\d\.(pt|pth|pth\.tar)")
@@ -62,9 +63,16 @@ def _step(report: FileReport) -> int | None:
     return next((step for step in found if step is not None), None)
 
 
+def _path_of_save(report: FileReport) -> str:
+    """A DeepSpeed run's own folder stands for the step that its `latest` names."""
+    is_a_save = _SAVE.fullmatch(os.path.basename(report.path.rstrip("/\\")))
+    steps = [os.path.dirname(name) for name in report.side_files if "/" in name]
+    return os.path.join(report.path, steps[0]) if steps and not is_a_save else report.path
+
+
 def newest_first(reports: Iterable[FileReport]) -> list[FileReport]:
     """Go by the steps that the files state, since `last.ckpt` has none in its name."""
-    by_name = sorted(reports, key=lambda report: natural_order(report.path), reverse=True)
+    by_name = sorted(reports, key=lambda report: natural_order(_path_of_save(report)), reverse=True)
     steps = {report.path: step for report in by_name if (step := _step(report)) is not None}
     if any(resumes(report) and report.path not in steps for report in by_name):
         return by_name
@@ -78,16 +86,23 @@ def advice_for(run: Sequence[FileReport]) -> tuple[FileReport | None, str]:
     best = next(filter(_resumes_exactly, ordered), None) or next(filter(resumes, ordered), None)
     if best is None:
         return None, f"No checkpoint of {os.path.dirname(run[0].path) or '.'} can be resumed from."
-    newer = [os.path.basename(report.path) for report in ordered[: ordered.index(best)]]
+    newer = [os.path.basename(_path_of_save(report)) for report in ordered[: ordered.index(best)]]
     unlike = f", not from {list_text(newer)}" if newer else ", the newest checkpoint of its run"
     return best, f"Resume from {best.path}{unlike}."
 
 
+def _run_of(path: str) -> tuple[str, str]:
+    """A run's saves lie together. They are files of one suffix, or differ only in a number."""
+    folder, name = os.path.split(path.rstrip("/\\"))
+    is_file = name.endswith(WEIGHT_SUFFIXES)
+    return folder, os.path.splitext(name)[1] if is_file else re.sub(r"\d+", "", name)
+
+
 def with_advice(reports: Sequence[FileReport]) -> dict[str, FileReport]:
     """Return, by path, the reports of each run, which say where to resume it."""
-    runs: dict[str, list[FileReport]] = {}
+    runs: dict[tuple[str, str], list[FileReport]] = {}
     for report in reports:
-        runs.setdefault(os.path.dirname(report.path.rstrip("/\\")), []).append(report)
+        runs.setdefault(_run_of(_path_of_save(report)), []).append(report)
     marked = {}
     for run in (run for run in runs.values() if len(run) > 1):
         best, words = advice_for(run)

@@ -76,11 +76,7 @@ def covering(report: FileReport, side_reports: dict[str, FileReport | None]) -> 
         side_files=tuple(examined),
         optimizers=(
             *report.optimizers,
-            *(
-                replace(own, path=f"{name}/{own.path}".rstrip("/"))
-                for name, found in optimizers.items()
-                for own in found
-            ),
+            *(replace(own, path=name) for name, found in optimizers.items() for own in found),
         ),
     )
 

@@ -46,7 +46,7 @@ def treat(
     porter: "Porter | None" = None,
 ) -> FileReport:
     """Only a dry run may lack a destination. `stack` removes a begun output that is not used."""
-    source = needed_whole(open_checkpoint(place))
+    source = needed_whole(open_checkpoint(place, model=examiner.model))
     if request.adapter is not None:
         from checkpoint_doctor.repair.merging.joining import joined
 

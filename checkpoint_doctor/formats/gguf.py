@@ -12,7 +12,7 @@ from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Form, Storage, whole_view
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.listing import Listing
-from checkpoint_doctor.core.source import Window
+from checkpoint_doctor.core.source import ByteSource, Window
 from checkpoint_doctor.core.text import count_text, is_unicode, list_text, shorten
 from checkpoint_doctor.files.reader import Cursor
 from checkpoint_doctor.formats.bounds import report_truncation
@@ -100,6 +100,33 @@ def read(candidate: Candidate) -> Listing | None:
     if (parts := listing.metadata.get("split.count", "1")) not in ("0", "1"):
         listing.notes.append(f"This is one of {parts} parts; the others' values were not read.")
     return listing
+
+
+class RawHeader(NamedTuple):
+    # As `struct` spells it.
+    order: str
+    alignment: int
+    pairs: dict[str, bytes]
+    # Each tensor's entry, without the offset that ends it.
+    entries: list[bytes]
+
+
+def raw_header(source: ByteSource) -> RawHeader:
+    """Cut up the header of a file that `read` has accepted."""
+    order = ">" if source.read(4, 3) == bytes(3) else "<"
+    cursor = (_BigEndianCursor if order == ">" else Cursor)(source, 4)
+    _, tensor_count, pair_count = cursor.unpack("<IQQ")
+    alignment, pairs, entries = _DEFAULT_ALIGNMENT, {}, []
+    for _ in range(pair_count):
+        start, key = cursor.position, _name(cursor)
+        value = _value(cursor, cursor.unpack("<I")[0])
+        alignment = int(value) if key == "general.alignment" else alignment
+        pairs[key] = source.read(start, cursor.position - start)
+    for _ in range(tensor_count):
+        start = cursor.position
+        _entry(cursor)
+        entries.append(source.read(start, cursor.position - start - 8))
+    return RawHeader(order, alignment, pairs, entries)
 
 
 def _refuse(listing: Listing, cause: str, keys: Iterable[str] = ()) -> None:

@@ -60,6 +60,8 @@ class Format:
     write: Callable[[Checkpoint], Blueprint] | None = None
     # The format that a repair converts to by default, where this one is no longer written.
     successor: str | None = None
+    # For a set of pieces: what to know about the whole that `fix` makes of them.
+    once_gathered: str = ""
 
     # --- Its names ---
     # What `--to` calls it.
@@ -92,6 +94,9 @@ class Format:
     has_checksums: bool = False
     # Whether a download that reserved its space, and stopped, loads without complaint.
     hides_reserved_space: bool = False
+
+    # Asked about a conversion from or to this format. Returns notes, or raises DoctorError.
+    check_conversion: Callable[[Checkpoint], list[str]] = lambda _: []
 
     # --- Its loader ---
     # What to call to open it.

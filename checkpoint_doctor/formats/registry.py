@@ -1,5 +1,7 @@
 """Every format that a single file can have. To add one, write its module and list it here."""
 
+from dataclasses import replace
+
 from checkpoint_doctor.formats.gguf import GGUF
 from checkpoint_doctor.formats.interface import Format
 from checkpoint_doctor.formats.npy import NPY
@@ -7,6 +9,7 @@ from checkpoint_doctor.formats.npz import NPZ
 from checkpoint_doctor.formats.plain_pickle import PLAIN_PICKLE
 from checkpoint_doctor.formats.pt2 import PT2
 from checkpoint_doctor.formats.safetensors import SAFETENSORS
+from checkpoint_doctor.formats.several import SEVERAL
 from checkpoint_doctor.formats.torch_legacy import TORCH_LEGACY
 from checkpoint_doctor.formats.torch_tar import TORCH_TAR
 from checkpoint_doctor.formats.torch_zip import LIBTORCH_PICKLE, TORCH_ZIP
@@ -42,6 +45,43 @@ DISTRIBUTED = Format(
     has_checksums=True,
     successor=TORCH_ZIP.name,
 )
+_RANK_FILES = replace(
+    DISTRIBUTED, family="torch", pickle_refusal=TORCH_ZIP.pickle_refusal, keeps_objects=False
+)
+ZERO = replace(
+    _RANK_FILES,
+    name="deepspeed-zero",
+    loader="DeepSpeed's load_checkpoint",
+    surprise="a DeepSpeed ZeRO checkpoint",
+    once_gathered="The optimizer's moments were left unread. The output has the weights alone.",
+)
+TENSOR_PARALLEL = replace(
+    _RANK_FILES,
+    name="tensor-parallel",
+    loader="the program that saved it, on as many ranks",
+    surprise="a set of tensor-parallel pieces",
+    once_gathered="Only the weights were gathered, and each one's pieces were laid end to end. A "
+    "layer that fuses several matrices on each rank keeps that order.",
+)
+DTENSOR_FILES = replace(
+    _RANK_FILES,
+    name="rank-files",
+    loader="torch.load on as many ranks",
+    surprise="a set of files with one rank's share each",
+    keeps_objects=True,
+    once_gathered="What was not cut between the ranks is the first rank's.",
+)
+RANK_SAFETENSORS = Format(
+    name="distributed-safetensors",
+    family=SAFETENSORS.name,
+    loader="torch.distributed.checkpoint's HuggingFaceStorageReader",
+    surprise="a folder of torch's distributed safetensors",
+    read=lambda _: None,
+    successor=SAFETENSORS.name,
+    once_gathered="The format states neither the whole shapes nor the number of ranks, so the "
+    "loss of the last ranks' files would not show; --model can show it.",
+)
+_FOLDERS = (DISTRIBUTED, ZERO, TENSOR_PARALLEL, DTENSOR_FILES, RANK_SAFETENSORS)
 UNKNOWN = Format(name="unknown", loader="", read=lambda _: None)
 
-FORMATS = {entry.name: entry for entry in (*FILE_FORMATS, DISTRIBUTED, UNKNOWN)}
+FORMATS = {entry.name: entry for entry in (*FILE_FORMATS, SEVERAL, *_FOLDERS, UNKNOWN)}

@@ -6,7 +6,9 @@ from typing import NamedTuple
 INDEX_SUFFIX = re.compile(r"\.index(\.\w+)?\.json$")
 _SHARD = re.compile(r".+-\d{1,6}-of-(\d{1,6})(?:\.\w+)?(\.(?:safetensors|bin|pt|pth))")
 # torch.distributed.checkpoint's name for one rank's piece of a shard.
-RANK_FILE = re.compile(r"shard-\d+-model-(?P<number>\d{1,6})-of-(?P<total>\d{1,6})\.safetensors")
+RANK_FILE = re.compile(
+    r"shard-(?P<rank>\d{1,9})-model-(?P<number>\d{1,6})-of-(?P<total>\d{1,6})\.safetensors"
+)
 _NUMBER = re.compile(r"\d+(?=-of-\d+(?:\.\w+){1,2}$)")
 _WEIGHT_NAME = re.compile(
     r"(.+?)(\.[a-z]\w*)?(?:-\d{1,6}-of-\d{1,6})?(\.[a-z]\w*)?\.(?:safetensors|bin|pt|pth)"

@@ -27,6 +27,7 @@ from checkpoint_doctor.files.reader import SourceStream
 from checkpoint_doctor.formats.bounds import check_bounds
 from checkpoint_doctor.formats.interface import Candidate
 from checkpoint_doctor.formats.loose_records import read_records
+from checkpoint_doctor.formats.several import several_as_one
 from checkpoint_doctor.formats.tars import is_tar, tar_members
 
 # Returns None for what is no checkpoint.
@@ -42,16 +43,17 @@ def read_wrapped(candidate: Candidate, read_inner: ReadInner) -> Listing | None:
     source, archive = candidate.source, candidate.archive
     if archive is not None and not archive.lost_directory:
         members = {name: record.data for name, record in archive.records.items()}
-        inner, name = _only_checkpoint("zip", members, read_inner)
+        inner, names = _checkpoints_in("zip", members, read_inner)
         if inner is not None:
-            inner.storages.append(archive.records[name].as_storage())
+            inner.storages += [archive.records[name].as_storage() for name in names]
+            inner.content = inner.content or source
         return inner
     if is_tar(candidate.head):
         members = tar_members(source)[0]
         if _is_unzipped(members):
             check_bounds(unzipped := read_records(members))
             return unzipped
-        return _only_checkpoint("tar", members, read_inner)[0]
+        return _checkpoints_in("tar", members, read_inner)[0]
     module = next((m for mark, m in _COMPRESSORS.items() if candidate.head.startswith(mark)), None)
     if module is None:
         return None
@@ -63,7 +65,7 @@ def read_wrapped(candidate: Candidate, read_inner: ReadInner) -> Listing | None:
     if not _might_be_checkpoint(MemoryBytes(first)):
         raise _holds_none(kind)
     content = spill(chain([first], blocks))
-    return _only_checkpoint(kind, {"": content}, read_inner)[0]
+    return _checkpoints_in(kind, {"": content}, read_inner)[0]
 
 
 def _is_unzipped(members: dict[str, ByteSource]) -> bool:
@@ -104,9 +106,10 @@ def _holds_none(kind: str) -> DamageError:
     return DamageError(Defect(Fault.NOT_A_CHECKPOINT, message, "Check the path."))
 
 
-def _only_checkpoint(
+def _checkpoints_in(
     kind: str, members: dict[str, ByteSource], read_inner: ReadInner
-) -> tuple[Listing | None, str]:
+) -> tuple[Listing | None, list[str]]:
+    """Return the index, and the names of the members that it is of."""
     members = {name: data for name, data in members.items() if "__MACOSX/" not in name}
     found = {}
     for name, data in list(members.items())[:_MOST_MEMBERS_TRIED]:
@@ -114,6 +117,8 @@ def _only_checkpoint(
             worth_it = name.endswith(".dat") or _might_be_checkpoint(data)
             if worth_it and (listing := read_inner(data)) is not None:
                 found[name] = listing
+    if len(found) > 1 and kind == "zip" and not any(map(escapes_folder, members)):
+        return several_as_one(found, [name for name in members if name not in found]), list(found)
     if len(found) > 1:
         message = f"This is a {kind} archive of {len(found):,} checkpoints: {list_text(found)}."
         raise DamageError(
@@ -122,7 +127,7 @@ def _only_checkpoint(
     if not found and kind != "zip":
         raise _holds_none(kind)
     if not found:
-        return None, ""
+        return None, []
     ((name, inner),) = found.items()
     inner.neighbours += tuple(other for other in members if other != name)
     inner.defects.append(
@@ -138,4 +143,4 @@ def _only_checkpoint(
         message = f"Archive entries point outside their folder: {list_text(outside)}."
         hint = "Do not unpack this file. `fix` writes the checkpoint alone, where you tell it to."
         inner.defects.append(Defect(Fault.OUT_OF_BOUNDS, message, hint, remedy=Remedy.REWRITE))
-    return inner, name
+    return inner, [name]

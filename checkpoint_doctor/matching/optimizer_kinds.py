@@ -24,7 +24,7 @@ _KINDS = (
     ("one like Adam", {"betas", "exp_avg", "exp_avg_sq"}),
     ("one like Lion", {"betas", "exp_avg"}),
 )
-# Since torch 2.6, AdamW is Adam with this setting. Before, their states are alike.
+# AdamW is Adam with this setting. In older releases of torch, their states are alike.
 _BY_DECAY = {"True": "AdamW", "False": "Adam", None: "Adam or AdamW"}
 
 

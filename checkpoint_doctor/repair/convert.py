@@ -42,6 +42,7 @@ def conversion(
         flat = True
     steps, notes = _flattening(checkpoint, target, may_shed) if flat else ([], [])
     if source is not target:
+        notes += source.check_conversion(checkpoint) + target.check_conversion(checkpoint)
         steps.append(Step(Action.CONVERT, arguments=(("format", target.name),)))
         _note_bookkeeping(checkpoint, target, notes)
     return steps, notes

@@ -12,6 +12,7 @@ import torch.distributed.checkpoint as dcp
 from torch import nn
 
 import checkpoint_doctor as doctor
+from tests.bundles.make_zero import FOLDER
 from tests.support.files import save, save_sharded, weights
 from tests.support.judge import finding, problems
 
@@ -37,15 +38,7 @@ def split_gguf(_=None, name="set/m.gguf", count=3):
 
 
 def zero(stage):
-    """Write the entries by which DeepSpeed's own converter reads such files."""
-    flat = "fp32_flat_groups" if stage == 3 else "single_partition_of_fp32_groups"
-    state = {flat: [torch.randn(6)], "partition_count": 2 if stage == 3 else [2]}
-    module = {"fc.weight": torch.empty(0) if stage == 3 else torch.randn(3, 4)}
-    model = {"module": module, "param_shapes": [{"fc.weight": (3, 4)}], "dp_world_size": 2}
-    for rank in (0, 1):
-        own = f"zero_pp_rank_{rank}_mp_rank_00"
-        save({"optimizer_state_dict": state}, f"set/{own}_optim_states.pt")
-        save(model, f"set/{own if stage == 3 else 'mp_rank_00'}_model_states.pt")
+    shutil.copytree(FOLDER / f"stage{stage}/global_step2", "set", dirs_exist_ok=True)
 
 
 # How to make a set, one piece of it, and another whose loss shows.
@@ -199,6 +192,7 @@ def test_where_a_lost_shard_cannot_show_the_report_says_so(cli):
 
 def test_a_folder_of_pieces_is_not_called_several_checkpoints():
     split_gguf(name="m.gguf")
+    split_gguf(name="n.gguf")
     with pytest.raises(doctor.DoctorError, match="part 1 of 3 of a split GGUF"):
         doctor.inspect(".")
 

@@ -52,13 +52,8 @@ def run(trained):
 def test_a_sound_run_has_no_findings_and_names_its_newest(run):
     report = doctor.check("run", resume=True)
     assert not report.findings
-    assert [file.path for file in report.files] == [
-        "run/checkpoint-2",
-        NEWEST,
-        "run/model.safetensors",
-        "run/training_args.bin",
-    ]
-    assert report.files[0].resume_from == NEWEST
+    assert [file.path for file in report.files] == ["run", "run/checkpoint-2", NEWEST]
+    assert report.files[-1].resume_from == NEWEST
     (newest,) = doctor.inspect("run", resume=True).files
     assert (newest.path, newest.findings) == (NEWEST, ())
     assert [(own.kind, own.path) for own in newest.optimizers] == [("AdamW", "optimizer.pt")]
@@ -78,7 +73,7 @@ def test_every_part_is_missed(run, name):
     os.remove(f"{NEWEST}/{name}")
     report = doctor.check("run", resume=True)
     assert problems(report) == ["cannot-resume"]
-    assert report.files[0].resume_from == "run/checkpoint-2"
+    assert report.files[-1].resume_from == "run/checkpoint-2"
 
 
 @pytest.mark.parametrize("text", ["", "{", "[]", '{"global_step": "4"}'])

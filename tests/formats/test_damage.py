@@ -70,8 +70,8 @@ def test_an_archive_of_two_checkpoints_is_not_guessed_at_and_neighbours_are_not_
     with pytest.raises(doctor.DoctorError, match=r"README\.md, which --in-place would destroy"):
         doctor.fix(shutil.make_archive("one", "zip", "a"), in_place=True)
     save(weights(), "a/two.pt")
-    report = doctor.fix(shutil.make_archive("both", "zip", "a"), "out.pt")
-    assert "2 checkpoints" in finding(report, "not-a-checkpoint").message
+    with pytest.raises(doctor.DoctorError, match="several checkpoints"):
+        doctor.fix(shutil.make_archive("both", "zip", "a"), "out.pt")
     assert not os.path.exists("out.pt")
 
 

@@ -12,7 +12,7 @@ _FLAT_WEIGHTS = (
     "optimizer_state_dict/single_partition_of_fp32_groups",
     "optimizer_state_dict/fp32_flat_groups",
 )
-_OWN_GLOBALS = frozenset(
+OWN_GLOBALS = frozenset(
     {
         "deepspeed.runtime.fp16.loss_scaler.LossScaler",
         "deepspeed.runtime.fp16.loss_scaler.DynamicLossScaler",
@@ -48,7 +48,7 @@ def recognise(checkpoint: Checkpoint, place: Place) -> Piece | None:
         counted=bool(ranks),
         of_one_rank=True,
         keys=tuple(keys),
-        own_globals=_OWN_GLOBALS,
+        own_globals=OWN_GLOBALS,
     )
 
 

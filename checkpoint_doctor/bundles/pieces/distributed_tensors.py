@@ -32,7 +32,7 @@ _OWN_NAMES = {
     f"{_SHARDED}.sharding_spec.chunk_sharding_spec": "ChunkShardingSpec",
     "torch.distributed.remote_device": "_remote_device",
 }
-_OWN_GLOBALS = frozenset(
+OWN_GLOBALS = frozenset(
     f"{module}.{name}" for module, names in _OWN_NAMES.items() for name in names.split()
 )
 _HINT = (
@@ -42,7 +42,7 @@ _HINT = (
 
 
 def recognise(checkpoint: Checkpoint, place: Place) -> Piece | None:
-    shares = _shares(checkpoint)
+    shares = shares_in(checkpoint)
     cut = [tensor for tensor, share in shares.items() if not share.is_whole]
     if not cut:
         return None
@@ -58,11 +58,11 @@ def recognise(checkpoint: Checkpoint, place: Place) -> Piece | None:
         absent=_absent(place, share),
         of_one_rank=True,
         keys=tuple(tensor.key for tensor in cut),
-        own_globals=_OWN_GLOBALS,
+        own_globals=OWN_GLOBALS,
     )
 
 
-def _shares(checkpoint: Checkpoint) -> dict[Tensor, Share]:
+def shares_in(checkpoint: Checkpoint) -> dict[Tensor, Share]:
     found = ((tensor, share_of(tensor)) for tensor in checkpoint.tensors if tensor.subclass)
     return {tensor: share for tensor, share in found if share is not None}
 
@@ -95,4 +95,4 @@ def _next_rank_agrees(place: Place, share: Share, names: dict[int, str]) -> bool
         return False
     rank = min(names, key=lambda other: (other < (share.rank or 0), other))
     other = read_beside(place, names[rank])
-    return other is not None and any(theirs.rank == rank for theirs in _shares(other).values())
+    return other is not None and any(theirs.rank == rank for theirs in shares_in(other).values())

@@ -24,7 +24,7 @@ _HINT = (
 def recognise(checkpoint: Checkpoint, place: Place) -> Piece | None:
     if _OFFSETS not in checkpoint.metadata:
         return None
-    cut = tuple(key for key, (corner, _) in _boxes(checkpoint).items() if any(corner))
+    cut = tuple(key for key, (corner, _) in boxes_in(checkpoint).items() if any(corner))
     named = RANK_FILE.fullmatch(place.name)
     if not (cut or named):
         return None
@@ -47,7 +47,7 @@ def doubts(checkpoint: Checkpoint) -> tuple[str, ...]:
     return (note,) if _OFFSETS in checkpoint.metadata else ()
 
 
-def _boxes(checkpoint: Checkpoint) -> dict[str, Box]:
+def boxes_in(checkpoint: Checkpoint) -> dict[str, Box]:
     try:
         stated = json.loads(checkpoint.metadata[_OFFSETS])
         return {
@@ -72,17 +72,17 @@ def _gaps(checkpoint: Checkpoint, place: Place) -> tuple[str, ...]:
     ]
     if len(names) > _MOST_READ_BY_EACH and min(names) < place.name:
         return ()
-    boxes = {key: {box} for key, box in _boxes(checkpoint).items()}
+    boxes = {key: {box} for key, box in boxes_in(checkpoint).items()}
     for name in names:
         other = read_beside(place, name)
-        for key, box in _boxes(other).items() if other else ():
+        for key, box in boxes_in(other).items() if other else ():
             boxes.get(key, set()).add(box)
     for key, held in boxes.items():
-        if problem := tiling_problem(_reach(held), [box for box in held if 0 not in box[1]]):
+        if problem := tiling_problem(reach_of(held), [box for box in held if 0 not in box[1]]):
             return (f"the rest of {key} ({problem})",)
     return ()
 
 
-def _reach(boxes: set[Box]) -> Dims:
+def reach_of(boxes: set[Box]) -> Dims:
     ends = [[a + b for a, b in zip(*box, strict=False)] for box in boxes]
     return tuple(map(max, zip(*ends, strict=False)))

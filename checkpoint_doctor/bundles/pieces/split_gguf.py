@@ -1,6 +1,7 @@
 """The parts that llama-gguf-split writes."""
 
 import re
+from collections.abc import Sequence
 
 from checkpoint_doctor.bundles.pieces.siblings import (
     MOST_PIECES,
@@ -29,7 +30,7 @@ def recognise(checkpoint: Checkpoint, place: Place) -> Piece | None:
     names = [f"{named[1]}-{n:05d}-of-{total:05d}.gguf" for n in range(1, total + 1)]
     lost = absent_beside(place, names)
     if number == 1 and not lost:
-        lost = _of_another_split(checkpoint, place, names)
+        lost = of_another_split([checkpoint, *(read_beside(place, n) for n in names[1:])], names)
     return Piece(what=what, hint=_HINT, absent=lost)
 
 
@@ -38,15 +39,15 @@ def _stated(checkpoint: Checkpoint, key: str) -> int:
     return int(value) if value.isdecimal() else 0
 
 
-def _of_another_split(first: Checkpoint, place: Place, names: list[str]) -> tuple[str, ...]:
+def of_another_split(parts: Sequence[Checkpoint | None], names: list[str]) -> tuple[str, ...]:
     """Hold the parts against each other, as llama.cpp does when it is given the first."""
-    keys = [tensor.key for tensor in first.tensors]
-    for position, name in enumerate(names[1:], start=1):
-        part = read_beside(place, name)
+    keys, expected = list[str](), 0
+    for position, (name, part) in enumerate(zip(names, parts, strict=True)):
         if part is None or _stated(part, "split.no") != position:
             return (f"the real part {position + 1} ({name} holds something else)",)
         keys += [tensor.key for tensor in part.tensors]
-    expected = _stated(first, "split.tensors.count") or len(keys)
+        expected = expected or _stated(part, "split.tensors.count")
+    expected = expected or len(keys)
     if len(keys) == len(set(keys)) == expected:
         return ()
     return (f"parts that hold each of its {expected:,} tensors once",)

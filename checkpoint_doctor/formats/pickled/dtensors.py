@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from math import prod
 
 from checkpoint_doctor.core.defects import DamageError
-from checkpoint_doctor.core.index import Tensor
+from checkpoint_doctor.core.index import Tensor, View
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.formats.pickled.recognise import (
     PARAMETER,
     BrokenTensorError,
     dict_part,
     dims_of,
+    recognise,
 )
 from checkpoint_doctor.formats.stated import SHAPE_ERRORS
 from checkpoint_doctor.pickles.nodes import Call, Node, fields_of
@@ -32,13 +33,17 @@ def share_of(tensor: Tensor) -> Share | None:
     if kind not in ("DTensor", "ShardedTensor"):
         return None
     try:
-        node = tensor.handle.node  # type: ignore[attr-defined]
-        node = node.arguments[0] if node.path in PARAMETER else node
-        _, _, arguments, state = node.arguments
-        shape = dims_of(arguments[2])
+        shape, state = _shape_and_state(tensor)
         return _dtensor(tensor, shape, state) if kind == "DTensor" else _sharded(shape, state)
     except (*SHAPE_ERRORS, BrokenTensorError, DamageError):
         return Share(tensor.view.shape)
+
+
+def _shape_and_state(tensor: Tensor) -> tuple[Dims, Node]:
+    node = tensor.handle.node  # type: ignore[attr-defined]
+    node = node.arguments[0] if node.path in PARAMETER else node
+    _, _, arguments, state = node.arguments
+    return dims_of(arguments[2]), state
 
 
 def _dtensor(tensor: Tensor, shape: Dims, state: Node) -> Share:
@@ -72,3 +77,44 @@ def _sharded(shape: Dims, state: Node) -> Share:
     group = fields_of(state[2])
     rank, count = dims_of((group["local_rank"], group["local_world_size"]))
     return Share(shape, count == 1, rank, range(min(count, _MOST_RANKS)))
+
+
+def chunks_of(tensor: Tensor) -> list[tuple[Dims, View]] | None:
+    """Return what this rank holds, with the corners in the whole; None if it has no such place."""
+    shape, state = _shape_and_state(tensor)
+    if (tensor.subclass or "").endswith("DTensor"):
+        spec = fields_of(fields_of(dict_part(state))["_spec"])
+        box = _box(shape, spec["placements"], fields_of(spec["mesh"]))
+        (local,) = tensor.parts
+        return [(box[0], local)] if box and (box[1] == local.shape or not local.numel) else None
+    shards = (fields_of(dict_part(shard.state)) for shard in state[0])
+    return [
+        (dims_of(fields_of(dict_part(shard["metadata"].state))["shard_offsets"]), found.view)
+        for shard in shards
+        if (found := recognise(shard["tensor"]))
+    ]
+
+
+def _box(shape: Dims, placements: Node, mesh: dict[str, Node]) -> tuple[Dims, Dims] | None:
+    """Each axis of the mesh cuts what the earlier ones left, as torch.chunk does."""
+    cuts: dict[int, list[tuple[int, int, int]]] = {}
+    where = zip(_mesh_sizes(mesh), dims_of(mesh["_coordinate_on_dim"]), strict=True)
+    for placement, (count, position) in zip(placements, where, strict=True):
+        if placement.path.endswith("Shard"):
+            fields = fields_of(placement)
+            (factor,) = dims_of((fields.get("split_factor", 1),))
+            cuts.setdefault(range(len(shape))[fields["dim"]], []).append((count, position, factor))
+        elif count > 1 and not placement.path.endswith("Replicate"):
+            return None
+    corner, size = [0] * len(shape), list(shape)
+    for axis, own in cuts.items():
+        # FSDP over tensor parallelism comes first in the mesh, but cuts last.
+        if own[0][2] > 1 and own[0][2] == prod(count for count, _, _ in own[1:]):
+            own.append((*own.pop(0)[:2], 1))
+        for count, position, factor in own:
+            if factor > 1:
+                return None
+            length = -(-size[axis] // max(count, 1))
+            start = min(position * length, size[axis])
+            corner[axis], size[axis] = corner[axis] + start, min(length, size[axis] - start)
+    return tuple(corner), tuple(size)

@@ -43,9 +43,14 @@ def _add_summary(page: Page, file: FileReport, everything: bool) -> None:
             "dtypes", ", ".join(f"{dtype} {size_text(size)}" for dtype, size in sizes.most_common())
         )
     row("model", file.model or "")
-    for own in file.optimizers if everything else file.optimizers[:_MOST_OPTIMIZERS]:
-        over = f"over {count_text(own.parameter_count, 'tensor')}{own.path and ', in '}{own.path}"
-        row("optimizer", f"{own.kind or 'of an unknown kind'}, {over}")
+    # Each rank may have an optimizer like the others'.
+    alike: dict[tuple[str | None, int], list[str]] = {}
+    for own in file.optimizers:
+        alike.setdefault((own.kind, own.parameter_count), []).append(own.path)
+    for (kind, count), paths in list(alike.items())[: None if everything else _MOST_OPTIMIZERS]:
+        where = list_text(paths, 2) if len(paths) < 3 else count_text(len(paths), "place")
+        over = f"over {count_text(count, 'tensor')}{where and ', in '}{where}"
+        row("optimizer", f"{kind or 'of an unknown kind'}, {over}")
     row("beside it", list_text(file.side_files, len(file.side_files) if everything else 8))
     for label, entries in (("also", file.extras), ("metadata", file.metadata)):
         # Short entries first: an epoch says more than the start of a long table.

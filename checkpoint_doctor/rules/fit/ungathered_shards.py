@@ -50,7 +50,7 @@ def _by_shapes(subject: Subject) -> Iterator[Diagnosis]:
             "The weights are empty, flattened or one rank's piece: the state of DeepSpeed ZeRO-3 "
             'or FSDP was saved without gathering. A plain model refuses it with "size mismatch" or '
             "missing keys, and the other values are not in this file.",
-            "ZeRO-3: run zero_to_fp32.py on the checkpoint folder, or set "
+            "ZeRO-3: give the folder that save_checkpoint wrote, or set "
             "stage3_gather_16bit_weights_on_model_save. FSDP: save get_model_state_dict with "
             "full_state_dict=True.",
         )
@@ -62,13 +62,13 @@ RULE = Rule(
     summary="The file is only a piece of a checkpoint",
     what="Under ZeRO, FSDP or tensor parallelism, each rank holds a piece of every parameter: a "
     "plain `state_dict()` there has empty tensors, flat pieces, a `_flat_param` or DTensors. One "
-    "shard of a folder and one part of a split GGUF are pieces too. Without `--model`, `check` "
-    "passes a complete set of pieces with an info.",
+    "shard of a folder and one part of a split GGUF are pieces too. A folder with a complete set "
+    "of pieces is read as the whole.",
     consequence="Loading into a plain model fails, and most values are simply absent.",
     example="options = StateDictOptions(full_state_dict=True, cpu_offload=True)\n"
     'torch.save(get_model_state_dict(model, options=options), "a.pt")  # all of it',
-    repair="None, and `fix` writes nothing, unless `--salvage` asks for what the piece holds. A "
-    "folder of shards, or of torch.distributed.checkpoint, is repaired as a whole.",
+    repair="None, and `fix` writes nothing, unless `--salvage` asks for what the piece holds. Give "
+    "it the folder of all the pieces, and it gathers them.",
     symptoms=(
         "torch.size([0]) from checkpoint",
         "flat_param",

@@ -11,13 +11,12 @@ from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.jsontext import TextError
 from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.matching.optimizer_steps import steps_taken, whole_number
 from checkpoint_doctor.matching.weighty import has_weights
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 from checkpoint_doctor.rules.training.saved_state import (
     intact,
     parts_of,
-    steps_taken,
-    whole_number,
 )
 
 _EARLIER = "Resume from an earlier checkpoint"

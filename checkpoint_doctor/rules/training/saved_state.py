@@ -1,13 +1,9 @@
 """Looks things up in what a training checkpoint holds besides its weights."""
 
-import struct
 from collections.abc import Iterator
 
 from checkpoint_doctor.core.bundle import Part, Role
-from checkpoint_doctor.core.index import Checkpoint, View
-from checkpoint_doctor.matching.optimizers import optimizer_state
-
-_CODES = {"float32": "f", "float64": "d", "int32": "i", "int64": "q"}
+from checkpoint_doctor.core.index import Checkpoint
 
 
 def parts_of(checkpoint: Checkpoint, role: Role) -> list[Part]:
@@ -18,24 +14,3 @@ def intact(checkpoint: Checkpoint, role: Role) -> Iterator[tuple[str, Checkpoint
     """A damaged part has findings of its own."""
     read = ((part.name, part.checkpoint()) for part in parts_of(checkpoint, role))
     return ((name, part) for name, part in read if not any(d.remedy for d in part.defects))
-
-
-def whole_number(text: str | None) -> int | None:
-    return int(text) if text and text.isascii() and text.isdecimal() and len(text) < 20 else None
-
-
-def steps_taken(checkpoint: Checkpoint) -> int | None:
-    """Return the most steps that any parameter has had. One without a gradient skips a step."""
-    found = [_scalar(t.view) for t in optimizer_state(checkpoint) if t.name == "step"]
-    found += [whole_number(text) for key, text in checkpoint.extras.items() if key[-5:] == "/step"]
-    return max((count for count in found if count is not None), default=None)
-
-
-def _scalar(view: View) -> int | None:
-    code, storage = _CODES.get(view.dtype.name), view.storage
-    if not (code and storage and storage.data and view.readable and view.numel == 1):
-        return None
-    data = storage.data.read(view.byte_range[0], view.dtype.size_bytes)
-    (value,) = struct.unpack("<>"[storage.big_endian] + code, data)
-    # From here on, adding one no longer changes a float32.
-    return int(value) if 0 <= value < 2**24 else None

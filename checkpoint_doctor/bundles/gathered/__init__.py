@@ -1,0 +1,1 @@
+"""One file for each kind of folder whose pieces are put together as they are read."""

@@ -1,0 +1,126 @@
+"""Builds the index of a whole from the indexes of its pieces, without reading their values."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from checkpoint_doctor.bundles.interface import Contents
+from checkpoint_doctor.bundles.model_files import entry_points
+from checkpoint_doctor.bundles.tiling import tiling_problem
+from checkpoint_doctor.core.defects import DamageError, Defect, Fault, Remedy
+from checkpoint_doctor.core.index import Checkpoint, PickleFacts, Storage, View
+from checkpoint_doctor.core.layout import Dims
+from checkpoint_doctor.core.listing import Listing
+from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.files.place import Place
+from checkpoint_doctor.formats.detect import read_file
+from checkpoint_doctor.formats.interface import Format
+from checkpoint_doctor.formats.pickled.recognise import BrokenTensorError
+from checkpoint_doctor.formats.stated import SHAPE_ERRORS
+
+if TYPE_CHECKING:
+    from checkpoint_doctor.values.expression import Operand
+
+FETCH_THE_REST = (
+    "Each rank may have saved on its own machine: copy all their files into this folder. If they "
+    "are lost, use an earlier checkpoint."
+)
+ONE_SAVE = "Put the files of one save, and no others, into the folder."
+
+
+def incomplete(message: str, hint: str = FETCH_THE_REST) -> DamageError:
+    return DamageError(Defect(Fault.SHARD_INDEX, message, hint))
+
+
+class Gathering:
+    """Use as a context manager: a DamageError in it becomes a defect, and leaves no tensors."""
+
+    def __init__(
+        self, folder: Place, contents: Contents, whole: Format, own_globals: Iterable[str] = ()
+    ) -> None:
+        self.folder = folder
+        self.listing = Listing(whole.name)
+        if others := [name for name in entry_points(folder.names()) if name not in contents.parts]:
+            self.listing.notes.append(f"Not a part of this checkpoint: {list_text(others)}.")
+        self._own_globals = frozenset(own_globals)
+        self._globals: dict[str, None] = {}
+        self._served: dict[Storage, list[str]] = {}
+
+    def __enter__(self) -> "Gathering":
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
+        if isinstance(error, DamageError):
+            defect = error.defect
+        elif isinstance(error, (*SHAPE_ERRORS, BrokenTensorError)):
+            message = "The pieces' own description of the whole is broken, or of an unknown kind."
+            defect = Defect(Fault.MALFORMED, message, "Use the converter of the saving program.")
+        else:
+            return False
+        size_bytes, defects = self.listing.size_bytes, [*self.listing.defects, defect]
+        self.listing = Listing(self.listing.format, size_bytes, defects=defects)
+        self._served = {}
+        return True
+
+    def require(
+        self, names: Iterable[str], present: Iterable[str], of: str, hint: str = FETCH_THE_REST
+    ) -> None:
+        held = set(present)
+        if absent := [name for name in names if name not in held]:
+            are = "is" if len(absent) == 1 else "are"
+            raise incomplete(f"Of {of}, {list_text(absent)} {are} absent from the folder.", hint)
+
+    def piece(self, name: str, *, is_side_file: bool = False) -> Checkpoint:
+        """The rules look at a side file themselves, so its pickle is not counted twice."""
+        piece = read_file(self.folder.child(name).open())
+        self.listing.size_bytes += piece.size_bytes
+        for defect in piece.defects:
+            named = replace(defect, message=f"{name}: {defect.message}", keys=())
+            if defect.remedy in (Remedy.NONE, Remedy.SALVAGE):
+                hint = "Restore that file, or use an earlier checkpoint."
+                raise DamageError(replace(named, hint=hint, remedy=Remedy.NONE, ways=()))
+            self.listing.defects.append(named)
+        if piece.pickle is not None and not is_side_file:
+            self._globals |= {g: None for g in piece.pickle.globals if g not in self._own_globals}
+        return piece
+
+    def tiled(self, key: str, shape: Dims, chunks: Mapping[Dims, View]) -> "Operand":
+        """Put each chunk at its corner. They must cover the shape exactly once."""
+        from checkpoint_doctor.values.operations.concatenate import Tiled
+
+        dtypes = {view.dtype for view in chunks.values()}
+        if len(dtypes) != 1:
+            raise incomplete(f"The pieces of {key} differ in dtype.", ONE_SAVE)
+        filled = {corner: view for corner, view in chunks.items() if view.numel}
+        if problem := tiling_problem(shape, [(c, view.shape) for c, view in filled.items()]):
+            raise incomplete(f"{key} cannot be put together: {problem}.")
+        for view in filled.values():
+            if view.storage is None or not view.walkable:
+                raise incomplete(f"A piece of {key} has no values that can be read.", ONE_SAVE)
+            self._served.setdefault(view.storage, []).append(key)
+        return Tiled(tuple(filled.values()), shape, dtypes.pop(), tuple(filled))
+
+    def whole(self, key: str, view: View) -> "Operand":
+        return self.tiled(key, view.shape, {(0,) * len(view.shape): view})
+
+    def stored(self, key: str, expression: "Operand") -> View:
+        from checkpoint_doctor.values.computed import stored
+
+        view = stored(expression)
+        assert view.storage is not None
+        view.storage.name = key
+        self.listing.storages.append(view.storage)
+        return view
+
+    def add(self, key: str, expression: "Operand") -> View:
+        return self.listing.add(key, self.stored(key, expression)).view
+
+    def finished(self) -> Checkpoint:
+        listing = self.listing
+        for storage, keys in self._served.items():
+            storage.serves = tuple(dict.fromkeys(keys))
+        listing.storages = list(dict.fromkeys([*self._served, *listing.storages]))
+        own = listing.pickle.globals if listing.pickle else ()
+        if names := tuple(dict.fromkeys([*own, *self._globals])):
+            listing.pickle = PickleFacts(2, names, ())
+        return listing.finished()

@@ -1,0 +1,169 @@
+"""Plain tensors that were cut between devices. The files do not say along which axis."""
+
+from collections.abc import Iterator
+from itertools import accumulate
+
+from checkpoint_doctor.bundles.gathered.gathering import ONE_SAVE, Gathering, incomplete
+from checkpoint_doctor.bundles.interface import BundleKind, Contents
+from checkpoint_doctor.bundles.pieces.tensor_parallel import NAME
+from checkpoint_doctor.core import layout
+from checkpoint_doctor.core.bundle import Role, settings_in
+from checkpoint_doctor.core.defects import Defect, Fault, Remedy
+from checkpoint_doctor.core.errors import ReadError
+from checkpoint_doctor.core.findings import Severity
+from checkpoint_doctor.core.index import Checkpoint, View
+from checkpoint_doctor.core.jsontext import TextError
+from checkpoint_doctor.core.layout import Dims
+from checkpoint_doctor.core.model import ModelIndex
+from checkpoint_doctor.core.text import count_text, dims_text, list_text
+from checkpoint_doctor.files.place import Place
+from checkpoint_doctor.formats.registry import TENSOR_PARALLEL
+from checkpoint_doctor.matching.names import match_names
+from checkpoint_doctor.matching.weights import locate_weights
+
+# Meta's releases state the model's width here.
+_PARAMS = "params.json"
+# In place of an axis: every rank has the whole tensor.
+_REPLICA = -1
+
+
+def find(_: Place, names: list[str]) -> Iterator[Contents]:
+    own = [name for name in names if NAME.fullmatch(name)]
+    kinds = {name.rpartition(".")[2] for name in own}
+    if len(own) > 1 and len(kinds) == 1:
+        yield Contents(dict.fromkeys(own, Role.PIECE))
+
+
+def read(folder: Place, contents: Contents, model: ModelIndex | None = None) -> Checkpoint:
+    with Gathering(folder, contents, TENSOR_PARALLEL) as gathering:
+        pieces = _pieces(gathering, [name for name in contents.parts if NAME.fullmatch(name)])
+        shapes, width = _whole_shapes(pieces, model), _width(folder)
+        unknown, joined = [], dict[tuple[View, ...], View]()
+        for name, views in pieces.items():
+            if tied := joined.get(tuple(views)):
+                gathering.listing.add(name, tied)
+                continue
+            axis = _axis_for(views, shapes[name]) if name in shapes else None
+            axis = _axis_by_width(name, views, width) if axis is None and width else axis
+            if axis is not None:
+                joined[tuple(views)] = _join(gathering, name, views, axis)
+                continue
+            unknown.append(name)
+            # The model would find a key of its own for each rank unexpected.
+            for rank, view in enumerate(views[:1] if model else views):
+                key = name if model else f"{name}#{rank}"
+                gathering.add(key, gathering.whole(key, view))
+        if unknown:
+            gathering.listing.defects.append(_undecided(unknown, pieces, shapes if model else None))
+    return gathering.finished()
+
+
+def _pieces(gathering: Gathering, names: list[str]) -> dict[str, list[View]]:
+    files = {name: gathering.piece(name) for name in names}
+    start, last, end = filter(None, NAME.findall(names[-1])[0])
+    stated = files[names[0]].extras.get("mp_world_size", "")
+    count = max(int(last) + 1, min(int(stated), 100) if stated.isdecimal() else 0)
+    wanted = (f"{start}{rank:02d}{end}" for rank in range(count))
+    gathering.require(wanted, names, f"the files that {count} ranks saved")
+    if len({file.extras.get("global_steps") for file in files.values()}) > 1:
+        raise incomplete("The ranks' files are from different steps.", ONE_SAVE)
+    weights = {name: locate_weights(file, None, None).tensors for name, file in files.items()}
+    first = weights[names[0]]
+    for name, own in weights.items():
+        if odd := sorted(own.keys() ^ first.keys()):
+            message = f"{names[0]} and {name} hold different tensors, such as {odd[0]}."
+            raise incomplete(message, f"{ONE_SAVE} Stages of a pipeline are not gathered.")
+    gathering.listing.storages += [s for file in files.values() for s in file.storages]
+    return {key: [own[key].view for own in weights.values()] for key in first}
+
+
+def _whole_shapes(pieces: dict[str, list[View]], model: ModelIndex | None) -> dict[str, Dims]:
+    if model is None:
+        return {}
+    matches = match_names({name: views[0].shape for name, views in pieces.items()}, model)
+    wanted = {name: model.tensors.get(match.name) for name, match in matches.items()}
+    return {name: own.shape for name, own in wanted.items() if own and own.shape is not None}
+
+
+def _width(folder: Place) -> int | None:
+    try:
+        width = settings_in(folder.child(_PARAMS).open()).get("dim")
+    except (TextError, ReadError):
+        return None
+    return width if type(width) is int else None
+
+
+def _joined_shape(views: list[View], axis: int) -> Dims | None:
+    if len({(len(v.shape), *v.shape[:axis], *v.shape[axis + 1 :]) for v in views}) > 1:
+        return None
+    return layout.with_value(views[0].shape, axis, sum(view.shape[axis] for view in views))
+
+
+def _axis_for(views: list[View], shape: Dims) -> int | None:
+    if views[0].shape == shape and _are_equal(views):
+        return _REPLICA
+    return next((a for a in range(len(views[0].shape)) if _joined_shape(views, a) == shape), None)
+
+
+def _axis_by_width(name: str, views: list[View], width: int) -> int | None:
+    """Each matrix of a transformer leads to its width or from it."""
+    shape = views[0].shape
+    if len(shape) < 2:
+        # The pieces of a bias that was never trained are equal too.
+        may_be_cut = name.endswith("bias") and shape != (width,)
+        return _REPLICA if not may_be_cut and _are_equal(views) else None
+    joined = {axis: _joined_shape(views, axis) for axis in (0, 1) if len(shape) == 2}
+    axes = [axis for axis, whole in joined.items() if whole and width in whole]
+    return axes[0] if len(axes) == 1 and not _are_equal(views) else None
+
+
+def _are_equal(views: list[View]) -> bool:
+    from checkpoint_doctor.values.compare import compare
+    from checkpoint_doctor.values.numpy_engine import NumpyEngine
+
+    first, *others = views
+    if any(not v.walkable or (v.shape, v.dtype) != (first.shape, first.dtype) for v in views):
+        return False
+    crcs = {
+        v.storage.crc if v.storage and v.size_bytes == v.storage.size_bytes else None for v in views
+    }
+    if None not in crcs and len({view.stride for view in views}) == 1:
+        return len(crcs) == 1
+    return not any(compare(first, other, NumpyEngine(1)).changed for other in others)
+
+
+def _join(gathering: Gathering, name: str, views: list[View], axis: int) -> View:
+    if axis == _REPLICA:
+        return gathering.add(name, gathering.whole(name, views[0]))
+    origin, shape = (0,) * len(views[0].shape), _joined_shape(views, axis)
+    assert shape is not None
+    starts = accumulate((view.shape[axis] for view in views), initial=0)
+    chunks = {layout.with_value(origin, axis, s): v for s, v in zip(starts, views, strict=False)}
+    return gathering.add(name, gathering.tiled(name, shape, chunks))
+
+
+def _undecided(
+    names: list[str], pieces: dict[str, list[View]], shapes: dict[str, Dims] | None
+) -> Defect:
+    views = pieces[names[0]]
+    if shapes is None:
+        message = (
+            f"This model was cut between {len(views)} devices, and nothing says along which axis "
+            f"for {count_text(len(names), 'tensor')}. Each rank's piece is listed by itself."
+        )
+        hint = "Give --model, whose shapes tell the axes; `fix` then writes the whole."
+        return Defect(Fault.PIECE, message, hint, (), Remedy.NONE, Severity.INFO)
+    held, wanted = list_text(dims_text(view.shape) for view in views), shapes.get(names[0])
+    cause = "the model has no such tensor"
+    if wanted == views[0].shape:
+        cause = "each has the model's shape, but their values differ"
+    elif wanted is not None:
+        cause = f"no axis joins them to the model's {dims_text(wanted)}"
+    message = f"The ranks' pieces of {names[0]} are {held}, and {cause}."
+    hint = "Check that this is the model that was saved, and that the last rank's file is here."
+    return Defect(Fault.PIECE, message, hint, tuple(names))
+
+
+TENSOR_PARALLEL_FOLDER = BundleKind(
+    name="tensor-parallel", find=find, read=read, read_for_model=read
+)

@@ -1,0 +1,127 @@
+"""DeepSpeed ZeRO folders: which files make up a save, and whether they are of one step."""
+
+import re
+from collections.abc import Iterator
+
+from checkpoint_doctor.bundles.gathered import zero_layout
+from checkpoint_doctor.bundles.gathered.gathering import ONE_SAVE, Gathering, incomplete
+from checkpoint_doctor.bundles.interface import BundleKind, Contents
+from checkpoint_doctor.bundles.model_files import companions
+from checkpoint_doctor.bundles.pieces.deepspeed import OWN_GLOBALS
+from checkpoint_doctor.bundles.pieces.siblings import MOST_PIECES
+from checkpoint_doctor.core.bundle import Role
+from checkpoint_doctor.core.errors import ReadError
+from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.text import count_text, list_text, natural_order, shorten
+from checkpoint_doctor.files.place import Place, escapes_folder
+from checkpoint_doctor.formats.registry import ZERO
+from checkpoint_doctor.matching.optimizer_steps import steps_taken
+
+_LATEST = "latest"
+_OPTIMIZER = re.compile(r"(bf16_)?zero_pp_rank_\d+_mp_rank_00_optim_states\.pt")
+_MODEL = re.compile(r"(zero_pp_rank_\d+_)?mp_rank_00_model_states\.pt")
+_ANY = re.compile(r".*_(model|optim)_states\.pt|layer_\d+-model_(\d+-model_)?states\.pt")
+_USUAL_TAG = re.compile(r"global_step\d+|pytorch_model")
+
+
+def _parts(names: list[str]) -> dict[str, Role]:
+    """Pipeline stages, tensor parallelism and experts add files, and are not gathered."""
+    parts = {name: Role.PIECE for name in names if _MODEL.fullmatch(name)}
+    parts |= {name: Role.OPTIMIZER for name in names if _OPTIMIZER.fullmatch(name)}
+    has_others = any(_ANY.fullmatch(name) and name not in parts for name in names)
+    return {} if has_others or not any("zero_pp_rank" in name for name in parts) else parts
+
+
+def find_step(_: Place, names: list[str]) -> Iterator[Contents]:
+    if parts := _parts(names):
+        yield Contents(parts)
+
+
+def _tag(folder: Place, names: list[str]) -> str | None:
+    """Return the folder that DeepSpeed would load. Accelerate names it without `latest`."""
+    if _LATEST in names and not folder.child(_LATEST).is_folder():
+        return folder.child(_LATEST).open().read(0, 1024).decode("utf-8-sig", "replace").strip()
+    usual = [name for name in names if _USUAL_TAG.fullmatch(name)]
+    return usual[0] if len(usual) == 1 else None
+
+
+def _parts_under(folder: Place, tag: str) -> dict[str, Role] | None:
+    if escapes_folder(tag) or not folder.child(tag).is_folder():
+        return None
+    return {f"{tag}/{name}": role for name, role in _parts(folder.child(tag).names()).items()}
+
+
+def find_run(folder: Place, names: list[str]) -> Iterator[Contents]:
+    try:
+        tag = _tag(folder, names)
+        parts = None if tag is None else _parts_under(folder, tag)
+    except ReadError:
+        return
+    is_deepspeeds = "zero_to_fp32.py" in names or _USUAL_TAG.fullmatch(tag or "")
+    if parts or (parts is None and _LATEST in names and is_deepspeeds):
+        yield Contents((parts or {}) | companions(names))
+
+
+def read_run(folder: Place, contents: Contents) -> Checkpoint:
+    tag = _tag(folder, folder.names()) or ""
+    if any(name.startswith(f"{tag}/") for name in contents.parts):
+        return read_step(folder, contents)
+    with Gathering(folder, contents, ZERO) as gathering:
+        raise incomplete(
+            f"`{_LATEST}` names {shorten(tag, 200) or 'nothing'}, which is not a folder here, so "
+            "DeepSpeed finds no checkpoint to load.",
+            f"Write the name of a step's folder into `{_LATEST}`, or give that folder itself.",
+        )
+    return gathering.finished()
+
+
+def read_step(folder: Place, contents: Contents) -> Checkpoint:
+    with Gathering(folder, contents, ZERO, OWN_GLOBALS) as gathering:
+        models, optimizers = _ranks(gathering, contents)
+        _require_one_step({n: own.extras.get("global_steps") for n, own in models.items()})
+        _require_one_step({name: steps_taken(own) for name, own in optimizers.items()})
+        zero_layout.gather(gathering, list(models.values()), optimizers)
+        step = next(iter(models.values())).extras.get("global_steps")
+        gathering.listing.notes.append(
+            f"These are the weights of {count_text(len(optimizers), 'rank')}"
+            f"{f' at step {step}' if step else ''}, as zero_to_fp32.py would gather them."
+        )
+    return gathering.finished()
+
+
+def _ranks(
+    gathering: Gathering, contents: Contents
+) -> tuple[dict[str, Checkpoint], dict[str, Checkpoint]]:
+    """Read every rank's files of the model's state and of the optimizer's, in order."""
+    roles = (Role.PIECE, Role.OPTIMIZER)
+    names = sorted((n for n, role in contents.parts.items() if role in roles), key=natural_order)
+    held = [name for name in names if _OPTIMIZER.fullmatch(name.rpartition("/")[2])]
+    if not held:
+        raise incomplete("No rank's optim_states.pt is here. Under ZeRO-3, they hold the weights.")
+    first = gathering.piece(held[0], is_side_file=True)
+    count = min(zero_layout.rank_count(first), MOST_PIECES)
+    start, inner = held[0].rpartition("zero_pp_rank_")[0], "".join(held[0].rpartition("/")[:2])
+    optimizers = [f"{start}zero_pp_rank_{r}_mp_rank_00_optim_states.pt" for r in range(count)]
+    models = [f"{inner}mp_rank_00_model_states.pt"]
+    if zero_layout.is_stage_3(first):
+        models = [f"{inner}zero_pp_rank_{r}_mp_rank_00_model_states.pt" for r in range(count)]
+    ranks = count_text(count, "rank")
+    gathering.require([*optimizers, *models], names, f"the files that {ranks} saved")
+    if surplus := sorted(set(held) - set(optimizers)):
+        message = f"{ranks} saved this, so {list_text(surplus)} must be left from another save."
+        raise incomplete(message, ONE_SAVE)
+    return (
+        {name: gathering.piece(name) for name in models},
+        {n: first if n == held[0] else gathering.piece(n, is_side_file=True) for n in optimizers},
+    )
+
+
+def _require_one_step(steps: dict[str, str | None] | dict[str, int | None]) -> None:
+    examples = {step: name for name, step in reversed(steps.items()) if step is not None}
+    if len(examples) > 1:
+        found = list_text(f"{name} is from step {step}" for step, name in examples.items())
+        raise incomplete(f"The ranks' files are not of one save: {found}.", ONE_SAVE)
+
+
+ZERO_STEP = BundleKind(name="zero", find=find_step, read=read_step)
+ZERO_RUN = BundleKind(name="zero-run", find=find_run, read=read_run)

@@ -1,0 +1,196 @@
+"""A folder of pieces is read as the whole, and `fix` writes that whole."""
+
+import os
+import shutil
+
+import gguf
+import numpy as np
+import pytest
+import torch
+import torch.distributed as dist
+from safetensors.torch import load_file
+from torch import nn
+from torch.distributed.tensor import (
+    DTensor,
+    Partial,
+    Replicate,
+    Shard,
+    distribute_tensor,
+    init_device_mesh,
+)
+from torch.distributed.tensor.placement_types import _StridedShard
+from torch.testing._internal.distributed.fake_pg import FakeStore
+
+import checkpoint_doctor as doctor
+from tests.support.files import read, save, write
+from tests.support.judge import assert_same, assert_same_tensors, finding, notes, problems, tied
+
+
+@pytest.fixture
+def whole():
+    """What the two ranks distributed."""
+    torch.manual_seed(0)
+    return {name: torch.randn(5, 7) for name in ("rows", "columns", "everywhere")}
+
+
+def copy(saved, pattern):
+    os.mkdir("set")
+    return [shutil.copy(path, "set") for path in sorted(saved.parent.glob(pattern))]
+
+
+def test_rank_files_keep_what_is_beside_the_weights(saved_by_two_ranks, whole):
+    copy(saved_by_two_ranks, "run.rank*")
+    assert problems(doctor.inspect("set")) == []
+    assert doctor.fix("set", "out.pt").ok
+    found = torch.load("out.pt")
+    assert_same(whole, found["model"])
+    assert found["trainer"]["epoch"] == 3
+
+
+def test_rank_files_of_sharded_tensors(saved_by_two_ranks):
+    paths = copy(saved_by_two_ranks, "run.sharded*")
+    doctor.fix("set", "out.pt")
+    rows = torch.load("out.pt")["w"].split(3)
+    assert [len(own) for own in rows] == [3, 2]
+    assert all(own.numpy().tobytes() in read(path) for own, path in zip(rows, paths, strict=True))
+
+
+def on_four_ranks(make):
+    for rank in range(4):
+        dist.init_process_group("fake", rank=rank, world_size=4, store=FakeStore())
+        try:
+            save(make(init_device_mesh("cpu", (2, 2))), f"set/model_world_size_4_rank_{rank}.pt")
+        finally:
+            dist.destroy_process_group()
+
+
+def test_rank_files_on_a_mesh_of_two_axes():
+    layouts = [
+        (Shard(0), Shard(1)),
+        (Replicate(), Shard(0)),
+        (Shard(1), Shard(1)),
+        (_StridedShard(0, split_factor=2), Shard(0)),
+    ]
+    shapes = [(8, 6), (5, 7), (1, 3)]
+    cases = {
+        f"w{a}{b}": (torch.randn(s), p) for a, s in enumerate(shapes) for b, p in enumerate(layouts)
+    }
+
+    def make(mesh):
+        state = {
+            n: distribute_tensor(t, mesh, p, src_data_rank=None) for n, (t, p) in cases.items()
+        }
+        return state | {"tied": state["w00"]}
+
+    on_four_ranks(make)
+    assert doctor.fix("set", "out.pt").ok
+    found = torch.load("out.pt")
+    assert tied(found.pop("tied"), found["w00"])
+    assert_same_tensors({name: tensor for name, (tensor, _) in cases.items()}, found)
+    os.remove("set/model_world_size_4_rank_0.pt")
+    assert "rank 0's is absent" in finding(doctor.fix("set", "less.pt"), "shard-index").message
+
+
+def test_a_partial_sum_is_refused():
+    on_four_ranks(
+        lambda mesh: {"w": DTensor.from_local(torch.ones(2), mesh, [Partial(), Shard(0)])}
+    )
+    assert "partial sum" in finding(doctor.fix("set", "out.pt"), "shard-index").message
+    assert not os.path.exists("out.pt")
+
+
+def test_distributed_safetensors(saved_by_two_ranks, whole):
+    paths = copy(saved_by_two_ranks, "run.safetensors/*")
+    assert "last ranks' files would not show" in notes(doctor.fix("set", "out.safetensors"))
+    assert_same_tensors(whole, load_file("out.safetensors"))
+    os.remove(paths[0])
+    assert "leave a gap" in finding(doctor.fix("set", "less.safetensors"), "shard-index").message
+
+
+def cut_model(ranks=2):
+    layers = {"up": nn.Linear(6, 24), "down": nn.Linear(24, 6), "norm": nn.LayerNorm(6)}
+    model, axes = nn.ModuleDict(layers), {"up.weight": 0, "up.bias": 0, "down.weight": 1}
+    nn.init.zeros_(model.up.bias)
+    for rank in range(ranks):
+        own = {
+            name: tensor.chunk(ranks, axes[name])[rank].clone() if name in axes else tensor
+            for name, tensor in model.state_dict().items()
+        }
+        save(own, f"set/consolidated.{rank:02d}.pth")
+    return model
+
+
+@pytest.mark.parametrize("ranks", [2, 4, 5])
+def test_the_model_tells_the_axes(ranks, spec):
+    model = cut_model(ranks)
+    assert problems(doctor.check("set", model=spec(model))) == []
+    assert doctor.fix("set", "out.pt", model=spec(model)).ok
+    assert_same_tensors(model.state_dict(), torch.load("out.pt"))
+
+
+def test_without_a_model_the_axes_are_not_guessed(cli):
+    cut_model()
+    assert doctor.check("set").ok
+    refusal = cli("fix", "--in", "set", "--out", "out.pt")
+    assert refusal.status != 0
+    assert "along which axis" in refusal.said
+    # A bias of zeros has equal pieces, and is no replica for that.
+    write("set/params.json", '{"dim": 6}')
+    assert "for 1 tensor." in cli("fix", "--in", "set", "--out", "out.pt").said
+    assert not os.path.exists("out.pt")
+
+
+def test_metas_params_tell_the_axes():
+    state = {
+        "wq.weight": torch.randn(8, 8),
+        "wo.weight": torch.randn(8, 8),
+        "norm.weight": torch.ones(8),
+    }
+    for rank in (0, 1):
+        own = {
+            "wq.weight": state["wq.weight"].chunk(2)[rank],
+            "wo.weight": state["wo.weight"].chunk(2, 1)[rank],
+        }
+        save(state | own, f"set/consolidated.0{rank}.pth")
+    write("set/params.json", '{"dim": 8}')
+    assert doctor.fix("set", "out.pt").ok
+    assert_same_tensors(state, torch.load("out.pt"))
+
+
+def test_a_lost_last_rank_and_replicas_that_differ(spec):
+    model = cut_model(3)
+    piece = torch.load("set/consolidated.02.pth")
+    os.remove("set/consolidated.02.pth")
+    report = doctor.fix("set", "out.pt", model=spec(model), unsafe=True)
+    assert "no axis joins them" in finding(report, "ungathered-shards").message
+    save(piece | {"norm.bias": torch.ones(6)}, "set/consolidated.02.pth")
+    report = doctor.fix("set", "out.pt", model=spec(model), unsafe=True)
+    assert "their values differ" in finding(report, "ungathered-shards").message
+    assert not os.path.exists("out.pt")
+
+
+def write_gguf(path, **options):
+    writer, dice = gguf.GGUFWriter(path, "llama", **options), np.random.default_rng(0)
+    writer.add_array("words", ["a", "bé"])
+    for number in range(4):
+        writer.add_tensor(f"t{number}", dice.random((3, number + 1), "f4"))
+    kind = gguf.GGMLQuantizationType.Q8_0
+    writer.add_tensor("q", gguf.quantize(dice.random((2, 32), "f4"), kind), raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"small_first_shard": True}, {"endianess": gguf.GGUFEndian.BIG}]
+)
+def test_a_split_gguf_becomes_the_file_that_was_never_split(options):
+    os.mkdir("set")
+    write_gguf("set/m.gguf", split_max_tensors=2, **options)
+    write_gguf("whole.gguf", endianess=options.get("endianess", gguf.GGUFEndian.LITTLE))
+    assert doctor.fix("set", "out.gguf", ignore="byte-order").ok
+    assert read("out.gguf") == read("whole.gguf")
+    os.remove(f"set/{max(os.listdir('set'))}")
+    assert not doctor.fix("set", "less.gguf").ok
+    assert not os.path.exists("less.gguf")
