@@ -60,6 +60,8 @@ class Format:
     write: Callable[[Checkpoint], Blueprint] | None = None
     # The format that a repair converts to by default, where this one is no longer written.
     successor: str | None = None
+    # The format that its `--to` means for a file that is an optimizer's state.
+    for_optimizers: str | None = None
     # For a set of pieces: what to know about the whole that `fix` makes of them.
     once_gathered: str = ""
 
@@ -83,6 +85,8 @@ class Format:
     keeps_views: bool = False
     # Whether it keeps nesting and objects that are no tensors.
     keeps_objects: bool = False
+    # False if it keeps only some objects. Its `check_conversion` then accounts for the others.
+    keeps_every_entry: bool = True
     keeps_metadata: bool = False
     holds_bare_tensor: bool = False
     # Whether `--extract` may stay in this format.

@@ -6,7 +6,7 @@ from checkpoint_doctor.core.defects import DamageError, Fault
 from checkpoint_doctor.core.errors import ReadError
 from checkpoint_doctor.files.place import Place, is_sidecar
 from checkpoint_doctor.formats import known_names as known
-from checkpoint_doctor.formats import npy, torchsharp
+from checkpoint_doctor.formats import npy, torchsharp, torchsharp_optimizer
 from checkpoint_doctor.formats.detect import read_file
 from checkpoint_doctor.formats.interface import Candidate
 from checkpoint_doctor.formats.naming import WEIGHT_SUFFIXES
@@ -90,4 +90,7 @@ def _has_telling_content(candidate: Candidate, name: str, ambiguous: bool) -> bo
         return True
     if head.startswith(b"\x80"):
         return b"_rebuild_tensor" in candidate.source.read(0, 1 << 16)
-    return ambiguous and torchsharp.read(candidate) is not None
+    return (
+        ambiguous
+        and (torchsharp.read(candidate) or torchsharp_optimizer.read(candidate)) is not None
+    )

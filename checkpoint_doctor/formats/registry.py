@@ -16,6 +16,7 @@ from checkpoint_doctor.formats.torch_zip import LIBTORCH_PICKLE, TORCH_ZIP
 from checkpoint_doctor.formats.torchscript import TORCHSCRIPT
 from checkpoint_doctor.formats.torchscript_2019 import TORCHSCRIPT_2019
 from checkpoint_doctor.formats.torchsharp import TORCHSHARP
+from checkpoint_doctor.formats.torchsharp_optimizer import TORCHSHARP_OPTIMIZER
 
 # They are tried in this order: the most particular first, and those without a mark last.
 FILE_FORMATS: tuple[Format, ...] = (
@@ -31,6 +32,7 @@ FILE_FORMATS: tuple[Format, ...] = (
     TORCH_TAR,
     SAFETENSORS,
     PLAIN_PICKLE,
+    TORCHSHARP_OPTIMIZER,
     TORCHSHARP,
 )
 

@@ -22,7 +22,7 @@ _LONGEST_NAME_BYTES = 4096
 _PARSE_ERRORS = (DamageError, ValueError, KeyError)
 
 
-def _take_number(cursor: Cursor, largest: int = limits.INT64_MAX) -> int:
+def take_number(cursor: Cursor, largest: int = limits.INT64_MAX) -> int:
     """Read an unsigned LEB128 number."""
     value = 0
     for shift in range(0, 70, 7):
@@ -35,7 +35,7 @@ def _take_number(cursor: Cursor, largest: int = limits.INT64_MAX) -> int:
     raise ValueError("a number is too large")
 
 
-def _number(value: int) -> bytes:
+def number_bytes(value: int) -> bytes:
     out = bytearray()
     while value >= 0x80:
         out.append(value & 0x7F | 0x80)
@@ -43,9 +43,9 @@ def _number(value: int) -> bytes:
     return bytes([*out, value])
 
 
-def _take_tensor(cursor: Cursor, listing: Listing, name: str) -> Tensor:
-    dtype = _DTYPES[_take_number(cursor)]
-    shape = tuple(_take_number(cursor) for _ in range(_take_number(cursor, limits.RANK)))
+def take_tensor(cursor: Cursor, listing: Listing, name: str) -> Tensor:
+    dtype = _DTYPES[take_number(cursor)]
+    shape = tuple(take_number(cursor) for _ in range(take_number(cursor, limits.RANK)))
     size_bytes = prod(shape) * dtype.size_bytes
     storage = Storage(name, size_bytes, dtype, Window(cursor.source, cursor.position, size_bytes))
     cursor.position += size_bytes
@@ -57,12 +57,12 @@ def _take_tensor(cursor: Cursor, listing: Listing, name: str) -> Tensor:
 def _read_module(cursor: Cursor) -> Listing | None:
     listing, count = Listing(TORCHSHARP.name), 0
     try:
-        count = _take_number(cursor, limits.TENSORS)
+        count = take_number(cursor, limits.TENSORS)
         for _ in range(count):
-            name = cursor.take(_take_number(cursor, _LONGEST_NAME_BYTES)).decode()
+            name = cursor.take(take_number(cursor, _LONGEST_NAME_BYTES)).decode()
             if not name or not name.isprintable():
                 return None
-            _take_tensor(cursor, listing, name)
+            take_tensor(cursor, listing, name)
     except DamageError:
         pass
     except _PARSE_ERRORS:
@@ -85,7 +85,7 @@ def _read_module(cursor: Cursor) -> Listing | None:
 def _read_lone_tensor(cursor: Cursor) -> Listing | None:
     listing = Listing(TORCHSHARP.name)
     try:
-        _take_tensor(cursor, listing, "").group = None
+        take_tensor(cursor, listing, "").group = None
     except _PARSE_ERRORS:
         return None
     listing.groups.clear()
@@ -98,17 +98,22 @@ def read(candidate: Candidate) -> Listing | None:
     return _read_module(Cursor(candidate.source)) or _read_lone_tensor(Cursor(candidate.source))
 
 
+def append_tensor(blueprint: Blueprint, tensor: Tensor) -> None:
+    view = tensor.view
+    blueprint.append(
+        b"".join(map(number_bytes, (_CODES[view.dtype], len(view.shape), *view.shape)))
+    )
+    blueprint.append(next(tensor.storages()))
+
+
 def write(checkpoint: Checkpoint) -> Blueprint:
     blueprint = Blueprint()
     lone = [tensor.key for tensor in checkpoint.tensors] == [""]
-    blueprint.append(b"" if lone else _number(len(checkpoint.tensors)))
+    blueprint.append(b"" if lone else number_bytes(len(checkpoint.tensors)))
     for tensor in checkpoint.tensors:
-        name, view = tensor.name.encode(), tensor.view
-        numbers = (_CODES[view.dtype], len(view.shape), *view.shape)
-        blueprint.append(
-            (b"" if lone else _number(len(name)) + name) + b"".join(map(_number, numbers))
-        )
-        blueprint.append(next(tensor.storages()))
+        name = tensor.name.encode()
+        blueprint.append(b"" if lone else number_bytes(len(name)) + name)
+        append_tensor(blueprint, tensor)
     return blueprint
 
 
@@ -123,4 +128,5 @@ TORCHSHARP = Format(
     holds=_CODES.__contains__,
     holds_name=lambda name: name.isprintable() and len(name.encode()) <= _LONGEST_NAME_BYTES,
     holds_bare_tensor=True,
+    for_optimizers="torchsharp-optimizer",
 )

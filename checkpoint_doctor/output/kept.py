@@ -16,6 +16,7 @@ from checkpoint_doctor.formats.pickled.describe import name_of
 from checkpoint_doctor.formats.pickled.recognise import Found, recognise
 from checkpoint_doctor.formats.pickled.slots import Slot, entry_slots
 from checkpoint_doctor.formats.pickled.storages import use_of
+from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.output.verify import counterparts
 from checkpoint_doctor.pickles.nodes import (
     Call,
@@ -51,7 +52,8 @@ def losses_from_input(
 ) -> Iterator[str]:
     """`written` must be known to have the values of `planned`."""
     old, new = source.document, written.document
-    if isinstance(old, Pickle) and isinstance(new, Pickle) and not licence.extracts:
+    is_whole = FORMATS[written.format].keeps_every_entry and not licence.extracts
+    if isinstance(old, Pickle) and isinstance(new, Pickle) and is_whole:
         yield from _GraphComparison(source, planned, written, licence).differences(old, new)
         return
     kept = {tensor.key: tensor for tensor in planned.tensors}

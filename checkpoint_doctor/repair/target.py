@@ -39,8 +39,10 @@ def target_for(source: Checkpoint, out: str | None, request: Request) -> Target:
     is_folder = splits or (folder is not None and (out is None or not names_a_file))
     has_index = folder is not None and folder.index_name is not None
     merges = "merged the shards into one file" if has_index and not is_folder else ""
+    chosen = FORMATS[request.to or implied]
+    is_optimizer = any(not optimizer.path for optimizer in source.optimizers)
     return Target(
-        format=request.to or implied,
+        format=(chosen.for_optimizers if is_optimizer else None) or chosen.name,
         path=path,
         is_folder=is_folder,
         flat=has_index or splits,
