@@ -78,6 +78,9 @@ def make(name: str, path: Path) -> None:
         save_file({key: value.contiguous() for key, value in transformer(LAYERS).items()}, path)
     elif name == "many":
         torch.save({f"layers.{n}.weight": torch.randn(4, 4) for n in range(100_000)}, path)
+    elif name in ("array2", "array4"):
+        state = {"w": noise(8, 8).t(), "history": torch.rand(25_000_000).numpy()}
+        torch.save(state, path, pickle_protocol=int(name[-1]))
     elif name == "giant":
         torch.save({"before": noise(8), "w": noise(47_000, 47_000).t(), "after": noise(8)}, path)
     elif name == "folder":

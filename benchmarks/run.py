@@ -167,6 +167,10 @@ def variants(bench: Bench) -> None:
         bench.compare(
             "`--model` of 70 billion parameters, beside building it", ours, baseline("build")
         )
+    for protocol in (2, 4):
+        with bench.input(f"array{protocol}") as path:
+            job = f"`fix`, a NumPy array of 100 MB at protocol {protocol}, beside `cp` and sync"
+            bench.compare(job, bench.fix(path), bench.copy(path))
     with bench.input("folder", "") as path:
         bench.compare("`check`, 1,000 small files", doctor("check", path), baseline("scan", path))
 

@@ -1,6 +1,9 @@
 """Random access to bytes, wherever they live."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
 
 from checkpoint_doctor.core.limits import MIB
 
@@ -64,6 +67,24 @@ class MemoryBytes(ByteSource):
 
     def read_into(self, offset: int, buffer: memoryview) -> None:
         buffer[:] = memoryview(self._data)[offset : offset + len(buffer)]
+
+
+class Joined(ByteSource):
+    """Several sources, one after another."""
+
+    __slots__ = ("_parts", "_starts", "size_bytes")
+
+    def __init__(self, parts: Sequence[ByteSource]) -> None:
+        self._parts = parts
+        self._starts = list(accumulate((part.size_bytes for part in parts), initial=0))
+        self.size_bytes = self._starts[-1]
+
+    def read_into(self, offset: int, buffer: memoryview) -> None:
+        number = bisect_right(self._starts, offset) - 1
+        while len(buffer):
+            count = min(len(buffer), self._starts[number + 1] - offset)
+            self._parts[number].read_into(offset - self._starts[number], buffer[:count])
+            number, offset, buffer = number + 1, offset + count, buffer[count:]
 
 
 class Window(ByteSource):

@@ -9,7 +9,7 @@ from checkpoint_doctor.core.index import Checkpoint, Form, Storage, Tensor
 from checkpoint_doctor.formats.pickled.rewrite import StorageKeys
 from checkpoint_doctor.formats.pickled.tensor_nodes import plain_tensor
 from checkpoint_doctor.formats.zips.write import literal
-from checkpoint_doctor.pickles.emit import emit
+from checkpoint_doctor.pickles.emit import emit, emit_lazily
 from checkpoint_doctor.pickles.nodes import Call, Dict, Step, Style, named
 
 _USABLE_NAME = re.compile(r'[^"\\\x00-\x1f\ud800-\udfff]+')
@@ -45,7 +45,7 @@ def module_records(checkpoint: Checkpoint) -> dict[str, Storage]:
             module.items.items += [name, node]
         code[f"code/{module.package.replace('.', '/')}.py"] = literal(_source(module).encode())
     keys = StorageKeys()
-    pickle = emit(modules[0].node(), persistent=keys, for_libtorch=True)
+    pickle = emit_lazily(modules[0].node(), persistent=keys, for_libtorch=True)
     return {
         **{f"data/{key}": storage for key, storage in keys.payloads().items()},
         "data.pkl": literal(pickle),

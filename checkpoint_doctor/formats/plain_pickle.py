@@ -2,12 +2,12 @@
 
 from checkpoint_doctor.core.defects import DamageError, Fault, malformed
 from checkpoint_doctor.core.listing import Listing
-from checkpoint_doctor.core.source import ByteSource, MemoryBytes
+from checkpoint_doctor.core.source import ByteSource
 from checkpoint_doctor.formats.interface import Candidate, Format
 from checkpoint_doctor.formats.pickled.document import enter_pickle
 from checkpoint_doctor.formats.pickled.storages import use_of
 from checkpoint_doctor.formats.torch_legacy import read_stream, starts_with_magic
-from checkpoint_doctor.pickles.nodes import Blob, Call, Global, Node
+from checkpoint_doctor.pickles.nodes import Call, Global, Node, bytes_in
 from checkpoint_doctor.pickles.parse import parse
 
 _LOAD_FROM_BYTES = "torch.storage._load_from_bytes"
@@ -66,13 +66,7 @@ def _no_persistent_ids(_: Node) -> Node:
 
 
 def _bytes_of(arguments: Node) -> ByteSource | None:
-    node = arguments[0] if type(arguments) is tuple and len(arguments) == 1 else None
-    if type(node) is Blob:
-        return node.data
-    if type(node) is Call and node.path == "_codecs.encode" and type(node.arguments) is tuple:
-        text = node.arguments[0] if node.arguments else None
-        node = text.encode("latin1", "replace") if type(text) is str else None
-    return MemoryBytes(node) if isinstance(node, bytes) else None
+    return bytes_in(arguments[0]) if type(arguments) is tuple and len(arguments) == 1 else None
 
 
 PLAIN_PICKLE = Format(

@@ -129,7 +129,9 @@ def write(checkpoint: Checkpoint) -> Blueprint:
     pickle = write_pickle(checkpoint, keys)
     payloads = dict(sorted(keys.payloads().items()))
     blueprint = Blueprint()
-    blueprint.append(emit(_MAGIC) + emit(_VERSION) + emit(_SYSTEM) + pickle + emit(list(payloads)))
+    blueprint.append(emit(_MAGIC) + emit(_VERSION) + emit(_SYSTEM))
+    blueprint.append(Storage("", pickle.size_bytes, data=pickle))
+    blueprint.append(emit(list(payloads)))
     for storage in payloads.values():
         blueprint.append(_COUNT.pack(storage.size_bytes // storage.dtype.size_bytes))
         blueprint.append(storage)

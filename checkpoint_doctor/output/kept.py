@@ -18,6 +18,7 @@ from checkpoint_doctor.formats.pickled.slots import Slot, entry_slots
 from checkpoint_doctor.formats.pickled.storages import use_of
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.output.verify import counterparts
+from checkpoint_doctor.pickles.long_bytes import same_bytes
 from checkpoint_doctor.pickles.nodes import (
     Call,
     Dict,
@@ -149,8 +150,8 @@ class _GraphComparison:
             return self.mapping_parts(old, new, items, changes, key)
         (label, ours), (other_label, theirs) = _outline(old), _outline(new)
         if label != other_label or len(ours) != len(theirs):
-            data = bytes_in(old)
-            return [] if data is not None and data == bytes_in(new) else None
+            data, other = bytes_in(old), bytes_in(new)
+            return [] if data and other and same_bytes(data, other) else None
         inside = changes.inside if changes and type(old) in (list, tuple) else {}
         return [
             (a, b, inside.get(at), key)
@@ -218,7 +219,7 @@ def _without_next(key: Node, pairs: Iterator[tuple[Node, Node]]) -> Iterator[tup
 
 def _spelling(key: Node) -> object:
     data = bytes_in(key)
-    return (type(key), name_of(key, 0)) if data is None else data
+    return (type(key), name_of(key, 0)) if data is None else data.read_all()
 
 
 def _beside_items(node: Call) -> list[Node]:

@@ -10,8 +10,9 @@ from typing import Self
 from zlib_ng.zlib_ng import crc32
 
 from checkpoint_doctor.core.index import Checkpoint, Storage
+from checkpoint_doctor.core.limits import MIB
 from checkpoint_doctor.core.progress import Progress
-from checkpoint_doctor.core.source import ByteSource, MemoryBytes
+from checkpoint_doctor.core.source import ByteSource, Joined, MemoryBytes
 from checkpoint_doctor.core.values import Scan
 from checkpoint_doctor.files.place import Place
 from checkpoint_doctor.formats.interface import Blueprint
@@ -29,9 +30,13 @@ _SOME_CRC = 1
 class _Unwritten(ByteSource):
     def __init__(self, blueprint: Blueprint, crcs: Mapping[Storage, int]) -> None:
         def crc_of(storage: Storage) -> int:
-            if isinstance(storage.data, MemoryBytes):
-                return crc32(storage.data.read_all())
-            return crcs.get(storage, _SOME_CRC)
+            # These describe the tensors, and a reader checks them at once.
+            if not isinstance(storage.data, MemoryBytes | Joined):
+                return crcs.get(storage, _SOME_CRC)
+            crc = 0
+            for start in range(0, storage.size_bytes, MIB):
+                crc = crc32(storage.data.read(start, MIB), crc)
+            return crc
 
         trailers = blueprint.trailers({s: crc_of(s) for _, s in blueprint.payloads})
         parts: dict[int, tuple[ByteSource, int]] = {

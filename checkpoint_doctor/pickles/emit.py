@@ -9,6 +9,8 @@ import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.source import ByteSource, Joined, MemoryBytes
+from checkpoint_doctor.pickles.long_bytes import spelling_of
 from checkpoint_doctor.pickles.nodes import (
     Blob,
     Call,
@@ -26,6 +28,7 @@ from checkpoint_doctor.pickles.nodes import (
 # Each writer yields the children to write next, which keeps deep graphs off the call stack.
 _Children = Iterator[Node]
 _BATCH = 1000
+_SHORT_RUN_BYTES = 1 << 12
 _ENCODE = named("_codecs.encode")
 _BYTEARRAY = named("__builtin__.bytearray")
 _SET = named("__builtin__.set")
@@ -33,7 +36,11 @@ _FROZENSET = named("__builtin__.frozenset")
 _SMALL_TUPLES = {1: op.TUPLE1, 2: op.TUPLE2, 3: op.TUPLE3}
 
 
-def emit(
+def emit(root: Node) -> bytes:
+    return emit_lazily(root).read_all()
+
+
+def emit_lazily(
     root: Node,
     *,
     protocol: int = 2,
@@ -41,8 +48,8 @@ def emit(
     persistent: Callable[[Persistent], Node] = lambda node: node,
     effects: Sequence[Node] = (),
     for_libtorch: bool = False,
-) -> bytes:
-    """Return the pickle of a graph.
+) -> ByteSource:
+    """Return the pickle of a graph. Long runs of bytes are read only when it is.
 
     `replacements` swaps nodes by `id`. `persistent` is asked, in the order of writing, what to
     write for each persistent node.
@@ -52,7 +59,7 @@ def emit(
         writer.write(effect)
         writer.out += op.POP
     writer.write(root)
-    return bytes(writer.out + op.STOP)
+    return Joined([*writer.parts, MemoryBytes(bytes(writer.out + op.STOP))])
 
 
 class _Writer:
@@ -67,6 +74,7 @@ class _Writer:
         self.replacements = replacements
         self.persistent = persistent
         self.for_libtorch = for_libtorch
+        self.parts: list[ByteSource] = []
         self.out = bytearray(op.PROTO + bytes([protocol]))
         self.memo: dict[object, int] = {}
         # An `id` is unique only while its object lives.
@@ -112,6 +120,14 @@ class _Writer:
         self.out += opcode + len(data).to_bytes(width_bytes, "little")
         self.out += data
 
+    def run(self, opcode: bytes, width_bytes: int, data: ByteSource) -> None:
+        self.out += opcode + data.size_bytes.to_bytes(width_bytes, "little")
+        if data.size_bytes < _SHORT_RUN_BYTES:
+            self.out += data.read_all()
+        else:
+            self.parts += MemoryBytes(bytes(self.out)), data
+            self.out.clear()
+
     def recall(self, key: object) -> bool:
         slot = self.memo.get(key)
         if slot is not None:
@@ -148,6 +164,10 @@ class _Writer:
         if not self.recall(value):
             self.sized(op.BINUNICODE, 4, value.encode("utf-8", "surrogatepass"))
             self.remember(value)
+
+    def text_run(self, utf8: ByteSource) -> None:
+        is_huge = utf8.size_bytes >= 2**32
+        self.run(op.BINUNICODE8 if is_huge else op.BINUNICODE, 8 if is_huge else 4, utf8)
 
     def name(self, node: Global) -> None:
         module, name = node.module, node.name
@@ -200,18 +220,21 @@ class _Writer:
             yield from self.batches(node.items, op.ADDITEMS)
 
     def binary(self, node: bytes | bytearray | Blob) -> _Children:
-        data = node.data.read_all() if isinstance(node, Blob) else bytes(node)
+        data = node.data if isinstance(node, Blob) else MemoryBytes(bytes(node))
         mutable = node.mutable if isinstance(node, Blob) else isinstance(node, bytearray)
         if mutable and self.protocol >= 5:
-            self.sized(op.BYTEARRAY8, 8, data)
+            self.run(op.BYTEARRAY8, 8, data)
         elif mutable:
-            yield Call(_BYTEARRAY, (data,))
+            yield Call(_BYTEARRAY, (Blob(data),))
         elif self.protocol < 3:
-            yield Call(_ENCODE, (data.decode("latin1"), "latin1"))
-        elif len(data) < 2**32:
-            self.sized(op.BINBYTES, 4, data)
+            yield _ENCODE
+            self.text_run(spelling_of(data))
+            yield "latin1"
+            self.out += op.TUPLE2 + op.REDUCE
+        elif data.size_bytes < 2**32:
+            self.run(op.BINBYTES, 4, data)
         else:
-            self.sized(op.BINBYTES8, 8, data)
+            self.run(op.BINBYTES8, 8, data)
         self.remember(id(node))
 
     def call(self, node: Call) -> _Children:

@@ -1,7 +1,9 @@
 """The state of a pickle being parsed: its stack, its memo, and a window on its bytes."""
 
 import _compat_pickle
+import re
 from collections.abc import Callable
+from contextlib import suppress
 
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.defects import cut_short, over_limit
@@ -23,6 +25,12 @@ _LARGEST_WINDOW_BYTES = 1 << 20
 # No opcode with a fixed or one-byte length is longer than this.
 _MARGIN_BYTES = 270
 _BLOB_BYTES = 1 << 12
+_LONG_TEXT_BYTES = 1 << 16
+# One more argument, "latin1" or a memo entry, and then the call. Each may be remembered.
+_PUT = rb"(?:q.|r....)?"
+_CALL_WITH_ENCODING = re.compile(
+    _PUT + rb"(?:X\x06\0\0\0latin1" + _PUT + rb"|h(.)|j(....))\x86" + _PUT + b"R", re.DOTALL
+)
 _LONGEST_LINE_BYTES = 1 << 26
 _LONGEST_INTEGER_BYTES = 1 << 16
 
@@ -114,14 +122,34 @@ class Machine:
             return bytearray(self.take(count)) if mutable else self.take(count)
         if self.offset + count > self.source.size_bytes:
             raise self.ended()
-        blob = Blob(Window(self.source, self.offset, count), mutable)
+        return self._skipping(count, Blob(Window(self.source, self.offset, count), mutable))
+
+    def _latin1_follows(self, count: int) -> bool:
+        found = _CALL_WITH_ENCODING.match(self.source.read(self.offset + count, 40))
+        slot = found and (found[1] or found[2])
+        return bool(found) and (not slot or self.recall(int.from_bytes(slot, "little")) == "latin1")
+
+    def _skipping(self, count: int, blob: Blob) -> Blob:
         self.position += count
         self.skipped_bytes += count
         self.window_bytes = _FIRST_WINDOW_BYTES
         return blob
 
-    def text(self, width_bytes: int) -> str:
-        return self.take(self.number(width_bytes)).decode("utf-8", "surrogatepass")
+    def text(self, width_bytes: int) -> Node:
+        """A long text that is about to be made into bytes stays in the file, as those bytes."""
+        count, before = self.number(width_bytes), self.stack[-1] if self.stack else None
+        is_long = _LONG_TEXT_BYTES <= count <= self.source.size_bytes - self.offset
+        if (
+            is_long
+            and type(before) is Global
+            and before.path == "_codecs.encode"
+            and self._latin1_follows(count)
+        ):
+            from checkpoint_doctor.pickles.long_bytes import Spelt
+
+            with suppress(UnicodeError):
+                return self._skipping(count, Blob(Spelt(Window(self.source, self.offset, count))))
+        return self.take(count).decode("utf-8", "surrogatepass")
 
     def integer(self, width_bytes: int) -> int:
         count = self.number(width_bytes)

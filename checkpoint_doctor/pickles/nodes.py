@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
-from checkpoint_doctor.core.source import ByteSource
+from checkpoint_doctor.core.source import ByteSource, MemoryBytes
 
 Node = Any
 
@@ -135,18 +135,18 @@ def text_of(node: Node) -> str | None:
     return None
 
 
-def bytes_in(node: Node) -> bytes | None:
+def bytes_in(node: Node) -> ByteSource | None:
     """Return a run of bytes, however its protocol spells it."""
     if type(node) is Call and type(node.arguments) is tuple:
         first = node.arguments[0] if node.arguments else b""
         if node.path == "_codecs.encode" and type(first) is str:
-            return first.encode("latin1", "replace")
+            return MemoryBytes(first.encode("latin1", "replace"))
         is_binary = node.path in ("builtins.bytes", "builtins.bytearray")
         nests = type(first) is Call and first.path != "_codecs.encode"
         return bytes_in(first) if is_binary and not nests else None
     if type(node) is Blob:
-        return node.data.read_all()
-    return bytes(node) if type(node) in (bytes, bytearray) else None
+        return node.data
+    return MemoryBytes(bytes(node)) if type(node) in (bytes, bytearray) else None
 
 
 _MAPPING_CLASSES = ("collections.OrderedDict", "collections.defaultdict", "builtins.dict")

@@ -14,6 +14,7 @@ from checkpoint_doctor.core.source import ByteSource
 from checkpoint_doctor.pickles.calls import check_call
 from checkpoint_doctor.pickles.machine import Machine
 from checkpoint_doctor.pickles.nodes import (
+    Blob,
     Call,
     Global,
     Node,
@@ -48,6 +49,8 @@ def parse(
         path = function.path if type(function) is Global else ""
         # A large pickle is little else than two calls for each tensor.
         if path != _REBUILD and (path != "collections.OrderedDict" or arguments != ()):
+            if path == "_codecs.encode" and (blob := _long_bytes(arguments)) is not None:
+                return blob
             check_call(function, arguments)
             if path == "torch.device":
                 machine.result.devices.add(text_of(arguments[0]) or "")
@@ -60,6 +63,14 @@ def parse(
             raise machine.ended() from error
         cause = error if type(error) is ValueError else "an opcode lacks its operands"
         raise malformed(f"The pickle is invalid near byte {machine.offset:,}: {cause}.") from error
+
+
+def _long_bytes(arguments: Node) -> Blob | None:
+    from checkpoint_doctor.pickles.long_bytes import Spelt
+
+    first = arguments[0] if type(arguments) is tuple and len(arguments) == 2 else None
+    is_spelt = type(first) is Blob and isinstance(first.data, Spelt)
+    return first if is_spelt and text_of(arguments[1]) == "latin1" else None
 
 
 def _turns(machine: Machine) -> Iterator[range]:

@@ -98,7 +98,7 @@ def shed_attributes(tensors: Mapping[str, Tensor]) -> list[str]:
 
 def _spelt(key: Node) -> str:
     data = bytes_in(key)
-    return describe(key) if data is None else shorten(repr(data), 200)
+    return describe(key) if data is None else shorten(repr(data.read(0, 200)), 200)
 
 
 def notes_on_keys(tensors: Mapping[str, Tensor]) -> list[str]:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from checkpoint_doctor.core.defects import DamageError, Fault
 from checkpoint_doctor.core.source import MemoryBytes
-from checkpoint_doctor.pickles.emit import emit
+from checkpoint_doctor.pickles.emit import emit, emit_lazily
 from checkpoint_doctor.pickles.parse import parse
 
 PROTOCOLS = range(6)
@@ -41,7 +41,9 @@ _values = st.recursive(
 
 def through_us(value, protocol):
     graph = parse(MemoryBytes(pickle.dumps(value, protocol)))
-    return pickle.loads(emit(graph.root, protocol=graph.protocol, effects=graph.effects))
+    return pickle.loads(
+        emit_lazily(graph.root, protocol=graph.protocol, effects=graph.effects).read_all()
+    )
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)

@@ -10,12 +10,12 @@ from checkpoint_doctor.core.index import (
     Storage,
     whole_view,
 )
-from checkpoint_doctor.core.source import Window
+from checkpoint_doctor.core.source import ByteSource, Window
 from checkpoint_doctor.core.torch_load import DEFAULT_GLOBALS
 from checkpoint_doctor.formats.pickled.slots import Slot
 from checkpoint_doctor.formats.pickled.storages import StorageUse, storage_class, use_of
 from checkpoint_doctor.formats.pickled.tensor_nodes import ORDERED_DICT, TensorNodes
-from checkpoint_doctor.pickles.emit import emit
+from checkpoint_doctor.pickles.emit import emit_lazily
 from checkpoint_doctor.pickles.nodes import (
     Call,
     Dict,
@@ -83,13 +83,13 @@ def write_pickle(
     pickle: Pickle | None = None,
     *,
     for_libtorch: bool = False,
-) -> bytes:
+) -> ByteSource:
     """Write the checkpoint's own graph; or a plain state dict if it has none."""
     node_for = TensorNodes()
     if pickle is None:
         own = checkpoint.document
         pickle = own if isinstance(own, Pickle) else Pickle(_state_dict(checkpoint, node_for))
-    return emit(
+    return emit_lazily(
         pickle.root,
         protocol=output_protocol(pickle),
         # This also turns the calls of torch's first years into today's.

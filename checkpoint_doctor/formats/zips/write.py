@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from zlib_ng.zlib_ng import crc32, crc32_combine
 
 from checkpoint_doctor.core.index import Storage
-from checkpoint_doctor.core.source import MemoryBytes
+from checkpoint_doctor.core.source import ByteSource, MemoryBytes
 from checkpoint_doctor.formats.interface import Blueprint, Crcs
 from checkpoint_doctor.formats.zips import archive as zips
 
@@ -18,8 +18,9 @@ ALIGNMENT = 64
 _MADE_BY, _NEEDED = 0x031E, 45
 
 
-def literal(data: bytes) -> Storage:
-    return Storage("", len(data), data=MemoryBytes(data))
+def literal(data: bytes | ByteSource) -> Storage:
+    source = MemoryBytes(data) if isinstance(data, bytes) else data
+    return Storage("", source.size_bytes, data=source)
 
 
 def record_end(offset: int, name: bytes, size_bytes: int, alignment: int) -> int:

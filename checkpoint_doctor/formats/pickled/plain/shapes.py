@@ -1,6 +1,5 @@
 """Reads the parts of a pickled object, and refuses any that has more than its kind should."""
 
-from checkpoint_doctor.core.limits import MIB
 from checkpoint_doctor.core.source import ByteSource, MemoryBytes
 from checkpoint_doctor.pickles.nodes import Blob, Call, Dict, Global, Node, Step, text_of
 
@@ -56,19 +55,6 @@ def whole_number(node: Node) -> int:
     return int(node)
 
 
-class _Latin1(ByteSource):
-    """Protocol 2 spells bytes as text. This spares a second copy of a large array."""
-
-    def __init__(self, spelt: str) -> None:
-        self._spelt = spelt
-        self.size_bytes = len(spelt)
-        for start in range(0, len(spelt), MIB):
-            spelt[start : start + MIB].encode("latin1")
-
-    def read_into(self, offset: int, buffer: memoryview) -> None:
-        buffer[:] = self._spelt[offset : offset + len(buffer)].encode("latin1")
-
-
 def byte_source(node: Node) -> ByteSource:
     if type(node) is Call and node.path == "builtins.bytearray" and arguments_of(node):
         (node,) = arguments_of(node)
@@ -81,4 +67,4 @@ def byte_source(node: Node) -> ByteSource:
         return MemoryBytes(b"")
     spelt, encoding = map(text, arguments_of(node))
     require(node.path == "_codecs.encode" and encoding == "latin1")
-    return _Latin1(spelt)
+    return MemoryBytes(spelt.encode("latin1"))
