@@ -31,6 +31,8 @@ class ModelTensor:
     trainable: bool = False
     # The class of the module that owns it.
     owner: str = ""
+    # False where those two are guesses, as in a manifest that was made from a checkpoint.
+    role_is_known: bool = True
     # A BatchNorm without momentum averages over `num_batches_tracked`.
     counts_batches: bool = False
     # `file.py:12` and the code there that registered it.

@@ -139,7 +139,10 @@ def _parse(text: str, label: str) -> ModelIndex:
                 position,
             )
     if document.get("describes") == "checkpoint":
-        tensors = {name: _as_a_model_would_hold(tensor) for name, tensor in tensors.items()}
+        tensors = {
+            name: replace(_as_a_model_would_hold(tensor), role_is_known=False)
+            for name, tensor in tensors.items()
+        }
     return ModelIndex(
         label,
         tensors,

@@ -56,3 +56,9 @@ def test_a_mask_is_excused_as_a_buffer_or_a_frozen_parameter(spec):
     model.register_buffer("mask", mask)
     model.frozen_mask = nn.Parameter(mask.clone(), requires_grad=False)
     assert not alarms(model.state_dict(), model=spec(model))
+
+
+def test_a_mask_passes_against_the_manifest_of_its_own_file(cli):
+    save({"mask": torch.full((4, 4), -torch.inf).triu(1), "weight": torch.ones(4, 4)})
+    cli("manifest", "in.pt", "--out", "model.json")
+    assert not doctor.check("in.pt", model="model.json").findings

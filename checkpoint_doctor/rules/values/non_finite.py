@@ -87,7 +87,8 @@ def _is_meant(tensor: Tensor, summary: Summary, wanted: ModelTensor | None) -> b
     if summary.nans or tensor.requires_grad:
         return False
     # A frozen parameter may be a constant, such as a mask, but then it has no learnt numbers.
-    if wanted and wanted.parameter and (wanted.trainable or summary.any_finite_nonzero):
+    is_parameter = wanted is not None and wanted.parameter and wanted.role_is_known
+    if wanted and is_parameter and (wanted.trainable or summary.any_finite_nonzero):
         return False
     return _is_named_as_meant(tensor, summary)
 
