@@ -39,6 +39,13 @@ def bad_points(report: TimelineReport) -> list[bool]:
     return [any(f.severity is not Severity.INFO for f in file.findings) for file in report.files]
 
 
+def spoiled_points(report: TimelineReport) -> list[bool]:
+    """Whatever follows the last good checkpoint is spoiled, with a finding of its own or not."""
+    paths = [file.path for file in report.files]
+    last = -1 if report.last_good is None else paths.index(report.last_good)
+    return [is_bad or at > last for at, is_bad in enumerate(bad_points(report))]
+
+
 def rows(report: TimelineReport, most: int | None) -> list[Row]:
     """Where tensors are too many, blocks take their place, but for those that went wrong first."""
     first = [event.finding for event in events(report, False)[:1]]

@@ -88,6 +88,10 @@ def test_a_fault_is_found_where_it_begins(name):
     assert words in finding(report.files[3], rule).message
 
 
+def test_all_that_follows_a_jump_is_marked(cli):
+    assert "spoiled ..xx" in cli("timeline", Run().train({25: jump}, steps=40)).said
+
+
 def test_a_layer_that_only_decays_has_stalled():
     def detach(run):
         run.model.inner.weight.grad.zero_()

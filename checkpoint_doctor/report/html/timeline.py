@@ -52,7 +52,7 @@ def _drawing(kind: str, count: int, label: str, *content: Content) -> Html:
 def _charts(report: TimelineReport, rows: list[Row]) -> Iterator[Html]:
     shade = [
         tag("rect.bad", x=at, width=1, height=1, opacity=0.16, shape_rendering="crispEdges")
-        for at, is_bad in enumerate(history.bad_points(report))
+        for at, is_bad in enumerate(history.spoiled_points(report))
         if is_bad
     ]
     curves = [

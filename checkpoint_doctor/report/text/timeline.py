@@ -42,9 +42,9 @@ def _add_records(page: Page, report: TimelineReport, cells: int) -> None:
         for name, numbers in (("loss", report.losses), ("learning rate", report.learning_rates))
         if history.span_text(numbers)
     ]
-    if any(bad := history.bad_points(report)):
+    if any(bad := history.spoiled_points(report)):
         marks = "".join("x" if any(bad[part]) else "." for part in _parts(len(bad), cells))
-        lines.append(("  findings", [marks, ""], "red"))
+        lines.append(("  spoiled", [marks, ""], "red"))
     if lines:
         page.gap()
         page.table(lines)
