@@ -10,6 +10,7 @@ from checkpoint_doctor.bundles.pretrained.sizes import stated_labels
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.progress import Progress
 from checkpoint_doctor.core.results import FileReport
+from checkpoint_doctor.core.steps import REWRITE
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.core.ways import Cost
@@ -131,8 +132,10 @@ def _recipe_to_save(
     draft = prescription.draft
     predicted = replace(draft.checkpoint, path="")
     found = diagnose(Examiner(examiner.options).subject(predicted, values, draft.key))
-    leave = {rule: None for rule, own in found if own.repair and own.repair.cost is Cost.NOTHING}
-    return recipe_to_save(request.save_recipe, draft, request, leave)
+    leave = {rule for rule, own in found if own.repair and own.repair.cost is Cost.NOTHING}
+    # A finding about the container stays until the file is written, although it is mended.
+    mended = {own.rule for own in draft.plan.changes if set(own.repair.steps) == {REWRITE}}
+    return recipe_to_save(request.save_recipe, draft, request, sorted(leave - mended))
 
 
 def _notes_on_companions(

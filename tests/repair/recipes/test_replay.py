@@ -207,6 +207,11 @@ def test_recorded_ties_and_plain_objects():
     )
 
 
+def test_a_container_is_mended_again():
+    assert "leave" not in saved(save({"w": torch.ones(2)}, pickle_protocol=4))
+    assert torch.load("out.pt")["w"].tolist() == [1, 1]
+
+
 def test_the_outputs_name_chooses_the_format():
     saved(save({"model": {"a": torch.ones(2)}}), "out.safetensors", dtype="float16")
     doctor.fix("in.pt", "other.pt", recipe="r.toml")
