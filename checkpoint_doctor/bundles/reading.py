@@ -7,6 +7,7 @@ from checkpoint_doctor.bundles.interface import BundleKind, Contents
 from checkpoint_doctor.bundles.model_files import entry_points
 from checkpoint_doctor.bundles.pieces.registry import PIECES, piece_in
 from checkpoint_doctor.bundles.pieces.siblings import names_beside
+from checkpoint_doctor.bundles.pretrained.components import INDEXES
 from checkpoint_doctor.bundles.registry import bundle_entered_by, bundles_in
 from checkpoint_doctor.core.bundle import Bundle, Part, Role
 from checkpoint_doctor.core.defects import DamageError
@@ -36,6 +37,22 @@ def is_gathered_from(place: Place) -> bool:
     found = (c for _, c in bundles_in(folder, names_beside(place)) if c.is_default)
     parts = next(found, Contents({})).parts
     return place.name in parts and Role.PIECE in parts.values()
+
+
+def read_component(folder: Place) -> Checkpoint | None:
+    """Read a pipeline's component, if it has weights. Of several variants, take the first."""
+    names = [name for name in folder.names() if name not in INDEXES]
+    others = entry_points(names)[1:]
+    for chosen in (names, [name for name in names if name not in others]):
+        for kind, contents in bundles_in(folder, chosen):
+            if contents.is_default:
+                try:
+                    found = replace(_read_bundle(folder, kind, contents), path=folder.label)
+                except DamageError as error:
+                    return unreadable(error.defect, folder.label)
+                # from_pretrained does not gather pieces.
+                return found if found.folder else None
+    return None
 
 
 def _default_bundle(folder: Place) -> tuple[BundleKind, Contents]:

@@ -11,6 +11,7 @@ from checkpoint_doctor.bundles.gathered.zero import ZERO_RUN, ZERO_STEP
 from checkpoint_doctor.bundles.indexed_shards import INDEXED_SHARDS
 from checkpoint_doctor.bundles.interface import BundleKind, Contents
 from checkpoint_doctor.bundles.misnamed_weights import MISNAMED_WEIGHTS
+from checkpoint_doctor.bundles.pipeline import PIPELINE
 from checkpoint_doctor.bundles.single_file import SINGLE_FILE
 from checkpoint_doctor.bundles.training import (
     SHARDED_SAVE,
@@ -29,6 +30,7 @@ KINDS: list[BundleKind] = [
     ZERO_STEP,
     RANK_SAFETENSORS_FOLDER,
     SPLIT_GGUF,
+    PIPELINE,
     MISNAMED_WEIGHTS,
     INDEXED_SHARDS,
     UNINDEXED_SHARDS,

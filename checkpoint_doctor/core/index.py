@@ -204,6 +204,8 @@ class Folder:
     shards: dict[str, "Checkpoint"]
     index_name: str | None
     index: dict[str, object]
+    # In a pipeline: the checkpoints that the shards belong to, by their folders.
+    components: Mapping[str, "Checkpoint"] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

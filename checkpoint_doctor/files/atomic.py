@@ -7,6 +7,7 @@ import stat
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.files.stamps import TEMPORARY_SUFFIX, Survey, changes, survey
@@ -87,17 +88,21 @@ def durable_copy(source: str, target: str) -> None:
 def fill_folder(
     source: str, target: str, skip: Callable[[str], bool], carry: Callable[[str, str], None]
 ) -> None:
-    """Carry over what `source` has and `target` lacks. `skip` is asked about top-level files."""
+    """Carry over what `source` has and `target` lacks. `skip` is given each file's path."""
     for name in os.listdir(source):
         old, new = os.path.join(source, name), os.path.join(target, name)
         if name.endswith(TEMPORARY_SUFFIX) or (skip(name) and not os.path.isdir(old)):
             continue
         if os.path.isdir(old) and not os.path.islink(old):
             os.makedirs(new, exist_ok=True)
-            fill_folder(old, new, lambda _: False, carry)
+            fill_folder(old, new, partial(_skips_inside, skip, name), carry)
         elif not os.path.lexists(new):
             (carry if os.path.isfile(old) else link_or_copy)(old, new)
     sync_folder(target)
+
+
+def _skips_inside(skip: Callable[[str], bool], folder: str, name: str) -> bool:
+    return skip(f"{folder}/{name}")
 
 
 def publish(staged: str, target: str, *, replace: bool, expected: Survey | None = None) -> None:

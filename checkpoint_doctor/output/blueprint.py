@@ -7,12 +7,14 @@ from checkpoint_doctor.bundles.model_files import require_same_entry
 from checkpoint_doctor.core.bundle import Bundle, Role
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, Folder, Group, Storage, Tensor
+from checkpoint_doctor.core.keys import join_key
 from checkpoint_doctor.core.source import ByteSource
 from checkpoint_doctor.core.values import Scan
 from checkpoint_doctor.formats.interface import Blueprint
 from checkpoint_doctor.formats.naming import suffix_misleads
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.formats.shard_names import WeightName, weight_name
+from checkpoint_doctor.output.components import planned_components
 
 
 @dataclass(slots=True)
@@ -24,6 +26,8 @@ class FolderBlueprint:
     untouched: set[str] = field(default_factory=set)
     # Those that hold no weights, such as an edited config.
     companions: set[str] = field(default_factory=set)
+    # In a pipeline: the entry of each component, by its folder.
+    components: dict[str, str] = field(default_factory=dict)
 
     @property
     def size_bytes(self) -> int:
@@ -47,11 +51,29 @@ def folder_blueprint(
     planned: Checkpoint, source: Checkpoint, most_bytes: int | None, changed: bool
 ) -> FolderBlueprint:
     """`changed` says whether the plan concerns the weight files at all."""
-    result = _weight_files(planned, source, most_bytes, changed)
+    is_pipeline = source.folder is not None and source.folder.components
+    result = (_pipeline_files if is_pipeline else _weight_files)(
+        planned, source, most_bytes, changed
+    )
     for part in planned.bundle.parts if planned.bundle else ():
         if part.is_new:
             result.files[part.name] = verbatim(part.source())
             result.companions.add(part.name)
+    return result
+
+
+def _pipeline_files(
+    planned: Checkpoint, source: Checkpoint, most_bytes: int | None, changed: bool
+) -> FolderBlueprint:
+    index = source.folder.index_name if source.folder else None
+    assert index is not None
+    result = FolderBlueprint(index, {index: verbatim(source.content)}, companions={index})
+    for name, new, old in planned_components(planned, source):
+        is_touched = changed and not _is_untouched(old, list(new.tensors), new)
+        own = _weight_files(new, old, most_bytes, is_touched)
+        result.files |= {join_key(name, file): part for file, part in own.files.items()}
+        result.untouched |= {join_key(name, file) for file in own.untouched}
+        result.components[name] = own.entry
     return result
 
 
@@ -93,7 +115,7 @@ def _weight_files(
 def with_companions(written: Checkpoint, planned: Checkpoint, entry: str) -> Checkpoint:
     """Give a folder's new weights the configs and tokenizer that will lie beside them."""
     parts = planned.bundle.parts if planned.bundle else ()
-    beside = [part for part in parts if part.role in (Role.CONFIG, Role.TOKENIZER)]
+    beside = [part for part in parts if part.role in (Role.CONFIG, Role.TOKENIZER, Role.COMPONENT)]
     if not beside:
         return written
     bundle = (written.bundle or Bundle("", ())).with_parts(beside)

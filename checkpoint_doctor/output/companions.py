@@ -17,7 +17,7 @@ from checkpoint_doctor.files.stamps import TEMPORARY_SUFFIX
 
 # What from_pretrained reads with the weights. Another model's would spoil them.
 _PART_OF_THE_MODEL = re.compile(
-    r"((adapter|generation|preprocessor|processor|tokenizer)_)?config\.json|tokenizer\.(json|model)"
+    r"((adapter|generation|preprocessor|processor|scheduler|tokenizer)_)?config\.json|tokenizer\.(json|model)"
     r"|(special_tokens_map|added_tokens)\.json|vocab\.(json|txt)|merges\.txt|spiece\.model"
 )
 
@@ -27,6 +27,8 @@ class Companions:
     """What the destination holds already stays, unless it is part of a model that is replaced."""
 
     replaces_a_model: bool
+    # The folders inside are then parts of the model too.
+    is_pipeline: bool = False
     _kept: list[str] = field(default_factory=list)
     _set_aside: list[str] = field(default_factory=list)
 
@@ -68,7 +70,10 @@ class Companions:
             path = os.path.join(staged, name)
             if _is_plain_folder(ours) and (_is_plain_folder(theirs) or not theirs.exists()):
                 os.makedirs(path, exist_ok=True)
-                self._copy(ours, path, theirs)
+                inner = [
+                    n.removeprefix(f"{name}/") for n in skipped if n and n.startswith(f"{name}/")
+                ]
+                self._copy(ours, path, theirs, inner, replaces_a_model and self.is_pipeline)
                 _copy_mode(ours, path, stat.S_IRWXU)
             elif not theirs.exists():
                 if not os.path.lexists(path):

@@ -5,11 +5,11 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TypeVar
 
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, Storage
+from checkpoint_doctor.core.keys import join_key
 from checkpoint_doctor.core.progress import Progress
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.files import atomic
@@ -159,8 +159,17 @@ class Writer:
         sink.finish_in_background()
 
     def _add_companions(self, staged: str, written: list[str], output: FolderBlueprint) -> None:
-        folder, destination, entry = self.source.folder, self.destination, output.entry
+        folder, destination = self.source.folder, self.destination
+        entries = output.components or {"": output.entry}
+
+        def is_replaced(path: str) -> bool:
+            home, _, name = path.rpartition("/")
+            return home in entries and _is_replaced_by(entries[home], name)
+
         own = {*folder.shards, folder.index_name, *output.companions} if folder else set()
+        for name, component in folder.components.items() if folder else ():
+            index = component.folder and component.folder.index_name
+            own |= {join_key(name, index)} if index else set()
         if destination.in_place:
             for name in set(written) - own:
                 if os.path.lexists(other := os.path.join(destination.path, name)):
@@ -174,15 +183,13 @@ class Writer:
                     atomic.copy_permissions(old, os.path.join(staged, name))
             return
         if not destination.remote and os.path.isdir(destination.path):
-            atomic.fill_folder(
-                destination.path, staged, partial(_is_replaced_by, entry), atomic.link_or_copy
-            )
+            atomic.fill_folder(destination.path, staged, is_replaced, atomic.link_or_copy)
         if folder is None or is_web(self.place.address):
             return
         with locate(destination.path) as target:
-            present = target.names() if target.is_folder() else []
-            replaced = [name for name in present if _is_replaced_by(entry, name)]
-            companions = Companions(replaces_a_model=bool(replaced))
+            homes = {name: target.child(name) if name else target for name in entries}
+            present = (join_key(n, f) for n, p in homes.items() if p.is_folder() for f in p.names())
+            companions = Companions(any(map(is_replaced, present)), bool(output.components))
             companions.make_way(output.companions, staged, target)
             companions.copy(self.place, staged, target, {*own, *written, *_NO_COMPANIONS})
         self.notes += companions.notes()

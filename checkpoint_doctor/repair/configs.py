@@ -8,7 +8,7 @@ from dataclasses import replace
 from checkpoint_doctor.core.dtypes import Kind
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint
-from checkpoint_doctor.core.jsontext import TextError
+from checkpoint_doctor.core.jsontext import TextError, decode_text, parse_json
 from checkpoint_doctor.core.source import MemoryBytes
 from checkpoint_doctor.core.steps import Repair, Step, configure, safe
 
@@ -20,11 +20,15 @@ def apply_configure(checkpoint: Checkpoint, step: Step) -> Checkpoint:
     bundle = checkpoint.bundle
     part = bundle.part(step.argument("file")) if bundle else None
     assert bundle is not None and part is not None
+    fields = json.loads(step.argument("fields"))
     try:
-        settings = part.settings()
+        # A file that only changes its encoding may be a list, as modules.json is.
+        settings = (
+            part.settings() if fields else parse_json(decode_text(part.source().read_all()))[0]
+        )
     except TextError as error:
         raise DoctorError(f"{checkpoint.path}: {part.name} cannot be edited: {error}.") from error
-    for path, value in json.loads(step.argument("fields")).items():
+    for path, value in fields.items():
         *outer, name = path.split(".")
         section = settings
         for inner in outer:

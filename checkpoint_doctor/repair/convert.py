@@ -29,17 +29,25 @@ def default_format(source: Format, path: str, *, extract: bool, in_place: bool) 
 
 
 def conversion(
-    checkpoint: Checkpoint, target: Format, *, flat: bool, may_shed: bool
+    checkpoint: Checkpoint,
+    target: Format,
+    *,
+    flat: bool,
+    may_shed: bool,
+    keeps_nesting: bool = False,
 ) -> tuple[list[Step], list[str]]:
     """Return the steps that move an index to another format, with notes on what that changes.
 
     `flat` asks for a state dict whatever the format. `may_shed` lets tensors lose their attributes.
+    `keeps_nesting` is for a pipeline, whose components go to files of their own.
     """
     source = FORMATS[checkpoint.format]
     if source is not target and not (source.keeps_objects and target.keeps_objects):
         flat = True
     if source.is_program != target.is_program:
         flat = True
+    if keeps_nesting:
+        flat = False
     steps, notes = _flattening(checkpoint, target, may_shed) if flat else ([], [])
     if source is not target:
         notes += source.check_conversion(checkpoint) + target.check_conversion(checkpoint)

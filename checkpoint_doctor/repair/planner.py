@@ -251,7 +251,7 @@ class Planner:
         return {t.key for t in self.checkpoint.tensors} - {t.key for t in self.scope()}
 
     def convert(self) -> None:
-        source, target = self.checkpoint.format, self.target
+        source, target, folder = self.checkpoint.format, self.target, self.checkpoint.folder
         if source == target.format and not target.flat:
             return
         steps, notes = conversion(
@@ -259,6 +259,7 @@ class Planner:
             FORMATS[target.format],
             flat=target.flat,
             may_shed=self.request.extracts,
+            keeps_nesting=bool(target.is_folder and folder and folder.components),
         )
         action = f"converted from {source} to {target.format}" * (source != target.format)
         self.add_round(Change(safe(action, steps)))

@@ -37,6 +37,11 @@ def target_for(source: Checkpoint, out: str | None, request: Request) -> Target:
         implied = saved
     names_a_file = path.lower().endswith((*WEIGHT_SUFFIXES, ".dat")) and not os.path.isdir(path)
     is_folder = splits or (folder is not None and (out is None or not names_a_file))
+    if folder is not None and folder.components and is_folder:
+        regrouping = "split into shards" * splits
+        return Target(
+            format=request.to or source.format, path=path, is_folder=True, regrouping=regrouping
+        )
     has_index = folder is not None and folder.index_name is not None
     merges = "merged the shards into one file" if has_index and not is_folder else ""
     chosen = FORMATS[request.to or implied]

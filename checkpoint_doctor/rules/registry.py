@@ -55,6 +55,7 @@ from checkpoint_doctor.rules.models import (
     config_tie,
     empty_adapter,
     format_tag,
+    missing_component,
     tokenizer_mismatch,
     unreadable_config,
 )
@@ -131,6 +132,7 @@ GROUPS: dict[str, tuple[Rule, ...]] = {
     ),
     "Model folders": (
         unreadable_config.RULE,
+        missing_component.RULE,
         config_mismatch.RULE,
         config_tie.RULE,
         tokenizer_mismatch.RULE,

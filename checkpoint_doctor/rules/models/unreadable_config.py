@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from checkpoint_doctor.core.bundle import Part
+from checkpoint_doctor.core.bundle import Part, Role
 from checkpoint_doctor.core.errors import ReadError
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Checkpoint
@@ -29,6 +29,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
 
 
 def _problems(checkpoint: Checkpoint, part: Part) -> Iterator[Diagnosis]:
+    from checkpoint_doctor.bundles.pretrained.components import INDEXES, components_in
     from checkpoint_doctor.bundles.pretrained.models import files_beside
     from checkpoint_doctor.bundles.pretrained.tokens import read_tokenizer
 
@@ -41,6 +42,8 @@ def _problems(checkpoint: Checkpoint, part: Part) -> Iterator[Diagnosis]:
         if not (files_beside(checkpoint, part) and _MARKS.search(opening)):
             return
         part.settings()
+    elif name in INDEXES and part.role is Role.CONFIG:
+        components_in(name, part.source())
     elif name in _LIBRARY_FILES:
         part.settings()
     else:
