@@ -103,7 +103,8 @@ class Porter:
             for target, term in found.formulas.items()
         }
         formulas = {**found.formulas, **{name: fresh(name) for name in found.built}}
-        steps = list(port_steps({fit.weights.key_for(n): term for n, term in formulas.items()}))
+        by_key = {fit.weights.key_for(name): term for name, term in formulas.items()}
+        steps = list(port_steps(by_key, {tensor.key for tensor in checkpoint.tensors}))
         spare, unused = self._left_over(found, fit)
         steps += [*map(drop, spare), *_forgetting_ties(checkpoint)]
         repairs = [safe(f"ported from {spec.label} to {label}", steps)]

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import pytest
 import torch
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
 from safetensors.torch import load_file, save_model
 
 import checkpoint_doctor as doctor
@@ -66,6 +68,32 @@ def assert_ports(kind, old, new):
     assert report.ok, report.findings
     assert all(repair.grade == "safe" for repair in report.files[0].repairs)
     assert_same_outputs(kind, model, new)
+
+
+@st.composite
+def two_layouts(draw):
+    common = draw(st.fixed_dictionaries({"shared": st.sampled_from([1, 2])}))
+    rotates = draw(st.booleans())
+    layouts = ["apart", "fused", "woven"]
+    layouts += ["heads", *["torch"] * (not rotates)] * (common["shared"] == 1)
+    one = st.fixed_dictionaries(
+        {
+            "attention": st.sampled_from(layouts),
+            "order": st.permutations("qkv").map("".join),
+            "feed": st.sampled_from(["apart", "fused", "swapped", "woven"]),
+            "flipped": st.booleans(),
+            "written_norm": st.booleans(),
+            "rotary": st.sampled_from(["halves", "pairs"] if rotates else [None]),
+        }
+    )
+    # From one fused layout to another takes hundreds of attempts, which is too slow to repeat.
+    return common | draw(one), common | draw(one) | {"attention": "apart"}
+
+
+@settings(max_examples=settings.default.max_examples // 12, phases=[Phase.generate])
+@given(two_layouts())
+def test_a_rearranged_model_is_ported(layouts):
+    assert_ports("Transformer", *layouts)
 
 
 PAIRS = {
