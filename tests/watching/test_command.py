@@ -147,3 +147,18 @@ def test_a_fault_in_a_hook_is_a_note_and_the_hooks_are_taken_out(monkeypatch):
         assert torch.load("a.pt") == [1]
     assert "ZeroDivisionError" in watched.report.files[-1].notes[-1]
     assert state() == before
+
+
+def test_tracers_and_subclasses_see_torchs_own_methods():
+    class Marked(torch.Tensor):
+        pass
+
+    def flat(x):
+        return x.t().reshape(-1).view(2, -1)
+
+    x = torch.arange(6.0).view(2, 3)
+    with doctor.watch():
+        compiled = torch.compile(flat, backend="eager", fullgraph=True)(x.as_subclass(Marked))
+        code = torch.jit.trace(flat, x).code
+    assert (type(compiled), compiled.tolist()) == (Marked, flat(x).tolist())
+    assert code == torch.jit.trace(flat, x).code

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from . import lines
+from .methods import wrap_method
 from .watch import Watch
-from .wrapping import wrap_method
 
 _ABSENT = re.compile(
     "Torch not compiled with CUDA enabled|Found no NVIDIA driver|No CUDA GPUs are available|"

@@ -11,7 +11,6 @@ from typing import Any
 from . import escapes, wire
 from .imports import Installer, after_import
 from .watch import Watch
-from .wrapping import show_originals
 
 
 def _from(*homes: str) -> Installer:
@@ -39,7 +38,8 @@ INSTALLERS: dict[str, Installer] = {
         "devices.into_torch",
         "escapes.into_torch",
     ),
-    "torch._dynamo.variables.tensor": show_originals,
+    "torch._dynamo.variables.tensor": _from("methods.into_dynamos_table"),
+    "torch._dynamo.convert_frame": _from("methods.into_dynamo"),
     "safetensors.torch": _from(
         "files.into_safetensors", "saves.into_safetensors", "state_dicts.into_safetensors"
     ),

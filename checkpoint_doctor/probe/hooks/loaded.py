@@ -13,8 +13,9 @@ from torch import nn
 
 from ..tensors import memory_of, shape_of, slots
 from . import lines
+from .methods import wrap_method
 from .watch import Watch
-from .wrapping import Call, wrap, wrap_method
+from .wrapping import Call, wrap
 
 _INITIALISERS = ("uniform_", "normal_", "fill_", "zero_")
 # These overwrite a tensor in other ways than by one of those methods.
@@ -105,7 +106,7 @@ class Loaded:
         yield
 
     def _overwritten(self, watch: Watch, tensor: torch.Tensor, _: object) -> None:
-        if not getattr(watch.thread, "inside", False) and not torch._C._get_tracing_state():
+        if not getattr(watch.thread, "inside", False):
             self._notice(watch, tensor)
 
     def _notice(self, watch: Watch, tensor: torch.Tensor) -> None:

@@ -1,8 +1,9 @@
-"""Puts a hook round a function or a tensor's method, so that the program cannot tell."""
+"""Puts a hook round a function, so that the program cannot tell."""
 
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -67,6 +68,11 @@ def wrap(watch: Watch, owner: Any, name: str, hook: Hook, *aliases: Any) -> None
     for home in (owner, *aliases):
         if vars(home).get(name) is original:
             watch.replace(home, name, wrapper)
+    # A notebook imports a function in one cell, perhaps while watched, and uses it in another.
+    imported = vars(sys.modules["__main__"]).get(name)
+    is_stale = getattr(imported, "__code__", None) is wrapper.__code__
+    if (vars(imported)["__wrapped__"] if is_stale else imported) is original:
+        watch.replace(sys.modules["__main__"], name, wrapper)
 
 
 def _watched(watch: Watch, function: Callable[..., Any], hook: Hook) -> Callable[..., Any]:
@@ -105,70 +111,3 @@ def _watched(watch: Watch, function: Callable[..., Any], hook: Hook) -> Callable
         return call.result
 
     return watched
-
-
-class _TensorMethod:
-    """Stands in for a method of plain tensors alone.
-
-    `torch.Tensor.view` stays torch's own object, which subclasses and compilers know by identity.
-    """
-
-    def __init__(self, original: Any, plain: tuple[type, ...], stand_in: Any) -> None:
-        self.original, self._plain, self._stand_in = original, plain, stand_in
-        self.__doc__ = original.__doc__
-
-    def __get__(self, tensor: Any, owner: Any = None) -> Any:
-        bound = type(tensor) in self._plain
-        return (self._stand_in if bound else self.original).__get__(tensor, owner)
-
-
-def wrap_method(
-    watch: Watch,
-    name: str,
-    after: Callable[[Any, Any], object] | None = None,
-    failed: Callable[[Any, Exception, tuple[Any, ...], dict[str, Any]], Any] | None = None,
-) -> None:
-    """`after` is given the tensor and the result. What `failed` returns replaces the error."""
-    import torch
-
-    original = getattr(torch.Tensor, name, None)
-    if original is None:
-        return
-
-    @functools.wraps(original)
-    @unseen
-    def method(tensor: Any, *args: Any, **kwargs: Any) -> Any:
-        try:
-            result = original(tensor, *args, **kwargs)
-        except Exception as error:
-            drop_own_frame(error)
-            result = failed and watch.safely(failed, tensor, error, args, kwargs)
-            if result is None:
-                raise
-        else:
-            if after is not None:
-                watch.safely(after, tensor, result)
-        return result
-
-    _never_compile(method, _TensorMethod.__get__)
-    plain = (torch.Tensor, torch.nn.Parameter)
-    watch.replace(torch.Tensor, name, _TensorMethod(original, plain, method))
-
-
-def _never_compile(*functions: Callable[..., Any]) -> None:
-    """torch.compile takes up each function that eager code under it calls, unless told not to."""
-    import torch
-
-    frames: Any = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
-    for function in functions:
-        if hasattr(frames, "_FrameExecStrategy"):
-            skip = frames._FrameAction.SKIP
-            frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
-        elif hasattr(frames, "skip_code"):
-            frames.skip_code(function.__code__)
-
-
-def show_originals(watch: Watch, module: Any) -> None:
-    """torch.compile takes a copy of the class's methods as it is imported."""
-    table = getattr(module, "all_tensor_attrs", {})
-    table.update({n: m.original for n, m in table.items() if isinstance(m, _TensorMethod)})
