@@ -1,5 +1,6 @@
 """Judges a load that did not fail, and left some of the model as it was."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from math import prod
@@ -15,13 +16,21 @@ from checkpoint_doctor.watching.journal import Item
 _MOST_IN_A_HEAD = 8
 
 
+def _is_named_as_head(name: str) -> bool:
+    """Attention has heads too."""
+    return HEADS.has(name) and not re.search("att(n|ention)", name)
+
+
 def is_head(names: Collection[str], sizes: Mapping[str, int]) -> bool:
     """Tell whether some of a model's parameters are its head, or end it without being its body."""
-    unnamed = [name for name in sizes if name in names and not HEADS.has(name)]
+    # A norm whose weight was loaded is wrong without its statistics.
+    if any(name.replace("running_mean", "weight") not in names for name in names):
+        return False
+    unnamed = [name for name in sizes if name in names and not _is_named_as_head(name)]
     body = [name for name in sizes if name not in names]
     if not body or not unnamed:
         return bool(body)
-    order = [name for name in sizes if not HEADS.has(name)]
+    order = [name for name in sizes if not _is_named_as_head(name)]
     if len(unnamed) > _MOST_IN_A_HEAD or order[-len(unnamed) :] != unnamed:
         return False
     # The last of a stack of equal blocks belongs to the body.
@@ -35,7 +44,7 @@ def as_partial(
     """`missed` is what this load left out, and `lacking` the part that no other load has filled."""
     parameters = (t for t in fit.model.tensors.values() if t.parameter and t.tied_to is None)
     sizes = {tensor.name: prod(tensor.shape or ()) for tensor in parameters}
-    is_meant, is_told = is_head(lacking, sizes), False
+    is_told = False
     for item in items:
         found = item.diagnosis
         left_out = lacking if item.rule == "missing-key" else missed
@@ -48,7 +57,8 @@ def as_partial(
             found = found._replace(
                 message=found.message.replace('Loading fails with "size mismatch".', outcome)
             )
-        if item.rule in ("missing-key", "shape-mismatch") and is_meant:
+        afresh = {"missing-key": found.keys, "shape-mismatch": lacking}.get(item.rule)
+        if afresh is not None and is_head(afresh, sizes):
             hint = "Nothing to do, if these are meant to start afresh, as a new head is."
             found = found._replace(severity=Severity.INFO, hint=hint, repair=None)
         elif item.rule == "unexpected-key":

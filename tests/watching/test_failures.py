@@ -154,3 +154,22 @@ def test_unregistered_layers(job, layers):
         "save",
     )
     assert len(program.patched()["model"].state_dict()) == 6
+
+
+def test_healthy_saves(job):
+    program = job("""
+        import safetensors.torch
+        model = nn.Sequential(nn.Conv2d(2, 3, 2), nn.BatchNorm2d(3))
+        for n in 1, 2:
+            shard = f"model-0000{n}-of-00002.safetensors"
+            safetensors.torch.save_file({f"{n}.weight": torch.ones(2, 2)}, shard)
+        for saved in model, model.state_dict(), torch.zeros(3), {"best": torch.tensor(torch.inf)}:
+            torch.save(saved, "w.pt")
+    """).watched()
+    assert (program.error, program.found) == (None, [])
+
+
+def test_a_function_that_a_notebook_has_imported_already(job, monkeypatch):
+    monkeypatch.setattr("__main__.save_file", safetensors.torch.save_file, raising=False)
+    program = job("import __main__; __main__.save_file({'w': torch.ones(2, 3).t()}, 'w')")
+    assert program.watched().found == [("non-contiguous", "error")]

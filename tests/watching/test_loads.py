@@ -250,3 +250,22 @@ def test_state_in_another_layout(job):
     names = program.watched(fix=True).names
     assert names["moment"].stride() == names["every"][0].stride()
     assert torch.equal(names["moment"], names["saved"])
+
+
+def test_the_file_is_the_one_that_the_tensors_came_from(job):
+    program = job(f"""{TRAINED}
+        torch.save({{"optimizers": [adam.state_dict()]}}, "last.ckpt")
+        torch.save(adam.state_dict(), "other.pt")
+        saved, unused = torch.load("last.ckpt"), torch.load("other.pt")
+        SGD(every, 0.1).load_state_dict(saved["optimizers"][0])""")
+    assert program.watched().report.files[0].path == "last.ckpt"
+
+
+@pytest.mark.parametrize("left_out", ["running", "multihead_attn"])
+def test_what_only_looks_like_a_head(job, left_out):
+    program = job(f"""
+        parts = {{"multihead_attn": nn.Linear(2, 2), "norm": nn.BatchNorm1d(2)}}
+        state = nn.ModuleDict(parts).state_dict()
+        part = {{k: v for k, v in state.items() if "{left_out}" not in k}}
+        nn.ModuleDict(parts).load_state_dict(part, strict=False)""")
+    assert program.watched().found == [("missing-key", ERROR)]

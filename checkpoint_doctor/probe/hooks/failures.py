@@ -30,7 +30,7 @@ def report(watch: Watch, error: BaseException) -> str | None:
     if views.IMPOSSIBLE in text or views.OVERLAPPING in text:
         is_write = views.OVERLAPPING in text
         tensor = next(filter(views.is_expanded, _tensors_at(error)), None) if is_write else None
-        facts = evidence or views.facts_about(watch, tensor)
+        facts = views.facts_about(watch, evidence.get("layout") or views.layout_of(tensor))
         watch.tell("write" if is_write else "view", token=token, text=text, stack=stack, **facts)
     elif devices.is_about_an_absent_device(error):
         watch.tell("device", token=token, text=text, stack=stack)

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from ..tensors import memory_of, shape_of
-from . import lines
+from . import devices, lines
 from .escapes import attach
 from .outline import tensors_in
 from .watch import Watch
@@ -37,18 +37,15 @@ class Sources:
         self._reads: deque[_Read] = deque(maxlen=_REMEMBERED_FILES)
 
     def add(self, path: str, loaded: object) -> None:
-        tensors = [tensor for _, tensor in tensors_in(loaded)]
-        if tensors or isinstance(loaded, torch.nn.Module):
+        if tensors := [tensor for _, tensor in tensors_in(loaded)]:
             self._reads.appendleft(_Read(path, *_marks(tensors)))
 
     def path_of(self, state: object) -> str | None:
-        """A program may convert each tensor, and then only the shapes tell where they are from."""
         memories, shapes = _marks([tensor for _, tensor in tensors_in(state)])
-        same = (read for read in self._reads if not memories.isdisjoint(read.memories))
-        alike = (
-            r for r in self._reads if not r.is_used and 2 * len(shapes & r.shapes) >= len(shapes)
-        )
-        read = next(same, None) or next(alike, None)
+        read = next((read for read in self._reads if not memories.isdisjoint(read.memories)), None)
+        if read is None and self._reads and not self._reads[0].is_used:
+            # A program may convert each tensor, and then only the shapes tell where they are from.
+            read = self._reads[0] if 2 * len(shapes & self._reads[0].shapes) > len(shapes) else None
         if read is None:
             return None
         read.is_used = True
@@ -110,11 +107,16 @@ def _load(loader: str, keyword: str, watch: Watch, call: Call) -> Iterator[None]
         watch.part(Sources).add(path or "", call.result)
         if watch.thread.moved:
             watch.tell("mapped", path=path, stack=lines.stack())
-    elif not isinstance(call.error, (FileNotFoundError, PermissionError)):
+    elif concerns_the_file(call.error):
         token, (size, answers) = watch.token(), in_memory(file)
         facts = {"path": path, "size": size, "loader": loader, "text": str(call.error)}
         watch.tell("read", answers, token=token, stack=lines.stack(), **facts)
         attach(call.error, token=token)
+
+
+def concerns_the_file(error: Exception) -> bool:
+    is_absent = isinstance(error, (FileNotFoundError, PermissionError))
+    return not is_absent and not devices.is_about_an_absent_device(error)
 
 
 def _restore(watch: Watch, call: Call) -> Iterator[None]:

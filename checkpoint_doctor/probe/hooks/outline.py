@@ -7,13 +7,19 @@ from typing import Any
 
 import torch
 
-from ..tensors import dtype_name, identity, is_strided, raw_bytes, shape_of
+from ..tensors import all_tensors, dtype_name, identity, is_strided, raw_bytes, shape_of
 
-_DEEPEST = 4
+_DEEPEST = 6
+# A trainer lists its optimizers. A longer list is data.
+_LONGEST_LIST = 16
 
 
 def tensors_in(value: object, depth: int = _DEEPEST) -> Iterator[tuple[str, torch.Tensor]]:
-    """Yield the tensors of nested dicts, each with its own key."""
+    """Yield the tensors of nested dicts, short lists and modules, each with its own key."""
+    if isinstance(value, torch.nn.Module):
+        value = all_tensors(value)
+    elif isinstance(value, (list, tuple)) and len(value) <= _LONGEST_LIST:
+        value = dict(enumerate(value))
     for name, item in list(value.items()) if isinstance(value, dict) and depth else ():
         if isinstance(item, torch.Tensor):
             yield str(name), item

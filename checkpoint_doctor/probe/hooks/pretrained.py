@@ -12,6 +12,7 @@ from torch import nn
 
 from . import lines
 from .escapes import attach
+from .files import concerns_the_file
 from .loaded import Loaded
 from .state_dicts import described
 from .watch import Watch
@@ -33,8 +34,10 @@ def _load(watch: Watch, call: Call) -> Iterator[None]:
     if call.error is None:
         model, outcome = call.result
         call.result = call.result if was_asked else model
-    else:
+    elif concerns_the_file(call.error):
         model, outcome = _left_behind(call.error, call.args[0])
+    else:
+        return
     path, token = _folder(call), watch.token()
     trial = outcome and _trial(outcome)
     gaps = {}

@@ -106,7 +106,7 @@ def _refused(watch: Watch, call: Call, saved: dict[str, Any], path: str | None) 
         sharers.setdefault(memory_of(tensor), []).append(name)
     shared = [names for names in sharers.values() if len(names) > 1 and names[0] in text]
     strided = [name for name, tensor in tensors.items() if not tensor.is_contiguous()]
-    facts = views.facts_about(watch, tensors[strided[0]] if strided else None)
+    facts = views.facts_about(watch, views.layout_of(tensors[strided[0]]) if strided else None)
     token = watch.token()
     may_mend = watch.tell(
         "refusal",

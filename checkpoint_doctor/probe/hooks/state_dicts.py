@@ -76,7 +76,7 @@ def _consult(
         gaps = watch.part(Loaded).record(watch, model, set(trial["missing"]), path)
         has_gaps = trial["unexpected"] or any(gaps.get(name, True) for name in trial["missing"])
         if not has_gaps and (path is None or not _has_odd_values(model, outline)):
-            return None if path is None else watch.tell("loaded")
+            return watch.tell("loaded") if path is not None and may_mend else None
         seen = (lines.site(stack), path, *trial["missing"], None, *trial["unexpected"])
         watch.part(_Seen)[seen] += 1
         if watch.part(_Seen)[seen] > _MOST_ALIKE and not watch.fix:
@@ -147,7 +147,7 @@ def described(watch: Watch, model: nn.Module) -> dict[str, Any] | None:
     description |= {"label": type(model).__name__, "expanded": {}}
     for name, tensor in all_tensors(model).items():
         if views.is_expanded(tensor) and name in description["tensors"]:
-            makers = [o for o in views.facts_about(watch, tensor)["origins"] if o[4] and 0 in o[3]]
+            makers = [o for o in views.calls_before(watch, memory_of(tensor)) if o[4] and 0 in o[3]]
             description["expanded"][name] = [origin[:2] for origin in makers[-1:]]
             if line := origins.registered.get(memory_of(tensor)):
                 place = {

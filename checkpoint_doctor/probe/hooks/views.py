@@ -18,8 +18,8 @@ from ..places import is_users
 from ..tensors import is_strided, memory_of
 from . import lines
 from .escapes import attach
+from .methods import wrap_method
 from .watch import Watch
-from .wrapping import wrap_method
 
 IMPOSSIBLE = "view size is not compatible with input tensor's size and stride"
 OVERLAPPING = "more than one element of the written-to tensor"
@@ -29,6 +29,9 @@ _MAKERS = (
 )
 _MOST_REMEMBERED = 2048
 _MOST_SENT_FOR_A_LINE = 4
+
+# A shape, a stride and a storage.
+Layout = tuple[tuple[int, ...], tuple[int, ...], int]
 
 
 class Origins:
@@ -115,19 +118,27 @@ def _registered(origins: Origins, tensor: object) -> None:
             del origins.registered[next(iter(origins.registered))]
 
 
-def facts_about(watch: Watch, tensor: torch.Tensor | None) -> dict[str, Any]:
-    """Return a tensor's layout, and the calls that may have made it, the latest first."""
-    modules = [vars(m).get("__file__") for m in list(sys.modules.values()) if type(m) is type(os)]
-    sources = [os.path.abspath(p) for p in modules if isinstance(p, str) and is_users(p)]
+def layout_of(tensor: torch.Tensor | None) -> Layout | None:
     if tensor is None or not is_strided(tensor):
-        return {"shape": None, "stride": None, "origins": [], "sources": sources}
-    memory, made = memory_of(tensor), list(watch.part(Origins).made.items())
-    origins = (_origin(*what, stride, at == memory) for (at, stride), what in reversed(made))
+        return None
+    return tuple(map(int, tensor.shape)), tensor.stride(), memory_of(tensor)
+
+
+def calls_before(watch: Watch, memory: int | None) -> list[Any]:
+    """Return the calls that made a tensor non-contiguous, the latest first."""
+    made = reversed(list(watch.part(Origins).made.items()))
+    return list(dict.fromkeys(_origin(*what, stride, at == memory) for (at, stride), what in made))
+
+
+def facts_about(watch: Watch, layout: Layout | None) -> dict[str, Any]:
+    """Return what the doctor needs to find the line that gave a tensor its layout."""
+    shape, stride, memory = layout or (None, None, None)
+    modules = [vars(m).get("__file__") for m in list(sys.modules.values()) if type(m) is type(os)]
     return {
-        "shape": tuple(map(int, tensor.shape)),
-        "stride": tensor.stride(),
-        "origins": list(dict.fromkeys(origins)),
-        "sources": sources,
+        "shape": shape,
+        "stride": stride,
+        "origins": calls_before(watch, memory),
+        "sources": [os.path.abspath(p) for p in modules if isinstance(p, str) and is_users(p)],
     }
 
 
@@ -139,9 +150,10 @@ def _view_failed(
     origins = watch.part(Origins)
     line = origins.callers.nearest()
     if watch.fix and line not in origins.copied:
-        facts = facts_about(watch, tensor)
+        facts = facts_about(watch, layout_of(tensor))
         origins.copied[line] = watch.tell("view", mending=True, stack=lines.stack(), **facts)
     if watch.fix and origins.copied[line]:
         return getattr(tensor.contiguous(), name)(*args, **kwargs)
-    attach(error, **facts_about(watch, tensor))
+    # No more than this, since a program may catch the error at every step.
+    attach(error, layout=layout_of(tensor))
     return None

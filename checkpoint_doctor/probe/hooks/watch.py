@@ -24,6 +24,7 @@ class Watch:
         self.thread = threading.local()
         self._consult = consult
         self._parts: dict[object, Any] = {}
+        self._faults: set[str] = set()
         self._numbers = itertools.count()
 
     def part(self, kind: type[_Part]) -> _Part:
@@ -47,7 +48,9 @@ class Watch:
             return work(*arguments)
         except Exception as error:
             with suppress(Exception):
-                self.tell("fault", text=f"{type(error).__name__}: {error}")
+                if (text := f"{type(error).__name__}: {error}") not in self._faults:
+                    self._faults.add(text)
+                    self.tell("fault", text=text)
             return None
 
     def replace(self, owner: Any, name: str, value: object) -> None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.model import ModelIndex, Unregistered
 from checkpoint_doctor.core.steps import safe
 from checkpoint_doctor.files.locate import locate
@@ -18,7 +19,7 @@ from checkpoint_doctor.rules.interface import Diagnoses, Diagnosis, Rule
 from checkpoint_doctor.rules.registry import GROUPS, RULES
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.reading import read_values
-from checkpoint_doctor.watching.event import Event, ProgramBytes
+from checkpoint_doctor.watching.event import Event, ProgramBytes, is_installed
 from checkpoint_doctor.watching.events.loads import examiner_for, unexplained
 from checkpoint_doctor.watching.journal import Item, Journal
 
@@ -41,8 +42,17 @@ def _examine(journal: Journal, event: Event, rules: Iterable[Rule]) -> Diagnoses
                 f"The stream that is used at {event.site} is not a file, and was not examined."
             )
             return []
+        if event["kind"] == "save" and not _may_be_a_mistake(event, checkpoint):
+            rules = GROUPS["Values"]
         values = read_values(checkpoint, engine_for())
         return diagnose(examiner_for(journal, event).subject(checkpoint, values, None), rules)
+
+
+def _may_be_a_mistake(event: Event, saved: Checkpoint) -> bool:
+    """A shard's siblings are yet to be written, and a library knows when it saves by ranks."""
+    if saved.piece is None:
+        return True
+    return saved.piece.of_one_rank and not is_installed(event["stack"][0][0])
 
 
 def _in_a_program(rule: str, found: Diagnosis, event: Event) -> Item:

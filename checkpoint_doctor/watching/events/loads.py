@@ -6,7 +6,7 @@ from typing import Any
 
 from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.findings import Safety, Severity, Side
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.steps import safe
 from checkpoint_doctor.core.text import percent_text, shorten
@@ -108,7 +108,10 @@ def _items(
     event: Event, subject: Subject, diagnoses: Iterable[tuple[str, Diagnosis]]
 ) -> Iterator[Item]:
     fit = subject.fit
-    for rule, found in diagnoses:
+    for rule, as_for_a_file in diagnoses:
+        # `run --fix` neither guesses nor loses.
+        is_safe = as_for_a_file.repair is not None and as_for_a_file.repair.safety is Safety.SAFE
+        found = as_for_a_file if is_safe else as_for_a_file._replace(repair=None)
         item = Item(
             rule, found, tuple(cures_for_model(rule, found.locations, fit.model)) if fit else ()
         )
@@ -145,11 +148,16 @@ def _record(
     journal: Journal, event: Event, subject: Subject, items: list[Item], loader: str
 ) -> None:
     fit, gaps = subject.fit, event["gaps"]
-    if event.failed or fit is None or event.facts.get("enforced"):
+    if event.failed or fit is None:
         is_explained = any(item.diagnosis.severity is Severity.ERROR for item in items)
         journal.add(
-            event, [unexplained(event, loader)] * (event.failed and not is_explained) + items
+            event,
+            items if is_explained or not event.failed else [unexplained(event, loader), *items],
         )
+        return
+    if event.facts.get("enforced") and (any(gaps.values()) or event["trial"]["unexpected"]):
+        # load_model is about to raise an error, which the program may catch.
+        journal.add(replace(event, facts={**event.facts, "text": ""}), items)
         return
 
     def settled() -> Iterator[Item]:
