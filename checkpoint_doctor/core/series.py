@@ -69,3 +69,10 @@ def least_moved(series: Series, at: int, names: Sequence[str]) -> tuple[str, ...
     # A layer that never moved is frozen, and has no state.
     moving = [n for n in still if any(n in p.layers and p.layers[n].distance for p in series)]
     return tuple(moving or names)
+
+
+def median(numbers: list[float]) -> float:
+    # Every command loads the rules, and this import would slow the quick ones.
+    import statistics
+
+    return statistics.median(numbers)

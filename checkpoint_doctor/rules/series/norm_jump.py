@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from statistics import median
 
 from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.core.series import Measure, Point, Series, steps_between
+from checkpoint_doctor.core.series import Measure, Point, Series, median, steps_between
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, nothing_alone
 
 _JUMP = 8

@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from statistics import median
 
 from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.core.series import Measure, Series, least_moved, steps_between
+from checkpoint_doctor.core.series import Measure, Series, least_moved, median, steps_between
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.matching.state_owners import with_owners
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, nothing_alone
