@@ -51,7 +51,7 @@ class HeadStart:
         waiting = {
             (at, storage): {view.storage for view in leaves(expression)}
             for at, storage in self._forecast.payloads
-            if (expression := expression_of(storage)) is not None
+            if storage not in copied and (expression := expression_of(storage)) is not None
         }
         crcs: dict[Storage, int] = {}
 
@@ -79,7 +79,8 @@ class HeadStart:
                     del waiting[at, storage]
                     if storage in crcs:
                         self._crcs[at, _content(storage)] = crcs[storage]
-        self._crcs |= {(at, s): result.crcs[s] for s, at in copied.items() if s in result.crcs}
+        scanned = (storage for storage in copied if storage in result.crcs)
+        self._crcs |= {(copied[s], _content(s)): result.crcs[s] for s in scanned}
         return result
 
     def rest_of(self, blueprint: Blueprint, crcs: dict[Storage, int]) -> Blueprint | None:

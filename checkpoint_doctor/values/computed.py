@@ -34,14 +34,18 @@ class Computed(Derived):
     def read_into(self, offset: int, buffer: memoryview) -> None:
         width = self.expression.dtype.size_bytes
         first, skipped = divmod(offset, width)
-        flat = np.empty(-(-(skipped + len(buffer)) // width), bits_type(width))
+        flat = np.frombuffer(buffer, bits_type(width), len(buffer) // width)
+        is_direct = not skipped and flat.nbytes == len(buffer) and flat.flags.aligned
+        if not is_direct:
+            flat = np.empty(-(-(skipped + len(buffer)) // width), bits_type(width))
         idle: list[NumpyEngine] = _idle_engines.__dict__.setdefault("engines", [])
         engine, done = idle.pop() if idle else NumpyEngine(1), 0
         for box in boxes_between(self.expression.shape, first, first + len(flat)):
             out = flat[done : (done := done + prod(box[1]))]
             fill(self.expression, box, out.reshape(box[1]), engine)
         idle.append(engine)
-        buffer[:] = as_bytes(flat)[skipped : skipped + len(buffer)]
+        if not is_direct:
+            buffer[:] = as_bytes(flat)[skipped : skipped + len(buffer)]
 
 
 def stored(operand: Operand, stride: Dims | None = None) -> View:

@@ -6,6 +6,7 @@ import shutil
 from fractions import Fraction
 from pathlib import Path
 
+import peft
 import pytest
 import torch
 import transformers
@@ -142,6 +143,18 @@ def test_tied_weights_stacked_experts_and_adafactor_raise_no_alarm():
     config = transformers.MixtralConfig(**sizes, **heads, tie_word_embeddings=True)
     train(transformers.MixtralForCausalLM(config), "run", 2, optim="adafactor")
     assert problems(doctor.check("run", resume=True)) == []
+
+
+def test_the_weights_keep_the_rules_of_a_model_and_of_an_adapter(run):
+    config = json.loads(read(f"{NEWEST}/config.json"))
+    write(f"{NEWEST}/config.json", json.dumps(config | {"intermediate_size": 40}))
+    assert "intermediate_size" in doctor.check("run", resume=True).findings[0].message
+    lora = peft.LoraConfig(r=2, target_modules=["q_proj"], modules_to_save=["lm_head"])
+    train(peft.get_peft_model(llama(), lora), "lora", 2)
+    assert not doctor.check("lora", resume=True).findings
+    config = json.loads(read("lora/checkpoint-2/adapter_config.json"))
+    write("lora/checkpoint-2/adapter_config.json", json.dumps(config | {"r": 8}))
+    assert "adapter_config.json" in doctor.check("lora", resume=True).findings[0].message
 
 
 @pytest.mark.parametrize("name", ["training_args.bin", "rng_state.pth"])

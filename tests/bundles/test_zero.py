@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file
 
 import checkpoint_doctor as doctor
+from checkpoint_doctor.files.sink import Sink
 from tests.bundles.make_zero import FOLDER, RUNS, Net
 from tests.support.files import RunsCommand, flip_bit, offset_of, read, save, write
 from tests.support.judge import assert_same_tensors, finding, notes, problems, tied
@@ -103,7 +104,7 @@ def test_a_piece_points_to_its_folder(cli):
     assert cli(*words[1:]).status == 0
 
 
-def save_stage_3(state, ranks, moment=0.0, **extras):
+def save_stage_3(state, ranks, moment=0.0, most_values=5, **extras):
     """Cut each parameter as DeepSpeed does. The fixtures show that it does so."""
     shutil.rmtree("made", ignore_errors=True)
     padded = [torch.cat([t.flatten(), t.new_zeros(-t.numel() % ranks)]) for t in state.values()]
@@ -111,7 +112,7 @@ def save_stage_3(state, ranks, moment=0.0, **extras):
     for rank in range(ranks):
         flat = torch.cat([row.view(ranks, len(row) // ranks)[rank] for row in padded])
         inner = {"state": {0: {"exp_avg": flat + moment}}, "param_groups": []}
-        groups = [part.clone() for part in flat.split(5)]
+        groups = [part.clone() for part in flat.split(most_values)]
         zero = {"fp32_flat_groups": groups, "partition_count": ranks, "optimizer_state_dict": inner}
         save({"optimizer_state_dict": zero}, f"made/{OPTIMIZER.format(rank)}")
         model = {"module": {}, "buffer_names": [], "param_shapes": shapes} | extras
@@ -125,6 +126,16 @@ def test_any_shapes_on_any_number_of_ranks(shapes, ranks):
     save_stage_3(state, ranks)
     assert doctor.fix("made", "out.pt", force=True).ok
     assert_same_tensors(state, torch.load("out.pt"))
+
+
+def test_large_weights_are_written_once(monkeypatch):
+    state, written = {"w": torch.randn(1025, 513)}, []
+    save_stage_3(state, 2, most_values=1 << 20)
+    put = Sink.put
+    monkeypatch.setattr(Sink, "put", lambda *a: (written.append(len(a[2])), put(*a))[1])
+    assert doctor.fix("made", "out.safetensors").ok
+    assert_same_tensors(state, load_file("out.safetensors"))
+    assert sum(written) == os.path.getsize("out.safetensors")
 
 
 def test_inspect_reads_the_moments_and_fix_does_not():
