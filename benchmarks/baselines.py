@@ -53,6 +53,18 @@ def gather(path: str, out: str) -> None:
         os.fsync(file.fileno())
 
 
+def merge(path: str, out: str) -> None:
+    from peft import PeftModel
+    from transformers import AutoModelForCausalLM
+
+    base = AutoModelForCausalLM.from_pretrained(os.path.join(path, "base"))
+    merged = PeftModel.from_pretrained(base, os.path.join(path, "adapter")).merge_and_unload()
+    merged.save_pretrained(out)
+    for name in os.listdir(out):
+        with open(os.path.join(out, name), "rb") as file:
+            os.fsync(file.fileno())
+
+
 def diff(first: str, second: str) -> None:
     before, after = load(first), load(second)
     print([key for key in before if not torch.equal(before[key], after[key])])
@@ -72,6 +84,7 @@ if __name__ == "__main__":
         "fix": fix,
         "convert": convert,
         "gather": gather,
+        "merge": merge,
         "diff": diff,
         "build": build,
     }

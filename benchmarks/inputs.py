@@ -64,6 +64,22 @@ def save_zero(state: dict[str, torch.Tensor], folder: Path, ranks: int = 2) -> N
         torch.save({"optimizer_state_dict": zero}, f"{stem}_optim_states.pt")
 
 
+def save_adapted(folder: Path, layers: int) -> None:
+    """Write a Llama, and a rank-16 adapter on all of its linear layers."""
+    import peft
+    import transformers
+
+    config = transformers.LlamaConfig(
+        hidden_size=WIDTH, intermediate_size=5632, num_hidden_layers=layers, num_attention_heads=16
+    )
+    with torch.device("meta"):
+        model = transformers.LlamaForCausalLM(config)
+    model.load_state_dict({n: noise(*t.shape) for n, t in model.state_dict().items()}, assign=True)
+    model.save_pretrained(folder / "base")
+    settings = peft.LoraConfig(r=16, target_modules="all-linear", init_lora_weights=False)
+    peft.get_peft_model(model, settings).save_pretrained(folder / "adapter")
+
+
 def make(name: str, path: Path) -> None:
     torch.manual_seed(0)
     if name == "standard":
@@ -72,6 +88,8 @@ def make(name: str, path: Path) -> None:
         torch.save(unported(LAYERS), path)
     elif name == "zero":
         save_zero(transformer(5), path)
+    elif name == "adapted":
+        save_adapted(path, 12)
     elif name == "tenfold":
         torch.save(transformer(10 * LAYERS), path)
     elif name == "safetensors":

@@ -4,6 +4,7 @@
     python benchmarks/run.py --all        and the larger cases (35 GB of disk, 20 GB of memory)
     python benchmarks/run.py recipe       a recipe on 1.6 GB, beside cp
     python benchmarks/run.py gather       1 GB from ZeRO-3, where DeepSpeed can be imported
+    python benchmarks/run.py merge        a rank-16 adapter into 1.5 GB, beside PEFT
     python benchmarks/run.py gpu          --device cuda beside the CPU, where there is a GPU
 
 Needs Linux, for peak memory and for emptying the page cache of one file.
@@ -87,7 +88,7 @@ class Bench:
 
     def reset(self, cold: Path | None) -> None:
         for path in self.folder.glob("out.*"):
-            path.unlink()
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
         os.sync()
         if cold is not None:
             with open(cold, "rb") as file:
@@ -132,6 +133,17 @@ def gather(bench: Bench) -> None:
             doctor("fix", "--in", path, "--out", out),
             baseline("gather", path, out),
         )
+
+
+def merge(bench: Bench) -> None:
+    """The target is under 256 MiB, and three times PEFT's speed."""
+    out = bench.out.with_suffix(".merged")
+    with bench.input("adapted", "") as path:
+        ours = doctor("fix", "--in", path / "adapter", "--base", path / "base", "--out", out)
+        job = "merge a rank-16 adapter into 1.5 GB of bfloat16"
+        bench.compare(f"{job}, beside PEFT", ours, baseline("merge", path, out))
+        copy = ["sh", "-c", 'cp -r "$0" "$1" && sync "$1"/*', path / "base", out]
+        bench.compare(f"{job}, beside `cp` and sync", ours, copy)
 
 
 def variants(bench: Bench) -> None:
@@ -205,6 +217,7 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "targets": targets,
     "recipe": recipe,
     "gather": gather,
+    "merge": merge,
     "variants": variants,
     "large": large,
     "gpu": gpu,
