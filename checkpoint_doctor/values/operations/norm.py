@@ -1,6 +1,6 @@
 """The Euclidean norm over some axes, which stay with a size of 1."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import prod
 
 import numpy as np
@@ -27,17 +27,8 @@ from checkpoint_doctor.values.expression import (
 @dataclass(frozen=True)
 class Norm(Arithmetic):
     axes: Dims
-    # A norm over the rows is broadcast, so each block of rows asks for the very same box.
-    last: dict[tuple[Box, Engine], Numbers] = field(default_factory=dict, compare=False, repr=False)
 
     def compute(self, box: Box, engine: Engine) -> Numbers:
-        if (known := self.last.get((box, engine))) is None:
-            known = self._summed(box, engine)
-            self.last.clear()
-            self.last[box, engine] = known
-        return known
-
-    def _summed(self, box: Box, engine: Engine) -> Numbers:
         (operand,), total = self.operands, 0
         most = max(1, BLOCK_ELEMENTS * engine.scale // prod(box[1]))
         for corner, size in slabs(layout.pick(operand.shape, self.axes), most):
