@@ -12,6 +12,8 @@ from checkpoint_doctor.report.text.verdict import add_verdict, fix_verdict
 
 _INDENT = " " * 10
 _MOST_SAFE_LINES = 8
+# A longer one, such as that of a merge, is left to --all.
+_LONGEST_SAFE_FORMULA = 200
 
 
 def render_fix(file: FileReport, width: int, dry_run: bool, everything: bool = False) -> Page:
@@ -35,6 +37,7 @@ def _details(repair: AppliedRepair, everything: bool) -> list[str]:
     rows = [row for step in repair.steps for row in _rows(step)]
     is_safe = repair.grade == "safe"
     tells_more = any(step.formulas or step.action == "rename" for step in repair.steps)
+    tells_more &= all(len(text) <= _LONGEST_SAFE_FORMULA for _, text in rows)
     if not rows or (is_safe and not (tells_more or everything)):
         return [keys_text(repair.keys, everything or not is_safe)]
     if everything:
