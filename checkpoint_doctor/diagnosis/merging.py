@@ -3,6 +3,8 @@
 from contextlib import ExitStack
 from dataclasses import replace
 
+from threadpoolctl import threadpool_limits
+
 from checkpoint_doctor.bundles.adapters.config import FILE, ConfigError
 from checkpoint_doctor.bundles.adapters.contents import adapter_in
 from checkpoint_doctor.bundles.opening import open_checkpoint
@@ -42,6 +44,8 @@ def merge(
         destination.check(base.address)
     adapter = _sound_adapter(place, destination, examiner.options, engine)
     request = replace(request, adapter=adapter)
+    # Each of our threads multiplies matrices. Threads of BLAS inside them triple the work.
+    stack.enter_context(threadpool_limits(1, "blas"))
     report = treat(
         base,
         destination,
