@@ -104,7 +104,7 @@ class Porter:
         }
         formulas = {**found.formulas, **{name: fresh(name) for name in found.built}}
         by_key = {fit.weights.key_for(name): term for name, term in formulas.items()}
-        steps = list(port_steps(by_key, {tensor.key for tensor in checkpoint.tensors}))
+        steps = list(port_steps(by_key))
         spare, unused = self._left_over(found, fit)
         steps += [*map(drop, spare), *_forgetting_ties(checkpoint)]
         repairs = [safe(f"ported from {spec.label} to {label}", steps)]

@@ -56,10 +56,12 @@ class Plan:
             for new, origin in arrived.items():
                 if origin is not None and fates.get(origin, new) is not None:
                     fates[origin] = new
+            after = origins | arrived
             for step in steps:
                 if step.action in (Action.DROP, Action.COMPUTE, Action.DERIVE):
-                    ended = [arrived.get(key, origins.get(key, key)) for key in step.keys]
-                    ended += [origins.get(key, key) for key in step.keys if key in moves]
+                    # A step takes keys as they were before its round, and adds them after it.
+                    present = after if step.action is Action.DERIVE else origins
+                    ended = [present.get(key, key) for key in step.keys]
                     fates |= dict.fromkeys(key for key in ended if key is not None)
             origins |= dict.fromkeys(moves) | arrived
         return fates

@@ -1,6 +1,6 @@
 """Turns a formula for each tensor of a new model into one round of steps."""
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from checkpoint_doctor.core.steps import Step, Term, compute, rename, terms_in
 
@@ -9,13 +9,11 @@ def keys_read(term: Term) -> list[str]:
     return [inner for inner in terms_in(term) if isinstance(inner, str)]
 
 
-def port_steps(formulas: Mapping[str, Term], present: Container[str]) -> Iterator[Step]:
+def port_steps(formulas: Mapping[str, Term]) -> Iterator[Step]:
     """Targets that read the same key share a step, so that each key is taken once."""
     for group in _groups(formulas):
         first = formulas[group[0]]
-        # A key that is renamed onto and consumed in one round would have two fates.
-        is_taken = first != group[0] and group[0] in present
-        if len(group) > 1 or is_taken or not isinstance(first, str):
+        if len(group) > 1 or not isinstance(first, str):
             yield compute({target: formulas[target] for target in group})
         elif first != group[0]:
             yield rename(first, group[0])
