@@ -64,6 +64,9 @@ class _WithoutAccelerator(TorchFunctionMode):
         first = args[0] if args else kwargs.get("tensor")
         if name in _FILLERS and isinstance(first, torch.Tensor) and first.is_meta:
             return first
+        copied = args[1] if func is torch.Tensor.copy_ and len(args) > 1 else None
+        if self._placement == "hollow" and getattr(copied, "is_meta", False):
+            return first
         if func is torch.Tensor.cuda or func is torch.Tensor.pin_memory:
             # As on a GPU, `nn.Parameter(...).cuda()` is not a Parameter.
             return args[0].clone() if torch.is_grad_enabled() else first

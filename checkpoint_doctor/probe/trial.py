@@ -32,6 +32,14 @@ def stand_ins(offer: dict[str, Any], device: str = "cpu") -> dict[str, Any]:
     return {name: zeros[dtype].expand(shape) for name, (dtype, shape) in offer["tensors"].items()}
 
 
+def absent_dtype(offer: dict[str, Any]) -> str | None:
+    """Say so if this torch is too old for a tensor, whose stand-in would hide that."""
+    for key, (dtype, _) in offer["tensors"].items():
+        if _PLAIN_NUMBER.fullmatch(dtype) and not hasattr(torch, dtype):
+            return f"{key} is {dtype}, and torch {torch.__version__} is too old to have that type."
+    return None
+
+
 def try_load(model: nn.Module, offer: dict[str, Any], *, expendable: bool) -> dict[str, Any] | str:
     """Return the loader's objections, or why it could not be asked."""
     twin = _meta_twin(model)

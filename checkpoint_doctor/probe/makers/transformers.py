@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import copy
-import importlib.util
+import importlib
 import os
 from collections.abc import Hashable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest import mock
+
+import torch
 
 from ..arguments.listing import is_plain
 from ..arguments.tracing import Path, Trace
 from ..describe import describe
 from ..failures import Refusal, brief
-from ..tensors import dtype_name, identity
+from ..placement import placed
+from ..tensors import dtype_name, identity, memory_of
 from ..trial import stand_ins
 
 _QUANTIZED = "the config asks for quantization, so the weights of linear layers were not compared"
@@ -29,7 +33,8 @@ class TransformersMaker:
         except ImportError as error:
             raise Refusal(
                 "a Hugging Face folder or id needs transformers. Install ckpt-doctor with its `hf` "
-                "extra. For your own code, give file.py:attr."
+                "extra, or give --python an environment that has it. For your own code, give "
+                "file.py:attr."
             ) from error
         self._library.logging.set_verbosity(self._library.logging.CRITICAL)
         self._library.logging.disable_progress_bar()
@@ -151,27 +156,46 @@ def _saved_as(tensors: dict[str, Any], model: Any) -> dict[str, Any] | None:
     return result
 
 
+def _is_version_4() -> bool:
+    return bool(importlib.import_module("transformers").__version__.startswith("4."))
+
+
+def from_pretrained(model: Any, state: dict[str, Any], dtype: Any = None, **options: Any) -> Any:
+    """Load `state` into another such model; unless `dtype` is given, in the type of its values."""
+    own = (t.dtype for t in state.values() if t.is_floating_point() and t.element_size() > 1)
+    options["torch_dtype" if _is_version_4() else "dtype"] = dtype or next(own, None)
+    config = copy.deepcopy(model.config)
+    return type(model).from_pretrained(None, config=config, state_dict=dict(state), **options)
+
+
+@contextmanager
+def _without_memory(kind: type) -> Iterator[None]:
+    """Keep the loader on the meta device. Its own way, `device_map`, insists on accelerate."""
+    loader = importlib.import_module("transformers.modeling_utils")
+    with ExitStack() as stack:
+
+        def replace(owner: object, name: str, function: Any) -> None:
+            stack.enter_context(mock.patch.object(owner, name, function, create=True))
+
+        # Giving the missing weights their random values would take the memory of a whole model.
+        replace(kind, "_initialize_missing_keys", lambda *_, **__: None)
+        if _is_version_4():
+            stack.enter_context(placed("hollow"))
+            # It tells ties by address, and so would forgive a missing key for any of its size.
+            replace(loader, "id_tensor_storage", memory_of)
+        else:
+            replace(loader, "check_and_set_device_map", lambda *_, **__: {"": torch.device("meta")})
+        yield
+
+
 def _try_load(model: Any, offer: dict[str, Any]) -> dict[str, Any] | str:
     if _is_quantized(model):
         return _QUANTIZED
-    kind = type(model)
-    # With accelerate, nothing is allocated. Without it, tensors that the loader fuses are.
-    on_meta = {"device_map": "meta"} if importlib.util.find_spec("accelerate") else {}
-    state = stand_ins(offer, "meta" if on_meta else "cpu")
-    dtype = next(
-        (t.dtype for t in state.values() if t.is_floating_point() and t.itemsize > 1), None
-    )
+    state = stand_ins(offer, "meta")
     try:
-        # Giving the missing weights their random values would take the memory of a whole model.
-        with mock.patch.object(kind, "_initialize_missing_keys", create=True):
-            _, result = kind.from_pretrained(
-                None,
-                config=copy.deepcopy(model.config),
-                state_dict=state,
-                dtype=dtype,
-                output_loading_info=True,
-                ignore_mismatched_sizes=True,
-                **on_meta,
+        with _without_memory(type(model)):
+            _, result = from_pretrained(
+                model, state, output_loading_info=True, ignore_mismatched_sizes=True
             )
     except Exception as error:
         return (

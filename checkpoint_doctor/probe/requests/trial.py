@@ -5,7 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from ..session import Session
+from ..trial import absent_dtype
 
 
 def answer(session: Session, offer: dict[str, Any]) -> object:
-    return session.maker.try_load(session.model, offer)
+    trial = session.maker.try_load(session.model, offer)
+    if isinstance(trial, dict) and trial["error"] is None:
+        return {**trial, "error": absent_dtype(offer)}
+    return trial

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import mmap
 import os
 from typing import Any
@@ -13,6 +12,7 @@ from torch import nn
 from ..arguments.tracing import Trace
 from ..failures import Refusal, brief
 from ..makers.choose import maker_for
+from ..makers.transformers import from_pretrained
 from ..origins import recording_origins
 from ..placement import placed
 from ..session import Session
@@ -51,11 +51,7 @@ def loaded(
     model = built(session, spec, seed, "meta" if is_transformers else "cpu")
     try:
         if is_transformers:
-            own = (t.dtype for t in state.values() if t.is_floating_point() and t.itemsize > 1)
-            dtype = torch.float32 if widen else next(own, None)
-            model = type(model).from_pretrained(
-                None, config=copy.deepcopy(model.config), state_dict=dict(state), dtype=dtype
-            )
+            model = from_pretrained(model, state, torch.float32 if widen else None)
         else:
             model = model.float() if widen else model
             # Whether the keys fit has been judged already, and only tensors have come here.
