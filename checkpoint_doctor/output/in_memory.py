@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, Form, View
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.files.sink import Sink
@@ -17,6 +18,9 @@ from checkpoint_doctor.output.execute import execute
 from checkpoint_doctor.values.computed import operand_of
 from checkpoint_doctor.values.engine import Engine
 from checkpoint_doctor.values.produce import produce
+
+# Before it, even `weights_only=True` could be made to run code.
+_FIRST_SAFE_LOADER = (2, 6)
 
 
 def state_dict_of(checkpoint: Checkpoint, engine: Engine) -> dict[str, Any]:
@@ -53,6 +57,12 @@ def _tensor(view: View, engine: Engine) -> torch.Tensor:
 
 def _through_torch(checkpoint: Checkpoint, engine: Engine) -> Any:
     """Sparse and quantized tensors, and extra state, are left to torch's safe loader."""
+    if tuple(map(int, torch.__version__.split(".")[:2])) < _FIRST_SAFE_LOADER:
+        raise DoctorError(
+            f"{checkpoint.path} has extra state, or sparse or quantized tensors. Loading these "
+            f"needs torch 2.6, since the loader of torch {torch.__version__} can be made to run a "
+            "file's code. Upgrade torch. The model is unchanged."
+        )
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, "rest.pt")
         with Sink(path) as sink:

@@ -106,7 +106,8 @@ class TorchEngine(Engine):
             # Leaving a stream restores the current device's, which would make a context on GPU 0.
             with torch.cuda.device(self._device), torch.cuda.stream(self._streams.own):
                 yield
-        except (RuntimeError, TypeError) as error:
+        # An older torch lacks some dtypes, and has no attribute for them.
+        except (RuntimeError, TypeError, AttributeError) as error:
             raise DoctorError(
                 f"Work on {self._device} failed: {error}. Nothing was written. Use --device cpu."
             ) from error

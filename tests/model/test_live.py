@@ -102,6 +102,18 @@ def test_load_brings_extra_state_and_sparse_tensors():
     assert torch.equal(model.links.to_dense(), original.links.to_dense())
 
 
+@pytest.mark.parametrize("version", ["2.1.2", "2.5.1+cu121"])
+def test_no_file_reaches_the_loader_of_a_torch_before_2_6(monkeypatch, version):
+    original = nn.Linear(2, 2)
+    plain, stateful = save(original.state_dict(), "a.pt"), save(Stateful().state_dict(), "b.pt")
+    monkeypatch.setattr(torch, "__version__", version)
+    monkeypatch.setattr(torch, "load", lambda *_, **__: pytest.fail("torch.load was called"))
+    doctor.load(model := nn.Linear(2, 2), plain)
+    assert_same_tensors(original.state_dict(), model.state_dict())
+    with pytest.raises(doctor.DoctorError, match=r"needs torch 2\.6"):
+        doctor.load(Stateful(), stateful)
+
+
 def test_copy_state_makes_an_independent_clone():
     source, target = awkward(), awkward()
     parameter = target.embed.weight
