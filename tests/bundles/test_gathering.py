@@ -152,7 +152,9 @@ def test_metas_params_tell_the_axes():
             "wo.weight": state["wo.weight"].chunk(2, 1)[rank],
         }
         save(state | own, f"set/consolidated.0{rank}.pth")
-    write("set/params.json", '{"dim": 8}')
+    write("set/params.json", '{"dim": 8,}')
+    assert "params.json cannot tell the axes: line 1" in notes(doctor.inspect("set"))
+    write("set/params.json", '{"dim": 8.0}')
     assert doctor.fix("set", "out.pt").ok
     assert_same_tensors(state, torch.load("out.pt"))
 

@@ -9,13 +9,15 @@ from pathlib import Path
 import peft
 import pytest
 import torch
+import torch.distributed.checkpoint as dcp
 import transformers
 from accelerate import Accelerator
+from safetensors.torch import load_file
 from torch import nn
 
 import checkpoint_doctor as doctor
 from tests.support.files import RunsCommand, flip_bit, offset_of, read, save, weights, write
-from tests.support.judge import finding, notes, problems
+from tests.support.judge import assert_same_tensors, finding, notes, problems
 
 NEWEST = "run/checkpoint-4"
 
@@ -169,6 +171,23 @@ def test_anything_else_in_a_side_file_is_reported(run, name, intruder):
 def test_a_side_files_classes_are_excused_only_there(run):
     shutil.copy(f"{NEWEST}/training_args.bin", "model.bin")
     assert problems(doctor.inspect("model.bin")) == ["needs-unsafe-load"]
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is")
+def test_a_save_under_sharded_fsdp(run):
+    """Accelerate gives the weights and the optimizer a distributed folder each."""
+    state = load_file(f"{NEWEST}/model.safetensors")
+    dcp.save({"model": state}, checkpoint_id=f"{NEWEST}/pytorch_model_fsdp_0", no_dist=True)
+    moments = {"optimizer": torch.load(f"{NEWEST}/optimizer.pt")}
+    dcp.save(moments, checkpoint_id=f"{NEWEST}/optimizer_0", no_dist=True)
+    for name in ("model.safetensors", "optimizer.pt"):
+        os.remove(f"{NEWEST}/{name}")
+    report = doctor.check(NEWEST, resume=True)
+    assert ([file.path for file in report.files], problems(report)) == ([NEWEST], [])
+    doctor.fix(NEWEST, "out.safetensors", extract=True)
+    assert_same_tensors(state, load_file("out.safetensors"))
+    os.remove(f"{NEWEST}/optimizer_0/.metadata")
+    assert problems(doctor.inspect(NEWEST)) == ["truncated"]
 
 
 def test_accelerate_with_two_models():

@@ -37,7 +37,7 @@ def find(_: Place, names: list[str]) -> Iterator[Contents]:
 def read(folder: Place, contents: Contents, model: ModelIndex | None = None) -> Checkpoint:
     with Gathering(folder, contents, TENSOR_PARALLEL) as gathering:
         pieces = _pieces(gathering, [name for name in contents.parts if NAME.fullmatch(name)])
-        shapes, width = _whole_shapes(pieces, model), _width(folder)
+        shapes, width = _whole_shapes(pieces, model), _width(gathering)
         unknown, joined = [], dict[tuple[View, ...], View]()
         for name, views in pieces.items():
             if tied := joined.get(tuple(views)):
@@ -85,12 +85,18 @@ def _whole_shapes(pieces: dict[str, list[View]], model: ModelIndex | None) -> di
     return {name: own.shape for name, own in wanted.items() if own and own.shape is not None}
 
 
-def _width(folder: Place) -> int | None:
-    try:
-        width = settings_in(folder.child(_PARAMS).open()).get("dim")
-    except (TextError, ReadError):
+def _width(gathering: Gathering) -> int | None:
+    if not (params := gathering.folder.child(_PARAMS)).is_present():
         return None
-    return width if type(width) is int else None
+    try:
+        width = settings_in(params.open()).get("dim")
+        if isinstance(width, int | float) and width > 0 and width % 1 == 0:
+            return int(width)
+        cause = "`dim` is absent or not a whole number"
+    except (TextError, ReadError) as error:
+        cause = str(error).rstrip(".")
+    gathering.listing.notes.append(f"{_PARAMS} cannot tell the axes: {cause}.")
+    return None
 
 
 def _joined_shape(views: list[View], axis: int) -> Dims | None:

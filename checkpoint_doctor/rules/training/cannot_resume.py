@@ -72,9 +72,9 @@ def _recorded_step(checkpoint: Checkpoint) -> tuple[int | None, str]:
             step = part.settings().get("global_step")
         except (TextError, ReadError) as error:
             return None, str(error).rstrip(".")
-        if type(step) is not int or step < 0:
+        if not isinstance(step, int | float) or not 0 <= step < 1e18 or step % 1:
             return None, "`global_step` is absent or not a whole number"
-        return step, ""
+        return int(step), ""
     return None, ""
 
 
