@@ -77,7 +77,7 @@ class Action(StrEnum):
     CONVERT = "convert"
     RETAG = "retag"
     SET_METADATA = "set-metadata"
-    # Fields are set in a JSON file beside the weights.
+    # Fields are set or removed in a JSON file beside the weights.
     CONFIGURE = "configure"
 
 
@@ -147,6 +147,12 @@ def lay_out(key: str, stride: Dims | None = None) -> Step:
 def configure(file: str, fields: Mapping[str, object]) -> Step:
     """A dot in a field's name leads into an inner object."""
     return Step(Action.CONFIGURE, arguments=(("file", file), ("fields", json.dumps(fields))))
+
+
+def unset(file: str, fields: Iterable[str]) -> Step:
+    """Remove fields, named as for `configure`. A null would not do: loaders test for the name."""
+    arguments = (("file", file), ("fields", "{}"), ("remove", tuple(fields)))
+    return Step(Action.CONFIGURE, arguments=arguments)
 
 
 REWRITE = Step(Action.REWRITE)

@@ -53,8 +53,8 @@ def dequantized(ledger: Ledger, moves: list[Move], how: str) -> Iterator[Claim]:
             message=f"The weights are quantized ({how}) and come with scales, which the model has "
             f"no place for. {SYMPTOM}",
             hint="Load the file with the library that quantized it. Or `fix --unsafe` dequantizes "
-            "the weights, for use with a config that has no quantization_config. What quantizing "
-            "rounded away does not come back.",
+            "the weights, and removes quantization_config from a folder's config.json. What "
+            "quantizing rounded away does not come back.",
             action=f"dequantized ({how})",
             cost=Cost.GUESS,
             covers_rest=any(move.targets[0] not in ledger.model.tensors for move in moves),

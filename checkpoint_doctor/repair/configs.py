@@ -2,18 +2,19 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from checkpoint_doctor.core.dtypes import Kind
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.index import Checkpoint, Tensor
 from checkpoint_doctor.core.jsontext import TextError, decode_text, parse_json
 from checkpoint_doctor.core.source import MemoryBytes
-from checkpoint_doctor.core.steps import Repair, Step, configure, safe
+from checkpoint_doctor.core.steps import Repair, Step, configure, safe, unset
 
 # transformers 5 and 4 name the field differently.
 _DTYPE_FIELDS = ("dtype", "torch_dtype")
+_QUANTIZER_FIELD = "quantization_config"
 
 
 def apply_configure(checkpoint: Checkpoint, step: Step) -> Checkpoint:
@@ -28,14 +29,21 @@ def apply_configure(checkpoint: Checkpoint, step: Step) -> Checkpoint:
         )
     except TextError as error:
         raise DoctorError(f"{checkpoint.path}: {part.name} cannot be edited: {error}.") from error
-    for path, value in fields.items():
+
+    def locate(path: str) -> tuple[dict[str, object], str]:
         *outer, name = path.split(".")
         section = settings
         for inner in outer:
             if not isinstance(section.get(inner), dict):
                 raise DoctorError(f"{checkpoint.path}: {part.name} has no object `{inner}`.")
             section = section[inner]
+        return section, name
+
+    for path, value in fields.items():
+        section, name = locate(path)
         section[name] = value
+    for section, name in map(locate, step.argument("remove") or ()):
+        del section[name]
     text = json.dumps(settings, indent=2, ensure_ascii=False)
     data = MemoryBytes(f"{text}\n".encode(errors="backslashreplace"))
     edited = replace(part, source=lambda: data, is_new=True)
@@ -62,3 +70,25 @@ def stating_the_dtype(checkpoint: Checkpoint, cast: set[str]) -> Iterator[Repair
         if dtype in cast and fields:
             file = model.config.name
             yield safe(f"set the dtype to {dtype} in {file}", [configure(file, fields)])
+
+
+def without_the_quantizer(before: Checkpoint, after: Checkpoint) -> Iterator[Repair]:
+    """from_pretrained would build quantized layers for the weights that were dequantized."""
+    from checkpoint_doctor.bundles.pretrained.models import models_in, sections
+
+    quantized = {m.config.name for m in models_in(before) if _has_codes(m.tensors.values())}
+    for model in models_in(after):
+        file = model.config.name
+        fields = [
+            prefix + _QUANTIZER_FIELD
+            for prefix, section in sections(model.settings)
+            if _QUANTIZER_FIELD in section
+        ]
+        if fields and file in quantized and not _has_codes(model.tensors.values()):
+            yield safe(f"removed {_QUANTIZER_FIELD} from {file}", [unset(file, fields)])
+
+
+def _has_codes(tensors: Iterable[Tensor]) -> bool:
+    """Codes take a byte each, or are packed into 32 bits. Masks and indices are neither."""
+    types = {tensor.view.dtype for tensor in tensors if len(tensor.view.shape) > 1}
+    return any(d.name == "int32" or (d.size_bytes == 1 and d.name != "bool") for d in types)

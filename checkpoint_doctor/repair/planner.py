@@ -29,7 +29,7 @@ from checkpoint_doctor.repair import requested
 from checkpoint_doctor.repair.apply import apply_steps
 from checkpoint_doctor.repair.bind import Fresh, fresh_values
 from checkpoint_doctor.repair.casting import tensors_to_cast
-from checkpoint_doctor.repair.configs import stating_the_dtype
+from checkpoint_doctor.repair.configs import stating_the_dtype, without_the_quantizer
 from checkpoint_doctor.repair.convert import conversion, settling
 from checkpoint_doctor.repair.extract import extraction
 from checkpoint_doctor.repair.plan import Change, Plan, Stage
@@ -350,6 +350,11 @@ class Planner:
         dtypes |= {self.request.dtype.name} if self.request.dtype else set()
         if dtypes and self.target.is_folder:
             for repair in list(stating_the_dtype(self.checkpoint, dtypes)):
+                self.add_round(Change(repair, incidental=True))
+        made = (s for steps in self.plan.steps() for s in steps if s.action is Action.COMPUTE)
+        # Dequantizing computes a weight from codes and scales. A mere cast leaves the scales.
+        if self.target.is_folder and any(len(step.sources) > 1 for step in made):
+            for repair in list(without_the_quantizer(self.subject.checkpoint, self.checkpoint)):
                 self.add_round(Change(repair, incidental=True))
         if self.plan.changes or self.target.flat:
             steps = settling(self.checkpoint, FORMATS[self.target.format])

@@ -123,3 +123,27 @@ def test_keys_that_a_quantizer_consumes_are_kept_whether_or_not_it_is_installed(
     del state["transformer.ln_f.bias"]
     report = doctor.inspect(save(state, "in.safetensors"), model="model.json")
     assert [f.keys for f in report.findings] == [("transformer.ln_f.bias",)]
+
+
+def test_a_dequantized_folder_loses_its_quantization_config(gpt):
+    gpt.save_pretrained("plain")
+    config = json.loads(read("plain/config.json"))
+    quantizer = {"quantization_config": {"quant_method": "bitsandbytes", "load_in_8bit": True}}
+    write("int8/config.json", json.dumps(config | quantizer).encode())
+    state, layer = (
+        safetensors.torch.load_file("plain/model.safetensors"),
+        "transformer.h.0.mlp.c_fc",
+    )
+    codes, scales = torch.randint(-127, 128, (32, 8), dtype=torch.int8), torch.rand(32)
+    state |= {f"{layer}.weight": codes, f"{layer}.SCB": scales}
+    safetensors.torch.save_file(state, "int8/model.safetensors", {"format": "pt"})
+
+    assert doctor.fix("int8", "fixed", model="plain", unsafe=True, save_recipe="r.toml").ok
+    assert doctor.fix("int8", "replayed", recipe="r.toml").ok
+    for folder in ("fixed", "replayed"):
+        assert json.loads(read(f"{folder}/config.json")) == config
+        loaded = type(gpt).from_pretrained(folder).get_submodule(layer).weight
+        torch.testing.assert_close(loaded, (codes * scales[:, None] / 127).T)
+
+    doctor.fix("int8", "cast", dtype="bfloat16")
+    assert "quantization_config" in json.loads(read("cast/config.json"))
