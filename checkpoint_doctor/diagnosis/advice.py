@@ -4,7 +4,7 @@ A `fix` is proposed only once it has been planned here, so that it works when it
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
 
@@ -21,8 +21,8 @@ from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.rules.diagnose import as_finding
 from checkpoint_doctor.rules.interface import Diagnoses, Diagnosis, Subject
 
-# Flags with their values; None for one that takes none.
-Words = dict[str, str | None]
+# Flags with their values; None for one that takes none, and a tuple for one that is repeated.
+Words = Mapping[str, str | tuple[str, ...] | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,20 +66,25 @@ class Adviser:
         place: Words = {"--key": self.places[0]} if self.places else {}
         for dearest in sorted({way.cost for way in ways}, reverse=True):
             words = _as_words(tuple(w for way in ways if way.cost <= dearest for w in way.options))
-            extracting = {flag: v for flag, v in words.items() if flag != "--plain"}
+            extracting = {flag: v for flag, v in words.items() if flag not in ("--plain", "--drop")}
             extracting["--extract"] = None
             # With a model, any repair needs to know the place; without one, only an extraction.
             if "--extract" not in words:
-                yield words | (place if self.subject.fit else {})
-            yield extracting | place
+                yield {**words, **(place if self.subject.fit else {})}
+            yield {**extracting, **place}
 
     def _command(self, command: str, path: str, words: Words) -> tuple[str, ...]:
         path = os.path.join(os.curdir, path) if path.startswith("-") else path
         where = [path]
         if command == "fix":
             where = ["--in", path, "--out", _output_name(self.subject.checkpoint, words)]
-        flags = (w for pair in (self.repeated | words).items() for w in pair if w is not None)
-        return ("ckpt-doctor", command, *where, *flags)
+        return ("ckpt-doctor", command, *where, *_spelt_out({**self.repeated, **words}))
+
+
+def _spelt_out(words: Words) -> Iterator[str]:
+    for flag, given in words.items():
+        for value in given if isinstance(given, tuple) else (given,):
+            yield from (flag,) if value is None else (flag, value)
 
 
 def _ways_out(diagnosis: Diagnosis) -> Iterator[Way]:
@@ -92,11 +97,10 @@ def _ways_out(diagnosis: Diagnosis) -> Iterator[Way]:
 
 def _as_words(options: tuple[str, ...]) -> Words:
     following = (*options[1:], "--")
-    return {
-        flag: None if value.startswith("--") else value
-        for flag, value in zip(options, following, strict=False)
-        if flag.startswith("--")
-    }
+    pairs = [pair for pair in zip(options, following, strict=False) if pair[0].startswith("--")]
+    words: Words = {flag: None if value.startswith("--") else value for flag, value in pairs}
+    drops = tuple(value for flag, value in pairs if flag == "--drop")
+    return {**words, "--drop": drops} if drops else words
 
 
 def _only_lays_out(subject: Subject, problems: list[Diagnosis]) -> bool:

@@ -5,11 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.results import FileReport
+from checkpoint_doctor.core.steps import Action
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.prescribe import prescribe
 from checkpoint_doctor.formats.naming import target_format
+from checkpoint_doctor.matching.optimizers import optimizer_state
+from checkpoint_doctor.repair.plan import Plan
 from checkpoint_doctor.repair.request import Request
 from checkpoint_doctor.repair.target import target_for
 from checkpoint_doctor.rules.diagnose import diagnose
@@ -21,7 +25,7 @@ def would_work(
     subject: Subject,
     diagnoses: Diagnoses,
     out: str,
-    flags: Mapping[str, str | None],
+    flags: Mapping[str, str | tuple[str, ...] | None],
 ) -> bool:
     """Tell whether `fix` with these flags writes its output, and gives up no trained value."""
     fields: dict[str, Any] = {
@@ -29,6 +33,9 @@ def would_work(
     }
     # `fix` has no --only.
     options = replace(examiner.options, only=(), key=fields.pop("key", examiner.options.key))
+    fields["drops"] = fields.pop("drop", ())
+    # A model or --key says which weights the user wants. Otherwise all of them count.
+    has_chosen = subject.fit is not None or examiner.options.key is not None
     accepts = Cost.GUESS if fields.pop("unsafe", False) else Cost.NOTHING
     try:
         fields["to"] = target_format(fields["to"]) if "to" in fields else None
@@ -43,9 +50,29 @@ def would_work(
         return False
     if isinstance(prescription, FileReport):
         return False
+    if (
+        request.extract
+        and not has_chosen
+        and _leaves_weights(subject.checkpoint, prescription.draft.plan)
+    ):
+        return False
     # --unsafe would go on to make the repairs that were held back here.
     return accepts is Cost.NOTHING or not any(
         diagnosis.repair is not None and diagnosis.repair.cost is Cost.LOSS
         for rule, diagnosis in prescription.draft.remaining
         if options.selection.wants(rule)
+    )
+
+
+def _leaves_weights(source: Checkpoint, plan: Plan) -> bool:
+    """Tell whether a second network or a loose Parameter would be lost, as a GAN's other half."""
+    steps = (s for steps in plan.steps() for s in steps if s.action is Action.EXTRACT)
+    keys = next((set(step.sources) for step in steps), None)
+    kept = {t.view.storage for t in source.tensors if keys is None or t.key in keys}
+    state = optimizer_state(source)
+    return any(
+        tensor.view.shape
+        and (tensor.requires_grad or "." in tensor.name or "weight" in tensor.name)
+        for tensor in source.tensors
+        if tensor.view.storage not in kept and tensor not in state
     )

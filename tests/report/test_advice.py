@@ -1,5 +1,6 @@
 """The command after "Next:" works, and loses no trained value."""
 
+import argparse
 import contextlib
 import os
 import shutil
@@ -18,6 +19,7 @@ from tests.support.faults import faulty_checkpoints
 from tests.support.files import save, save_sharded, transposed, write
 from tests.support.judge import assert_same, assert_same_tensors, load_fails, problems
 from tests.support.models import Tagger
+from tests.support.objects import Foreign
 
 
 def weights_of(path):
@@ -106,3 +108,30 @@ def test_with_a_model_the_verdict_says_whether_the_file_fits(cli, spec):
     assert "to tell whether it fits" in verdict("--model", spec(nn.Linear(3, 2)))
     save({"weight": torch.randn(3, 2)})
     assert "Healthy: no findings. That covers the file alone" in verdict()
+
+
+@pytest.mark.parametrize("legacy", [False, True])
+@pytest.mark.parametrize("protocol", [2, 4])
+def test_an_object_in_the_way_is_dropped_and_every_network_is_kept(cli, legacy, protocol):
+    kept = {"gen": nn.Linear(3, 3).state_dict(), "disc": nn.Linear(2, 2).state_dict(), "epoch": 3}
+    objects = {"cfg": Foreign(), "act": nn.functional.relu, "args": argparse.Namespace(lr=0.1)}
+    torch.save(
+        kept | objects, "in.pt", pickle_protocol=protocol, _use_new_zipfile_serialization=not legacy
+    )
+    assert cli(*doctor.inspect("in.pt").files[0].next[1:]).status == 0
+    assert_same(kept | {"args": {"lr": 0.1}}, torch.load("fixed.pt"))
+
+
+def test_an_object_that_is_held_twice_is_not_promised_to_go():
+    shared = Foreign()
+    state = {"model": nn.Linear(3, 3).state_dict(), "cfg": shared, "pair": (torch.ones(1), shared)}
+    assert "--drop" not in doctor.inspect(save(state)).findings[0].hint
+
+
+def test_extraction_is_not_proposed_where_it_would_lose_other_weights(spec):
+    model = nn.Linear(3, 3)
+    for other in (nn.Linear(2, 2), nn.Parameter(torch.ones(1))):
+        assert doctor.inspect(save({"model": model, "other": other})).files[0].next is None
+        assert "--extract" in doctor.inspect("in.pt", model=spec(model)).files[0].next
+    save({"model": model, "optimizer": torch.optim.Adam(model.parameters())})
+    assert "--extract" in doctor.inspect("in.pt").files[0].next

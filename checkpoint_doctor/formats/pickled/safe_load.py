@@ -1,7 +1,7 @@
 """What torch's restricted unpickler, the default of `torch.load`, needs to open a graph."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from checkpoint_doctor.core.index import Storage
@@ -50,10 +50,16 @@ class Needs:
         return not self.refused and DEFAULT_GLOBALS.issuperset(self.globals)
 
 
-def needs_of(root: Node, effects: Iterable[Node] = ()) -> Needs:
+def parts_of(node: Node) -> Iterable[Node]:
+    return children(node) if not is_bare_tensor(node) else (node.function, node.arguments[0])
+
+
+def needs_of(
+    root: Node, effects: Iterable[Node] = (), inside: Callable[[Node], Iterable[Node]] = parts_of
+) -> Needs:
     roots = [*effects, root]
     needs = Needs(refused=len(roots) > 1 or _has_cycle_through_a_tuple(root))
-    for node in reachable(roots, _inside):
+    for node in reachable(roots, inside):
         kind = type(node)
         if kind is Global:
             needs.globals.setdefault(node.path, node)
@@ -69,10 +75,6 @@ def needs_of(root: Node, effects: Iterable[Node] = ()) -> Needs:
         elif kind is int:
             needs.refused |= node.bit_length() >= 8 * _LONGEST_BYTES
     return needs
-
-
-def _inside(node: Node) -> Iterable[Node]:
-    return children(node) if not is_bare_tensor(node) else (node.function, node.arguments[0])
 
 
 def _add_call(node: Call, needs: Needs) -> None:

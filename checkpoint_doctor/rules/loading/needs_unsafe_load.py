@@ -15,6 +15,7 @@ from checkpoint_doctor.formats.pickled.safe_load import needs_of
 from checkpoint_doctor.matching.weighty import has_weights
 from checkpoint_doctor.pickles.nodes import Pickle
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
+from checkpoint_doctor.rules.loading.foreign_entries import foreign_entries
 from checkpoint_doctor.rules.loading.pickle_globals import (
     acts_on_the_system,
     foreign_globals,
@@ -118,6 +119,11 @@ def _refused(subject: Subject, message: str) -> Diagnosis:
     if checkpoint.piece is None and opens_once_plain(checkpoint):
         ways = (_PLAIN, *ways)
     advice = [_ADVICE[way] for way in ways]
+    if _PLAIN not in ways and ways and (entries := foreign_entries(checkpoint)):
+        words = ["--plain"] * entries.needs_plain
+        words += [word for key in entries.keys for word in ("--drop", key)]
+        ways = (Way(tuple(words), Cost.EXTRAS), *ways)
+        advice.insert(0, f"`fix {' '.join(words)}` leaves out only what is in the way.")
     if subject.format.family == "torch" and (line := allowing_line(checkpoint)):
         advice.append(
             f"If you trust these names and can import them, run this before loading: `{line}`"
