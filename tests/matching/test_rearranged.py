@@ -372,3 +372,20 @@ def test_a_gpt_2_block_becomes_torchs_encoder_layer(spec):
     guessed(spec, saved.state_dict(), model)
     x = torch.randn(2, 1, 8)
     torch.testing.assert_close(model(x), saved(x))
+
+
+@pytest.mark.parametrize("names", [("a", "b"), ("fc1", "fc2")])
+@pytest.mark.parametrize("head", ["head", "classifier"])
+def test_a_bias_is_not_moved_to_another_layer_that_both_sides_have(spec, names, head):
+    def build(biases, last):
+        layers = {name: nn.Linear(4, 4, bias) for name, bias in zip(names, biases, strict=True)}
+        return nn.ModuleDict(layers | {last: nn.Linear(4, 3)})
+
+    state = build((False, True), head).state_dict()
+    model = spec(build((True, False), "head"))
+    assert doctor.inspect(save(state), model=model).files[0].next is None
+    doctor.fix("in.pt", "out.pt", model=model, unsafe=True)
+    fixed = torch.load("out.pt")
+    assert all(torch.equal(fixed[f"{name}.weight"], state[f"{name}.weight"]) for name in names)
+    assert not torch.equal(fixed[f"{names[0]}.bias"], state[f"{names[1]}.bias"])
+    assert torch.equal(fixed["head.weight"], state[f"{head}.weight"])

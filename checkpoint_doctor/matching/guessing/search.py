@@ -27,6 +27,7 @@ class Guess:
 def guess(ledger: Ledger) -> Guess:
     if sum(map(bool, (ledger.extra, ledger.missing, ledger.mismatched))) < 2:
         return Guess()
+    biases = _optional_biases(ledger)
     wanted = ledger.model.tensors
     held = {
         name: Piece(name, t.view.shape, t.view.dtype.kind is Kind.FLOAT)
@@ -46,7 +47,7 @@ def guess(ledger: Ledger) -> Guess:
     for name in moves.values():
         places.pop(name, None)
     evidence = Evidence(_keeps_order(ledger), _spare(ledger))
-    for doubted in _doubted_layers(ledger):
+    for doubted in _doubted_layers(ledger, biases):
         both = {n for n in held if n in places and layer_path(n) in doubted}
         ours, theirs = (
             {
@@ -59,11 +60,28 @@ def guess(ledger: Ledger) -> Guess:
         found = _pair_all(ours, theirs, evidence, ledger)
         if found.complete:
             break
+    moved = {
+        layer_path(old.name)
+        for old, new in found.pairs
+        if old.name != new.name and old.name not in biases
+    }
+    found.pairs = [
+        (old, new)
+        for old, new in found.pairs
+        if layer_path(old.name) in moved or not biases.issuperset((*old.keys, *new.keys))
+    ]
     found.pairs[:0] = renumbered
     return found
 
 
-def _doubted_layers(ledger: Ledger) -> list[set[str]]:
+def _optional_biases(ledger: Ledger) -> set[str]:
+    """Where both sides have a layer's weight, a bias on one side is an option of that layer."""
+    agreed = {p.wanted.name for p in ledger.pairs() if p.wanted.name not in ledger.mismatched}
+    biases = (name for name in (*ledger.extra, *ledger.missing) if leaf_name(name) == "bias")
+    return {name for name in biases if f"{layer_path(name)}weight" in agreed}
+
+
+def _doubted_layers(ledger: Ledger, optional: set[str]) -> list[set[str]]:
     """Layers that both sides have may be misplaced too. That is believed only if all adds up."""
     misfits = set(map(layer_path, ledger.mismatched))
 
@@ -72,7 +90,7 @@ def _doubted_layers(ledger: Ledger) -> list[set[str]]:
         return parent + without_numbers(path[len(parent) :])
 
     # conv1 to conv3 may have become stem, conv1 and conv2.
-    families = {family(layer_path(name)) for name in (*ledger.extra, *ledger.missing)}
+    families = {family(layer_path(name)) for name in {*ledger.extra, *ledger.missing} - optional}
     shared = {layer_path(pair.wanted.name) for pair in ledger.pairs()}
     siblings = {path for path in shared if family(path) in families and family(path) != path}
     tries = (misfits | siblings, siblings, set[str]())
