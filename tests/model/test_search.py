@@ -340,3 +340,22 @@ def test_a_faulty_file_of_arguments(cli, name, text, message):
     write(name, text)
     result = cli("inspect", save({}), "--model", "a:b", "--model-args", f"@{name}")
     assert (result.status, message in result.said) == (2, True)
+
+
+@pytest.mark.parametrize("width", ["width", "width=3"])
+def test_arguments_that_a_subclass_passes_on_are_found(width):
+    source = f"""
+from torch import nn
+
+class Base(nn.Module):
+    def __init__(this, depth, {width}):
+        super().__init__()
+        this.layers = nn.ModuleList(nn.Linear(4, width) for _ in range(depth))
+
+class Small(Base):
+    def __init__(this, **options):
+        super().__init__(depth=2, **options)
+"""
+    write("family.py", source)
+    save(runpy.run_path("family.py")["Small"](width=9).state_dict())
+    assert doctor.inspect("in.pt", model="family.py:Small").files[0].model_args == {"width": 9}

@@ -76,9 +76,20 @@ class CodeMaker:
             lacking = [
                 n for n, p in parameters.items() if p.default is REQUIRED and n not in arguments
             ]
+            lacking = lacking or list(self._required_by_a_base(error))
             if lacking and "required" in str(error):
                 raise LacksArguments(lacking) from error
             raise
+
+    def _required_by_a_base(self, error: TypeError) -> dict[str, Parameter]:
+        """Return what a base class's constructor lacks, if `**kwargs` could bring it there."""
+        bases = getattr(self._found, "__mro__", ())
+        for child, base in zip(bases, bases[1:]):
+            if not takes_any_keyword(child):
+                break
+            if str(error).startswith(f"{base.__qualname__}.__init__() missing"):
+                return {n: p for n, p in parameters_of(base).items() if repr(n) in str(error)}
+        return {}
 
     def signature(self, arguments: dict[str, Any]) -> dict[str, Any]:
         if not self._is_called:
@@ -111,14 +122,18 @@ class CodeMaker:
                 if "__init__" in vars(base)
             }
             frame: Any = sys._getframe(1)
-            while frame.f_code in constructors and frame.f_locals.get("self") is module:
+            while frame.f_code in constructors and _receiver(frame) is module:
                 for name, parameter in parameters_of(constructors[frame.f_code]).items():
                     found[name] = parameter._replace(default=frame.f_locals.get(name))
                 frame = frame.f_back
             initialise(module, *rest, **more)
 
         with mock.patch.object(nn.Module, "__init__", record), suppress(Exception, NeedsPackage):
-            return seen.get(id(self.make(arguments, Trace())), {})
+            try:
+                return seen.get(id(self.make(arguments, Trace())), {})
+            except LacksArguments as error:
+                cause = error.__cause__
+                return self._required_by_a_base(cause) if isinstance(cause, TypeError) else {}
         return {}
 
     def describe(self, model: nn.Module) -> dict[str, Any]:
@@ -126,3 +141,8 @@ class CodeMaker:
 
     def try_load(self, model: nn.Module, offer: dict[str, Any]) -> dict[str, Any] | str:
         return try_load(model, offer, expendable=True)
+
+
+def _receiver(frame: Any) -> object:
+    """Return a method's `self`, whatever it is called there."""
+    return frame.f_locals.get(next(iter(frame.f_code.co_varnames), ""))
