@@ -389,3 +389,12 @@ def test_a_bias_is_not_moved_to_another_layer_that_both_sides_have(spec, names, 
     assert all(torch.equal(fixed[f"{name}.weight"], state[f"{name}.weight"]) for name in names)
     assert not torch.equal(fixed[f"{names[0]}.bias"], state[f"{names[1]}.bias"])
     assert torch.equal(fixed["head.weight"], state[f"{head}.weight"])
+
+
+def test_norms_are_not_swapped_because_the_other_one_is_affine(spec):
+    def build(first):
+        norms = (nn.BatchNorm1d(4, affine=affine) for affine in (first, not first))
+        return nn.ModuleDict(zip(("norm1", "norm2"), norms, strict=True))
+
+    report = doctor.inspect(save(build(True).state_dict()), model=spec(build(False)))
+    assert {f.rule for f in report.findings} == {"missing-key", "unexpected-key"}

@@ -27,7 +27,7 @@ class Guess:
 def guess(ledger: Ledger) -> Guess:
     if sum(map(bool, (ledger.extra, ledger.missing, ledger.mismatched))) < 2:
         return Guess()
-    biases = _optional_biases(ledger)
+    optional = _optional_parameters(ledger)
     wanted = ledger.model.tensors
     held = {
         name: Piece(name, t.view.shape, t.view.dtype.kind is Kind.FLOAT)
@@ -47,7 +47,7 @@ def guess(ledger: Ledger) -> Guess:
     for name in moves.values():
         places.pop(name, None)
     evidence = Evidence(_keeps_order(ledger), _spare(ledger))
-    for doubted in _doubted_layers(ledger, biases):
+    for doubted in _doubted_layers(ledger, optional):
         both = {n for n in held if n in places and layer_path(n) in doubted}
         ours, theirs = (
             {
@@ -63,22 +63,26 @@ def guess(ledger: Ledger) -> Guess:
     moved = {
         layer_path(old.name)
         for old, new in found.pairs
-        if old.name != new.name and old.name not in biases
+        if old.name != new.name and old.name not in optional
     }
     found.pairs = [
         (old, new)
         for old, new in found.pairs
-        if layer_path(old.name) in moved or not biases.issuperset((*old.keys, *new.keys))
+        if layer_path(old.name) in moved or not optional.issuperset((*old.keys, *new.keys))
     ]
     found.pairs[:0] = renumbered
     return found
 
 
-def _optional_biases(ledger: Ledger) -> set[str]:
-    """Where both sides have a layer's weight, a bias on one side is an option of that layer."""
+def _optional_parameters(ledger: Ledger) -> set[str]:
+    """Return what one side's layer was built without: a bias, or a norm's weight and bias."""
     agreed = {p.wanted.name for p in ledger.pairs() if p.wanted.name not in ledger.mismatched}
-    biases = (name for name in (*ledger.extra, *ledger.missing) if leaf_name(name) == "bias")
-    return {name for name in biases if f"{layer_path(name)}weight" in agreed}
+    layers = {layer_path(n) for n in agreed if leaf_name(n) in ("weight", "running_mean")}
+    return {
+        name
+        for name in (*ledger.extra, *ledger.missing)
+        if leaf_name(name) in ("weight", "bias") and layer_path(name) in layers
+    }
 
 
 def _doubted_layers(ledger: Ledger, optional: set[str]) -> list[set[str]]:
