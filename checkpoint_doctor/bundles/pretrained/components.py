@@ -29,9 +29,10 @@ def components_in(index: str, source: ByteSource) -> list[Component]:
     """Return none for another program's file of this name. Raises TextError if it is broken."""
     if index == PIPELINE_INDEX:
         settings = settings_in(source)
+        is_pipeline = "_class_name" in settings or "_diffusers_version" in settings
         named = (
             (name, entry[1])
-            for name, entry in (settings.items() if "_class_name" in settings else ())
+            for name, entry in (settings.items() if is_pipeline else ())
             if isinstance(entry, list) and list(map(type, entry)) == [str, str]
         )
         return [
