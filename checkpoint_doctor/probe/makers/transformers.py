@@ -181,6 +181,7 @@ def _without_memory(kind: type) -> Iterator[None]:
         replace(kind, "_initialize_missing_keys", lambda *_, **__: None)
         if _is_version_4():
             stack.enter_context(placed("hollow"))
+            replace(kind, "_move_missing_keys_from_meta_to_cpu", lambda *_, **__: None)
             # It tells ties by address, and so would forgive a missing key for any of its size.
             replace(loader, "id_tensor_storage", memory_of)
         else:
