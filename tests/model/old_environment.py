@@ -137,9 +137,11 @@ def test_a_model_takes_memory_only_if_it_needs_values():
 
 
 def test_a_dtype_fails_where_that_torch_lacks_it():
-    state = torch.nn.Linear(2, 3).to(torch.float8_e5m2fnuz).state_dict()
+    entry = {"dtype": "F8_E5M2FNUZ", "shape": [4], "data_offsets": [0, 4]}
+    header = json.dumps({"loc": entry}).encode()
+    Path("a.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + b"@@@@")
     lacks = there("import torch; print(hasattr(torch, 'float8_e5m2fnuz'))").strip() == "False"
-    assert ("load-failure" in rules(inspect(save(state), "with_values"))) == lacks
+    assert ("load-failure" in rules(inspect("a.safetensors", "Expanded"))) == lacks
 
 
 def test_the_verdict_is_that_of_its_transformers():
