@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from checkpoint_doctor.core.defects import Fault, Remedy
+from checkpoint_doctor.core.dtypes import UINT8
 from checkpoint_doctor.core.findings import Location, Severity, Side
 from checkpoint_doctor.core.index import Checkpoint, Form, Tensor
 from checkpoint_doctor.core.layout import Dims
@@ -25,6 +26,8 @@ from checkpoint_doctor.matching.optimizers import parameter_strides
 
 if TYPE_CHECKING:
     from checkpoint_doctor.formats.interface import Format
+
+_PACKED = ".quant_state.bitsandbytes__"
 
 
 @dataclass(kw_only=True)
@@ -62,8 +65,12 @@ class Subject:
         if self.values is None:
             return {}
         damaged = self.values.scan.damaged()
+        # bitsandbytes may store packed 4-bit codes under a float dtype. They are not numbers.
+        packed = {t.key.partition(_PACKED)[0] for t in self.checkpoint.tensors if _PACKED in t.key}
         found = (
-            (t, self.values.summary(t)) for t in self.tensors if damaged.isdisjoint(t.storages())
+            (t, self.values.summary(t))
+            for t in self.tensors
+            if damaged.isdisjoint(t.storages()) and (t.key not in packed or t.view.dtype is UINT8)
         )
         return {tensor: summary for tensor, summary in found if summary is not None}
 
