@@ -193,9 +193,11 @@ def test_in_place_does_not_replace_a_file_that_it_never_read():
 )
 def test_a_converted_folder_keeps_its_stem_and_variant(name, index):
     save(weights(2), f"model/{name}")
-    assert doctor.fix("model", "out", to="safetensors", max_shard_size=600).ok
+    assert doctor.fix(
+        "model", "out", to="safetensors", max_shard_size=600, ignore="adapter-config"
+    ).ok
     assert index in os.listdir("out")
-    assert not doctor.inspect("out").findings
+    assert not doctor.inspect("out", ignore="adapter-config").findings
 
 
 def test_the_output_may_not_lie_inside_the_input(state):

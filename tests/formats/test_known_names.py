@@ -17,7 +17,8 @@ def examples(*tables):
 
 def is_checked(name):
     save(weights(1), "repo/good.pt")
-    return any(file.path.endswith(name) for file in doctor.check("repo").files)
+    files = doctor.check("repo").files
+    return any(path.endswith(name) for file in files for path in (file.path, *file.side_files))
 
 
 @pytest.mark.parametrize("table", TABLES)

@@ -34,7 +34,8 @@ def saved(made="pass", returned="self.layers(x) * scale", huge=()):
 
 
 def inspected(spec="float32[2,4]", **options):
-    return doctor.inspect("a.pt", model="net.py:Net", input=spec, **options).files[0]
+    options = {"model": "net.py:Net", "ignore": "huge-weights"} | options
+    return doctor.inspect("a.pt", input=spec, **options).files[0]
 
 
 HUGE = ("layers.0.weight", "layers.1.weight")
@@ -60,7 +61,8 @@ class TestInProcess:
             doctor.fix("a.pt", "b.pt", **options),
             doctor.check("a.pt"),
         ):
-            (finding,) = report.findings
+            finding, too_large = report.findings
+            assert (too_large.rule, too_large.keys) == ("huge-weights", HUGE)
             assert finding.keys == ("layers.1.weight", "layers.1.bias")
             assert str(finding.locations[0]) == "net.py:12" and report.exit_status == 1
 
