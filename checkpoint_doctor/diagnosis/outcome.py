@@ -26,8 +26,8 @@ from checkpoint_doctor.output.verify import (
     departures_of_companions,
     require_none,
 )
+from checkpoint_doctor.repair.draft import Draft
 from checkpoint_doctor.repair.plan import Plan
-from checkpoint_doctor.repair.planner import Draft
 from checkpoint_doctor.rules.diagnose import as_finding, diagnose
 from checkpoint_doctor.rules.loading.wrong_suffix import RULE as WRONG_SUFFIX
 from checkpoint_doctor.values.expression import leaves

@@ -18,7 +18,9 @@ from checkpoint_doctor.output.blueprint import (
     verbatim,
 )
 from checkpoint_doctor.output.destination import check_size
-from checkpoint_doctor.repair.planner import Draft, Judge, Port, blocking, make_draft
+from checkpoint_doctor.repair.damage import blocking
+from checkpoint_doctor.repair.draft import Draft, make_draft
+from checkpoint_doctor.repair.planner import Judge, Port
 from checkpoint_doctor.repair.request import Request
 from checkpoint_doctor.repair.target import Target
 from checkpoint_doctor.rules.interface import Diagnoses, Subject

@@ -8,7 +8,7 @@ from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.text import count_text, list_text, size_text
 from checkpoint_doctor.files.atomic import publish, staging_path
-from checkpoint_doctor.repair.planner import Draft
+from checkpoint_doctor.repair.draft import Draft
 from checkpoint_doctor.repair.recipes.from_plan import blocks_for
 from checkpoint_doctor.repair.recipes.recipe import Recipe
 from checkpoint_doctor.repair.recipes.write import recipe_text

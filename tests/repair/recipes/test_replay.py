@@ -18,7 +18,6 @@ from hypothesis import strategies as st
 import checkpoint_doctor as doctor
 from checkpoint_doctor.core.steps import compute, derive, drop, formula, guess, rename
 from checkpoint_doctor.repair.plan import Change
-from checkpoint_doctor.repair.planner import Planner
 from fuzz.recipes import SEED, make_input
 from tests.support.faults import faulty_checkpoints
 from tests.support.files import listing, read, save, write
@@ -53,7 +52,7 @@ def with_steps(path, *rounds):
         for steps in rounds:
             planner.add_round(Change(guess("rearranged", steps)))
 
-    with mock.patch.object(Planner, "mend_container", add):
+    with mock.patch("checkpoint_doctor.repair.draft.mend_container", add):
         first = doctor.fix(path, "out.pt", save_recipe="r.toml", force=True)
     return replayed(path, "out.pt", first)
 

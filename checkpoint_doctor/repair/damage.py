@@ -1,0 +1,50 @@
+"""What `fix` does about damage: it refuses, salvages what is intact, or mends the container."""
+
+from checkpoint_doctor.core.defects import Fault, Remedy
+from checkpoint_doctor.core.steps import (
+    REWRITE,
+    Repair,
+    drop,
+)
+from checkpoint_doctor.core.ways import Cost
+from checkpoint_doctor.formats.registry import FORMATS
+from checkpoint_doctor.repair.plan import Change
+from checkpoint_doctor.repair.planner import Planner
+from checkpoint_doctor.repair.request import Request
+from checkpoint_doctor.rules.interface import Diagnoses
+
+
+def blocking(diagnoses: Diagnoses, request: Request) -> Diagnoses:
+    """Return the damage that forbids writing anything. Ignoring its rule does not lift that."""
+    return [
+        (rule, diagnosis)
+        for rule, diagnosis in diagnoses
+        if diagnosis.remedy not in (None, Remedy.REWRITE)
+        and not (diagnosis.remedy is Remedy.SALVAGE and request.salvage)
+        and not (diagnosis.repair is not None and diagnosis.repair.cost <= request.accepts)
+    ]
+
+
+def mend_container(planner: Planner, diagnoses: Diagnoses) -> None:
+    for rule, diagnosis in diagnoses:
+        if diagnosis.remedy is Remedy.SALVAGE:
+            present = {tensor.key for tensor in planner.checkpoint.tensors}
+            steps = (
+                *(drop(key) for key in dict.fromkeys(diagnosis.keys) if key in present),
+                REWRITE,
+            )
+            action = "left out what is lost or damaged"
+            hint = "These are not in the output. Only a new copy has them."
+            if rule == Fault.PIECE:
+                action, hint = "took one piece alone", "The output lacks what the others hold."
+            repair = Repair(Cost.DAMAGED_TENSORS, action, steps)
+            planner.add_round(Change(repair, rule, diagnosis.keys, incidental=True))
+            planner.losses.append((rule, diagnosis._replace(hint=hint)))
+        elif diagnosis.remedy is not None and diagnosis.repair is not None:
+            planner.add_round(Change(diagnosis.repair, rule, diagnosis.keys, incidental=True))
+    if planner.losses:
+        planner.notes.append(
+            "What was kept matches its checksums, where the file has any."
+            if FORMATS[planner.checkpoint.format].has_checksums
+            else "The format has no checksums, so completeness is all that could be checked."
+        )
