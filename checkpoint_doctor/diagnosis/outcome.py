@@ -137,10 +137,8 @@ def with_plan(report: FileReport, plan: Plan) -> FileReport:
 
 
 def _licence(plan: Plan) -> Licence:
-    steps = [step for own in plan.steps() for step in own]
-    casts = (dtype_named(step.argument("dtype")) for step in steps if step.action is Action.CAST)
-    extracts = any(step.action is Action.EXTRACT for step in steps)
-    return Licence(plan.fates(), extracts, frozenset(casts))
+    casts = (dtype_named(step.argument("dtype")) for step in plan.steps_that(Action.CAST))
+    return Licence(plan.fates(), bool(plan.steps_that(Action.EXTRACT)), frozenset(casts))
 
 
 def _untrained_share(draft: Draft, fit: Fit) -> float:

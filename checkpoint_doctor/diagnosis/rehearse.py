@@ -66,8 +66,7 @@ def would_work(
 
 def _leaves_weights(source: Checkpoint, plan: Plan) -> bool:
     """Tell whether a second network or a loose Parameter would be lost, as a GAN's other half."""
-    steps = (s for steps in plan.steps() for s in steps if s.action is Action.EXTRACT)
-    keys = next((set(step.sources) for step in steps), None)
+    keys = next((set(step.sources) for step in plan.steps_that(Action.EXTRACT)), None)
     kept = {t.view.storage for t in source.tensors if keys is None or t.key in keys}
     state = optimizer_state(source)
     return any(

@@ -83,13 +83,12 @@ def make_draft(
 
 def _update_configs(planner: Planner) -> None:
     """A folder's config.json must agree with weights that were cast or dequantized."""
-    casts = (s for steps in planner.plan.steps() for s in steps if s.action is Action.CAST)
-    dtypes = {step.argument("dtype") for step in casts}
+    dtypes = {step.argument("dtype") for step in planner.plan.steps_that(Action.CAST)}
     dtypes |= {planner.request.dtype.name} if planner.request.dtype else set()
     if dtypes and planner.target.is_folder:
         for repair in list(stating_the_dtype(planner.checkpoint, dtypes)):
             planner.add_round(Change(repair, incidental=True))
-    made = (s for steps in planner.plan.steps() for s in steps if s.action is Action.COMPUTE)
+    made = planner.plan.steps_that(Action.COMPUTE)
     # Dequantizing computes a weight from codes and scales. A mere cast leaves the scales.
     if planner.target.is_folder and any(len(step.sources) > 1 for step in made):
         for repair in list(without_the_quantizer(planner.subject.checkpoint, planner.checkpoint)):

@@ -40,6 +40,9 @@ class Plan:
         for changes in self.rounds:
             yield [step for change in changes for step in change.repair.steps]
 
+    def steps_that(self, action: Action) -> list[Step]:
+        return [step for steps in self.steps() for step in steps if step.action is action]
+
     def fates(self) -> dict[str, str | None]:
         """Return the last key of each that steps move; None if they drop or recompute it."""
         fates: dict[str, str | None] = {}
