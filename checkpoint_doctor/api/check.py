@@ -74,15 +74,15 @@ def check(
         isolated=isolated,
     )
     patterns = as_tuple(exclude)
-    arguments = [os.fspath(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     discovery = Discovery(
-        lambda p: setup.config.excludes(p) or (bool(patterns) and path_matches(patterns, p, ".")),
-        lambda p: _is_covered(p, setup),
-        force_exclude,
-        lambda p: setup.options_for(p, is_gate=True).resume,
+        excludes=lambda p: (
+            setup.config.excludes(p) or (bool(patterns) and path_matches(patterns, p, "."))
+        ),
+        covers=lambda p: _is_covered(p, setup),
+        force_exclude=force_exclude,
+        resumes=lambda p: setup.options_for(p, is_gate=True).resume,
     )
-    for argument in arguments:
-        discovery.add(argument, among_several=len(arguments) > 1)
+    labels = discovery.search(paths)
     targets, data_files = discovery.sorted_targets(), discovery.data_files()
     if not targets and not data_files and not (force_exclude and discovery.excluded):
         excluded = (
@@ -90,7 +90,7 @@ def check(
         )
         raise DoctorError(
             "There is no checkpoint in "
-            f"{list_text(map(label_for, arguments)) or 'no path'}{excluded}, and "
+            f"{list_text(labels) or 'no path'}{excluded}, and "
             "checking nothing is no pass. Check the paths; a file of any name can be given "
             "directly."
         )

@@ -51,18 +51,7 @@ def prepare(
     isolated: bool,
 ) -> tuple[Journal, Callable[[], Report]]:
     """Check the arguments. Return an empty journal, and the function that makes a report of it."""
-    setup = set_up(
-        model=None,
-        model_args=None,
-        model_timeout=None,
-        trust_remote_code=False,
-        key=None,
-        select=select,
-        ignore=ignore,
-        fail_on=fail_on,
-        config=config,
-        isolated=isolated,
-    )
+    setup = set_up(select=select, ignore=ignore, fail_on=fail_on, config=config, isolated=isolated)
     output, journal = patch and patch_file(patch), Journal(setup, program, fix)
 
     def conclude() -> Report:

@@ -1,6 +1,5 @@
 """A training run's checkpoints, in order."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -14,7 +13,6 @@ from checkpoint_doctor.diagnosis.discover import Discovery
 from checkpoint_doctor.diagnosis.series.follow import follow
 from checkpoint_doctor.diagnosis.series.order import in_order
 from checkpoint_doctor.diagnosis.series.saves import saves_among
-from checkpoint_doctor.files.credentials import label_for
 from checkpoint_doctor.files.locate import PathArgument
 from checkpoint_doctor.values.devices import engine_for
 
@@ -37,26 +35,15 @@ def timeline(
     DoctorError means that the job could not be done, or that the paths hold no checkpoint.
     """
     setup = set_up(
-        model=None,
-        model_args=None,
-        model_timeout=None,
-        trust_remote_code=False,
-        key=key,
-        select=select,
-        ignore=ignore,
-        fail_on=fail_on,
-        config=config,
-        isolated=isolated,
+        key=key, select=select, ignore=ignore, fail_on=fail_on, config=config, isolated=isolated
     )
     patterns = as_tuple(exclude)
-    arguments = [os.fspath(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    discovery = Discovery(lambda p: path_matches(patterns, p, "."), lambda _: False, True)
-    for argument in arguments:
-        discovery.add(argument, among_several=len(arguments) > 1)
+    discovery = Discovery(excludes=lambda p: path_matches(patterns, p, "."), force_exclude=True)
+    labels = discovery.search(paths)
     saves, strays = saves_among(discovery.sorted_targets())
     if not saves:
         raise DoctorError(
-            f"There is no checkpoint with weights in {list_text(map(label_for, arguments))}. Name "
+            f"There is no checkpoint with weights in {list_text(labels)}. Name "
             "the folder of a training run, or its files."
         )
     order = in_order(saves)

@@ -56,6 +56,7 @@ Key = Annotated[str | None, Option(metavar="PATH", help="Where the weights sit i
 Only = Annotated[
     list[str] | None, Option(metavar="GLOB", help="Look at these keys alone. Repeatable.")
 ]
+Exclude = Annotated[list[str] | None, Option(metavar="GLOB", help="Skip these paths. Repeatable.")]
 Resume = Annotated[bool, Option(help="Judge it as a point to resume training from.")]
 Patch = Annotated[
     str | None,

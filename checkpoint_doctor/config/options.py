@@ -116,12 +116,12 @@ class Setup:
 
 def set_up(
     *,
-    model: PathArgument | None,
-    model_args: ModelArguments,
-    model_timeout: float | None,
+    model: PathArgument | None = None,
+    model_args: ModelArguments = None,
+    model_timeout: float | None = None,
     python: PathArgument | None = None,
-    trust_remote_code: bool,
-    key: str | None,
+    trust_remote_code: bool = False,
+    key: str | None = None,
     input: Names = (),
     only: Names = (),
     resume: bool = False,

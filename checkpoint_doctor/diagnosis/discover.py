@@ -16,7 +16,8 @@ from checkpoint_doctor.bundles.training import WITHOUT_WEIGHTS
 from checkpoint_doctor.core.bundle import SIDE_ROLES, TENSOR_ROLES
 from checkpoint_doctor.core.errors import DoctorError, ReadError
 from checkpoint_doctor.core.text import natural_order
-from checkpoint_doctor.files.locate import locate, locate_existing
+from checkpoint_doctor.files.credentials import label_for
+from checkpoint_doctor.files.locate import PathArgument, locate, locate_existing
 from checkpoint_doctor.files.place import Place, is_sidecar, is_url
 from checkpoint_doctor.files.stamps import TEMPORARY_SUFFIX
 from checkpoint_doctor.formats.likeness import holds_data, is_plainly_something_else, may_be_weights
@@ -42,11 +43,11 @@ class Target(NamedTuple):
     index_label: str | None = None
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class Discovery:
     excludes: Callable[[str], bool]
     # Whether a model or a setting asks for this path, whatever the file holds.
-    covers: Callable[[str], bool]
+    covers: Callable[[str], bool] = lambda _: False
     force_exclude: bool = False
     # Whether training is meant to go on from this path, so that a save without weights counts.
     resumes: Callable[[str], bool] = lambda _: False
@@ -57,7 +58,15 @@ class Discovery:
     _seen_folders: set[str] = field(default_factory=set)
     _claimed: set[str] = field(default_factory=set)
 
-    def add(self, argument: str, *, among_several: bool) -> None:
+    def search(self, paths: PathArgument | Iterable[PathArgument]) -> list[str]:
+        """Search files, folders and globs. Return them as a message may show them."""
+        given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+        arguments = [os.fspath(path) for path in given]
+        for argument in arguments:
+            self._add(argument, among_several=len(arguments) > 1)
+        return list(map(label_for, arguments))
+
+    def _add(self, argument: str, *, among_several: bool) -> None:
         if not is_url(argument) and not os.path.lexists(argument) and re.search(r"[*?[]", argument):
             paths = sorted(glob.glob(argument, recursive=True))
             if not paths:

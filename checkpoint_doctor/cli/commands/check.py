@@ -36,9 +36,7 @@ def check(
     only: shared.Only = None,
     fast: shared.Fast = False,
     resume: shared.Resume = False,
-    exclude: Annotated[
-        list[str] | None, Option(metavar="GLOB", help="Skip these paths. Repeatable.")
-    ] = None,
+    exclude: shared.Exclude = None,
     force_exclude: Annotated[
         bool, Option(help="Skip excluded paths even if they are named.")
     ] = False,

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from checkpoint_doctor.cli import options as shared
 from checkpoint_doctor.cli import terminal
-from checkpoint_doctor.cli.parameters import Argument, Option
+from checkpoint_doctor.cli.parameters import Argument
 
 
 def timeline(
@@ -16,9 +16,7 @@ def timeline(
         ),
     ] = None,
     key: shared.Key = None,
-    exclude: Annotated[
-        list[str] | None, Option(metavar="GLOB", help="Skip these paths. Repeatable.")
-    ] = None,
+    exclude: shared.Exclude = None,
     everything: shared.Everything = False,
     output_format: shared.PageFormat = shared.TextJsonOrHtml.TEXT,
     select: shared.Select = None,
