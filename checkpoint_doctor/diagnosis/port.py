@@ -11,7 +11,7 @@ from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, Tensor
 from checkpoint_doctor.core.progress import Progress
 from checkpoint_doctor.core.running import Parting
-from checkpoint_doctor.core.steps import Action, Repair, Step, drop, fresh, safe
+from checkpoint_doctor.core.steps import Repair, Step, drop, fresh, safe
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.diagnosis.arguments import finding_arguments
@@ -26,6 +26,7 @@ from checkpoint_doctor.model.opening import open_model
 from checkpoint_doctor.model.port import Arrangement, PortWorker
 from checkpoint_doctor.model.spec import parse_spec
 from checkpoint_doctor.repair.port import keys_read, port_steps
+from checkpoint_doctor.repair.recorded_ties import forgetting
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.interface import Subject
 from checkpoint_doctor.rules.registry import GROUPS
@@ -178,7 +179,7 @@ def _require_fit(subject: Subject) -> Fit:
 def _forgetting_ties(checkpoint: Checkpoint) -> Iterator[Step]:
     """The ties that safetensors records are those of the old model."""
     if FORMATS[checkpoint.format].keeps_metadata and (ties := recorded_ties(checkpoint)):
-        yield Step(Action.SET_METADATA, arguments=tuple(dict.fromkeys(ties).items()))
+        yield forgetting(ties)
 
 
 def _notes(found: Arrangement, checkpoint: Checkpoint) -> Iterator[str]:

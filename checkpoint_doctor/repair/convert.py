@@ -13,7 +13,13 @@ from checkpoint_doctor.formats.naming import format_named_by, suffix_misleads
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.formats.torch_zip import TORCH_ZIP
 from checkpoint_doctor.matching.optimizers import optimizer_state
-from checkpoint_doctor.repair.extract import extract_step, left_out, notes_on_keys, shed_attributes
+from checkpoint_doctor.repair.extract import (
+    extract_step,
+    left_out,
+    notes_on_attributes,
+    notes_on_keys,
+    shed_attributes,
+)
 
 
 def default_format(source: Format, path: str, *, extract: bool, in_place: bool) -> str:
@@ -69,7 +75,7 @@ def _flattening(
     keeps_objects = target.keeps_objects and not target.is_program
     if [(tensor.key, tensor.group) for tensor in tensors] == [("", None)] and not checkpoint.extras:
         named = {"tensor": tensors[0]}
-        notes = [] if keeps_objects else _notes_on_attributes(checkpoint, named, target, may_shed)
+        notes = [] if keeps_objects else _shedding_attributes(checkpoint, named, target, may_shed)
         if target.holds_bare_tensor or keeps_objects:
             return [], notes
         notes.append("The bare tensor was given the name `tensor`.")
@@ -96,17 +102,17 @@ def _flattening(
         )
     notes = notes_on_keys(named)
     if step.argument("plain"):
-        notes += _notes_on_attributes(checkpoint, named, target, may_shed)
+        notes += _shedding_attributes(checkpoint, named, target, may_shed)
     if paths - {"", None}:
         how = f"taken out of `{group.path}`" if group else "named by their whole paths"
         notes.append(f"The output has no nesting, so the tensors were {how}.")
     return [step], notes
 
 
-def _notes_on_attributes(
+def _shedding_attributes(
     checkpoint: Checkpoint, tensors: dict[str, Tensor], target: Format, may_shed: bool
 ) -> list[str]:
-    """Libraries mark Parameters with private attributes. Any other may be the user's data."""
+    """Return notes, or refuse. Private attributes are a library's; others may be the user's."""
     attributes = shed_attributes(tensors)
     public = [name for name in attributes if not name.rpartition(".")[2].startswith("_")]
     if public and not may_shed:
@@ -114,8 +120,7 @@ def _notes_on_attributes(
             f"{checkpoint.path}: the output ({target.name}) cannot hold a tensor's attributes: "
             f"{list_text(public, 6)}. Nothing was written. Add --extract to write the values alone."
         )
-    note = f"The tensors' attributes were left out: {list_text(attributes, 6)}."
-    return [note] if attributes else []
+    return notes_on_attributes(attributes)
 
 
 def _note_bookkeeping(checkpoint: Checkpoint, target: Format, notes: list[str]) -> None:

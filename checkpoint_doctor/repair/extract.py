@@ -96,6 +96,11 @@ def shed_attributes(tensors: Mapping[str, Tensor]) -> list[str]:
     return [f"{tensor.key}.{name}" for tensor in dense for name in attribute_names(tensor)]
 
 
+def notes_on_attributes(attributes: list[str]) -> list[str]:
+    note = f"The tensors' attributes were left out: {list_text(attributes, 6)}."
+    return [note] if attributes else []
+
+
 def _spelt(key: Node) -> str:
     data = bytes_in(key)
     return describe(key) if data is None else shorten(repr(data.read(0, 200)), 200)
@@ -139,9 +144,7 @@ def extraction(
     is_flat = all((t.key, t.group) == (name, "") for name, t in tensors.items())
     if is_flat and not (lost or unusual or weights.group.kind is GroupKind.MODULE):
         return None, []
-    notes = notes_on_keys(tensors)
-    if attributes := shed_attributes(tensors):
-        notes.append(f"The tensors' attributes were left out: {list_text(attributes, 6)}.")
+    notes = notes_on_keys(tensors) + notes_on_attributes(shed_attributes(tensors))
     action = f"extracted the weights{weights.path and ' from '}{weights.path}"
     action += f", leaving out {list_text(lost, 6)}" if lost else ""
     return Repair(Cost.EXTRAS, action, (step,)), notes

@@ -8,10 +8,14 @@ from checkpoint_doctor.core.steps import Action, Step, derive, drop
 from checkpoint_doctor.formats.safetensors import recorded_ties
 
 
+def forgetting(ties: dict[str, str]) -> Step:
+    """Return the step that takes these ties out of the metadata."""
+    return Step(Action.SET_METADATA, arguments=tuple(dict.fromkeys(ties).items()))
+
+
 def ties_to_keys(ties: dict[str, str]) -> list[Step]:
     """`ties` maps each key that was left out to the one that was kept."""
-    forget = Step(Action.SET_METADATA, arguments=tuple(dict.fromkeys(ties).items()))
-    return [*(derive({dropped: kept}) for dropped, kept in ties.items()), forget]
+    return [*(derive({dropped: kept}) for dropped, kept in ties.items()), forgetting(ties)]
 
 
 def keys_to_ties(checkpoint: Checkpoint) -> list[Step]:
