@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import torch
@@ -77,8 +78,7 @@ def _left_out(saved: object) -> Iterator[dict[str, Any]]:
     tensors = dict(tensors_in(saved))
     if not isinstance(saved, dict) or not (tensors or _has_state_dict(saved)):
         return
-    modules = [item for item in gc.get_objects() if issubclass(type(item), nn.Module)]
-    modules = [module for module in modules if "_modules" in vars(module)]
+    modules = [module for module in _every_module() if "_modules" in vars(module)]
     inner = {id(child) for module in modules for child in module._modules.values()}
     memories = set(map(memory_of, tensors.values()))
     models = [(m, dict(m.named_parameters())) for m in modules if id(m) not in inner]
@@ -87,6 +87,14 @@ def _left_out(saved: object) -> Iterator[dict[str, Any]]:
     alike = [m for m, own in models if own.keys() <= tensors.keys() and bool(own) == bool(tensors)]
     for model in same or alike[-1:]:
         yield from unregistered_in(model)
+
+
+def _every_module() -> Iterator[nn.Module]:
+    """A program has about a million objects, so no Python runs for each."""
+    objects = gc.get_objects()
+    classes = list(map(type, objects))
+    wanted = {kind for kind in set(classes) if issubclass(kind, nn.Module)}
+    return compress(objects, map(wanted.__contains__, classes))
 
 
 def _has_state_dict(saved: dict[Any, Any]) -> bool:
