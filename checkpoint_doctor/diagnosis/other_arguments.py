@@ -9,9 +9,12 @@ from checkpoint_doctor.core.model import ArgumentChange, FoundArguments
 from checkpoint_doctor.core.shell import command_text
 from checkpoint_doctor.core.text import dims_text, list_text, shorten
 from checkpoint_doctor.core.ways import Way
+from checkpoint_doctor.matching.fit import Fit
+from checkpoint_doctor.matching.shapes import SIZE_SYMPTOM
 from checkpoint_doctor.rules.interface import Diagnosis, Subject
 
 _MISFITS = ("shape-mismatch", "missing-key", "unexpected-key", "renamed-keys")
+_BUILT_OTHERWISE = "The file was saved from a model built otherwise"
 _SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z`])")
 
 
@@ -31,13 +34,13 @@ def with_other_arguments(
     found = subject.fit.model.found if subject.fit else None
     for rule, diagnosis in diagnoses:
         mended = found and found.changes and not found.remaining.issuperset(diagnosis.keys)
-        if found and mended and is_misfit(rule, diagnosis):
-            yield rule, _reworded(diagnosis, found, subject)
+        if subject.fit and found and mended and is_misfit(rule, diagnosis):
+            yield rule, _reworded(diagnosis, found, subject.fit)
         else:
             yield rule, diagnosis
 
 
-def _reworded(diagnosis: Diagnosis, found: FoundArguments, subject: Subject) -> Diagnosis:
+def _reworded(diagnosis: Diagnosis, found: FoundArguments, fit: Fit) -> Diagnosis:
     cause = f"{list_text(map(_change_text, found.changes), 8)}."
     if found.remaining:
         cause = (
@@ -47,7 +50,7 @@ def _reworded(diagnosis: Diagnosis, found: FoundArguments, subject: Subject) -> 
     elif found.in_own_config:
         cause = f"config.json does not describe these weights: {cause}"
     else:
-        cause = f"The file was saved from a model built otherwise: {cause}"
+        cause = f"{_BUILT_OTHERWISE}: {cause}"
     options = ("--model-args", json.dumps(found.values, default=repr))
     lossy = [
         part
@@ -58,10 +61,15 @@ def _reworded(diagnosis: Diagnosis, found: FoundArguments, subject: Subject) -> 
     step = "`fix` writes that into config.json, given" if writes else "Build the model with"
     way = Way(options, command="fix" if found.repairable or writes else "inspect")
     return diagnosis._replace(
-        message=f"{cause} {_example(diagnosis, subject)}",
+        message=f"{cause} {_example(diagnosis, fit)}",
         hint=" ".join((f"{step} {command_text(options)}.", *lossy)),
         ways=(way, *diagnosis.ways),
     )
+
+
+def built_otherwise(changes: Iterable[ArgumentChange], diagnosis: Diagnosis, fit: Fit) -> str:
+    cause = list_text(map(_change_text, changes), 8)
+    return f"{_BUILT_OTHERWISE}: {cause}. {_example(diagnosis, fit)}"
 
 
 def _change_text(change: ArgumentChange) -> str:
@@ -71,12 +79,13 @@ def _change_text(change: ArgumentChange) -> str:
     return f"`{change.name}` is {given} where the file needs {needed}"
 
 
-def _example(diagnosis: Diagnosis, subject: Subject) -> str:
-    assert subject.fit is not None
-    for tensor, wanted in ((pair.tensor, pair.wanted) for pair in subject.fit.pairs):
+def _example(diagnosis: Diagnosis, fit: Fit) -> str:
+    for tensor, wanted in ((pair.tensor, pair.wanted) for pair in fit.pairs):
         if (tensor.key,) == diagnosis.keys[:1] and tensor.view.shape != wanted.shape:
             return (
                 f"So {tensor.name} is {dims_text(tensor.view.shape)} in the file and "
-                f'{dims_text(wanted.shape or ())} in the model. Loading fails with "size mismatch".'
+                f"{dims_text(wanted.shape or ())} in the model."
+                + f" {SIZE_SYMPTOM}"
+                * (SIZE_SYMPTOM in diagnosis.message)
             )
     return diagnosis.message

@@ -28,6 +28,7 @@ def watching_here(journal: Journal) -> Iterator[None]:
         try:
             install.start(watch)
             yield
+            watch.safely(escapes.ends, watch)
         except Exception as error:
             watch.safely(escapes.escaped, watch, error)
             raise

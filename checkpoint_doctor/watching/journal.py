@@ -8,6 +8,7 @@ from checkpoint_doctor.config.options import Setup
 from checkpoint_doctor.core.findings import LEVELS, Finding, Location, Safety
 from checkpoint_doctor.core.results import AppliedRepair, FileReport
 from checkpoint_doctor.core.text import count_text, list_text
+from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.patching.cures import Cure
 from checkpoint_doctor.rules.diagnose import as_finding
 from checkpoint_doctor.rules.interface import Diagnosis
@@ -56,6 +57,8 @@ class Journal:
         self.origins: dict[tuple[object, ...], None] = {}
         self.filled: set[str] = set()
         self.initialised: dict[object, dict[str, str]] = {}
+        # The loads that other arguments for the model might mend, by their tokens.
+        self.fits: dict[str, tuple[Event, Fit]] = {}
         self.formats: dict[str, str] = {}
         self._entries: dict[object, _Entry] = {}
         self._notes: dict[str, None] = {}
@@ -95,6 +98,16 @@ class Journal:
         entry.is_mended = True
         if (items := entry.mendings) is not None:
             entry.items = lambda: items
+
+    def findings_of(self, token: str) -> list[Item]:
+        """Return what an event would be reported with, if the program ended here."""
+        entry = self._entries.get(token)
+        is_reported = entry is not None and entry.pending is None and not entry.is_mended
+        return list(entry.items()) if entry and is_reported else []
+
+    def reword(self, token: str, change: Callable[[Iterable[Item]], Iterable[Item]]) -> None:
+        entry, items = self._entries[token], self._entries[token].items
+        entry.items = lambda: change(items())
 
     def escaped(self, process: int, token: str | None, text: str) -> None:
         """An error that a worker handed over is known again by its text."""

@@ -33,6 +33,14 @@ def escaped(watch: Watch, error: BaseException | None, *, for_certain: bool = Tr
     token = next(filter(None, (report(watch, cause) for cause in _causes(error))), None)
     if for_certain:
         watch.tell("escape", token=token, text=str(error)[-_LONGEST_TEXT:])
+        ends(watch)
+
+
+def ends(watch: Watch) -> None:
+    if "torch" in sys.modules:
+        from .second_look import offer
+
+        offer(watch)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -47,6 +55,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 def at_exit(watch: Watch) -> None:
     # Python sets this before it calls sys.excepthook, whatever the program has put there.
     escaped(watch, getattr(sys, "last_value", None))
+    ends(watch)
 
 
 def into_torch(watch: Watch, torch: Any) -> None:

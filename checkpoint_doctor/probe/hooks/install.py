@@ -30,6 +30,7 @@ def _call(home: str, watch: Watch, module: Any) -> None:
 
 INSTALLERS: dict[str, Installer] = {
     "torch": _from(
+        "constructions.into_torch",
         "files.into_torch",
         "saves.into_torch",
         "state_dicts.into_torch",

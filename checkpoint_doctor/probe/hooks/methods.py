@@ -55,11 +55,11 @@ def wrap_method(
                 watch.safely(after, tensor, result)
         return result
 
-    _never_compile(method, _TensorMethod.__get__)
+    never_compile(method, _TensorMethod.__get__)
     watch.replace(torch.Tensor, name, _TensorMethod(original, method))
 
 
-def _never_compile(*functions: Callable[..., Any]) -> None:
+def never_compile(*functions: Callable[..., Any]) -> None:
     """torch.compile takes up each function that eager code under it calls, unless told not to."""
     frames: Any = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
     for function in functions:

@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import nn
 
-from . import lines
+from . import lines, second_look
 from .escapes import attach
 from .files import concerns_the_file
 from .loaded import Loaded
@@ -54,6 +54,7 @@ def _load(watch: Watch, call: Call) -> Iterator[None]:
         path=path,
         stack=lines.stack(),
         model=None if model is None else described(watch, model),
+        built=None if model is None else second_look.remember(watch, token, model),
         trial=trial,
         gaps=gaps,
     )

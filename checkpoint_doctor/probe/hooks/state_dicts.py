@@ -14,7 +14,7 @@ from torch import nn
 from ..describe import describe
 from ..failures import brief
 from ..tensors import all_tensors, dense_copy, dtype_name, identity, memory_of, raw_bytes
-from . import lines, views
+from . import lines, second_look, views
 from .escapes import attach
 from .files import Sources
 from .loaded import Loaded
@@ -89,6 +89,7 @@ def _consult(
         path=path,
         stack=stack,
         model=described(watch, model),
+        built=second_look.remember(watch, token, model),
         groups=outline.groups,
         trial=trial,
         strict=bool(call.argument(2, "strict", True)),

@@ -1,17 +1,19 @@
 """`load_state_dict` and `from_pretrained`, judged by the rules against the live model."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.findings import Safety, Severity, Side
+from checkpoint_doctor.core.findings import Location, Safety, Severity, Side
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.steps import safe
 from checkpoint_doctor.core.text import percent_text, shorten
 from checkpoint_doctor.diagnosis.examine import Examiner
+from checkpoint_doctor.diagnosis.other_arguments import is_misfit
 from checkpoint_doctor.files.locate import locate_existing
+from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.patching.cures import cures_for_model
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.interface import Diagnosis, Subject
@@ -19,7 +21,7 @@ from checkpoint_doctor.rules.program import reinitialized_weights
 from checkpoint_doctor.rules.registry import GROUPS, RULES
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.reading import read_values
-from checkpoint_doctor.watching.event import Event, location, site_of
+from checkpoint_doctor.watching.event import Event, is_installed, location, site_of
 from checkpoint_doctor.watching.journal import Item, Journal
 from checkpoint_doctor.watching.live import WatchedModel, model_index, state_checkpoint
 from checkpoint_doctor.watching.mend import plan_mending
@@ -129,7 +131,15 @@ def _items(
             item = replace(item, diagnosis=healed)
         elif rule == "nested-weights" and fit is not None and event["kind"] == "load":
             item = replace(item, diagnosis=_nested(found, fit.weights.path, fit.weights.editable))
+        elif rule == "shape-mismatch" and fit is not None:
+            item = item.at(*_layer_lines(event, fit, found.keys)[:1])
         yield item.at(event.site)
+
+
+def _layer_lines(event: Event, fit: Fit, keys: Collection[str]) -> list[Location]:
+    """Return the user's lines that built the layers with these keys of the file."""
+    lines = (event["built"]["layers"].get(p.wanted.name) for p in fit.pairs if p.tensor.key in keys)
+    return [location(line) for line in lines if line and not is_installed(line[0])]
 
 
 def _nested(found: Diagnosis, path: str, is_a_dict: bool) -> Diagnosis:
@@ -148,6 +158,8 @@ def _record(
     journal: Journal, event: Event, subject: Subject, items: list[Item], loader: str
 ) -> None:
     fit, gaps = subject.fit, event["gaps"]
+    if fit is not None and any(is_misfit(item.rule, item.diagnosis) for item in items):
+        journal.fits[event["token"]] = event, fit
     if event.failed or fit is None:
         is_explained = any(item.diagnosis.severity is Severity.ERROR for item in items)
         journal.add(

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from checkpoint_doctor.core.text import shorten
+from checkpoint_doctor.watching import second_look
 from checkpoint_doctor.watching.event import Event
 from checkpoint_doctor.watching.events import files, layouts, loads, training_state
 from checkpoint_doctor.watching.journal import Journal
@@ -24,6 +25,7 @@ HANDLERS: dict[str, Callable[[Journal, Event], Any]] = {
     "loaded": lambda journal, _: journal.counts.update(["load"]),
     "load": loads.load,
     "pretrained": loads.pretrained,
+    "ending": second_look.ending,
     "filled": loads.filled,
     "initialised": loads.initialised,
     "read": files.read,

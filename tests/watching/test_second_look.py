@@ -1,0 +1,101 @@
+"""A load that does not fit is traced to the arguments that the program's model was built with."""
+
+from pathlib import Path
+
+import pytest
+
+NETS = """
+    import dataclasses
+
+    class Body(nn.Module):
+        def __init__(self, width, depth=2):
+            super().__init__()
+            self.blocks = nn.ModuleList(nn.Linear(width, 3 * width) for _ in range(depth))
+
+    class Net(nn.Module):
+        def __init__(self, body, options):
+            super().__init__()
+            self.body, self.fc = body, nn.Linear(4, options.classes + 1)  # layer
+
+    class Fields(dict):
+        __getattr__ = dict.__getitem__
+
+    @dataclasses.dataclass(frozen=True)
+    class Frozen:
+        classes: int
+"""
+SAVED = """
+    from argparse import Namespace
+    from omegaconf import OmegaConf
+    from nets import *
+    torch.save(Net(Body(4), Frozen(6)).state_dict(), "w.pt")
+"""
+
+
+@pytest.mark.parametrize(
+    ("built", "setting"),
+    [
+        ("Net(Body(4), Namespace(classes=2, lr=0.1))", "`options.classes=6`"),
+        ("Net(Body(4), Fields(classes=2))", "`options.classes=6`"),
+        ("Net(Body(4), OmegaConf.create({'classes': 2}))", "`options.classes=6`"),
+        ("nn.DataParallel(Net(Body(4, depth=3), Frozen(6)))", "`body.depth=2`"),
+        ("Net(Body(8), Frozen(9))", "`body.width=4`"),
+    ],
+)
+def test_the_argument_is_named_with_the_line(job, built, setting):
+    code = f"""{SAVED}
+    model = {built}  # built
+    model.load_state_dict(torch.load("w.pt"))  # load"""
+    program = job(code, nets=NETS).watched()
+    assert setting in program.said
+    assert ["load", "built"] in [program.marks(n) for n in range(len(program.found))]
+
+
+def test_a_silent_miss_is_searched_too_and_the_program_sees_nothing_of_it(job, capfd):
+    settings = "depth = 2"
+    code = """
+    import settings
+    log = open("log.txt", "w", buffering=1)
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            print("built"), log.write("built\\n"), open(f"{settings.depth}.txt", "w").close()
+            self.blocks = nn.ModuleList(nn.Linear(4, 4) for _ in range(settings.depth))
+    torch.save(Net().state_dict(), "w.pt")
+    settings.depth = 5
+    Net().load_state_dict(torch.load("w.pt"), strict=False)"""
+    program = job(code, settings=settings).watched()
+    program.names["log"].close()
+    assert "`settings.depth=2`" in program.said
+    assert program.names["settings"].depth == 5
+    assert capfd.readouterr().out == Path("log.txt").read_text() == "built\n" * 2
+    assert sorted(path.name for path in Path().glob("*.txt")) == ["2.txt", "5.txt", "log.txt"]
+
+
+def test_a_layer_that_was_replaced_is_blamed_on_its_own_line(job):
+    code = f"""{SAVED}
+    model = Net(Body(4), Frozen(6))
+    model.fc = nn.Linear(4, 2)  # replaced
+    model.load_state_dict(torch.load("w.pt"))  # load"""
+    program = job(code, nets=NETS).watched()
+    assert "options" not in program.said
+    assert program.marks() == ["load", "replaced"]
+
+
+def test_nothing_that_a_model_was_built_with_is_kept_alive(job):
+    code = """
+    import gc, weakref
+    class Child(nn.Module):
+        def __init__(self, parent, table):
+            super().__init__()
+    class Parent(nn.Module):
+        def __init__(self, table):
+            super().__init__()
+            self.child = Child(self, table)
+    table = torch.zeros(3)
+    model = Parent(table)
+    references = weakref.ref(table), weakref.ref(model)
+    del table, model
+    gc.collect()
+    alive = [reference() is not None for reference in references]"""
+    assert job(code).watched().names["alive"] == [False, False]
