@@ -149,6 +149,13 @@ def bytes_in(node: Node) -> ByteSource | None:
     return MemoryBytes(bytes(node)) if type(node) in (bytes, bytearray) else None
 
 
+def set_members(node: Node) -> Node:
+    """Protocol 2 has no opcode for sets, and calls the class with a list."""
+    if type(node) is Call and node.path in ("builtins.set", "builtins.frozenset"):
+        return node.arguments[0] if type(node.arguments) is tuple and node.arguments else None
+    return node.items if type(node) is Set else None
+
+
 _MAPPING_CLASSES = ("collections.OrderedDict", "collections.defaultdict", "builtins.dict")
 
 

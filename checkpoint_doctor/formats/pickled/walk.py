@@ -1,63 +1,44 @@
 """Walks a pickle's graph to find every tensor, and to give each its key."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.defects import malformed, over_limit
-from checkpoint_doctor.core.index import Group, GroupKind, ModuleRecord, Tensor, View
+from checkpoint_doctor.core.index import Group, GroupKind, Tensor, View
 from checkpoint_doctor.core.keys import join_key
 from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.formats.pickled.describe import describe, name_of
+from checkpoint_doctor.formats.pickled.modules import StateNames, module_members, module_records
 from checkpoint_doctor.formats.pickled.optimizers import optimizer_in
 from checkpoint_doctor.formats.pickled.recognise import BrokenTensorError, Found, recognise
 from checkpoint_doctor.formats.pickled.slots import Slot
 from checkpoint_doctor.formats.pickled.storages import use_of
+from checkpoint_doctor.formats.pickled.visits import CONTAINERS, Visit
 from checkpoint_doctor.pickles.nodes import (
     Call,
     Dict,
     Node,
     Persistent,
-    Set,
     Step,
     fields_of,
     flat_items,
     pairs_of,
+    set_members,
     text_of,
 )
 
-# Given a scripted class, the attributes that are parameters and buffers.
-StateNames = Callable[[str], list[str] | None]
-
-_CONTAINERS = frozenset((tuple, list, Dict, Set, Call, Persistent))
 # A shared container is listed under each of its names, but a few bytes can make billions of names.
 _MOST_REVISITS = 200_000
 _MOST_KEY_CHARACTERS = 200_000_000
 _MOST_EXTRAS = 10_000
-
-
-@dataclass(slots=True, eq=False)
-class _Visit:
-    node: Node
-    key: str
-    name: str
-    group: Group | None
-    parent: Slot | None = None
-    position: int = 0
-    # Reached through dicts, lists and submodules alone.
-    plain: bool = True
-    # The group of the outermost module, while walking its submodules.
-    module: Group | None = None
-
-    @property
-    def slot(self) -> Slot:
-        return Slot(self.node, self.parent, self.position)
+_ADDS = (Step.APPEND, Step.ADD_ITEMS)
 
 
 @dataclass(slots=True)
 class _Frame:
-    visit: _Visit | None
-    children: Iterator[_Visit]
+    visit: Visit | None
+    children: Iterator[Visit]
     tensors_before: int = 0
     extras_before: int = 0
 
@@ -66,7 +47,7 @@ def index_graph(
     root: Node, listing: Listing, path: str = "", state_names: StateNames = lambda _: None
 ) -> None:
     """Add the tensors, groups, optimizers and extras under `root` to the checkpoint."""
-    _Walker(listing, state_names).walk(_Visit(root, path, path, None))
+    _Walker(listing, state_names).walk(Visit(root, path, path, None))
 
 
 class _Walker:
@@ -79,7 +60,7 @@ class _Walker:
         self.key_characters = 0
         self.extras: list[tuple[str, Node]] = []
 
-    def walk(self, first: _Visit) -> None:
+    def walk(self, first: Visit) -> None:
         tensors = self.listing.tensors
         frames = [_Frame(None, iter((first,)))]
         while frames:
@@ -97,7 +78,7 @@ class _Walker:
         if len({tensor.key for tensor in tensors}) < len(tensors):
             _number_repeated_keys(tensors)
 
-    def enter(self, visit: _Visit) -> Iterator[_Visit] | None:
+    def enter(self, visit: Visit) -> Iterator[Visit] | None:
         node = visit.node
         self.key_characters += len(visit.key)
         if len(visit.key) > limits.KEY_CHARACTERS:
@@ -117,13 +98,13 @@ class _Walker:
             visit.group.others[visit.name] = node
         if (use := use_of(node)) is not None:
             use.storage.pinned = True
-        if type(node) in _CONTAINERS and type(node) is not Persistent and self.may_enter(visit):
+        if type(node) in CONTAINERS and type(node) is not Persistent and self.may_enter(visit):
             self.fruitful[id(node)] = False
             return self.children(visit)
         self.note_extra(visit)
         return None
 
-    def may_enter(self, visit: _Visit) -> bool:
+    def may_enter(self, visit: Visit) -> bool:
         seen = self.fruitful.get(id(visit.node))
         if seen and visit.plain and self.revisits < _MOST_REVISITS:
             self.revisits += len(flat_items(visit.node) or ()) + 1
@@ -143,11 +124,11 @@ class _Walker:
             del self.extras[frame.extras_before :]
             self.note_extra(visit)
 
-    def note_extra(self, visit: _Visit) -> None:
+    def note_extra(self, visit: Visit) -> None:
         if visit.plain and visit.module is None:
             self.extras.append((visit.key, visit.node))
 
-    def add_tensor(self, visit: _Visit, found: Found) -> None:
+    def add_tensor(self, visit: Visit, found: Found) -> None:
         listing, group = self.listing, visit.group
         if len(listing.tensors) >= limits.TENSORS:
             raise over_limit("The number of tensors", limits.TENSORS)
@@ -170,60 +151,56 @@ class _Walker:
             )
         )
 
-    def attributes_of_tensor(self, visit: _Visit, found: Found) -> Iterator[_Visit]:
+    def attributes_of_tensor(self, visit: Visit, found: Found) -> Iterator[Visit]:
         self.fruitful[id(found.state)] = False
-        for name, value in self.attributes(found.state):
+        for name, value in _attributes(found.state):
             inner = recognise(value) if found.parts else None
             if inner is None or inner.view not in found.parts:
-                yield _Visit(value, join_key(visit.key, name), name, None, plain=False)
+                yield Visit(value, join_key(visit.key, name), name, None, plain=False)
 
-    def children(self, visit: _Visit) -> Iterator[_Visit]:
+    def children(self, visit: Visit) -> Iterator[Visit]:
         node = visit.node
-        if type(members := _set_members(node)) is list:
+        if type(members := set_members(node)) is list:
             return self.sequence(replace(visit, node=members, parent=None))
         if type(node) is not Call:
             return self.mapping(visit) if type(node) is Dict else self.sequence(visit)
         if node.path.startswith("torch.jit._pickle.") and type(node.arguments) is tuple:
             # A type tag, or a typed list: the value comes first.
             return (replace(visit, node=value, parent=None) for value in node.arguments[:1])
-        is_graph = node.path == _GRAPH_MODULE and type(node.arguments) is tuple and node.arguments
-        fields = fields_of(node.arguments[0] if is_graph else node.state)
-        if "_parameters" in fields and "_modules" in fields:
-            return self.module(visit, fields)
-        if node.path.startswith("__torch__.") and type(node.state) is Dict:
-            return self.scripted_module(visit, fields)
+        if (in_module := module_members(visit, self.state_names)) is not None:
+            return self.module(visit, in_module)
         return self.mapping(visit) if flat_items(node) is not None else self.unknown(visit)
 
-    def sequence(self, visit: _Visit) -> Iterator[_Visit]:
+    def sequence(self, visit: Visit) -> Iterator[Visit]:
         items = visit.node
         group, slot = Group(visit.key, GroupKind.SEQUENCE), visit.slot
         # Long lists of numbers are common, and one of them stands for the rest.
         plain_seen = False
         for position, item in enumerate(items):
-            if type(item) in _CONTAINERS or not plain_seen:
-                plain_seen = plain_seen or type(item) not in _CONTAINERS
+            if type(item) in CONTAINERS or not plain_seen:
+                plain_seen = plain_seen or type(item) not in CONTAINERS
                 name = str(position)
-                yield _Visit(
+                yield Visit(
                     item, join_key(visit.key, name), name, group, slot, position, visit.plain
                 )
 
-    def mapping(self, visit: _Visit) -> Iterator[_Visit]:
+    def mapping(self, visit: Visit) -> Iterator[Visit]:
         node, path, slot = visit.node, visit.key, visit.slot
         group, tensors_before = Group(path, handle=slot), len(self.listing.tensors)
         for position, (key, value) in enumerate(pairs_of(flat_items(node) or [])):
             name = key if type(key) is str else name_of(key, position)
-            if type(key) in _CONTAINERS:
-                yield _Visit(key, join_key(path, f"#key{position}"), name, None, plain=False)
-            yield _Visit(value, join_key(path, name), name, group, slot, position, visit.plain)
+            if type(key) in CONTAINERS:
+                yield Visit(key, join_key(path, f"#key{position}"), name, None, plain=False)
+            yield Visit(value, join_key(path, name), name, group, slot, position, visit.plain)
         if len(self.listing.tensors) > tensors_before or not path:
             self.listing.groups.setdefault(path, group)
         if "param_groups" in group.others and "state" in group.others:
             self.listing.optimizers.append(optimizer_in(path, group.others["param_groups"]))
         if type(node) is Call:
-            group.modules = _module_records(node)
+            group.modules = module_records(node)
             yield from self.unknown(visit, is_mapping=True)
 
-    def unknown(self, visit: _Visit, is_mapping: bool = False) -> Iterator[_Visit]:
+    def unknown(self, visit: Visit, is_mapping: bool = False) -> Iterator[Visit]:
         node, path = visit.node, visit.key
         group = None if is_mapping else Group(path, GroupKind.OBJECT)
         parts = [("#class", node.function), ("#keywords", node.keywords)]
@@ -235,60 +212,19 @@ class _Walker:
         parts.extend((str(position), item) for position, item in enumerate(appended))
         for step, value in node.steps or ():
             if step is Step.BUILD:
-                parts.extend(self.attributes(value))
+                parts.extend(_attributes(value))
             elif step is Step.EFFECT or (step is Step.SET_ITEMS and not is_mapping):
                 parts.append(("#state", value))
         for name, value in parts:
-            if type(value) in _CONTAINERS:
-                yield _Visit(value, join_key(path, name), name, group, plain=False)
+            if type(value) in CONTAINERS:
+                yield Visit(value, join_key(path, name), name, group, plain=False)
         if not is_mapping and visit.plain and visit.module is None:
             self.extras.append((path, node))
 
-    def attributes(self, state: Node) -> Iterator[tuple[str, Node]]:
-        is_pair = type(state) is tuple and len(state) == 2
-        for part in state if is_pair else (state,):
-            keys = part.items[::2] if type(part) is Dict else None
-            if keys is not None and all(text_of(key) is not None for key in keys):
-                yield from fields_of(part).items()
-            elif part is not None:
-                yield ("#state" if not is_pair or part is state[0] else "#slots"), part
-
-    def module(self, visit: _Visit, fields: dict[str, Node]) -> Iterator[_Visit]:
-        group, member = self.members_of(visit)
-        transient = _texts_in_set(fields.pop("_non_persistent_buffers_set", None))
-        for table in ("_parameters", "_buffers"):
-            for name, value in fields_of(fields.pop(table, None)).items():
-                if value is not None:
-                    yield member(name, value, None if name in transient else group)
-        for name, value in fields_of(fields.pop("_modules")).items():
-            yield replace(member(name, value, None), plain=visit.plain)
-        for name, value in fields.items():
-            if type(value) in _CONTAINERS:
-                yield replace(member(name, value, None), plain=False, module=None)
-
-    def scripted_module(self, visit: _Visit, fields: dict[str, Node]) -> Iterator[_Visit]:
-        group, member = self.members_of(visit)
-        state_names = self.state_names(visit.node.path)
-        for name in dict.fromkeys([*(state_names or ()), *fields]):
-            value = fields.get(name)
-            if type(value) in _CONTAINERS:
-                in_state = recognise(value) and (state_names is None or name in state_names)
-                yield replace(member(name, value, group if in_state else None), plain=visit.plain)
-
-    def members_of(
-        self, visit: _Visit
-    ) -> tuple[Group, Callable[[str, Node, Group | None], _Visit]]:
-        """Name what is in a module as its state dict does."""
-        group = visit.module or Group(visit.key, GroupKind.MODULE)
-        prefix = f"{visit.name}." if visit.module else ""
+    def module(self, visit: Visit, members: Iterator[Visit]) -> Iterator[Visit]:
         if visit.module is None and visit.plain:
             self.extras.append((visit.key, visit.node.function))
-
-        def member(name: str, value: Node, owner: Group | None) -> _Visit:
-            key = join_key(group.path, prefix + name)
-            return _Visit(value, key, prefix + name, owner, module=group)
-
-        return group, member
+        yield from members
 
 
 def _number_repeated_keys(tensors: list[Tensor]) -> None:
@@ -300,30 +236,11 @@ def _number_repeated_keys(tensors: list[Tensor]) -> None:
             tensors[position] = replace(tensor, key=f"{tensor.key}#{number}")
 
 
-# torch.fx passes a module's attributes to this, rather than as its state.
-_GRAPH_MODULE = "torch.fx.graph_module.reduce_graph_module"
-_ADDS = (Step.APPEND, Step.ADD_ITEMS)
-
-
-def _set_members(node: Node) -> Node:
-    """Protocol 2 has no opcode for sets, and calls the class with a list."""
-    if type(node) is Call and node.path in ("builtins.set", "builtins.frozenset"):
-        return node.arguments[0] if type(node.arguments) is tuple and node.arguments else None
-    return node.items if type(node) is Set else None
-
-
-def _texts_in_set(node: Node) -> set[str | None]:
-    items = _set_members(node)
-    return set(map(text_of, items)) if type(items) is list else set()
-
-
-def _module_records(node: Call) -> dict[str, ModuleRecord] | None:
-    table = fields_of(node.state).get("_metadata")
-    if table is None:
-        return None
-    records = {}
-    for path, entry in fields_of(table).items():
-        version = fields_of(entry).get("version")
-        usable = type(version) is int and version.bit_length() < 32
-        records[path] = ModuleRecord(version if usable else None, entry)
-    return records
+def _attributes(state: Node) -> Iterator[tuple[str, Node]]:
+    is_pair = type(state) is tuple and len(state) == 2
+    for part in state if is_pair else (state,):
+        keys = part.items[::2] if type(part) is Dict else None
+        if keys is not None and all(text_of(key) is not None for key in keys):
+            yield from fields_of(part).items()
+        elif part is not None:
+            yield ("#state" if not is_pair or part is state[0] else "#slots"), part
