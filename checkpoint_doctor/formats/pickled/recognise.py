@@ -23,6 +23,7 @@ FROM_TYPE = tuple(
 PARAMETER = (f"{UTILS}parameter", f"{UTILS}parameter_with_state", "torch.nn.parameter.Parameter")
 ON_DEVICE = f"{UTILS}device_tensor_from_cpu_tensor"
 WRAPPER = f"{UTILS}wrapper_subclass"
+_V2 = f"{UTILS}tensor_v2"
 _MOST_WRAPPERS = 16
 
 
@@ -56,13 +57,25 @@ def recognise(node: Node, depth: int = 0) -> Found | None:
         raise BrokenTensorError(f"{node.function.name} has the wrong arguments") from error
 
 
+def ordinary_tensor(node: Node) -> tuple[View, str] | None:
+    """A quick `recognise` for the usual tensor of a state dict. Returns its view and device."""
+    if type(node) is not Call or type(node.function) is not Global or node.function.path != _V2:
+        return None
+    if type(node.arguments) is not tuple or len(node.arguments) != 6:
+        return None
+    storage, offset, shape, stride, requires_grad, _ = node.arguments
+    use = use_of(storage)
+    if use is None or use.window or requires_grad is not False:
+        return None
+    if not (type(shape) is type(stride) is tuple and len(shape) == len(stride) <= limits.RANK):
+        return None
+    for number in (offset, *shape, *stride):
+        if type(number) is not int or not 0 <= number <= limits.INT64_MAX:
+            return None
+    return View(use.storage, offset, shape, stride, use.storage.dtype), use.device
+
+
 def dims_of(node: Node) -> Dims:
-    if type(node) is tuple and len(node) <= limits.RANK:
-        for size in node:
-            if type(size) is not int or not 0 <= size <= limits.INT64_MAX:
-                break
-        else:
-            return node
     if type(node) is Call and node.path == "torch.Size" and type(node.arguments) is tuple:
         node = node.arguments[0] if node.arguments else ()
     dims = layout.as_dims(node)
@@ -266,7 +279,7 @@ def _device_text(node: Node) -> str:
 
 _READERS: dict[str, Callable[[Call, int], Found | None]] = {
     f"{UTILS}tensor": lambda node, _: _strided(node.arguments),
-    f"{UTILS}tensor_v2": _tensor_v2,
+    _V2: _tensor_v2,
     f"{UTILS}tensor_v3": _tensor_v3,
     f"{UTILS}qtensor": _quantized,
     f"{UTILS}sparse_tensor": _sparse,

@@ -5,13 +5,18 @@ from dataclasses import dataclass, replace
 
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.defects import malformed, over_limit
-from checkpoint_doctor.core.index import Group, GroupKind, Tensor, View
+from checkpoint_doctor.core.index import Form, Group, GroupKind, Tensor, View
 from checkpoint_doctor.core.keys import join_key
 from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.formats.pickled.describe import describe, name_of
 from checkpoint_doctor.formats.pickled.modules import StateNames, module_members, module_records
 from checkpoint_doctor.formats.pickled.optimizers import optimizer_in
-from checkpoint_doctor.formats.pickled.recognise import BrokenTensorError, Found, recognise
+from checkpoint_doctor.formats.pickled.recognise import (
+    BrokenTensorError,
+    Found,
+    ordinary_tensor,
+    recognise,
+)
 from checkpoint_doctor.formats.pickled.slots import Slot
 from checkpoint_doctor.formats.pickled.storages import use_of
 from checkpoint_doctor.formats.pickled.visits import CONTAINERS, Visit
@@ -80,11 +85,7 @@ class _Walker:
 
     def enter(self, visit: Visit) -> Iterator[Visit] | None:
         node = visit.node
-        self.key_characters += len(visit.key)
-        if len(visit.key) > limits.KEY_CHARACTERS:
-            raise over_limit("The length of a key", limits.KEY_CHARACTERS)
-        if self.key_characters > _MOST_KEY_CHARACTERS:
-            raise over_limit("The length of all keys together", _MOST_KEY_CHARACTERS)
+        self.count_key(visit.key)
         try:
             found = recognise(node)
         except BrokenTensorError as error:
@@ -103,6 +104,13 @@ class _Walker:
             return self.children(visit)
         self.note_extra(visit)
         return None
+
+    def count_key(self, key: str) -> None:
+        self.key_characters += len(key)
+        if len(key) > limits.KEY_CHARACTERS:
+            raise over_limit("The length of a key", limits.KEY_CHARACTERS)
+        if self.key_characters > _MOST_KEY_CHARACTERS:
+            raise over_limit("The length of all keys together", _MOST_KEY_CHARACTERS)
 
     def may_enter(self, visit: Visit) -> bool:
         seen = self.fruitful.get(id(visit.node))
@@ -186,14 +194,23 @@ class _Walker:
 
     def mapping(self, visit: Visit) -> Iterator[Visit]:
         node, path, slot = visit.node, visit.key, visit.slot
-        group, tensors_before = Group(path, handle=slot), len(self.listing.tensors)
-        for position, (key, value) in enumerate(pairs_of(flat_items(node) or [])):
-            name = key if type(key) is str else name_of(key, position)
-            if type(key) in CONTAINERS:
-                yield Visit(key, join_key(path, f"#key{position}"), name, None, plain=False)
-            yield Visit(value, join_key(path, name), name, group, slot, position, visit.plain)
-        if len(self.listing.tensors) > tensors_before or not path:
-            self.listing.groups.setdefault(path, group)
+        tensors, groups, dense = self.listing.tensors, self.listing.groups, Form.DENSE
+        group, tensors_before, prefix = Group(path, handle=slot), len(tensors), join_key(path, "")
+        for position, (own_key, value) in enumerate(pairs_of(flat_items(node) or [])):
+            name = own_key if type(own_key) is str else name_of(own_key, position)
+            if type(own_key) in CONTAINERS:
+                yield Visit(own_key, f"{prefix}#key{position}", name, None, plain=False)
+            key, found = prefix + name, ordinary_tensor(value)
+            # Nearly every entry of a large file is such, and a visit would take twice as long.
+            if found and len(tensors) < limits.TENSORS and groups.setdefault(path, group) is group:
+                self.count_key(key)
+                tensor = Tensor(key, path, name, found[0], dense, found[1])
+                tensor.handle = Slot(value, slot, position)
+                tensors.append(tensor)
+            else:
+                yield Visit(value, key, name, group, slot, position, visit.plain)
+        if len(tensors) > tensors_before or not path:
+            groups.setdefault(path, group)
         if "param_groups" in group.others and "state" in group.others:
             self.listing.optimizers.append(optimizer_in(path, group.others["param_groups"]))
         if type(node) is Call:
