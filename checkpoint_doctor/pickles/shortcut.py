@@ -1,4 +1,4 @@
-"""Runs, in one step, the 28 or so opcodes that make the arguments of an ordinary tensor.
+"""Runs, in one step, the 30 or so opcodes that make an ordinary tensor.
 
 They are nearly all of a large checkpoint's pickle, and taking them one by one costs as much as the
 rest of `inspect --fast`. The stack and the memo end up as those opcodes would leave them.
@@ -14,25 +14,29 @@ from checkpoint_doctor.pickles.machine import Machine
 from checkpoint_doctor.pickles.nodes import Node
 
 _NUMBER = rb"(?:K.|M..|J....)"
-_TUPLE = rb"(?:N\x85|NN\x86|NNN\x87|\(N{4,8}t)".replace(b"N", _NUMBER)
+_TUPLE = rb"(?:N(?:\x85|N(?:\x86|N\x87))|\(N{4,8}t)".replace(b"N", _NUMBER)
 _RUN = re.compile(
     # After the outer MARK: the persistent id, of two memo entries, a key, another and a count;
     rb"\(h(.)h(.)X(.)\0\0\0([0-9]+)r(....)h(.)(%b)tr(....)Q" % _NUMBER
     # a number and two tuples of numbers;
     + rb"(%b)(%b)r(....)(%b)r(....)" % (_NUMBER, _TUPLE, _TUPLE)
-    # a flag, and a call without arguments.
-    + rb"([\x88\x89])h(.)\)Rr(....)t",
+    # a flag, and a call without arguments; then the call that takes all these.
+    + rb"([\x88\x89])h(.)\)Rr(....)tr(....)Rr(....)",
     re.S,
 ).match
 _NUMBERS = re.compile(_NUMBER, re.S).findall
-_SLOTS = struct.Struct("<5I").pack
+_SLOTS = struct.Struct("<7I").pack
 # A run counts as one opcode, so the limit on opcodes needs this to hold.
 _MOST_MEMO_ENTRIES = limits.PICKLE_OPCODES // 4
 
 
-@lru_cache(4096)
 def _numbers(opcodes: bytes) -> tuple[int, ...]:
     return tuple(int.from_bytes(n[1:], "little", signed=len(n) == 5) for n in _NUMBERS(opcodes))
+
+
+@lru_cache(4096)
+def _layout(count: bytes, start: bytes, shape: bytes, stride: bytes) -> tuple[Node, ...]:
+    return *_numbers(count + start), _numbers(shape), _numbers(stride)
 
 
 def take_shortcut(machine: Machine, at: int, call: Callable[[Node, Node], Node]) -> int:
@@ -42,15 +46,16 @@ def take_shortcut(machine: Machine, at: int, call: Callable[[Node, Node], Node])
     # From 256 entries on, every one-byte reference is to an entry that exists.
     if found is None or not 256 <= slot < _MOST_MEMO_ENTRIES or machine.scattered_memo:
         return 0
-    tag, kind, length, digits, a, place, count, b, start, shape, c, stride, d, flag, hook, e = (
+    # The single letters are the memo's slots, which a pickler numbers in order.
+    tag, kind, length, key, a, place, count, b, start, shape, c, stride, d, flag, hook, e, f, g = (
         found.groups()
     )
-    in_sequence = a + b + c + d + e == _SLOTS(slot, slot + 1, slot + 2, slot + 3, slot + 4)
-    if length[0] != len(digits) or not in_sequence:
+    if length[0] != len(key) or b"".join((a, b, c, d, e, f, g)) != _SLOTS(*range(slot, slot + 7)):
         return 0
-    key, sizes, steps = digits.decode(), _numbers(shape), _numbers(stride)
-    identifier = (memo[tag[0]], memo[kind[0]], key, memo[place[0]], _numbers(count)[0])
-    outside, hooks = machine.persistent(identifier), call(memo[hook[0]], ())
-    memo += (key, identifier, sizes, steps, hooks)
-    machine.stack.append((outside, _numbers(start)[0], sizes, steps, flag == b"\x88", hooks))
+    key, (count, start, shape, stride) = key.decode(), _layout(count, start, shape, stride)
+    identifier = (memo[tag[0]], memo[kind[0]], key, memo[place[0]], count)
+    storage, hooks = machine.persistent(identifier), call(memo[hook[0]], ())
+    arguments = (storage, start, shape, stride, flag == b"\x88", hooks)
+    machine.stack[-1] = tensor = call(machine.stack[-1], arguments)
+    memo += (key, identifier, shape, stride, hooks, arguments, tensor)
     return found.end()
