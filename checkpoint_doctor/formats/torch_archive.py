@@ -202,16 +202,16 @@ class TorchArchive:
         stated = (self.text(".storage_alignment") or str(ALIGNMENT)).strip()
         if not stated.isdecimal() or len(stated) > 12 or not int(stated):
             raise malformed("Record .storage_alignment holds no usable number.")
-        expected = None
+        expected, alignment = None, int(stated)
         for _, record in self.bound:
             if record is None:
                 return True
             if expected is None and not record.name.endswith("/0"):
                 return False
-            if expected not in (None, record.header_offset):
+            if expected is not None and expected != record.header_offset:
                 return False
             name = record.name.encode("utf-8", "surrogateescape")
-            expected = record_end(record.header_offset, name, record.data.size_bytes, int(stated))
+            expected = record_end(record.header_offset, name, record.data.size_bytes, alignment)
         return True
 
     def _keep_other_records(self) -> None:

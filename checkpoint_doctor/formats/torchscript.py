@@ -30,8 +30,7 @@ def read_archive(archive: Archive) -> Listing | None:
     folder = archive.folder_of("data.pkl")
     if folder is None:
         return None
-    names = [*archive.records, archive.cut_record or ""]
-    if not any(name.startswith((f"{folder}constants.pkl", f"{folder}code/")) for name in names):
+    if not any(archive.has_name_starting(folder + start) for start in ("constants.pkl", "code/")):
         return None
     listing = Listing(TORCHSCRIPT.name)
     records = TorchArchive(archive, "data.pkl", listing)

@@ -9,7 +9,7 @@ from zlib_ng.zlib_ng import crc32
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.defects import DamageError, Defect, Fault, malformed, over_limit
 from checkpoint_doctor.core.index import Storage
-from checkpoint_doctor.core.source import ByteSource, Window
+from checkpoint_doctor.core.source import ByteSource
 from checkpoint_doctor.files.inflate import Inflated
 
 LOCAL_HEADER = struct.Struct("<4sHHHHHIIIHH")
@@ -101,18 +101,24 @@ class Archive:
             raise malformed(f"The archive has two records named {record.name}.")
         self.records[record.name] = record
 
+    def _joined_names(self) -> str:
+        """One search through all names is much quicker than a test of each."""
+        if self._names is None:
+            self._names = "\0".join(["", *self.records, self.cut_record or "", ""])
+        return self._names
+
+    def has_name_starting(self, start: str) -> bool:
+        return f"\0{start}" in self._joined_names()
+
     def folder_of(self, name: str) -> str | None:
         """Return the shallowest folder, with its slash, that holds a record of this name."""
-        if self._names is None:
-            # One search through all names is much quicker than a test of each.
-            self._names = "\0".join(["", *self.records, self.cut_record or "", ""])
-        found = []
-        for ending in re.finditer(f"{re.escape(name)}\0", self._names):
-            if self._names[ending.start() - 1] in "/\0":
-                found.append(
-                    self._names[self._names.rfind("\0", 0, ending.start()) + 1 : ending.end() - 1]
-                )
-        return min(found, key=lambda n: n.count("/")).removesuffix(name) if found else None
+        names = self._joined_names()
+        found = [
+            names[names.rfind("\0", 0, ending.start()) + 1 : ending.start()]
+            for ending in re.finditer(f"{re.escape(name)}\0", names)
+            if names[ending.start() - 1] in "/\0"
+        ]
+        return min(found, key=lambda folder: folder.count("/"), default=None)
 
     def drop_absent_checksums(self) -> None:
         """`set_crc32_options(False)` writes a zero for every checksum."""
@@ -132,7 +138,7 @@ def expanded(stored: ByteSource, method: int, size_bytes: int, name: str) -> Byt
         raise malformed(f"Record {name} uses compression method {method}, which torch cannot read.")
     if size_bytes != stored.size_bytes:
         raise malformed(f"Record {name} is given two different sizes.")
-    return stored if type(stored) is Payload else Window(stored, 0, size_bytes)
+    return stored
 
 
 def wide_fields(extra: bytes) -> list[int]:

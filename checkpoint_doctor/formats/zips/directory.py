@@ -115,12 +115,12 @@ def _read_entry(table: bytes, position: int, source: ByteSource, archive: Archiv
             wide.pop(0) if value == zips.OVERFLOW_32 else value
             for value in (size_bytes, stored_bytes, offset)
         )
-    if not name.endswith("/"):
+    if name[-1:] != "/":
         unusable = disk or flags & _ENCRYPTED_OR_PATCHED or attributes & _FOLDER_ATTRIBUTE
         if mark != b"PK\1\2" or unusable or offset + stored_bytes > source.size_bytes:
             raise malformed(f"the directory entry of record {name} is broken or encrypted")
-        data = zips.expanded(
-            Payload(source, offset, raw_name, stored_bytes), method, size_bytes, name
-        )
+        data: ByteSource = Payload(source, offset, raw_name, stored_bytes)
+        if method != zips.STORED or size_bytes != stored_bytes:
+            data = zips.expanded(data, method, size_bytes, name)
         archive.add(Record(name, data, crc, offset, method == zips.DEFLATED))
     return int(position + extra_bytes + comment_bytes)
