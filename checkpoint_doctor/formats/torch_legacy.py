@@ -13,7 +13,6 @@ from checkpoint_doctor.formats.interface import Blueprint, Candidate
 from checkpoint_doctor.formats.pickled.document import enter_pickle
 from checkpoint_doctor.formats.pickled.rewrite import StorageKeys, write_pickle
 from checkpoint_doctor.formats.pickled.storages import StorageTable, has_storage_class
-from checkpoint_doctor.pickles.emit import emit
 from checkpoint_doctor.pickles.nodes import Dict, Node, Pickle, text_of
 from checkpoint_doctor.pickles.parse import parse
 
@@ -125,6 +124,8 @@ def read(candidate: Candidate) -> Listing | None:
 
 
 def write(checkpoint: Checkpoint) -> Blueprint:
+    from checkpoint_doctor.pickles.emit import emit
+
     keys = StorageKeys(legacy=True)
     pickle = write_pickle(checkpoint, keys)
     payloads = dict(sorted(keys.payloads().items()))

@@ -9,7 +9,6 @@ from checkpoint_doctor.core.index import Checkpoint, Storage
 from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.formats import torch_zip
 from checkpoint_doctor.formats.interface import Blueprint, Candidate
-from checkpoint_doctor.formats.libtorch_module import module_records
 from checkpoint_doctor.formats.pickled.document import Script, enter_pickle
 from checkpoint_doctor.formats.pickled.rewrite import StorageKeys, write_pickle
 from checkpoint_doctor.formats.pickled.storages import has_storage_class
@@ -76,6 +75,8 @@ def _state_names(records: TorchArchive) -> dict[str, list[str]]:
 
 
 def write(checkpoint: Checkpoint) -> Blueprint:
+    from checkpoint_doctor.formats.libtorch_module import module_records
+
     script = checkpoint.document
     records = (
         _own_records(checkpoint, script)

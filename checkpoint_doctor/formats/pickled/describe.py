@@ -1,8 +1,6 @@
 """Short text for the things in a pickle that are no tensors."""
 
 from checkpoint_doctor.core.text import count_text, dims_text, shorten
-from checkpoint_doctor.formats.pickled.plain.kinds import ARRAY, UNREADABLE, kind_of, plain_form
-from checkpoint_doctor.formats.pickled.plain.numpy_values import array_of
 from checkpoint_doctor.formats.pickled.storages import use_of
 from checkpoint_doctor.pickles.nodes import (
     Blob,
@@ -75,6 +73,10 @@ def describe(node: Node, depth: int = 0, room: int = _LONGEST_CONTAINER) -> str:
 
 
 def _describe_object(node: Call, depth: int, room: int) -> str | None:
+    # Most files hold no objects, and these modules are slow to import.
+    from checkpoint_doctor.formats.pickled.plain.kinds import ARRAY, UNREADABLE, kind_of, plain_form
+    from checkpoint_doctor.formats.pickled.plain.numpy_values import array_of
+
     if node.path in _SPELT_AS_CALLS:
         return _SPELT_AS_CALLS[node.path]
     if node.path == "builtins.range":

@@ -15,7 +15,6 @@ from checkpoint_doctor.core.torch_load import DEFAULT_GLOBALS
 from checkpoint_doctor.formats.pickled.slots import Slot
 from checkpoint_doctor.formats.pickled.storages import StorageUse, storage_class, use_of
 from checkpoint_doctor.formats.pickled.tensor_nodes import ORDERED_DICT, TensorNodes
-from checkpoint_doctor.pickles.emit import emit_lazily
 from checkpoint_doctor.pickles.nodes import (
     Call,
     Dict,
@@ -85,6 +84,8 @@ def write_pickle(
     for_libtorch: bool = False,
 ) -> ByteSource:
     """Write the checkpoint's own graph; or a plain state dict if it has none."""
+    from checkpoint_doctor.pickles.emit import emit_lazily
+
     node_for = TensorNodes()
     if pickle is None:
         own = checkpoint.document
