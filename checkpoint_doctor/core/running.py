@@ -1,13 +1,16 @@
-"""What running a model on real values has shown."""
+"""What running a model on real values has shown.
 
-from dataclasses import dataclass
+Every command imports this, and a named tuple is much quicker to define than a data class.
+"""
+
+from typing import NamedTuple
 
 from checkpoint_doctor.core.findings import Location
 from checkpoint_doctor.core.layout import Dims
+from checkpoint_doctor.core.model import locations_at
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Layer:
+class Layer(NamedTuple):
     # Its path in the model; empty for the model itself.
     name: str
     # Its class, with the arguments that it prints.
@@ -23,26 +26,22 @@ class Layer:
 
     @property
     def locations(self) -> tuple[Location, ...]:
-        path, _, line = self.line.rpartition(":")
-        return (Location(path, int(line)),) if line.isdecimal() else ()
+        return locations_at(self.line)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Raised:
+class Raised(NamedTuple):
     layer: Layer
     error: str
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class NonFinite:
+class NonFinite(NamedTuple):
     layer: Layer
     # NaN, infinity or -infinity.
     values: tuple[str, ...]
     reaches_output: bool
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Unsteady:
+class Unsteady(NamedTuple):
     """Two fresh builds, loaded from the same file, gave different outputs."""
 
     # The first whose results differ.
@@ -54,8 +53,7 @@ class Unsteady:
 Forward = tuple[Raised | NonFinite | Unsteady, ...]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Departure:
+class Departure(NamedTuple):
     """Where one of two models first computes something that the other does not."""
 
     model: str
@@ -67,8 +65,7 @@ class Departure:
     output_shapes: tuple[Dims, ...]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Parting:
+class Parting(NamedTuple):
     old: Departure
     new: Departure
     # A weight of the new model, with its shape, that nothing in the old one could make.

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from checkpoint_doctor.core.errors import DoctorError
@@ -77,7 +77,7 @@ class PortWorker:
         is_finished = self._search(progress)
         reply = self._ask("conclude")
         if "parting" in reply:
-            return replace(self._parting(reply["parting"]), ran_out_of_time=not is_finished)
+            return self._parting(reply["parting"])._replace(ran_out_of_time=not is_finished)
         return Arrangement(
             formulas={
                 name: _term(data, tensors, next(_dtypes(data, tensors), "float32"))
@@ -105,7 +105,7 @@ class PortWorker:
         if "parting" not in reply:
             return Proof(reply["difference"], reply["scale"])
         parting = self._parting(reply["parting"])
-        return replace(parting, difference=reply["difference"], old_gives_nan=reply["nan"])
+        return parting._replace(difference=reply["difference"], old_gives_nan=reply["nan"])
 
     def _parting(self, reply: dict[str, Any]) -> Parting:
         old, new = _departure(self._old, reply["old"]), _departure(self._new, reply["new"])
