@@ -10,18 +10,14 @@ from checkpoint_doctor.core.steps import REWRITE, safe
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.core.torch_load import PYTHON_2_STRINGS
 from checkpoint_doctor.core.ways import Cost, Way
-from checkpoint_doctor.formats.pickled.plain.index import opens_once_plain
-from checkpoint_doctor.formats.pickled.safe_load import needs_of
 from checkpoint_doctor.matching.weighty import has_weights
 from checkpoint_doctor.pickles.nodes import Pickle
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
-from checkpoint_doctor.rules.loading.foreign_entries import foreign_entries
 from checkpoint_doctor.rules.loading.pickle_globals import (
     acts_on_the_system,
     foreign_globals,
     why_unavailable,
 )
-from checkpoint_doctor.rules.loading.safe_globals import allowing_line
 
 _MOST_NAMED = 30
 _PLAIN = Way(("--plain",))
@@ -79,6 +75,8 @@ def _extraction(checkpoint: Checkpoint) -> tuple[Way, ...]:
 
 
 def _opens_once_rewritten(checkpoint: Checkpoint) -> bool:
+    from checkpoint_doctor.formats.pickled.safe_load import needs_of
+
     pickle = checkpoint.document
     return not isinstance(pickle, Pickle) or needs_of(pickle.root, pickle.effects).opens_by_default
 
@@ -114,6 +112,10 @@ def _scripts_own(names: list[str]) -> str:
 
 def _refused(subject: Subject, message: str) -> Diagnosis:
     """Give only the advice that works for this file."""
+    from checkpoint_doctor.formats.pickled.plain.index import opens_once_plain
+    from checkpoint_doctor.rules.loading.foreign_entries import foreign_entries
+    from checkpoint_doctor.rules.loading.safe_globals import allowing_line
+
     checkpoint = subject.checkpoint
     ways = _extraction(checkpoint)
     if checkpoint.piece is None and opens_once_plain(checkpoint):
