@@ -8,7 +8,6 @@ from dataclasses import replace
 from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.config.options import ModelArguments, Names, Options, Setup, as_tuple, set_up
 from checkpoint_doctor.config.settings import path_matches
-from checkpoint_doctor.core.defects import Defect, Fault
 from checkpoint_doctor.core.errors import DoctorError, NothingChosenError, ReadError
 from checkpoint_doctor.core.model import Model
 from checkpoint_doctor.core.policy import Policy
@@ -16,14 +15,13 @@ from checkpoint_doctor.core.progress import Progress, silent
 from checkpoint_doctor.core.results import FileReport, Report
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.diagnosis.discover import Discovery, Target
-from checkpoint_doctor.diagnosis.examine import Examiner
+from checkpoint_doctor.diagnosis.examine import Examiner, as_unreadable
 from checkpoint_doctor.diagnosis.reading_ahead import ValuesOf, start_reading
 from checkpoint_doctor.diagnosis.resuming import is_result_of_a_run, with_advice
 from checkpoint_doctor.diagnosis.side_files import SideFiles, covering
 from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.credentials import label_for
 from checkpoint_doctor.files.locate import PathArgument, locate
-from checkpoint_doctor.formats.detect import unreadable
 from checkpoint_doctor.formats.likeness import is_trainer_state
 from checkpoint_doctor.model.opening import open_model
 from checkpoint_doctor.rules.diagnose import diagnose
@@ -169,7 +167,6 @@ def _check_one(
             place.ensure_unchanged()
             return report
     except (ReadError, NothingChosenError) as error:
-        defect = Defect(Fault.UNREADABLE, str(error), "Mend that, or exclude the file.")
-        checkpoint = unreadable(defect, target.label)
+        checkpoint = as_unreadable(error, target.label)
         subject = Examiner(options).subject(checkpoint, None, None)
         return file_report(subject, diagnose(subject), options.selection, list_tensors=False)

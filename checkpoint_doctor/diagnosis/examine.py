@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from checkpoint_doctor.config.options import Options
-from checkpoint_doctor.core.defects import Remedy
-from checkpoint_doctor.core.errors import NothingChosenError
+from checkpoint_doctor.core.defects import Defect, Fault, Remedy
+from checkpoint_doctor.core.errors import DoctorError, NothingChosenError
 from checkpoint_doctor.core.index import Checkpoint, Tensor
 from checkpoint_doctor.core.keys import matches
 from checkpoint_doctor.core.model import Model
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.core.values import Values
+from checkpoint_doctor.formats.detect import unreadable
 from checkpoint_doctor.formats.naming import misnamed_files
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.matching.fit import Fit, fit_weights
@@ -90,6 +91,11 @@ class Examiner:
         }
         missing = (name for name in fit.missing if fit.weights.key_for(name) not in lost)
         return replace(fit, missing=tuple(missing))
+
+
+def as_unreadable(error: DoctorError, path: str) -> Checkpoint:
+    """Among many files, one that cannot be read is a finding, and does not end the command."""
+    return unreadable(Defect(Fault.UNREADABLE, str(error), "Mend that, or exclude the file."), path)
 
 
 def _is_adapter(checkpoint: Checkpoint) -> bool:

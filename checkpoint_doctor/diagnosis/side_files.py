@@ -6,17 +6,16 @@ from dataclasses import dataclass, replace
 from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.config.options import Options
 from checkpoint_doctor.core.bundle import SIDE_ROLES
-from checkpoint_doctor.core.defects import Defect, Fault
+from checkpoint_doctor.core.defects import Fault
 from checkpoint_doctor.core.errors import ReadError
 from checkpoint_doctor.core.findings import LEVELS, Finding
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.progress import Progress, silent
 from checkpoint_doctor.core.results import FileReport
 from checkpoint_doctor.core.text import list_text
-from checkpoint_doctor.diagnosis.examine import Examiner
+from checkpoint_doctor.diagnosis.examine import Examiner, as_unreadable
 from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.place import Place
-from checkpoint_doctor.formats.detect import unreadable
 from checkpoint_doctor.rules.diagnose import diagnose
 
 
@@ -49,8 +48,7 @@ class SideFiles:
 
                 values = read_values(checkpoint, engine_for(jobs=self.jobs), self.progress)
         except ReadError as error:
-            defect = Defect(Fault.UNREADABLE, str(error), "Mend that, or exclude the file.")
-            checkpoint = unreadable(defect, place.label)
+            checkpoint = as_unreadable(error, place.label)
         subject = examiner.subject(checkpoint, values, None)
         # The folder's own reader speaks for a set of pieces.
         found = [d for d in diagnose(subject) if d[0] != Fault.PIECE or checkpoint.piece is None]

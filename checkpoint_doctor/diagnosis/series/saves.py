@@ -9,14 +9,13 @@ from itertools import chain
 
 from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.core.bundle import SIDE_ROLES
-from checkpoint_doctor.core.defects import Defect, Fault
 from checkpoint_doctor.core.errors import ReadError
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.diagnosis.discover import Target
+from checkpoint_doctor.diagnosis.examine import as_unreadable
 from checkpoint_doctor.diagnosis.series.records import of_the_run, records_in, trainer_records
 from checkpoint_doctor.files.locate import locate
 from checkpoint_doctor.files.place import Place, is_url
-from checkpoint_doctor.formats.detect import unreadable
 from checkpoint_doctor.formats.likeness import is_trainer_state
 from checkpoint_doctor.matching.weighty import has_weights
 
@@ -44,7 +43,7 @@ def opened(target: Target, place: Place) -> Checkpoint:
             raise ReadError(target.error)
         return open_checkpoint(place, among_others=True)
     except ReadError as error:
-        return unreadable(Defect(Fault.UNREADABLE, str(error), "Mend that."), target.label)
+        return as_unreadable(error, target.label)
 
 
 def _side_files(checkpoint: Checkpoint, place: Place) -> Iterator[Target]:
