@@ -1,13 +1,12 @@
 """The page of `diff`: which layers moved, and how."""
 
-from collections import Counter
 from collections.abc import Iterator
 
-from checkpoint_doctor.core.keys import fold, module_of
 from checkpoint_doctor.core.results import Change, DiffReport
 from checkpoint_doctor.core.text import count_text, size_text
 from checkpoint_doctor.report.html import page as parts
 from checkpoint_doctor.report.html.markup import Html, row, table, tag
+from checkpoint_doctor.report.modules import by_module
 from checkpoint_doctor.report.text.diff import change_text, diff_verdict, share_text
 
 _MOST_CHANGES = 2000
@@ -35,24 +34,17 @@ def diff_page(report: DiffReport, everything: bool = False) -> str:
 
 
 def _modules(report: DiffReport) -> Iterator[Html]:
-    unchanged, changed = Counter(map(module_of, report.unchanged)), dict[str, list[Change]]()
-    for change in report.changes:
-        changed.setdefault(module_of(change.key), []).append(change)
-    values = {
-        name: [c.values for c in own if c.values and c.values.changed]
-        for name, own in changed.items()
-    }
-    moves = {name: max(v.largest_absolute for v in own) for name, own in values.items() if own}
-    largest = max((move for move in moves.values() if move < float("inf")), default=0.0) or 1.0
-    for name, changes in changed.items():
-        counted = f"{len(changes)} of {len(changes) + unchanged[name]} differ"
-        if not (own := values[name]):
-            yield row(name, counted, "", "", "")
+    changed, unchanged = by_module(report)
+    moves = (module.values.largest_absolute for module in changed if module.values)
+    largest = max((move for move in moves if move < float("inf")), default=0.0) or 1.0
+    for name, tally, values in changed:
+        if values is None:
+            yield row(name, tally, "", "", "")
             continue
-        share = share_text(sum(v.changed for v in own), sum(v.total for v in own))
-        move = [parts.bar(moves[name] / largest), f" {moves[name]:.3g}"]
-        yield row(name, counted, share, move, f"{max(v.largest_relative for v in own):.3g}")
-    for label, _ in fold([name for name in unchanged if name not in changed]):
+        share = share_text(values.changed, values.total)
+        move = [parts.bar(values.largest_absolute / largest), f" {values.largest_absolute:.3g}"]
+        yield row(name, tally, share, move, f"{values.largest_relative:.3g}")
+    for label in unchanged:
         yield row(label, "unchanged", "", "", "", style="good")
 
 

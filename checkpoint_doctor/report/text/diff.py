@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from checkpoint_doctor.core.keys import fold, module_of
 from checkpoint_doctor.core.results import Change, DiffReport, TensorInfo, ValueChange
 from checkpoint_doctor.core.text import count_text, dims_text, list_text, size_text
+from checkpoint_doctor.report.modules import by_module
 from checkpoint_doctor.report.text.findings import add_findings, add_notes
 from checkpoint_doctor.report.text.page import Page
 
@@ -50,33 +50,17 @@ def diff_verdict(report: DiffReport) -> str:
 
 
 def _add_modules(page: Page, report: DiffReport, everything: bool) -> None:
-    unchanged = Counter(map(module_of, report.unchanged))
-    changed: dict[str, list[Change]] = {}
-    for change in report.changes:
-        changed.setdefault(module_of(change.key), []).append(change)
-    still = [name for name in unchanged if name not in changed]
-    rows = [(f"  {label}", ["unchanged", "", "", ""], "green") for label, _ in fold(still)]
-    for name, changes in changed.items():
-        values = [change.values for change in changes if change.values and change.values.changed]
+    changed, unchanged = by_module(report)
+    rows = [(f"  {label}", ["unchanged", "", "", ""], "green") for label in unchanged]
+    for name, tally, values in changed:
         numbers = ["", "", ""]
-        if values:
-            share = share_text(sum(v.changed for v in values), sum(v.total for v in values))
+        if values is not None:
             numbers = [
-                share,
-                *(
-                    f"{max(n):.3g}"
-                    for n in zip(
-                        *((v.largest_absolute, v.largest_relative) for v in values), strict=True
-                    )
-                ),
+                share_text(values.changed, values.total),
+                f"{values.largest_absolute:.3g}",
+                f"{values.largest_relative:.3g}",
             ]
-        rows.append(
-            (
-                f"  {name}",
-                [f"{len(changes)} of {len(changes) + unchanged[name]} differ", *numbers],
-                "yellow",
-            )
-        )
+        rows.append((f"  {name}", [tally, *numbers], "yellow"))
     page.gap()
     page.table(
         [
