@@ -1,1 +1,1 @@
-"""The commands as functions: the only layer that orchestrates the others."""
+"""The commands as functions: they check their arguments, and hand the work to `diagnosis`."""

@@ -89,7 +89,7 @@ def check(
         raise DoctorError(
             "There is no checkpoint in "
             f"{list_text(labels) or 'no path'}{excluded}, and "
-            "checking nothing is no pass. Check the paths; a file of any name can be given "
+            "checking nothing is not a pass. Check the paths; a file of any name can be given "
             "directly."
         )
     options = {target: _options_for(target, setup) for target in targets}

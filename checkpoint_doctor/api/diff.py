@@ -71,7 +71,7 @@ def diff(
     has_tensors = bool(before.tensors or after.tensors)
     if others:
         aside = "do not count, but these differ" if has_tensors else "differ"
-        notes.append(f"Entries that are no tensors {aside}: {list_text(others)}.")
+        notes.append(f"Entries that are not tensors {aside}: {list_text(others)}.")
     differs = any(counts_layout or not _LAYOUT_KINDS.issuperset(change.kinds) for change in changes)
     equal = not (
         differs or unread or (others and not has_tensors) or any(file.findings for file in files)

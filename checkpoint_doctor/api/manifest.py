@@ -76,7 +76,7 @@ def save_manifest(text: str, path: str, *, force: bool, source: str | None) -> N
             with open(path, "rb") as file:
                 if b"manifest_version" not in file.read(1 << 24).replace(b"\0", b""):
                     raise DoctorError(
-                        f"{path} exists and is no manifest. Use --force to replace it."
+                        f"{path} exists and is not a manifest. Use --force to replace it."
                     )
         with atomic.staging_path(path) as staged:
             with Sink(staged) as sink:

@@ -51,7 +51,7 @@ class Settings:
         )
 
     def selection(self, select: frozenset[str], ignore: frozenset[str]) -> Selection:
-        """Add the flags. They win: a rule named by --select is heard even if ignored here."""
+        """Add the flags. They win: a rule named by --select is reported even if ignored here."""
         ignored_keys: dict[str, tuple[str, ...]] = {}
         for pattern, rules in self.per_key_ignores:
             for rule in rules:

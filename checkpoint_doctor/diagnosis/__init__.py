@@ -1,1 +1,1 @@
-"""Finds checkpoints, examines them, compares them, and sums up what the rules said."""
+"""The work of each command: finding checkpoints, and examining, repairing and comparing them."""

@@ -104,7 +104,7 @@ def _as_words(options: tuple[str, ...]) -> Words:
 
 
 def _only_lays_out(subject: Subject, problems: list[Diagnosis]) -> bool:
-    """That cannot fail in a file's own format, and planning it would slow `--fast` down."""
+    """Tell whether only strides need repair. That cannot fail, so it need not be rehearsed."""
     source = subject.checkpoint
     steps = [step for d in problems for step in (d.repair.steps if d.repair else ()) or [None]]
     size_bytes = sum(tensor.view.size_bytes for tensor in source.tensors)

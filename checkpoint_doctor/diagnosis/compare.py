@@ -61,7 +61,7 @@ class Comparer:
         comparable = old.coding == new.coding
         absolute = relative = 0.0
         for first, second in zip(before, after, strict=True):
-            # Indices and scales are no values, but say what the values mean.
+            # Indices and scales are not values, but say what the values mean.
             count = 0 if _describes_values(old, first) else first.numel
             if first.shape != second.shape:
                 comparable, total = False, total + count

@@ -82,7 +82,7 @@ class Examiner:
             values,
             ties_are_restored=FORMATS[checkpoint.format].records_ties,
         )
-        # Keys that damage took away are that damage's finding.
+        # A key that was lost to damage is reported as damage, and not as missing too.
         lost = {
             key
             for defect in checkpoint.defects

@@ -47,7 +47,7 @@ def read_for_fix(
     engine: Engine,
     progress: Progress,
 ) -> tuple[Probe, HeadStart | None]:
-    """Whatever hinders a head start is met again by the true write, which reports it."""
+    """An error in the early write is dropped: the real write meets it again, and reports it."""
     if expected is not None and destination is not None and not destination.remote:
         with suppress(OSError, DoctorError), ExitStack() as attempt:
             head = HeadStart(expected, destination.path)

@@ -31,7 +31,7 @@ def would_work(
     fields: dict[str, Any] = {
         flag.removeprefix("--").replace("-", "_"): value or True for flag, value in flags.items()
     }
-    # `fix` has no --only.
+    # The proposed `fix` sees every key, since it does not take --only.
     options = replace(examiner.options, only=(), key=fields.pop("key", examiner.options.key))
     fields["drops"] = fields.pop("drop", ())
     # A model or --key says which weights the user wants. Otherwise all of them count.

@@ -50,13 +50,14 @@ class SideFiles:
         except ReadError as error:
             checkpoint = as_unreadable(error, place.label)
         subject = examiner.subject(checkpoint, values, None)
-        # The folder's own reader speaks for a set of pieces.
+        # That a side file is one rank's piece is not a fault: the folder's reader checks the set.
         found = [d for d in diagnose(subject) if d[0] != Fault.PIECE or checkpoint.piece is None]
         report = file_report(subject, found, options.selection, list_tensors=False)
         return covering(report, self.examine(place, checkpoint))
 
 
 def covering(report: FileReport, side_reports: dict[str, FileReport | None]) -> FileReport:
+    """Add the side files' findings to the report of their folder."""
     examined = {name: side for name, side in side_reports.items() if side is not None}
     if not side_reports:
         return report

@@ -138,6 +138,7 @@ def _within_chosen_keys(findings: list[Finding], subject: Subject) -> list[Findi
 
 
 def _unexamined(subject: Subject) -> Iterable[str]:
+    """Yield a note for each thing that the verdict does not cover."""
     checkpoint, fit = subject.checkpoint, subject.fit
     if skipped := len(checkpoint.tensors) - len(subject.tensors):
         yield f"--only left {count_text(skipped, 'tensor')} unexamined."

@@ -79,7 +79,7 @@ def treat(
         if target.is_folder and source.folder
         else []
     )
-    # They are carried over as they are, faults included.
+    # Side files are copied as they are, so their faults are those of the output too.
     side_files = SideFiles(lambda _: examiner.options, True, engine.jobs, progress)
     beside = side_files.examine(folder, source) if target.is_folder and source.folder else {}
     writer = None
@@ -117,7 +117,7 @@ def treat(
 def _target(source: Checkpoint, destination: Destination | None, request: Request) -> Target:
     out = None if destination is None or destination.in_place else destination.label
     target = target_for(source, out, request)
-    # A conversion that is only tried out has no name for its suffix to be wrong in.
+    # A dry run of --to without --out has no file name, so no suffix can contradict the format.
     return replace(target, path="") if destination is None and request.to else target
 
 
@@ -150,7 +150,7 @@ def _notes_on_companions(
     settings = settings_of(planned.bundle.part("config.json") if planned.bundle else None)
     stated = {"num_labels": stated_labels(settings)}
     changed = [name for name, value in wanted.items() if (stated | settings).get(name) != value]
-    # The other arguments are then options of the loader.
+    # If the plan edits config.json, the arguments that remain are options of from_pretrained.
     changed = [] if request.config_fields else changed
     dtype = settings.get("dtype") or settings.get("torch_dtype")
     changed += ["dtype"] if request.dtype and dtype != request.dtype.name else []

@@ -33,7 +33,7 @@ def with_ties_renamed(before: Checkpoint, after: Checkpoint, steps: Sequence[Ste
     metadata = {name: text for name, text in after.metadata.items() if name not in ties}
     for dropped, kept in ties.items():
         old_head, new_head = _differing_heads(kept, new.get(kept, kept))
-        # The key that was left out follows only a change that all its like have made.
+        # The key that was left out gets the new prefix only if every key with the old one got it.
         alike = (key for key in keys if key.startswith(old_head))
         follows = dropped.startswith(old_head) and all(
             new.get(key) == new_head + key.removeprefix(old_head) for key in alike

@@ -47,7 +47,7 @@ def spoiled_points(report: TimelineReport) -> list[bool]:
 
 
 def rows(report: TimelineReport, most: int | None) -> list[Row]:
-    """Where tensors are too many, blocks take their place, but for those that went wrong first."""
+    """Past `most` rows, tensors are merged by module, except those in the first finding."""
     first = [event.finding for event in events(report, False)[:1]]
     words = {word.rstrip(".,") for finding in first for word in finding.message.split()}
     words.update(key for finding in first for key in finding.keys[:4])

@@ -23,7 +23,7 @@ def manifest(
     trust_remote_code: shared.TrustRemoteCode = False,
     key: shared.Key = None,
     hashes: Annotated[bool, Option(help="Record a hash of each tensor's values.")] = False,
-    force: Annotated[bool, Option(help="Replace an --out that is no manifest.")] = False,
+    force: Annotated[bool, Option(help="Replace an --out that is not a manifest.")] = False,
     debug: shared.Debug = False,
 ) -> int:
     """Describe a model or checkpoint in JSON, to stand in for --model.

@@ -1,4 +1,4 @@
-"""Reads one save of a run, beside the one before it. No values outlive that."""
+"""Reads one save of a run, beside the one before it. Only a few numbers a tensor are kept."""
 
 import math
 import os

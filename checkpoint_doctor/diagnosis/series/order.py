@@ -56,7 +56,7 @@ def _telling(counts: list[int | None]) -> list[int | None]:
 
 
 def _count_by_name(save: Save, known: dict[Save, int]) -> int | None:
-    """A damaged file's name tells its step, if the names of its like tell theirs."""
+    """A damaged file's name tells its step, if similar names tell those of their files."""
     alike = [other for other in known if outline(other.path) == outline(save.path)]
     for at, number in enumerate(numbers_of(save.path)) if alike else ():
         if all(numbers_of(other.path)[at : at + 1] == (known[other],) for other in alike):

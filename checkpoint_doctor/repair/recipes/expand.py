@@ -66,7 +66,7 @@ class Keys:
         letters = sorted({letter for pattern in patterns for letter in pattern.letters})
         bounded = [blank for pattern in patterns for blank in pattern.blanks if blank.runs]
         fillings: dict[tuple[int | str, ...], Filling] = {} if letters else {(): {}}
-        # Any of the keys that it reads calls for it, so that a layer which lacks one is noticed.
+        # A match of any key that the entry reads counts, so a layer that lacks another is noticed.
         for pattern in dict.fromkeys(patterns[: len(entry.sources)]) if letters else ():
             is_whole = len(pattern.letters) == len(letters)
             for key, filling in self.matching(pattern, entry) if is_whole else ():

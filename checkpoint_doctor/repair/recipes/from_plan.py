@@ -32,14 +32,14 @@ def blocks_for(plan: Plan, stages: Sequence[Stage]) -> list[Block]:
         elif kept := [change for change in map(_portable, changes) if change.repair.steps]:
             blocks += _round(kept, stage)
         elif blocks and not steps:
-            # Such a change only tells what the one before it cost.
+            # A change without steps, such as an overflow, only raises the grade of the one before.
             cost = max((change.repair.cost for change in changes), default=blocks[-1].cost)
             blocks[-1] = replace(blocks[-1], cost=max(cost, blocks[-1].cost))
     return blocks
 
 
 def _portable(change: Change) -> Change:
-    """Leave out what each input and each output calls for by itself."""
+    """Leave out the steps that a replay plans anew for its own input and output."""
 
     def is_implied(step: Step) -> bool:
         is_idle = step.action is Action.EXTRACT and step.sources == step.targets

@@ -14,7 +14,7 @@ from checkpoint_doctor.values.expression import nodes
 
 
 def refuse_twice(entries: Sequence[Entry], keys: Keys) -> None:
-    """No key is left twice, and none is sent two ways."""
+    """Refuse a round that would give two entries one key, or rename one key twice."""
     taken: dict[str, Entry] = {}
     for entry in entries:
         moves = entry.verb in (Verb.DROP, Verb.RENAME) or (

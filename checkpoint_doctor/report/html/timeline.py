@@ -137,7 +137,9 @@ def _findings(report: TimelineReport, everything: bool) -> Iterator[Html]:
     for at, finding, repeats in history.events(report, everything):
         if at != shown:
             yield tag("h3", history.point_text(report, shown := at))
-        remark = f"The like is in {count_text(repeats, 'later checkpoint')}." if repeats else ""
+        remark = (
+            f"The same is found in {count_text(repeats, 'later checkpoint')}." if repeats else ""
+        )
         yield parts.finding_card(finding, remark)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from checkpoint_doctor.report.text.page import cells
 
 _CUT = "..."
-# A heading takes a line, so it must spare a few.
+# A heading takes a line, so it is worth having only above a few keys.
 _FEWEST_UNDER_A_HEADING = 3
 # One part of a key with its separator. The dots of `{0..31}` separate nothing.
 _PART = re.compile(r"(?:\{[0-9.,]*\}|[^./])*[./]")
@@ -55,7 +55,7 @@ def _shared_start(keys: Sequence[str], room: int) -> tuple[str, int]:
 
 
 def elided(key: str, room: int) -> str:
-    """Both ends of a key tell, and the last one more."""
+    """Cut from the middle, and keep more of the end, which tells keys apart."""
     head = min(len(key), max(room - len(_CUT), 0) // 3)
     tail = max(room - len(_CUT) - head, 1)
     return key if cells(key) <= room else f"{key[:head]}{_CUT}{key[-tail:]}"

@@ -28,7 +28,7 @@ def render_timeline(report: TimelineReport, width: int, everything: bool = False
         add_findings(page, [finding], everything)
         if repeats:
             more = count_text(repeats, "later checkpoint")
-            page.paragraph(f"The like is in {more}; --all shows each.", "  ", "dim")
+            page.paragraph(f"The same is found in {more}; --all shows each.", "  ", "dim")
     add_notes(page, [*report.notes, *note_lines(report)])
     outcome, last_good = history.verdict(report)
     page.paragraph(outcome, style="bold red" if any(history.bad_points(report)) else "bold green")
