@@ -74,7 +74,7 @@ class Setup:
     # Whether the configuration was named. One that was only found may not choose code to run.
     is_named: bool
     # The flags as words, for a later command that should judge in the same way.
-    words: dict[str, str | None]
+    words: dict[str, str | tuple[str, ...] | None]
 
     def options_for(self, *paths: str, is_gate: bool = False) -> Options:
         """Only the gate takes the model, and where its weights are, from any configuration."""
@@ -166,6 +166,7 @@ def set_up(
         is_named=config is not None,
         words={
             **{flag: str(text) for flag, text in texts.items() if text},
+            **({"--input": flags.input} if flags.input else {}),
             **{flag: None for flag, given in switches.items() if given},
         },
     )

@@ -6,6 +6,8 @@ import os
 import shutil
 import subprocess
 import sys
+from itertools import pairwise
+from unittest import mock
 
 import pytest
 import torch
@@ -14,6 +16,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import checkpoint_doctor as doctor
+from checkpoint_doctor.diagnosis.examine import Examiner
 from tests.support import FIXTURES
 from tests.support.faults import faulty_checkpoints
 from tests.support.files import save, save_sharded, transposed, write
@@ -95,6 +98,15 @@ def test_a_folder_is_repaired_from_inside_it(cli):
 def test_the_advice_repeats_what_was_ignored():
     save({**transposed(), "e": torch.ones(1).expand(3)})
     assert doctor.inspect("in.pt", ignore="expanded").files[0].next[-2:] == ("--ignore", "expanded")
+
+
+def test_the_advice_repeats_every_input(spec):
+    model = nn.Bilinear(3, 4, 2, bias=False)
+    save({"weight": torch.randn(4, 3, 2).permute(2, 1, 0)})
+    inputs = ["float32[1,3]", "input2=float32[1,4]"]
+    with mock.patch.object(Examiner, "run", lambda _, subject: subject):
+        words = doctor.inspect("in.pt", model=spec(model), input=inputs).files[0].next
+    assert [word for flag, word in pairwise(words) if flag == "--input"] == inputs
 
 
 def test_with_a_model_the_verdict_says_whether_the_file_fits(cli, spec):
