@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from checkpoint_doctor.config.options import Options
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.index import Checkpoint, GroupKind
 from checkpoint_doctor.core.results import FileReport
 from checkpoint_doctor.core.steps import Action
 from checkpoint_doctor.core.ways import Cost
@@ -36,6 +37,7 @@ def would_work(
     fields["drops"] = fields.pop("drop", ())
     # A model or --key says which weights the user wants. Otherwise all of them count.
     has_chosen = subject.fit is not None or examiner.options.key is not None
+    may_lose_optimizer = _wants_weights_alone(subject, examiner.options)
     accepts = Cost.GUESS if fields.pop("unsafe", False) else Cost.NOTHING
     try:
         fields["to"] = target_format(fields["to"]) if "to" in fields else None
@@ -56,12 +58,25 @@ def would_work(
         and _leaves_weights(subject.checkpoint, prescription.draft.plan)
     ):
         return False
+    if request.extract and not may_lose_optimizer and optimizer_state(subject.checkpoint):
+        return False
     # --unsafe would go on to make the repairs that were held back here.
     return accepts is Cost.NOTHING or not any(
         diagnosis.repair is not None and diagnosis.repair.cost is Cost.LOSS
         for rule, diagnosis in prescription.draft.remaining
         if options.selection.wants(rule)
     )
+
+
+def _wants_weights_alone(subject: Subject, options: Options) -> bool:
+    """Tell whether an extraction may leave the optimizer's state behind."""
+    if options.resume:
+        return False
+    # Gathering a folder's pieces is done for the weights.
+    if options.key is not None or subject.checkpoint.folder or subject.checkpoint.bundle:
+        return True
+    # A pickled module is refused by torch.load whatever the user means to do with the file.
+    return subject.fit is not None and subject.fit.weights.group.kind is not GroupKind.MODULE
 
 
 def _leaves_weights(source: Checkpoint, plan: Plan) -> bool:

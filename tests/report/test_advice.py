@@ -20,7 +20,7 @@ from checkpoint_doctor.diagnosis.examine import Examiner
 from tests.support import FIXTURES
 from tests.support.faults import faulty_checkpoints
 from tests.support.files import save, save_sharded, transposed, write
-from tests.support.judge import assert_same, assert_same_tensors, load_fails, problems
+from tests.support.judge import assert_same, assert_same_tensors, finding, load_fails, problems
 from tests.support.models import Tagger
 from tests.support.objects import Foreign
 
@@ -147,3 +147,17 @@ def test_extraction_is_not_proposed_where_it_would_lose_other_weights(spec):
         assert "--extract" in doctor.inspect("in.pt", model=spec(model)).files[0].next
     save({"model": model, "optimizer": torch.optim.Adam(model.parameters())})
     assert "--extract" in doctor.inspect("in.pt").files[0].next
+
+
+@pytest.mark.parametrize("as_object", [False, True])
+def test_extraction_is_not_proposed_where_it_would_lose_the_optimizer(spec, as_object):
+    model = nn.Linear(3, 3)
+    optimizer = torch.optim.Adam(model.parameters())
+    model(torch.ones(3)).sum().backward()
+    optimizer.step()
+    save({"model": model, "optimizer": optimizer if as_object else optimizer.state_dict()})
+    for options in ({}, {"model": spec(model)}, {"resume": True, "key": "model"}):
+        report = doctor.inspect("in.pt", **options)
+        assert report.files[0].next is None
+        assert "leaves out the optimizer's state" in finding(report, "needs-unsafe-load").hint
+    assert "--extract" in doctor.inspect("in.pt", key="model").files[0].next

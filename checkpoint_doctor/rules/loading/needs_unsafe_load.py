@@ -10,6 +10,7 @@ from checkpoint_doctor.core.steps import REWRITE, safe
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.core.torch_load import PYTHON_2_STRINGS
 from checkpoint_doctor.core.ways import Cost, Way
+from checkpoint_doctor.matching.optimizers import optimizer_state
 from checkpoint_doctor.matching.weighty import has_weights
 from checkpoint_doctor.pickles.nodes import Pickle
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
@@ -121,6 +122,8 @@ def _refused(subject: Subject, message: str) -> Diagnosis:
     if checkpoint.piece is None and opens_once_plain(checkpoint):
         ways = (_PLAIN, *ways)
     advice = [_ADVICE[way] for way in ways]
+    if _EXTRACT in ways and optimizer_state(checkpoint):
+        advice.append("That leaves out the optimizer's state, which resuming needs.")
     if _PLAIN not in ways and ways and (entries := foreign_entries(checkpoint)):
         words = ["--plain"] * entries.needs_plain
         words += [word for key in entries.keys for word in ("--drop", key)]
