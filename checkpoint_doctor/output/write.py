@@ -60,6 +60,7 @@ class Writer:
         if isinstance(output, FolderBlueprint):
             destination.check_folder(self.place.address if source.folder else None)
             self._spare_the_input(output.entry)
+            self._note_superseded(output)
         else:
             destination.check_file(self.place)
 
@@ -132,6 +133,25 @@ class Writer:
         if replaces and not destination.in_place:
             raise DoctorError(
                 f"Writing to {destination.label} would replace the input. Name another --out."
+            )
+
+    def _note_superseded(self, output: FolderBlueprint) -> None:
+        """Name the old weight files that go, and that no new file of the same name replaces."""
+        if self.destination.in_place or not self.destination.force:
+            return
+        superseded = []
+        with locate(self.destination.path) as target:
+            for home, entry in (output.components or {"": output.entry}).items():
+                folder = target.child(home) if home else target
+                superseded += [
+                    folder.child(name).label
+                    for name in sorted(folder.names() if folder.is_folder() else ())
+                    if _is_replaced_by(entry, name) and join_key(home, name) not in output.files
+                ]
+        if superseded:
+            self.notes.append(
+                f"--force removes {list_text(superseded)}, which a loader might take instead of "
+                "the new weights."
             )
 
     @contextmanager

@@ -211,3 +211,17 @@ def test_a_system_without_linuxs_calls_writes_the_same(monkeypatch):
     assert doctor.fix("model", "merged.pt").ok
     assert listing("model") == listing("usual")
     assert sorted(os.listdir()) == ["merged.pt", "model", "usual"]
+
+
+def test_force_names_the_weights_that_it_removes():
+    save({"a": torch.ones(100), "b": torch.ones(100)})
+    os.mkdir("out")
+    doctor.fix("in.pt", "out/model.safetensors")
+    doctor.fix("in.pt", "out/other.safetensors")
+    options = {"to": "safetensors", "max_shard_size": 400, "force": True}
+    for dry_run in (True, False):
+        said = " ".join(doctor.fix("in.pt", "out", dry_run=dry_run, **options).files[0].notes)
+        assert f"--force removes {os.path.join('out', 'model.safetensors')}, which" in said
+        assert os.path.exists("out/model.safetensors") == dry_run
+    assert os.path.exists("out/other.safetensors")
+    assert "removes" not in " ".join(doctor.fix("in.pt", "out", **options).files[0].notes)
