@@ -100,6 +100,20 @@ def test_a_cast_spares_moments_that_would_vanish_and_says_which_weights_do():
     assert "tiny were too small" in notes(report)
 
 
+@pytest.mark.parametrize("is_flat", [False, True])
+def test_a_cast_spares_second_moments_that_would_lose_their_digits(is_flat):
+    moments = torch.full((2,), 8e-8)
+    assert 0 < moments.half()[0] < 0.8 * moments[0]
+    nested = {"state": {0: {"exp_avg_sq": moments}}, "param_groups": [{"params": [0]}]}
+    save({"w": torch.ones(2)} | ({"w.exp_avg_sq": moments} if is_flat else {"optimizer": nested}))
+    assert "exp_avg_sq were not cast" in notes(doctor.fix("in.pt", "out.pt", dtype="float16"))
+    out = torch.load("out.pt")
+    kept = out["w.exp_avg_sq"] if is_flat else out["optimizer"]["state"][0]["exp_avg_sq"]
+    assert_same(moments, kept)
+    assert out["w"].dtype is torch.float16
+    assert "not cast" not in notes(doctor.fix("in.pt", "wide.pt", dtype="bfloat16"))
+
+
 def test_a_cast_leaves_a_quantized_layer_working():
     model = torch.ao.quantization.quantize_dynamic(torch.nn.Sequential(torch.nn.Linear(2, 2)))
     expected = model(torch.ones(1, 2))
