@@ -62,7 +62,7 @@ def _random(text: str, dtype_name: str, sizes: str, bound: str | None) -> Random
         raise DoctorError(f"--input {text}: {dtype_name} is not a dtype. Give {_FORMS}.")
     words = [word.strip() for word in sizes.split(",") if word.strip()]
     if not all(
-        re.fullmatch(r"0*[1-9][0-9]{0,17}", word)
+        re.fullmatch(r"0{0,18}[1-9][0-9]{0,17}", word)
         for word in (*words, "1" if bound is None else bound)
     ):
         raise DoctorError(
