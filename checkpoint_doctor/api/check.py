@@ -18,7 +18,7 @@ from checkpoint_doctor.diagnosis.discover import Discovery, Target
 from checkpoint_doctor.diagnosis.examine import Examiner, as_unreadable
 from checkpoint_doctor.diagnosis.reading_ahead import ValuesOf, start_reading
 from checkpoint_doctor.diagnosis.resuming import is_result_of_a_run, with_advice
-from checkpoint_doctor.diagnosis.side_files import SideFiles, covering
+from checkpoint_doctor.diagnosis.side_files import SideFiles, covering, file_by_file
 from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.credentials import label_for
 from checkpoint_doctor.files.locate import PathArgument, locate
@@ -98,7 +98,7 @@ def check(
     by_model: dict[str, list[Target]] = {}
     for target in targets:
         by_model.setdefault(repr(options[target].model), []).append(target)
-    reports = {}
+    reports, beside = {}, {}
     side_files = SideFiles(
         lambda p: None if discovery.excludes(p) else setup.options_for(p, is_gate=True),
         with_values=not fast,
@@ -113,16 +113,19 @@ def check(
                 spec = options[group[0]].model
                 built = models.enter_context(open_model(spec)) if spec else None
                 for target in group:
-                    reports[target] = _check_one(
+                    reports[target], beside[target] = _check_one(
                         target, options[target], built, values_of, side_files
                     )
                     advance(1)
     advised = with_advice([reports[target] for target in targets if options[target].resume])
+    files: dict[str, FileReport] = {}
+    for target in targets:
+        whole = advised.get(target.label, reports[target])
+        for file in file_by_file(whole, beside[target], target.weights_label):
+            # A file may be named beside its folder. The folder sorts first, and knows more.
+            files.setdefault(file.path, file)
     return Report(
-        command="check",
-        files=tuple(advised.get(target.label, reports[target]) for target in targets),
-        fail_on=setup.fail_on,
-        data_files=data_files,
+        command="check", files=tuple(files.values()), fail_on=setup.fail_on, data_files=data_files
     )
 
 
@@ -149,7 +152,8 @@ def _check_one(
     model: Model | None,
     values_of: ValuesOf,
     side_files: SideFiles,
-) -> FileReport:
+) -> tuple[FileReport, dict[str, FileReport | None]]:
+    """Return the report on the whole checkpoint, and those on its side files."""
     examiner = Examiner(options, model)
     if model is not None:
         from checkpoint_doctor.diagnosis.arguments import finding_arguments
@@ -163,10 +167,10 @@ def _check_one(
             subject = examiner.subject(checkpoint, values_of(target, checkpoint), options.key)
             subject = examiner.run(subject)
             report = file_report(subject, diagnose(subject), options.selection, list_tensors=False)
-            report = covering(report, side_files.examine(place, checkpoint))
+            beside = side_files.examine(place, checkpoint)
             place.ensure_unchanged()
-            return report
+            return covering(report, beside), beside
     except (ReadError, NothingChosenError) as error:
         checkpoint = as_unreadable(error, target.label)
         subject = Examiner(options).subject(checkpoint, None, None)
-        return file_report(subject, diagnose(subject), options.selection, list_tensors=False)
+        return file_report(subject, diagnose(subject), options.selection, list_tensors=False), {}

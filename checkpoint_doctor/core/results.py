@@ -130,6 +130,8 @@ class FileReport:
     side_files: tuple[str, ...] = ()
     # With `resume`, in a run of several checkpoints: the newest that training can go on from.
     resume_from: str | None = None
+    # After `check`: the folder that was judged as one checkpoint, if it is listed file by file.
+    folder: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

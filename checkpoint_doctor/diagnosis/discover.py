@@ -39,8 +39,14 @@ class Target(NamedTuple):
     parts: tuple[str, ...]
     # Why a folder could not be searched.
     error: str | None = None
-    # The index of a checkpoint that goes by its folder's name.
+    # The file that opens a checkpoint which goes by its folder's name: usually an index.
     index_label: str | None = None
+    # Whether that is the one file that holds all the folder's weights.
+    has_one_file: bool = False
+
+    @property
+    def weights_label(self) -> str:
+        return self.index_label if self.has_one_file and self.index_label else self.label
 
 
 @dataclass(slots=True, kw_only=True)
@@ -115,10 +121,12 @@ class Discovery:
         parts: tuple[str, ...] = (),
         error: str | None = None,
         index: str | None = None,
+        has_one_file: bool = False,
     ) -> None:
         path = place.address if is_url(place.address) else place.label
         self.targets.setdefault(
-            place.address, Target(place.label, path, parts or (place.address,), error, index)
+            place.address,
+            Target(place.label, path, parts or (place.address,), error, index, has_one_file),
         )
 
     def _walk(self, root: Place) -> None:
@@ -178,7 +186,9 @@ class Discovery:
                 covered |= own
                 entry = folder.child(contents.entry) if contents.entry else folder
                 if holding is not None or entry is folder or not self._is_excluded(entry):
-                    self._keep(place, _addresses(folder, shards), index=entry.label)
+                    is_alone = own == {contents.entry} and not contents.is_sharded
+                    parts = _addresses(folder, shards)
+                    self._keep(place, parts, index=entry.label, has_one_file=is_alone)
                     if place is folder:
                         beside = {n for n, role in contents.parts.items() if role in SIDE_ROLES}
                         self._claimed.update(_addresses(folder, beside))

@@ -80,6 +80,32 @@ def covering(report: FileReport, side_reports: dict[str, FileReport | None]) -> 
     )
 
 
+def file_by_file(
+    whole: FileReport, side_reports: dict[str, FileReport | None], weights_path: str
+) -> list[FileReport]:
+    """Undo `covering`: give the weights and each side file an entry, under their own paths.
+
+    Programs look a file up by its path, and CI systems can annotate only files.
+    """
+    entries, own, suppressed = [], list(whole.findings), whole.suppressed
+    for name, side in side_reports.items():
+        if side is None:
+            continue
+        # What the folder's own rules said as well was not added, and is not repeated here.
+        findings = tuple(f for f in side.findings if _within(name, f) in own)
+        for finding in findings:
+            own.remove(_within(name, finding))
+        suppressed -= side.suppressed
+        entries.append(replace(side, findings=findings, notes=()))
+    if not entries and weights_path == whole.path:
+        return [whole]
+    weights = replace(whole, path=weights_path, findings=tuple(own), suppressed=suppressed)
+    return [
+        replace(entry, folder=whole.path, resume_from=whole.resume_from)
+        for entry in (weights, *entries)
+    ]
+
+
 def _within(name: str, finding: Finding) -> Finding:
     """`fix` carries a side file over as it is, so only a `fix` of that file repairs it."""
     alone = f" Give `fix` {name} itself for that." * ("`fix" in finding.hint)

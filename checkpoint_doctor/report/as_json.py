@@ -85,6 +85,8 @@ def _file(file: FileReport, command: str) -> dict[str, Any]:
         ]
     if file.side_files:
         entry["side_files"] = file.side_files
+    if file.folder:
+        entry["folder"] = file.folder
     if file.resume_from:
         entry["resume_from"] = file.resume_from
     if file.weight_places:

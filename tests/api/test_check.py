@@ -84,7 +84,8 @@ def test_shards_without_an_index_are_one_checkpoint_beside_a_trainers_files():
     save({"lr": 1}, "repo/sharded/scheduler.pt")
     report = doctor.check("repo/sharded")
     assert [(file.path, file.side_files) for file in report.files] == [
-        ("repo/sharded", ("scheduler.pt",))
+        ("repo/sharded", ("scheduler.pt",)),
+        ("repo/sharded/scheduler.pt", ()),
     ]
     assert problems(report) == ["shard-index"]
 

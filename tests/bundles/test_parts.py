@@ -40,9 +40,9 @@ def test_a_part_beside_the_weights_still_faces_the_gate(monkeypatch):
     save(weights(), "run/net.pt")
     save(RunsCommand(), "run/adam.pt")
     report = doctor.check("run")
-    assert [file.path for file in report.files] == ["run"]
-    for judged in (report, doctor.inspect("run")):
-        assert finding(judged, "needs-unsafe-load").message.startswith("adam.pt: ")
+    assert [file.path for file in report.files] == ["run", "run/adam.pt"]
+    assert [own.rule for own in report.files[1].findings] == ["needs-unsafe-load"]
+    assert finding(doctor.inspect("run"), "needs-unsafe-load").message.startswith("adam.pt: ")
 
 
 def configure(name):

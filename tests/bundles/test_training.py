@@ -55,11 +55,19 @@ def run(trained):
 def test_a_sound_run_has_no_findings_and_names_its_newest(run):
     report = doctor.check("run", resume=True)
     assert not report.findings
-    assert [file.path for file in report.files] == ["run", "run/checkpoint-2", NEWEST]
+    assert list({file.folder: 0 for file in report.files}) == ["run", "run/checkpoint-2", NEWEST]
     assert report.files[-1].resume_from == NEWEST
     (newest,) = doctor.inspect("run", resume=True).files
     assert (newest.path, newest.findings) == (NEWEST, ())
     assert [(own.kind, own.path) for own in newest.optimizers] == [("AdamW", "optimizer.pt")]
+
+
+def test_check_lists_each_file_by_its_path_and_counts_the_folder_once(run, cli):
+    files = cli("check", f"{NEWEST}/*", NEWEST, "--format", "json").json["files"]
+    names = sorted(name for name in os.listdir(NEWEST) if not name.endswith(".json"))
+    assert sorted(file["path"] for file in files) == [f"{NEWEST}/{name}" for name in names]
+    assert (files[0]["path"], files[0]["folder"]) == (f"{NEWEST}/model.safetensors", NEWEST)
+    assert "3 checkpoints passed" in cli("check", "run").said
 
 
 @pytest.mark.parametrize("name", ["optimizer.pt", "scheduler.pt"])
@@ -98,8 +106,10 @@ def test_the_advice_passes_over_a_save_that_never_began(run, cli):
 
 def test_the_verdict_covers_a_cut_optimizer(run):
     write(f"{NEWEST}/optimizer.pt", read(f"{NEWEST}/optimizer.pt")[:-3000])
-    for report in (doctor.inspect(NEWEST), doctor.check("run"), doctor.fix(NEWEST, "out")):
+    for report in (doctor.inspect(NEWEST), doctor.fix(NEWEST, "out")):
         assert finding(report, "truncated").message.startswith("optimizer.pt: ")
+    failed = {file.path: problems(file) for file in doctor.check("run").files if problems(file)}
+    assert failed == {f"{NEWEST}/optimizer.pt": ["truncated"]}
     excluded = doctor.check("run", exclude="optimizer.pt")
     assert excluded.ok
     assert "not examined: optimizer.pt" in notes(excluded)
@@ -183,7 +193,7 @@ def test_a_save_under_sharded_fsdp(run):
     for name in ("model.safetensors", "optimizer.pt"):
         os.remove(f"{NEWEST}/{name}")
     report = doctor.check(NEWEST, resume=True)
-    assert ([file.path for file in report.files], problems(report)) == ([NEWEST], [])
+    assert ({file.folder for file in report.files}, problems(report)) == ({NEWEST}, [])
     doctor.fix(NEWEST, "out.safetensors", extract=True)
     assert_same_tensors(state, load_file("out.safetensors"))
     os.remove(f"{NEWEST}/optimizer_0/.metadata")

@@ -161,7 +161,7 @@ def test_inside_a_trainers_folder():
     save({}, "checkpoint-2/rng_state_0.pth")
     for _ in ("without weights of its own", "with them"):
         report = doctor.check(".", resume=True)
-        assert ([file.path for file in report.files], problems(report)) == (["checkpoint-2"], [])
+        assert ({file.folder for file in report.files}, problems(report)) == ({"checkpoint-2"}, [])
         save({"w": torch.ones(2)}, "checkpoint-2/model.safetensors", metadata={"format": "pt"})
     os.remove(f"checkpoint-2/global_step2/{OPTIMIZER.format(1)}")
     assert problems(doctor.inspect("checkpoint-2", resume=True)) == ["shard-index"]

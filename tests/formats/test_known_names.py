@@ -18,7 +18,7 @@ def examples(*tables):
 def is_checked(name):
     save(weights(1), "repo/good.pt")
     files = doctor.check("repo").files
-    return any(path.endswith(name) for file in files for path in (file.path, *file.side_files))
+    return any(file.path.endswith(name) for file in files)
 
 
 @pytest.mark.parametrize("table", TABLES)

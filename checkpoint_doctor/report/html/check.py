@@ -7,7 +7,7 @@ from checkpoint_doctor.core.text import count_text, size_text
 from checkpoint_doctor.report.folding import blocks, paths_text, variation_text
 from checkpoint_doctor.report.html import page as parts
 from checkpoint_doctor.report.html.markup import Html, row, table, tag
-from checkpoint_doctor.report.text.check import note_lines, summary_line
+from checkpoint_doctor.report.text.check import count_checkpoints, note_lines, summary_line
 from checkpoint_doctor.report.text.findings import tally
 
 
@@ -24,7 +24,7 @@ def render(report: Report) -> str:
     ]
     return parts.page(
         "check",
-        count_text(len(report.files), "checkpoint"),
+        count_text(count_checkpoints(report.files), "checkpoint"),
         f"{size_text(sum(file.size_bytes for file in report.files))} in all",
         parts.verdict_card("good" if report.ok else "error", summary_line(report)),
         parts.section("Findings", _findings(report)),

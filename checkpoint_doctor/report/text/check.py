@@ -1,21 +1,30 @@
 """The report of `check`."""
 
+from collections.abc import Iterable
+
 from checkpoint_doctor.core.findings import reaches
-from checkpoint_doctor.core.results import Report
+from checkpoint_doctor.core.results import FileReport, Report
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.report.folding import blocks, paths_text, variation_text
 from checkpoint_doctor.report.text.findings import add_findings, add_notes, tally
 from checkpoint_doctor.report.text.page import Page
 
 
+def count_checkpoints(files: Iterable[FileReport]) -> int:
+    """The files of one folder count once."""
+    return len({file.folder or file.path for file in files})
+
+
 def summary_line(report: Report) -> str:
     if report.data_files and not report.files:
         return "There is no checkpoint here, only data."
-    failed = sum(
-        any(reaches(f.severity, report.fail_on) for f in file.findings) for file in report.files
+    failed = count_checkpoints(
+        file
+        for file in report.files
+        if any(reaches(f.severity, report.fail_on) for f in file.findings)
     )
     counted = tally(report.findings, sum(file.suppressed for file in report.files))
-    checked = count_text(len(report.files), "checkpoint")
+    checked = count_text(count_checkpoints(report.files), "checkpoint")
     return (
         f"{failed:,} of {checked} failed: {counted}." if failed else f"{checked} passed: {counted}."
     )
@@ -35,7 +44,7 @@ def note_lines(report: Report) -> list[str]:
     paths: dict[str, list[str]] = {}
     for file in report.files:
         for note in file.notes:
-            paths.setdefault(note, []).append(file.path)
+            paths.setdefault(note, []).append(file.folder or file.path)
     return data_notes(report) + [
         f"{note} ({found[0] if len(found) == 1 else count_text(len(found), 'checkpoint')})"
         for note, found in paths.items()
