@@ -1,18 +1,15 @@
-"""`load_state_dict` and `from_pretrained`, judged by the rules against the live model."""
+"""`load_state_dict`, judged by the rules against the live model."""
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from checkpoint_doctor.bundles.opening import open_checkpoint
-from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.findings import Location, Safety, Severity, Side
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.steps import safe
 from checkpoint_doctor.core.text import percent_text, shorten
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.other_arguments import is_misfit
-from checkpoint_doctor.files.locate import locate_existing
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.patching.cures import cures_for_model
 from checkpoint_doctor.rules.diagnose import diagnose
@@ -55,12 +52,12 @@ def load(journal: Journal, event: Event) -> dict[str, Any] | None:
     )
     values = read_values(checkpoint, engine_for(jobs=1))
     subject = examiner.subject(checkpoint, values, None)
-    items = list(_items(event, subject, diagnose(subject, _RULES)))
-    _record(journal, event, subject, items, "load_state_dict")
+    items = list(items_of(event, subject, diagnose(subject, _RULES)))
+    record(journal, event, subject, items, "load_state_dict")
 
     def repairable(planned: Checkpoint) -> tuple[Subject, list[Item]]:
         now = subject if planned is checkpoint else examiner.subject(planned, values, None)
-        found = items if now is subject else _items(event, now, diagnose(now, _RULES))
+        found = items if now is subject else items_of(event, now, diagnose(now, _RULES))
         return now, [
             i
             for i in found
@@ -75,38 +72,7 @@ def load(journal: Journal, event: Event) -> dict[str, Any] | None:
     return repair if mended else None
 
 
-def pretrained(journal: Journal, event: Event) -> None:
-    journal.counts["load"] += 1
-    try:
-        place = locate_existing(event["path"]) if event["path"] else None
-        checkpoint = open_checkpoint(place) if place else None
-    except DoctorError:
-        checkpoint = None
-    if place is None or checkpoint is None:
-        journal.note(
-            f"The weights for from_pretrained at {event.site} are not on disk, and not examined."
-        )
-        return
-    with place:
-        model = None
-        if event["model"] is not None:
-            given = {tensor.name: tensor.view.shape for tensor in checkpoint.tensors}
-            model = WatchedModel(event, model_index(event, event["model"], pretrained=True), given)
-        values = read_values(checkpoint, engine_for()) if event.failed else None
-        subject = examiner_for(journal, event, model).subject(checkpoint, values, None)
-        diagnoses = diagnose(
-            subject, RULES.values() if event.failed else GROUPS["Fit to the model"]
-        )
-    journal.formats[event.path or ""] = checkpoint.format
-    # The model is made inside the call, so nothing can be mended between that and the load.
-    items = [
-        replace(i, diagnosis=i.diagnosis._replace(repair=None))
-        for i in _items(event, subject, diagnoses)
-    ]
-    _record(journal, event, subject, items, "from_pretrained")
-
-
-def _items(
+def items_of(
     event: Event, subject: Subject, diagnoses: Iterable[tuple[str, Diagnosis]]
 ) -> Iterator[Item]:
     fit = subject.fit
@@ -154,7 +120,7 @@ def _nested(found: Diagnosis, path: str, is_a_dict: bool) -> Diagnosis:
     )
 
 
-def _record(
+def record(
     journal: Journal, event: Event, subject: Subject, items: list[Item], loader: str
 ) -> None:
     fit, gaps = subject.fit, event["gaps"]

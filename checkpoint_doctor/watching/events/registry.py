@@ -7,7 +7,7 @@ from typing import Any
 from checkpoint_doctor.core.text import shorten
 from checkpoint_doctor.watching import second_look
 from checkpoint_doctor.watching.event import Event
-from checkpoint_doctor.watching.events import files, layouts, loads, training_state
+from checkpoint_doctor.watching.events import files, layouts, loads, pretrained, training_state
 from checkpoint_doctor.watching.journal import Journal
 
 
@@ -24,7 +24,7 @@ HANDLERS: dict[str, Callable[[Journal, Event], Any]] = {
     "mended": lambda journal, event: journal.mended(event["token"]),
     "loaded": lambda journal, _: journal.counts.update(["load"]),
     "load": loads.load,
-    "pretrained": loads.pretrained,
+    "pretrained": pretrained.pretrained,
     "ending": second_look.ending,
     "filled": loads.filled,
     "initialised": loads.initialised,

@@ -1,0 +1,46 @@
+"""`from_pretrained`, judged by the rules against the model that it built."""
+
+from dataclasses import replace
+
+from checkpoint_doctor.bundles.opening import open_checkpoint
+from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.files.locate import locate_existing
+from checkpoint_doctor.rules.diagnose import diagnose
+from checkpoint_doctor.rules.registry import GROUPS, RULES
+from checkpoint_doctor.values.devices import engine_for
+from checkpoint_doctor.values.reading import read_values
+from checkpoint_doctor.watching.event import Event
+from checkpoint_doctor.watching.events.loads import examiner_for, items_of, record
+from checkpoint_doctor.watching.journal import Journal
+from checkpoint_doctor.watching.live import WatchedModel, model_index
+
+
+def pretrained(journal: Journal, event: Event) -> None:
+    journal.counts["load"] += 1
+    try:
+        place = locate_existing(event["path"]) if event["path"] else None
+        checkpoint = open_checkpoint(place) if place else None
+    except DoctorError:
+        checkpoint = None
+    if place is None or checkpoint is None:
+        journal.note(
+            f"The weights for from_pretrained at {event.site} are not on disk, and not examined."
+        )
+        return
+    with place:
+        model = None
+        if event["model"] is not None:
+            given = {tensor.name: tensor.view.shape for tensor in checkpoint.tensors}
+            model = WatchedModel(event, model_index(event, event["model"], pretrained=True), given)
+        values = read_values(checkpoint, engine_for()) if event.failed else None
+        subject = examiner_for(journal, event, model).subject(checkpoint, values, None)
+        diagnoses = diagnose(
+            subject, RULES.values() if event.failed else GROUPS["Fit to the model"]
+        )
+    journal.formats[event.path or ""] = checkpoint.format
+    # The model is made inside the call, so nothing can be mended between that and the load.
+    items = [
+        replace(i, diagnosis=i.diagnosis._replace(repair=None))
+        for i in items_of(event, subject, diagnoses)
+    ]
+    record(journal, event, subject, items, "from_pretrained")
