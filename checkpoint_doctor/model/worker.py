@@ -19,10 +19,9 @@ from checkpoint_doctor.core.text import count_text
 from checkpoint_doctor.model.interpreter import interpreter_for
 from checkpoint_doctor.model.spec import ModelSpec
 from checkpoint_doctor.probe.places import is_users
+from checkpoint_doctor.probe.plain_data import encode, read_message
 
 _MAIN = os.path.join(os.path.dirname(probe.__file__), "__main__.py")
-# Every Python that may run the probe reads this one.
-_PROTOCOL = 4
 # The worker times itself, from when torch is imported. This is for one that cannot.
 _GRACE_SECONDS = 120
 _POLL_SECONDS = 0.2
@@ -40,11 +39,6 @@ class RequestError(DoctorError):
 
 class WorkerLostError(DoctorError):
     """The worker has crashed, exited or timed out."""
-
-
-class _PlainData(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        raise pickle.UnpicklingError(f"the probe's reply holds a {module}.{name}")
 
 
 class Worker:
@@ -72,8 +66,9 @@ class Worker:
     def send(self, kind: str, /, **fields: object) -> None:
         assert self._process.stdin is not None
         request = {"kind": kind, "seconds": self._spec.timeout_seconds, "fields": fields}
-        # Pickled twice: a caller's own objects among the arguments are opened once torch is in.
-        message = pickle.dumps(pickle.dumps(request, _PROTOCOL), _PROTOCOL)
+        # Pickled twice: the arguments may hold objects that the worker cannot unpickle until it
+        # has imported torch.
+        message = encode(encode(request))
         # If the worker has died, the reply will say so.
         with suppress(OSError):
             self._process.stdin.write(message)
@@ -97,7 +92,7 @@ class Worker:
         with self._process.stdout as stream, suppress(EOFError, OSError):
             try:
                 while True:
-                    self._replies.put(_PlainData(stream).load())
+                    self._replies.put(read_message(stream))
             except pickle.UnpicklingError as error:
                 self._replies.put(error)
 

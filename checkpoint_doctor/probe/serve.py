@@ -19,10 +19,10 @@ from typing import Any, BinaryIO
 
 from .failures import Refusal, failure_of
 from .guard.install import guard_files
+from .plain_data import encode, read_message
 from .requests.registry import handler_for
 from .session import Session
 
-_PROTOCOL = 4
 _OLDEST_TORCH = (1, 13)
 
 
@@ -54,7 +54,7 @@ def _listen(incoming: BinaryIO, requests: queue.SimpleQueue[bytes], scratch: str
     """The pipe closes however the doctor ends, even by a kill."""
     with suppress(EOFError, OSError, pickle.UnpicklingError):
         while True:
-            requests.put(pickle.load(incoming))
+            requests.put(read_message(incoming))
     shutil.rmtree(scratch, ignore_errors=True)
     if hasattr(os, "killpg") and os.getpgrp() == os.getpid():
         os.killpg(os.getpid(), signal.SIGKILL)
@@ -68,9 +68,9 @@ def _reply_to(message: bytes, session: Session, stack_file: int) -> bytes:
         handler = handler_for(request["kind"])
         # Its watchdog needs no interpreter lock, so it also ends code that hangs in C.
         faulthandler.dump_traceback_later(request["seconds"], file=stack_file, exit=True)
-        return pickle.dumps({"answer": handler(session, **request["fields"])}, _PROTOCOL)
+        return encode({"answer": handler(session, **request["fields"])})
     except BaseException as error:
-        return pickle.dumps({"failure": failure_of(error)}, _PROTOCOL)
+        return encode({"failure": failure_of(error)})
     finally:
         faulthandler.cancel_dump_traceback_later()
 

@@ -1,10 +1,13 @@
 """The probe must run under an older Python, where ckpt-doctor is not installed."""
 
 import ast
+import io
+import pickle
 import sys
 
 import pytest
 
+from checkpoint_doctor.probe.plain_data import encode, read_message
 from checkpoint_doctor.probe.requests.registry import KINDS
 from tests.support import ROOT
 
@@ -25,3 +28,11 @@ def test_it_needs_only_python_3_9_and_torch(path):
 def test_every_request_is_registered():
     files = {path.stem for path in (PROBE / "requests").glob("*.py")}
     assert files - {"__init__", "registry"} == set(KINDS)
+
+
+def test_a_message_holds_only_plain_data():
+    message = {"shapes": {"w": (2, 3)}, "seconds": 0.5, "error": None}
+    stream = io.BytesIO(encode(message) + encode([ast.Name]))
+    assert read_message(stream) == message
+    with pytest.raises(pickle.UnpicklingError, match="Name"):
+        read_message(stream)

@@ -7,28 +7,23 @@ with `("done", reply)`. A new connection each time is safe across threads and fo
 from __future__ import annotations
 
 import io
-import pickle
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ..plain_data import encode, read_message
+
 ADDRESS, FIX = "CKPT_DOCTOR_RUN_ADDRESS", "CKPT_DOCTOR_RUN_FIX"
-_PROTOCOL = 4
 
 Event = dict[str, Any]
 Answers = Mapping[str, Callable[..., Any]]
 
 
-class _PlainData(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        raise pickle.UnpicklingError(f"a message holds a {module}.{name}")
-
-
 def send(connection: Any, message: object) -> None:
-    connection.send_bytes(pickle.dumps(message, _PROTOCOL))
+    connection.send_bytes(encode(message))
 
 
 def receive(connection: Any) -> Any:
-    return _PlainData(io.BytesIO(connection.recv_bytes())).load()
+    return read_message(io.BytesIO(connection.recv_bytes()))
 
 
 def consult(address: str, event: Event, answers: Answers) -> Any:
