@@ -1,1 +1,4 @@
-"""One file for each kind of folder whose pieces are put together as they are read."""
+"""Reads a folder of pieces as the whole checkpoint: one module for each kind of folder.
+
+What a single piece looks like, and how its siblings are named, is in `pieces`.
+"""

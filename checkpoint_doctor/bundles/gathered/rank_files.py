@@ -10,7 +10,11 @@ from checkpoint_doctor.bundles.gathered.gathering import (
     incomplete,
 )
 from checkpoint_doctor.bundles.interface import BundleKind, Contents
-from checkpoint_doctor.bundles.pieces.distributed_tensors import OWN_GLOBALS, shares_in
+from checkpoint_doctor.bundles.pieces.distributed_tensors import (
+    OWN_GLOBALS,
+    shares_in,
+    widest_share,
+)
 from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.defects import Defect, Fault
 from checkpoint_doctor.core.errors import ReadError
@@ -20,7 +24,7 @@ from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.files.place import Place
 from checkpoint_doctor.formats.detect import read_file
 from checkpoint_doctor.formats.pickled.document import enter_pickle
-from checkpoint_doctor.formats.pickled.dtensors import Share, chunks_of
+from checkpoint_doctor.formats.pickled.dtensors import chunks_of
 from checkpoint_doctor.formats.pickled.slots import Slot
 from checkpoint_doctor.formats.pickled.tensor_nodes import plain_tensor
 from checkpoint_doctor.formats.registry import DTENSOR_FILES
@@ -45,18 +49,12 @@ def _series_in(names: list[str]) -> list[_Series]:
     return [dict(sorted(series.items())) for series in found.values() if len(series) > 1]
 
 
-def _widest_share(checkpoint: Checkpoint) -> Share | None:
-    shares = shares_in(checkpoint).values()
-    is_cut = any(not share.is_whole for share in shares)
-    return max(shares, key=lambda share: len(share.ranks)) if is_cut else None
-
-
 def _counts_ranks(folder: Place, series: _Series) -> bool:
     """The number may also be an epoch's."""
     for number, name in list(series.items())[:2]:
         try:
             place = folder.child(name)
-            share = None if place.is_folder() else _widest_share(read_file(place.open()))
+            share = None if place.is_folder() else widest_share(shares_in(read_file(place.open())))
         except ReadError:
             return False
         if share is None or share.rank != number:
@@ -100,7 +98,7 @@ def read(folder: Place, contents: Contents) -> Checkpoint:
 def _require_one_save(
     gathering: Gathering, files: dict[str, Checkpoint], contents: Contents
 ) -> None:
-    shares = [_widest_share(file) for file in files.values()]
+    shares = [widest_share(shares_in(file)) for file in files.values()]
     counts = {len(share.ranks) if share else 0 for share in shares}
     ranks = [f"rank {share.rank}'s" for share in shares if share]
     if len(counts) > 1 or len(set(ranks)) < len(files):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from checkpoint_doctor.bundles.gathered.gathering import ONE_SAVE, Gathering, incomplete
 from checkpoint_doctor.bundles.interface import BundleKind, Contents
 from checkpoint_doctor.bundles.model_files import entry_points
-from checkpoint_doctor.bundles.pieces.split_gguf import of_another_split
+from checkpoint_doctor.bundles.pieces.split_gguf import lacking_from, part_names
 from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.defects import DamageError, Remedy
 from checkpoint_doctor.core.index import Checkpoint
@@ -21,7 +21,7 @@ _NAME = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
 
 def find(_: Place, names: list[str]) -> Iterator[Contents]:
     own = [found for name in names if (found := _NAME.fullmatch(name)) and int(found[2]) > 1]
-    # A projector for images goes with the model. Any other weights would be its rival.
+    # A projector for images goes with the model. Any other weights are a second checkpoint.
     others = [n for n in entry_points(names) if not _NAME.fullmatch(n) and "mmproj" not in n]
     if len({found.groups() for found in own}) == 1 and not others:
         yield Contents({found[0]: Role.PIECE for found in own})
@@ -31,13 +31,13 @@ def read(folder: Place, contents: Contents) -> Checkpoint:
     stem, total = next(
         found for name in contents.parts if (found := _NAME.fullmatch(name))
     ).groups()
-    names = [f"{stem}-{number:05d}-of-{total}.gguf" for number in range(1, int(total) + 1)]
+    names = part_names(stem, int(total))
     with Gathering(folder, contents, GGUF) as gathering:
         gathering.require(
             names, contents.parts, f"the {int(total)} parts of this GGUF", "Download every part."
         )
         parts = [gathering.piece(name) for name in names]
-        if lacking := of_another_split(parts, names):
+        if lacking := lacking_from(parts, names):
             raise incomplete(f"The folder lacks {lacking[0]}.", ONE_SAVE)
         if gathering.listing.defects:
             # A part that llama.cpp refuses must not be made to look sound.

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from checkpoint_doctor.bundles.gathered.gathering import ONE_SAVE, Gathering, incomplete
 from checkpoint_doctor.bundles.interface import BundleKind, Contents
-from checkpoint_doctor.bundles.pieces.tensor_parallel import NAME
+from checkpoint_doctor.bundles.pieces.tensor_parallel import RANK_NAME, names_of_all_ranks
 from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.bundle import Role, settings_in
 from checkpoint_doctor.core.defects import Defect, Fault, Remedy
@@ -28,7 +28,7 @@ _REPLICA = -1
 
 
 def find(_: Place, names: list[str]) -> Iterator[Contents]:
-    own = [name for name in names if NAME.fullmatch(name)]
+    own = [name for name in names if RANK_NAME.fullmatch(name)]
     kinds = {name.rpartition(".")[2] for name in own}
     if len(own) > 1 and len(kinds) == 1:
         yield Contents(dict.fromkeys(own, Role.PIECE))
@@ -36,7 +36,7 @@ def find(_: Place, names: list[str]) -> Iterator[Contents]:
 
 def read(folder: Place, contents: Contents, model: ModelIndex | None = None) -> Checkpoint:
     with Gathering(folder, contents, TENSOR_PARALLEL) as gathering:
-        pieces = _pieces(gathering, [name for name in contents.parts if NAME.fullmatch(name)])
+        pieces = _pieces(gathering, [name for name in contents.parts if RANK_NAME.fullmatch(name)])
         shapes, width = _whole_shapes(pieces, model), _width(gathering)
         unknown, joined = [], dict[tuple[View, ...], View]()
         for name, views in pieces.items():
@@ -60,11 +60,8 @@ def read(folder: Place, contents: Contents, model: ModelIndex | None = None) -> 
 
 def _pieces(gathering: Gathering, names: list[str]) -> dict[str, list[View]]:
     files = {name: gathering.piece(name) for name in names}
-    start, last, end = filter(None, NAME.findall(names[-1])[0])
-    stated = files[names[0]].extras.get("mp_world_size", "")
-    count = max(int(last) + 1, min(int(stated), 100) if stated.isdecimal() else 0)
-    wanted = (f"{start}{rank:02d}{end}" for rank in range(count))
-    gathering.require(wanted, names, f"the files that {count} ranks saved")
+    wanted = names_of_all_ranks(names[0], names, files[names[0]])
+    gathering.require(wanted, names, f"the files that {len(wanted)} ranks saved")
     if len({file.extras.get("global_steps") for file in files.values()}) > 1:
         raise incomplete("The ranks' files are from different steps.", ONE_SAVE)
     weights = {name: locate_weights(file, None, None).tensors for name, file in files.items()}

@@ -10,6 +10,7 @@ from itertools import accumulate
 from math import prod
 
 from checkpoint_doctor.bundles.gathered.gathering import ONE_SAVE, Gathering, incomplete
+from checkpoint_doctor.bundles.pieces.deepspeed import FLAT_IN_STAGE_3, FLAT_IN_STAGES_1_AND_2
 from checkpoint_doctor.core.defects import Defect, Fault
 from checkpoint_doctor.core.dtypes import DTYPES, Kind
 from checkpoint_doctor.core.findings import Severity
@@ -20,13 +21,12 @@ from checkpoint_doctor.formats.pickled.recognise import dims_of
 from checkpoint_doctor.pickles.nodes import Node, fields_of
 
 _STATE = "optimizer_state_dict"
-_FLAT_3, _FLAT_1_AND_2 = f"{_STATE}/fp32_flat_groups", f"{_STATE}/single_partition_of_fp32_groups"
 _SAMPLES = 16
 _Shapes = dict[str, Dims]
 
 
 def is_stage_3(optimizer: Checkpoint) -> bool:
-    return _FLAT_3 in optimizer.groups
+    return FLAT_IN_STAGE_3 in optimizer.groups
 
 
 def rank_count(optimizer: Checkpoint) -> int:
@@ -79,7 +79,7 @@ def gather(
             _add(gathering, name, shape, row.between(0, prod(shape)))
         else:
             gathering.add(name, gathering.whole(name, fragments[0][name]))
-    flat = _FLAT_3 if is_stage_3(first) else _FLAT_1_AND_2
+    flat = FLAT_IN_STAGE_3 if is_stage_3(first) else FLAT_IN_STAGES_1_AND_2
     ranks = [list(_in_group(own, flat).values()) for own in optimizers.values()]
     if is_stage_3(first):
         _add_stage_3(gathering, groups, ranks)

@@ -8,10 +8,10 @@ from checkpoint_doctor.core.pieces import Piece
 from checkpoint_doctor.files.place import Place
 
 _NAME = re.compile(r"(?P<kind>.*zero_pp_rank_)(?P<rank>\d+)_(?P<end>(?P<mp>mp_rank_\d+)_.*)")
-_FLAT_WEIGHTS = (
-    "optimizer_state_dict/single_partition_of_fp32_groups",
-    "optimizer_state_dict/fp32_flat_groups",
-)
+# Where an optimizer's file keeps its rank's share of the weights, by the stage of ZeRO.
+FLAT_IN_STAGES_1_AND_2 = "optimizer_state_dict/single_partition_of_fp32_groups"
+FLAT_IN_STAGE_3 = "optimizer_state_dict/fp32_flat_groups"
+_FLAT_WEIGHTS = (FLAT_IN_STAGES_1_AND_2, FLAT_IN_STAGE_3)
 OWN_GLOBALS = frozenset(
     {
         "deepspeed.runtime.fp16.loss_scaler.LossScaler",

@@ -44,9 +44,8 @@ _HINT = (
 def recognise(checkpoint: Checkpoint, place: Place) -> Piece | None:
     shares = shares_in(checkpoint)
     cut = [tensor for tensor, share in shares.items() if not share.is_whole]
-    if not cut:
+    if (share := widest_share(shares)) is None:
         return None
-    share = max(shares.values(), key=lambda share: len(share.ranks))
     what = "one rank's piece" if share.rank is None else f"rank {share.rank}'s piece"
     what += f" of a state that {len(share.ranks) or 'several'} ranks share"
     if smaller := next((t for t in cut if t.view.shape != shares[t].whole_shape), None):
@@ -65,6 +64,12 @@ def recognise(checkpoint: Checkpoint, place: Place) -> Piece | None:
 def shares_in(checkpoint: Checkpoint) -> dict[Tensor, Share]:
     found = ((tensor, share_of(tensor)) for tensor in checkpoint.tensors if tensor.subclass)
     return {tensor: share for tensor, share in found if share is not None}
+
+
+def widest_share(shares: dict[Tensor, Share]) -> Share | None:
+    """Return the share that involves the most ranks; None if this rank has every tensor whole."""
+    is_cut = any(not share.is_whole for share in shares.values())
+    return max(shares.values(), key=lambda share: len(share.ranks)) if is_cut else None
 
 
 def _absent(place: Place, share: Share) -> tuple[str, ...]:
@@ -90,7 +95,7 @@ def _numbers_in(name: str, rank: int | None) -> Iterator[tuple[str, str, str]]:
 
 
 def _next_rank_agrees(place: Place, share: Share, names: dict[int, str]) -> bool:
-    """The number may be an epoch's. Each piece asks one other, so all together ask all."""
+    """The number may be an epoch's. Each piece reads only the next, which closes a ring."""
     if not names:
         return False
     rank = min(names, key=lambda other: (other < (share.rank or 0), other))

@@ -27,11 +27,15 @@ def recognise(checkpoint: Checkpoint, place: Place) -> Piece | None:
     if named is None or total > MOST_PIECES:
         absent = (f"the others, as this one's name lacks -{number:05d}-of-{total:05d}.gguf",)
         return Piece(what=what, hint=_HINT, absent=absent)
-    names = [f"{named[1]}-{n:05d}-of-{total:05d}.gguf" for n in range(1, total + 1)]
+    names = part_names(named[1], total)
     lost = absent_beside(place, names)
     if number == 1 and not lost:
-        lost = of_another_split([checkpoint, *(read_beside(place, n) for n in names[1:])], names)
+        lost = lacking_from([checkpoint, *(read_beside(place, n) for n in names[1:])], names)
     return Piece(what=what, hint=_HINT, absent=lost)
+
+
+def part_names(stem: str, total: int) -> list[str]:
+    return [f"{stem}-{number:05d}-of-{total:05d}.gguf" for number in range(1, total + 1)]
 
 
 def _stated(checkpoint: Checkpoint, key: str) -> int:
@@ -39,8 +43,8 @@ def _stated(checkpoint: Checkpoint, key: str) -> int:
     return int(value) if value.isdecimal() else 0
 
 
-def of_another_split(parts: Sequence[Checkpoint | None], names: list[str]) -> tuple[str, ...]:
-    """Hold the parts against each other, as llama.cpp does when it is given the first."""
+def lacking_from(parts: Sequence[Checkpoint | None], names: list[str]) -> tuple[str, ...]:
+    """Say what is missing if these parts are not one whole split. llama.cpp checks the same."""
     keys, expected = list[str](), 0
     for position, (name, part) in enumerate(zip(names, parts, strict=True)):
         if part is None or _stated(part, "split.no") != position:
