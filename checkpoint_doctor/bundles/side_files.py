@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from checkpoint_doctor.bundles.class_names import full_names
 from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.torch_load import DEFAULT_GLOBALS
@@ -11,19 +12,15 @@ TRAINER_STATE = "trainer_state.json"
 TRAINER, ACCELERATE = "transformers' Trainer", "Accelerate"
 
 
-def _named(modules: dict[str, str]) -> frozenset[str]:
-    return frozenset(f"{m}.{name}" for m, names in modules.items() for name in names.split())
-
-
 # What both libraries allow when they load a random state.
-_NUMPY_STATE = _named(
+_NUMPY_STATE = full_names(
     {
         "numpy": "ndarray dtype",
         "numpy.core.multiarray": "_reconstruct",
         "numpy._core.multiarray": "_reconstruct",
     }
 )
-_ARGUMENTS = _named(
+_ARGUMENTS = full_names(
     {
         "transformers.training_args": "TrainingArguments OptimizerNames ParallelMode",
         "transformers.training_args_seq2seq": "Seq2SeqTrainingArguments",

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from checkpoint_doctor.bundles.class_names import full_names
 from checkpoint_doctor.bundles.pieces.siblings import (
     MOST_PIECES,
     absent_beside,
@@ -32,9 +33,7 @@ _OWN_NAMES = {
     f"{_SHARDED}.sharding_spec.chunk_sharding_spec": "ChunkShardingSpec",
     "torch.distributed.remote_device": "_remote_device",
 }
-OWN_GLOBALS = frozenset(
-    f"{module}.{name}" for module, names in _OWN_NAMES.items() for name in names.split()
-)
+OWN_GLOBALS = full_names(_OWN_NAMES)
 _HINT = (
     "Each rank can resume from its own file. For the whole weights, load the pieces on as many "
     "ranks, and save get_model_state_dict with full_state_dict=True."
