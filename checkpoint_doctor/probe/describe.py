@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from .origins import origin_of
-from .tensors import dtype_name, identity, is_strided, memory_of, shape_of, slots
+from .tensors import dtype_name, first_names, is_strided, memory_of, shape_of, slots
 from .unregistered import unregistered_in
 
 
@@ -22,13 +22,11 @@ def describe(model: nn.Module) -> dict[str, Any]:
         if leaf in module._non_persistent_buffers_set and table[leaf] is not None:
             non_persistent.append(name)
     state = model.state_dict(keep_vars=True)
-    first_names: dict[Hashable, str] = {}
     rows = {}
-    for name, tensor in state.items():
-        if isinstance(tensor, torch.Tensor):
-            first = first_names.setdefault(identity(tensor), name)
-            module, leaf = owners.get(name, owners.get(id(tensor), (model, "")))
-            rows[name] = {**_row(tensor, module, leaf), "tied_to": None if first == name else first}
+    for name, first in first_names(state).items():
+        tensor = state[name]
+        module, leaf = owners.get(name, owners.get(id(tensor), (model, "")))
+        rows[name] = {**_row(tensor, module, leaf), "tied_to": None if first == name else first}
     return {
         "tensors": rows,
         "non_persistent": non_persistent,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, Optional
 
 import torch
@@ -44,6 +44,16 @@ def identity(tensor: torch.Tensor) -> Hashable:
         return id(tensor)
     view = (tensor.storage_offset(), tuple(tensor.shape), tensor.stride(), tensor.dtype)
     return memory_of(tensor), *view, tensor.is_conj(), tensor.is_neg()
+
+
+def first_names(state: Mapping[str, object]) -> dict[str, str]:
+    """Map each tensor's name to the first name of its tie, which is its own if it is not tied."""
+    firsts: dict[Hashable, str] = {}
+    return {
+        name: firsts.setdefault(identity(tensor), name)
+        for name, tensor in state.items()
+        if isinstance(tensor, torch.Tensor)
+    }
 
 
 def dense_copy(tensor: torch.Tensor, device: torch.device | None = None) -> torch.Tensor:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import importlib
 import os
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest import mock
@@ -17,7 +17,7 @@ from ..arguments.tracing import Path, Trace
 from ..describe import describe
 from ..failures import Refusal, brief
 from ..placement import placed
-from ..tensors import dtype_name, identity, memory_of
+from ..tensors import dtype_name, first_names, identity, memory_of
 from ..trial import stand_ins
 
 _QUANTIZED = "the config asks for quantization, so the weights of linear layers were not compared"
@@ -146,10 +146,9 @@ def _saved_as(tensors: dict[str, Any], model: Any) -> dict[str, Any] | None:
     if saved is None or saved.keys() == state.keys():
         return None
     originals = {identity(tensor): tensors[name] for name, tensor in reversed(state.items())}
-    firsts: dict[Hashable, str] = {}
     result = {}
-    for name, tensor in saved.items():
-        first = firsts.setdefault(identity(tensor), name)
+    for name, first in first_names(saved).items():
+        tensor = saved[name]
         piece = {"dtype": dtype_name(tensor), "shape": tuple(tensor.shape), "stride": None}
         known = originals.get(identity(tensor), {**piece, "parameter": True})
         result[name] = {**known, "tied_to": first if first != name else None}

@@ -6,8 +6,6 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-import torch
-
 from ..arguments.listing import is_plain, words_near
 from ..arguments.tracing import Path, Trace
 from ..experiment import Overrun, experimenting
@@ -15,7 +13,7 @@ from ..failures import NeedsPackage, brief, first_line, where
 from ..makers.choose import maker_for
 from ..makers.transformers import saved_state
 from ..session import Session
-from ..tensors import identity, shape_of
+from ..tensors import first_names, shape_of
 
 # From the cheapest on, for a constructor that looks at values.
 _PLACEMENTS = ("meta", "hollow", "cpu")
@@ -58,9 +56,5 @@ def answer(
 
 
 def _outline(state: dict[str, Any]) -> dict[str, Any]:
-    tensors = {name: item for name, item in state.items() if isinstance(item, torch.Tensor)}
-    firsts: dict[object, str] = {}
-    return {
-        "shapes": {name: shape_of(tensor) for name, tensor in tensors.items()},
-        "ties": {name: firsts.setdefault(identity(t), name) for name, t in tensors.items()},
-    }
+    ties = first_names(state)
+    return {"shapes": {name: shape_of(state[name]) for name in ties}, "ties": ties}
