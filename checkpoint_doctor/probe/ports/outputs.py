@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import torch
 
-from ..running.marks import is_plain
+from ..running.marks import has_numbers
 
 
 class Difference(NamedTuple):
@@ -27,18 +27,14 @@ class Difference(NamedTuple):
 def difference(old: list[torch.Tensor], new: list[torch.Tensor]) -> Difference:
     """Either model may return more than the other, such as a pooled state or attention maps."""
     nearest = []
-    for tensor in filter(_has_values, new):
+    for tensor in filter(has_numbers, new):
         shape = tensor.squeeze().shape
-        found = [_between(o, tensor) for o in old if _has_values(o) and o.squeeze().shape == shape]
+        found = [_between(o, tensor) for o in old if has_numbers(o) and o.squeeze().shape == shape]
         nearest += [min(found, key=lambda item: item.share)] if found else []
         # The first output is the one that people use.
         if not nearest:
             break
     return max(nearest, key=lambda item: item.share, default=Difference(inf, 1.0))
-
-
-def _has_values(tensor: torch.Tensor) -> bool:
-    return is_plain(tensor) and tensor.numel() > 0
 
 
 def _between(old: torch.Tensor, new: torch.Tensor) -> Difference:

@@ -13,8 +13,8 @@ from torch import nn
 
 from ..running.inputs import Inputs, call, tensors_in
 from ..running.layers import following, present_line
-from ..running.marks import Mark, is_plain, mark_of
-from ..tensors import memory_of
+from ..running.marks import Mark, mark_of
+from ..tensors import has_plain_values, memory_of
 from .attention import Clue, Clues
 from .operations import Mode, Product, Weights, name_of, reads_no_values
 from .terms import Dims
@@ -145,7 +145,7 @@ class _Recorder(Mode):
         return use
 
     def note_shapes(self, given: Any, result: Any) -> None:
-        if any(self.weights.holds(t) or not is_plain(t) for t in tensors_in(given)):
+        if any(self.weights.holds(t) or not has_plain_values(t) for t in tensors_in(given)):
             return
         self.shapes = [*self.shapes[-5:], *(tuple(t.shape) for t in tensors_in(given))]
         for tensor in tensors_in(result) if self.latest else ():

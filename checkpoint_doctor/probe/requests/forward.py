@@ -13,7 +13,7 @@ from ..failures import Refusal, brief
 from ..running.inputs import call, changed, make_inputs, tensors_in
 from ..running.layers import described, first_line, following, present_line
 from ..running.loading import loaded, mapped
-from ..running.marks import is_plain
+from ..running.marks import comparable, has_numbers
 from ..session import Session
 from ..tensors import has_plain_values, raw_bytes
 
@@ -50,19 +50,18 @@ def answer(
 
 
 def _sample(tensor: torch.Tensor, most: int) -> list[float]:
-    if not is_plain(tensor) or not tensor.numel():
+    if not has_numbers(tensor):
         return []
-    flat = (tensor.abs() if tensor.is_complex() else tensor).reshape(-1)
+    flat = tensor.reshape(-1)
     # A stride would keep to one column.
     places = torch.randint(len(flat), (most,), generator=torch.Generator().manual_seed(0))
-    taken = (flat if len(flat) <= most else flat[places]).float().nan_to_num(0.0, 0.0, 0.0)
-    return taken.masked_fill(taken < -1e30, 0.0).tolist()
+    return comparable(flat if len(flat) <= most else flat[places]).tolist()
 
 
 def _faults(value: Any) -> set[str]:
     found = set()
     for tensor in tensors_in(value):
-        is_float = is_plain(tensor) and tensor.is_floating_point() and tensor.element_size() > 1
+        is_float = has_numbers(tensor) and tensor.is_floating_point() and tensor.element_size() > 1
         if is_float and not tensor.isfinite().all():
             tests = {"NaN": torch.isnan, "infinity": torch.isposinf, "-infinity": torch.isneginf}
             found |= {name for name, test in tests.items() if test(tensor).any()}

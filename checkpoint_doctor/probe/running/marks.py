@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import torch
 
+from ..tensors import has_plain_values
+
 _MOST_SORTED = 1 << 15
 _SAMPLES = 64
 
@@ -29,17 +31,22 @@ class Mark(NamedTuple):
         )
 
 
-def is_plain(tensor: torch.Tensor) -> bool:
-    return tensor.layout is torch.strided and not (tensor.is_nested or tensor.is_quantized)
+def has_numbers(tensor: torch.Tensor) -> bool:
+    return has_plain_values(tensor) and tensor.numel() > 0
 
 
-def mark_of(tensor: torch.Tensor) -> Mark:
-    if not is_plain(tensor) or not tensor.numel():
-        return Mark(0, 0.0, ())
+def comparable(tensor: torch.Tensor) -> torch.Tensor:
+    """Return flat float32 values, with 0 in place of NaN and of what masks are filled with."""
     flat = (tensor.abs() if tensor.is_complex() else tensor).detach().reshape(-1).float()
     # Masks hold infinities, or the lowest number, beside which all else would look equal.
     flat = flat.nan_to_num(0.0, 0.0, 0.0)
-    flat, size = flat.masked_fill_(flat < -1e30, 0.0), len(flat)
+    return flat.masked_fill_(flat < -1e30, 0.0)
+
+
+def mark_of(tensor: torch.Tensor) -> Mark:
+    if not has_numbers(tensor):
+        return Mark(0, 0.0, ())
+    flat, size = comparable(tensor), tensor.numel()
     if size <= _MOST_SORTED:
         places = torch.linspace(0, size - 1, min(size, _SAMPLES), device=flat.device).long()
         samples = flat.sort().values[places].tolist()
