@@ -5,12 +5,12 @@ from dataclasses import replace
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.model.fitting import Fitting
+from checkpoint_doctor.model.search.bench import UNBUILT_COST
 from checkpoint_doctor.model.search.find import Found
 from checkpoint_doctor.model.search.gap import gap_between, index_of
 
 _MOST_SEARCHED = 4
 _SECONDS_EACH = 1.5
-_UNBUILT = 1 << 60
 
 
 def choose_attribute(fitting: Fitting, names: list[str]) -> list[str]:
@@ -25,7 +25,7 @@ def choose_attribute(fitting: Fitting, names: list[str]) -> list[str]:
             f"--model {model.named.label} defines {list_text(names, 8)}. Name one, as in "
             f"{specs[names[0]].label}."
         )
-    costs, indexes = dict.fromkeys(names, _UNBUILT), {}
+    costs, indexes = dict.fromkeys(names, UNBUILT_COST), {}
     for name in names if len(names) > 1 else ():
         reply = model.ask_unbuilt("outline", spec=specs[name].as_request())
         if "shapes" in reply:

@@ -7,12 +7,13 @@ from functools import partial
 from typing import Any
 
 from checkpoint_doctor.core import layout, limits
-from checkpoint_doctor.core.dtypes import DTYPES, foreign
+from checkpoint_doctor.core.dtypes import DTYPES
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.jsontext import TextError, decode_text, line_of, parse_json
 from checkpoint_doctor.core.model import ModelIndex, ModelTensor
 from checkpoint_doctor.core.text import suggestion
 from checkpoint_doctor.files.local import LocalPlace
+from checkpoint_doctor.model.replies import dtype_from
 
 VERSION = 1
 _VERSION_KEY = "manifest_version"
@@ -188,4 +189,4 @@ def _tensor(row: dict[str, Any]) -> ModelTensor:
     if name not in DTYPES and (close := suggestion(name, DTYPES)):
         raise ValueError(f"there is no dtype {name}.{close}")
     optional = {field: row[field] for field in _FIELDS if row.get(field) is not None}
-    return ModelTensor(row["key"], DTYPES.get(name) or foreign(name), shape, stride, **optional)
+    return ModelTensor(row["key"], dtype_from(name), shape, stride, **optional)

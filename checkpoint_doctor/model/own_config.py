@@ -4,14 +4,13 @@ import json
 import os
 from typing import Any
 
+from checkpoint_doctor.bundles.model_files import CONFIG
 from checkpoint_doctor.bundles.pretrained.models import settings_of
 from checkpoint_doctor.bundles.pretrained.sizes import numbered_labels
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.model import Model
 from checkpoint_doctor.model.client import WorkerModel
 from checkpoint_doctor.model.spec import Kind, ModelSpec
-
-NAME = "config.json"
 
 
 def is_own_config(spec: ModelSpec, folder: str) -> bool:
@@ -24,7 +23,7 @@ def fields_to_set(model: Model, source: Checkpoint, folder: str) -> dict[str, ob
         return {}
     if not (spec := model.spec).arguments or not is_own_config(spec, folder):
         return {}
-    config = settings_of(source.bundle.part(NAME))
+    config = settings_of(source.bundle.part(CONFIG))
     # Options of the loader, such as a token, are not fields.
     fields = {row["path"][0] for row in model.ask("signature", spec=spec.as_request())["rows"]}
     changes = {name: value for name, value in spec.arguments.items() if name in fields}

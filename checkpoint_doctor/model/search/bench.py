@@ -19,7 +19,7 @@ Held = Callable[[Shapes | None], Mapping[str, Dims]]
 # The time is the processor's, so that a busy machine finds what an idle one does.
 SECONDS = 6.5
 _MOST_BUILDS = 1500
-_UNBUILT_COST = 1 << 60
+UNBUILT_COST = 1 << 60
 
 
 class BudgetSpentError(Exception):
@@ -36,7 +36,7 @@ class Attempt:
 
     @property
     def cost(self) -> int:
-        return _UNBUILT_COST if self.gap is None else self.gap.cost
+        return UNBUILT_COST if self.gap is None else self.gap.cost
 
     def builds_like(self, other: "Attempt") -> bool:
         return all(self.reply.get(part) == other.reply.get(part) for part in ("shapes", "ties"))

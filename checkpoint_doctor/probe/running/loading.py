@@ -12,7 +12,7 @@ from torch import nn
 from ..arguments.tracing import Trace
 from ..failures import Refusal, brief
 from ..makers.choose import maker_for
-from ..makers.transformers import from_pretrained
+from ..makers.transformers import TransformersMaker, from_pretrained
 from ..origins import recording_origins
 from ..placement import placed
 from ..session import Session
@@ -47,7 +47,7 @@ def loaded(
     session: Session, spec: dict[str, Any], state: State, seed: int = 0, *, widen: bool = False
 ) -> nn.Module:
     """Load as people do. With `widen`, the model computes in float32 whatever the file holds."""
-    is_transformers = type(maker_for(session, spec)).__name__ == "TransformersMaker"
+    is_transformers = isinstance(maker_for(session, spec), TransformersMaker)
     model = built(session, spec, seed, "meta" if is_transformers else "cpu")
     try:
         if is_transformers:
