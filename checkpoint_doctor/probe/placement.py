@@ -12,6 +12,7 @@ import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
+from .absent_gpu import GPU
 from .old_torch import on_meta, on_registration
 
 _ACCELERATORS = ("cuda", "mps", "xpu")
@@ -52,6 +53,11 @@ def _device_type(value: object) -> str | None:
     return str(value).partition(":")[0] if isinstance(value, (str, torch.device)) else None
 
 
+def _asks_for_accelerator(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    device = args[1] if func is torch.Tensor.to and len(args) > 1 else kwargs.get("device")
+    return func is torch.Tensor.cuda or _device_type(device) in _ACCELERATORS
+
+
 class _WithoutAccelerator(TorchFunctionMode):
     def __init__(self, placement: str) -> None:
         super().__init__()
@@ -60,7 +66,18 @@ class _WithoutAccelerator(TorchFunctionMode):
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        kwargs, name = kwargs or {}, getattr(func, "__name__", "")
+        kwargs = kwargs or {}
+        is_sent, was_there = _asks_for_accelerator(func, args, kwargs), GPU.holds(args)
+        result = self._call_elsewhere(func, args, kwargs)
+        # `Module.cuda()` moves its Parameters without gradients, and keeps them registered.
+        if is_sent and not was_there and isinstance(result, nn.Parameter):
+            result = result.clone() if torch.is_grad_enabled() else result
+        if is_sent or was_there:
+            GPU.add(result)
+        return result
+
+    def _call_elsewhere(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        name = getattr(func, "__name__", "")
         first = args[0] if args else kwargs.get("tensor")
         if name in _FILLERS and isinstance(first, torch.Tensor) and first.is_meta:
             return first
@@ -68,8 +85,8 @@ class _WithoutAccelerator(TorchFunctionMode):
         if self._placement == "hollow" and getattr(copied, "is_meta", False):
             return first
         if func is torch.Tensor.cuda or func is torch.Tensor.pin_memory:
-            # As on a GPU, `nn.Parameter(...).cuda()` is not a Parameter.
-            return args[0].clone() if torch.is_grad_enabled() else first
+            is_copied = torch.is_grad_enabled() and not GPU.holds(first)
+            return args[0].clone() if is_copied else first
         if func is torch.Tensor.to:
             # A tensor without values stays where it is, even if it is sent to the CPU.
             away = (*_ACCELERATORS, "cpu") if args[0].is_meta else _ACCELERATORS
@@ -91,6 +108,7 @@ def _cuda_calls_ignored() -> Iterator[None]:
     restore: Any = torch.serialization.default_restore_location
 
     def set_cpu_type(kind: Any) -> None:
+        GPU.is_default = isinstance(kind, str) and ".cuda" in kind
         set_type(kind.replace(".cuda", "") if isinstance(kind, str) else kind)
 
     kinds = ("FloatTensor", "DoubleTensor", "HalfTensor", "LongTensor", "IntTensor", "BoolTensor")

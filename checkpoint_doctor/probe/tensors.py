@@ -29,11 +29,16 @@ def has_plain_values(tensor: torch.Tensor) -> bool:
     return is_strided(tensor) and not tensor.is_meta and not tensor.is_quantized
 
 
+def storage_of(tensor: torch.Tensor) -> Any:
+    """torch 1.13 has no untyped storages."""
+    storage: Any = getattr(torch.Tensor, "untyped_storage", torch.Tensor.storage)
+    return storage(tensor)
+
+
 def memory_of(tensor: torch.Tensor) -> int:
     """Identify a tensor's storage. Addresses will not do: on the meta device, all are 0."""
-    storage: Any = getattr(torch.Tensor, "untyped_storage", torch.Tensor.storage)
     try:
-        return int(storage(tensor)._cdata) if is_strided(tensor) else id(tensor)
+        return int(storage_of(tensor)._cdata) if is_strided(tensor) else id(tensor)
     except (RuntimeError, NotImplementedError):
         return id(tensor)
 

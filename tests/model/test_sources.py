@@ -5,6 +5,7 @@ import os
 
 import diffusers
 import pytest
+import torch
 from torch import nn
 
 import checkpoint_doctor as doctor
@@ -155,12 +156,37 @@ def test_a_constructor_that_asks_for_a_gpu():
     lines = (
         "torch.cuda.set_device(0)",
         "self.grid = torch.arange(3, device='cuda:1') + torch.cuda.FloatTensor(3).to('meta')",
-        "self.loose = nn.Parameter(torch.ones(1)).cuda()",
+        "self.mask = torch.ones(1).cuda()",
         "self.cuda().to(torch.device('cuda')).to(device=0).to('cpu')",
     )
-    report = inspect(BASE + NET + "".join(f"        {line}\n" for line in lines))
+    report = inspect(net_with(*lines))
     assert not report.findings
     assert "CPU" not in notes(report)
+
+
+def net_with(*lines):
+    return BASE + NET + "".join(f"        {line}\n" for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("code", "is_kept"),
+    [
+        ("nn.Parameter(torch.ones(2)).cuda()", False),
+        ("nn.Parameter(torch.ones(2)).to('cuda:0')", False),
+        ("nn.Parameter(torch.ones(2), False).to(device=torch.device('cuda'))", False),
+        ("nn.Parameter(torch.ones(2)).to('cpu')", True),
+        ("nn.Parameter(torch.ones(2).cuda())", True),
+        ("nn.Parameter(torch.ones(2, device='cuda') * 2).cuda()", True),
+        ("nn.Parameter(torch.cat([torch.ones(1).cuda()] * 2)).to('cuda')", True),
+        ("nn.Linear(1, 2).cuda().bias.to('cuda')", True),
+    ],
+)
+def test_a_parameter_stays_one_only_if_it_is_on_that_device_already(code, is_kept):
+    trained = nn.Linear(5, 2)
+    if is_kept:
+        trained.gain = nn.Parameter(torch.ones(2))
+    report = inspect(net_with(f"self.gain = {code}"), model=trained)
+    assert {finding.rule for finding in report.findings} <= {"unregistered-layers"}
 
 
 def test_layers_in_plain_containers():
@@ -170,7 +196,7 @@ def test_layers_in_plain_containers():
         "self.heads = {'a': [Base(1, 1)]}",
         "self.gains = (nn.Parameter(torch.ones(1)),)",
     )
-    report = inspect(BASE + NET + "".join(f"        {line}\n" for line in lines))
+    report = inspect(net_with(*lines))
     found = [(f.rule, f.side, f.keys, str(f.locations[0])) for f in report.findings]
     assert found == [
         ("unregistered-layers", "model", ("heads",), "net.py:9"),
