@@ -59,9 +59,10 @@ class ModelTensor:
 
 
 class Unregistered(NamedTuple):
-    """A plain list, dict, tuple or set in which a module keeps layers or Parameters."""
+    """An attribute in which a module keeps layers or Parameters that torch does not see."""
 
     attribute: str
+    # list, dict, tuple or set; or tensor, for what an operation on a Parameter has returned.
     container: str
     holds_layers: bool
     tensor_count: int

@@ -225,5 +225,5 @@ def cures_for_model(rule: str, places: tuple[Location, ...], model: ModelIndex) 
         Cure(module_container if item.holds_layers else parameter_container, at)
         for item in (model.unregistered if rule == "unregistered-layers" else ())
         for at in locations_at(item.location)
-        if at in places
+        if at in places and item.container != "tensor"
     ]

@@ -1,13 +1,15 @@
-"""Finds the layers and Parameters that a module keeps in plain containers, and so never saves."""
+"""Finds the layers and Parameters that a module holds without registering, and so never saves."""
 
 from __future__ import annotations
 
+import gc
 import inspect
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+import torch
 from torch import nn
 
 from .origins import origin_of
@@ -17,32 +19,50 @@ _CONTAINERS = (list, tuple, dict, set)
 # Besides torch's own tables: Lightning keeps copies of a constructor's arguments.
 _BOOKKEEPING = frozenset((*vars(nn.Module()), "_hparams", "_hparams_initial"))
 _DEEPEST = 3
+_MOST_OPERATIONS = 4
 
 
 def unregistered_in(model: nn.Module) -> Iterator[dict[str, Any]]:
-    registered: set[int] | None = None
+    registered = set(map(id, model.parameters()))
     for path, module in model.named_modules():
         for name, value in vars(module).items():
-            if name in _BOOKKEEPING or not isinstance(value, _CONTAINERS):
+            if name in _BOOKKEEPING:
                 continue
-            parts = list(_parts(value, _DEEPEST))
-            if parts and registered is None:
-                registered = set(map(id, model.parameters()))
-            # A frozen network is often hidden on purpose, and gets its values elsewhere.
-            lost = [
-                (part, own)
-                for part in parts
-                for own in (part.parameters() if isinstance(part, nn.Module) else [part])
-                if id(own) not in (registered or ()) and own.requires_grad
-            ]
-            if lost:
-                yield {
-                    "attribute": f"{path}.{name}" if path else name,
-                    "container": next(k.__name__ for k in _CONTAINERS if isinstance(value, k)),
-                    "holds_layers": isinstance(lost[0][0], nn.Module),
-                    "tensor_count": len({id(own) for _, own in lost}),
-                    "location": _assignment(module, name) or _making(lost[0][0]),
-                }
+            if isinstance(value, _CONTAINERS):
+                found = _in_container(module, name, registered)
+            else:
+                found = _in_plain_tensor(module, name)
+            if found is not None:
+                yield {"attribute": f"{path}.{name}" if path else name, **found}
+
+
+def _in_container(module: nn.Module, name: str, registered: set[int]) -> dict[str, Any] | None:
+    value = vars(module)[name]
+    # A frozen network is often hidden on purpose, and gets its values elsewhere.
+    lost = [
+        (part, own)
+        for part in _parts(value, _DEEPEST)
+        for own in (part.parameters() if isinstance(part, nn.Module) else [part])
+        if id(own) not in registered and own.requires_grad
+    ]
+    if not lost:
+        return None
+    holds_layers = isinstance(lost[0][0], nn.Module)
+    return {
+        "container": next(kind.__name__ for kind in _CONTAINERS if isinstance(value, kind)),
+        "holds_layers": holds_layers,
+        "tensor_count": len({id(own) for _, own in lost}),
+        "location": _assignment(module, name) or _making(lost[0][0]),
+    }
+
+
+def _in_plain_tensor(module: nn.Module, name: str) -> dict[str, Any] | None:
+    if not _comes_from_a_lost_parameter(vars(module)[name]):
+        return None
+    # One that is made for each forward pass, such as a first state, is not a weight.
+    if not (location := _assignment(module, name, only_in="__init__")):
+        return None
+    return {"container": "tensor", "holds_layers": False, "tensor_count": 1, "location": location}
 
 
 def _parts(value: object, depth: int) -> Iterator[Any]:
@@ -53,10 +73,26 @@ def _parts(value: object, depth: int) -> Iterator[Any]:
             yield from _parts(item, depth - 1)
 
 
-def _assignment(module: nn.Module, name: str) -> str:
+def _comes_from_a_lost_parameter(value: object) -> bool:
+    """Recognise `nn.Parameter(...).cuda()` and the like, by autograd's record of the operations."""
+    node: Any = value.grad_fn if type(value) is torch.Tensor else None
+    for _ in range(_MOST_OPERATIONS):
+        inputs = [own for own, _ in getattr(node, "next_functions", ()) if own is not None]
+        if len(inputs) != 1:
+            return False
+        node = inputs[0]
+        if isinstance(leaf := getattr(node, "variable", None), nn.Parameter):
+            # Any module that registers it, even in another model, keeps it in a dict.
+            return not any(isinstance(holder, dict) for holder in gc.get_referrers(leaf))
+    return False
+
+
+def _assignment(module: nn.Module, name: str, only_in: str | None = None) -> str:
     assigns = re.compile(rf"\bself\.{re.escape(name)}\b[^=(\[]*=(?!=)")
     for base in type(module).__mro__:
         for function in filter(inspect.isfunction, vars(base).values()):
+            if only_in not in (None, function.__name__):
+                continue
             with suppress(OSError, TypeError):
                 lines, first = inspect.getsourcelines(function)
                 for number, line in enumerate(lines, first):

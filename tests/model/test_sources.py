@@ -189,6 +189,33 @@ def test_a_parameter_stays_one_only_if_it_is_on_that_device_already(code, is_kep
     assert {finding.rule for finding in report.findings} <= {"unregistered-layers"}
 
 
+@pytest.mark.parametrize("change", [".cuda()", ".to('cuda')", ".double()", ".view(1, 2) * 0.02"])
+def test_a_parameter_that_became_a_plain_tensor(change):
+    report = inspect(net_with(f"self.gain = nn.Parameter(torch.ones(2)){change}"))
+    (found,) = report.findings
+    assert (found.rule, found.keys) == ("unregistered-layers", ("gain",))
+    assert str(found.locations[0]) == "net.py:7"
+
+
+def test_tensors_that_come_from_registered_parameters_raise_no_alarm():
+    class Net(nn.Linear):
+        def __init__(self, other):
+            super().__init__(5, 2)
+            self.transposed = self.weight.t()
+            self.borrowed = other.weight * 2
+            self.normed = nn.Linear(2, 2)
+            self.normed.weight_orig = self.normed._parameters.pop("weight")
+            self.normed.weight = self.normed.weight_orig * torch.ones(2)
+
+        def reset(self):
+            self.state = nn.Parameter(torch.zeros(2)).double()
+
+    other = nn.Linear(1, 1)
+    model = Net(other)
+    model.reset()
+    assert not doctor.inspect(save(model.state_dict()), model=model).findings
+
+
 def test_layers_in_plain_containers():
     lines = (
         "self.order = [self, nn.ReLU()]",

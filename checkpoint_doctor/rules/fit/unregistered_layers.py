@@ -19,6 +19,9 @@ def diagnoses(unregistered: Iterable[Unregistered]) -> Iterator[Diagnosis]:
         by_line.setdefault(item.location or item.attribute, []).append(item)
     for items in by_line.values():
         first, names = items[0], tuple(item.attribute for item in items)
+        if first.container == "tensor":
+            yield _copy_of_a_parameter(first, names)
+            continue
         things, kind = ("layers", "Module") if first.holds_layers else ("Parameters", "Parameter")
         container = f"nn.{kind}{'Dict' if first.container == 'dict' else 'List'}"
         tensors = count_text(sum(item.tensor_count for item in items), "tensor")
@@ -35,12 +38,27 @@ def diagnoses(unregistered: Iterable[Unregistered]) -> Iterator[Diagnosis]:
         )
 
 
+def _copy_of_a_parameter(item: Unregistered, names: tuple[str, ...]) -> Diagnosis:
+    return Diagnosis(
+        Severity.WARNING,
+        Side.MODEL,
+        names,
+        f"The model keeps a plain tensor in place of a Parameter, {list_text(names)}, at "
+        f"{item.location}: `.cuda()`, `.to()` or arithmetic on a Parameter gives a tensor that "
+        "torch does not register. It is left out of `parameters()`, and never saved or loaded.",
+        "Make the Parameter last, as in `nn.Parameter(values.to(device))`, and train again: a "
+        "file that was saved from this model does not hold its values.",
+        locations=locations_at(item.location),
+    )
+
+
 RULE = Rule(
     "unregistered-layers",
     check,
     summary="The model keeps layers in a plain list, dict or tuple",
     what="torch finds only the layers and Parameters that are attributes of a module, or are in "
-    "its own containers. Those that are also registered, or are frozen, are not reported.",
+    "its own containers. Those that are also registered, or are frozen, are not reported. What a "
+    "constructor gets from `nn.Parameter(...).cuda()` is a plain tensor, and is reported too.",
     consequence='They are not saved, loaded, moved by `.to()` or given to the optimizer. "All keys '
     'matched successfully", and the outputs differ after every load.',
     example="self.branches = [nn.Conv1d(4, 6, k) for k in (1, 2, 3)]",
