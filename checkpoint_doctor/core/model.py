@@ -67,6 +67,8 @@ class Unregistered(NamedTuple):
     holds_layers: bool
     tensor_count: int
     location: str
+    # How deep its containers are nested; 0 if torch's own could not take their place.
+    levels_to_wrap: int = 0
 
 
 class ArgumentChange(NamedTuple):

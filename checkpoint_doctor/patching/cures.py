@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from checkpoint_doctor.core.findings import Location
-from checkpoint_doctor.core.model import ModelIndex, locations_at
+from checkpoint_doctor.core.model import ModelIndex, Unregistered, locations_at
 from checkpoint_doctor.patching.syntax import Source, argument, called
 
 VIEWS = ("view", "view_as")
@@ -168,53 +168,60 @@ def _each_saved(source: Source, line: int, change: str) -> Iterator[Edit]:
             yield from _then(source, tensors, ".items()}", f"{{k: t.{change} for k, t in ")
 
 
-def module_container(source: Source, line: int) -> Iterator[Edit]:
-    return _registered(source, line, "Module")
+@dataclass(frozen=True, slots=True)
+class _InTorchsContainers:
+    """Wraps the list or dict that a line assigns in a ModuleList, a ParameterDict or the like."""
+
+    held: Unregistered
+
+    def __call__(self, source: Source, line: int) -> Iterator[Edit]:
+        statement = source.statement_at(line)
+        if not isinstance(statement, ast.Assign | ast.AnnAssign) or statement.value is None:
+            return
+        targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+        value = statement.value
+        # A line that assigns None only makes room, and lists that are appended later stay plain.
+        if (
+            not all(isinstance(target, ast.Attribute) for target in targets)
+            or isinstance(value, ast.Constant)
+            or max(_levels_written(value), 1) != self.held.levels_to_wrap
+        ):
+            return
+        nn = "nn" if "nn" in _imported(source) else "torch.nn"
+        kind = f"{nn}.{'Module' if self.held.holds_layers else 'Parameter'}"
+        yield from _wrapped(source, value, kind, is_dict=self.held.container == "dict")
+        yield from () if nn == "nn" else _import_torch(source)
 
 
-def parameter_container(source: Source, line: int) -> Iterator[Edit]:
-    return _registered(source, line, "Parameter")
-
-
-def _registered(source: Source, line: int, kind: str) -> Iterator[Edit]:
-    statement = source.statement_at(line)
-    if not isinstance(statement, ast.Assign | ast.AnnAssign) or statement.value is None:
-        return
-    targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-    if not all(isinstance(target, ast.Attribute) for target in targets):
-        return
-    nn = "nn" if "nn" in _imported(source) else "torch.nn"
-    edits = _contained(source, statement.value, f"{nn}.{kind}", is_outermost=True)
-    yield from [*edits, *(() if nn == "nn" else _import_torch(source))] if edits else ()
-
-
-def _contained(source: Source, node: ast.expr, kind: str, is_outermost: bool) -> list[Edit] | None:
-    """Return None if torch's containers cannot hold it: their keys must be text."""
-    ending, keys, items = "List", [], []
+def _items_written(node: ast.expr) -> list[ast.expr] | None:
+    """Return None unless this is a literal or a comprehension of a list, tuple or dict."""
     if isinstance(node, ast.List | ast.Tuple):
-        items = node.elts
-    elif isinstance(node, ast.ListComp):
-        items = [node.elt]
-    elif isinstance(node, ast.Dict):
-        ending, keys, items = "Dict", node.keys, node.values
-    elif isinstance(node, ast.DictComp):
-        ending, keys, items = "Dict", [node.key], [node.value]
-    elif not is_outermost:
-        return []
-    elif isinstance(node, ast.Call) and called(node) in ("dict", "OrderedDict"):
-        ending = "Dict"
-    inner = [_contained(source, item, kind, False) for item in items]
-    if None in inner or not all(map(_is_text, keys)):
-        return None
-    is_bare = isinstance(node, ast.Tuple) and source.text[source.start(node)] != "("
-    around = _around(source, node, f"{kind}{ending}(" + "[" * is_bare, "]" * is_bare + ")")
-    return [*around, *(edit for edits in inner for edit in edits or ())]
+        return node.elts
+    if isinstance(node, ast.Dict):
+        return node.values
+    if isinstance(node, ast.ListComp):
+        return [node.elt]
+    return [node.value] if isinstance(node, ast.DictComp) else None
 
 
-def _is_text(key: ast.expr | None) -> bool:
-    if isinstance(key, ast.Constant):
-        return isinstance(key.value, str)
-    return isinstance(key, ast.JoinedStr) or (isinstance(key, ast.Call) and called(key) == "str")
+def _levels_written(node: ast.expr) -> int:
+    items = _items_written(node)
+    return 0 if items is None else 1 + max(map(_levels_written, items), default=0)
+
+
+def _wrapped(source: Source, node: ast.expr, kind: str, *, is_dict: bool) -> Iterator[Edit]:
+    # `a, b` would become two arguments.
+    opening, closing = ("([", "])") if _is_bare_tuple(source, node) else ("(", ")")
+    yield from _around(source, node, f"{kind}{'Dict' if is_dict else 'List'}{opening}", closing)
+    for item in _items_written(node) or ():
+        if _items_written(item) is not None:
+            yield from _wrapped(
+                source, item, kind, is_dict=isinstance(item, ast.Dict | ast.DictComp)
+            )
+
+
+def _is_bare_tuple(source: Source, node: ast.expr) -> bool:
+    return isinstance(node, ast.Tuple) and source.text[source.start(node)] != "("
 
 
 def cures_for_model(rule: str, places: tuple[Location, ...], model: ModelIndex) -> list[Cure]:
@@ -222,8 +229,8 @@ def cures_for_model(rule: str, places: tuple[Location, ...], model: ModelIndex) 
     if rule == "expanded":
         return [Cure(clone, at) for at in places[:1]]
     return [
-        Cure(module_container if item.holds_layers else parameter_container, at)
+        Cure(_InTorchsContainers(item), at)
         for item in (model.unregistered if rule == "unregistered-layers" else ())
         for at in locations_at(item.location)
-        if at in places and item.container != "tensor"
+        if at in places
     ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import inspect
 import re
+from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -53,6 +54,8 @@ def _in_container(module: nn.Module, name: str, registered: set[int]) -> dict[st
         "holds_layers": holds_layers,
         "tensor_count": len({id(own) for _, own in lost}),
         "location": _assignment(module, name) or _making(lost[0][0]),
+        "levels_to_wrap": _levels(value, nn.Module if holds_layers else nn.Parameter, _DEEPEST)
+        or 0,
     }
 
 
@@ -71,6 +74,25 @@ def _parts(value: object, depth: int) -> Iterator[Any]:
     elif isinstance(value, _CONTAINERS) and depth:
         for item in value.values() if isinstance(value, dict) else value:
             yield from _parts(item, depth - 1)
+
+
+def _levels(value: Any, kind: type, most: int) -> int | None:
+    """Count the nested containers. Return None if torch's own could not take their place."""
+    if value is None or isinstance(value, kind):
+        return 0
+    if not most or type(value) not in (list, tuple, dict, OrderedDict):
+        return None
+    if isinstance(value, dict) and not all(map(_can_be_an_attribute, value)):
+        return None
+    items = value.values() if isinstance(value, dict) else value
+    inner = [_levels(item, kind, most - 1) for item in items]
+    return None if None in inner else 1 + max(filter(None, inner), default=0)
+
+
+def _can_be_an_attribute(key: object) -> bool:
+    """A ModuleDict keeps its entries as attributes, beside its methods."""
+    is_name = isinstance(key, str) and bool(key) and "." not in key
+    return is_name and not hasattr(nn.ModuleDict(), str(key))
 
 
 def _comes_from_a_lost_parameter(value: object) -> bool:

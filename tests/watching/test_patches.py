@@ -1,14 +1,19 @@
 """A patch changes what it must, and `git apply` takes it."""
 
+import linecache
+import os
+import runpy
 import subprocess
 from pathlib import Path
 
+import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from checkpoint_doctor.core.findings import Location
-from checkpoint_doctor.patching.cures import Cure, contiguous_before_view
+from checkpoint_doctor.model.torch_side.live import LiveModel
+from checkpoint_doctor.patching.cures import Cure, contiguous_before_view, cures_for_model
 from checkpoint_doctor.patching.diff import patch_file, write_patch
 from tests.support.files import save, write
 
@@ -63,3 +68,43 @@ def test_inspect_patches_the_model(cli):
     )
     assert Path("net.py").read_text() == cured
     assert cli("inspect", "w.pt", "--patch", "cure.diff").status == 2
+
+
+def patched(cures):
+    notes = write_patch(patch_file("cure.diff"), cures)
+    if Path("cure.diff").read_bytes():
+        subprocess.run(["git", "apply", "cure.diff"], check=True)
+    return " ".join(notes)
+
+
+@pytest.mark.parametrize(
+    ("code", "is_patched"),
+    [
+        ("dict(zip('ab', [layer(), layer()]))", True),
+        ("{'a': layer()} | {'b': layer()}", True),
+        ("{name: layer() for name in 'ab'}", True),
+        ("layer(), None, layer()", True),
+        ("{'a': [layer()], 'b': layer()}", True),
+        ("[layer(), torch.relu, layer()]", False),
+        ("{'a.b': layer(), 'train': layer()}", False),
+        ("{}; self.parts[0] = layer()", False),
+        ("[]; self.parts.append([layer()])", False),
+        ("set(); self.parts.add(layer())", False),
+    ],
+)
+def test_layers_are_wrapped_only_in_a_container_that_takes_them(code, is_patched):
+    head = "import torch\ndef layer(): return torch.nn.Linear(1, 1, False)\n"
+    first, _, second = code.partition("; ")
+    lines = ("super().__init__()", f"self.parts = {first}", second)
+    body = "".join(f"        {line}\n" for line in lines)
+    write("net.py", f"{head}class Net(torch.nn.Module):\n    def __init__(self):\n{body}")
+
+    def build():
+        linecache.clearcache()
+        return runpy.run_path(os.path.abspath("net.py"))["Net"]()
+
+    said = patched(
+        cures_for_model("unregistered-layers", (Location("net.py", 6),), LiveModel(build()).index)
+    )
+    assert len(build().state_dict()) == 2 * is_patched
+    assert ("leaves net.py:6 to you" in said) is not is_patched
