@@ -40,15 +40,21 @@ def _then(source: Source, node: ast.expr, text: str, before: str = "") -> Iterat
 
 
 def _imported(source: Source) -> set[str]:
-    imports = (n for n in ast.walk(source.tree) if isinstance(n, ast.Import | ast.ImportFrom))
+    """Return the names that the whole file can use: a function's own imports do not count."""
+    imports = (
+        node
+        for node in ast.walk(source.tree)
+        if isinstance(node, ast.Import | ast.ImportFrom) and source.scope_of(node) is source.tree
+    )
     return {alias.asname or alias.name.partition(".")[0] for n in imports for alias in n.names}
 
 
 def _import_torch(source: Source) -> Iterator[Edit]:
+    """It goes after the docstring and the `__future__` imports, which must come first."""
     if "torch" not in _imported(source):
-        imports = (n for n in source.tree.body if isinstance(n, ast.Import | ast.ImportFrom))
-        first = next((n for n in imports if getattr(n, "module", "") != "__future__"), None)
-        at = source.start(first) if first else 0
+        body = source.tree.body[ast.get_docstring(source.tree) is not None :]
+        first = next(node for node in body if getattr(node, "module", "") != "__future__")
+        at = source.start_of_line([*getattr(first, "decorator_list", ()), first][0].lineno)
         yield Edit(at, at, "import torch" + ("\r\n" if "\r\n" in source.text else "\n"))
 
 

@@ -28,8 +28,11 @@ class Source:
     def parents(self) -> dict[ast.AST, ast.AST]:
         return {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
 
+    def start_of_line(self, line: int) -> int:
+        return self._line_starts[line - 1]
+
     def _offset(self, line: int, column_bytes: int) -> int:
-        start = self._line_starts[line - 1]
+        start = self.start_of_line(line)
         return start + len(self.text[start : start + column_bytes].encode()[:column_bytes].decode())
 
     def start(self, node: ast.expr | ast.stmt) -> int:

@@ -13,7 +13,12 @@ from hypothesis import strategies as st
 
 from checkpoint_doctor.core.findings import Location
 from checkpoint_doctor.model.torch_side.live import LiveModel
-from checkpoint_doctor.patching.cures import Cure, contiguous_before_view, cures_for_model
+from checkpoint_doctor.patching.cures import (
+    Cure,
+    available_device,
+    contiguous_before_view,
+    cures_for_model,
+)
 from checkpoint_doctor.patching.diff import patch_file, write_patch
 from tests.support.files import save, write
 
@@ -108,3 +113,20 @@ def test_layers_are_wrapped_only_in_a_container_that_takes_them(code, is_patched
     )
     assert len(build().state_dict()) == 2 * is_patched
     assert ("leaves net.py:6 to you" in said) is not is_patched
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        '#!/usr/bin/env python\n"""Doc."""\nfrom __future__ import annotations\n',
+        '"""Doc."""\ndef other():\n    import torch\n',
+        '"""Doc."""\n@staticmethod\ndef other(): pass\n',
+    ],
+)
+def test_torch_is_imported_where_the_whole_file_sees_it(head):
+    write("train.py", f"{head}device = 'cuda'\nimport os\n")
+    patched([Cure(available_device, Location("train.py", 1))])
+    names = runpy.run_path("train.py")
+    assert names["device"] == ("cuda" if torch.cuda.is_available() else "cpu")
+    assert names["__doc__"] == "Doc."
+    assert Path("train.py").read_text().startswith(head.partition("\n")[0])
