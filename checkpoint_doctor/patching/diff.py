@@ -4,6 +4,7 @@ import ast
 import difflib
 import io
 import os
+import shlex
 from collections.abc import Iterable
 
 from checkpoint_doctor.core.text import count_text, list_text
@@ -38,7 +39,7 @@ def write_patch(output: SideOutput, cures: Iterable[Cure]) -> list[str]:
     output.write(b"".join(parts))
     notes = [
         f"Wrote changes to {count_text(len(changed), 'source file')} ({list_text(changed)}). Apply "
-        f"them with `git apply {output.path}`."
+        f"them with `git apply {shlex.quote(output.path)}`."
         if changed
         else f"{output.path} is empty: there is no change to the source to propose."
     ]

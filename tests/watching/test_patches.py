@@ -3,6 +3,7 @@
 import linecache
 import os
 import runpy
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -130,3 +131,11 @@ def test_torch_is_imported_where_the_whole_file_sees_it(head):
     assert names["device"] == ("cuda" if torch.cuda.is_available() else "cpu")
     assert names["__doc__"] == "Doc."
     assert Path("train.py").read_text().startswith(head.partition("\n")[0])
+
+
+def test_the_command_that_applies_a_patch_can_be_pasted():
+    write("a.py", "y = x.view(-1)\n")
+    cure = Cure(contiguous_before_view, Location("a.py", 1))
+    (note,) = write_patch(patch_file("my cure.diff"), [cure])
+    subprocess.run(shlex.split(note.split("`")[1]), check=True)
+    assert Path("a.py").read_text() == "y = x.contiguous().view(-1)\n"
