@@ -1,6 +1,5 @@
 """Writes cures as a unified diff, which `git apply` takes in the working folder."""
 
-import ast
 import difflib
 import io
 import os
@@ -10,7 +9,7 @@ from collections.abc import Iterable
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.files.side_output import SideOutput
 from checkpoint_doctor.patching.cures import Cure, Edit
-from checkpoint_doctor.patching.syntax import Source, read_source
+from checkpoint_doctor.patching.syntax import Source, parse_quietly, read_source
 
 _PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
 
@@ -68,7 +67,7 @@ def _edited(source: Source, cures: list[list[Edit]]) -> str | None:
         if end <= untouched_from:
             text, untouched_from = text[:start] + new + text[end:], start
     try:
-        ast.parse(text)
+        parse_quietly(text)
     except SyntaxError:
         return None
     return text if text != source.text else None

@@ -76,6 +76,12 @@ def argument(call: ast.Call, position: int, *keywords: str) -> ast.expr | None:
     return next((item.value for item in call.keywords if item.arg in keywords), None)
 
 
+def parse_quietly(text: str) -> ast.Module:
+    """Python warns of things like an unknown escape in a string, which are not our concern."""
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(text)
+
+
 def read_source(path: str) -> Source | None:
     """Return None for what cannot be read or parsed. A notebook's cell is known to linecache."""
     try:
@@ -86,7 +92,6 @@ def read_source(path: str) -> Source | None:
             data = "".join(linecache.getlines(path)).encode()
         encoding = tokenize.detect_encoding(io.BytesIO(data).readline)[0]
         text = data.decode(encoding)
-        with warnings.catch_warnings(action="ignore"):
-            return Source(path, text, encoding, ast.parse(text)) if text else None
+        return Source(path, text, encoding, parse_quietly(text)) if text else None
     except (SyntaxError, ValueError, RecursionError):
         return None

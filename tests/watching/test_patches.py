@@ -139,3 +139,10 @@ def test_the_command_that_applies_a_patch_can_be_pasted():
     (note,) = write_patch(patch_file("my cure.diff"), [cure])
     subprocess.run(shlex.split(note.split("`")[1]), check=True)
     assert Path("a.py").read_text() == "y = x.contiguous().view(-1)\n"
+
+
+@pytest.mark.filterwarnings("error")
+def test_pythons_warnings_about_the_source_are_not_passed_on():
+    write("a.py", "y = x.view(-1), '\\d'\n")
+    patched([Cure(contiguous_before_view, Location("a.py", 1))])
+    assert "x.contiguous().view" in Path("a.py").read_text()
