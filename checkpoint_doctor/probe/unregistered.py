@@ -32,7 +32,7 @@ def unregistered_in(model: nn.Module) -> Iterator[dict[str, Any]]:
             if isinstance(value, _CONTAINERS):
                 found = _in_container(module, name, registered)
             else:
-                found = _in_plain_tensor(module, name)
+                found = _in_plain_tensor(module, name, registered)
             if found is not None:
                 yield {"attribute": f"{path}.{name}" if path else name, **found}
 
@@ -59,8 +59,8 @@ def _in_container(module: nn.Module, name: str, registered: set[int]) -> dict[st
     }
 
 
-def _in_plain_tensor(module: nn.Module, name: str) -> dict[str, Any] | None:
-    if not _comes_from_a_lost_parameter(vars(module)[name]):
+def _in_plain_tensor(module: nn.Module, name: str, registered: set[int]) -> dict[str, Any] | None:
+    if not _comes_from_a_lost_parameter(vars(module)[name], registered):
         return None
     # One that is made for each forward pass, such as a first state, is not a weight.
     if not (location := _assignment(module, name, only_in="__init__")):
@@ -95,7 +95,7 @@ def _can_be_an_attribute(key: object) -> bool:
     return is_name and not hasattr(nn.ModuleDict(), str(key))
 
 
-def _comes_from_a_lost_parameter(value: object) -> bool:
+def _comes_from_a_lost_parameter(value: object, registered: set[int]) -> bool:
     """Recognise `nn.Parameter(...).cuda()` and the like, by autograd's record of the operations."""
     node: Any = value.grad_fn if type(value) is torch.Tensor else None
     for _ in range(_MOST_OPERATIONS):
@@ -104,8 +104,10 @@ def _comes_from_a_lost_parameter(value: object) -> bool:
             return False
         node = inputs[0]
         if isinstance(leaf := getattr(node, "variable", None), nn.Parameter):
-            # Any module that registers it, even in another model, keeps it in a dict.
-            return not any(isinstance(holder, dict) for holder in gc.get_referrers(leaf))
+            # Another model may register it, and would keep it in a dict.
+            return id(leaf) not in registered and not any(
+                isinstance(holder, dict) for holder in gc.get_referrers(leaf)
+            )
     return False
 
 

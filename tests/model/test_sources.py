@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 import checkpoint_doctor as doctor
+from checkpoint_doctor.model.torch_side.live import LiveModel
 from tests.support.files import save, write
 from tests.support.judge import finding, notes
 
@@ -213,7 +214,7 @@ def test_tensors_that_come_from_registered_parameters_raise_no_alarm():
     other = nn.Linear(1, 1)
     model = Net(other)
     model.reset()
-    assert not doctor.inspect(save(model.state_dict()), model=model).findings
+    assert not LiveModel(model).index.unregistered
 
 
 def test_layers_in_plain_containers():
