@@ -24,9 +24,8 @@ class Gap:
     features: dict[Feature, int]
     # The features that differ, each with the file's value.
     wanted: dict[Feature, int]
-    # The keys that only one side has, and those of another shape.
+    # The keys that only one side has.
     unpaired: frozenset[str]
-    resized: frozenset[str]
 
 
 def index_of(shapes: Shapes) -> ModelIndex:
@@ -64,7 +63,7 @@ def gap_between(held: Mapping[str, Dims], shapes: Shapes, ties: Mapping[str, str
     # Layers that the file numbers, and the model lacks, count even if their names differ.
     lacking = (size - features.get(f, 0) for f, size in wanted.items() if f[1] < 0)
     cost += 2 * _WRONG_SIZE * max([0, *lacking]) if cost else 0
-    return Gap(cost, features, wanted, frozenset((*missing, *extra)), frozenset(resized))
+    return Gap(cost, features, wanted, frozenset((*missing, *extra)))
 
 
 def _may_be_renamed(old: str, new: str) -> bool:

@@ -13,7 +13,7 @@ from typing import Any
 from .overlay import Overlay
 
 Real = Callable[..., Any]
-WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+_WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 
 
 def locate(overlay: Overlay, path: Any, dir_fd: Any = None, follow: bool = True) -> str | None:
@@ -46,7 +46,7 @@ def _open(overlay: Overlay, real: Real, file: Any, mode: str = "r", *rest: Any, 
 
 def _os_open(overlay: Overlay, real: Real, path: Any, flags: int, *rest: Any, **more: Any) -> Any:
     replaces = flags & os.O_TRUNC and flags & os.O_CREAT and not flags & os.O_EXCL
-    mode = "w" if replaces else "a" if flags & WRITING_FLAGS else "r"
+    mode = "w" if replaces else "a" if flags & _WRITING_FLAGS else "r"
     return real(redirected(overlay, path, mode, more.get("dir_fd")), flags, *rest, **more)
 
 

@@ -27,7 +27,7 @@ class Search:
         self.old = old
         self.best: Attempt | None = None
         self.is_solved = False
-        self.attempts = self._fruitless = 0
+        self._fruitless = 0
         self._order = count()
         # The cost, a tie-breaker, earlier choices, how many of those to keep, and the next option.
         self._queue: list[tuple[float, int, Sequence[Choice], int, Option]] = []
@@ -40,7 +40,6 @@ class Search:
             forced = [*choices[:kept], choices[kept]._replace(option=option)]
         attempt = Attempt(self.side, self.pantry, forced)
         attempt.run(self.inputs)
-        self.attempts += 1
         self._fruitless += 1
         if attempt.outputs is not None:
             self.is_solved = difference(self.old.outputs, attempt.outputs).within(TOLERANCE)
