@@ -12,8 +12,9 @@ import torch
 from ..running.inputs import Inputs, call, tensors_in
 from ..running.marks import mark_of
 from .attention import Clues
+from .formulas import Made, make
 from .operations import Mode, Operand, Product, reads_no_values
-from .options import TOLERANCE, FromRows, Made, Menu, Option, Pantry, Spent, make
+from .options import TOLERANCE, FromRows, Menu, Option, Pantry, Spent
 from .sides import NewSide
 from .terms import Term, zeros
 from .trace import Use, adds_bias, rows_of

@@ -13,9 +13,9 @@ import torch
 from ..running.marks import Mark
 from .operations import Operand, Product
 from .rows import Part, Rotary, Rows, ways
-from .terms import Dims, Term, inverse, join, permute, reshape, source, zeros
+from .terms import Dims, inverse
 from .trace import Use, has_rows, share_rows
-from .windows import Window, whole_window
+from .windows import Window
 
 # How far two marks may lie apart, as a share of the largest value. Rounding in float32 stays well
 # below it, and the two usual forms of GELU lie above.
@@ -68,10 +68,6 @@ class Menu(NamedTuple):
     # The first old use with the same input. It shows that all choices on the way here were right.
     witness: Use | None = None
     is_blind: bool = False
-
-
-def _shuffled(term: Term, shuffle: Shuffle | None) -> Term:
-    return term if shuffle is None else permute(reshape(term, shuffle[0]), shuffle[1])
 
 
 def _squeezed(shape: Dims) -> Dims:
@@ -238,51 +234,3 @@ def _from_rows(
     for _, columns in orders if not is_convolution else ():
         if columns is not None:
             yield from ((c + 1.25, FromRows(group, rows, columns)) for c, rows in found[:2])
-
-
-class Made(NamedTuple):
-    window: Window
-    # The values of the window's box.
-    term: Term
-    bias: Term | None = None
-    # What the product gave in the old model, if it was taken over whole.
-    result: Use | None = None
-
-
-def make(menu: Menu, option: FromRows | FromWeight, window: Window, spent: Spent) -> Made:
-    """Turn an option into a formula, and note what it uses up."""
-    if isinstance(option, FromRows):
-        return _make_from_rows(menu.groups[option.group], option, window, spent)
-    old = menu.candidates[option.rank].window
-    spent.names.add(old.name)
-    spent.windows.add(old)
-    if option.by_window:
-        return Made(window, window.stored(_shuffled(old.read(), option.shuffle)))
-    term = reshape(_shuffled(source(old.name, old.whole), option.shuffle), window.whole)
-    term = option.rotary.applied(term) if option.rotary else term
-    return Made(whole_window(window.name, window.whole), term)
-
-
-def _make_from_rows(
-    layers: Sequence[Layer], option: FromRows, window: Window, spent: Spent
-) -> Made:
-    rows = option.rows
-    used = [use for part in rows.parts for use in layers[part.layer]]
-    for part in rows.parts:
-        spent.parts.setdefault(layers[part.layer][0], []).append(part)
-    for own in (w for use in used for w in (use.window, use.bias) if w is not None):
-        spent.names.add(own.name)
-        spent.windows.add(own)
-    spent.rotaries.update([rows.rotary] if rows.rotary else [])
-    rest = used[0].shape[1:]
-    weights = [join([reshape(u.window.read(), (-1, *rest)) for u in layer], 0) for layer in layers]
-    term = rows.applied(weights)
-    if option.columns is not None:
-        shape, axes = option.columns
-        term = _shuffled(term, ((term.shape[0], *shape), (0, *(axis + 1 for axis in axes))))
-    biases = [
-        join([reshape(u.bias.read(), (-1,)) if u.bias else zeros(u.shape[:1]) for u in layer], 0)
-        for layer in layers
-    ]
-    bias = rows.applied(biases) if any(use.bias for use in used) else None
-    return Made(window, window.stored(term), bias, used[0] if len(used) == 1 else None)
