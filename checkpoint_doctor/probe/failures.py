@@ -54,7 +54,7 @@ def where(error: BaseException) -> str:
     return f" at {os.path.basename(own[-1].filename)}:{own[-1].lineno}" if own else ""
 
 
-def first_line(error: BaseException) -> int:
+def line_reached(error: BaseException) -> int:
     """Return the line that the user's outermost function had reached."""
     frames = traceback.extract_tb(error.__traceback__)
     return next((frame.lineno or 0 for frame in frames if is_users(frame.filename)), 0)

@@ -21,7 +21,7 @@ from .tensors import is_strided
 # Kept on the module itself, so that layers made by deepcopy inherit it.
 _ATTRIBUTE = "_ckpt_doctor_origins"
 _SET_DATA = inspect.getattr_static(torch.Tensor, "data").__set__
-_NOT_THE_USERS = (os.path.dirname(torch.__file__) + os.sep, PROBE)
+TORCH_AND_PROBE = (os.path.dirname(torch.__file__) + os.sep, PROBE)
 
 
 @contextmanager
@@ -50,7 +50,8 @@ def _record(module: nn.Module, name: str, _value: object) -> None:
 def _users_line() -> tuple[str, int]:
     frame = sys._getframe()
     while frame.f_back is not None and (
-        frame.f_code.co_filename.startswith(_NOT_THE_USERS) or frame.f_code.co_name == "__setattr__"
+        frame.f_code.co_filename.startswith(TORCH_AND_PROBE)
+        or frame.f_code.co_name == "__setattr__"
     ):
         frame = frame.f_back
     return frame.f_code.co_filename, frame.f_lineno

@@ -44,7 +44,7 @@ class Gathering:
             self.listing.notes.append(f"Not a part of this checkpoint: {list_text(others)}.")
         self._own_globals = frozenset(own_globals)
         self._globals: dict[str, None] = {}
-        self._served: dict[Storage, list[str]] = {}
+        self._keys_by_storage: dict[Storage, list[str]] = {}
 
     def __enter__(self) -> "Gathering":
         return self
@@ -59,7 +59,7 @@ class Gathering:
             return False
         size_bytes, defects = self.listing.size_bytes, [*self.listing.defects, defect]
         self.listing = Listing(self.listing.format, size_bytes, defects=defects)
-        self._served = {}
+        self._keys_by_storage = {}
         return True
 
     def require(
@@ -97,7 +97,7 @@ class Gathering:
         for view in filled.values():
             if view.storage is None or not view.walkable:
                 raise incomplete(f"A piece of {key} has no values that can be read.", ONE_SAVE)
-            self._served.setdefault(view.storage, []).append(key)
+            self._keys_by_storage.setdefault(view.storage, []).append(key)
         return Tiled(tuple(filled.values()), shape, dtypes.pop(), tuple(filled))
 
     def whole(self, key: str, view: View) -> "Operand":
@@ -117,9 +117,9 @@ class Gathering:
 
     def finished(self) -> Checkpoint:
         listing = self.listing
-        for storage, keys in self._served.items():
+        for storage, keys in self._keys_by_storage.items():
             storage.serves = tuple(dict.fromkeys(keys))
-        listing.storages = list(dict.fromkeys([*self._served, *listing.storages]))
+        listing.storages = list(dict.fromkeys([*self._keys_by_storage, *listing.storages]))
         own = listing.pickle.globals if listing.pickle else ()
         if names := tuple(dict.fromkeys([*own, *self._globals])):
             listing.pickle = PickleFacts(2, names, ())

@@ -43,15 +43,15 @@ class Descent:
         while best.cost:
             start = best
             if held_still is None:
-                best = _least(best, self._substitutions(best))
-            for slot in self._by_promise(best) if best is start else ():
+                best = _cheapest(best, self._substitutions(best))
+            for slot in self._likeliest_first(best) if best is start else ():
                 if best.cost and slot != held_still and (best is start or slot in self.slots(best)):
-                    best = _least(best, self._moves(slot, best))
+                    best = _cheapest(best, self._moves(slot, best))
             if best is start:
                 break
         return best
 
-    def _by_promise(self, at: Attempt) -> list[Slot]:
+    def _likeliest_first(self, at: Attempt) -> list[Slot]:
         """Flags add and remove keys; numbers change sizes; None and fractions seldom do either."""
         assert at.gap is not None
         usual = (bool, int, str) if at.gap.unpaired else (int, bool, str)
@@ -210,7 +210,7 @@ def changed_features(first: Attempt, second: Attempt) -> frozenset[Feature]:
     )
 
 
-def _least(best: Attempt, attempts: Iterator[Attempt]) -> Attempt:
+def _cheapest(best: Attempt, attempts: Iterator[Attempt]) -> Attempt:
     for attempt in attempts:
         best = attempt if attempt.cost < best.cost else best
         if not best.cost:

@@ -14,7 +14,7 @@ from ..running.marks import mark_of
 from .attention import Clues
 from .formulas import Made, make
 from .operations import Mode, Operand, Product, reads_no_values
-from .options import TOLERANCE, FromRows, Menu, Option, Pantry, Spent
+from .options import TOLERANCE, FromRows, Menu, OldUses, Option, Spent
 from .sides import NewSide
 from .terms import Term, zeros
 from .trace import Use, adds_bias, rows_of
@@ -39,9 +39,9 @@ class _Stuck(BaseException):
 class Attempt(Mode):
     """Makes the `forced` choices, and after them the likeliest, for as long as inputs match."""
 
-    def __init__(self, side: NewSide, pantry: Pantry, forced: Sequence[Choice]) -> None:
+    def __init__(self, side: NewSide, old_uses: OldUses, forced: Sequence[Choice]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.side, self.pantry, self.forced = side, pantry, forced
+        self.side, self.old_uses, self.forced = side, old_uses, forced
         self.choices: list[Choice] = []
         # The choice at which it stopped, for want of a convincing option.
         self.open: Choice | None = None
@@ -109,7 +109,7 @@ class Attempt(Mode):
     def fill_product(self, product: Product) -> Made | None:
         def menu() -> Menu:
             mark = mark_of(product.data)
-            return self.pantry.for_product(product, mark, rows_of(product), self.spent)
+            return self.old_uses.for_product(product, mark, rows_of(product), self.spent)
 
         made = self.fill(product.window, menu)
         if made is not None and product.bias is not None:
@@ -125,7 +125,7 @@ class Attempt(Mode):
     def fill_operand(self, operand: Operand, data: list[torch.Tensor], *, is_bias: bool) -> None:
         def menu() -> Menu:
             mark = mark_of(data[0]) if data and not is_bias else None
-            return self.pantry.for_operand(operand, mark, self.spent)
+            return self.old_uses.for_operand(operand, mark, self.spent)
 
         self.fill(operand.window, menu)
 

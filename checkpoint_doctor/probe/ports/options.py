@@ -88,7 +88,7 @@ def _shuffles(old: Dims, new: Dims) -> Iterator[tuple[float, Shuffle | None]]:
                 yield 1, (tuple(new[axis] for axis in inverse(axes)), axes)
 
 
-class Pantry:
+class OldUses:
     """The old model's uses of weights, to be looked up by their inputs."""
 
     def __init__(self, uses: list[Use]) -> None:

@@ -106,7 +106,7 @@ class Port:
         if self._search.is_solved:
             return arrangement(self._old, self._new, best, self._indices)
         # Later attempts have overwritten the values that the best one gave.
-        Attempt(self._new, self._search.pantry, best.choices).run(self._search_inputs)
+        Attempt(self._new, self._search.old_uses, best.choices).run(self._search_inputs)
         for name, tensor in self._new.tensors.items():
             if name not in best.pieces and name in self._new.saved.learnt:
                 tensor.uniform_(0.01, 0.02)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from .terms import Dims, Term, cut, join, permute, reshape
 
 _MOST_PARTS = 4
-_DEAREST = 3.25
+_HIGHEST_COST = 3.25
 
 
 class Part(NamedTuple):
@@ -163,7 +163,7 @@ def _all_ways(sizes: Dims, wanted: int, heads: Dims) -> dict[Rows, float]:
         for woven, weave in _blocks(tuple(part.size for part in parts), heads):
             for more, rows in twists:
                 total, way = cost + woven + more, rows._replace(weave=weave)
-                if total <= min(_DEAREST, ways.get(way, total)):
+                if total <= min(_HIGHEST_COST, ways.get(way, total)):
                     ways[way] = total
     return ways
 

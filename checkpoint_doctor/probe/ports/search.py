@@ -8,14 +8,14 @@ from itertools import count
 
 from ..running.inputs import Inputs
 from .attempt import Attempt, Choice
-from .options import TOLERANCE, Option, Pantry
+from .options import TOLERANCE, OldUses, Option
 from .outputs import difference
 from .sides import NewSide
 from .trace import Trace
 
 # What it costs to doubt a choice, for each later product that got the right input.
 _DOUBT = 1.75
-_DEAREST = 5.25
+_HIGHEST_COST = 5.25
 # Attempts in a row that get no further.
 _PATIENCE = 2500
 
@@ -23,7 +23,7 @@ _PATIENCE = 2500
 class Search:
     def __init__(self, side: NewSide, old: Trace, inputs: Inputs) -> None:
         self.side, self.inputs = side, inputs
-        self.pantry = Pantry(old.uses)
+        self.old_uses = OldUses(old.uses)
         self.old = old
         self.best: Attempt | None = None
         self.is_solved = False
@@ -38,7 +38,7 @@ class Search:
         if self.best is not None:
             cost, _, choices, kept, option = heapq.heappop(self._queue)
             forced = [*choices[:kept], choices[kept]._replace(option=option)]
-        attempt = Attempt(self.side, self.pantry, forced)
+        attempt = Attempt(self.side, self.old_uses, forced)
         attempt.run(self.inputs)
         self._fruitless += 1
         if attempt.outputs is not None:
@@ -57,8 +57,10 @@ class Search:
         choices, level = [*attempt.choices, *filter(None, [attempt.open])], attempt.level
         for position, choice in enumerate(choices[start:], start):
             base = spent + doubt * max(0, level - choice.level)
-            for cost, option in _others(choice, choice is attempt.open) if base <= _DEAREST else ():
-                if base + cost <= _DEAREST:
+            for cost, option in (
+                _others(choice, choice is attempt.open) if base <= _HIGHEST_COST else ()
+            ):
+                if base + cost <= _HIGHEST_COST:
                     entry = (base + cost, next(self._order), choices, position, option)
                     heapq.heappush(self._queue, entry)
 

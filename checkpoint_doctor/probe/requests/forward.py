@@ -11,7 +11,7 @@ from torch import nn
 
 from ..failures import Refusal, brief
 from ..running.inputs import call, changed, make_inputs, tensors_in
-from ..running.layers import described, first_line, following, present_line
+from ..running.layers import described, first_own_line, following, present_line
 from ..running.loading import loaded, mapped
 from ..running.marks import comparable, has_numbers
 from ..session import Session
@@ -38,7 +38,7 @@ def answer(
             if "StandIn" in str(error):
                 raise Refusal(f"running it needs a package that is absent: {error}") from error
             frames = reversed(traceback.extract_tb(error.__traceback__))
-            line = first_line((frame.filename, frame.lineno) for frame in frames)
+            line = first_own_line((frame.filename, frame.lineno) for frame in frames)
             layer = described(model, watch.running[-1] if watch.running else "", line)
             return {"raised": {**layer, "error": f"{type(error).__name__}: {brief(error, 300)}"}}
     return {

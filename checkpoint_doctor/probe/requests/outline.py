@@ -9,7 +9,7 @@ from typing import Any
 from ..arguments.listing import is_plain, words_near
 from ..arguments.tracing import Path, Trace
 from ..experiment import Overrun, experimenting
-from ..failures import NeedsPackage, brief, first_line, where
+from ..failures import NeedsPackage, brief, line_reached, where
 from ..makers.choose import maker_for
 from ..makers.transformers import saved_state
 from ..session import Session
@@ -39,7 +39,7 @@ def answer(
         except (Exception, SystemExit, Overrun, NeedsPackage) as error:
             reply = {"error": f"{type(error).__name__}{where(error)}: {brief(error, 300)}"}
             reply["words"] = words_near(error)
-            reply["line"] = first_line(error)
+            reply["line"] = line_reached(error)
             reply["needs_package"] = str(error) if isinstance(error, NeedsPackage) else None
             if "meta" not in str(error).lower():
                 break

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from types import FrameType
 from typing import Any
 
-import torch
 from torch import nn
 
 from ..failures import brief
-from ..origins import origin_of
-from ..places import PROBE, shown
+from ..origins import TORCH_AND_PROBE, origin_of
+from ..places import shown
 
 # Given a layer's name, the layer, and what goes in or comes out.
 Listener = Callable[[str, nn.Module, Any], None]
-_NOT_THE_MODELS = (os.path.dirname(torch.__file__) + os.sep, PROBE, "<")
+_NOT_THE_MODELS = (*TORCH_AND_PROBE, "<")
 
 
 @contextmanager
@@ -59,10 +57,10 @@ def present_line() -> str:
     while frame is not None and frame.f_code.co_name != "call":
         frames.append((frame.f_code.co_filename, frame.f_lineno))
         frame = frame.f_back
-    return first_line(frames)
+    return first_own_line(frames)
 
 
-def first_line(frames: Iterable[tuple[str, Any]]) -> str:
+def first_own_line(frames: Iterable[tuple[str, Any]]) -> str:
     own = (f"{shown(path)}:{line}" for path, line in frames if not path.startswith(_NOT_THE_MODELS))
     return next(own, "")
 
