@@ -81,7 +81,7 @@ class _Reader:
         for index, place in pairs_of(flat_items(fields["storage_data"]) or []):
             what = _fields(index)
             corner = None if what.get("offset") is None else dims_of(what["offset"])
-            self.places.setdefault("" + what["fqn"], {})[corner] = _fields(place)
+            self.places.setdefault(_text(what["fqn"]), {})[corner] = _fields(place)
 
     def node_for(self, name: str, key: str) -> Node:
         entry, places = self.entries[name], self.places.get(name, {})
@@ -102,10 +102,8 @@ class _Reader:
     def piece(self, place: dict[str, Node] | None, key: str) -> Checkpoint:
         if place is None:
             raise _UnusableError(Fault.SHARD_INDEX, "the metadata does not say where it is")
-        name, (offset, length) = (
-            "" + place["relative_path"],
-            dims_of((place["offset"], place["length"])),
-        )
+        name = _text(place["relative_path"])
+        offset, length = dims_of((place["offset"], place["length"]))
         if escapes_folder(name):
             raise _UnusableError(Fault.OUT_OF_BOUNDS, f"{name} points outside the folder")
         if not self.folder.child(name).is_present():
@@ -163,6 +161,12 @@ def _fields(node: Node) -> dict[str, Node]:
     if not all(type(name) is str for name in (flat_items(node.state) or [])[::2]):
         raise ValueError("an attribute's name is not text")
     return fields_of(node)
+
+
+def _text(node: Node) -> str:
+    if not isinstance(node, str):
+        raise ValueError("a name is not text")
+    return node
 
 
 def _dtype_in(properties: Node) -> DType:

@@ -24,6 +24,8 @@ from checkpoint_doctor.model.worker import RequestError
 
 
 class Fitting:
+    """A model and the checkpoint that it is to fit. `key` says where the weights are in that."""
+
     def __init__(
         self, model: WorkerModel, checkpoint: Checkpoint, key: str | None, progress: Progress
     ) -> None:
@@ -41,14 +43,15 @@ class Fitting:
         self, spec: ModelSpec, index: ModelIndex | None, seconds: float = SECONDS
     ) -> Found | Unbuilt:
         """`index` is that of the model as `spec` builds it, if it does."""
-        known = {index is not None: self.shapes_for(index)}
-        keys = known[index is not None].keys()
+        weights, is_settled = self.shapes_for(index), index is not None
+        keys = weights.keys()
 
         def held(shapes: Shapes | None) -> Mapping[str, Dims]:
             # The first model that builds decides which of the file's weights are meant.
-            if shapes is not None and True not in known:
-                known[True] = self.shapes_for(index_of(shapes))
-            return known[max(known)]
+            nonlocal weights, is_settled
+            if shapes is not None and not is_settled:
+                weights, is_settled = self.shapes_for(index_of(shapes)), True
+            return weights
 
         as_saved = False
         if index is not None and index.saved_as is not None:

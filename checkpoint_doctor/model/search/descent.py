@@ -19,6 +19,8 @@ _MOST_DIVISORS = 3
 _MOST_SIDESTEPS = 8
 _LARGEST = 1 << 31
 _SMALL_VALUES = (1, 2, 3, 4, 5, 6, 7, 8)
+# For a fraction: how many digits to keep, and what to add first.
+_ROUNDINGS = ((2, 0), (4, 0), (4, 1e-4))
 
 
 class Descent:
@@ -200,6 +202,7 @@ class Descent:
 
 
 def changed_features(first: Attempt, second: Attempt) -> frozenset[Feature]:
+    """Return the counts of layers that differ, and the sizes that do among keys that both have."""
     assert first.gap is not None and second.gap is not None
     before, after = first.gap.features, second.gap.features
     return frozenset(
@@ -229,7 +232,8 @@ def _guesses(points: dict[float, int], size: int, whole: bool) -> list[float]:
     if min(x0, x1, y0, y1, size) > 0:
         power = exp(min(log(size / y0) * log(x1 / x0) / log(y1 / y0), 30)) * x0
         exact = not whole or abs(guesses[0] - round(guesses[0])) < 1e-9
-        guesses.insert(exact and (y1 - y0) * (x1 - x0) > 0 and len(points) == 2, power)
+        line_goes_first = exact and (y1 - y0) * (x1 - x0) > 0 and len(points) == 2
+        guesses.insert(1 if line_goes_first else 0, power)
     below = [value for value, found in points.items() if found < size]
     above = [value for value, found in points.items() if found > size]
     if below and above:
@@ -240,6 +244,3 @@ def _guesses(points: dict[float, int], size: int, whole: bool) -> list[float]:
         return [near for guess in guesses for near in (round(guess), int(guess) + 1, int(guess))]
     # Code rounds a fraction of a size down, so the value may lie just above the exact one.
     return [round(guess + lift, digits) for guess in guesses for digits, lift in _ROUNDINGS]
-
-
-_ROUNDINGS = ((2, 0), (4, 0), (4, 1e-4))

@@ -88,11 +88,13 @@ class FirstBuild:
         asked = [path for path in attempt.reply["absent"] if path[-1] == lacked[1]]
         holders = [path for path, knob in knobs.items() if knob.kind == "record"]
         holders = [()] * self._signature.get("takes_any", False) + holders
-        for path in [*reversed(asked), *((*holder, lacked[1]) for holder in reversed(holders))][:1]:
-            if path not in knobs and all(isinstance(part, str) for part in path):
-                self._require(Knob(path, "unknown"))
-                return True
-        return False
+        if not asked and not holders:
+            return False
+        path = asked[-1] if asked else (*holders[-1], lacked[1])
+        if path in knobs or not all(isinstance(part, str) for part in path):
+            return False
+        self._require(Knob(path, "unknown"))
+        return True
 
     def _require_a_default_of_none(self, attempt: Attempt) -> bool:
         for knob in self._bench.knobs.values():

@@ -12,6 +12,17 @@ from typing import Any, NamedTuple
 
 REQUIRED: Any = inspect.Parameter.empty
 _UNIONS = (typing.Union, getattr(types, "UnionType", typing.Union))
+# The classes of these packages are values, and have no fields to fill.
+_NOT_RECORDS = (
+    "builtins",
+    "typing",
+    "collections",
+    "types",
+    "argparse",
+    "pathlib",
+    "torch",
+    "numpy",
+)
 
 
 class Parameter(NamedTuple):
@@ -84,15 +95,3 @@ def record_class(parameter: Parameter) -> type | None:
         and not hasattr(kind, "__members__")
     )
     return next(records, None)
-
-
-_NOT_RECORDS = (
-    "builtins",
-    "typing",
-    "collections",
-    "types",
-    "argparse",
-    "pathlib",
-    "torch",
-    "numpy",
-)

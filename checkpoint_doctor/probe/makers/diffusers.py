@@ -54,7 +54,8 @@ class DiffusersMaker:
     def try_load(self, model: Any, offer: dict[str, Any]) -> dict[str, Any] | str:
         """from_pretrained renames the keys of old attention blocks, and ignores some others."""
         tensors = dict(offer["tensors"])
-        getattr(model, "_fix_state_dict_keys_on_load", len)(tensors)
+        if hasattr(model, "_fix_state_dict_keys_on_load"):
+            model._fix_state_dict_keys_on_load(tensors)
         for pattern in getattr(model, "_keys_to_ignore_on_load_unexpected", None) or ():
             own = model.state_dict()
             tensors = {n: t for n, t in tensors.items() if n in own or not re.search(pattern, n)}

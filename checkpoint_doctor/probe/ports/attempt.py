@@ -99,7 +99,7 @@ class Attempt(Mode):
     def has(self, window: Window) -> bool:
         pieces = self.pieces.get(window.name, ())
         return window.name in self.kept or any(
-            own.is_whole or own[:5] == window[:5] for own in pieces
+            own.is_whole or own._replace(axes=window.axes) == window for own in pieces
         )
 
     def put(self, window: Window, term: Term) -> None:

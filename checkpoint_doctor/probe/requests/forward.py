@@ -18,6 +18,7 @@ from ..session import Session
 from ..tensors import has_plain_values, raw_bytes
 
 _MOST_LAYER_CALLS = 20_000
+_TORCHS_ATTRIBUTES = frozenset(vars(nn.Module()))
 
 
 def answer(
@@ -115,7 +116,7 @@ def _unsaved(model: nn.Module) -> dict[str, int]:
     saved = {id(tensor) for tensor in model.state_dict(keep_vars=True).values()}
     found = {}
     for path, layer in model.named_modules():
-        attributes = {n: v for n, v in vars(layer).items() if n not in vars(_BARE)}
+        attributes = {n: v for n, v in vars(layer).items() if n not in _TORCHS_ATTRIBUTES}
         for leaf, value in {**layer._buffers, **attributes}.items():
             held = _held(value)
             plain = [t for t in held if id(t) not in saved and has_plain_values(t)]
@@ -126,18 +127,11 @@ def _unsaved(model: nn.Module) -> dict[str, int]:
 
 
 def _held(value: Any) -> list[torch.Tensor]:
-    items = (
-        value.values()
-        if isinstance(value, dict)
-        else value
-        if isinstance(value, (list, tuple))
-        else [value]
-    )
+    if isinstance(value, dict):
+        value = list(value.values())
+    items = value if isinstance(value, (list, tuple)) else [value]
     return [
         tensor
         for item in items
         for tensor in (item.parameters() if isinstance(item, nn.Module) else tensors_in(item))
     ]
-
-
-_BARE = nn.Module()
