@@ -35,7 +35,7 @@ def _folders(folder: Place, index: str) -> dict[str, Place] | None:
 
 
 def _usable_folders(folder: Place, index: str) -> dict[str, Place] | None:
-    """A broken index is a rule's finding."""
+    """If the index is broken, which a rule reports, take every folder for a component."""
     try:
         return _folders(folder, index)
     except (TextError, ReadError):

@@ -19,7 +19,7 @@ from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.files.place import Place
 from checkpoint_doctor.formats.detect import read_file, unreadable
 
-# A bundle's reader leaves these to its rules, so its verdict does not cover their values.
+# Parts with these roles hold weights that the bundle's reader does not open, and a note says so.
 _BESIDE_THE_WEIGHTS = (Role.COMPONENT,)
 
 

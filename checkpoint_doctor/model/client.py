@@ -25,7 +25,7 @@ class WorkerModel:
     has_values = True
 
     def __init__(self, spec: ModelSpec) -> None:
-        # What `--model` says, and what is built at present.
+        # `named` stays what `--model` says; `spec` follows each rebuild.
         self.named = self.spec = spec
         self._candidates: list[str] = []
         # The results of searches for arguments, by what was asked.
@@ -84,7 +84,7 @@ class WorkerModel:
         """Build the same source again, with other arguments or another of its attributes."""
         with self._lock:
             if self.failure is not None:
-                # That it failed on the CPU too says nothing against the meta device.
+                # It failed on the CPU too, so the meta device was not the cause.
                 self._placement = "meta"
             self.spec, self._built, self._trials, self._fresh = spec, None, [], {}
             self._worker.send("build", spec=spec.as_request(), placement=self._placement)
@@ -99,7 +99,7 @@ class WorkerModel:
 
     @contextmanager
     def rebuilt(self, spec: ModelSpec) -> Iterator[None]:
-        """Be another model for a while."""
+        """Build `spec` for the length of a `with` block, and then the present model again."""
         before, trials, fresh = self.spec, self._trials, self._fresh
         self.rebuild(spec)
         yield
@@ -127,6 +127,7 @@ class WorkerModel:
             return known
 
     def fresh(self, names: Sequence[str]) -> dict[str, View]:
+        """Return the values that these tensors have in a newly built model."""
         wanted = tuple(names)
         with self._lock:
             if wanted not in self._fresh:

@@ -1,4 +1,7 @@
-"""Has the probe find a port, and prove it. probe/ports/ says how."""
+"""Asks a worker to rearrange one model's weights for another, and to prove equal outputs.
+
+The search itself is in probe/ports/.
+"""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,8 +28,9 @@ class Arrangement:
     formulas: dict[str, Term]
     # Buffers that keep the values with which the new model is built.
     built: tuple[str, ...]
-    # Weights that the input does not reach: those without values, and those found by name.
+    # Weights that the input does not reach, and that therefore get no values.
     unreached: tuple[str, ...]
+    # Weights that it does not reach either, but that were paired by their names.
     unproved: tuple[str, ...]
     # The keys of the old model's masks, tables and counters, which hold nothing that is learnt.
     constants: frozenset[str]

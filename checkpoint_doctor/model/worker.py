@@ -22,7 +22,8 @@ from checkpoint_doctor.probe.places import is_users
 from checkpoint_doctor.probe.plain_data import encode, read_message
 
 _MAIN = os.path.join(os.path.dirname(probe.__file__), "__main__.py")
-# The worker times itself, from when torch is imported. This is for one that cannot.
+# The worker ends itself at --model-timeout, counted from when it has imported torch. This much
+# later the doctor gives up on one that has not.
 _GRACE_SECONDS = 120
 _POLL_SECONDS = 0.2
 _FRAME = re.compile(r'File "(.*)", line (\d+) in')
@@ -52,7 +53,7 @@ class Worker:
             [python, _MAIN, self._scratch],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            # So that all which the model starts can be ended with it.
+            # So that any process that the model starts can be ended with it.
             start_new_session=True,
         )
         self._stopped = False
@@ -76,7 +77,7 @@ class Worker:
 
     def reply(self) -> Any:
         deadline = time.monotonic() + self._spec.timeout_seconds + _GRACE_SECONDS
-        # A child of the worker may keep the pipe open, so its end does not tell of a death.
+        # A child of the worker may keep the pipe open, so the process itself is watched.
         while time.monotonic() < deadline and self._process.poll() is None:
             with suppress(queue.Empty):
                 reply = self._replies.get(timeout=_POLL_SECONDS)

@@ -36,7 +36,7 @@ class Unnamed(Exception):
 
 
 class InConstructor(Exception):
-    """The code was imported, and then its cause was raised. Other arguments may do better."""
+    """Wraps an error that the constructor raised, which other arguments may avoid."""
 
 
 def brief(error: object, most: int) -> str:

@@ -1,4 +1,4 @@
-"""Holds an adapter against a model: its base, or a PeftModel that was built for it."""
+"""Lines an adapter up with a model: its base, or a PeftModel that was built for it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

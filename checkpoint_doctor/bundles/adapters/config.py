@@ -14,8 +14,8 @@ _PATTERN_SECONDS = 1
 # These leave the tensors as plain LoRA has them.
 _PLAIN_OPTIONS = ("use_rslora", "use_dora", "eva_config", "loftq_config", "corda_config")
 _OTHER_LAYERS = ("target_parameters", "trainable_token_indices", "layer_replication")
-# Any other start takes something out of the base's weights, as PiSSA and OLoRA do.
-_STARTS_ON_THE_BASE = ("gaussian", "eva", "orthogonal", "mica", "nora")
+# Values of `init_lora_weights`. Others, such as PiSSA and OLoRA, change the base's weights too.
+_INITS_THAT_KEEP_THE_BASE = ("gaussian", "eva", "orthogonal", "mica", "nora")
 
 
 class ConfigError(ValueError):
@@ -49,7 +49,7 @@ class AdapterConfig:
     def unmergeable(self) -> str | None:
         """Name what keeps it from being a plain sum with the base's weights."""
         start = self.settings.get("init_lora_weights")
-        if isinstance(start, str) and start.lower() not in _STARTS_ON_THE_BASE:
+        if isinstance(start, str) and start.lower() not in _INITS_THAT_KEEP_THE_BASE:
             return self.variant or f"LoRA with `init_lora_weights` {shorten(start, 40)}"
         if self.settings.get("alora_invocation_tokens"):
             return "activated LoRA (`alora_invocation_tokens`)"

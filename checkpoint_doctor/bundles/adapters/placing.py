@@ -42,7 +42,10 @@ def _splits(name: str) -> Iterator[tuple[str, str]]:
 
 
 def _differ_at_the_end(old: str, new: str) -> bool:
-    """Of the ways to spell one change, take the shortest. Another tower is not a prefix."""
+    """Accept only the shortest spelling of a change, and only one that adds or drops words.
+
+    `text_model.` for `vision_model.` would be another part of the model, not another prefix.
+    """
     ours, theirs = old.split(".")[:-1], new.split(".")[:-1]
     is_nested = set(ours) <= set(theirs) or set(theirs) <= set(ours)
     return ours[-1:] != theirs[-1:] and is_nested

@@ -71,7 +71,7 @@ class Gathering:
             raise incomplete(f"Of {of}, {list_text(absent)} {are} absent from the folder.", hint)
 
     def piece(self, name: str, *, is_side_file: bool = False) -> Checkpoint:
-        """The rules look at a side file themselves, so its pickle is not counted twice."""
+        """Read one file. The classes in a side file are left to the rules, which open it too."""
         piece = read_file(self.folder.child(name).open())
         self.listing.size_bytes += piece.size_bytes
         for defect in piece.defects:
@@ -101,9 +101,11 @@ class Gathering:
         return Tiled(tuple(filled.values()), shape, dtypes.pop(), tuple(filled))
 
     def whole(self, key: str, view: View) -> "Operand":
+        """Take a tensor that one piece holds entirely."""
         return self.tiled(key, view.shape, {(0,) * len(view.shape): view})
 
     def stored(self, key: str, expression: "Operand") -> View:
+        """Give an expression a storage, whose bytes are computed when they are read."""
         from checkpoint_doctor.values.computed import stored
 
         view = stored(expression)

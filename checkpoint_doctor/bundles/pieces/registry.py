@@ -16,7 +16,7 @@ from checkpoint_doctor.files.place import Place
 
 Recogniser = Callable[[Checkpoint, Place], Piece | None]
 
-# Of these, no index makes a whole.
+# A file of these kinds is still a piece when an index lists it as a shard.
 RANK_PIECES: tuple[Recogniser, ...] = (
     rank_safetensors.recognise,
     deepspeed.recognise,

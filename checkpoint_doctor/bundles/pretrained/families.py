@@ -1,7 +1,7 @@
 """The shapes that a config's fields stand for, in the architectures where that is certain.
 
 A field means different things in different architectures, so nothing is assumed of one that is not
-listed. A test builds every listed one with transformers, and holds it to its rows.
+listed. A test builds every listed one with transformers, and compares its shapes.
 """
 
 from typing import NamedTuple

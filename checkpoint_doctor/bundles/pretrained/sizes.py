@@ -1,4 +1,4 @@
-"""Holds the sizes in a config against the weights, and finds the fields that are to blame."""
+"""Compares the sizes in a config with the weights, and finds the fields that are to blame."""
 
 import re
 from collections.abc import Iterator, Mapping

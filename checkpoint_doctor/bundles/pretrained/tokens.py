@@ -72,7 +72,7 @@ def read_tokenizer(part: Part) -> Vocabulary | str:
 
 
 def _value_of(field: str, text: str) -> Any:
-    """A token of the same spelling is followed by a number, and not by a bracket."""
+    """Parse only this field. A token that is spelt like it has a number after it, not a bracket."""
     found = re.search(rf'"{field}"\s*:\s*(?=[\[{{])', text)
     return found and json.JSONDecoder().raw_decode(text, found.end())[0]
 

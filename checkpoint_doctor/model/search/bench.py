@@ -23,7 +23,7 @@ UNBUILT_COST = 1 << 60
 
 
 class BudgetSpentError(Exception):
-    pass
+    """The search has used its time, or its number of builds."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +44,8 @@ class Attempt:
 
 @dataclass(slots=True)
 class Bench:
+    """Remembers every build, so that trying the same values again costs nothing."""
+
     ask: Ask
     spec: ModelSpec
     knobs: dict[Path, Knob]
@@ -61,6 +63,7 @@ class Bench:
 
     def allow(self, seconds: float) -> None:
         """Start a further stage, with a budget of its own."""
+        # However many builds came before, it gets 200.
         self.seconds_left, self.builds = seconds, min(self.builds, _MOST_BUILDS - 200)
 
     def run(self, values: Values, traced: Iterable[Path] = ()) -> Attempt:

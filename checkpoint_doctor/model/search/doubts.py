@@ -73,7 +73,8 @@ def _likeliest_in_range(bench: Bench, slot: Slot, best: Attempt) -> tuple[Attemp
         return bisect_left(range(beyond), True, beyond // 2 + 1, key=lambda d: not fits(d)) - 1
 
     sizes = range(value - reach(-1), value + reach(1) + 1)
-    # As of an image that is cut into patches; otherwise people choose round numbers.
+    # An image's size is a multiple of its patches', which is the length of the range. Otherwise
+    # people choose a size with many factors of two.
     roundest = max(sizes, key=lambda size: size & -size)
     chosen = attempt(sizes[0] if not sizes[0] % len(sizes) else roundest)
     return (chosen if chosen.builds_like(best) else best), sizes

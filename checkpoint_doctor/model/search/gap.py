@@ -45,8 +45,8 @@ def gap_between(held: Mapping[str, Dims], shapes: Shapes, ties: Mapping[str, str
         held = {renamed.get(name, name): shape for name, shape in held.items()}
         cost = len(missing)
     else:
-        # A file's key costs more when it is left over than when all its sizes are wrong. The
-        # model's cost little, or else a model without layers would be the nearest to any file.
+        # A key that only the file has costs more than one whose sizes are all wrong. A key that
+        # only the model has costs little, or a model without layers would be nearest to any file.
         cost = len(missing) + _WRONG_SIZE * sum(len(held[name]) + 1 for name in extra)
     features, theirs = _features(shapes), _features(held)
     resized = {

@@ -21,6 +21,8 @@ _KINDS = {bool: "bool", int: "int", float: "float", str: "text", list: "list", d
 
 @dataclass(frozen=True, slots=True)
 class Knob:
+    """One argument of the constructor, or one field within an argument."""
+
     path: Path
     # bool, int, float, text, list, mapping, unknown; or record, whose fields are knobs too.
     kind: str

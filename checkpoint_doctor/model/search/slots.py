@@ -20,6 +20,8 @@ class Part(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Slot:
+    """One thing to vary: a value, all the items of a list together, or a list's length."""
+
     path: Path
     # The indices and keys that lead to it within the argument.
     inner: tuple[Any, ...] = ()

@@ -24,8 +24,7 @@ def copy_state(source: nn.Module, target: nn.Module) -> None:
     """Give `target` the values and dtypes of `source`'s parameters and buffers, in its own memory.
 
     Non-persistent buffers, extra state and packed weights are included, and `target` stays on its
-    devices. If the two do not match,
-    DoctorError names the keys and `target` is untouched.
+    devices. If the two do not match, DoctorError names the keys and `target` is untouched.
     """
     _refuse_mismatch(source, target)
     theirs = {name: table[leaf] for name, _, table, leaf in slots(source)}

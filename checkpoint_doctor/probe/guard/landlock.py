@@ -16,7 +16,7 @@ _RIGHTS_BY_VERSION = {1: 0x1FF2, 2: 0x2000, 3: 0x4000}
 
 
 def confine(folders: list[str]) -> bool:
-    """Return whether it took. It holds for this thread, and for all that it starts."""
+    """Return whether the kernel agreed. It holds for this thread, and for all that it starts."""
     if sys.platform != "linux":
         return False
     libc = ctypes.CDLL(None)

@@ -135,7 +135,7 @@ def saved_state(model: Any, state: dict[str, Any]) -> dict[str, Any] | None:
     try:
         loading = importlib.import_module("transformers.core_model_loading")
         return dict(loading.revert_weight_conversion(model, dict(state)))
-    # This is no public function, and the trial load does without it.
+    # This function is not public, and the trial load does without it.
     except Exception:
         return None
 

@@ -20,6 +20,7 @@ from .windows import Window
 # How far two marks may lie apart, as a share of the largest value. Rounding in float32 stays well
 # below it, and the two usual forms of GELU lie above.
 TOLERANCE = 4e-5
+# Added to an option that is blind: no old use with the same input speaks for it.
 _BLIND_COST = 1.5
 _MOST_CANDIDATES = 6
 

@@ -13,7 +13,8 @@ from .outputs import difference
 from .sides import NewSide
 from .trace import Trace
 
-# What it costs to doubt a choice, for each later product that got the right input.
+# A cost says how unlikely an option is. Changing an earlier choice costs this much more for each
+# later product that got the right input, and nothing above the highest cost is tried.
 _DOUBT = 1.75
 _HIGHEST_COST = 5.25
 # Attempts in a row that get no further.

@@ -27,11 +27,13 @@ _MOST_USES_EACH = 64
 
 @dataclass(eq=False)
 class Use:
+    """One operation's use of a weight."""
+
     position: int
     window: Window
-    # The input's; None where only weights go in.
+    # The mark of its input; None where only weights go in.
     mark: Mark | None
-    # None for a product, whose facts follow.
+    # As in `Operand`. None for a `Product`, which the remaining fields describe.
     role: tuple[str, int] | None = None
     shape: Dims = ()
     bias: Window | None = None

@@ -54,6 +54,7 @@ def present_line() -> str:
     """Return `file.py:12` for the innermost line of the model's code that is running."""
     frames = []
     frame: FrameType | None = sys._getframe()
+    # The forward pass starts in `inputs.call`.
     while frame is not None and frame.f_code.co_name != "call":
         frames.append((frame.f_code.co_filename, frame.f_lineno))
         frame = frame.f_back

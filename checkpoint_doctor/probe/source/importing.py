@@ -31,7 +31,7 @@ _MAY_TRAIN = re.compile(r"\.backward\(|\.fit\(")
 
 
 class Source:
-    """It is also a finder for `sys.meta_path`, which has scripts run as scripts should be."""
+    """The imported code. As a finder in `sys.meta_path`, it hands each script to a `Script`."""
 
     def __init__(self, spec: dict[str, Any]) -> None:
         self._spec, self._path = spec, os.path.realpath(spec["target"])

@@ -35,7 +35,7 @@ def roots_for(path: str) -> list[str]:
 
 
 class Imports:
-    """Takes the place of `__import__`. Libraries never see a stand-in, and no module is one."""
+    """Takes the place of `__import__`. Only the user's code gets stand-ins, never sys.modules."""
 
     def __init__(self, roots: list[str]) -> None:
         self._roots, self._import = roots, builtins.__import__
@@ -114,7 +114,7 @@ def _has_fallback(frame: FrameType | None) -> bool:
                 covers = isinstance(node, ast.Try) and node.lineno <= line <= _last_line(node.body)
                 if covers and any(map(_goes_on, getattr(node, "handlers", ()))):
                     return True
-        # What lies above the probe did not ask for this import.
+        # Stop at the request's `answer`: the frames above it are the worker's own.
         frame = None if frame.f_code.co_name == "answer" and not is_users(path) else frame.f_back
     return False
 

@@ -66,7 +66,7 @@ class Script:
             self.failures.append((statement, self.cause_of(error) or error))
 
     def _is_fatal(self, statement: Statement, error: BaseException, rebinds: bool) -> bool:
-        """A name that stays unbound shows itself if it is used; a stale value would not."""
+        """A failure may pass if it leaves a name unbound, whose use raises; not if it is stale."""
         if "*" in statement.binds:
             return True
         if statement not in self._needed or statement.effects.trains:
