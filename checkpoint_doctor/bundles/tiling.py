@@ -23,7 +23,7 @@ def tiling_problem(shape: Dims, boxes: list[Box]) -> str | None:
     if any(cuts[-1] > size for cuts, size in zip(edges, shape, strict=True)):
         return "a chunk reaches outside the tensor"
     if prod(len(cuts) - 1 for cuts in edges) > limits.TENSORS:
-        return "its chunks form no grid"
+        return "its chunks do not form a grid"
     covered: set[Dims] = set()
     for corner, size in boxes:
         spans = (

@@ -76,8 +76,9 @@ def read_manifest(path: str) -> ModelIndex:
         opening = source.read(0, 4096).translate(None, b"\0\xff\xfe\xef\xbb\xbf").lstrip()
         if source.size_bytes > limits.HEADER_BYTES or not opening.startswith(b"{"):
             raise DoctorError(
-                f"--model {path} is no manifest (line 1 does not open a JSON object). To compare "
-                "with another checkpoint, use `ckpt-doctor diff`, or make a manifest of it."
+                f"--model {path} is not a manifest (line 1 does not open a JSON object). To "
+                "compare with another checkpoint, use `ckpt-doctor diff`, or make a manifest of "
+                "it."
             )
         data = source.read_all()
     try:
@@ -102,7 +103,7 @@ def _document(text: str) -> Any:
     version = document.get(_VERSION_KEY)
     if type(version) is not int or version < 1:
         raise wrong(
-            _VERSION_KEY, f"`{_VERSION_KEY}` is missing or no number, so this is no manifest"
+            _VERSION_KEY, f"`{_VERSION_KEY}` is missing or not a number, so this is not a manifest"
         )
     if version > VERSION:
         raise wrong(

@@ -101,5 +101,5 @@ def _parse_arguments(text: str) -> dict[str, Any]:
     if repeated:
         raise DoctorError(f"--model-args gives {repeated[0]} twice. Keep one.")
     if not isinstance(value, dict):
-        raise DoctorError(f"--model-args is no JSON object. {example}")
+        raise DoctorError(f"--model-args is not a JSON object. {example}")
     return value

@@ -81,7 +81,7 @@ def test_a_model_that_will_not_build_gets_a_clear_message(cli, code, message):
     [
         (["--model", "gone.py:Net"], "there is no file gone.py"),
         (["--model", "net.py"], "no such file"),
-        (["--model", "in.pt"], "is no manifest"),
+        (["--model", "in.pt"], "is not a manifest"),
         (["--model", "a:b", "--model-args", "{width: 3}"], "--model-args is not JSON"),
         (["--model-args", '{"a": 1}'], "--model-args needs --model"),
     ],
