@@ -112,5 +112,5 @@ def noting_the_others(checkpoint: Checkpoint, folder: Place, chosen: str) -> Che
     if not others:
         return checkpoint
     why = f", as {CONFIG} asks" if chosen == configured_entry(folder, names) else ""
-    note = f"{chosen} was read{why}; {list_text(others)} in the same folder not."
+    note = f"{chosen} was read{why}, but not {list_text(others)} in the same folder."
     return replace(checkpoint, notes=[*checkpoint.notes, note])

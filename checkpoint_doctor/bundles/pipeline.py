@@ -95,7 +95,7 @@ def read(folder: Place, contents: Contents) -> Checkpoint:
     }
     listing.folder = Folder(shards, index, {}, components)
     if "" not in components and (beside := model_files.entry_points(folder.names())):
-        listing.notes.append(f"The components were read; {list_text(beside)} beside them not.")
+        listing.notes.append(f"The components were read, but not {list_text(beside)} beside them.")
     listing.content = folder.child(index).open()
     return listing.finished()
 
