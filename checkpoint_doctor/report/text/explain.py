@@ -1,9 +1,13 @@
-"""Rule pages for the terminal."""
+"""Rule pages and explained errors for the terminal."""
 
+import re
+import shlex
 from collections.abc import Mapping, Sequence
+from pathlib import PureWindowsPath
 
 from checkpoint_doctor.report.text.page import Page
 from checkpoint_doctor.rules.interface import Rule
+from checkpoint_doctor.tracebacks.answer import RUN, Explanation, Origin
 
 
 def _command(rules: Sequence[Rule]) -> str:
@@ -42,14 +46,53 @@ def render_rule_list(groups: Mapping[str, Sequence[Rule]], width: int) -> Page:
     return page
 
 
-def render_likely_rules(rules: Sequence[Rule], width: int) -> Page:
+def render_likely_rule(rule: Rule, width: int) -> Page:
     page = Page(width)
     page.add("That error usually means:")
-    for rule in rules:
-        page.gap()
-        page.paragraph(f"{rule.name}: {rule.summary}", style="bold")
-        page.paragraph(rule.what, "  ")
-        page.paragraph(rule.repair, ("  repair: ", "green"))
     page.gap()
-    page.add("To be sure, run: ", (_command(rules), "bold"))
+    page.paragraph(f"{rule.name}: {rule.summary}", style="bold")
+    page.paragraph(rule.what, "  ")
+    page.paragraph(rule.repair, ("  repair: ", "green"))
+    page.gap()
+    page.add("To be sure, run: ", (_command([rule]), "bold"))
     return page
+
+
+def render_explanation(explanation: Explanation, rules: Mapping[str, Rule], width: int) -> Page:
+    page, answer, origin = Page(width), explanation.answer, explanation.origin
+    if answer.fault is None:
+        page.paragraph(f"I cannot tell the cause from this text. {answer.cause}", style="bold")
+    else:
+        page.paragraph(answer.cause, style="bold")
+        page.paragraph(answer.fault.value, "  fault: ")
+    if origin.location:
+        page.paragraph(origin.location + (f": `{origin.code}`" if origin.code else ""), "  where: ")
+    for note in explanation.notes:
+        page.paragraph(note, "  read:  ")
+    page.paragraph(answer.cure, ("  cure:  " if answer.fault else "  try:   ", "green"))
+    page.gap()
+    named = [rules[name] for name in answer.rules]
+    for rule in named:
+        page.paragraph(f"{rule.name}: {rule.summary}", hang="  ")
+    if named and not answer.command.startswith("ckpt-doctor inspect"):
+        page.add("To check the file: ", _filled(_command(named), origin))
+    if answer.command:
+        page.add("Next: ", (_filled(answer.command, origin), "bold"))
+    if answer.command == RUN:
+        page.add("      with the arguments that you gave it")
+    if not page.lines[-1]:
+        page.lines.pop()
+    return page
+
+
+def _filled(command: str, origin: Origin) -> str:
+    """Put in the paths that the traceback shows."""
+    # It takes either kind of slash.
+    path = PureWindowsPath(origin.checkpoint or "model.pt")
+    known = {
+        "PATH": origin.checkpoint,
+        "FIXED": f"{path.stem}.fixed{path.suffix}",
+        "PROGRAM": origin.program,
+    }
+    pattern = rf"(?<= )({'|'.join(known)})(?= |$)"
+    return re.sub(pattern, lambda found: shlex.quote(known[found[0]] or found[0]), command)

@@ -1,0 +1,58 @@
+"""Chooses one answer for a pasted log."""
+
+import re
+from dataclasses import replace
+
+from checkpoint_doctor.core.text import shorten
+from checkpoint_doctor.tracebacks import paste
+from checkpoint_doctor.tracebacks.answer import RUN, Answer, Explanation
+from checkpoint_doctor.tracebacks.differences import Differences, read_differences
+from checkpoint_doctor.tracebacks.key_causes import KEY_CAUSES
+from checkpoint_doctor.tracebacks.known.registry import known_answer
+from checkpoint_doctor.tracebacks.origin import origin_of
+from checkpoint_doctor.tracebacks.shape_causes import shape_cause
+
+# Errors that only pass on a failure that was printed before them.
+_RELAY = re.compile(r"ChildFailedError|CalledProcessError|above report|Failed to load model")
+
+
+def diagnose(text: str) -> Explanation | None:
+    """Explain the last failure of a cleaned log that anything is known about."""
+    failures = paste.failures(text)
+    for failure in failures:
+        said = paste.messages(failure)
+        notes, answer = [], known_answer(said)
+        if answer is None and (found := read_differences(said)):
+            notes, answer = [found.text], _answer_for(found)
+        if answer is None:
+            continue
+        origin = origin_of(failure)
+        if failure is not failures[0] and (last := paste.last_error(failures[0])):
+            if not _RELAY.search(last):
+                cause = (
+                    f"The log ends in `{shorten(last, 100)}`, which I do not know. It may have "
+                    f"nothing to do with what comes earlier: {answer.cause}"
+                )
+                answer = Answer(cause, None, command=RUN)
+            if not origin.location:
+                origin = replace(origin_of(failures[0]), checkpoint=origin.checkpoint)
+        return Explanation(answer, origin, tuple(notes))
+    return None
+
+
+def _answer_for(found: Differences) -> Answer:
+    for cause in (*KEY_CAUSES, shape_cause):
+        if answer := cause(found):
+            return answer
+    rules = {
+        "missing-key": found.missing,
+        "unexpected-key": found.unexpected,
+        "shape-mismatch": found.misfits,
+    }
+    return Answer(
+        "The file does not fit the model, but the error lists only the keys that differ, and "
+        "these do not decide why.",
+        None,
+        rules=tuple(name for name, keys in rules.items() if keys),
+        command=RUN,
+    )

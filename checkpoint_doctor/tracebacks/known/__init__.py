@@ -1,0 +1,1 @@
+"""Errors that are known by their wording. One entry adds an error."""

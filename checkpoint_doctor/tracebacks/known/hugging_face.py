@@ -1,0 +1,126 @@
+"""Errors of transformers, Trainer, accelerate, PEFT and diffusers."""
+
+from checkpoint_doctor.tracebacks.answer import INSPECT, Fault
+from checkpoint_doctor.tracebacks.known.interface import Known
+
+ERRORS = (
+    Known(
+        r"Can't find a valid checkpoint at",
+        "resume_from_checkpoint names a folder without weights that Trainer knows.",
+        None,
+        "Name one checkpoint-N folder, not the folder above. If you did, its save was not "
+        "finished: take the one before.",
+        "cannot-resume",
+        INSPECT,
+    ),
+    Known(
+        r"No valid checkpoint found in output directory",
+        "resume_from_checkpoint=True finds no checkpoint-N folder in output_dir.",
+        Fault.LOADING,
+        "Leave it out on a first run, or give it the path of the checkpoint.",
+    ),
+    Known(
+        r"No such file or directory: '[^']{0,400}?(trainer_state\.json|optimizer\.bin)'",
+        "The folder lacks {0}: it holds a saved model or an unfinished save, not a run's state.",
+        Fault.FILE,
+        "Resume from a complete checkpoint, or load the weights and start a new run.",
+        "cannot-resume",
+    ),
+    Known(
+        r"but folder does not exist",
+        "accelerate's load_state was given a path that is not a folder.",
+        Fault.LOADING,
+        "Give it the folder that save_state wrote.",
+        within="Triedtofind",
+    ),
+    Known(
+        r"we now require users to upgrade torch to at least v2\.6",
+        "transformers refuses to call torch.load with a torch older than 2.6.",
+        Fault.ENVIRONMENT,
+        "Upgrade torch. Weights in safetensors load without that; an optimizer's state does not.",
+    ),
+    Known(
+        r"has model type `([\w-]{1,99})` but Transformers does not recognize",
+        "This transformers does not know the architecture `{0}`.",
+        Fault.ENVIRONMENT,
+        "Upgrade transformers, or install the package that the model's card names.",
+    ),
+    Known(
+        r"Should have a `model_type` key in its",
+        "The folder has no config.json that names a model_type. It may hold an adapter, a "
+        "pipeline or another library's model.",
+        None,
+        command=INSPECT,
+    ),
+    Known(
+        r"Error no file named (?:pytorch_model|model\.)",
+        "The folder has no weights under a name that from_pretrained looks for. It may hold an "
+        "adapter, shards without their index, or nothing yet.",
+        None,
+        command=INSPECT,
+    ),
+    Known(
+        r"Can't find 'adapter_config\.json' at",
+        "PEFT finds no adapter there. The path may be wrong, or hold a whole model.",
+        None,
+        "Name the folder, not a file in it. Load a whole or merged model without PEFT.",
+        "adapter-config",
+        INSPECT,
+    ),
+    Known(
+        r"(LoraConfig)\.__init__\(\) got an unexpected keyword argument '(\w{1,99})'",
+        "This PEFT's {0} has no `{1}`. If that comes from adapter_config.json, a newer PEFT "
+        "wrote it.",
+        Fault.ENVIRONMENT,
+        "Upgrade peft.",
+    ),
+    Known(
+        r"not found in the base model\. Please check the target modules",
+        "The model has none of the layers that the adapter's target_modules name.",
+        Fault.PAIRING,
+        "Load the base model that the adapter was trained on. For a new adapter, take the names "
+        "from `model.named_modules()`.",
+        "adapter-base",
+    ),
+    Known(
+        r"Found missing adapter keys while loading",
+        "PEFT did not find the adapter's weights, and left them untrained. The file's keys may "
+        "have another prefix, or be for another class of model.",
+        None,
+        rules="adapter-keys",
+        command=INSPECT,
+    ),
+    Known(
+        r"Invalid LoRA checkpoint",
+        "The file has keys that are not a LoRA's. It may be a whole model, an embedding or a "
+        "LyCORIS adapter.",
+        None,
+        command=INSPECT,
+    ),
+    Known(
+        r"keys have not been correctly (?:be )?renamed|state_dict` should be empty at this point",
+        "diffusers cannot convert some keys of this LoRA: its layout is not one that this version "
+        "knows for this pipeline.",
+        Fault.PAIRING,
+        "Check that the LoRA is made for this base model, and upgrade diffusers.",
+    ),
+    Known(
+        r"No LoRA keys associated to (\w{1,99}?) found with",
+        "The LoRA has no keys under the prefix for {0}, so that part is left unchanged.",
+        None,
+        "For a text encoder that is usual. For the UNet or transformer, the LoRA has no effect.",
+        command=INSPECT,
+    ),
+    Known(
+        r"PEFT backend is required for",
+        "diffusers needs peft for LoRA, and finds none that is new enough.",
+        Fault.ENVIRONMENT,
+        "Run `pip install -U peft transformers`.",
+    ),
+    Known(
+        r"Failed to load (\w{1,99})\. Weights for this component appear to be missing",
+        "The single file has no weights for the pipeline's {0}.",
+        Fault.PAIRING,
+        "Load that component by itself, and pass it to from_single_file.",
+    ),
+)

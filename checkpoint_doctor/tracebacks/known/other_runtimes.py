@@ -1,0 +1,125 @@
+"""Errors of llama.cpp, LibTorch, TorchSharp and Stable-Baselines3."""
+
+from checkpoint_doctor.tracebacks.answer import FIX, INSPECT, Fault
+from checkpoint_doctor.tracebacks.known.interface import Known
+
+_NEWER = "Upgrade llama.cpp, or the program that embeds it."
+
+ERRORS = (
+    Known(
+        r"invalid magic characters",
+        "The file is not in the GGUF format.",
+        Fault.FILE,
+        "Get a GGUF file, or convert the model's folder with convert_hf_to_gguf.py.",
+        command=INSPECT,
+    ),
+    Known(
+        r"data is not within the file bounds",
+        "The GGUF file ends before its tensors do.",
+        Fault.FILE,
+        "Download or copy it again.",
+        "truncated",
+    ),
+    Known(
+        r"unknown (model architecture|pre-tokenizer type): '([\w.-]{1,99})'",
+        "This build of llama.cpp does not know `{1}`.",
+        Fault.ENVIRONMENT,
+        f"{_NEWER} A file for images or speech needs the program that it was made for.",
+    ),
+    Known(
+        r"has invalid ggml type (\d{1,10})",
+        "This build of llama.cpp does not know the quantization type {0}.",
+        Fault.ENVIRONMENT,
+        f"{_NEWER} A fork's own types need that fork.",
+    ),
+    Known(
+        r"GGUFv1 is no longer supported",
+        "The file has version 1 of GGUF, which llama.cpp has dropped.",
+        Fault.FILE,
+        "Get a newer file, or convert the model again.",
+    ),
+    Known(
+        r"model must be loaded with the first split",
+        "llama.cpp was given a later part of a split file.",
+        Fault.LOADING,
+        "Name the part with -00001-of- in its name, and keep the others beside it.",
+    ),
+    Known(
+        r"failed to load GGUF split from",
+        "A part of the split file is missing or cannot be read.",
+        Fault.FILE,
+        "Put all parts into one folder, under their own names.",
+        command=INSPECT,
+    ),
+    Known(
+        r"tensor 'token_embd\.weight' has wrong shape",
+        "The embedding does not have the size that the GGUF file states, most often because "
+        "tokens were added to the tokenizer or the model alone.",
+        Fault.SAVING,
+        "Make tokenizer, config.json and embedding agree, and convert again.",
+        "tokenizer-mismatch",
+    ),
+    Known(
+        r"wrong number of tensors; expected|missing tensor '|' has wrong shape; expected",
+        "The file's tensors are not those that this llama.cpp expects of its architecture. The "
+        "build may be older than the file, or the conversion faulty.",
+        None,
+        "Try the newest llama.cpp first.",
+        command=INSPECT,
+    ),
+    Known(
+        r"hint: maybe wrong base model|model arch and LoRA arch mismatch",
+        "The LoRA was made for another base model.",
+        Fault.PAIRING,
+        "Load the model that it was trained on.",
+    ),
+    Known(
+        r"No such serialized (?:tensor|submodule):? '([\w.]{1,200})'",
+        "The C++ module has `{0}`, and the archive has nothing of that name there.",
+        Fault.PAIRING,
+        "Register the C++ modules under the names that the file has.",
+        command=INSPECT,
+    ),
+    Known(
+        r"Mismatched state_dict sizes: expected 0,",
+        "The TorchSharp module has no registered parameters.",
+        Fault.LOADING,
+        "Call RegisterComponents() at the end of its constructor. It needs reflection, which "
+        "trimming and Native AOT can break.",
+    ),
+    # A torch file starts with "P" or 0x80 0x02, which TorchSharp reads as a count.
+    Known(
+        r"Mismatched state_dict sizes: expected \d+, but found (80|256) entries",
+        "TorchSharp may have been given a file of torch.save, whose first bytes it reads as {0} "
+        "entries. Or the model differs.",
+        None,
+        f"If it is such a file, convert it: `{FIX} --to torchsharp`.",
+        command=INSPECT,
+    ),
+    Known(
+        r"Mismatched (?:state_dict sizes|module state names|tensor shape while loading)",
+        "The TorchSharp module has other tensors than the file.",
+        None,
+        "Compare the names and shapes in its `state_dict()` with the file's.",
+        command=INSPECT,
+    ),
+    Known(
+        r"(Observation|Action) spaces do not match",
+        "{0} spaces differ between the saved agent and this environment.",
+        Fault.PAIRING,
+        "Build the environment with the version, arguments and wrappers of the training.",
+    ),
+    Known(
+        r"wasn't a zip-file",
+        "The file is not a whole zip archive. It may be cut short, or not be Stable-Baselines3's.",
+        None,
+        rules="truncated not-a-checkpoint",
+        command=INSPECT,
+    ),
+    Known(
+        r"Could not deserialize object (\w{1,99})\. Consider using `custom_objects`",
+        "The agent's `{0}` was pickled under another Python or other libraries.",
+        Fault.ENVIRONMENT,
+        'Pass a value for it to load: `custom_objects={{"{0}": ...}}`.',
+    ),
+)

@@ -1,0 +1,105 @@
+"""Errors of load_state_dict, optimizers, schedulers and Lightning."""
+
+from checkpoint_doctor.tracebacks.answer import INSPECT, RUN, Fault
+from checkpoint_doctor.tracebacks.known.interface import Known
+
+ERRORS = (
+    Known(
+        r"Expected state_dict to be dict-like, got <class '(?:str|pathlib[\w.]{1,30})'",
+        "load_state_dict was given a path.",
+        Fault.LOADING,
+        "Read the file first: `model.load_state_dict(torch.load(path))`.",
+    ),
+    Known(
+        r"Expected state_dict to be dict-like, got <class '(?:method|function)'",
+        "The method `state_dict` was passed or saved without being called.",
+        Fault.SAVING,
+        "Save `model.state_dict()`. What is saved already gives the weights when it is called.",
+    ),
+    Known(
+        r"Expected state_dict to be dict-like, got <class '(\w{1,99}\.[\w.]{1,200})'",
+        "load_state_dict was given a {0}, not a state dict.",
+        Fault.LOADING,
+        "If that is a whole model, use it as it is, or pass its `state_dict()`.",
+        "nested-weights",
+    ),
+    Known(
+        r"'(?:collections\.OrderedDict|dict)' object has no attribute '(eval|state_dict)'"
+        r"|'collections\.OrderedDict' object has no attribute '(to|cuda|parameters|train)'",
+        "`{0}` is called on a dict, as if it were a model. A file of weights holds no model.",
+        Fault.LOADING,
+        "Build the model, and call `model.load_state_dict(torch.load(path))`.",
+    ),
+    Known(
+        r"loaded state dict has a different number of parameter groups"
+        r"|contains a parameter group that doesn't match the size",
+        "The optimizer has other parameters or groups than the one that was saved: layers were "
+        "frozen, added or grouped differently.",
+        Fault.PAIRING,
+        "Build the optimizer as the saved run had it, or load the weights alone.",
+        "optimizer-mismatch",
+        RUN,
+    ),
+    Known(
+        r"KeyError: 'param_groups'",
+        "The optimizer was given something that is not an optimizer's state dict.",
+        Fault.LOADING,
+        "Pass the checkpoint's entry for the optimizer.",
+        command=INSPECT,
+    ),
+    Known(
+        r"KeyError: '(step|exp_avg|exp_avg_sq|betas|momentum)'",
+        "The optimizer's state has no `{0}`, as when another kind of optimizer saved it.",
+        Fault.PAIRING,
+        "Resume with the kind that was saved, or load the weights alone.",
+        "optimizer-mismatch",
+        INSPECT,
+        within="optimizer.py",
+    ),
+    Known(
+        r"param 'initial_lr' is not specified",
+        "A scheduler is built with last_epoch for an optimizer that has not been restored.",
+        Fault.LOADING,
+        "Build the scheduler without last_epoch, then load the state dicts of both.",
+    ),
+    Known(
+        r"Tried to step \d+ times\. The specified number of total steps is (\d{1,12})",
+        "OneCycleLR has used up its {0} steps. Loading its state also restores that total.",
+        Fault.LOADING,
+        "To train for longer, build a new scheduler and do not load its state.",
+    ),
+    Known(
+        r"Missing key in checkpoint state_dict:",
+        "A distributed checkpoint lacks a key that the program asks for. It may be nested or "
+        "prefixed otherwise, or never have been saved.",
+        None,
+        command=INSPECT,
+    ),
+    Known(
+        r"but checkpoint contains only the model",
+        "The checkpoint was saved with save_weights_only=True, so training cannot resume from it.",
+        Fault.SAVING,
+        "Start from its weights: `load_from_checkpoint(path)`, then `fit` without ckpt_path.",
+        "cannot-resume",
+    ),
+    Known(
+        r"You restored a checkpoint with current_epoch=(\d{1,9}), but you have set",
+        "The checkpoint is at epoch {0}, past max_epochs, which counts from the run's start.",
+        Fault.LOADING,
+        "Set max_epochs above {0}.",
+    ),
+    Known(
+        r"KeyError: 'pytorch-lightning_version'",
+        "Lightning was given a file that its Trainer did not save, such as a plain state dict.",
+        Fault.LOADING,
+        "Build the module, and use load_state_dict.",
+    ),
+    Known(
+        r"__init__\(\) missing \d+ required positional",
+        "The checkpoint does not hold the arguments that the module is built with.",
+        Fault.SAVING,
+        "Pass them as keywords to load_from_checkpoint. `self.save_hyperparameters()` in "
+        "`__init__` stores them in future checkpoints.",
+        within="load_from_checkpoint",
+    ),
+)
