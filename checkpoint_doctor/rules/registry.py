@@ -68,6 +68,8 @@ from checkpoint_doctor.rules.policy import (
 from checkpoint_doctor.rules.program import (
     foreign_state,
     missing_device,
+    other_contents,
+    pickled_class,
     reinitialized_weights,
     shared_tensors,
 )
@@ -166,6 +168,8 @@ GROUPS: dict[str, tuple[Rule, ...]] = {
     ),
     "A running program": (
         reinitialized_weights.RULE,
+        other_contents.RULE,
+        pickled_class.RULE,
         foreign_state.RULE,
         missing_device.RULE,
         shared_tensors.RULE,

@@ -178,6 +178,8 @@ class Journal:
     def _coverage(self) -> str:
         if not self.counts["process"]:
             return _UNWATCHED
-        seen = [count_text(self.counts[noun], noun) for noun in ("load", "save")]
+        # A file that is read is often passed on to a load, and is then not a second one.
+        loads = max(self.counts["load"], self.counts["read"])
+        seen = [count_text(loads, "load"), count_text(self.counts["save"], "save")]
         processes = count_text(self.counts["process"], "process", "processes")
         return f"Watched {list_text(seen)} in {processes}."

@@ -37,6 +37,8 @@ def report(watch: Watch, error: BaseException) -> str | None:
     elif type(error).__name__ == "SafetensorError" and (path := _file_at(error)):
         facts = {"path": path, "size": None, "loader": "safe_open"}
         watch.tell("read", token=token, text=text, stack=stack, **facts)
+    elif found := watch.part(files.Sources).misuse(error):
+        watch.tell("misuse", token=token, text=text, stack=stack, **found)
     else:
         return None
     attach(error, token=token)

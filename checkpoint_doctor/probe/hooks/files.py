@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import io
 import os
+import re
+import sys
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +15,7 @@ from typing import Any
 import torch
 
 from ..tensors import memory_of, shape_of
-from . import devices, lines
+from . import contents, devices, lines
 from .escapes import attach
 from .outline import tensors_in
 from .watch import Watch
@@ -23,12 +25,14 @@ from .wrapping import Call, wrap
 _REMEMBERED_FILES = 64
 
 
-@dataclass
+@dataclass(eq=False)
 class _Read:
     path: str
     # Numbers alone: a reference, even a weak one, would change what can be freed or swapped.
     memories: frozenset[object]
     shapes: frozenset[object]
+    site: lines.Line
+    contents: contents.Contents
     is_used: bool = False
 
 
@@ -37,15 +41,27 @@ class Sources:
         self._reads: deque[_Read] = deque(maxlen=_REMEMBERED_FILES)
 
     def add(self, path: str, loaded: object) -> None:
-        if tensors := [tensor for _, tensor in tensors_in(loaded)]:
-            self._reads.appendleft(_Read(path, *_marks(tensors)))
+        tensors, site = [tensor for _, tensor in tensors_in(loaded)], lines.site(lines.stack())
+        # A dataset's files would push the checkpoint out.
+        earlier = [read for read in self._reads if read.site == site]
+        if len(earlier) >= _REMEMBERED_FILES // 2:
+            self._reads.remove(earlier[-1])
+        self._reads.appendleft(_Read(path, *_marks(tensors), site, contents.outline(loaded)))
+
+    def misuse(self, error: BaseException) -> dict[str, Any] | None:
+        """Return the facts of an error that comes of what one of these files holds."""
+        for read in list(self._reads):
+            if found := contents.misuse(error, read.contents, read.site):
+                return {"path": read.path, "contents": read.contents, **found}
+        return None
 
     def path_of(self, state: object) -> str | None:
         memories, shapes = _marks([tensor for _, tensor in tensors_in(state)])
         read = next((read for read in self._reads if not memories.isdisjoint(read.memories)), None)
-        if read is None and self._reads and not self._reads[0].is_used:
+        latest = next((read for read in self._reads if read.shapes), None)
+        if read is None and latest is not None and not latest.is_used:
             # A program may convert each tensor, and then only the shapes tell where they are from.
-            read = self._reads[0] if 2 * len(shapes & self._reads[0].shapes) > len(shapes) else None
+            read = latest if 2 * len(shapes & latest.shapes) > len(shapes) else None
         if read is None:
             return None
         read.is_used = True
@@ -87,6 +103,7 @@ def is_torchs_own_call() -> bool:
 
 def into_torch(watch: Watch, _: object) -> None:
     wrap(watch, torch.serialization, "load", partial(_load, "torch.load", "f"), torch)
+    wrap(watch, torch.jit._serialization, "load", partial(_load, "torch.jit.load", "f"), torch.jit)
     if watch.fix:
         wrap(watch, torch.serialization, "default_restore_location", _restore)
 
@@ -105,13 +122,41 @@ def _load(loader: str, keyword: str, watch: Watch, call: Call) -> Iterator[None]
     path = path_of(file)
     if call.error is None:
         watch.part(Sources).add(path or "", call.result)
+        if watch.is_first(("read", lines.site(lines.stack()))):
+            watch.tell("opened")
         if watch.thread.moved:
             watch.tell("mapped", path=path, stack=lines.stack())
     elif concerns_the_file(call.error):
         token, (size, answers) = watch.token(), in_memory(file)
-        facts = {"path": path, "size": size, "loader": loader, "text": str(call.error)}
+        facts: dict[str, Any] = {
+            "path": path,
+            "size": size,
+            "loader": loader,
+            "text": str(call.error),
+        }
+        facts["lacking"] = _lacking_name(call.error)
         watch.tell("read", answers, token=token, stack=lines.stack(), **facts)
         attach(call.error, token=token)
+
+
+def _lacking_name(error: Exception) -> dict[str, Any] | None:
+    """Return the module, or the name in one, that a pickle asked for in vain."""
+    found = re.search(r"Can't get attribute '([\w.]+)' on <module '([\w.]+)'", str(error))
+    if found is not None:
+        name, module = found.groups()
+    elif isinstance(error, ModuleNotFoundError) and error.name:
+        name, module = None, error.name
+    else:
+        return None
+    package = module.partition(".")[0]
+    own = getattr(sys.modules.get(package), "__dict__", {})
+    place = own.get("__file__") or next(iter(own.get("__path__", ())), None)
+    return {
+        "module": module,
+        "name": name,
+        "package_at": place and os.path.abspath(place),
+        "library": contents.library_text(package),
+    }
 
 
 def concerns_the_file(error: Exception) -> bool:

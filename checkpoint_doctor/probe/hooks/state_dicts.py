@@ -14,7 +14,7 @@ from torch import nn
 from ..describe import describe
 from ..failures import brief
 from ..tensors import all_tensors, dense_copy, dtype_name, identity, memory_of, raw_bytes
-from . import lines, second_look, views
+from . import contents, lines, second_look, views
 from .escapes import attach
 from .files import Sources
 from .loaded import Loaded
@@ -54,6 +54,11 @@ def _load(watch: Watch, call: Call) -> Iterator[None]:
     yield
     model, state = call.args[0], call.argument(1, "state_dict")
     path, token = watch.part(Sources).path_of(state), watch.token()
+    if not isinstance(state, Mapping) and call.error is not None:
+        facts = {"contents": contents.outline(state), "at": (), "text": str(call.error)}
+        watch.tell("misuse", token=token, path=path, stack=lines.stack(), **facts)
+        attach(call.error, token=token)
+        return
     outline = Outline(state if isinstance(state, Mapping) else {})
     repair = _consult(watch, call, outline, path, token)
     if repair is not None:

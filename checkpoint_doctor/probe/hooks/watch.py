@@ -24,7 +24,7 @@ class Watch:
         self.thread = threading.local()
         self._consult = consult
         self._parts: dict[object, Any] = {}
-        self._faults: set[str] = set()
+        self._seen: set[object] = set()
         self._numbers = itertools.count()
 
     def part(self, kind: type[_Part]) -> _Part:
@@ -38,6 +38,11 @@ class Watch:
         """Return a name that no other event of any process has."""
         return f"{os.getpid()}.{id(self)}.{next(self._numbers)}"
 
+    def is_first(self, occasion: object) -> bool:
+        is_new = occasion not in self._seen
+        self._seen.add(occasion)
+        return is_new
+
     def tell(self, kind: str, answers: Answers | None = None, /, **fields: object) -> Any:
         event = {"kind": kind, "process": os.getpid(), "folder": os.getcwd(), **fields}
         return self._consult(event, answers or {})
@@ -48,8 +53,7 @@ class Watch:
             return work(*arguments)
         except Exception as error:
             with suppress(Exception):
-                if (text := f"{type(error).__name__}: {error}") not in self._faults:
-                    self._faults.add(text)
+                if self.is_first(text := f"{type(error).__name__}: {error}"):
                     self.tell("fault", text=text)
             return None
 

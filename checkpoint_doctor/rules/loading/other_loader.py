@@ -1,11 +1,15 @@
 """Archives that look like torch.save's but need another loader."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Form
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
+
+if TYPE_CHECKING:
+    from checkpoint_doctor.formats.interface import Format
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -29,6 +33,25 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             f"This is {kind}. It opens with {loader}, not with a default torch.load.",
             "`fix --extract --out weights.pt` writes a plain state dict.",
         )
+
+
+def misapplied(loader: str, own: "Format") -> Diagnosis | None:
+    """Say why a program's loader cannot open an intact file of this format."""
+    if loader == "torch.jit.load" and not own.is_program:
+        message = (
+            f"torch.jit.load, like torch::jit::load in C++, needs a TorchScript archive, which has "
+            f"the model's code. This file is {own.name}: it was written by torch.save or the like."
+        )
+        hint = (
+            "Build the model in Python, load these weights into it, and export it with "
+            '`torch.jit.script(model).save("scripted.pt")`, or with torch.jit.trace.'
+        )
+    elif loader == "torch.load" and own.surprise is not None:
+        message = f"This is {own.surprise}, which this torch.load does not open."
+        hint = f"Open it with {own.loader}. Or `fix --extract` writes a plain state dict."
+    else:
+        return None
+    return Diagnosis(Severity.ERROR, Side.PAIR, (), message, hint)
 
 
 RULE = Rule(

@@ -1,8 +1,8 @@
 """Files that the program fails to read, and files that it has just saved."""
 
 import os
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from checkpoint_doctor.bundles.opening import open_checkpoint
@@ -12,14 +12,19 @@ from checkpoint_doctor.core.model import ModelIndex, Unregistered
 from checkpoint_doctor.core.steps import safe
 from checkpoint_doctor.files.locate import locate
 from checkpoint_doctor.formats.detect import read_file
+from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.patching.cures import Cure, cures_for_model, map_location
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.fit import unregistered_layers
 from checkpoint_doctor.rules.interface import Diagnoses, Diagnosis, Rule
+from checkpoint_doctor.rules.loading import other_loader
+from checkpoint_doctor.rules.loading.pickle_globals import acts_on_the_system
+from checkpoint_doctor.rules.program import pickled_class
 from checkpoint_doctor.rules.registry import GROUPS, RULES
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.reading import read_values
 from checkpoint_doctor.watching.event import Event, ProgramBytes, is_installed
+from checkpoint_doctor.watching.events.classes import lacking_class
 from checkpoint_doctor.watching.events.loads import examiner_for, unexplained
 from checkpoint_doctor.watching.journal import Item, Journal
 
@@ -29,18 +34,25 @@ _AT_A_READ = (*GROUPS["Damage"], *GROUPS["Loading"])
 _MAPPED = safe("mapped the file's tensors to the CPU", ())
 
 
-def _examine(journal: Journal, event: Event, rules: Iterable[Rule]) -> Diagnoses:
-    with ExitStack() as stack:
-        if event["size"] is not None:
-            checkpoint = read_file(ProgramBytes(event.ask, 0, event["size"]))
-        elif event["path"] and os.path.isfile(event["path"]):
-            place = stack.enter_context(locate(event.path or ""))
+@contextmanager
+def _opened(journal: Journal, event: Event) -> Iterator[Checkpoint | None]:
+    if event["size"] is not None:
+        yield read_file(ProgramBytes(event.ask, 0, event["size"]))
+    elif event["path"] and os.path.isfile(event["path"]):
+        with locate(event.path or "") as place:
             checkpoint = open_checkpoint(place, among_others=event["kind"] == "read")
             journal.formats[place.label] = checkpoint.format
-        else:
-            journal.note(
-                f"The stream that is used at {event.site} is not a file, and was not examined."
-            )
+            yield checkpoint
+    else:
+        journal.note(
+            f"The stream that is used at {event.site} is not a file, and was not examined."
+        )
+        yield None
+
+
+def _examine(journal: Journal, event: Event, rules: Iterable[Rule]) -> Diagnoses:
+    with _opened(journal, event) as checkpoint:
+        if checkpoint is None:
             return []
         if event["kind"] == "save" and not _may_be_a_mistake(event, checkpoint):
             rules = GROUPS["Values"]
@@ -63,6 +75,9 @@ def _in_a_program(rule: str, found: Diagnosis, event: Event) -> Item:
 def read(journal: Journal, event: Event) -> None:
     """A warning whose symptom is in the error is the cause of that error."""
     journal.counts["load"] += 1
+    if item := _for_another_loader(journal, event):
+        journal.add(event, [item.at(event.site)])
+        return
     text, items = event["text"].lower(), []
     for rule, found in _examine(journal, event, _AT_A_READ):
         is_cause = any(symptom in text for symptom in RULES[rule].symptoms)
@@ -73,6 +88,18 @@ def read(journal: Journal, event: Event) -> None:
         elif is_cause or found.severity is not Severity.INFO:
             items.append(_in_a_program(rule, found, event))
     journal.add(event, items or [unexplained(event, event["loader"])])
+
+
+def _for_another_loader(journal: Journal, event: Event) -> Item | None:
+    """Return why an intact file does not open in this program."""
+    with _opened(journal, event) as checkpoint:
+        if checkpoint is None or any(defect.remedy for defect in checkpoint.defects):
+            return None
+        named = checkpoint.pickle.globals if checkpoint.pickle else ()
+        if event.facts.get("lacking") and not any(map(acts_on_the_system, named)):
+            return Item(pickled_class.RULE.name, lacking_class(event, named))
+        found = other_loader.misapplied(event["loader"], FORMATS[checkpoint.format])
+        return Item(other_loader.RULE.name, found) if found and checkpoint.tensors else None
 
 
 def _device_tag(event: Event, found: Diagnosis) -> Item:

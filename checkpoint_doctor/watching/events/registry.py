@@ -7,7 +7,14 @@ from typing import Any
 from checkpoint_doctor.core.text import shorten
 from checkpoint_doctor.watching import second_look
 from checkpoint_doctor.watching.event import Event
-from checkpoint_doctor.watching.events import files, layouts, loads, pretrained, training_state
+from checkpoint_doctor.watching.events import (
+    files,
+    layouts,
+    loads,
+    misuse,
+    pretrained,
+    training_state,
+)
 from checkpoint_doctor.watching.journal import Journal
 
 
@@ -29,6 +36,8 @@ HANDLERS: dict[str, Callable[[Journal, Event], Any]] = {
     "filled": loads.filled,
     "initialised": loads.initialised,
     "read": files.read,
+    "opened": lambda journal, _: journal.counts.update(["read"]),
+    "misuse": misuse.misuse,
     "mapped": files.mapped,
     "save": files.save,
     "frequent": files.frequent,

@@ -1,0 +1,137 @@
+"""A program that takes a file for something else than it holds."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.text import list_text, suggestion
+from checkpoint_doctor.matching.known_names import WEIGHT_ENTRIES
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, nothing_alone
+
+Place = tuple[str, ...]
+# The `kind`, `class` and `keys` of each part of a file.
+Contents = Mapping[Place, Mapping[str, Any]]
+
+_KINDS = {
+    "weights": "a bare state dict: weights by name, and nothing else",
+    "optimizer": "an optimizer's state dict",
+    "module": "a whole pickled model",
+    "none": "None",
+    "tensor": "one tensor",
+}
+_NO_RESUME = (
+    "Training cannot go on from this file where it stopped. Resume from one that was saved during "
+    "training, or load the weights alone and start a new run from them."
+)
+
+
+def _subscripts(at: Place) -> str:
+    return "".join(f"[{name!r}]" for name in at)
+
+
+def _named(at: Place) -> str:
+    return f"The file's `{_subscripts(at)}`" if at else "The file"
+
+
+def _described(part: Mapping[str, Any]) -> str:
+    if part["kind"] == "dict":
+        return f"a dict of {list_text(part['keys'], 12)}" if part["keys"] else "an empty dict"
+    return _KINDS.get(part["kind"], f"a {part['class']}")
+
+
+def _error(message: str, hint: str) -> Diagnosis:
+    return Diagnosis(Severity.ERROR, Side.PAIR, (), message, hint)
+
+
+def _places(contents: Contents, kind: str, within: Place) -> list[Place]:
+    found = (at for at, part in contents.items() if part["kind"] == kind)
+    return [at for at in found if at[: len(within)] == within]
+
+
+def of_key(contents: Contents, at: Place, key: str, is_for_weights: bool) -> Diagnosis:
+    """`is_for_weights` says that the line passes the entry to `load_state_dict`."""
+    part, said = contents[at], f"The program reads the entry `{key}`."
+    message = f"{said} {_named(at)} has none: it is {_described(part)}."
+    if part["kind"] == "weights" and "." in key:
+        alike = [own for own in part["keys"] if own.endswith(f".{key}") or key.endswith(f".{own}")]
+        if not alike:
+            return _error(
+                f"{said} The file's weights have no such key, so it is of another model, or of "
+                f"another version of this one.{suggestion(key, part['keys'])}",
+                "Use the file that was saved from this model. `inspect` lists the keys.",
+            )
+        return _error(
+            f"{said} The file calls it `{alike[0]}`: the keys differ by a prefix.",
+            "Add or take off that prefix, in every key, before this line.",
+        )
+    is_optimizer = "optim" in key.lower()
+    wants_weights = not is_optimizer and (
+        key in WEIGHT_ENTRIES or "state_dict" in key or "model" in key or is_for_weights
+    )
+    if wants_weights and part["kind"] == "weights":
+        return _error(
+            f"{message} The program expects a trainer's checkpoint, with the weights inside.",
+            f"Leave out `[{key!r}]`: what was loaded is the state dict itself.",
+        )
+    kind = "weights" if wants_weights else "optimizer" if is_optimizer else ""
+    if places := _places(contents, kind, at):
+        found = list_text(f"`{_subscripts(place[len(at) :])}`" for place in places)
+        which = "that" if len(places) == 1 else "the one that is meant"
+        return _error(
+            f"{message} It was saved by other code, or is another file than this line is for.",
+            f"The {'weights are' if wants_weights else 'optimizer is'} under {found}. If this is "
+            f"the right file, read {which} in place of `[{key!r}]`.",
+        )
+    if part["kind"] == "weights" or is_optimizer:
+        return _error(
+            f"{message} The program expects a full training checkpoint.",
+            f"Give it the file that was saved with `{key}` in it. From this one, only the weights "
+            "can be loaded, so training can start anew from them but not resume.",
+        )
+    return _error(
+        f"{message} It was saved by other code, or is another file than this line is for."
+        + suggestion(key, part["keys"]),
+        "Use the file that this program saves, or the version of the program that saved this one.",
+    )
+
+
+def of_use(contents: Contents, at: Place, use: str) -> Diagnosis:
+    """`use` is how Python's error ends, such as "is not callable"."""
+    part = contents[at]
+    message = f"{_named(at)} is {_described(part)}, which {use}."
+    if part["kind"] == "none":
+        return _error(f"{message} It was saved without this part, or stripped of it.", _NO_RESUME)
+    if part["kind"] == "module":
+        return _error(
+            f"{message} It was saved with `torch.save(model)`, and the program expects a dict.",
+            "Use what was loaded as the model itself, or take its weights with `.state_dict()`.",
+        )
+    if part["kind"] == "optimizer":
+        return _error(
+            f"{message} The program expects the optimizer object itself.",
+            "Build a new optimizer, and give this to its `load_state_dict`.",
+        )
+    if places := _places(contents, "module", at):
+        return _error(
+            f"{message} The program expects the model itself.",
+            f"Take the model out of it, with `{_subscripts(places[0][len(at) :])}`.",
+        )
+    if places := _places(contents, "weights", at):
+        return _error(
+            f"{message} The program expects a whole model, and a state dict has no model's code.",
+            "Build the model from its class, and then call "
+            f"`model.load_state_dict(torch.load(path){_subscripts(places[0])})`.",
+        )
+    return _error(message, "Use the file that this program saves.")
+
+
+RULE = Rule(
+    "other-contents",
+    nothing_alone,
+    summary="The program expects other contents than the file has",
+    what="`run` finds it where the program fails on what it has loaded: it reads an entry that is "
+    "absent or None, or takes a state dict for a model, or a model for a state dict.",
+    consequence="The program stops with a KeyError, an AttributeError or a TypeError.",
+    example='torch.save(model.state_dict(), "a.pt")\ntorch.load("a.pt").eval()',
+    repair="None. The help gives the change to the line.",
+)

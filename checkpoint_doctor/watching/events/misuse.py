@@ -1,0 +1,26 @@
+"""Errors that come after a file was read, of what it holds."""
+
+import linecache
+
+from checkpoint_doctor.rules.program import other_contents, pickled_class
+from checkpoint_doctor.watching.event import Event, location
+from checkpoint_doctor.watching.journal import Item, Journal
+
+
+def misuse(journal: Journal, event: Event) -> None:
+    facts, rule = event.facts, other_contents.RULE
+    if "layer" in facts:
+        rule = pickled_class.RULE
+        names = ("layer", "attribute", "default", "library")
+        found = pickled_class.outdated(*(facts[name] for name in names))
+    elif "key" in facts:
+        code = linecache.getline(*event["stack"][0]).lower()
+        is_for_weights = "load_state_dict" in code and not any(
+            word in code for word in ("optim", "sched", "scaler")
+        )
+        found = other_contents.of_key(event["contents"], event["at"], event["key"], is_for_weights)
+    else:
+        use = facts.get("use", "load_state_dict does not take")
+        found = other_contents.of_use(event["contents"], event["at"], use)
+    failing = [location(event["stack"][0])] if "key" in facts else []
+    journal.add(event, [Item(rule.name, found).at(event.site, *failing)])

@@ -1,0 +1,36 @@
+"""Looks through the text files around a program, for a class or a setting that it needs."""
+
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+_DEEPEST = 5
+_MOST_ENTRIES = 20_000
+_LARGEST_BYTES = 1 << 19
+_SKIPPED = ("__pycache__", "node_modules", "site-packages", "dist-packages")
+
+
+def files_near(folders: Iterable[str], suffixes: tuple[str, ...]) -> Iterator[str]:
+    """Yield the nearest first. A folder with a dataset in it does not use up the search."""
+    queue, seen, entries = deque((os.path.abspath(f), 0) for f in folders), set[str](), 0
+    while queue and entries < _MOST_ENTRIES:
+        folder, depth = queue.popleft()
+        if folder in seen:
+            continue
+        seen.add(folder)
+        with suppress(OSError), os.scandir(folder) as listing:
+            first = [entry for _, entry in zip(range(_MOST_ENTRIES // 20), listing, strict=False)]
+            entries += len(first)
+            for entry in sorted(first, key=lambda entry: entry.name):
+                if entry.name.endswith(suffixes) and entry.is_file():
+                    yield entry.path
+                elif depth < _DEEPEST and entry.is_dir(follow_symlinks=False):
+                    is_skipped = entry.name.startswith(".") or entry.name in _SKIPPED
+                    queue.extend([(entry.path, depth + 1)] * (not is_skipped))
+
+
+def text_of(path: str) -> str:
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read(_LARGEST_BYTES).decode("utf-8-sig", "replace")
+    return ""

@@ -1,0 +1,108 @@
+"""The file opens or would open, and the program takes it for something else."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+SAVED = """
+    net = nn.Sequential(nn.Linear(2, 2), nn.Upsample(scale_factor=2.0))
+    state, sgd = net.state_dict(), torch.optim.SGD(net.parameters(), 0.1).state_dict()
+    torch.save({saved}, "w.pt")
+    def read():
+        return torch.load("w.pt", weights_only=False)
+    loaded = read()
+    {use}  # use
+"""
+
+
+@pytest.mark.parametrize(
+    ("saved", "use", "said"),
+    [
+        ("state", "net.load_state_dict(loaded['state_dict'])", "Leave out `['state_dict']`"),
+        ("state", "net.load_state_dict(torch.load('w.pt')['g'])", "Leave out `['g']`"),
+        ("state", "loaded['epoch'] + 1", "not resume"),
+        ("state", "loaded['module.0.bias']", "calls it `0.bias`"),
+        ("{'net': state, 'n': 1}", "loaded['model']", "under `['net']`"),
+        ("{'a': {'opt': sgd, 'n': 1}}", "loaded['a']['optimizer']", "under `['opt']`"),
+        ("state", "loaded.eval()", "load_state_dict(torch.load(path))"),
+        ("{'net': state}", "loaded(torch.ones(2))", "load_state_dict(torch.load(path)['net'])"),
+        ("{'net': net}", "loaded.to('cpu')", "Take the model out of it, with `['net']`"),
+        ("{'opt': sgd}", "part = loaded['opt']; part.step()", "Build a new optimizer"),
+        ("{'ema': None}", "loaded['ema'].float()", "stripped"),
+        ("net", "net.load_state_dict(loaded)", "`.state_dict()`"),
+        ("net", "loaded.items()", "`.state_dict()`"),
+    ],
+)
+def test_what_the_file_holds_is_told_at_the_line_that_expects_more(job, saved, use, said):
+    program = job(SAVED.format(saved=saved, use=use)).watched()
+    assert program.found == [("other-contents", "error")]
+    assert said in program.said
+    assert (program.report.files[0].path, program.marks()) == ("w.pt", ["use"])
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "{'a': 1}['b']",
+        "net.foo",
+        "{}.eval()",
+        "print(loaded['0.bias'], {'a': 1}['b'])",
+        "print(len(loaded), {'a': 1}['b'])",
+    ],
+)
+def test_the_programs_other_mistakes_are_not_blamed_on_the_file(job, use):
+    program = job(SAVED.format(saved="state", use=use)).watched()
+    assert program.error is not None
+    assert program.found == []
+
+
+def test_a_layer_from_an_older_version_is_given_its_default(job):
+    code = SAVED.format(saved="net", use="loaded(torch.ones(1, 1, 2))")
+    code = code.replace("    torch.save", "    del net[1].align_corners\n    torch.save")
+    program = job(code).watched()
+    assert program.found == [("pickled-class", "error")]
+    assert "set `align_corners = None`, which is the default, on each Upsample" in program.said
+
+
+LAYERS = "import torch\nclass Block(torch.nn.Linear):\n    pass\n"
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "cause"),
+    [
+        ("zoo/layers.py", "clone/zoo/layers.py", "not on Python's path"),
+        ("zoo/layers.py", "parts.py", "moved or renamed"),
+        ("__main__", "parts.py", "the script that saved it"),
+    ],
+)
+def test_the_line_in_the_help_makes_a_pickled_class_importable(job, monkeypatch, then, now, cause):
+    Path(now).parent.mkdir(parents=True, exist_ok=True)
+    Path(now).write_text(LAYERS)
+    home = then.removesuffix(".py").replace("/", ".")
+    job(f"""
+    import sys, types
+    from unittest import mock
+    home = types.ModuleType({home!r})
+    exec({LAYERS!r}, vars(home))
+    with mock.patch.dict(sys.modules, {{"zoo": home, {home!r}: home}}):
+        torch.save(home.Block(2, 2), "w.pt")""").alone()
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    load = 'model = torch.load("w.pt", weights_only=False)'
+    program = job(load).watched()
+    assert (program.found, cause in program.said) == ([("pickled-class", "error")], True)
+    line = re.search(r"`((?:import|from) .*?)`", program.said)[1]
+    Path("job.py").write_text(f"import torch\n{line}\n{load}")
+    try:
+        assert type(runpy.run_path("job.py", run_name="__main__")["model"]).__name__ == "Block"
+    finally:
+        for name in ("zoo", "zoo.layers", "parts"):
+            sys.modules.pop(name, None)
+
+
+def test_weights_are_not_torchscript(job):
+    program = job(SAVED.format(saved="state", use="torch.jit.load('w.pt')")).watched()
+    assert program.found == [("other-loader", "error")]
+    assert "torch.jit.script(model).save" in program.said
