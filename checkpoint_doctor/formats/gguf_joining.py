@@ -1,30 +1,12 @@
 """Presents the parts of a split GGUF as the bytes of one file, without copying them."""
 
 import struct
-from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import accumulate
 
 from checkpoint_doctor.core.defects import malformed
 from checkpoint_doctor.core.index import Checkpoint
-from checkpoint_doctor.core.source import ByteSource, MemoryBytes
+from checkpoint_doctor.core.source import ByteSource, Joined, MemoryBytes
 from checkpoint_doctor.formats.gguf import GGUF, raw_header
-
-
-class _Chain(ByteSource):
-    __slots__ = ("_links", "_starts", "size_bytes")
-
-    def __init__(self, links: Sequence[ByteSource]) -> None:
-        self._links = [link for link in links if link.size_bytes]
-        *self._starts, self.size_bytes = accumulate((k.size_bytes for k in self._links), initial=0)
-
-    def read_into(self, offset: int, buffer: memoryview) -> None:
-        position = bisect_right(self._starts, offset) - 1
-        while len(buffer):
-            link, skipped = self._links[position], offset - self._starts[position]
-            count = min(len(buffer), link.size_bytes - skipped)
-            link.read_into(skipped, buffer[:count])
-            buffer, offset, position = buffer[count:], offset + count, position + 1
 
 
 def joined(parts: Sequence[Checkpoint]) -> ByteSource:
@@ -45,4 +27,4 @@ def joined(parts: Sequence[Checkpoint]) -> ByteSource:
             offset += storage.size_bytes + len(padding)
     counts = struct.pack(f"{first.order}QQ", len(entries), len(pairs))
     head = b"".join([sources[0].read(0, 8), counts, *pairs, *entries])
-    return _Chain([MemoryBytes(head + bytes(-len(head) % first.alignment)), *data])
+    return Joined([MemoryBytes(head + bytes(-len(head) % first.alignment)), *data])
