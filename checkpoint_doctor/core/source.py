@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
+from operator import eq
 
 from checkpoint_doctor.core.limits import MIB
 
@@ -30,6 +31,10 @@ class ByteSource(ABC):
     def read_all(self) -> bytes:
         return self.read(0, self.size_bytes)
 
+    def blocks(self, size_bytes: int = MIB) -> Iterator[bytes]:
+        """Yield all the bytes, so many at a time."""
+        return (self.read(start, size_bytes) for start in range(0, self.size_bytes, size_bytes))
+
     def base(self) -> tuple["ByteSource", int]:
         """Return the source that this one is a window on, and where the window starts."""
         return self, 0
@@ -43,6 +48,10 @@ class ByteSource(ABC):
     def block_bytes(self) -> int:
         """The best size for one read. The default fits a core's own cache."""
         return 1 << 19
+
+
+def same_bytes(first: ByteSource, second: ByteSource) -> bool:
+    return first.size_bytes == second.size_bytes and all(map(eq, first.blocks(), second.blocks()))
 
 
 def filled_bytes(source: ByteSource) -> int:

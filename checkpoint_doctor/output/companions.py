@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import count
 
-from checkpoint_doctor.core.limits import MIB
+from checkpoint_doctor.core.source import same_bytes
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.files import atomic
 from checkpoint_doctor.files.local import LocalPlace
@@ -118,12 +118,7 @@ def _is_file(place: Place) -> bool:
 
 
 def _are_equal(first: Place, second: Place) -> bool:
-    if not (_is_file(first) and _is_file(second)):
-        return False
-    one, other = first.open(), second.open()
-    return one.size_bytes == other.size_bytes and all(
-        one.read(start, MIB) == other.read(start, MIB) for start in range(0, one.size_bytes, MIB)
-    )
+    return _is_file(first) and _is_file(second) and same_bytes(first.open(), second.open())
 
 
 def _copy_file(place: Place, path: str) -> None:

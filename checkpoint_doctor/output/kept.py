@@ -18,7 +18,7 @@ from checkpoint_doctor.formats.pickled.slots import Slot, entry_slots
 from checkpoint_doctor.formats.pickled.storages import use_of
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.output.verify import counterparts
-from checkpoint_doctor.pickles.long_bytes import same_bytes
+from checkpoint_doctor.pickles.long_bytes import same_content
 from checkpoint_doctor.pickles.nodes import (
     Call,
     Dict,
@@ -151,7 +151,7 @@ class _GraphComparison:
         (label, ours), (other_label, theirs) = _outline(old), _outline(new)
         if label != other_label or len(ours) != len(theirs):
             data, other = bytes_in(old), bytes_in(new)
-            return [] if data and other and same_bytes(data, other) else None
+            return [] if data and other and same_content(data, other) else None
         inside = changes.inside if changes and type(old) in (list, tuple) else {}
         return [
             (a, b, inside.get(at), key)

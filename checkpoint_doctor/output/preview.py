@@ -7,15 +7,13 @@ from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from typing import Self
 
-from zlib_ng.zlib_ng import crc32
-
 from checkpoint_doctor.core.index import Checkpoint, Storage
-from checkpoint_doctor.core.limits import MIB
 from checkpoint_doctor.core.progress import Progress
 from checkpoint_doctor.core.source import ByteSource, Joined, MemoryBytes
 from checkpoint_doctor.core.values import Scan
 from checkpoint_doctor.files.place import Place
 from checkpoint_doctor.formats.interface import Blueprint
+from checkpoint_doctor.formats.zips.archive import crc_of
 from checkpoint_doctor.output.blueprint import FolderBlueprint
 from checkpoint_doctor.output.verify import counterparts
 from checkpoint_doctor.values.computed import stored_source
@@ -29,16 +27,13 @@ _SOME_CRC = 1
 
 class _Unwritten(ByteSource):
     def __init__(self, blueprint: Blueprint, crcs: Mapping[Storage, int]) -> None:
-        def crc_of(storage: Storage) -> int:
-            # These describe the tensors, and a reader checks them at once.
-            if not isinstance(storage.data, MemoryBytes | Joined):
-                return crcs.get(storage, _SOME_CRC)
-            crc = 0
-            for start in range(0, storage.size_bytes, MIB):
-                crc = crc32(storage.data.read(start, MIB), crc)
-            return crc
+        def checksum(storage: Storage) -> int:
+            # Bytes in memory describe the tensors, and a reader checks them at once.
+            if isinstance(storage.data, MemoryBytes | Joined):
+                return crc_of(storage.data)
+            return crcs.get(storage, _SOME_CRC)
 
-        trailers = blueprint.trailers({s: crc_of(s) for _, s in blueprint.payloads})
+        trailers = blueprint.trailers({s: checksum(s) for _, s in blueprint.payloads})
         parts: dict[int, tuple[ByteSource, int]] = {
             offset: (MemoryBytes(data), len(data))
             for offset, data in (*blueprint.headers, *trailers)

@@ -6,7 +6,7 @@ Protocol 2 has no bytes. It spells each as one character, and stores that text a
 from bisect import bisect_right
 from collections.abc import Callable
 
-from checkpoint_doctor.core.source import ByteSource
+from checkpoint_doctor.core.source import ByteSource, same_bytes
 
 PIECE_BYTES = 1 << 18
 
@@ -51,10 +51,8 @@ def spelling_of(data: ByteSource) -> ByteSource:
     return Recoded(data, lambda piece: piece.decode("latin1").encode(), is_utf8=False)
 
 
-def same_bytes(first: ByteSource, second: ByteSource) -> bool:
+def same_content(first: ByteSource, second: ByteSource) -> bool:
+    """Compare two runs of bytes, without decoding them where both are spelt as text."""
     if isinstance(first, Spelt) and isinstance(second, Spelt):
         first, second = first.original, second.original
-    return first.size_bytes == second.size_bytes and all(
-        first.read(start, PIECE_BYTES) == second.read(start, PIECE_BYTES)
-        for start in range(0, first.size_bytes, PIECE_BYTES)
-    )
+    return same_bytes(first, second)

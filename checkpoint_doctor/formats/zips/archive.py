@@ -72,10 +72,7 @@ class Record:
         """Return a record that describes the others, once it is known to be whole."""
         if self.data.size_bytes > limit_bytes:
             raise over_limit(f"The size of record {self.name} in bytes", limit_bytes)
-        crc = 0
-        for start in range(0, self.data.size_bytes, _BLOCK_BYTES):
-            crc = crc32(self.data.read(start, _BLOCK_BYTES), crc)
-        if self.crc not in (None, crc):
+        if self.crc not in (None, crc_of(self.data)):
             message = f"Record {self.name}, which describes the tensors, fails its checksum."
             raise DamageError(Defect(Fault.CHECKSUM, message))
         return self.data
@@ -126,6 +123,13 @@ class Archive:
             self.checksums = False
             for record in self.records.values():
                 record.crc = None
+
+
+def crc_of(source: ByteSource) -> int:
+    crc = 0
+    for block in source.blocks(_BLOCK_BYTES):
+        crc = crc32(block, crc)
+    return crc
 
 
 def expanded(stored: ByteSource, method: int, size_bytes: int, name: str) -> ByteSource:
