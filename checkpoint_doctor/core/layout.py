@@ -19,6 +19,11 @@ def contiguous_stride(shape: Dims) -> Dims:
     return tuple(reversed(stride))
 
 
+def column_major_stride(shape: Dims) -> Dims:
+    """Return the stride of an array in Fortran's order."""
+    return contiguous_stride(shape[::-1])[::-1]
+
+
 def same_layout(shape: Dims, first: Dims, second: Dims) -> bool:
     """Compare strides as torch does: empty tensors and dimensions of size 1 never count."""
     return 0 in shape or all(

@@ -68,9 +68,7 @@ def read_array(listing: Listing, name: str, source: ByteSource) -> Tensor:
     data = Window(source, cursor.position, source.size_bytes)
     size_bytes = max(prod(shape) * dtype.size_bytes, data.size_bytes)
     storage = Storage(name, size_bytes, dtype, data, big_endian=big_endian)
-    stride = (
-        layout.contiguous_stride(shape[::-1])[::-1] if fortran else layout.contiguous_stride(shape)
-    )
+    stride = layout.column_major_stride(shape) if fortran else layout.contiguous_stride(shape)
     form = Form.FOREIGN if dtype.kind is Kind.FOREIGN else Form.DENSE
     tensor = listing.add(name, View(storage, 0, shape, stride, dtype), form)
     tensor.handle = Header(source.read(0, cursor.position))

@@ -147,7 +147,7 @@ def array_of(node: Call) -> Array:
     element = element_of(kind)
     # Objects are listed in row-major order, whatever the array's own.
     if fortran and element.decode is not None:
-        return Array(element, dims, layout.contiguous_stride(dims[::-1])[::-1], data)
+        return Array(element, dims, layout.column_major_stride(dims), data)
     return Array(element, dims, layout.contiguous_stride(dims), data)
 
 
