@@ -9,7 +9,7 @@ from itertools import accumulate
 
 from checkpoint_doctor.core.index import Storage, View, whole_view
 from checkpoint_doctor.core.source import Window
-from checkpoint_doctor.files.inflate import spill_in_any_order
+from checkpoint_doctor.files.spill import spill_in_any_order
 from checkpoint_doctor.values.interleaved import copy_interleaved, gain_by_one_pass
 from checkpoint_doctor.values.probe import Probe
 

@@ -1,66 +1,18 @@
 """Compressed data as a source."""
 
 import threading
-import weakref
-from collections.abc import Callable, Iterable, Iterator
-from typing import IO
+from collections.abc import Iterator
 
 from zlib_ng import zlib_ng
 
 from checkpoint_doctor.core.defects import malformed
-from checkpoint_doctor.core.errors import ReadError
 from checkpoint_doctor.core.source import ByteSource
-from checkpoint_doctor.files.local import LocalFile
+from checkpoint_doctor.files.spill import spill
 
 _BLOCK_BYTES = 1 << 18
 _INFLATE_ERROR: type[Exception] = zlib_ng.error  # type: ignore[assignment]
 # Scanning and copying each start from the top. More restarts than this mean random access.
 _RESTARTS_BEFORE_SPILLING = 6
-
-
-def spill(blocks: Iterable[bytes]) -> LocalFile:
-    """Put a stream into a nameless temporary file, which goes when nothing refers to it."""
-    return _spilled(lambda file: file.writelines(blocks))
-
-
-def spill_in_any_order(fill: Callable[[Callable[[int, memoryview], None]], object]) -> LocalFile:
-    """`fill` is given a function that puts bytes at an offset, from any thread."""
-    lock = threading.Lock()
-
-    def write(file: IO[bytes]) -> None:
-        def put(offset: int, data: memoryview) -> None:
-            with lock:
-                file.seek(offset)
-                file.write(data)
-
-        fill(put)
-
-    return _spilled(write)
-
-
-def _spilled(write: Callable[[IO[bytes]], None]) -> LocalFile:
-    import tempfile
-
-    file = tempfile.TemporaryFile()  # noqa: SIM115
-    try:
-        write(file)
-        file.flush()
-    except OSError as error:
-        file.close()
-        raise ReadError(
-            f"A temporary copy in {tempfile.gettempdir()} failed: {error.strerror}. Free some "
-            "space, or point TMPDIR to a larger disk."
-        ) from error
-    except BaseException:
-        file.close()
-        raise
-    spilled = _Spilled(file, "a temporary copy")
-    weakref.finalize(spilled, file.close)
-    return spilled
-
-
-class _Spilled(LocalFile):
-    """Has no slots, so that it can be weakly referenced."""
 
 
 class Inflated(ByteSource):

@@ -12,8 +12,8 @@ from checkpoint_doctor.core.errors import DoctorError, ReadError
 from checkpoint_doctor.core.limits import MIB
 from checkpoint_doctor.core.source import ByteSource
 from checkpoint_doctor.files.credentials import label_for, without_credentials
-from checkpoint_doctor.files.inflate import spill
 from checkpoint_doctor.files.place import Place, is_web
+from checkpoint_doctor.files.spill import spill
 from checkpoint_doctor.files.stamps import TEMPORARY_SUFFIX
 
 _Result = TypeVar("_Result")

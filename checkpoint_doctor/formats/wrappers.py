@@ -21,9 +21,9 @@ from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.source import ByteSource, MemoryBytes
 from checkpoint_doctor.core.text import list_text
-from checkpoint_doctor.files.inflate import spill
 from checkpoint_doctor.files.place import escapes_folder
 from checkpoint_doctor.files.reader import SourceStream
+from checkpoint_doctor.files.spill import spill
 from checkpoint_doctor.formats.bounds import check_bounds
 from checkpoint_doctor.formats.interface import Candidate
 from checkpoint_doctor.formats.loose_records import read_records
