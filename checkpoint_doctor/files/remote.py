@@ -133,7 +133,7 @@ class RemotePlace(Place):
         return unquote(urlsplit(info.get("url", "")).path) == f"{unquote(self._parts.path)}/"
 
     def _linked_names(self) -> list[str]:
-        from checkpoint_doctor.files.listing import listed_names
+        from checkpoint_doctor.files.web_folders import listed_names
 
         folder = self._at(f"{self._parts.path.rstrip('/')}/")
         page = self.attempt(lambda: folder.system.cat_file(folder.path))

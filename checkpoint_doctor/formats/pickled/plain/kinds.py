@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from checkpoint_doctor.core.torch_load import DEFAULT_GLOBALS
 from checkpoint_doctor.formats.pickled.plain import mappings, numpy_values
-from checkpoint_doctor.formats.pickled.plain.shapes import (
+from checkpoint_doctor.formats.pickled.plain.parts import (
     added,
     arguments_of,
     attribute,

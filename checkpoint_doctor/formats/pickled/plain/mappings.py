@@ -1,7 +1,7 @@
 """Reads the dicts of other classes: those that let keys be used as attributes, and their like."""
 
 from checkpoint_doctor.core.name_table import Name, NameTable
-from checkpoint_doctor.formats.pickled.plain.shapes import added, arguments_of, class_path, require
+from checkpoint_doctor.formats.pickled.plain.parts import added, arguments_of, class_path, require
 from checkpoint_doctor.pickles.nodes import Call, Dict, Node, Step, fields_of, flat_items
 
 # An empty dict shows no sign of being one, and a class's own bookkeeping looks like data.

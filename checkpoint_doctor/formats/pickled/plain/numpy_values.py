@@ -12,7 +12,7 @@ from checkpoint_doctor.core import layout, limits
 from checkpoint_doctor.core.dtypes import DTYPES, DType
 from checkpoint_doctor.core.index import Storage, View
 from checkpoint_doctor.core.layout import Dims
-from checkpoint_doctor.formats.pickled.plain.shapes import (
+from checkpoint_doctor.formats.pickled.plain.parts import (
     StaysError,
     arguments_of,
     byte_source,
