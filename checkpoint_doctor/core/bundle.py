@@ -41,7 +41,7 @@ SIDE_ROLES = (Role.OPTIMIZER, Role.TRAINER_STATE, Role.FURTHER_MODEL)
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Part:
-    """Nothing is read until it is asked for."""
+    """One file or inner folder of a bundle. Nothing is read until it is asked for."""
 
     # Its path within the folder.
     name: str

@@ -23,6 +23,8 @@ class Fault(StrEnum):
 
 
 class Remedy(Enum):
+    """What it takes before a file with the defect can be written again."""
+
     # Writing the container again mends it, and loses nothing.
     REWRITE = auto()
     # The defect's keys are lost; the other tensors can be saved.

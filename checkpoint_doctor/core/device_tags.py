@@ -14,5 +14,5 @@ def is_known_device(name: str) -> bool:
 
 
 def is_known_tag(tag: str) -> bool:
-    """Even `cpu:0` is not: torch.load compares that one tag as a whole."""
+    """Tell whether torch.load can restore a storage with this tag. It refuses even `cpu:0`."""
     return tag in ("cpu", "meta") or _ACCELERATOR.fullmatch(tag) is not None

@@ -10,7 +10,7 @@ class Kind(Enum):
     COMPLEX = auto()
     INTEGER = auto()
     BOOL = auto()
-    # torch has the type, but its bits are no plain number: quantized, packed, raw bits.
+    # torch has the type, but its bits are not a plain number: quantized, packed, raw bits.
     CODED = auto()
     # torch lacks the type: NumPy strings, GGUF blocks.
     FOREIGN = auto()

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Its passes over millions of live nodes would take longer than building them."""
+    """The collector's passes over millions of live nodes would take longer than building them."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -28,9 +28,9 @@ class Storage:
     crc: int | None = None
     device: str = "cpu"
     big_endian: bool = False
-    # Something other than a tensor needs all of it.
+    # Something other than a tensor refers to it, so it must not be cut down to its views.
     pinned: bool = False
-    # The keys that depend on it without viewing it directly, as with a tensor's chunks.
+    # Keys whose values are computed from it, as a gathered tensor's are from its chunks.
     serves: tuple[str, ...] = ()
 
     @property
@@ -173,7 +173,7 @@ class Group:
 
     path: str
     kind: GroupKind = GroupKind.MAPPING
-    # Entries that are no tensors, by name, with their handles.
+    # Entries that are not tensors, by name, with their handles.
     others: dict[str, object] = field(default_factory=dict)
     modules: dict[str, ModuleRecord] | None = None
     handle: object = None
@@ -218,14 +218,14 @@ class Checkpoint:
     tensors: Sequence[Tensor] = ()
     storages: Sequence[Storage] = ()
     groups: Mapping[str, Group] = field(default_factory=dict)
-    # Everything that is no tensor, as short text by key.
+    # Everything that is not a tensor, as short text by key.
     extras: Mapping[str, str] = field(default_factory=dict)
     metadata: Mapping[str, str] = field(default_factory=dict)
     optimizers: Sequence[Optimizer] = ()
     pickle: PickleFacts | None = None
     defects: Sequence[Defect] = ()
     notes: Sequence[str] = ()
-    # The container shows that room was reserved for the values, rather than values written.
+    # Room was reserved for the values and they were never written, as under `skip_data`.
     placeholders: bool = False
     # Set if it is kept in several files.
     bundle: "Bundle | None" = None

@@ -34,7 +34,7 @@ def is_under(key: str, path: str) -> bool:
 
 
 def is_module_state(name: str) -> bool:
-    """Tell whether a state dict entry belongs to a module although it is no tensor."""
+    """Tell whether a state dict entry belongs to a module although it is not a tensor."""
     return MODULE_STATE.has(name)
 
 

@@ -96,7 +96,7 @@ class ModelIndex:
     label: str
     tensors: dict[str, ModelTensor]
     non_persistent: frozenset[str] = frozenset()
-    # State dict entries that are no tensors, such as `_extra_state`.
+    # State dict entries that are not tensors, such as `_extra_state`.
     other_keys: tuple[str, ...] = ()
     # Whether `from_pretrained` loads it, rather than `load_state_dict`.
     pretrained: bool = False

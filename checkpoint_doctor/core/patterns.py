@@ -58,7 +58,7 @@ def _following(column: list[int], letters: dict[str, list[int]]) -> str | None:
 
 
 def _divided(members: list[int], columns: list[list[int]]) -> list[list[int]]:
-    """Part the rows by the number that takes the fewest values."""
+    """Divide the rows by the number that takes the fewest values."""
     parts: dict[int, list[int]] = {}
     for member, value in zip(members, min(columns, key=lambda c: len(set(c))), strict=True):
         parts.setdefault(value, []).append(member)

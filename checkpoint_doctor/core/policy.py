@@ -19,6 +19,8 @@ class Policy:
 
 @dataclass(frozen=True, slots=True)
 class Selection:
+    """The rules and keys that are reported. An empty `select` means every rule."""
+
     select: frozenset[str] = frozenset()
     ignore: frozenset[str] = frozenset()
     # Key patterns by rule.

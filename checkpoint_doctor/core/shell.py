@@ -17,7 +17,7 @@ def command_text(words: Iterable[str]) -> str:
 
 
 def for_posix(word: str) -> str:
-    """What a page would spell out or defuse is written in the shell's own escapes."""
+    """Use `$'...'` for a word that a report would alter: unprintable, or with a CI log's `##`."""
     if word.isprintable() and "##" not in word:
         return shlex.quote(word)
     plain = (

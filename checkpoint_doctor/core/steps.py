@@ -111,7 +111,7 @@ class Step:
 
 
 def rename(old: str, new: str) -> Step:
-    """The key may be an entry that is not a tensor, here and in `drop`."""
+    """Here and in `drop`, the key may name an entry that is not a tensor."""
     return Step(Action.RENAME, (old,), (new,))
 
 

@@ -69,7 +69,7 @@ class CastLoss(NamedTuple):
 
 
 class Values(Protocol):
-    """Each answer is None where the values cannot be read or are no plain numbers."""
+    """Each answer is None where the values cannot be read or are not plain numbers."""
 
     scan: Scan
 

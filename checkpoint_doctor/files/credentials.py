@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import unquote
 
-# The second form is a password with an unescaped `/`, `?` or `#`: what follows `:` is no port.
+# The second form is a password with an unescaped `/`, `?` or `#`: what follows `:` is not a port.
 _USER_INFO = r"(?<=://)(?:[^/?#{0}]*|[^/?#:\[{0}]*:(?!:|\d*(?:[/?#{0}]|$))[^@{0}]*)@"
 _USER_INFO_OF_URL = re.compile(_USER_INFO.format(""))
 _USER_INFO_IN_TEXT = re.compile(_USER_INFO.format(r"\s"))

@@ -46,12 +46,12 @@ class Inflated(ByteSource):
             try:
                 self._read_forward(offset, buffer)
             except BaseException:
-                self._rest()
+                self._release()
                 raise
             if offset + len(buffer) == self.size_bytes:
-                self._rest()
+                self._release()
 
-    def _rest(self) -> None:
+    def _release(self) -> None:
         """Let go of the decompressor, of which an archive could have thousands."""
         self._stream, self._block, self._block_start = iter(()), b"", self.size_bytes
 

@@ -32,7 +32,7 @@ def _lost(defect: Defect, format_name: str = UNKNOWN.name) -> Listing:
 
 
 def _read(candidate: Candidate, depth: int) -> Listing | None:
-    # A broken zip directory is no fault of the first format that happens to look at it.
+    # A broken zip directory must not be blamed on the first format that happens to look at it.
     archive = candidate.archive
     for entry in FILE_FORMATS:
         try:

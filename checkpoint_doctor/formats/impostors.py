@@ -1,4 +1,4 @@
-"""Says what a file is when it is no checkpoint."""
+"""Says what a file is when it is not a checkpoint."""
 
 import re
 
@@ -45,7 +45,7 @@ def describe_impostor(candidate: Candidate) -> Defect:
             "Mend the error that torch.save raised, and save again.",
         )
     what, hint = _identify(candidate)
-    return Defect(Fault.NOT_A_CHECKPOINT, f"This is no checkpoint: it is {what}.", hint)
+    return Defect(Fault.NOT_A_CHECKPOINT, f"This is not a checkpoint: it is {what}.", hint)
 
 
 def _identify(candidate: Candidate) -> tuple[str, str]:

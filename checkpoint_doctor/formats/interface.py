@@ -53,14 +53,14 @@ class Blueprint:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Format:
-    """All that is known about one format. Nothing else goes by its name."""
+    """All that is known about one format. Other code asks these fields, not the format's name."""
 
     name: str
     read: Callable[[Candidate], Listing | None]
     write: Callable[[Checkpoint], Blueprint] | None = None
     # The format that a repair converts to by default, where this one is no longer written.
     successor: str | None = None
-    # The format that its `--to` means for a file that is an optimizer's state.
+    # The format that is written instead when `--to` names this one for an optimizer's state.
     for_optimizers: str | None = None
     # For a set of pieces: what to know about the whole that `fix` makes of them.
     once_gathered: str = ""
@@ -83,7 +83,7 @@ class Format:
     holds_name: Callable[[str], bool] = lambda _: True
     # Whether it keeps strides, shared storages and tensors that are not dense.
     keeps_views: bool = False
-    # Whether it keeps nesting and objects that are no tensors.
+    # Whether it keeps nesting and objects that are not tensors.
     keeps_objects: bool = False
     # False if it keeps only some objects. Its `check_conversion` then accounts for the others.
     keeps_every_entry: bool = True

@@ -10,7 +10,7 @@ from checkpoint_doctor.formats import npy, torchsharp, torchsharp_optimizer
 from checkpoint_doctor.formats.detect import read_file
 from checkpoint_doctor.formats.interface import Candidate
 from checkpoint_doctor.formats.naming import WEIGHT_SUFFIXES
-from checkpoint_doctor.formats.several import is_an_agent
+from checkpoint_doctor.formats.several import is_stable_baselines_zip
 from checkpoint_doctor.formats.shard_names import is_index
 from checkpoint_doctor.formats.torch_legacy import starts_with_magic
 
@@ -76,7 +76,7 @@ def _has_telling_content(candidate: Candidate, name: str, ambiguous: bool) -> bo
     if head.lower().lstrip(b"\xef\xbb\xbf \r\n").startswith(_FAILED_DOWNLOADS):
         return name.endswith(".bin") or weighty
     if head.startswith(b"PK\3\4"):
-        if name.endswith(".zip") and is_an_agent(candidate):
+        if name.endswith(".zip") and is_stable_baselines_zip(candidate):
             return True
         # Every torch archive opens with one of these records.
         return re.match(rb"[^\0]*?/(data\.pkl|data/|version)", head[30:]) is not None and (

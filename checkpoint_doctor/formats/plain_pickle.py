@@ -49,7 +49,7 @@ def read(candidate: Candidate) -> Listing | None:
     if listing.storages and not unread:
         del pickle.globals[_LOAD_FROM_BYTES]
     pickle.globals |= inner_globals
-    enter_pickle(listing, pickle, obstacles=("a plain pickle, which is no torch.save file",))
+    enter_pickle(listing, pickle, obstacles=("a plain pickle, which is not a torch.save file",))
     if pickle.end < candidate.source.size_bytes:
         listing.neighbours = (
             f"{candidate.source.size_bytes - pickle.end:,} bytes after the pickle",

@@ -97,7 +97,7 @@ def _read_header(source: ByteSource, length: int) -> tuple[dict[str, Any], int]:
         )
         raise malformed(f"The header is not valid JSON {where} ({error}).") from error
     if not isinstance(header, dict):
-        raise malformed("The header, at byte offset 8, is no JSON object.")
+        raise malformed("The header, at byte offset 8, is not a JSON object.")
     return header, start
 
 
@@ -112,7 +112,7 @@ def _add_tensor(
         stated_dims(entry["data_offsets"]),
     )
     if type(code) is not str or code not in _DTYPES or len(offsets) != 2:
-        raise ValueError("its dtype is unknown, or its data_offsets are no pair")
+        raise ValueError("its dtype is unknown, or its data_offsets are not a pair")
     dtype, (begin, end) = _DTYPES[code], offsets
     bits = prod(shape) * _NARROW_BITS.get(code, 8 * dtype.size_bytes)
     if bits != 8 * (end - begin):

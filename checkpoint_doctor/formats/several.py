@@ -52,7 +52,7 @@ def _absorb(whole: Listing, name: str, member: Listing) -> None:
     ]
 
 
-def is_an_agent(candidate: Candidate) -> bool:
+def is_stable_baselines_zip(candidate: Candidate) -> bool:
     """Tell Stable-Baselines3's zips from other zips, however early they were cut."""
     head, start = candidate.head, LOCAL_HEADER.size
     if len(head) >= start:

@@ -30,7 +30,7 @@ from checkpoint_doctor.formats.loose_records import read_records
 from checkpoint_doctor.formats.several import several_as_one
 from checkpoint_doctor.formats.tars import is_tar, tar_members
 
-# Returns None for what is no checkpoint.
+# Returns None for what is not a checkpoint.
 ReadInner = Callable[[ByteSource], Listing | None]
 
 _COMPRESSORS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma"}
@@ -102,7 +102,7 @@ def _might_be_checkpoint(source: ByteSource) -> bool:
 
 
 def _holds_none(kind: str) -> DamageError:
-    message = f"This is no checkpoint: it is a {kind} file, and holds none."
+    message = f"This is not a checkpoint: it is a {kind} file, and holds none."
     return DamageError(Defect(Fault.NOT_A_CHECKPOINT, message, "Check the path."))
 
 

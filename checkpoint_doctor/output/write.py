@@ -87,7 +87,7 @@ class Writer:
         reused = folder.untouched if self.destination.in_place else set()
         files = {name: blueprint for name, blueprint in folder.files.items() if name not in reused}
         with self._staged(sum(blueprint.size_bytes for blueprint in files.values())) as staged:
-            # A folder that is replaced may be private, and lends its modes only at the end.
+            # The folder to be replaced may be private, and its modes are copied only at the end.
             os.mkdir(staged, 0o700 if os.path.isdir(self.destination.path) else 0o777)
             for name in folder.files:
                 os.makedirs(os.path.dirname(os.path.join(staged, name)), exist_ok=True)
@@ -98,7 +98,7 @@ class Writer:
                 atomic.link_or_copy(
                     os.path.join(self.destination.path, name), os.path.join(staged, name)
                 )
-            # Shards are reused by name, and a newer one would pass for a fault of ours.
+            # A shard that another program has replaced would otherwise fail as our own bug.
             self._ensure_input_unchanged()
             proof = prove(os.path.join(staged, folder.entry))
             expected = self._survey()
@@ -194,8 +194,8 @@ class Writer:
             for name in set(written) - own:
                 if os.path.lexists(other := os.path.join(destination.path, name)):
                     raise DoctorError(
-                        f"The result would replace {other}, which is no part of the input. Nothing "
-                        "was changed. Move that file away, or use --out."
+                        f"The result would replace {other}, which is not part of the input. "
+                        "Nothing was changed. Move that file away, or use --out."
                     )
             atomic.fill_folder(destination.path, staged, own.__contains__, atomic.link_or_copy)
             for name in written:

@@ -45,7 +45,7 @@ def _run_of(length: int) -> re.Pattern[bytes]:
 
 
 def has_more_opcodes(source: ByteSource, start: int, most: int) -> bool:
-    """Counting ends at the first thing that is no whole opcode; the parser reports that."""
+    """Counting ends at the first thing that is not a whole opcode; the parser reports that."""
     position, count = start, 0
     while most - count < source.size_bytes - position and position - start < PICKLE_BYTES:
         data, at = source.read(position, MIB), 0

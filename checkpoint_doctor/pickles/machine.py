@@ -74,7 +74,7 @@ class Machine:
         return min(len(self.data) - _MARGIN_BYTES, self.position + room + 1)
 
     def _refill(self) -> None:
-        """Move the window. Past the end it holds zeros, which are no opcode."""
+        """Move the window. Past the end it holds zeros, which no opcode matches."""
         self.check_size(0)
         self.base, self.position = self.offset, 0
         data = self.source.read(self.base, self.window_bytes)

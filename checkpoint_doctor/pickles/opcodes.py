@@ -126,7 +126,7 @@ _RARE: dict[int, tuple[str, bool, _Action]] = {
 
 def run_rare(machine: Machine, code: int) -> None:
     if code not in _RARE:
-        raise ValueError(f"{bytes([code])!r} is no opcode")
+        raise ValueError(f"{bytes([code])!r} is not an opcode")
     name, usual, action = _RARE[code]
     if not usual:
         machine.result.unusual_opcodes.add(name)

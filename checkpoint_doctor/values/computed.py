@@ -14,7 +14,7 @@ from checkpoint_doctor.values.expression import Derived, Operand, expression_of,
 from checkpoint_doctor.values.numpy_engine import NumpyEngine
 from checkpoint_doctor.values.operations import permute, reshape
 
-# The caller's engine will not do: its staging buffer may be the very one that is being filled.
+# Reads use spare engines, since the buffer being filled may be the caller's engine's own.
 _idle_engines = threading.local()
 
 

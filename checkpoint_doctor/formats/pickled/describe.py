@@ -1,4 +1,4 @@
-"""Short text for the things in a pickle that are no tensors."""
+"""Short text for the things in a pickle that are not tensors."""
 
 from checkpoint_doctor.core.text import count_text, dims_text, shorten
 from checkpoint_doctor.formats.pickled.storages import use_of

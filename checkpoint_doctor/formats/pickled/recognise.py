@@ -50,7 +50,7 @@ def recognise(node: Node, depth: int = 0) -> Found | None:
     if reader is None:
         return None
     if type(node.arguments) is not tuple or depth > _MOST_WRAPPERS:
-        raise BrokenTensorError("its arguments are no tuple, or are nested too deeply")
+        raise BrokenTensorError("its arguments are not a tuple, or are nested too deeply")
     try:
         return reader(node, depth + 1)
     except (ValueError, IndexError) as error:
@@ -80,7 +80,7 @@ def dims_of(node: Node) -> Dims:
         node = node.arguments[0] if node.arguments else ()
     dims = layout.as_dims(node)
     if dims is None:
-        raise BrokenTensorError("a size or stride is negative or no whole number")
+        raise BrokenTensorError("a size or stride is negative or not a whole number")
     if len(dims) > limits.RANK:
         raise over_limit("A tensor's number of dimensions", limits.RANK)
     if dims and max(dims) > limits.INT64_MAX:

@@ -22,7 +22,7 @@ from checkpoint_doctor.pickles.nodes import (
 )
 from checkpoint_doctor.pickles.reach import COMPOUND, children, reachable
 
-# It fills only these, by their exact type.
+# The loader adds items only to objects of exactly these classes.
 _FILLED = {
     Step.SET_ITEMS: ("builtins.dict", "collections.OrderedDict", "collections.Counter"),
     Step.APPEND: ("builtins.list",),
@@ -35,7 +35,7 @@ _LONGEST_BYTES = 255
 
 @dataclass(slots=True)
 class Needs:
-    """As the graph is written in protocol 2."""
+    """What the loader must allow, once the graph is written in protocol 2."""
 
     globals: dict[str, Global] = field(default_factory=dict)
     # NumPy's codes. A dtype's own class must be allowed too, and the pickle does not name it.

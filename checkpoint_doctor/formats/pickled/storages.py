@@ -86,7 +86,7 @@ class StorageTable:
             self.has_module_sources = True
             return Persistent(identifier)
         if kind != "storage" or len(identifier) not in (5, 6):
-            raise malformed("The pickle refers to something outside itself that is no storage.")
+            raise malformed("The pickle refers to something outside itself that is not a storage.")
         dtype = dtype_of_class(identifier[1])
         key, device, count = identifier[2:5]
         if type(key) is not str or type(device) is not str:
