@@ -67,7 +67,10 @@ def _identify(candidate: Candidate) -> tuple[str, str]:
     if _ONNX.match(head):
         return "an ONNX model", "Use ONNX's own tools, or give the checkpoint that it came from."
     if _TORCHSHARP_OPTIMIZER.match(head):
-        return "the state of a TorchSharp optimizer, which is not read", "Give the module's file."
+        return (
+            "the state of a TorchSharp optimizer other than SGD, Adam and AdamW, which is not read",
+            "Give the module's file.",
+        )
     return _identify_text(head) or (
         "in no format that ckpt-doctor knows",
         "Check the path and the download.",

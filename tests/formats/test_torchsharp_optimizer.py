@@ -85,3 +85,9 @@ def test_what_the_format_cannot_hold_is_refused(make):
     with pytest.raises(doctor.DoctorError, match="cannot become"):
         doctor.fix("in.pt", "state.dat", to="torchsharp")
     assert not os.path.exists("state.dat")
+
+
+def test_another_optimizer_is_told_which_ones_are_read():
+    (found,) = doctor.inspect(write("in.dat", b"\x07RMSProp\x01\x02" + bytes(64))).findings
+    assert found.rule == "not-a-checkpoint"
+    assert "other than SGD, Adam and AdamW" in found.message
