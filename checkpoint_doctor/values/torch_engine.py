@@ -1,7 +1,9 @@
 """The engine for any torch device.
 
-Each thread has pinned buffers and a CUDA stream of its own, so one thread's reading overlaps
-another's transfer and compute. Device memory holds a few blocks per thread, whatever the file.
+Each thread has pinned buffers and a CUDA stream of its own. It does not wait for an upload, so it
+reads a block's next operand meanwhile. It does wait for the block's result, and in that time the
+other threads, each on another tensor, read, transfer and compute. Device memory holds a few blocks
+per thread, whatever the file.
 """
 
 import threading
@@ -90,9 +92,9 @@ class TorchEngine(Engine):
         run = np.lib.stride_tricks.as_strided(
             array, (layout.span(array.shape, stride),), (array.itemsize,)
         )
-        flat = torch.from_numpy(run.view(f"<i{word_bytes}")).to(
-            self._device, non_blocking=self._cuda
-        )
+        flat = torch.from_numpy(run.view(f"<i{word_bytes}"))
+        # Only a copy from pinned memory runs in the background. What is pinned already stays put.
+        flat = (flat.pin_memory() if self._cuda else flat).to(self._device, non_blocking=self._cuda)
         return flat.as_strided((*array.shape, words), (*(step * words for step in stride), 1))
 
     @contextmanager
