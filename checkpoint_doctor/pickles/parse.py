@@ -23,12 +23,12 @@ from checkpoint_doctor.pickles.nodes import (
     text_of,
 )
 from checkpoint_doctor.pickles.opcodes import run_rare
-from checkpoint_doctor.pickles.shortcut import take_shortcut
+from checkpoint_doctor.pickles.shortcut import ORDERED_DICT, REBUILD, take_shortcut
 
+_MakeCall = Callable[[Node, Node], Node]
 _U32 = struct.Struct("<I").unpack_from
 _I32 = struct.Struct("<i").unpack_from
 _F64 = struct.Struct(">d").unpack_from
-_REBUILD = "torch._utils._rebuild_tensor_v2"
 # Few pickles take more turns than this, so few pay for a count of their opcodes.
 _TURNS_BEFORE_COUNTING = 250_000
 
@@ -37,7 +37,7 @@ def parse(
     source: ByteSource,
     start: int = 0,
     persistent: Callable[[Node], Node] = Persistent,
-    call: Callable[[Node, Node], Node] = Call,
+    call: _MakeCall = Call,
 ) -> Pickle:
     """Parse the pickle that begins at `start`. Raises DamageError if there is none.
 
@@ -48,7 +48,7 @@ def parse(
     def checked_call(function: Node, arguments: Node) -> Node:
         path = function.path if type(function) is Global else ""
         # A large pickle is little else than two calls for each tensor.
-        if path != _REBUILD and (path != "collections.OrderedDict" or arguments != ()):
+        if path != REBUILD and (path != ORDERED_DICT or arguments != ()):
             if path == "_codecs.encode" and (blob := _long_bytes(arguments)) is not None:
                 return blob
             check_call(function, arguments)
@@ -57,7 +57,7 @@ def parse(
         return call(function, arguments)
 
     try:
-        return _run(machine, checked_call)
+        return _run(machine, call, checked_call)
     except (IndexError, KeyError, ValueError, TypeError, struct.error) as error:
         if machine.offset > source.size_bytes:
             raise machine.ended() from error
@@ -89,7 +89,7 @@ def _is_too_long(source: ByteSource, start: int) -> bool:
     return has_more_opcodes(source, start, limits.PICKLE_OPCODES)
 
 
-def _run(machine: Machine, call: Callable[[Node, Node], Node]) -> Pickle:  # noqa: C901
+def _run(machine: Machine, call: _MakeCall, checked_call: _MakeCall) -> Pickle:  # noqa: C901
     """One flat loop over local variables, commonest opcodes first: this is the hot path."""
     memo, scattered_memo, persistent = machine.memo, machine.scattered_memo, machine.persistent
     stack, data, at, safe_until = machine.stack, b"", 0, 0
@@ -129,7 +129,7 @@ def _run(machine: Machine, call: Callable[[Node, Node], Node]) -> Pickle:  # noq
                 stack.append(data[at - size : at].decode("utf-8", "surrogatepass"))
             elif code == 0x52:  # REDUCE
                 arguments = stack.pop()
-                stack[-1] = call(stack[-1], arguments)
+                stack[-1] = checked_call(stack[-1], arguments)
             elif code == 0x86:  # TUPLE2
                 second = stack.pop()
                 stack[-1] = (stack[-1], second)

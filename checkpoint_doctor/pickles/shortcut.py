@@ -11,8 +11,10 @@ from functools import lru_cache
 
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.pickles.machine import Machine
-from checkpoint_doctor.pickles.nodes import Node
+from checkpoint_doctor.pickles.nodes import Global, Node
 
+# The run's two calls. Unlike others, they are made without a check of their arguments.
+REBUILD, ORDERED_DICT = "torch._utils._rebuild_tensor_v2", "collections.OrderedDict"
 _NUMBER = rb"(?:K.|M..|J....)"
 _TUPLE = rb"(?:N(?:\x85|N(?:\x86|N\x87))|\(N{4,8}t)".replace(b"N", _NUMBER)
 _RUN = re.compile(
@@ -41,21 +43,27 @@ def _layout(count: bytes, start: bytes, shape: bytes, stride: bytes) -> tuple[No
 
 def take_shortcut(machine: Machine, at: int, call: Callable[[Node, Node], Node]) -> int:
     """Return the position after the run, or 0 if the bytes after this MARK are anything else."""
-    found, memo = _RUN(machine.data, at), machine.memo
+    found, memo, stack = _RUN(machine.data, at), machine.memo, machine.stack
     slot = len(memo)
     # From 256 entries on, every one-byte reference is to an entry that exists.
-    if found is None or not 256 <= slot < _MOST_MEMO_ENTRIES or machine.scattered_memo:
+    if found is None or not stack or not 256 <= slot < _MOST_MEMO_ENTRIES or machine.scattered_memo:
         return 0
     # The single letters are the memo's slots, which a pickler numbers in order.
     tag, kind, length, key, a, place, count, b, start, shape, c, stride, d, flag, hook, e, f, g = (
         found.groups()
     )
-    if length[0] != len(key) or b"".join((a, b, c, d, e, f, g)) != _SLOTS(*range(slot, slot + 7)):
+    in_order = _SLOTS(slot, slot + 1, slot + 2, slot + 3, slot + 4, slot + 5, slot + 6)
+    if length[0] != len(key) or b"".join((a, b, c, d, e, f, g)) != in_order:
+        return 0
+    function, hooks_class = stack[-1], memo[hook[0]]
+    if not (type(function) is type(hooks_class) is Global):
+        return 0
+    if function.path != REBUILD or hooks_class.path != ORDERED_DICT:
         return 0
     key, (count, start, shape, stride) = key.decode(), _layout(count, start, shape, stride)
     identifier = (memo[tag[0]], memo[kind[0]], key, memo[place[0]], count)
-    storage, hooks = machine.persistent(identifier), call(memo[hook[0]], ())
+    storage, hooks = machine.persistent(identifier), call(hooks_class, ())
     arguments = (storage, start, shape, stride, flag == b"\x88", hooks)
-    machine.stack[-1] = tensor = call(machine.stack[-1], arguments)
+    stack[-1] = tensor = call(function, arguments)
     memo += (key, identifier, shape, stride, hooks, arguments, tensor)
     return found.end()
