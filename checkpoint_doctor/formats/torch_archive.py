@@ -112,7 +112,7 @@ class TorchArchive:
 
     def _report_losses(self) -> None:
         listing, reason = self.listing, self.archive.lost_directory
-        lost = {storage: record for storage, record in self.bound if not storage.complete}
+        lost = {s: record for s, record in self.bound if s.data is None and s.size_bytes}
         if lost and reason == NO_DIRECTORY:
             report_truncation(listing, self._missing_bytes(), NO_DIRECTORY_SYMPTOM)
         elif lost:

@@ -16,6 +16,8 @@ from checkpoint_doctor.formats.zips import archive as zips
 
 ALIGNMENT = 64
 _MADE_BY, _NEEDED = 0x031E, 45
+# With the tag and the length of the field that pads it.
+_FIXED_HEADER_BYTES = zips.LOCAL_HEADER.size + 4
 
 
 def literal(data: bytes | ByteSource) -> Storage:
@@ -25,7 +27,7 @@ def literal(data: bytes | ByteSource) -> Storage:
 
 def record_end(offset: int, name: bytes, size_bytes: int, alignment: int) -> int:
     """Return where torch expects the next record to begin."""
-    start = offset + zips.LOCAL_HEADER.size + len(name) + 4
+    start = offset + _FIXED_HEADER_BYTES + len(name)
     wide = size_bytes >= zips.OVERFLOW_32 or offset >= zips.OVERFLOW_32
     if wide:
         start += len(_wide_extra(size_bytes, 0, offset))
@@ -77,7 +79,7 @@ def _wide_extra(size_bytes: int, stored_bytes: int, offset: int) -> bytes:
 
 def _local_header(offset: int, name: bytes, size_bytes: int) -> bytes:
     extra = _wide_extra(size_bytes, 0, offset)
-    padding = -(offset + zips.LOCAL_HEADER.size + len(name) + len(extra) + 4) % ALIGNMENT
+    padding = -(offset + _FIXED_HEADER_BYTES + len(name) + len(extra)) % ALIGNMENT
     extra += b"FB" + struct.pack("<H", padding) + b"Z" * padding
     fields = (0, _flags(size_bytes), 0, 0, 0, 0, 0, 0, len(name), len(extra))
     return zips.LOCAL_HEADER.pack(b"PK\3\4", *fields) + name + extra
