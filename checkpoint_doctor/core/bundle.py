@@ -61,6 +61,8 @@ class Part:
 
 @dataclass(frozen=True, slots=True)
 class Bundle:
+    """The parts of one checkpoint. `kind` names the module of `bundles/` that found them."""
+
     kind: str
     parts: tuple[Part, ...]
     # Whether a model told how to read it, so that a reading without one gives another index.

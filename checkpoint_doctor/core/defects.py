@@ -38,6 +38,8 @@ SALVAGE_THE_REST = f"{GET_A_NEW_COPY} Failing that, `fix --salvage` writes what 
 
 @dataclass(frozen=True, slots=True)
 class Defect:
+    """One fault of a file, as its reader found it."""
+
     fault: Fault
     message: str
     hint: str = GET_A_NEW_COPY

@@ -122,6 +122,8 @@ _UNSTRIDED = (Form.SPARSE, Form.NESTED)
 
 @dataclass(slots=True, eq=False)
 class Tensor:
+    """One key of a checkpoint, with the view that it names."""
+
     key: str
     # The path of the container that holds it under `name`; None for a loose attribute.
     group: str | None
@@ -181,6 +183,8 @@ class Group:
 
 @dataclass(frozen=True, slots=True)
 class Optimizer:
+    """An optimizer's state dict, found at `path`."""
+
     path: str
     # The ids in each parameter group, which name the entries of `state`.
     groups: tuple[tuple[str, ...], ...]
@@ -191,6 +195,8 @@ class Optimizer:
 
 @dataclass(frozen=True, slots=True)
 class PickleFacts:
+    """What decides whether a default `torch.load` opens a pickle."""
+
     protocol: int
     globals: tuple[str, ...]
     # What `weights_only=True` refuses, apart from globals.

@@ -7,6 +7,8 @@ from checkpoint_doctor.core.findings import Severity
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Loader:
+    """One way to load weights into a model."""
+
     name: str
     # It raises on a key that the model lacks.
     strict: bool

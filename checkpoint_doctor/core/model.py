@@ -19,6 +19,8 @@ def locations_at(location: str) -> tuple[Location, ...]:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class ModelTensor:
+    """One entry of a model's state dict."""
+
     name: str
     dtype: DType
     # None while a lazy module has not seen an input.
@@ -93,6 +95,8 @@ class FoundArguments:
 
 @dataclass(frozen=True, slots=True)
 class ModelIndex:
+    """What a model expects of a checkpoint. No values."""
+
     label: str
     tensors: dict[str, ModelTensor]
     non_persistent: frozenset[str] = frozenset()

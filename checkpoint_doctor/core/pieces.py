@@ -9,6 +9,8 @@ from checkpoint_doctor.core.ways import Way
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Piece:
+    """What is known of the whole that a file belongs to."""
+
     # Ends the sentence "This is ...".
     what: str
     # How to get the whole.

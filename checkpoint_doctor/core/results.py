@@ -188,6 +188,8 @@ class TimelineReport(Report):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ValueChange:
+    """How many of a tensor's values differ, and by how much."""
+
     changed: int
     total: int
     largest_absolute: float

@@ -83,6 +83,8 @@ class Action(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Step:
+    """One change, from the keys in `sources` to those in `targets`."""
+
     action: Action
     sources: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()

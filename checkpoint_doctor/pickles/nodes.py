@@ -40,6 +40,8 @@ class Dict:
 
 @dataclass(slots=True, eq=False)
 class Set:
+    """A set, with its members in the order of the file."""
+
     items: list[Node] = field(default_factory=list)
     frozen: bool = False
 
@@ -108,6 +110,8 @@ class Persistent:
 
 @dataclass(slots=True, eq=False)
 class Pickle:
+    """A whole pickle: its graph, and what parsing it showed."""
+
     root: Node
     protocol: int = 2
     end: int = 0

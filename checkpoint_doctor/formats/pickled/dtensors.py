@@ -21,6 +21,8 @@ _MOST_RANKS = 1 << 20
 
 @dataclass(frozen=True, slots=True)
 class Share:
+    """One rank's part of a distributed tensor."""
+
     whole_shape: Dims
     # Whether this rank has every value, as with a replica.
     is_whole: bool = False

@@ -33,6 +33,8 @@ class BrokenTensorError(Exception):
 
 @dataclass(slots=True)
 class Found:
+    """A tensor as its call describes it, before it has a key."""
+
     view: View
     form: Form = Form.DENSE
     requires_grad: bool = False

@@ -12,6 +12,8 @@ CONTAINERS = frozenset((tuple, list, Dict, Set, Call, Persistent))
 
 @dataclass(slots=True, eq=False)
 class Visit:
+    """`name` is the last part of `key`, and `group` the container that lists the node by it."""
+
     node: Node
     key: str
     name: str

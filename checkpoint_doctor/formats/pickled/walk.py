@@ -42,6 +42,8 @@ _ADDS = (Step.APPEND, Step.ADD_ITEMS)
 
 @dataclass(slots=True)
 class _Frame:
+    """A container whose children are being walked."""
+
     visit: Visit | None
     children: Iterator[Visit]
     tensors_before: int = 0

@@ -59,6 +59,8 @@ class Payload(ByteSource):
 
 @dataclass(slots=True)
 class Record:
+    """One file in an archive. `data` is its content, decompressed."""
+
     name: str
     data: ByteSource
     crc: int | None = None
@@ -80,6 +82,8 @@ class Record:
 
 @dataclass(slots=True)
 class Archive:
+    """The records of a zip by name, and what was amiss in finding them."""
+
     records: dict[str, Record] = field(default_factory=dict)
     # Why the directory could not be used, if the records were found by walking the file.
     lost_directory: str | None = None
