@@ -57,15 +57,10 @@ def _read_directory(source: ByteSource, count: int, size_bytes: int, offset: int
     if count > 2 * limits.TENSORS or size_bytes > 2 * limits.HEADER_BYTES:
         raise over_limit("The number of records in the archive", 2 * limits.TENSORS)
     table = source.read(offset, size_bytes)
-    archive, position = Archive(), 0
     try:
-        for _ in range(count):
-            position = _read_entry(table, position, source, archive)
+        return _read_entries(table, count, source)
     except (struct.error, IndexError) as error:
         raise malformed("its central directory is broken") from error
-    if position != len(table):
-        raise malformed("its central directory has the wrong length")
-    return archive
 
 
 def _locate(source: ByteSource) -> tuple[int, int, int]:
@@ -91,36 +86,42 @@ def _locate(source: ByteSource) -> tuple[int, int, int]:
     return count, size, offset
 
 
-def _read_entry(table: bytes, position: int, source: ByteSource, archive: Archive) -> int:
-    (
-        mark,
-        flags,
-        method,
-        crc,
-        stored_bytes,
-        size_bytes,
-        name_bytes,
-        extra_bytes,
-        comment_bytes,
-        disk,
-        attributes,
-        offset,
-    ) = _ENTRY_FIELDS(table, position)
-    position += zips.CENTRAL_ENTRY.size + name_bytes
-    raw_name = table[position - name_bytes : position]
-    name = zips.decode_name(raw_name)
-    if extra_bytes and zips.OVERFLOW_32 in (size_bytes, stored_bytes, offset):
-        wide = zips.wide_fields(table[position : position + extra_bytes])
-        size_bytes, stored_bytes, offset = (
-            wide.pop(0) if value == zips.OVERFLOW_32 else value
-            for value in (size_bytes, stored_bytes, offset)
-        )
-    if name[-1:] != "/":
-        unusable = disk or flags & _ENCRYPTED_OR_PATCHED or attributes & _FOLDER_ATTRIBUTE
-        if mark != b"PK\1\2" or unusable or offset + stored_bytes > source.size_bytes:
-            raise malformed(f"the directory entry of record {name} is broken or encrypted")
-        data: ByteSource = Payload(source, offset, raw_name, stored_bytes)
-        if method != zips.STORED or size_bytes != stored_bytes:
-            data = zips.expanded(data, method, size_bytes, name)
-        archive.add(Record(name, data, crc, offset, method == zips.DEFLATED))
-    return int(position + extra_bytes + comment_bytes)
+def _read_entries(table: bytes, count: int, source: ByteSource) -> Archive:
+    archive, position = Archive(), 0
+    entry_bytes, file_bytes = zips.CENTRAL_ENTRY.size, source.size_bytes
+    for _ in range(count):
+        (
+            mark,
+            flags,
+            method,
+            crc,
+            stored_bytes,
+            size_bytes,
+            name_bytes,
+            extra_bytes,
+            comment_bytes,
+            disk,
+            attributes,
+            offset,
+        ) = _ENTRY_FIELDS(table, position)
+        position += entry_bytes + name_bytes
+        raw_name = table[position - name_bytes : position]
+        name = zips.decode_name(raw_name)
+        if extra_bytes and zips.OVERFLOW_32 in (size_bytes, stored_bytes, offset):
+            wide = zips.wide_fields(table[position : position + extra_bytes])
+            size_bytes, stored_bytes, offset = (
+                wide.pop(0) if value == zips.OVERFLOW_32 else value
+                for value in (size_bytes, stored_bytes, offset)
+            )
+        if name[-1:] != "/":
+            unusable = disk or flags & _ENCRYPTED_OR_PATCHED or attributes & _FOLDER_ATTRIBUTE
+            if mark != b"PK\1\2" or unusable or offset + stored_bytes > file_bytes:
+                raise malformed(f"the directory entry of record {name} is broken or encrypted")
+            data: ByteSource = Payload(source, offset, raw_name, stored_bytes)
+            if method != zips.STORED or size_bytes != stored_bytes:
+                data = zips.expanded(data, method, size_bytes, name)
+            archive.add(Record(name, data, crc, offset, method == zips.DEFLATED))
+        position += extra_bytes + comment_bytes
+    if position != len(table):
+        raise malformed("its central directory has the wrong length")
+    return archive
