@@ -112,21 +112,21 @@ def _run(machine: Machine, call: _MakeCall, checked_call: _MakeCall) -> Pickle: 
             if code == 0x68:  # BINGET
                 at += 1
                 stack.append(machine.recall(data[at - 1]) if scattered_memo else memo[data[at - 1]])
-            elif code == 0x4B:  # BININT1
-                stack.append(data[at])
-                at += 1
             elif code == 0x28:  # MARK
                 if data[at] == 0x28 and (after := take_shortcut(machine, at, call)):
                     at = after
                 else:
                     machine.mark()
                     stack = machine.stack
-            elif code == 0x74:  # TUPLE
-                items, stack = machine.pop_marked(), machine.stack
-                stack.append(tuple(items))
             elif code == 0x58 and (size := _U32(data, at)[0]) < 250:  # BINUNICODE
                 at += 4 + size
                 stack.append(data[at - size : at].decode("utf-8", "surrogatepass"))
+            elif code == 0x4B:  # BININT1
+                stack.append(data[at])
+                at += 1
+            elif code == 0x74:  # TUPLE
+                items, stack = machine.pop_marked(), machine.stack
+                stack.append(tuple(items))
             elif code == 0x52:  # REDUCE
                 arguments = stack.pop()
                 stack[-1] = checked_call(stack[-1], arguments)

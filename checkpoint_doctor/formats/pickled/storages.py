@@ -80,15 +80,16 @@ class StorageTable:
         self.has_module_sources = False
 
     def __call__(self, identifier: Node) -> Persistent:
-        kind = identifier[0] if type(identifier) is tuple and identifier else None
+        length = len(identifier) if type(identifier) is tuple else 0
+        kind = identifier[0] if length else None
         kind = kind if type(kind) is str else text_of(kind)
-        if kind == "module" and len(identifier) > 1:
+        if kind == "module" and length > 1:
             self.has_module_sources = True
             return Persistent(identifier)
-        if kind != "storage" or len(identifier) not in (5, 6):
+        if kind != "storage" or length not in (5, 6):
             raise malformed("The pickle refers to something outside itself that is not a storage.")
         dtype = dtype_of_class(identifier[1])
-        key, device, count = identifier[2:5]
+        key, device, count = identifier[2], identifier[3], identifier[4]
         if type(key) is not str or type(device) is not str:
             key = str(key) if type(key) is int and key.bit_length() < 128 else text_of(key)
             device = text_of(device)
@@ -101,10 +102,9 @@ class StorageTable:
             if len(self.storages) >= limits.TENSORS:
                 raise over_limit("The number of storages", limits.TENSORS)
             element = dtype or UINT8
-            storage = Storage(key, count * element.size_bytes, element)
+            storage = self.storages[key] = Storage(key, count * element.size_bytes, element)
             storage.device = device
-            self.storages[key] = storage
-        window = _window(identifier[5], count) if len(identifier) == 6 else None
+        window = _window(identifier[5], count) if length == 6 else None
         # The id is made anew on writing, so the old one need not fill memory.
         return Persistent(None, StorageUse(storage, dtype, window))
 
