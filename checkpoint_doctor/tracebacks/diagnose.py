@@ -9,8 +9,10 @@ from checkpoint_doctor.tracebacks.answer import RUN, Answer, Explanation
 from checkpoint_doctor.tracebacks.differences import Differences, read_differences
 from checkpoint_doctor.tracebacks.key_causes import KEY_CAUSES
 from checkpoint_doctor.tracebacks.known.registry import known_answer
+from checkpoint_doctor.tracebacks.option_causes import option_cause
 from checkpoint_doctor.tracebacks.origin import origin_of
 from checkpoint_doctor.tracebacks.shape_causes import shape_cause
+from checkpoint_doctor.tracebacks.structure_causes import STRUCTURE_CAUSES
 
 # Errors that only pass on a failure that was printed before them.
 _RELAY = re.compile(r"ChildFailedError|CalledProcessError|above report|Failed to load model")
@@ -41,7 +43,7 @@ def diagnose(text: str) -> Explanation | None:
 
 
 def _answer_for(found: Differences) -> Answer:
-    for cause in (*KEY_CAUSES, shape_cause):
+    for cause in (*KEY_CAUSES, *STRUCTURE_CAUSES, option_cause, shape_cause):
         if answer := cause(found):
             return answer
     rules = {

@@ -1,11 +1,9 @@
 """Causes that the names of missing and unexpected keys are enough to tell."""
 
 import re
-from collections import Counter
 from collections.abc import Callable
 
 from checkpoint_doctor.core.dtypes import DTYPES
-from checkpoint_doctor.core.keys import layer_path, leaf_name
 from checkpoint_doctor.core.model import ModelIndex, ModelTensor
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.matching.conventions.leftovers import BOOKKEEPING
@@ -13,8 +11,9 @@ from checkpoint_doctor.matching.conventions.lora import ADAPTER_KEYS
 from checkpoint_doctor.matching.conventions.ungathered import FLAT_PARAMETERS
 from checkpoint_doctor.matching.known_names import WEIGHT_ENTRIES, WRAPPERS
 from checkpoint_doctor.matching.names import match_names, unwrapped
-from checkpoint_doctor.tracebacks.answer import FIX, INSPECT, RUN, WITH_MODEL, Answer, Fault
+from checkpoint_doctor.tracebacks.answer import FIX, INSPECT, WITH_MODEL, Answer, Fault
 from checkpoint_doctor.tracebacks.differences import Differences
+from checkpoint_doctor.tracebacks.structure_causes import BLOCKS
 
 _TRAINING = re.compile(r"epoch|optim|scheduler|global_step|^iter|^args$|^config$|^meta$|^best_")
 _WEIGHTS = re.compile(r"model|state_?dict|^net|^params|ema$|^generator$")
@@ -30,13 +29,6 @@ _COMPUTED = re.compile(
     r"(^|\.)(position_ids|inv_freq|masked_bias|num_batches_tracked|relative_position_index"
     r"|attn_mask)$|\.h\.\d+\.(attn|attention)\.bias$|^h\.\d+\.attn\.bias$"
 )
-_HEAD = re.compile(r"(^|\.)(classifier|pre_classifier|score|qa_outputs|pooler)\.|^(fc|head)\.")
-_PRETRAINING = re.compile(r"^(cls|lm_head|vocab_\w+|discriminator_predictions)\.|(^|\.)pooler\.")
-_BLOCKS = (
-    re.compile(r"((?:[^.]+\.)*?)(\d{1,6})\.(.+)"),
-    re.compile(r"((?:[^.]+\.)*?\d+\.(?:[^.]+\.)*?)(\d{1,6})\.(.+)"),
-)
-_FEWEST_FOR_ARCHITECTURE = 6
 
 
 def _training_dict(found: Differences) -> Answer | None:
@@ -146,7 +138,7 @@ def _adapter(found: Differences) -> Answer | None:
 
 
 def _within_stack(name: str) -> str:
-    block = _BLOCKS[0].fullmatch(name := name.replace(".default.", "."))
+    block = BLOCKS[0].fullmatch(name := name.replace(".default.", "."))
     return f"{block[2]}.{block[3]}" if block else name
 
 
@@ -237,80 +229,6 @@ def _buffers(found: Differences) -> Answer | None:
     return None
 
 
-def _depth(found: Differences) -> Answer | None:
-    if bool(found.missing) == bool(found.unexpected) or found.misfits or found.is_elided:
-        return None
-    for pattern in _BLOCKS:
-        parts = [pattern.fullmatch(name) for name in found.keys]
-        blocks: dict[tuple[str, int], set[str]] = {}
-        for part in filter(None, parts):
-            blocks.setdefault((part[1], int(part[2])), set()).add(part[3])
-        # A block that both sides have, and that gained one part, has few kinds of key.
-        if all(parts) and all(
-            number
-            and len({name.partition(".")[0] for name in names}) > 1
-            and any(name.endswith("weight") for name in names)
-            for (_, number), names in blocks.items()
-        ):
-            stack = next(iter(blocks))[0]
-            numbers = [str(n) for own, n in sorted(blocks) if own == stack]
-            has, lacks = ("model", "file") if found.missing else ("file", "model")
-            return Answer(
-                f"The {has} is deeper than the {lacks}: only the {has} has "
-                f"{list_text((stack + n for n in numbers), 3)}, up to number {numbers[-1]}.",
-                Fault.PAIRING,
-                "Build the model with the depth that was trained, or get the file of this variant.",
-                ("missing-key" if found.missing else "unexpected-key",),
-            )
-    return None
-
-
-def _head(found: Differences) -> Answer | None:
-    if not found.missing or found.misfits or found.is_elided:
-        return None
-    if all(map(_HEAD.search, found.missing)) and all(map(_PRETRAINING.search, found.unexpected)):
-        return Answer(
-            f"The file has no weights for the model's head ({found.missing[0]}).",
-            Fault.NOBODY,
-            "To fine-tune, go on (with strict=False, if the load failed). To predict, you need a "
-            "checkpoint that was trained with this head: it is random until then.",
-            ("missing-key",),
-        )
-    return None
-
-
-def _other_names(found: Differences) -> Answer | None:
-    if not (found.missing and found.unexpected) or found.is_elided or found.misfits:
-        return None
-    ours, theirs = (
-        Counter(leaf for leaf in map(leaf_name, keys) if leaf != "num_batches_tracked")
-        for keys in (found.unexpected, found.missing)
-    )
-    if ours == theirs:
-        return Answer(
-            "File and model each have as many layers that the other lacks, such as "
-            f"{found.unexpected[0]} and {found.missing[0]}. They may be renamed, or be other "
-            "layers: the error gives no shapes for them.",
-            None,
-            rules=("renamed-keys",),
-            command=RUN,
-        )
-    inner = [
-        {layer_path(n).split(".", 1)[-1] for n in k} for k in (found.unexpected, found.missing)
-    ]
-    roots = [{name.partition(".")[0] for name in k} for k in (found.unexpected, found.missing)]
-    is_foreign = not (roots[0] & roots[1] or (inner[0] & inner[1]) - {""})
-    if is_foreign and min(ours.total(), theirs.total()) >= _FEWEST_FOR_ARCHITECTURE:
-        return Answer(
-            "The file is of another architecture, or of another implementation of it: it has "
-            f"{list_text(sorted(roots[0]))} where the model has {list_text(sorted(roots[1]))}.",
-            Fault.PAIRING,
-            "Load it into the class that saved it, or get the file that is made for this class.",
-            ("missing-key",),
-        )
-    return None
-
-
 # The surest first.
 KEY_CAUSES: tuple[Callable[[Differences], Answer | None], ...] = (
     _training_dict,
@@ -320,7 +238,4 @@ KEY_CAUSES: tuple[Callable[[Differences], Answer | None], ...] = (
     _parametrized,
     _renamed,
     _buffers,
-    _depth,
-    _head,
-    _other_names,
 )

@@ -1,6 +1,7 @@
 """Says which quantity changed, from the shapes in an error."""
 
 import re
+from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ _RULES = ("shape-mismatch",)
 _TOKENS = re.compile(r"word|tok(?!en_type)|wte|shared|lm_head|vocab|(^|\.)embed(ding)?s?\.weight")
 _OUTPUT = re.compile(r"^(\w+\.)?(fc|score|last_linear)\.$|cls_score|bbox_pred|class_embed")
 _FIRST = re.compile(r"(?<!\d)[01]\.\w+$|input|proj|qkv")
+_STEM = re.compile(r"(^|\.)(conv_in|conv_stem|patch_embed\.proj)\.weight$|^conv1\.weight$")
 _DOWN = re.compile(r"lora[._](A|down|embedding_A)")
 
 
@@ -42,7 +44,24 @@ def shape_cause(found: Differences) -> Answer | None:
     ]
     if all(ADAPTER_KEYS.has(m.name) for m in misfits):
         return _adapter(changes)
-    return (None if found.keys else _one_quantity(found, changes)) or _variant(found, changes)
+    answer = None if found.keys else _one_quantity(found, changes) or _both_ends(found, changes)
+    return answer or _variant(found, changes)
+
+
+def _both_ends(found: Differences, changes: list[_Change]) -> Answer | None:
+    """A model for another data set has other inputs and other classes, and is otherwise equal."""
+    heads = [change for change in changes if _is_head(change.name) and change.axis == 0]
+    rest = [change for change in changes if change not in heads]
+    if not heads or len(rest) != 1 or rest[0].axis != 1 or _is_head(rest[0].name):
+        return None
+    first, last = (
+        _one_quantity(replace(found, misfits=tuple(m for m in found.misfits if m.name in names)), c)
+        for c in (rest, heads)
+        for names in [{change.name for change in c}]
+    )
+    if first is None or last is None:
+        return None
+    return replace(first, cause=f"{first.cause} {last.cause}", cure=f"{first.cure} {last.cure}")
 
 
 def _both(misfit: Misfit) -> str:
@@ -118,6 +137,9 @@ def _one_quantity(found: Differences, changes: list[_Change]) -> Answer | None:
                 f"`model.resize_token_embeddings({size})`."
             )
             return _differs("vocabulary size", first, cure)
+        if {c.name.split(".")[-2:][0] for c in changes} == {"k_proj", "v_proj"}:
+            cure = "Build the model with the num_key_value_heads of the training."
+            return _differs("size of attention's keys and values", first, cure)
         if tables:
             cure = f"Build the table with {size} rows, and with the ids of the training."
             return _differs("number of rows in an embedding", first, cure)
@@ -134,7 +156,9 @@ def _one_quantity(found: Differences, changes: list[_Change]) -> Answer | None:
             f"{first.in_model}, delete these keys from the state dict and pass strict=False; "
             "with from_pretrained, pass ignore_mismatched_sizes=True.",
         )
-    if axes == {1} and len(misfits) == 1 and is_whole and not tables:
+    # diffusers and accelerate stop at the first misfit, so only its name can tell there.
+    is_first = is_whole or bool(_STEM.search(first.name))
+    if axes == {1} and len(misfits) == 1 and is_first and not tables:
         if len(misfits[0].in_file) > 2:
             cure = f"Build that layer with {size} input channels, as it was trained."
             return _differs("number of input channels", first, cure)

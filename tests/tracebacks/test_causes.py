@@ -72,6 +72,7 @@ CANNOT = "I cannot tell"
         (state(classes=4), "classes (outputs) differs: 4 in the file, 10 in the model"),
         (state(channels=1), "input channels differs: 1 in the file, 3 in the model"),
         (state(tokens=52), "vocabulary size differs: 52 in the file, 50 in the model"),
+        (state(channels=1, classes=4), "3 in the model (stem.weight). The number of classes"),
         (state(width=16), "width differs: 16 in the file, 8 in the model"),
         (state(width=16, depth=3), "another size or variant"),
         (state(depth=4), "only the file has blocks.2 and blocks.3"),
@@ -226,3 +227,26 @@ def test_an_adapter_for_another_class(cli):
         "unexpected adapter keys: ['m.bert.layer.0.q.lora_A.weight']."
     )
     assert "another class of model" in said(cli, text)
+
+
+def test_the_first_misfit_of_diffusers_tells_only_at_the_input(cli):
+    text = "Cannot load u because {}.weight expected shape {}, but got {}. If you want"
+    shapes = torch.Size([4, 9, 3, 3]), torch.Size([4, 3, 3, 3])
+    assert "channels differs: 3 in the file, 9" in said(cli, text.format("conv_in", *shapes))
+    assert CANNOT in said(cli, text.format("mid.conv", *shapes))
+
+
+def test_a_pipe_is_read_without_a_dash(cli, monkeypatch):
+    Path("log").write_text(refusal(state(classes=4)), encoding="utf-8")
+    with Path("log").open(encoding="utf-8") as log:
+        monkeypatch.setattr("sys.stdin", log)
+        assert "4 in the file, 10 in the model" in said(cli)
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [({"num_layers": 2}, "further recurrent layers"), ({"bidirectional": True}, "backward")],
+)
+def test_an_argument_of_a_layer_is_named(cli, option, cause):
+    weights = nn.LSTM(2, 2, **option).state_dict()
+    assert cause in said(cli, error_of(lambda: nn.LSTM(2, 2).load_state_dict(weights)))
