@@ -78,10 +78,8 @@ def _left_out(saved: object) -> Iterator[dict[str, Any]]:
     tensors = dict(tensors_in(saved))
     if not isinstance(saved, dict) or not (tensors or _has_state_dict(saved)):
         return
-    modules = [module for module in _every_module() if "_modules" in vars(module)]
-    inner = {id(child) for module in modules for child in module._modules.values()}
     memories = set(map(memory_of, tensors.values()))
-    models = [(m, dict(m.named_parameters())) for m in modules if id(m) not in inner]
+    models = [(m, dict(m.named_parameters())) for m in outermost_modules()]
     same = [m for m, own in models if not memories.isdisjoint(map(memory_of, own.values()))]
     # A model on a GPU is often saved as a copy.
     alike = [m for m, own in models if own.keys() <= tensors.keys() and bool(own) == bool(tensors)]
@@ -89,12 +87,16 @@ def _left_out(saved: object) -> Iterator[dict[str, Any]]:
         yield from unregistered_in(model)
 
 
-def _every_module() -> Iterator[nn.Module]:
+def outermost_modules() -> list[nn.Module]:
     """A program has about a million objects, so no Python runs for each."""
     objects = gc.get_objects()
     classes = list(map(type, objects))
     wanted = {kind for kind in set(classes) if issubclass(kind, nn.Module)}
-    return compress(objects, map(wanted.__contains__, classes))
+    modules = [
+        m for m in compress(objects, map(wanted.__contains__, classes)) if "_modules" in vars(m)
+    ]
+    inner = {id(child) for module in modules for child in module._modules.values()}
+    return [module for module in modules if id(module) not in inner]
 
 
 def _has_state_dict(saved: dict[Any, Any]) -> bool:

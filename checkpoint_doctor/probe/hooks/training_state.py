@@ -12,17 +12,26 @@ from ..tensors import is_strided
 from . import lines
 from .escapes import attach
 from .files import Sources
+from .saves import outermost_modules
 from .watch import Watch
 from .wrapping import Call, wrap
 
 
 def into_torch(watch: Watch, _: object) -> None:
     wrap(watch, torch.optim.Optimizer, "load_state_dict", _optimizer)
+    wrap(watch, torch.optim.Optimizer, "__init__", _optimizes)
     for kind in _classes_in(torch.optim.lr_scheduler, "load_state_dict"):
         if not issubclass(kind, torch.optim.Optimizer):
             wrap(watch, kind, "load_state_dict", _scheduler)
     scaler = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
     wrap(watch, scaler, "load_state_dict", _scaler)
+
+
+def _optimizes(watch: Watch, call: Call) -> Iterator[None]:
+    call.as_a_whole = False
+    if watch.is_first("optimizer"):
+        watch.tell("optimizes")
+    yield
 
 
 def _classes_in(module: Any, method: str) -> list[type]:
@@ -57,6 +66,7 @@ def _tell(watch: Watch, call: Call, kind: str, **facts: object) -> tuple[str, An
         path=watch.part(Sources).path_of(state),
         stack=lines.stack(),
         name=type(call.args[0]).__name__,
+        is_none=state is None,
         saved=_settings(state) if isinstance(state, Mapping) else {},
         **facts,
     )
@@ -94,6 +104,7 @@ def _optimizer(watch: Watch, call: Call) -> Iterator[None]:
         call,
         "optimizer",
         groups=groups,
+        **({} if call.error is None else _owners(optimizer)),
         saved_groups=saved_groups,
         # An optimizer fills in the settings that older versions of it did not save.
         lacking=[name for name in defaults if any(name not in g for g in optimizer.param_groups)],
@@ -102,6 +113,20 @@ def _optimizer(watch: Watch, call: Call) -> Iterator[None]:
     if watch.fix and may_mend:
         _lay_out_like_parameters(optimizer)
         watch.tell("mended", token=token)
+
+
+def _owners(optimizer: Any) -> dict[str, Any]:
+    """Name the optimizer's parameters, and those of the same models that it leaves out."""
+    own = {id(p) for group in optimizer.param_groups for p in group["params"]}
+    models = [dict(model.named_parameters()) for model in outermost_modules()]
+    named = [
+        item for table in models if own & set(map(id, table.values())) for item in table.items()
+    ]
+    names = {id(parameter): name for name, parameter in named}
+    return {
+        "owners": [[names.get(id(p)) for p in group["params"]] for group in optimizer.param_groups],
+        "left_out": [name for name, parameter in named if id(parameter) not in own],
+    }
 
 
 def _lay_out_like_parameters(optimizer: Any) -> None:

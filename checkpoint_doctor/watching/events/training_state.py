@@ -1,7 +1,9 @@
 """Optimizer, scheduler and scaler state, held against the live object that takes it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from difflib import SequenceMatcher
+from itertools import takewhile
 from typing import Any
 
 from checkpoint_doctor.core import layout
@@ -9,7 +11,7 @@ from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.steps import safe
 from checkpoint_doctor.core.text import count_text, dims_text, list_text
 from checkpoint_doctor.rules.interface import Diagnosis
-from checkpoint_doctor.rules.program import foreign_state
+from checkpoint_doctor.rules.program import foreign_state, other_contents
 from checkpoint_doctor.watching.event import Event
 from checkpoint_doctor.watching.events.loads import unexplained
 from checkpoint_doctor.watching.journal import Item, Journal
@@ -20,6 +22,11 @@ _HINT = "Build the optimizer as it was when the state was saved, or resume with 
 
 
 def optimizer(journal: Journal, event: Event) -> bool:
+    if event["is_none"]:
+        found = other_contents.of_use({(): {"kind": "none"}}, (), "no optimizer can load")
+        found = found._replace(message=found.message.replace("The file", "The optimizer's state"))
+        journal.add(event, [Item(other_contents.RULE.name, found).at(event.site)])
+        return False
     problem = _other_class(event) or _other_groups(event) or _other_parameters(event)
     if problem is not None:
         message = f"The state for this {event['name']} {problem}"
@@ -75,7 +82,48 @@ def _other_groups(event: Event) -> str | None:
         split = f" (of {list_text(map(str, sizes), 8)})" * (len(sizes) > 1)
         return f"{count_text(sum(sizes), 'parameter')} in {count_text(len(sizes), 'group')}{split}"
 
-    return f"has {described(saved)}, and the optimizer {described(own)}. The load fails."
+    counts = f"has {described(saved)}, and the optimizer {described(own)}. The load fails."
+    return f"{counts}{_who_differs(event, sum(own) - sum(saved))}"
+
+
+def _who_differs(event: Event, surplus: int) -> str:
+    if surplus < 0:
+        left_out = event["left_out"]
+        return (
+            f" The optimizer leaves out {_parts_text(left_out)}, which was trained when the state "
+            "was saved, and is frozen or not given to it now."
+        ) * (len(left_out) == -surplus)
+    if not surplus:
+        return " The same number of parameters is grouped otherwise, as for weight decay."
+    saved = [group["state"] for group in event["saved_groups"]] + [[]] * len(event["groups"])
+    groups = zip(event["owners"], event["groups"], saved, strict=False)
+    added = [name for names, own, states in groups for name in _stateless(names, own, states)]
+    if len(added) != surplus or None in added:
+        return ""
+    return (
+        f" Going by the shapes, the state has nothing for {_parts_text(filter(None, added))}: "
+        "that was frozen when the state was saved and is unfrozen now, or it is new."
+    )
+
+
+def _stateless(names: list[Any], group: dict[str, Any], states: list[Any]) -> list[str | None]:
+    """Line a group's shapes up with those of the saved moments, and return what is left over."""
+    if len(names) == len(states):
+        return []
+    own = [layout and layout[0] for layout in group["layouts"]]
+    held = [next((state[m][0] for m in _MOMENTS if state.get(m)), None) for state in states]
+    blocks = SequenceMatcher(None, own, held, autojunk=False).get_matching_blocks()
+    known = {at for block in blocks for at in range(block.a, block.a + block.size)}
+    return [name for at, name in enumerate(names) if at not in known]
+
+
+def _parts_text(names: Iterable[str]) -> str:
+    layers = list(dict.fromkeys(name.rpartition(".")[0] or name for name in names))
+    levels = zip(*(layer.split(".") for layer in layers), strict=False)
+    shared = ".".join(level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels))
+    if shared and len(layers) > 1:
+        return f"{count_text(len(layers), 'layer')} of `{shared}`"
+    return list_text(f"`{layer}`" for layer in layers)
 
 
 def _moments(event: Event) -> Iterator[tuple[str, Any, Any, bool]]:
