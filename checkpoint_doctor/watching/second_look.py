@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from math import prod
 from typing import Any
 
 from checkpoint_doctor.bundles.opening import open_checkpoint
@@ -21,6 +22,8 @@ from checkpoint_doctor.model.spec import Kind, ModelSpec
 from checkpoint_doctor.model.stored import Stored, stored_arguments
 from checkpoint_doctor.watching.event import Event, location
 from checkpoint_doctor.watching.journal import Item, Journal
+from checkpoint_doctor.watching.partial_loads import is_head
+from checkpoint_doctor.watching.settings import Settings, settings_near
 
 # A test suite may have hundreds of loads that do not fit.
 _MOST_SEARCHES = 3
@@ -68,23 +71,50 @@ def _stored(load: Event) -> Stored:
 
 
 def _reworded(load: Event, fit: Fit, found: Found, items: Iterable[Item]) -> Iterator[Item]:
+    items = list(items)
+    misfits = [item for item in items if is_misfit(item.rule, item.diagnosis)]
+    if found.cost or not found.changes or not misfits:
+        yield from items
+        return
     name, line = load["built"]["class"], location(load["built"]["model"])
-    for item in items:
-        diagnosis = item.diagnosis
-        if is_misfit(item.rule, diagnosis) and found.changes and not found.cost:
-            doubts = f" The file cannot determine {list_text(found.doubts, 6)}." * bool(
-                found.doubts
-            )
-            diagnosis = diagnosis._replace(
-                message=f"{built_otherwise(found.changes, diagnosis, fit)} Built again with that, "
-                f"{name} has the file's keys and shapes.",
-                hint=f"Set {_settings(found.changes)} for the {name} that is built at {line}."
-                f"{doubts} To start new layers on purpose, leave these keys out of the state dict, "
-                "and load it with strict=False.",
-                locations=(*diagnosis.locations[:1], line),
-            )
-        yield replace(item, diagnosis=diagnosis)
+    # Such as a number of heads, which had to change only so that it divides the width.
+    unsure = [c.name for c in found.changes if any(d.split()[0] == c.name for d in found.doubts)]
+    changes = [change for change in found.changes if change.name not in unsure] or found.changes
+    settings = settings_near([os.path.dirname(load["path"] or ""), load["folder"]], changes)
+    hint = f"Set {_values(changes)} for the {name} that is built at {line}.{_in_files(settings)}"
+    if unsure and len(changes) < len(found.changes):
+        hint += f" {list_text(unsure)} must change too, to a value that no shape shows."
+    first = misfits[0].diagnosis
+    keys = [key for item in misfits for key in item.diagnosis.keys]
+    names = {tensor.key: wanted.name for tensor, wanted in fit.partners().items()}
+    sizes = {key: prod(t.shape or ()) for key, t in fit.model.tensors.items() if t.parameter}
+    if is_head([names.get(key, key) for key in keys], sizes):
+        hint += (
+            " Or, to train a new head, delete these keys from the state dict and load it with "
+            "strict=False."
+        )
+    merged = first._replace(
+        keys=tuple(dict.fromkeys(keys)),
+        message=f"{built_otherwise(changes, first, fit)} Built again so, {name} has the file's "
+        "keys and shapes.",
+        hint=hint,
+        locations=(*first.locations[:1], line, *settings.given[: len(settings.given) == 1]),
+    )
+    yield replace(misfits[0], diagnosis=merged)
+    # What the file has to spare, the model would then take.
+    explained = (*misfits, *(item for item in items if item.rule == "unexpected-key"))
+    yield from (item for item in items if not any(item is other for other in explained))
 
 
-def _settings(changes: Iterable[ArgumentChange]) -> str:
+def _values(changes: Iterable[ArgumentChange]) -> str:
     return list_text((f"`{change.name}={change.needed!r}`" for change in changes), 8)
+
+
+def _in_files(settings: Settings) -> str:
+    given, needed = (list_text(line.path for line in lines) for lines in settings)
+    if needed:
+        return f" That is how {needed} has it, which may be the config for this file."
+    return (
+        f" The present values are those of {given}, which is then not the config of these weights: "
+        "get the one that came with them."
+    ) * bool(given)
