@@ -30,6 +30,11 @@ def unwrapped(name: str) -> str:
     return ".".join([*(part for part in path if part not in WRAPPERS), leaf])
 
 
+def part_of(name: str) -> str:
+    """Return the model's own attribute that a key lies in, such as `encoder`."""
+    return unwrapped(name).partition(".")[0]
+
+
 def _speller() -> Callable[[str], str]:
     """Return what gives a name its usual spelling, by every convention."""
     known = [spelling.usual for spelling in spellings()]

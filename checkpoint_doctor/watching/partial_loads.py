@@ -10,6 +10,7 @@ from checkpoint_doctor.core.keys import split_layer
 from checkpoint_doctor.core.text import percent_text
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.matching.known_names import HEADS
+from checkpoint_doctor.matching.names import part_of
 from checkpoint_doctor.watching.journal import Item
 
 # A pooler or a small perceptron, with a weight and a bias in each layer.
@@ -38,13 +39,30 @@ def is_head(names: Collection[str], sizes: Mapping[str, int]) -> bool:
     return not all((*split_layer(name)[::2], sizes[name]) in blocks for name in unnamed)
 
 
+def _is_a_whole_part(fit: Fit, items: list[Item]) -> bool:
+    """Tell whether the file fits some of the model's parts in full, as a backbone does."""
+    loaded = {part_of(pair.wanted.name) for pair in fit.pairs}
+    return (
+        bool(loaded)
+        and all(item.rule in ("missing-key", "unexpected-key") for item in items)
+        and not any(claim.rule == "missing-key" for claim in fit.claims)
+        and loaded.isdisjoint(map(part_of, fit.missing))
+    )
+
+
 def as_partial(
-    items: Iterable[Item], fit: Fit, missed: Collection[str], lacking: Collection[str]
+    items: Iterable[Item],
+    fit: Fit,
+    missed: Collection[str],
+    lacking: Collection[str],
+    *,
+    trains: bool = False,
 ) -> Iterator[Item]:
     """`missed` is what this load left out, and `lacking` the part that no other load has filled."""
     parameters = (t for t in fit.model.tensors.values() if t.parameter and t.tied_to is None)
     sizes = {tensor.name: prod(tensor.shape or ()) for tensor in parameters}
-    is_told = False
+    is_told, items = False, list(items)
+    is_a_start = trains and _is_a_whole_part(fit, items)
     for item in items:
         found = item.diagnosis
         left_out = lacking if item.rule == "missing-key" else missed
@@ -60,6 +78,9 @@ def as_partial(
         afresh = {"missing-key": found.keys, "shape-mismatch": lacking}.get(item.rule)
         if afresh is not None and is_head(afresh, sizes):
             hint = "Nothing to do, if these are meant to start afresh, as a new head is."
+            found = found._replace(severity=Severity.INFO, hint=hint, repair=None)
+        elif afresh is not None and is_a_start:
+            hint = "Nothing to do, if the file is a pretrained part, and these are to be trained."
             found = found._replace(severity=Severity.INFO, hint=hint, repair=None)
         elif item.rule == "unexpected-key":
             is_empty = not fit.shares_any_tensor and not lacking and bool(missed)

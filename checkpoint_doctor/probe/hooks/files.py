@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from ..tensors import memory_of, shape_of
-from . import contents, devices, lines
+from . import contents, devices, lines, merges
 from .escapes import attach
 from .outline import tensors_in
 from .watch import Watch
@@ -33,6 +33,8 @@ class _Read:
     shapes: frozenset[object]
     site: lines.Line
     contents: contents.Contents
+    # Empty unless it holds a state dict.
+    ends: merges.Ends
     is_used: bool = False
 
 
@@ -46,7 +48,21 @@ class Sources:
         earlier = [read for read in self._reads if read.site == site]
         if len(earlier) >= _REMEMBERED_FILES // 2:
             self._reads.remove(earlier[-1])
-        self._reads.appendleft(_Read(path, *_marks(tensors), site, contents.outline(loaded)))
+        held = contents.outline(loaded)
+        has_weights = any(part["kind"] == "weights" for part in held.values())
+        ends = merges.ends_of(tensors if has_weights else ())
+        self._reads.appendleft(_Read(path, *_marks(tensors), site, held, ends))
+
+    def ends(self) -> list[merges.Ends]:
+        return [read.ends for read in self._reads if read.ends]
+
+    def latest_unused(self) -> str | None:
+        """Return the last file with weights, unless a load has taken something from it."""
+        read = next((read for read in self._reads if read.ends), None)
+        if read is None or read.is_used:
+            return None
+        read.is_used = True
+        return read.path
 
     def misuse(self, error: BaseException) -> dict[str, Any] | None:
         """Return the facts of an error that comes of what one of these files holds."""

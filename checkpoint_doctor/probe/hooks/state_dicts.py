@@ -14,7 +14,7 @@ from torch import nn
 from ..describe import describe
 from ..failures import brief
 from ..tensors import all_tensors, dense_copy, dtype_name, identity, memory_of, raw_bytes
-from . import contents, lines, second_look, views
+from . import contents, lines, merges, second_look, views
 from .escapes import attach
 from .files import Sources
 from .loaded import Loaded
@@ -51,9 +51,16 @@ def _load_model(watch: Watch, call: Call) -> Iterator[None]:
 
 
 def _load(watch: Watch, call: Call) -> Iterator[None]:
+    model, state, sources = call.args[0], call.argument(1, "state_dict"), watch.part(Sources)
+    is_a_dict = isinstance(state, dict) and bool(sources.ends())
+    unfilled = (
+        merges.never_filled(merges.own_entries(model, state), sources.ends()) if is_a_dict else ()
+    )
     yield
-    model, state = call.args[0], call.argument(1, "state_dict")
-    path, token = watch.part(Sources).path_of(state), watch.token()
+    path, token = sources.path_of(state), watch.token()
+    if unfilled and call.error is None and (path := path or sources.latest_unused()):
+        _tell_of_a_merge(watch, model, {*unfilled, *_outcome(call)["missing"]}, path, token)
+        return
     if not isinstance(state, Mapping) and call.error is not None:
         facts = {"contents": contents.outline(state), "at": (), "text": str(call.error)}
         watch.tell("misuse", token=token, path=path, stack=lines.stack(), **facts)
@@ -70,6 +77,23 @@ def _load(watch: Watch, call: Call) -> Iterator[None]:
     watch.thread.token = token
     if call.error is not None:
         attach(call.error, token=token)
+
+
+def _tell_of_a_merge(
+    watch: Watch, model: nn.Module, missed: set[str], path: str, token: str
+) -> None:
+    watch.tell(
+        "merge",
+        token=token,
+        path=path,
+        stack=lines.stack(),
+        model=described(watch, model),
+        built=second_look.remember(watch, token, model),
+        trial=None,
+        strict=False,
+        enforced=False,
+        gaps=watch.part(Loaded).record(watch, model, missed, path),
+    )
 
 
 def _consult(

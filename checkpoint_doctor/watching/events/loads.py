@@ -19,6 +19,7 @@ from checkpoint_doctor.rules.registry import GROUPS, RULES
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.reading import read_values
 from checkpoint_doctor.watching.event import Event, is_installed, location, site_of
+from checkpoint_doctor.watching.in_code import for_a_program
 from checkpoint_doctor.watching.journal import Item, Journal
 from checkpoint_doctor.watching.live import WatchedModel, model_index, state_checkpoint
 from checkpoint_doctor.watching.mend import plan_mending
@@ -76,7 +77,9 @@ def items_of(
     event: Event, subject: Subject, diagnoses: Iterable[tuple[str, Diagnosis]]
 ) -> Iterator[Item]:
     fit = subject.fit
-    for rule, as_for_a_file in diagnoses:
+    for rule, diagnosis in diagnoses:
+        is_own_load = fit is not None and not fit.model.pretrained
+        as_for_a_file = for_a_program(rule, diagnosis, fit) if fit and is_own_load else diagnosis
         # `run --fix` neither guesses nor loses.
         is_safe = as_for_a_file.repair is not None and as_for_a_file.repair.safety is Safety.SAFE
         found = as_for_a_file if is_safe else as_for_a_file._replace(repair=None)
@@ -140,7 +143,9 @@ def record(
 
     def settled() -> Iterator[Item]:
         lacking = {name for name, token in gaps.items() if token and token not in journal.filled}
-        return as_partial(items, fit, gaps.keys(), lacking)
+        return as_partial(
+            items, fit, gaps.keys(), lacking, trains=bool(journal.counts["optimizer"])
+        )
 
     journal.add(event, settled)
 

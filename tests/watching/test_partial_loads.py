@@ -1,0 +1,117 @@
+"""Loads that take only a part of a file, and advice in the program's own terms."""
+
+import re
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from checkpoint_doctor.watching.in_code import _replacements
+
+NET = """
+    class Net(nn.Module):
+        def __init__(self, width=4):
+            super().__init__()
+            self.encoder = nn.Sequential(*(nn.Linear(width, width) for _ in range(3)))
+            self.decoder = nn.Sequential(*(nn.Conv1d(4, 4, 3) for _ in range(6)))
+    model = Net()
+"""
+MERGE = """
+    torch.save({saved}, "w.pt")
+    file, own = torch.load("w.pt"), model.state_dict()
+    {merge}
+    model.load_state_dict(own)  # load
+"""
+UPDATE = "own.update({k: v for k, v in file.items() if k in own})"
+WRAPPED = "nn.DataParallel(Net()).state_dict()"
+
+
+@pytest.mark.parametrize(
+    ("saved", "merge", "found"),
+    [
+        (WRAPPED, UPDATE, [("renamed-keys", "error")]),
+        (
+            "nn.ModuleDict({'encoder': Net().encoder}).state_dict()",
+            UPDATE,
+            [("missing-key", "error")],
+        ),
+        (WRAPPED, "own.update({k[7:]: v for k, v in file.items()})", []),
+        (WRAPPED, "[own[k[7:]].copy_(v.bfloat16()) for k, v in file.items()]", []),
+        (WRAPPED, "own.update({k[7:]: v for k, v in file.items() if 'enc' in k})", []),
+    ],
+)
+def test_a_dict_that_is_filled_from_the_model_hides_nothing(job, saved, merge, found):
+    program = job(NET + MERGE.format(saved=saved, merge=merge)).watched()
+    assert program.found == found
+    assert not found or "of the model's parameters were loaded" in program.said
+
+
+def test_a_pretrained_part_is_no_fault_in_a_program_that_trains(job):
+    code = f"""{NET}
+    torch.save(nn.ModuleDict({{"encoder": Net().encoder}}).state_dict(), "w.pt")
+    model.load_state_dict(torch.load("w.pt"), strict=False)"""
+    assert job(code).watched().found == [("missing-key", "error")]
+    trained = job(f"{code}\n    torch.optim.SGD(model.parameters(), 0.1)").watched()
+    assert trained.found == [("missing-key", "info")]
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "'module.' + k",
+        "k.replace('encoder.', 'model.body.').replace('decoder.', 'model.up.')",
+        "k.replace('decoder.5', 'decoder.7')",
+    ],
+)
+def test_the_line_that_renames_works(job, key):
+    program = job(f"""{NET}
+    saved = Net().state_dict()
+    state = {{{key}: v for k, v in saved.items()}}
+    # here
+    model.load_state_dict(state)""").watched()
+    line = re.search("`(state = .*?)`", program.said)[1]
+    Path("job.py").write_text(Path("job.py").read_text().replace("# here", line))
+    names = program.alone()
+    torch.testing.assert_close(names["model"].state_dict(), names["saved"], rtol=0, atol=0)
+
+
+KEYS = st.lists(st.sampled_from(["a", "ab", "b", "0", "1"]), min_size=1, max_size=3).map(".".join)
+
+
+@given(st.dictionaries(KEYS, KEYS, min_size=1, max_size=4))
+def test_replacements_make_every_rename_or_are_not_given(renames):
+    pairs = _replacements(renames)
+    for old, new in renames.items() if pairs else ():
+        key = f"^{old}"
+        for pair in pairs:
+            key = key.replace(*pair)
+        assert key[1:] == new
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "said"),
+    [
+        ("model.decoder", "model", "nothing for 3 layers of `encoder`"),
+        ("model", "model.decoder", "leaves out 3 layers of `encoder`"),
+    ],
+)
+def test_the_layers_are_named_that_only_one_optimizer_has(job, then, now, said):
+    program = job(f"""{NET}
+    old = torch.optim.Adam({then}.parameters())
+    sum(p.sum() for p in model.parameters()).backward()
+    old.step()
+    torch.optim.Adam({now}.parameters()).load_state_dict(old.state_dict())""").watched()
+    assert said in program.said
+
+
+@pytest.mark.parametrize(
+    ("other", "said"),
+    [("", "those of small.json, which is then not"), ("width: 8", "how large.yaml has it")],
+)
+def test_the_config_file_is_named(job, other, said):
+    Path("small.json").write_text('{"width": 4}')
+    Path("large.yaml").write_text(other)
+    program = job(f"{NET}\n    model.load_state_dict(Net(8).state_dict())").watched()
+    assert said in program.said
