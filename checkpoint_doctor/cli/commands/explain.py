@@ -1,7 +1,6 @@
 """`ckpt-doctor explain`."""
 
 import os
-import stat
 import sys
 from typing import Annotated
 
@@ -40,11 +39,11 @@ def explain(
     from checkpoint_doctor.tracebacks.paste import read_tail
 
     text = " ".join(words or ())
-    if words == ["-"] or (not words and _has_input()):
+    if words == ["-"]:
         text = read_tail(sys.stdin.buffer)
     elif _rule_name(text) not in RULES and os.path.isfile(text):
         text = _read_log(text)
-    if not words and not text.strip():
+    if not words:
         terminal.show(render_rule_list(GROUPS, terminal.width()))
     elif _rule_name(text) in RULES:
         terminal.show(render_rule(RULES[_rule_name(text)], terminal.width()))
@@ -57,15 +56,6 @@ def explain(
 
 def _rule_name(text: str) -> str:
     return text.strip().lower().replace("_", "-")
-
-
-def _has_input() -> bool:
-    """Tell whether a pipe or a file is connected, not a terminal."""
-    try:
-        mode = os.fstat(sys.stdin.fileno()).st_mode
-    except (AttributeError, OSError, ValueError):
-        return False
-    return stat.S_ISFIFO(mode) or stat.S_ISREG(mode)
 
 
 def _read_log(path: str) -> str:
