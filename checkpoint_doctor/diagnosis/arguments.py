@@ -150,7 +150,8 @@ def _better_arguments(
         return None, ended
     # Fewer layers are nearer to any file. That explains nothing, unless more of the file fits.
     own = {tensor.key for tensor in checkpoint.tensors}
-    if remaining & own == misfits & own and 2 * len(remaining & own) >= len(shapes):
+    is_far = 2 * len(remaining & own) >= len(shapes) or 2 * len(remaining) > len(misfits)
+    if remaining & own == misfits & own and is_far:
         return None, ended
     repairable = any(
         d.repair and d.repair.safety is Safety.SAFE and d.severity is not Severity.INFO

@@ -25,6 +25,8 @@ class Weights:
     tensors: dict[str, Tensor]
     # Other places that would do as well.
     rivals: list[str] = field(default_factory=list)
+    # Other places with the same shapes under other names, such as a student beside its teacher.
+    twins: list[str] = field(default_factory=list)
     # Gathered from several containers, with their paths joined by dots.
     flattened: bool = False
     # Part of a larger state dict: the path ends in a prefix of its keys.
@@ -53,7 +55,7 @@ class Weights:
 def locate_weights(checkpoint: Checkpoint, key: str | None, model: ModelIndex | None) -> Weights:
     if key is not None:
         return _at(checkpoint, key.strip("/"))
-    candidates = _candidates(checkpoint)
+    candidates = every = _candidates(checkpoint)
     if model is not None and len(candidates) > 1:
         candidates = _best_fitting([*candidates, _flattened(checkpoint, "")], model)
     if not candidates:
@@ -75,6 +77,7 @@ def locate_weights(checkpoint: Checkpoint, key: str | None, model: ModelIndex | 
     named = [c for c in major if c.group.kind is not GroupKind.SEQUENCE]
     best, *others = sorted(named or major, key=_usual)
     best.rivals = [other.path for other in others if not _same_tensors(best, other)]
+    best.twins = [other.path for other in every if _is_twin(best, other)]
     return best if model is None or best.flattened else _among_copies(checkpoint, best, model)
 
 
@@ -97,6 +100,13 @@ def _usual(weights: Weights) -> int:
 def _same_tensors(first: Weights, second: Weights) -> bool:
     views = [{name: t.view for name, t in w.tensors.items()} for w in (first, second)]
     return views[0] == views[1]
+
+
+def _is_twin(best: Weights, other: Weights) -> bool:
+    if other.path in (best.path, *best.rivals) or len(other.tensors) != len(best.tensors):
+        return False
+    shapes = [sorted(t.view.shape for t in w.tensors.values()) for w in (best, other)]
+    return shapes[0] == shapes[1] and not _same_tensors(best, other)
 
 
 def _by_group(checkpoint: Checkpoint, tensors: Sequence[Tensor]) -> dict[str, Weights]:

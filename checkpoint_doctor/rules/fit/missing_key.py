@@ -9,10 +9,14 @@ from checkpoint_doctor.core.steps import (
     fresh,
     lossy,
 )
+from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.matching.fit import Fit
+from checkpoint_doctor.matching.names import part_of
 from checkpoint_doctor.rules.fit.claimed import claims_of
 from checkpoint_doctor.rules.fit.common import by_depth
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
+
+_MOST_IN_A_HEAD = 8
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -26,6 +30,9 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         message = " ".join(dict.fromkeys(unused.values()))
         yield Diagnosis(Severity.INFO, Side.PAIR, tuple(unused), message, "Nothing to do.")
     others = [name for name in fit.missing if name not in unused]
+    if parts := _absent_parts(fit, others):
+        yield _of_a_part(fit, others, parts)
+        return
     for change, names in by_depth(fit, others).items():
         repair = _take_from_model(fit, names)
         cause = change.text if change else "The model has tensors that the file lacks."
@@ -42,6 +49,32 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             ),
             repair,
         )
+
+
+def _absent_parts(fit: Fit, missing: list[str]) -> list[str]:
+    """Return the model's parts of which the file has nothing, if they are much of the model."""
+    tensors = fit.model.tensors
+    held = {part_of(name) for name in tensors.keys() - missing if tensors[name].parameter}
+    absent = [name for name in missing if part_of(name) not in held and name in tensors]
+    # A head, or the last layers of a plain Sequential, is another matter.
+    parts = [part for part in dict.fromkeys(map(part_of, absent)) if not part.isdecimal()]
+    is_much = len(absent) > _MOST_IN_A_HEAD and 4 * len(absent) > len(tensors)
+    return parts if held and is_much else []
+
+
+def _of_a_part(fit: Fit, names: list[str], parts: list[str]) -> Diagnosis:
+    repair = _take_from_model(fit, names)
+    return Diagnosis(
+        Severity.ERROR,
+        Side.PAIR,
+        tuple(names),
+        f"The file has nothing for {list_text(f'`{part}`' for part in parts)}. It holds only a "
+        "part of this model, such as a pretrained backbone, or it is another model's. "
+        + fit.model.loader.on_missing,
+        "To run the model, get the checkpoint of the whole. This one can only start a training."
+        + " `fix --unsafe` takes the rest, untrained, from the freshly built model." * bool(repair),
+        repair,
+    )
 
 
 def _take_from_model(fit: Fit, names: Iterable[str]) -> Repair | None:

@@ -23,6 +23,12 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             f" {list_text(weights.rivals)} would fit as well, and went unchecked against the model."
         )
         hint += " Choose the place with --key."
+    if weights.twins:
+        message += (
+            f" {list_text(weights.twins)} has the same shapes under other names, and is neither "
+            "checked nor repaired."
+        )
+        hint += f" If your program loads it too, run this again with `--key {weights.twins[0]}`."
     # A nested dict is one subscript away. Keys with one of two prefixes are not.
     severity = Severity.ERROR if weights.prefixed and weights.rivals else Severity.INFO
     # Which of several places is meant, only the user knows.

@@ -1,0 +1,40 @@
+"""A file that has only a part of the model, or has it twice."""
+
+import inspect
+from pathlib import Path
+
+from torch import nn
+
+import checkpoint_doctor as doctor
+from tests.support.files import save
+from tests.support.judge import finding
+
+
+def stack(count):
+    return nn.Sequential(*(nn.Linear(4, 4) for _ in range(count)))
+
+
+class Detector(nn.Module):
+    def __init__(self, refinements=1):
+        super().__init__()
+        self.body = stack(3)
+        self.neck = nn.Sequential(*(nn.Conv1d(4, 4, 3) for _ in range(6)))
+        self.refine = nn.ModuleList(nn.Conv1d(4, 4, 5) for _ in range(refinements))
+
+
+def test_a_backbone_is_not_taken_for_a_model_with_fewer_stages():
+    source = "".join(map(inspect.getsource, (stack, Detector)))
+    Path("net.py").write_text(f"from torch import nn\n{source}")
+    report = doctor.inspect(
+        save(nn.ModuleDict({"body": stack(3)}).state_dict()), model="net.py:Detector"
+    )
+    assert "nothing for `neck` and `refine`" in finding(report, "missing-key").message
+    assert report.files[0].next is None
+
+
+def test_a_second_copy_that_is_not_repaired_is_named(spec):
+    teacher = nn.ModuleDict({"old": stack(2), "new": stack(1)}).state_dict()
+    student = {f"s{n}.weight": tensor.clone() for n, tensor in enumerate(teacher.values())}
+    model = nn.ModuleDict({"old": stack(2), "new": stack(1)})
+    report = doctor.inspect(save({"student": student, "teacher": teacher}), model=spec(model))
+    assert "`--key student`" in finding(report, "nested-weights").hint
