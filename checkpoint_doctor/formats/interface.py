@@ -112,7 +112,9 @@ class Format:
     # What happens to another format under one of its suffixes.
     misnamed_symptom: str = "its loader fails"
     # What happens to a pickle with foreign classes; None if they are imported without a word.
-    pickle_refusal: str | None = 'A default torch.load refuses it with "Weights only load failed"'
+    pickle_refusal: str | None = (
+        'Since torch 2.6, a default torch.load refuses it with "Weights only load failed"'
+    )
     # The call that opens it even so.
     unsafe_load: str = "torch.load(file, weights_only=False)"
     # Globs of the names to which the loader gives a meaning without running them.

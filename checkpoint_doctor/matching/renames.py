@@ -15,6 +15,8 @@ from checkpoint_doctor.matching.names import Match, match_names, rename_modules,
 from checkpoint_doctor.matching.predict import predict_trial
 from checkpoint_doctor.matching.weights import Weights
 
+_STILL_WRAPPED = " A program that wraps the model before it loads needs them as they are."
+
 
 @dataclass(frozen=True, slots=True)
 class Naming:
@@ -89,7 +91,7 @@ def rename_claims(naming: Naming, weights: Weights, model: ModelIndex) -> Iterat
             + (
                 model.loader.on_renamed if refused else "The model's load hooks accept these names."
             ),
-            hint="`fix --model` renames them.",
+            hint="`fix --model` renames them." + _STILL_WRAPPED * (tensor.name == f"module.{name}"),
             action=f"renamed ({tensor.name} -> {name})",
         )
 

@@ -46,7 +46,7 @@ class Resize:
             for quantity, sizes in sorted(by_quantity.items(), key=lambda item: item[0] == WIDTH)
         ]
         return (
-            "The weights are stale, or of another variant: "
+            "The file is of another variant of the model, or the model is set up otherwise: "
             f"{list_text(changes) or 'the kind of layer changed'}."
         )
 
