@@ -1,11 +1,12 @@
 """What a rule is given, and what it gives back."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from checkpoint_doctor.core.defects import Fault, Remedy
+from checkpoint_doctor.core.defects import Defect, Fault, Remedy
 from checkpoint_doctor.core.dtypes import UINT8
 from checkpoint_doctor.core.findings import Location, Severity, Side
 from checkpoint_doctor.core.index import Checkpoint, Form, Tensor
@@ -19,6 +20,7 @@ from checkpoint_doctor.core.steps import (
     Repair,
     safe,
 )
+from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.core.values import Summary, Values
 from checkpoint_doctor.core.ways import Way
 from checkpoint_doctor.matching.fit import Fit
@@ -141,23 +143,40 @@ def keys_of(tensors: Iterable[Tensor]) -> tuple[str, ...]:
     return tuple(tensor.key for tensor in tensors)
 
 
+def _one_for_many_shards(checkpoint: Checkpoint, fault: Fault) -> Iterator[Defect]:
+    """Join the defects of shards that differ only in their numbers."""
+    shards = checkpoint.folder.shards if checkpoint.folder else {}
+    alike: dict[object, list[tuple[str, Defect]]] = {}
+    for number, defect in enumerate(d for d in checkpoint.defects if d.fault is fault):
+        name, _, words = defect.message.partition(": ")
+        kind = replace(defect, message=re.sub(r"[0-9][0-9,.]*", "", words), keys=())
+        alike.setdefault(kind if name in shards else number, []).append((name, defect))
+    for group in alike.values():
+        names, first = list(dict.fromkeys(name for name, _ in group)), group[0][1]
+        if len(names) == 1:
+            yield from (defect for _, defect in group)
+            continue
+        keys = tuple(key for _, defect in group for key in defect.keys)
+        message = f"{first.message} The same defect is in {list_text(names[1:])}."
+        yield replace(first, message=message, keys=keys)
+
+
 def defects_of(fault: Fault) -> Check:
     """Return a check that reports what the readers found."""
 
     def check(subject: Subject) -> Iterator[Diagnosis]:
-        for defect in subject.checkpoint.defects:
-            if defect.fault is fault:
-                mendable = defect.remedy is Remedy.REWRITE
-                repair = safe(defect.action, [REWRITE]) if mendable else None
-                yield Diagnosis(
-                    defect.severity,
-                    Side.FILE,
-                    defect.keys,
-                    defect.message,
-                    defect.hint,
-                    repair,
-                    defect.remedy,
-                    defect.ways,
-                )
+        for defect in _one_for_many_shards(subject.checkpoint, fault):
+            mendable = defect.remedy is Remedy.REWRITE
+            repair = safe(defect.action, [REWRITE]) if mendable else None
+            yield Diagnosis(
+                defect.severity,
+                Side.FILE,
+                defect.keys,
+                defect.message,
+                defect.hint,
+                repair,
+                defect.remedy,
+                defect.ways,
+            )
 
     return check
