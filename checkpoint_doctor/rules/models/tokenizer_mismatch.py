@@ -2,12 +2,18 @@
 
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.index import Tensor
 from checkpoint_doctor.core.text import list_text, shorten
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
+if TYPE_CHECKING:
+    from checkpoint_doctor.bundles.pretrained.models import Pretrained
+
 _RESIZE = "Call model.resize_token_embeddings(len(tokenizer)) and train the new rows"
+_NOT_FOR_TEXT = re.compile(r"pos|patch|type|audio|vision|image|code|\.[0-9]+\.")
 _GGUF_TOKENS = "tokenizer.ggml.tokens"
 
 
@@ -19,7 +25,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     from checkpoint_doctor.bundles.pretrained.tokens import vocabulary_in
 
     for model in models_in(subject.checkpoint):
-        tables = model.embeddings()
+        tables = model.embeddings() or _tables_by_size(model)
         if not model.is_transformers or set(subject.tensors).isdisjoint(tables):
             continue
         # A pipeline keeps text_encoder_2's tokenizer in tokenizer_2.
@@ -41,6 +47,17 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         )
 
 
+def _tables_by_size(model: "Pretrained") -> list[Tensor]:
+    """Tell the embedding of an unknown architecture: it has a row for each of `vocab_size`."""
+    size = model.settings.get("vocab_size")
+    return [
+        tensor
+        for name, tensor in model.tensors.items()
+        if len(tensor.view.shape) == 2 and tensor.view.shape[0] == size
+        if "emb" in name.lower() and not _NOT_FOR_TEXT.search(name)
+    ]
+
+
 def _may_embed(name: str) -> bool:
     return bool(re.search(r"(text|additional)_emb|embed_(text|audio|vision)", name))
 
@@ -60,8 +77,23 @@ def _in_gguf(subject: Subject) -> Iterator[Diagnosis]:
             keys_of(tables),
             f"`{_GGUF_TOKENS}` has {count:,} tokens, but the embedding has {rows:,} rows. "
             "llama.cpp fails with \"tensor 'token_embd.weight' has wrong shape\".",
-            "Give the original model's tokenizer and embedding one size, and convert it again.",
+            _side_to_change(count, rows),
         )
+
+
+def _side_to_change(count: int, rows: int) -> str:
+    if count < rows:
+        return (
+            f"Change the token list, not the weights: set vocab_size to {rows:,} in the original "
+            "model's config.json, so that the converter pads the list, and convert it again. If "
+            "tokens were added for training, convert with the tokenizer that has them."
+        )
+    return (
+        f"Change the tokenizer, since the tokens from id {rows:,} on have no trained rows: take "
+        "them out of the original model's added_tokens.json and tokenizer files, and convert it "
+        "again. Raising vocab_size in config.json adds no rows. If the model was trained with "
+        "those tokens, export it again with its resized embedding."
+    )
 
 
 RULE = Rule(
