@@ -11,7 +11,7 @@ from checkpoint_doctor.core.index import Checkpoint, Form, Tensor, tie_groups
 from checkpoint_doctor.core.model import ModelTensor
 from checkpoint_doctor.core.policy import Selection
 from checkpoint_doctor.core.results import FileReport, ModelTensorInfo, OptimizerInfo, TensorInfo
-from checkpoint_doctor.core.text import count_text, list_text
+from checkpoint_doctor.core.text import count_text, list_text, shorten
 from checkpoint_doctor.diagnosis.other_arguments import with_other_arguments
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.matching.optimizer_kinds import kind_of
@@ -151,7 +151,7 @@ def _unexamined(subject: Subject) -> Iterable[str]:
     elif checkpoint.tensors:
         yield from _unexamined_values(checkpoint, subject.tensors)
     if checkpoint.bundle is not None and fit is None:
-        yield from _unexamined_configs(checkpoint)
+        yield from _unexamined_configs(checkpoint, subject.base is None)
     if fit is not None:
         yield from fit.model.notes
         if checkpoint.piece is not None:
@@ -177,7 +177,8 @@ def _unexamined_values(checkpoint: Checkpoint, tensors: list[Tensor]) -> Iterabl
         yield f"The values of {list_text(sorted(unread))} tensors were not interpreted."
 
 
-def _unexamined_configs(checkpoint: Checkpoint) -> Iterable[str]:
+def _unexamined_configs(checkpoint: Checkpoint, is_alone: bool) -> Iterable[str]:
+    from checkpoint_doctor.bundles.adapters.advice import as_a_model
     from checkpoint_doctor.bundles.adapters.contents import adapter_in
     from checkpoint_doctor.bundles.pretrained.sizes import uncompared_configs
 
@@ -187,5 +188,13 @@ def _unexamined_configs(checkpoint: Checkpoint) -> Iterable[str]:
             "architecture is not a known one. Give the config's folder as --model for that."
         )
     adapter = adapter_in(checkpoint)
+    if adapter and adapter.entries and is_alone:
+        base = adapter.config.settings.get("base_model_name_or_path")
+        of_base = (
+            f" Its config names the base {shorten(base, 200)}."
+            if isinstance(base, str) and base
+            else ""
+        )
+        yield f"This is a PEFT adapter, not a model.{of_base} {as_a_model(checkpoint.path)}"
     if adapter and adapter.config.settings and (kind := adapter.config.variant):
         yield f"The adapter is of the kind {kind}, whose config, keys and shapes were not examined."

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from checkpoint_doctor.bundles.adapters.advice import RIGHT_BASE, for_grown_vocabulary
 from checkpoint_doctor.core.dtypes import Kind
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.layout import Dims
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from checkpoint_doctor.bundles.adapters.against_base import Placement
     from checkpoint_doctor.bundles.adapters.contents import Adapter
 
-_RIGHT_BASE = "Use the base that it was trained on; see `base_model_name_or_path` in its config."
 _IN_A_BLOCK = re.compile(r"\.[0-9]+\.")
 
 
@@ -32,7 +32,7 @@ def _examine(subject: Subject, adapter: "Adapter") -> Iterator[Diagnosis]:
             yield from check(adapter, placement)
 
 
-def _error(keys: Iterable[str], message: str, hint: str = _RIGHT_BASE) -> Diagnosis:
+def _error(keys: Iterable[str], message: str, hint: str = RIGHT_BASE) -> Diagnosis:
     return Diagnosis(Severity.ERROR, Side.PAIR, tuple(keys), message, hint)
 
 
@@ -70,13 +70,13 @@ def _saved_shapes(adapter: "Adapter", placement: "Placement") -> Iterator[Diagno
     if not wrong:
         return
     tensor, shape = next(iter(wrong.items()))
-    own, hint = tensor.view.shape, _RIGHT_BASE
+    own, hint = tensor.view.shape, RIGHT_BASE
     if own and shape and own[1:] == shape[1:]:
         is_vocabulary = any(re.search("emb|wte|shared|lm_head", t.key) for t in wrong)
-        step = f"Build the base with num_labels={own[0]}"
+        step = f"Build the base with num_labels={own[0]} before loading the adapter."
         if is_vocabulary:
-            step = f"Call resize_token_embeddings({own[0]}) on the base"
-        hint = f"{step} before loading the adapter, or merge the two with `fix --base`."
+            step = for_grown_vocabulary(own[0])
+        hint = f"{step} Or merge the two with `fix --base`."
     message = (
         f"{tensor.key} is {dims_text(own)} in the adapter and {dims_text(shape or ())} in the "
         "model. PEFT fails with a size mismatch."
@@ -142,7 +142,7 @@ def _absent(adapter: "Adapter", placement: "Placement") -> Iterator[Diagnosis]:
             "These layers of the model are targets, and the adapter has no tensors for them. PEFT "
             "leaves them untrained."
         )
-        yield Diagnosis(Severity.WARNING, Side.PAIR, tuple(idle), message, _RIGHT_BASE)
+        yield Diagnosis(Severity.WARNING, Side.PAIR, tuple(idle), message, RIGHT_BASE)
 
 
 RULE = Rule(

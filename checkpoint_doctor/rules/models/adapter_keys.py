@@ -13,16 +13,23 @@ if TYPE_CHECKING:
 
 
 def _examine(subject: Subject, adapter: "Adapter") -> Iterator[Diagnosis]:
+    from checkpoint_doctor.bundles.adapters.advice import other_convention
     from checkpoint_doctor.bundles.adapters.against_base import placement_in
 
     if adapter.config.variant is not None:
         return
+    if words := other_convention(names := tuple(entry.tensor.key for entry in adapter.entries)):
+        yield Diagnosis(Severity.ERROR, Side.FILE, names, *words)
+        return
     placement = placement_in(subject.base, adapter) if subject.base else None
-    keys, side = {}, Side.FILE
+    keys, side, held = {}, Side.FILE, set(names)
     for entry in adapter.entries:
         layer = entry.layer
         if placement and not placement.is_other_class:
             layer = placement.layer_for(entry)
+        # Once an embedding has grown, PEFT saves a spare copy beside the key that it reads.
+        if ".modules_to_save." in entry.tensor.key and entry.key_at(entry.layer) in held:
+            continue
         keys[entry.tensor.key] = entry.key_at(layer)
         side = side if layer == entry.layer else Side.PAIR
     if not (wrong := {old: new for old, new in keys.items() if old != new}):

@@ -12,22 +12,22 @@ from checkpoint_doctor.rules.models.adapters import on_adapters
 if TYPE_CHECKING:
     from checkpoint_doctor.bundles.adapters.contents import Adapter
 
-_SAVE_AGAIN = (
-    "Save it again from the trained model. Under ZeRO-3 or FSDP, gather the weights first, as "
-    "trainer.save_model() does."
-)
-
 
 def _examine(subject: Subject, adapter: "Adapter") -> Iterator[Diagnosis]:
+    from checkpoint_doctor.bundles.adapters.advice import SAVED_EMPTY, other_convention
+
+    # `adapter-keys` reports those.
+    if other_convention(entry.tensor.key for entry in adapter.entries):
+        return
     layers, is_lora = adapter.layers(), adapter.config.variant is None
     hollow = [entry.tensor for entry in adapter.entries if not entry.tensor.view.numel]
     if not adapter.entries or (is_lora and not layers):
         held = "no LoRA matrices" if adapter.entries else "no tensors"
         message = f"The adapter holds {held}. PEFT loads it, and the layers stay the base's."
-        yield Diagnosis(Severity.ERROR, Side.FILE, (), message, _SAVE_AGAIN)
+        yield Diagnosis(Severity.ERROR, Side.FILE, (), message, SAVED_EMPTY)
     elif hollow and (is_lora or len(hollow) == len(adapter.entries)):
         message = "These tensors have no elements, so PEFT fails with a size mismatch."
-        yield Diagnosis(Severity.ERROR, Side.FILE, keys_of(hollow), message, _SAVE_AGAIN)
+        yield Diagnosis(Severity.ERROR, Side.FILE, keys_of(hollow), message, SAVED_EMPTY)
     elif is_lora:
         factors = (_zeros(subject, layer.up, layer.down) for layer in layers.values())
         if zeros := [found[0] for found in factors if found]:
@@ -65,6 +65,7 @@ RULE = Rule(
     summary="A PEFT adapter holds nothing, or changes nothing",
     what="The file has no tensors, its tensors have no elements, or every lora_B is still zero.",
     consequence="The adapter loads, at most with a warning, and the model answers as its base.",
-    example="The adapter was saved under ZeRO-3 without gathering it.",
+    example="The adapter was saved under ZeRO-3 without gathering it, or from a model whose "
+    "`state_dict` was replaced.",
     repair="None: the trained values are not in the file.",
 )
