@@ -50,6 +50,15 @@ def _is_a_whole_part(fit: Fit, items: list[Item]) -> bool:
     )
 
 
+def without_filled(items: Iterable[Item], filled: Collection[str]) -> Iterator[Item]:
+    """What an earlier load has filled is not missing."""
+    for item in items:
+        if item.rule != "missing-key" or not filled:
+            yield item
+        elif keys := tuple(key for key in item.diagnosis.keys if key not in filled):
+            yield replace(item, diagnosis=item.diagnosis._replace(keys=keys))
+
+
 def as_partial(
     items: Iterable[Item],
     fit: Fit,

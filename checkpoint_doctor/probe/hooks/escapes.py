@@ -28,9 +28,14 @@ def escaped(watch: Watch, error: BaseException | None, *, for_certain: bool = Tr
     """A DataLoader's worker only hands its error over, and the program may yet catch that."""
     if not isinstance(error, Exception) or "torch" not in sys.modules:
         return
+    from . import folders
     from .failures import report
 
     token = next(filter(None, (report(watch, cause) for cause in _causes(error))), None)
+    # A resume is judged as a whole, so that the report can name a checkpoint to go back to.
+    folder = next(filter(None, map(folders.folder_at, _causes(error))), None)
+    if folder is not None and (token is None or folder.is_resumed):
+        token = folders.report(watch, error, folder, token)
     if for_certain:
         watch.tell("escape", token=token, text=str(error)[-_LONGEST_TEXT:])
         ends(watch)

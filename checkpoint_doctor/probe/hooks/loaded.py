@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import weakref
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -10,8 +11,9 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.multiprocessing.reductions import StorageWeakRef
 
-from ..tensors import memory_of, shape_of, slots
+from ..tensors import has_plain_values, identity, memory_of, shape_of, slots
 from . import lines
 from .methods import wrap_method
 from .watch import Watch
@@ -20,6 +22,8 @@ from .wrapping import Call, wrap
 _INITIALISERS = ("uniform_", "normal_", "fill_", "zero_")
 # These overwrite a tensor in other ways than by one of those methods.
 _FUNCTIONS = ("orthogonal_", "eye_", "_no_grad_trunc_normal_")
+# PEFT trains a copy of a module that it saves whole.
+_COPY = re.compile(r"\.modules_to_save\.[^.]+\.")
 
 
 @dataclass
@@ -40,11 +44,20 @@ class _Guarded:
     load: dict[str, Any]
 
 
+def _original(name: str) -> str:
+    return _COPY.sub(".original_module.", f".{name}")[1:]
+
+
 class Loaded:
-    """A tensor is known by its layer and its name there, which survive wrapping and `.to()`."""
+    """A tensor is known by its layer and its name there, which survive wrapping and `.to()`.
+
+    It is known by its memory too, since a library may hand it to a layer that replaces its own.
+    """
 
     def __init__(self) -> None:
         self._layers: dict[int, _Layer] = {}
+        # Storages are referred to, since torch cannot swap a tensor that has a weak reference.
+        self._memories: dict[object, Any] = {}
         self._guarded: dict[object, dict[str, _Guarded]] = {}
         # The tensors of which the doctor has heard that they lack their values.
         self._lacking: set[str] = set()
@@ -57,21 +70,50 @@ class Loaded:
             layer = self._layers[key] = _Layer(reference, watch.token())
         return layer
 
-    def record(
-        self, watch: Watch, model: nn.Module, missed: Collection[str], path: str | None
-    ) -> dict[str, str | None]:
-        """Note a load. Return a token for each tensor that it missed; None if another did not."""
-        entries = [
+    def _entries(self, watch: Watch, model: nn.Module) -> list[tuple[str, _Layer, str, Any]]:
+        return [
             (name, self._layer(watch, module), leaf, table[leaf])
             for name, module, table, leaf in slots(model)
             if table[leaf] is not None
         ]
-        filled = {id(tensor) for name, _, _, tensor in entries if name not in missed}
-        filled |= {id(tensor) for _, layer, leaf, tensor in entries if leaf in layer.loaded}
+
+    def _note_memory(self, tensor: torch.Tensor) -> None:
+        if has_plain_values(tensor) and type(tensor) is nn.Parameter and tensor.numel():
+            memory = identity(tensor)
+            if memory not in self._memories:
+                storage: Any = getattr(torch.Tensor, "untyped_storage", torch.Tensor.storage)
+                self._memories[memory] = StorageWeakRef(storage(tensor))  # type: ignore[no-untyped-call]
+
+    def names_in(self, watch: Watch, model: nn.Module) -> set[str]:
+        """Return the names of the tensors that some load has filled."""
+        entries = self._entries(watch, model)
+        names = {
+            name
+            for name, layer, leaf, tensor in entries
+            if leaf in layer.loaded or identity(tensor) in self._memories
+        }
+        return {name for name, *_ in entries if {name, _original(name)} & names}
+
+    def mark(self, watch: Watch, model: nn.Module, names: Collection[str]) -> None:
+        for name, layer, leaf, tensor in self._entries(watch, model):
+            if name in names:
+                layer.loaded.add(leaf)
+                self._note_memory(tensor)
+
+    def record(
+        self, watch: Watch, model: nn.Module, missed: Collection[str], path: str | None
+    ) -> dict[str, str | None]:
+        """Note a load. Return a token for each tensor that it missed; None if another did not."""
+        entries = self._entries(watch, model)
+        if path is not None:
+            self._memories = {at: ref for at, ref in self._memories.items() if not ref.expired()}
+        earlier = self.names_in(watch, model) if missed else ()
+        filled = {id(t) for name, _, _, t in entries if name not in missed or name in earlier}
         tokens = {name: f"{layer.token}.{leaf}" for name, layer, leaf, _ in entries}
         for _, layer, leaf, tensor in entries:
             if id(tensor) in filled:
                 layer.loaded.add(leaf)
+                self._note_memory(tensor)
         if made_up := self._lacking.intersection(t for n, t in tokens.items() if n not in missed):
             self._lacking -= made_up
             watch.tell("filled", tokens=list(made_up))

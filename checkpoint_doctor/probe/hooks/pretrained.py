@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import os
-import sys
 import traceback
 from collections.abc import Iterator
 from typing import Any
 
 from torch import nn
 
-from . import lines, second_look
+from . import adapters, lines, second_look
 from .escapes import attach
 from .files import concerns_the_file
+from .folders import on_disk
 from .loaded import Loaded
 from .state_dicts import described
 from .watch import Watch
@@ -21,6 +21,14 @@ from .wrapping import Call, wrap
 
 def into_transformers(watch: Watch, module: Any) -> None:
     wrap(watch, module.PreTrainedModel, "from_pretrained", _load)
+    wrap(watch, module.PreTrainedModel, "resize_token_embeddings", _resize)
+
+
+def _resize(watch: Watch, call: Call) -> Iterator[None]:
+    """It makes new layers, and copies the loaded rows into them."""
+    loaded = watch.part(Loaded).names_in(watch, call.args[0])
+    yield
+    watch.part(Loaded).mark(watch, call.args[0], loaded)
 
 
 def into_diffusers(watch: Watch, module: Any) -> None:
@@ -30,6 +38,8 @@ def into_diffusers(watch: Watch, module: Any) -> None:
 def _load(watch: Watch, call: Call) -> Iterator[None]:
     was_asked = call.kwargs.get("output_loading_info")
     call.kwargs["output_loading_info"] = True
+    # An Auto class passes the base on, with the adapter that it was asked for.
+    adapter = (call.kwargs.get("adapter_kwargs") or {}).get("_adapter_model_path")
     yield
     if call.error is None:
         model, outcome = call.result
@@ -39,6 +49,13 @@ def _load(watch: Watch, call: Call) -> Iterator[None]:
     else:
         return
     path, token = _folder(call), watch.token()
+    if outcome and getattr(model, "_hf_peft_config_loaded", False):
+        adapter = on_disk(adapter, {}, "adapter_config.json") or path
+        adapters.within_from_pretrained(watch, call, model, adapter, outcome)
+        return
+    if model is None and path and not os.path.exists(os.path.join(path, "config.json")):
+        # The folder is not a model's, which is judged if the error ends the program.
+        return
     trial = outcome and _trial(outcome)
     gaps = {}
     if call.error is None and trial:
@@ -87,16 +104,4 @@ def _folder(call: Call) -> str | None:
     name, options = call.argument(1, "pretrained_model_name_or_path"), call.kwargs
     if name is None or options.get("variant") or options.get("gguf_file"):
         return None
-    inner = options.get("subfolder") or ""
-    if os.path.exists(name):
-        return os.path.abspath(os.path.join(name, inner))
-    try:
-        config = sys.modules["huggingface_hub"].try_to_load_from_cache(
-            os.fspath(name),
-            f"{inner}/config.json".lstrip("/"),
-            cache_dir=options.get("cache_dir"),
-            revision=options.get("revision"),
-        )
-    except (KeyError, ValueError):
-        return None
-    return os.path.dirname(config) if isinstance(config, str) else None
+    return on_disk(name, options)

@@ -6,6 +6,7 @@ import linecache
 import re
 from collections import Counter, OrderedDict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -51,6 +52,11 @@ def _load_model(watch: Watch, call: Call) -> Iterator[None]:
 
 
 def _load(watch: Watch, call: Call) -> Iterator[None]:
+    # It is one step of an adapter's load, which is judged as a whole.
+    if (adapter := getattr(watch.thread, "adapter", None)) is not None:
+        yield
+        adapter.calls.append(replace(call))
+        return
     model, state, sources = call.args[0], call.argument(1, "state_dict"), watch.part(Sources)
     is_a_dict = isinstance(state, dict) and bool(sources.ends())
     unfilled = (
@@ -59,7 +65,7 @@ def _load(watch: Watch, call: Call) -> Iterator[None]:
     yield
     path, token = sources.path_of(state), watch.token()
     if unfilled and call.error is None and (path := path or sources.latest_unused()):
-        _tell_of_a_merge(watch, model, {*unfilled, *_outcome(call)["missing"]}, path, token)
+        _tell_of_a_merge(watch, model, {*unfilled, *outcome_of(call)["missing"]}, path, token)
         return
     if not isinstance(state, Mapping) and call.error is not None:
         facts = {"contents": contents.outline(state), "at": (), "text": str(call.error)}
@@ -99,7 +105,7 @@ def _tell_of_a_merge(
 def _consult(
     watch: Watch, call: Call, outline: Outline, path: str | None, token: str, may_mend: bool = True
 ) -> Any:
-    model, trial, stack = call.args[0], _outcome(call), lines.stack()
+    model, trial, stack = call.args[0], outcome_of(call), lines.stack()
     gaps = {}
     if call.error is None:
         gaps = watch.part(Loaded).record(watch, model, set(trial["missing"]), path)
@@ -110,6 +116,8 @@ def _consult(
         watch.part(_Seen)[seen] += 1
         if watch.part(_Seen)[seen] > _MOST_ALIKE and not watch.fix:
             return None
+    elif not call.argument(2, "strict", True):
+        gaps = dict.fromkeys(watch.part(Loaded).names_in(watch, model) & set(trial["missing"]))
     return watch.tell(
         "load",
         {"read": outline.read, "values": lambda names: _values(model, names)},
@@ -128,7 +136,7 @@ def _consult(
     )
 
 
-def _outcome(call: Call) -> dict[str, Any]:
+def outcome_of(call: Call) -> dict[str, Any]:
     """Return what the loader objected to, in the form of a trial load's result."""
     if call.error is None:
         missing, unexpected = call.result or ((), ())

@@ -23,7 +23,7 @@ from checkpoint_doctor.watching.in_code import for_a_program
 from checkpoint_doctor.watching.journal import Item, Journal
 from checkpoint_doctor.watching.live import WatchedModel, model_index, state_checkpoint
 from checkpoint_doctor.watching.mend import plan_mending
-from checkpoint_doctor.watching.partial_loads import as_partial, is_head
+from checkpoint_doctor.watching.partial_loads import as_partial, is_head, without_filled
 
 _RULES = (*GROUPS["Fit to the model"], *GROUPS["Values"], RULES["expanded"])
 
@@ -130,6 +130,7 @@ def record(
     if fit is not None and any(is_misfit(item.rule, item.diagnosis) for item in items):
         journal.fits[event["token"]] = event, fit
     if event.failed or fit is None:
+        items = list(without_filled(items, gaps.keys())) if event.failed else items
         is_explained = any(item.diagnosis.severity is Severity.ERROR for item in items)
         journal.add(
             event,

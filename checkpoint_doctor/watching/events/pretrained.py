@@ -10,18 +10,24 @@ from checkpoint_doctor.rules.registry import GROUPS, RULES
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.reading import read_values
 from checkpoint_doctor.watching.event import Event
-from checkpoint_doctor.watching.events.loads import examiner_for, items_of, record
+from checkpoint_doctor.watching.events.folders import causes_in
+from checkpoint_doctor.watching.events.loads import examiner_for, items_of, record, unexplained
 from checkpoint_doctor.watching.journal import Journal
 from checkpoint_doctor.watching.live import WatchedModel, model_index
 
 
 def pretrained(journal: Journal, event: Event) -> None:
     journal.counts["load"] += 1
+    place = None
     try:
         place = locate_existing(event["path"]) if event["path"] else None
         checkpoint = open_checkpoint(place) if place else None
     except DoctorError:
         checkpoint = None
+    if place is not None and checkpoint is None and event.failed:
+        items = [item.at(event.site) for item in causes_in(journal, event)]
+        journal.add(event, items or [unexplained(event, "from_pretrained")])
+        return
     if place is None or checkpoint is None:
         journal.note(
             f"The weights for from_pretrained at {event.site} are not on disk, and not examined."

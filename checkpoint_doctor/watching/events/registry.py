@@ -8,7 +8,9 @@ from checkpoint_doctor.core.text import shorten
 from checkpoint_doctor.watching import second_look
 from checkpoint_doctor.watching.event import Event
 from checkpoint_doctor.watching.events import (
+    adapters,
     files,
+    folders,
     layouts,
     loads,
     merges,
@@ -35,6 +37,8 @@ HANDLERS: dict[str, Callable[[Journal, Event], Any]] = {
     "pretrained": pretrained.pretrained,
     "merge": merges.merge,
     "optimizes": lambda journal, _: journal.counts.update(["optimizer"]),
+    "adapter": adapters.adapter,
+    "folder": folders.folder,
     "ending": second_look.ending,
     "filled": loads.filled,
     "initialised": loads.initialised,
