@@ -29,7 +29,9 @@ def for_a_program(rule: str, found: Diagnosis, fit: Fit) -> Diagnosis:
     if rule in _LEAVE_OUT and found.hint.startswith("Build the model"):
         first = _SENTENCE_END.split(found.hint)[0]
         return found._replace(hint=f"{first} {_LEAVE_OUT[rule]}")
-    return found
+    sentences = _SENTENCE_END.split(found.hint)
+    kept = [part for part in sentences if "from the freshly built model" not in part]
+    return found._replace(hint=" ".join(kept or sentences))
 
 
 def _renaming(fit: Fit) -> str | None:

@@ -95,8 +95,8 @@ def _reworded(load: Event, fit: Fit, found: Found, items: Iterable[Item]) -> Ite
         )
     merged = first._replace(
         keys=tuple(dict.fromkeys(keys)),
-        message=f"{built_otherwise(changes, first, fit)} Built again so, {name} has the file's "
-        "keys and shapes.",
+        message=f"{built_otherwise(changes, first, fit)} With that changed, {name} "
+        "was built again, and fits.",
         hint=hint,
         locations=(*first.locations[:1], line, *settings.given[: len(settings.given) == 1]),
     )
