@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs ckpt-doctor, explains a broken checkpoint, repairs it, and has torch load the result.
+# Installs ckpt-doctor, names the cause of a failing load, and repairs a broken checkpoint.
 set -eu
 . "$(dirname "$0")/environment.sh"
 install .
@@ -9,8 +9,11 @@ show() {
     "$@"
 }
 
+# Exit status 1 means that there are findings, which is what these files are for.
+show ckpt-doctor run -- python fixtures/predict.py fixtures/broken/stale_kernel.pt || [ $? -eq 1 ]
+show python fixtures/predict.py fixtures/broken/stale_kernel.pt 2
+
 model=fixtures/models.py:Regressor
-# Exit status 1 means that there are findings, which is what this file is for.
 show ckpt-doctor inspect fixtures/broken/regressor.pt --model $model || [ $? -eq 1 ]
 show ckpt-doctor fix --in fixtures/broken/regressor.pt --out fixed.pt --model $model --force
 show python -c 'import torch, fixtures.models as m; print(m.Regressor().load_state_dict(torch.load("fixed.pt")))'

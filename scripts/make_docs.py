@@ -9,6 +9,7 @@ import os
 import re
 import shlex
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -35,18 +36,21 @@ def among_fixtures() -> Iterator[None]:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         shutil.copytree(ROOT / "fixtures/broken", folder, dirs_exist_ok=True)
         shutil.copytree(ROOT / "fixtures/healthy", "weights")
-        shutil.copy(ROOT / "fixtures/models.py", folder)
+        for name in ("models.py", "predict.py"):
+            shutil.copy(ROOT / "fixtures" / name, folder)
         yield
 
 
 def transcript(command: str, *, colour: bool = False) -> str:
     settings = {"COLUMNS": "80", "NO_COLOR": "" if colour else "1", "FORCE_COLOR": "1"}
-    output = io.StringIO()
-    with mock.patch.dict(os.environ, settings), contextlib.redirect_stdout(output):
-        status = run(shlex.split(command)[1:])
+    words, output = shlex.split(command)[1:], io.StringIO()
+    # `run` reports on stderr. The program's own traceback passes by, and is not shown.
+    redirect = contextlib.redirect_stderr if words[0] == "run" else contextlib.redirect_stdout
+    with mock.patch.dict(os.environ, settings), redirect(output):
+        status = run([sys.executable if word == "python" else word for word in words])
     if status > 1:
         raise SystemExit(f"This example could not be run: {command}")
-    return f"$ {command}\n{output.getvalue()}"
+    return f"$ {command}\n{output.getvalue().lstrip()}"
 
 
 def with_fresh_output(page: str) -> str:
