@@ -72,6 +72,7 @@ from checkpoint_doctor.rules.program import (
     pickled_class,
     reinitialized_weights,
     shared_tensors,
+    training_mode,
 )
 from checkpoint_doctor.rules.running import (
     forward_failure,
@@ -170,6 +171,7 @@ GROUPS: dict[str, tuple[Rule, ...]] = {
         reinitialized_weights.RULE,
         other_contents.RULE,
         pickled_class.RULE,
+        training_mode.RULE,
         foreign_state.RULE,
         missing_device.RULE,
         shared_tensors.RULE,

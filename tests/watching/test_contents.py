@@ -106,3 +106,26 @@ def test_weights_are_not_torchscript(job):
     program = job(SAVED.format(saved="state", use="torch.jit.load('w.pt')")).watched()
     assert program.found == [("other-loader", "error")]
     assert "torch.jit.script(model).save" in program.said
+
+
+@pytest.mark.parametrize(
+    ("then", "found"),
+    [
+        ("infer(net)", [("training-mode", "warning")]),
+        ("net(x)", [("training-mode", "info")]),
+        ("infer(net.eval())", []),
+        ("infer(net.train())", []),
+        ("infer(net), torch.optim.SGD(net.parameters(), 0.1)", []),
+        ("torch.save(net, 'whole.pt'), torch.jit.script(net)", []),
+    ],
+)
+def test_a_model_that_is_run_without_eval(job, then, found):
+    program = job(f"""
+    net, x = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2), nn.Dropout()), torch.rand(3, 2)
+    torch.save(net.state_dict(), "w.pt")
+    net.load_state_dict(torch.load("w.pt"))
+    def infer(model):
+        with torch.no_grad():
+            return model(x)
+    {then}""").watched()
+    assert (program.error, program.found) == (None, found)

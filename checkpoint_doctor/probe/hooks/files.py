@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from ..tensors import memory_of, shape_of
-from . import contents, devices, lines, merges
+from . import contents, devices, lines, merges, modes
 from .escapes import attach
 from .outline import tensors_in
 from .watch import Watch
@@ -138,6 +138,8 @@ def _load(loader: str, keyword: str, watch: Watch, call: Call) -> Iterator[None]
     path = path_of(file)
     if call.error is None:
         watch.part(Sources).add(path or "", call.result)
+        if isinstance(call.result, torch.nn.Module):
+            modes.follow(watch, call.result, path or "")
         if watch.is_first(("read", lines.site(lines.stack()))):
             watch.tell("opened")
         if watch.thread.moved:

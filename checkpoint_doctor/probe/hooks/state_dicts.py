@@ -15,7 +15,7 @@ from torch import nn
 from ..describe import describe
 from ..failures import brief
 from ..tensors import all_tensors, dense_copy, dtype_name, identity, memory_of, raw_bytes
-from . import contents, lines, merges, second_look, views
+from . import contents, lines, merges, modes, second_look, views
 from .escapes import attach
 from .files import Sources
 from .loaded import Loaded
@@ -64,6 +64,8 @@ def _load(watch: Watch, call: Call) -> Iterator[None]:
     )
     yield
     path, token = sources.path_of(state), watch.token()
+    if path and call.error is None:
+        modes.follow(watch, model, path)
     if unfilled and call.error is None and (path := path or sources.latest_unused()):
         _tell_of_a_merge(watch, model, {*unfilled, *outcome_of(call)["missing"]}, path, token)
         return

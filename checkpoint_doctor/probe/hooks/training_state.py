@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from ..tensors import is_strided
-from . import lines
+from . import lines, modes
 from .escapes import attach
 from .files import Sources
 from .saves import outermost_modules
@@ -31,6 +31,7 @@ def _optimizes(watch: Watch, call: Call) -> Iterator[None]:
     call.as_a_whole = False
     if watch.is_first("optimizer"):
         watch.tell("optimizes")
+        modes.stop(watch)
     yield
 
 

@@ -14,7 +14,7 @@ from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.patching.cures import cures_for_model
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.interface import Diagnosis, Subject
-from checkpoint_doctor.rules.program import reinitialized_weights
+from checkpoint_doctor.rules.program import reinitialized_weights, training_mode
 from checkpoint_doctor.rules.registry import GROUPS, RULES
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.reading import read_values
@@ -173,3 +173,10 @@ def initialised(journal: Journal, event: Event) -> None:
 
     if is_first:
         journal.add(event, settled)
+
+
+def mode(journal: Journal, event: Event) -> None:
+    """A program may score its model once before it makes the optimizer."""
+    found = training_mode.diagnosis(event["kinds"], without_gradients=event["infers"])
+    item = Item(training_mode.RULE.name, found).at(event.site)
+    journal.add(event, lambda: [] if journal.counts["optimizer"] else [item])

@@ -35,6 +35,7 @@ HANDLERS: dict[str, Callable[[Journal, Event], Any]] = {
     "loaded": lambda journal, _: journal.counts.update(["load"]),
     "load": loads.load,
     "pretrained": pretrained.pretrained,
+    "mode": loads.mode,
     "merge": merges.merge,
     "optimizes": lambda journal, _: journal.counts.update(["optimizer"]),
     "adapter": adapters.adapter,
