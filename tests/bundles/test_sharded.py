@@ -179,7 +179,7 @@ def test_in_place_does_not_replace_a_file_that_it_never_read():
     save(weights(1), "model/model.safetensors")
     save(weights(2), "model/pytorch_model.bin")
     before = listing()
-    with pytest.raises(doctor.DoctorError, match="no part of the input"):
+    with pytest.raises(doctor.DoctorError, match="not part of the input"):
         doctor.fix("model", in_place=True, to="torch")
     assert listing() == before
 
