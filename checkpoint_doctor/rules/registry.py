@@ -51,6 +51,7 @@ from checkpoint_doctor.rules.models import (
     adapter_base,
     adapter_config,
     adapter_keys,
+    adapter_kind,
     config_mismatch,
     config_tie,
     empty_adapter,
@@ -146,6 +147,7 @@ GROUPS: dict[str, tuple[Rule, ...]] = {
         adapter_config.RULE,
         adapter_keys.RULE,
         adapter_base.RULE,
+        adapter_kind.RULE,
     ),
     "Running the model": (
         forward_failure.RULE,

@@ -16,6 +16,7 @@ class Fault(Enum):
     SAVING = "The saving code's."
     PAIRING = "Neither's alone: the file and the model were made differently."
     ENVIRONMENT = "The environment's. Nothing here speaks against the file."
+    DEFAULT = "The loader's default, which changed. Nothing here speaks against the file."
     NOBODY = "Nobody's, if this is what you meant to do."
 
 

@@ -6,12 +6,13 @@ from collections.abc import Callable
 from checkpoint_doctor.core.dtypes import DTYPES
 from checkpoint_doctor.core.model import ModelIndex, ModelTensor
 from checkpoint_doctor.core.text import count_text, list_text
+from checkpoint_doctor.matching.adapter_kinds import other_kind
 from checkpoint_doctor.matching.conventions.leftovers import BOOKKEEPING
 from checkpoint_doctor.matching.conventions.lora import ADAPTER_KEYS
 from checkpoint_doctor.matching.conventions.ungathered import FLAT_PARAMETERS
 from checkpoint_doctor.matching.known_names import WEIGHT_ENTRIES, WRAPPERS
 from checkpoint_doctor.matching.names import match_names, unwrapped
-from checkpoint_doctor.tracebacks.answer import FIX, INSPECT, WITH_MODEL, Answer, Fault
+from checkpoint_doctor.tracebacks.answer import FIX, INSPECT, RUN, Answer, Fault
 from checkpoint_doctor.tracebacks.differences import Differences
 from checkpoint_doctor.tracebacks.structure_causes import BLOCKS
 
@@ -45,11 +46,12 @@ def _training_dict(found: Differences) -> Answer | None:
         return None
     cause = f"The model was given a whole training checkpoint ({list_text(entries)}), not weights."
     likely = [entry for entry in likely if not _TRAINING.search(entry)]
+    cause += " Whether the weights in it are this model's, the error does not show."
     if len(likely) != 1:
         cure = "Pass only the entry that holds this model's weights."
         return Answer(cause, Fault.LOADING, cure, ("nested-weights",), INSPECT)
     cure = f'Pass the entry with the weights: `model.load_state_dict(checkpoint["{likely[0]}"])`.'
-    return Answer(cause, Fault.LOADING, cure, ("nested-weights",))
+    return Answer(cause, Fault.LOADING, cure, ("nested-weights",), RUN)
 
 
 def _ungathered(found: Differences) -> Answer | None:
@@ -59,7 +61,14 @@ def _ungathered(found: Differences) -> Answer | None:
         for m in found.misfits
         if len(m.in_file) == 1 < len(m.in_model) and m.in_file[0] > max(m.in_model)
     ]
-    if empty or flat or any(map(FLAT_PARAMETERS.has, found.unexpected)):
+    # One flat tensor may as well be packed by a quantizer, or be another layer's.
+    if flat and not empty and not any(map(FLAT_PARAMETERS.has, found.unexpected)):
+        cause = (
+            f"The file's {flat[0].name} is flat. It may be a piece saved under FSDP without "
+            "gathering, be packed by a quantizer, or belong to another kind of layer."
+        )
+        return Answer(cause, None, rules=("ungathered-shards",), command=RUN)
+    if empty or any(map(FLAT_PARAMETERS.has, found.unexpected)):
         return Answer(
             f"The file holds {'empty' if empty else 'flat'} pieces in place of weights: it was "
             "saved under ZeRO-3 or FSDP without gathering them from all ranks.",
@@ -99,11 +108,14 @@ def _quantized(found: Differences) -> Answer | None:
 
 
 def _adapter(found: Differences) -> Answer | None:
+    if kind := other_kind(found.unexpected):
+        return Answer(kind.message, Fault.LOADING, kind.hint, ("adapter-kind",), INSPECT)
     ours, theirs = (list(filter(ADAPTER_KEYS.has, k)) for k in (found.unexpected, found.missing))
     if ours and not theirs and not found.missing:
         cause = f"The file has LoRA weights that the model has no place for, such as {ours[0]}."
+        cause += " The keys may have another prefix or spelling, or the model other targets."
         cure = "Give the model the adapter's own config: the same base and target_modules."
-        return Answer(cause, Fault.PAIRING, cure, ("unmerged-adapter",))
+        return Answer(cause, None, cure, ("unmerged-adapter",), RUN)
     if ours and not theirs:
         is_whole = any(".base_layer." in name for name in found.unexpected)
         return Answer(
@@ -150,12 +162,15 @@ def _renamed(found: Differences) -> Answer | None:
         return _wrapped(found)
     old, (new, spelling) = next(iter(pairs.items()))
     strip = old.removesuffix(new) if old.endswith(f".{new}") else ""
-    command, cure = FIX + WITH_MODEL, "Rename the keys. strict=False would only skip them."
+    command, cure = RUN, "Rename the keys. strict=False would only skip them."
     if spelling:
         cause = spelling.cause
     elif strip and all(name == strip + match.name for name, match in pairs.items()):
         cause = f"The file's keys have the prefix {_prefix_text(strip)}, which the model's lack"
-        cure, command = _strip_cure(strip)
+        cure = _strip_cure(strip)
+        # The rename is proved only if it leaves nothing over.
+        if len(found.keys) == 2 * len(pairs) and not (found.misfits or found.is_elided):
+            command = f"{FIX} --rename {strip}="
     elif new.endswith(f".{old}"):
         cause = f"The model's keys have the prefix {_prefix_text(new.removesuffix(old))}, which "
         cause += "the file's lack"
@@ -179,10 +194,10 @@ def _wrapped(found: Differences) -> Answer | None:
         if not theirs or any(unwrapped(name) != name for name in theirs):
             continue
         is_file = ours is found.unexpected
-        cure, command = _strip_cure(prefix) if is_file else ("Load before wrapping the model.", "")
+        cure = _strip_cure(prefix) if is_file else "Load before wrapping the model."
         cause = f"Only the {'file' if is_file else 'model'}'s keys have the prefix "
         cause += f"{_prefix_text(prefix)}."
-        return Answer(cause, Fault.PAIRING, cure, ("renamed-keys",), command)
+        return Answer(cause, Fault.PAIRING, cure, ("renamed-keys",), RUN)
     return None
 
 
@@ -191,9 +206,9 @@ def _prefix_text(prefix: str) -> str:
     return f"`{prefix}`" + (f" (from {list_text(makers)})" if makers else "")
 
 
-def _strip_cure(prefix: str) -> tuple[str, str]:
+def _strip_cure(prefix: str) -> str:
     code = f'{{k.removeprefix("{prefix}"): v for k, v in state.items()}}'
-    return f"Load `{code}`. strict=False would only skip these keys.", f"{FIX} --rename {prefix}="
+    return f"Load `{code}`. strict=False would only skip these keys."
 
 
 def _parametrized(found: Differences) -> Answer | None:
@@ -205,7 +220,7 @@ def _parametrized(found: Differences) -> Answer | None:
                 cause = f"The {has} has {kind} ({side[0]}), and the {lacks} has plain weights."
                 cure = f"Load while the model has {kind} just as the saved one had, or convert."
                 rules = ("other-parametrization",)
-                return Answer(cause, Fault.PAIRING, cure, rules, FIX + WITH_MODEL)
+                return Answer(cause, Fault.PAIRING, cure, rules, RUN)
     return None
 
 

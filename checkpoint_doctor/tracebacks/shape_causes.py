@@ -10,7 +10,7 @@ from checkpoint_doctor.core.layout import squeezed
 from checkpoint_doctor.core.text import dims_text
 from checkpoint_doctor.matching.conventions.lora import ADAPTER_KEYS
 from checkpoint_doctor.matching.known_names import EMBEDDINGS, HEADS, POSITION_TABLES
-from checkpoint_doctor.tracebacks.answer import FIX, WITH_MODEL, Answer, Fault
+from checkpoint_doctor.tracebacks.answer import RUN, Answer, Fault
 from checkpoint_doctor.tracebacks.differences import Differences, Misfit
 
 _RULES = ("shape-mismatch",)
@@ -82,15 +82,16 @@ def _differs(quantity: str, change: _Change, cure: str) -> Answer:
 def _layout(misfits: tuple[Misfit, ...]) -> Answer | None:
     if all(squeezed(m.in_file) == squeezed(m.in_model) for m in misfits):
         cause = f"The shapes differ only in axes of size 1: {_both(misfits[0])}."
-        return Answer(cause, Fault.PAIRING, "Reshape them.", _RULES, FIX + WITH_MODEL)
+        return Answer(cause, Fault.PAIRING, "Reshape them.", _RULES, RUN)
     if all(len(m.in_file) == 2 and m.in_file == m.in_model[::-1] for m in misfits):
         return Answer(
-            f"The matrices are transposed, as between Conv1D or Keras and nn.Linear: "
-            f"{_both(misfits[0])}.",
-            Fault.PAIRING,
-            "Transpose them with `.t()`. Square matrices of such layers raise no error, and need "
-            "it too.",
+            f"{_both(misfits[0])}. The matrices may be transposed, as between Conv1D or Keras and "
+            "nn.Linear, or the model was built with two sizes exchanged.",
+            None,
+            "If the layers' kinds differ, transpose them with `.t()`. Square matrices of such "
+            "layers raise no error, and need it too.",
             _RULES,
+            RUN,
         )
     return None
 

@@ -97,4 +97,20 @@ def _other_names(found: Differences) -> Answer | None:
     return None
 
 
+def nothing_missing(found: Differences) -> Answer | None:
+    """A model without parameters misses nothing, and nor does one that got all of its own."""
+    if found.missing or found.misfits or len(set(map(layer_path, found.unexpected))) < 2:
+        return None
+    return Answer(
+        "The model lacks these keys, and the text shows none that it misses. Either the file has "
+        "more parts than the model, or the model has no parameters at all: its layers are in a "
+        "plain list or dict, or are built later.",
+        None,
+        "Print `len(model.state_dict())` before the load. If it is 0, use nn.ModuleList or build "
+        "the layers first: strict=False would load nothing.",
+        ("unexpected-key", "unregistered-layers"),
+        RUN,
+    )
+
+
 STRUCTURE_CAUSES = (_depth, _head, _other_names)

@@ -91,7 +91,7 @@ CANNOT = "I cannot tell"
 def test_keys_and_shapes_name_the_cause(cli, weights, cause):
     answer = said(cli, refusal(weights))
     assert cause in answer
-    assert (CANNOT in answer) == (cause == CANNOT)
+    assert (CANNOT in answer) == (cause in (CANNOT, "transposed"))
 
 
 def wrapped_anywhere(text):
@@ -250,3 +250,47 @@ def test_a_pipe_is_read_without_a_dash(cli, monkeypatch):
 def test_an_argument_of_a_layer_is_named(cli, option, cause):
     weights = nn.LSTM(2, 2, **option).state_dict()
     assert cause in said(cli, error_of(lambda: nn.LSTM(2, 2).load_state_dict(weights)))
+
+
+def test_a_weights_only_refusal_is_not_blamed_on_the_file(cli, monkeypatch):
+    torch.save(textwrap.TextWrapper(), "a.pt")
+    answer = said(cli, error_of(lambda: torch.load("a.pt")))
+    assert "fault: The loader's default" in answer
+    assert "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1" in answer
+    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
+    with pytest.warns(UserWarning, match="TORCH_FORCE"):
+        assert torch.load("a.pt").width == 70
+
+
+def test_no_known_error_leads_to_a_fix():
+    assert not [known.pattern for known in KNOWN if " fix " in known.command]
+
+
+def test_a_rename_that_leaves_keys_over_is_not_the_next_step(cli):
+    answer = said(cli, refusal(WRAPPED | {"module.more.weight": torch.ones(1)}))
+    assert "Next: ckpt-doctor run --" in answer
+
+
+def test_an_earlier_traceback_is_explained_if_the_last_is_unknown(cli):
+    answer = said(cli, refusal(state(classes=4)) + error_of(lambda: 1 / 0))
+    assert answer.startswith("The number of classes")
+    assert "The log ends in `ZeroDivisionError" in answer
+
+
+def test_a_missing_entry_is_told_from_another_key_error(cli):
+    ckpt, colours = {}, {}
+    assert "weights alone" in said(cli, error_of(lambda: ckpt["optimizer"]))
+    assert "another model's file" in said(cli, error_of(lambda: ckpt["decoder"]))
+    assert diagnose(error_of(lambda: colours["red"])) is None
+
+
+def test_a_model_without_parameters_is_one_of_two_causes(cli):
+    answer = said(cli, error_of(lambda: nn.Module().load_state_dict(state())))
+    assert answer.startswith(CANNOT)
+    assert "no parameters at all" in answer
+
+
+def test_target_modules_decide_only_by_a_wrappers_prefix(cli):
+    text = "Target modules {{'{}q'}} not found in the base model. Please check the target modules"
+    assert said(cli, text.format("")).startswith(CANNOT)
+    assert "begin with `base_model.model.`" in said(cli, text.format("base_model.model."))

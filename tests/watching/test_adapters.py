@@ -144,6 +144,17 @@ def test_an_untrained_adapter_is_a_warning_unless_it_is_to_be_trained(job):
         ("pipeline(unet()).load_lora_weights(bare)", ["adapter-keys"], "loaded nothing"),
         ("unet().load_lora_adapter(named)", ["adapter-keys"], "loaded nothing"),
         ("pipeline(unet(12)).load_lora_weights(named)", ["adapter-base"], "trained on"),
+        (
+            "pipeline(unet()).load_lora_weights("
+            "{f'unet.base_model.model.{k}': t for k, t in bare.items()})",
+            ["adapter-kind"],
+            "keep the prefix",
+        ),
+        (
+            "pipeline(unet()).load_lora_weights({'lycoris_mid.hada_w1_a': torch.ones(2, 2)})",
+            ["adapter-kind"],
+            "LyCORIS",
+        ),
     ],
 )
 def test_diffusers(job, line, found, words):

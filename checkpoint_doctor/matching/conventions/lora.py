@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from checkpoint_doctor.core.name_table import Name, NameTable
+from checkpoint_doctor.matching.adapter_kinds import other_kind
 from checkpoint_doctor.matching.claims import Claim
 from checkpoint_doctor.matching.conventions.interface import Convention
 from checkpoint_doctor.matching.ledger import Ledger
@@ -28,6 +29,16 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
     if not (ledger.extra or ledger.missing or ledger.mismatched):
         return
     held = ledger.held
+    if held.keys().isdisjoint(ledger.model.tensors) and (kind := other_kind(held)):
+        yield Claim(
+            rule="unmerged-adapter",
+            moves=ledger.stuck(held),
+            message=kind.message,
+            hint=kind.hint,
+            covers_rest=True,
+            explains_error=True,
+        )
+        return
     adapter = [name for name in held if ADAPTER_KEYS.has(name)]
     # A model that has the adapter's layers still lacks its base, if the file has nothing else.
     alone = adapter if ledger.missing and len(adapter) == len(held) else []
@@ -44,6 +55,8 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
             "Load the base model first, then PeftModel.from_pretrained(model, adapter_folder). "
             "Name the adapter's folder, with its config, to have it checked against this model."
         )
+        if names[0].startswith(("unet.", "transformer.", "text_encoder", "lora_unet_", "lora_te")):
+            hint = f"For a diffusion pipeline, use load_lora_weights. For PEFT: {hint}"
     yield Claim(
         rule="unmerged-adapter",
         moves=ledger.stuck(names),

@@ -2,10 +2,19 @@
 
 import re
 
-from checkpoint_doctor.tracebacks.answer import FIX, INSPECT, Fault
+from checkpoint_doctor.tracebacks.answer import INSPECT, RUN, Fault
 from checkpoint_doctor.tracebacks.known.interface import Known
 
 _AGAIN = "Download or copy it again."
+_TRUSTED = (
+    "If you trust the file, pass weights_only=False. Where the call is inside a library, set "
+    "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1, which works unless it passes weights_only=True itself, or "
+    "allow each class with `torch.serialization.add_safe_globals([...])` before the load."
+)
+_NEW_DEFAULT = (
+    "That is the default since torch 2.6, and Lightning passes it on since its own 2.6, so an "
+    "upgrade stops a sound file from loading."
+)
 
 
 def _starts_with(byte: int) -> str:
@@ -44,8 +53,9 @@ ERRORS = (
     ),
     Known(
         r"Unsupported operand 149(?!\d)",
-        "The file is a pickle of protocol 4 or 5, which weights_only=True cannot read.",
-        Fault.SAVING,
+        "The file is a pickle of protocol 4 or 5, which weights_only=True cannot read. "
+        + _NEW_DEFAULT,
+        Fault.DEFAULT,
         "If you trust it, use pickle.load for what pickle.dump wrote, and weights_only=False for "
         "what torch.save wrote.",
         "needs-unsafe-load",
@@ -61,11 +71,12 @@ ERRORS = (
     ),
     Known(
         r"failed finding central directory",
-        "The end of the zip archive is missing: the save, copy or download was cut short, or is "
-        "still going on.",
+        "torch finds no end of the zip archive. Most often the save, copy or download was cut "
+        "short, or is still going on.",
         Fault.FILE,
         f"{_AGAIN} If it is the only copy, `fix --salvage` rescues the tensors that are whole.",
         "truncated",
+        INSPECT,
     ),
     Known(
         r"unexpected EOF, expected \d|pickle data was truncated|MetadataIncompleteBuffer"
@@ -108,10 +119,13 @@ ERRORS = (
     ),
     Known(
         r"Invalid magic number; corrupt file",
-        "The file is a pickle that torch.save did not write.",
-        Fault.LOADING,
+        "The file does not start as torch.save's do. It may be a pickle that "
+        "torch.save did not write, "
+        "or be damaged.",
+        None,
         "If you trust it, read it as it was written: with pickle.load or joblib.load.",
         "needs-unsafe-load",
+        INSPECT,
     ),
     Known(
         r"A load persistent id instruction was encountered",
@@ -142,28 +156,48 @@ ERRORS = (
     ),
     Known(
         r"Unsupported global: GLOBAL ([\w.]{1,200}?) was not",
-        "The file holds a Python object ({0}), which torch.load refuses under weights_only=True, "
-        "the default since torch 2.6.",
-        Fault.SAVING,
-        "If you trust the file, pass weights_only=False. `fix --extract` writes the weights alone "
-        "without running its code.",
+        "The file holds a Python object ({0}), which torch.load refuses under weights_only=True. "
+        + _NEW_DEFAULT,
+        Fault.DEFAULT,
+        _TRUSTED,
         "needs-unsafe-load",
+    ),
+    Known(
+        r"WeightsUnpickler error: (?:Can only|Trying to|Tried to)",
+        f"torch.load refuses a Python object in the file under weights_only=True. {_NEW_DEFAULT}",
+        Fault.DEFAULT,
+        _TRUSTED,
+        "needs-unsafe-load",
+    ),
+    Known(
+        r"Can't get attribute '([\w.]{1,99})' on <module '(?:__main__|__mp_main__)'",
+        "The file pickles `{0}`, which the script that saved it defined, and this program does "
+        "not. This may be another file than the program is meant to read, such as a training "
+        "state in place of the exported model. Or it is the right one, and the class is missing.",
+        None,
+        "Look for a file that was exported for this program. If this is it, import `{0}` in the "
+        "script that you start.",
+        "needs-unsafe-load",
+        RUN,
     ),
     Known(
         r"Can't get attribute '([\w.]{1,99})' on <module '([\w.]{1,200})'",
-        "The file pickles `{0}` by name, and the module `{1}` has no such thing here.",
-        Fault.SAVING,
-        "Define or import it there before loading, or take the weights out without it.",
+        "The file pickles `{0}` by name, and the module `{1}` has no such thing here. That may be "
+        "another version of the module, or another project's module of the same name.",
+        None,
+        "Use the version of `{1}` that saved the file, and check `{1}.__file__`.",
         "needs-unsafe-load",
-        f"{FIX} --extract",
+        RUN,
     ),
     Known(
         r"No module named '([\w.]{1,200})'",
-        "The file pickles objects of the module `{0}`, which cannot be imported here.",
-        Fault.SAVING,
-        "Install it or put its code on sys.path, or take the weights out without it.",
+        "The file pickles objects of the module `{0}`, which cannot be imported "
+        "here. It may not be "
+        "installed, be off sys.path, or have moved; or the file is meant for another program.",
+        None,
+        "Install it in the version that saved the file, or put its code on sys.path.",
         "needs-unsafe-load",
-        f"{FIX} --extract",
+        RUN,
         within="unpickler.load()",
     ),
     Known(

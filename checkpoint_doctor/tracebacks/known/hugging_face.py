@@ -1,6 +1,7 @@
 """Errors of transformers, Trainer, accelerate, PEFT and diffusers."""
 
-from checkpoint_doctor.tracebacks.answer import INSPECT, Fault
+from checkpoint_doctor.matching.adapter_kinds import LOAD_LYCORIS
+from checkpoint_doctor.tracebacks.answer import INSPECT, RUN, Fault
 from checkpoint_doctor.tracebacks.known.interface import Known
 
 ERRORS = (
@@ -21,10 +22,12 @@ ERRORS = (
     ),
     Known(
         r"No such file or directory: '[^']{0,400}?(trainer_state\.json|optimizer\.bin)'",
-        "The folder lacks {0}: it holds a saved model or an unfinished save, not a run's state.",
-        Fault.FILE,
+        "There is no {0} at that path. The folder may hold a saved model or an unfinished save, or "
+        "the path may be wrong.",
+        None,
         "Resume from a complete checkpoint, or load the weights and start a new run.",
         "cannot-resume",
+        INSPECT,
     ),
     Known(
         r"but folder does not exist",
@@ -41,9 +44,11 @@ ERRORS = (
     ),
     Known(
         r"has model type `([\w-]{1,99})` but Transformers does not recognize",
-        "This transformers does not know the architecture `{0}`.",
-        Fault.ENVIRONMENT,
+        "This transformers does not know the architecture `{0}`. It may be too old, or the model "
+        "needs a package of its own, or the name was one of a development version.",
+        None,
         "Upgrade transformers, or install the package that the model's card names.",
+        command=INSPECT,
     ),
     Known(
         r"Should have a `model_type` key in its",
@@ -75,12 +80,31 @@ ERRORS = (
         "Upgrade peft.",
     ),
     Known(
-        r"not found in the base model\. Please check the target modules",
-        "The model has none of the layers that the adapter's target_modules name.",
+        r"Target modules [{\[]'((?:base_model\.model\.|module\.|_orig_mod\.){1,9})\w",
+        "The adapter's layer names begin with `{0}`, which a wrapper added (get_peft_model, "
+        "DistributedDataParallel or torch.compile). The model's own layers have no such prefix.",
         Fault.PAIRING,
-        "Load the base model that the adapter was trained on. For a new adapter, take the names "
-        "from `model.named_modules()`.",
-        "adapter-base",
+        "Take `{0}` out of the names. If a LoRA's keys mix lora.down and lora_A, make them all "
+        "lora_A and lora_B too, or diffusers loads only a part.",
+        "adapter-kind",
+        INSPECT,
+    ),
+    Known(
+        r"(?:Error:|renamed:?|at this point)[^']{0,200}'[\w.]{1,300}\.(lokr_w|hada_w)[12]",
+        "The keys ({0}1, {0}2) are those of a LyCORIS adapter, which this loader does not read.",
+        Fault.LOADING,
+        LOAD_LYCORIS,
+        "adapter-kind",
+        INSPECT,
+    ),
+    Known(
+        r"not found in the base model\. Please check the target modules",
+        "The model has none of the layers that the adapter's target_modules name. The names may "
+        "have a prefix or another tool's spelling, be for another base, or be mistyped.",
+        None,
+        "Compare them with `model.named_modules()`.",
+        "adapter-base adapter-kind",
+        RUN,
     ),
     Known(
         r"Found missing adapter keys while loading",
@@ -92,17 +116,22 @@ ERRORS = (
     ),
     Known(
         r"Invalid LoRA checkpoint",
-        "The file has keys that are not a LoRA's. It may be a whole model, an embedding or a "
-        "LyCORIS adapter.",
+        "The file has keys that are not a LoRA's. It may be a LyCORIS adapter, a "
+        "textual inversion or "
+        "a whole model, none of which load_lora_weights reads.",
         None,
-        command=INSPECT,
+        "`inspect` tells the first two by their keys, and says what loads them.",
+        "adapter-kind",
+        INSPECT,
     ),
     Known(
         r"keys have not been correctly (?:be )?renamed|state_dict` should be empty at this point",
-        "diffusers cannot convert some keys of this LoRA: its layout is not one that this version "
-        "knows for this pipeline.",
-        Fault.PAIRING,
-        "Check that the LoRA is made for this base model, and upgrade diffusers.",
+        "diffusers cannot convert some keys of this LoRA. It may be for another base model, be "
+        "another kind of adapter, or have a layout that only a newer diffusers knows.",
+        None,
+        "Check that it is a plain LoRA for this base model, and upgrade diffusers.",
+        "adapter-kind",
+        INSPECT,
     ),
     Known(
         r"No LoRA keys associated to (\w{1,99}?) found with",
@@ -119,8 +148,10 @@ ERRORS = (
     ),
     Known(
         r"Failed to load (\w{1,99})\. Weights for this component appear to be missing",
-        "The single file has no weights for the pipeline's {0}.",
-        Fault.PAIRING,
-        "Load that component by itself, and pass it to from_single_file.",
+        "diffusers finds no weights for the pipeline's {0} in the single file. The file may leave "
+        "it out, or be for another pipeline.",
+        None,
+        "If the pipeline is right, load that component by itself, and pass it to from_single_file.",
+        command=INSPECT,
     ),
 )

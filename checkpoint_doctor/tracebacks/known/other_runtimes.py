@@ -53,11 +53,13 @@ ERRORS = (
     ),
     Known(
         r"tensor 'token_embd\.weight' has wrong shape",
-        "The embedding does not have the size that the GGUF file states, most often because "
-        "tokens were added to the tokenizer or the model alone.",
-        Fault.SAVING,
+        "The embedding does not have the size that the GGUF file states. Tokens may "
+        "have been added "
+        "to the tokenizer or the model alone, or this llama.cpp misreads the architecture.",
+        None,
         "Make tokenizer, config.json and embedding agree, and convert again.",
         "tokenizer-mismatch",
+        INSPECT,
     ),
     Known(
         r"wrong number of tensors; expected|missing tensor '|' has wrong shape; expected",
@@ -69,9 +71,11 @@ ERRORS = (
     ),
     Known(
         r"hint: maybe wrong base model|model arch and LoRA arch mismatch",
-        "The LoRA was made for another base model.",
-        Fault.PAIRING,
+        "The LoRA does not fit this model. It may be made for another base, or be "
+        "converted wrongly.",
+        None,
         "Load the model that it was trained on.",
+        command=INSPECT,
     ),
     Known(
         r"No such serialized (?:tensor|submodule):? '([\w.]{1,200})'",

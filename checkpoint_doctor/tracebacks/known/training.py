@@ -13,8 +13,9 @@ ERRORS = (
     Known(
         r"Expected state_dict to be dict-like, got <class '(?:method|function)'",
         "The method `state_dict` was passed or saved without being called.",
-        Fault.SAVING,
-        "Save `model.state_dict()`. What is saved already gives the weights when it is called.",
+        None,
+        "Write `model.state_dict()`. A method that is saved already gives the weights when called.",
+        command=RUN,
     ),
     Known(
         r"Expected state_dict to be dict-like, got <class '(\w{1,99}\.[\w.]{1,200})'",
@@ -33,8 +34,8 @@ ERRORS = (
     Known(
         r"loaded state dict has a different number of parameter groups"
         r"|contains a parameter group that doesn't match the size",
-        "The optimizer has other parameters or groups than the one that was saved: layers were "
-        "frozen, added or grouped differently.",
+        "The optimizer has other parameters or groups than the one that was saved. Layers may be "
+        "frozen, added or grouped differently, or the state may be another optimizer's.",
         Fault.PAIRING,
         "Build the optimizer as the saved run had it, or load the weights alone.",
         "optimizer-mismatch",
@@ -42,14 +43,15 @@ ERRORS = (
     ),
     Known(
         r"KeyError: 'param_groups'",
-        "The optimizer was given something that is not an optimizer's state dict.",
-        Fault.LOADING,
-        "Pass the checkpoint's entry for the optimizer.",
-        command=INSPECT,
+        "The optimizer was given something that is not an optimizer's state dict. The program may "
+        "pass the wrong entry, or the file may hold an empty or a sharded one.",
+        None,
+        command=RUN,
     ),
     Known(
         r"KeyError: '(step|exp_avg|exp_avg_sq|betas|momentum)'",
-        "The optimizer's state has no `{0}`, as when another kind of optimizer saved it.",
+        "The optimizer's state has no `{0}`, as when another kind of optimizer, or another version "
+        "of it, saved the state.",
         Fault.PAIRING,
         "Resume with the kind that was saved, or load the weights alone.",
         "optimizer-mismatch",
@@ -58,15 +60,19 @@ ERRORS = (
     ),
     Known(
         r"param 'initial_lr' is not specified",
-        "A scheduler is built with last_epoch for an optimizer that has not been restored.",
-        Fault.LOADING,
+        "A scheduler is built with last_epoch for an optimizer without `initial_lr`. The optimizer "
+        "may not be restored yet, or have been saved without a scheduler.",
+        None,
         "Build the scheduler without last_epoch, then load the state dicts of both.",
+        command=RUN,
     ),
     Known(
         r"Tried to step \d+ times\. The specified number of total steps is (\d{1,12})",
-        "OneCycleLR has used up its {0} steps. Loading its state also restores that total.",
-        Fault.LOADING,
+        "OneCycleLR has used up its {0} steps. A loaded state restores that total, or the program "
+        "steps more often than it was told.",
+        None,
         "To train for longer, build a new scheduler and do not load its state.",
+        command=RUN,
     ),
     Known(
         r"Missing key in checkpoint state_dict:",
@@ -77,8 +83,9 @@ ERRORS = (
     ),
     Known(
         r"but checkpoint contains only the model",
-        "The checkpoint was saved with save_weights_only=True, so training cannot resume from it.",
-        Fault.SAVING,
+        "The checkpoint has no optimizer's state, so training cannot resume from it. "
+        "save_weights_only=True writes such files, and published ones are often stripped.",
+        Fault.PAIRING,
         "Start from its weights: `load_from_checkpoint(path)`, then `fit` without ckpt_path.",
         "cannot-resume",
     ),
@@ -96,10 +103,12 @@ ERRORS = (
     ),
     Known(
         r"__init__\(\) missing \d+ required positional",
-        "The checkpoint does not hold the arguments that the module is built with.",
-        Fault.SAVING,
+        "The module needs arguments that the checkpoint does not give. They may never have been "
+        "saved, or the class has changed since, or the file is another class's.",
+        None,
         "Pass them as keywords to load_from_checkpoint. `self.save_hyperparameters()` in "
         "`__init__` stores them in future checkpoints.",
+        command=RUN,
         within="load_from_checkpoint",
     ),
 )

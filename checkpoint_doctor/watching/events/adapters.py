@@ -13,6 +13,7 @@ from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.model import ModelIndex
 from checkpoint_doctor.files.locate import locate_existing
+from checkpoint_doctor.matching.adapter_kinds import misnamed_lora, other_kind
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.interface import Diagnoses, Diagnosis
 from checkpoint_doctor.rules.models.adapter_outcome import Outcome, explain
@@ -77,6 +78,11 @@ def _causes(
     if keys == []:
         message = "The adapter holds no tensors, so the model answers as its base does."
         return [("empty-adapter", Diagnosis(Severity.ERROR, Side.FILE, (), message, SAVED_EMPTY))]
+    if event["loader"].startswith("load_lora"):
+        other = other_kind(keys or [])
+        if kind := other or misnamed_lora(keys or []):
+            side = Side.PAIR if other else Side.FILE
+            return [("adapter-kind", Diagnosis(Severity.ERROR, side, (), kind.message, kind.hint))]
     live = [found for outcome in outcomes for found in explain(outcome)]
     if any(outcome.is_wrapped_twice for outcome in outcomes):
         return live
