@@ -26,7 +26,8 @@ def saved(*keys):
 def test_another_kind_is_named_alone_and_with_a_model(keys, words):
     (alone,) = doctor.inspect(saved(*keys)).findings
     assert (alone.rule, alone.severity.value) == ("adapter-kind", "info")
-    (paired,) = doctor.inspect(saved(*keys), model=torch.nn.Linear(3, 5)).findings
+    Path("net.py").write_text("import torch\ndef net(): return torch.nn.Linear(3, 5)", "utf-8")
+    (paired,) = doctor.inspect(saved(*keys), model="net.py:net").findings
     assert all(words in found.message + found.hint for found in (alone, paired))
 
 

@@ -10,11 +10,12 @@ from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
-    # A folder's config says what it holds, and with a model `unmerged-adapter` does.
-    if subject.checkpoint.bundle is not None:
+    # PEFT's own folder says in its config what it holds.
+    if (bundle := subject.checkpoint.bundle) and bundle.part("adapter_config.json"):
         return
     keys = [tensor.key for tensor in subject.checkpoint.tensors]
     if kind := other_kind(keys):
+        # With a model, `unmerged-adapter` says it.
         if subject.fit is None:
             yield Diagnosis(Severity.INFO, Side.FILE, (), kind.message, kind.hint)
         return
