@@ -236,11 +236,11 @@ def test_the_first_misfit_of_diffusers_tells_only_at_the_input(cli):
     assert CANNOT in said(cli, text.format("mid.conv", *shapes))
 
 
-def test_a_pipe_is_read_without_a_dash(cli, monkeypatch):
+def test_a_pipe_is_read_with_a_dash(cli, monkeypatch):
     Path("log").write_text(refusal(state(classes=4)), encoding="utf-8")
     with Path("log").open(encoding="utf-8") as log:
         monkeypatch.setattr("sys.stdin", log)
-        assert "4 in the file, 10 in the model" in said(cli)
+        assert "4 in the file, 10 in the model" in said(cli, "-")
 
 
 @pytest.mark.parametrize(
