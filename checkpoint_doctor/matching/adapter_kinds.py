@@ -62,8 +62,9 @@ def misnamed_lora(keys: Collection[str]) -> Kind | None:
             f"The LoRA's keys keep the prefix `{wrapped[0][1]}` of a wrapper, such as "
             "get_peft_model's, so they name no layer of the pipeline."
         )
-    # Each component is converted by itself, so two of them may differ.
-    components = {key.partition(".")[0] for key in new}
+    # diffusers converts each component's old spelling, unless its first key has the new one.
+    first = {key.partition(".")[0]: key for key in reversed(list(keys))}
+    components = {name for name, key in first.items() if ".lora_A." in key}
     if mixed := [found for found in old if found.string.partition(".")[0] in components]:
         causes.append(
             f"The keys mix two conventions, lora_A and {mixed[0][1]}.down, and load_lora_weights "

@@ -40,9 +40,11 @@ def test_a_wrappers_prefix_and_a_second_spelling_are_renamed(cli):
     }
 
 
-def test_components_may_differ_in_spelling():
-    path = saved("unet.a.lora_A.weight", "text_encoder.b.lora_linear_layer.down.weight")
-    assert not doctor.inspect(path).findings
+@pytest.mark.parametrize(
+    "other", ["text_encoder.b.lora_linear_layer.down.weight", "unet.a.to_q.lora.down.weight"]
+)
+def test_spellings_that_diffusers_converts_raise_no_alarm(other):
+    assert not doctor.inspect(saved("unet.b.lora_A.weight", other)).findings
 
 
 def test_the_next_command_joins_the_folder_and_the_weight_name(cli):
