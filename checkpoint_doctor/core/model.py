@@ -91,6 +91,8 @@ class FoundArguments:
     repairable: bool = False
     # They are fields of the checkpoint's own config.json, where `fix` can write them.
     in_own_config: bool = False
+    # They merely let the model be built. None that were tried fit.
+    are_guessed: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -111,7 +111,11 @@ def _build(fitting: Fitting, adopt: bool) -> tuple[list[str], FoundArguments | N
     model.rebuild(with_arguments(model.spec, found.arguments))
     how = "None that were tried fit the file; the nearest are" if found.cost else "The file implies"
     notes.append(f"The model needs arguments. {how} {shorten(option, 1000)}")
-    return [*notes, *_doubts(found)], FoundArguments(found.arguments), True
+    return (
+        [*notes, *_doubts(found)],
+        FoundArguments(found.arguments, are_guessed=bool(found.cost)),
+        True,
+    )
 
 
 def _doubts(found: Found) -> list[str]:

@@ -10,7 +10,7 @@ from checkpoint_doctor.core.shell import command_text
 from checkpoint_doctor.core.text import dims_text, list_text, shorten
 from checkpoint_doctor.core.ways import Way
 from checkpoint_doctor.matching.fit import Fit
-from checkpoint_doctor.matching.shapes import SIZE_SYMPTOM
+from checkpoint_doctor.matching.shapes import CLASSES, SIZE_SYMPTOM, VOCABULARY
 from checkpoint_doctor.rules.interface import Diagnosis, Subject
 
 _MISFITS = ("shape-mismatch", "missing-key", "unexpected-key", "renamed-keys")
@@ -34,10 +34,35 @@ def with_other_arguments(
     found = subject.fit.model.found if subject.fit else None
     for rule, diagnosis in diagnoses:
         mended = found and found.changes and not found.remaining.issuperset(diagnosis.keys)
-        if subject.fit and found and mended and is_misfit(rule, diagnosis):
+        if found and found.are_guessed and is_misfit(rule, diagnosis):
+            yield rule, _in_doubt(diagnosis)
+        elif subject.fit and found and mended and is_misfit(rule, diagnosis):
             yield rule, _reworded(diagnosis, found, subject.fit)
         else:
             yield rule, diagnosis
+
+
+def _in_doubt(diagnosis: Diagnosis) -> Diagnosis:
+    return diagnosis._replace(
+        message="I cannot tell whether the file fits. The model was built with guessed arguments, "
+        "and these keys may differ for that reason alone.",
+        hint="Give the real arguments with --model-args. Or put `ckpt-doctor run --` in front of "
+        "your own program, which builds the real model.",
+        repair=None,
+    )
+
+
+def caveat(diagnosis: Diagnosis) -> str:
+    """Say why making the sizes agree may not be the whole cure."""
+    if VOCABULARY in diagnosis.message or CLASSES in diagnosis.message:
+        return (
+            "That number counts tokens, labels or the like: use the tokenizer or the list that the "
+            "file was trained with. With another one it would load, and answer wrongly."
+        )
+    return (
+        "Better, choose that variant as a whole, by its config, flag or name: settings that no "
+        "shape shows, such as heads and strides, may differ too."
+    )
 
 
 def _reworded(diagnosis: Diagnosis, found: FoundArguments, fit: Fit) -> Diagnosis:
@@ -62,7 +87,9 @@ def _reworded(diagnosis: Diagnosis, found: FoundArguments, fit: Fit) -> Diagnosi
     way = Way(options, command="fix" if found.repairable or writes else "inspect")
     return diagnosis._replace(
         message=f"{cause} {_example(diagnosis, fit)}",
-        hint=" ".join((f"{step} {command_text(options)}.", *lossy)),
+        hint=" ".join(
+            (f"{step} {command_text(options)}.", *[caveat(diagnosis)] * (not writes), *lossy)
+        ),
         ways=(way, *diagnosis.ways),
     )
 

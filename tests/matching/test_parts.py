@@ -38,3 +38,25 @@ def test_a_second_copy_that_is_not_repaired_is_named(spec):
     model = nn.ModuleDict({"old": stack(2), "new": stack(1)})
     report = doctor.inspect(save({"student": student, "teacher": teacher}), model=spec(model))
     assert "`--key student`" in finding(report, "nested-weights").hint
+
+
+def test_layers_that_are_alike_by_chance_are_not_taken_for_renamed(spec):
+    def net(name, size):
+        own = nn.Sequential(*(nn.Conv1d(size + n, size, 3) for n in range(4)))
+        return nn.ModuleDict({name: own, f"{name}_out": nn.Linear(4, 4)})
+
+    report = doctor.inspect(save(net("flow", 10).state_dict()), model=spec(net("ups", 20)))
+    assert {found.rule for found in report.findings} == {"missing-key", "unexpected-key"}
+    assert "No tensor is on both sides" in finding(report, "missing-key").message
+
+
+def test_a_model_that_was_built_by_a_guess_blames_no_file():
+    Path("net.py").write_text(
+        "from torch import nn\n"
+        "class Trainer(nn.Module):\n"
+        "    def __init__(self, net):\n"
+        "        super().__init__()\n"
+        "        self.net = net\n"
+    )
+    report = doctor.inspect(save(Detector().state_dict()), model="net.py:Trainer")
+    assert [found.message[:13] for found in report.findings] == ["I cannot tell"]

@@ -6,6 +6,7 @@ These come together, so one guess is made for the whole model, and it is one cla
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
+from math import prod
 from typing import NamedTuple
 
 from checkpoint_doctor.core import layout
@@ -21,7 +22,7 @@ from checkpoint_doctor.matching.conventions.interface import Convention
 from checkpoint_doctor.matching.guessing.axes import Slot, choose_orders
 from checkpoint_doctor.matching.guessing.look_alikes import Sides, without_numbers
 from checkpoint_doctor.matching.guessing.pieces import Piece
-from checkpoint_doctor.matching.guessing.search import COUNTER, guess
+from checkpoint_doctor.matching.guessing.search import COUNTER, Guess, guess
 from checkpoint_doctor.matching.ledger import Ledger
 from checkpoint_doctor.matching.shapes import (
     SIZE_SYMPTOM,
@@ -33,6 +34,7 @@ from checkpoint_doctor.matching.shapes import (
 # Fused tensors that hold q, k and v head by head. How many heads there are, no shape tells.
 INTERLEAVED = NameTable(Name(r"query_key_value", "query_key_value", "GPT-NeoX, BLOOM, Falcon"))
 _MOST_EXAMPLES = 3
+_MOST_LEFT_OVER = 0.3
 _PORT = "`fix --from-model OLD` works it out by running both models."
 
 
@@ -82,6 +84,8 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
     if not (ledger.mismatched or (ledger.extra and ledger.missing)):
         return
     found, pairs = guess(ledger), []
+    if _is_chance(ledger, found):
+        return
     for old, new in found.pairs:
         joins = old.parts or new.parts
         if joins and any(map(INTERLEAVED.has, (old.name, new.name))):
@@ -99,6 +103,23 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
         yield _transposed(ledger, turned)
     if found.doubts:
         yield _ambiguous(ledger, found.doubts)
+
+
+def _is_chance(ledger: Ledger, found: Guess) -> bool:
+    """Any two models have some layers of equal size. A true guess accounts for most of a side."""
+    sides = (
+        {name: tensor.view.shape for tensor, name in ledger.names.items()},
+        {name: tensor.shape or () for name, tensor in ledger.model.tensors.items()},
+    )
+    shares = []
+    open_names = set(ledger.extra), set(ledger.missing)
+    for side, (shapes, unpaired) in enumerate(zip(sides, open_names, strict=True)):
+        guessed = {key for pair in found.pairs for key in pair[side].keys}
+        guessed.update(key for doubt in found.doubts for key in doubt[side])
+        sizes = {name: prod(shape) for name, shape in shapes.items() if len(shape) > 1}
+        left = [size for name, size in sizes.items() if name in unpaired and name not in guessed]
+        shares += [len(left) / max(len(sizes), 1), sum(left) / max(sum(sizes.values()), 1)]
+    return min(shares) > _MOST_LEFT_OVER
 
 
 def _with_axes(

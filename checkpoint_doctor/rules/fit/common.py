@@ -1,7 +1,37 @@
 """Parts that several rules about the fit share."""
 
+from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.matching.depth import DepthChange, depth_changes
 from checkpoint_doctor.matching.fit import Fit
+from checkpoint_doctor.matching.names import part_of
+
+
+def nothing_in_common(fit: Fit) -> tuple[str, str] | None:
+    """Return a message and a hint, if the file and the model share no tensor."""
+    if fit.shares_any_tensor:
+        return None
+    held, wanted = (
+        list_text(f"`{part}`" for part in dict.fromkeys(map(part_of, names)))
+        for names in (fit.weights.tensors, fit.model.tensors)
+    )
+    if not wanted:
+        return (
+            f"The model was built empty: it has no tensors at all, and the file has {held}.",
+            "Give the constructor the layers or sizes that it needs, as when the file was saved, "
+            "or make its layers before the load.",
+        )
+    if not held:
+        return (
+            "The state dict is empty. Whatever saved, converted or filtered it left out every key.",
+            "Look at the code that made it: a prefix that it filters by may match no key. "
+            "safetensors keeps a shared tensor under only one of its names.",
+        )
+    return (
+        f"No tensor is on both sides, by name or by shape: the file has {held}, and the model "
+        f"{wanted}.",
+        "Check that this is the right file for this model, and the right part of it. No repair "
+        "turns one model's weights into another's.",
+    )
 
 
 def by_depth(fit: Fit, names: list[str]) -> dict[DepthChange | None, list[str]]:

@@ -13,7 +13,7 @@ from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.matching.names import part_of
 from checkpoint_doctor.rules.fit.claimed import claims_of
-from checkpoint_doctor.rules.fit.common import by_depth
+from checkpoint_doctor.rules.fit.common import by_depth, nothing_in_common
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 
 _MOST_IN_A_HEAD = 8
@@ -30,6 +30,10 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         message = " ".join(dict.fromkeys(unused.values()))
         yield Diagnosis(Severity.INFO, Side.PAIR, tuple(unused), message, "Nothing to do.")
     others = [name for name in fit.missing if name not in unused]
+    if others and (words := nothing_in_common(fit)):
+        message = f"{words[0]} {loader.on_missing}"
+        yield Diagnosis(Severity.ERROR, Side.PAIR, tuple(others), message, words[1])
+        return
     if parts := _absent_parts(fit, others):
         yield _of_a_part(fit, others, parts)
         return

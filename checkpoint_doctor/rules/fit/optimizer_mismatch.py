@@ -24,6 +24,10 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     chosen, state = set(subject.tensors), optimizer_state(subject.checkpoint)
     own = set(fit.weights.tensors.values())
     beside = [t for t in subject.checkpoint.tensors if t not in own and t not in state]
+    counts = [sum(map(len, optimizer.groups)) for optimizer in subject.checkpoint.optimizers]
+    # A generator and its discriminator each have their own.
+    if len(counts) > 1 and sum(counts) == len(parameters_of(fit.model)):
+        return
     for optimizer in subject.checkpoint.optimizers:
         largest: dict[str, Tensor] = {}
         for tensor, (path, parameter_id) in state.items():

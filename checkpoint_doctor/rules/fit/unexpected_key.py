@@ -8,7 +8,7 @@ from checkpoint_doctor.core.steps import (
     lossy,
 )
 from checkpoint_doctor.rules.fit.claimed import claims_of
-from checkpoint_doctor.rules.fit.common import by_depth
+from checkpoint_doctor.rules.fit.common import by_depth, nothing_in_common
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 
@@ -20,9 +20,17 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     severity, outcome = loader.unexpected_severity, loader.on_unexpected
     advice = "Build the model as it was when the file was saved. Or"
     if not loader.strict:
-        advice = "Nothing to do, unless the model should use them. To save space,"
+        advice = (
+            "Nothing to do, if the model is meant to lack them; otherwise it is another variant "
+            "than the one that saved the file. To save space,"
+        )
     yield from claims_of("unexpected-key")(subject)
     named = {fit.name_of(tensor): tensor for tensor in fit.unexpected}
+    if named and (words := nothing_in_common(fit)):
+        yield Diagnosis(
+            severity, Side.PAIR, keys_of(named.values()), f"{words[0]} {outcome}", words[1]
+        )
+        return
     for change, names in by_depth(fit, list(named)).items():
         cause = change.text if change else "The file has tensors that the model lacks."
         yield Diagnosis(
@@ -30,12 +38,8 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             Side.PAIR,
             keys_of(named[name] for name in names),
             f"{cause} {outcome}",
-            f"{advice} leave them out with `fix --drop GLOB` or --unsafe."
-            if fit.shares_any_tensor
-            else "No key fits, so this is probably another model's file. Check --model and --key.",
-            lossy("dropped", (drop(named[n].key) for n in names))
-            if fit.shares_any_tensor
-            else None,
+            f"{advice} leave them out with `fix --drop GLOB` or --unsafe.",
+            lossy("dropped", (drop(named[n].key) for n in names)),
         )
 
 
