@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from itertools import count
 
 from checkpoint_doctor.core import limits
-from checkpoint_doctor.core.defects import Remedy
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.steps import Action
@@ -91,8 +90,6 @@ def _ways_out(diagnosis: Diagnosis) -> Iterator[Way]:
     yield from diagnosis.ways
     if (repair := diagnosis.repair) is not None:
         yield Way(("--unsafe",) * (repair.cost >= Cost.GUESS), repair.cost)
-    if diagnosis.remedy is Remedy.SALVAGE:
-        yield Way(("--salvage",), Cost.DAMAGED_TENSORS)
 
 
 def _as_words(options: tuple[str, ...]) -> Words:
