@@ -1,7 +1,7 @@
 """Searches for the arguments with which a program's own model would have fitted its file."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,17 +13,18 @@ from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.model import ArgumentChange
 from checkpoint_doctor.core.progress import silent
 from checkpoint_doctor.core.text import list_text
-from checkpoint_doctor.diagnosis.other_arguments import built_otherwise, is_misfit
+from checkpoint_doctor.diagnosis.other_arguments import built_otherwise, caveat, is_misfit
 from checkpoint_doctor.files.locate import locate_existing
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.model.search.find import Found, find_arguments
 from checkpoint_doctor.model.search.gap import gap_between
 from checkpoint_doctor.model.spec import Kind, ModelSpec
 from checkpoint_doctor.model.stored import Stored, stored_arguments
+from checkpoint_doctor.rules.interface import Diagnosis
 from checkpoint_doctor.watching.event import Event, location
 from checkpoint_doctor.watching.journal import Item, Journal
 from checkpoint_doctor.watching.partial_loads import is_head
-from checkpoint_doctor.watching.settings import Settings, settings_near
+from checkpoint_doctor.watching.settings import Settings, flags_for, settings_near
 
 # A test suite may have hundreds of loads that do not fit.
 _MOST_SEARCHES = 3
@@ -74,14 +75,17 @@ def _reworded(load: Event, fit: Fit, found: Found, items: Iterable[Item]) -> Ite
     items = list(items)
     misfits = [item for item in items if is_misfit(item.rule, item.diagnosis)]
     if found.cost or not found.changes or not misfits:
-        yield from items
+        is_settled = bool(found.cost) and not found.cut_short and fit.shares_any_tensor
+        yield from (
+            _of_other_code(load, i) if is_settled and i in misfits[:1] else i for i in items
+        )
         return
     name, line = load["built"]["class"], location(load["built"]["model"])
     # Such as a number of heads, which had to change only so that it divides the width.
     unsure = [c.name for c in found.changes if any(d.split()[0] == c.name for d in found.doubts)]
     changes = [change for change in found.changes if change.name not in unsure] or found.changes
     settings = settings_near([os.path.dirname(load["path"] or ""), load["folder"]], changes)
-    hint = f"Set {_values(changes)} for the {name} that is built at {line}.{_in_files(settings)}"
+    hint = _cure(load, changes, settings, misfits[0].diagnosis)
     if unsure and len(changes) < len(found.changes):
         hint += f" {list_text(unsure)} must change too, to a value that no shape shows."
     first = misfits[0].diagnosis
@@ -89,9 +93,10 @@ def _reworded(load: Event, fit: Fit, found: Found, items: Iterable[Item]) -> Ite
     names = {tensor.key: wanted.name for tensor, wanted in fit.partners().items()}
     sizes = {key: prod(t.shape or ()) for key, t in fit.model.tensors.items() if t.parameter}
     if is_head([names.get(key, key) for key in keys], sizes):
-        hint += (
-            " Or, to train a new head, delete these keys from the state dict and load it with "
-            "strict=False."
+        hint += " Only to train a new head, " + (
+            "pass ignore_mismatched_sizes=True."
+            if fit.model.pretrained
+            else "delete these keys from the state dict and load it with strict=False."
         )
     merged = first._replace(
         keys=tuple(dict.fromkeys(keys)),
@@ -106,15 +111,35 @@ def _reworded(load: Event, fit: Fit, found: Found, items: Iterable[Item]) -> Ite
     yield from (item for item in items if not any(item is other for other in explained))
 
 
-def _values(changes: Iterable[ArgumentChange]) -> str:
-    return list_text((f"`{change.name}={change.needed!r}`" for change in changes), 8)
+def _of_other_code(load: Event, item: Item) -> Item:
+    found = item.diagnosis
+    message = (
+        f"{found.message} {load['built']['class']} was built again with other arguments, and none "
+        "made it fit, so the file is probably from another version of its code, or another model."
+    )
+    hint = found.hint.replace(
+        "Build the model as it was when the file was saved.",
+        "Use the version of the code that saved the file, or a file that this version saved.",
+    )
+    return replace(item, diagnosis=found._replace(message=message, hint=hint))
 
 
-def _in_files(settings: Settings) -> str:
+def _cure(
+    load: Event, changes: Sequence[ArgumentChange], settings: Settings, found: Diagnosis
+) -> str:
+    """One value that is edited into another variant's config makes a model that is neither."""
     given, needed = (list_text(line.path for line in lines) for lines in settings)
+    values = list_text((f"`{change.name}={change.needed!r}`" for change in changes), 8)
+    line = location(load["built"]["model"])
+    other = "Or get a checkpoint that was made with the present settings."
     if needed:
-        return f" That is how {needed} has it, which may be the config for this file."
-    return (
-        f" The present values are those of {given}, which is then not the config of these weights: "
-        "get the one that came with them."
-    ) * bool(given)
+        instead = f", not {given}" * bool(given)
+        return (
+            f"The file goes with {needed}{instead}. Use that config whole: it has {values}. {other}"
+        )
+    cure = f"The {load['built']['class']} that is built at {line} needs {values}."
+    if flags := flags_for(load["built"]["command"], line, changes):
+        cure += f" It is set up by your {list_text(f'`{flag}`' for flag in flags)}."
+    elif given:
+        cure += f" It has the values of {given}, so these weights had another config."
+    return f"{cure} {caveat(found)} {other}"

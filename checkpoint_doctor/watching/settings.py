@@ -1,5 +1,6 @@
 """Finds the config files that gave a model its sizes, and those that have the sizes it needs."""
 
+import ast
 import json
 import os
 import re
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 from checkpoint_doctor.core.findings import Location
 from checkpoint_doctor.core.model import ArgumentChange
+from checkpoint_doctor.patching.syntax import called, read_source
 from checkpoint_doctor.watching.event import shown
 from checkpoint_doctor.watching.nearby import files_near, text_of
 
@@ -41,3 +43,28 @@ def _line(text: str, name: str, value: object) -> int:
 def _spelt(value: object) -> Iterator[str]:
     for word in re.findall(r"[^\s,\[\]\"]+", json.dumps(value, default=repr)):
         yield rf"""[\s,\[("']*{re.escape(word)}"""
+
+
+def flags_for(
+    command: Sequence[str], line: Location, changes: Sequence[ArgumentChange]
+) -> list[str]:
+    """Return the flags that name a changed value, or that the code at the line branches on."""
+    names = {change.name.rpartition(".")[2] for change in changes}
+    flags = {
+        w.partition("=")[0]: re.sub("=.*", "", w[2:]).replace("-", "_")
+        for w in command
+        if w.startswith("--")
+    }
+    if named := [flag for flag, name in flags.items() if name in names]:
+        return named
+    source = read_source(line.path)
+    statement = source and source.statement_at(line.line)
+    if not source or not statement or isinstance(scope := source.scope_of(statement), ast.Module):
+        return []
+    # The function that builds the model, and those of its file that it calls.
+    calls = {called(node) for node in ast.walk(scope) if isinstance(node, ast.Call)}
+    helpers = [n for n in source.tree.body if isinstance(n, ast.FunctionDef) and n.name in calls]
+    nodes = (node for function in (scope, *helpers) for node in ast.walk(function))
+    tests = " ".join(ast.unparse(n.test) for n in nodes if isinstance(n, ast.If | ast.IfExp))
+    words = set(re.findall(r"\w+", tests))
+    return [flag for flag, name in flags.items() if name in words]

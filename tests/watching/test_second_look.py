@@ -99,3 +99,51 @@ def test_nothing_that_a_model_was_built_with_is_kept_alive(job):
     gc.collect()
     alive = [reference() is not None for reference in references]"""
     assert job(code).watched().names["alive"] == [False, False]
+
+
+BLOCKS = """
+    class Thin(nn.Linear):
+        def __init__(self, width):
+            super().__init__(width, width)
+
+    class Thick(nn.Sequential):
+        def __init__(self, width):
+            super().__init__(nn.Conv1d(width, 9, 1), nn.Conv1d(9, width, 1))
+
+    class Net(nn.Module):
+        def __init__(self, block, tokens=5):
+            super().__init__()
+            self.embed = nn.Embedding(tokens, 4)
+            self.blocks = nn.ModuleList(block(4) for _ in range(3))
+
+    class GatedNet(Net):
+        def __init__(self, block, tokens=5):
+            super().__init__(block, tokens)
+            self.gate = nn.Conv2d(4, 4, 3)
+
+    def build(large):
+        return Net(Thick if large else Thin)
+"""
+
+
+@pytest.mark.parametrize(
+    ("saved", "said"),
+    [
+        ("Net(Thick)", "`block='Thick'`. It is set up by your `--large`"),
+        ("GatedNet(Thin)", "`class='GatedNet'`"),
+        ("Net(Thin, 9)", "use the tokenizer or the list"),
+    ],
+)
+def test_the_variant_is_named_with_what_chooses_it(job, monkeypatch, saved, said):
+    monkeypatch.setattr("sys.argv", ["job.py", "--large=0", "--quiet"])
+    code = f"from nets import *\nbuild(False).load_state_dict({saved}.state_dict())"
+    assert said in job(code, nets=BLOCKS).watched().said
+
+
+def test_a_layer_that_no_argument_removes_is_from_another_version(job):
+    code = f"""{SAVED}
+    state = {{k: v for k, v in torch.load("w.pt").items() if k != "fc.bias"}}
+    Net(Body(4), Frozen(6)).load_state_dict(state)  # load"""
+    program = job(code, nets=NETS).watched()
+    assert "Use the version of the code that saved the file" in program.said
+    assert program.marks() == ["load", "layer"]

@@ -5,15 +5,18 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
+import traceback
 import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import islice
 from types import FrameType, ModuleType
 from typing import Any
 
 import torch
 from torch import nn
 
+from ..places import is_users
 from . import lines
 from .methods import never_compile
 from .watch import Watch
@@ -70,10 +73,9 @@ class Constructions:
         names, rest, keywords, values = inspect.getargvalues(frame)
         given = {name: values[name] for name in names[1:] if name in values}
         given.update(values.get(keywords or "", {}))
-        caller = frame.f_back or frame
         return Construction(
             kind,
-            (caller.f_code.co_filename, caller.f_lineno),
+            _users_line(frame.f_back or frame),
             {name: self.kept(value) for name, value in given.items()},
             self.kept(tuple(values.get(rest or "", ()))),
         )
@@ -105,6 +107,13 @@ class Constructions:
             self.kept(dict(dict.items(attributes)), _DEEPEST - 1),
             items and self.kept(items, _DEEPEST - 1),
         )
+
+
+def _users_line(caller: FrameType) -> lines.Line:
+    """A library's factory or decorator may stand between the user's line and the constructor."""
+    frames = (frame for frame, _ in islice(traceback.walk_stack(caller), _MOST_FRAMES))
+    frame = next((frame for frame in frames if is_users(frame.f_code.co_filename)), caller)
+    return frame.f_code.co_filename, frame.f_lineno
 
 
 def _is_record(kind: type) -> bool:

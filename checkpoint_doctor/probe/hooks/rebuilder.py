@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import copy
+import dis
 import inspect
+import sys
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
+from itertools import islice
 from types import ModuleType
 from typing import Any
 
@@ -18,6 +22,9 @@ from ..places import is_users
 from .constructions import Construction, Snapshot
 
 _DEEPEST = 5
+_MOST_CLASSES = 12
+# The name under which the model's own class is varied. No argument can have it.
+_CLASS = "class"
 # What holds nothing that a search could vary.
 _OPAQUE: Any = object()
 
@@ -37,17 +44,25 @@ class Rebuilder:
             value = function.__globals__[name]
             same = [n for n, a in arguments.items() if getattr(a, "identity", None) == id(value)]
             arguments.update(dict.fromkeys(same, value))
-            if not same and name not in arguments:
+            if not same and name not in arguments and not _is_a_layer_class(value):
                 self._tables.setdefault(name, []).append(function.__globals__)
 
     def given(self) -> dict[str, Any]:
         """Return all that may be varied, as plain data."""
         settings = {name: tables[0][name] for name, tables in self._tables.items()}
-        plain = self._plain({**(self._construction.arguments or {}), **settings}, _DEEPEST)
+        plain = self._plain({**self._arguments(), **settings}, _DEEPEST)
         return {} if plain is _OPAQUE else dict(plain)
 
+    def _arguments(self) -> dict[str, Any]:
+        return {**(self._construction.arguments or {}), _CLASS: self._construction.kind}
+
     def signature(self, _arguments: dict[str, Any]) -> dict[str, Any]:
-        return {"rows": [], "words": words_of(self._construction.kind)}
+        rows = [
+            {"path": (name,), "kind": "text", "choices": list(_akin(value))}
+            for name, value in self._arguments().items()
+            if _is_a_layer_class(value)
+        ]
+        return {"rows": rows, "words": words_of(self._construction.kind)}
 
     def make(self, arguments: dict[str, Any], trace: Trace) -> nn.Module:
         with ExitStack() as undo:
@@ -56,7 +71,8 @@ class Rebuilder:
                 value = self._made(tables[0][name], arguments[name], (name,), trace, undo)
                 for table in tables:
                     _put(table, name, value, undo)
-            model: nn.Module = self._made(self._construction, arguments, (), trace, undo)
+            construction = _as_class(self._construction, arguments[_CLASS])
+            model: nn.Module = self._made(construction, arguments, (), trace, undo)
             return model
 
     def _fields(self, value: Any) -> Mapping[Any, Any]:
@@ -78,6 +94,8 @@ class Rebuilder:
             value = list(value)
         if is_plain(value):
             return value
+        if _is_a_layer_class(value):
+            return value.__name__ if depth == _DEEPEST - 1 else _OPAQUE
         try:
             fields = dict(self._fields(value)) if depth else {}
         # A config library raises for a value that was never set.
@@ -94,6 +112,8 @@ class Rebuilder:
             inner = _OPAQUE if wanted is _OPAQUE else wanted.get(name, _OPAQUE)
             return self._made(item, inner, (*at, name), trace, undo)
 
+        if wanted is not _OPAQUE and _is_a_layer_class(value):
+            return _akin(value)[wanted]
         if wanted is not _OPAQUE and (is_plain(value) or type(wanted) is not dict):
             fresh = trace.watched(copy.deepcopy(wanted), at)
             return tuple(fresh) if type(value) is tuple and type(fresh) is list else fresh
@@ -125,9 +145,32 @@ class Rebuilder:
         return record
 
 
-def _globals_read_by(functions: Iterable[Any]) -> Iterator[tuple[Any, str]]:
-    import dis
+def _is_a_layer_class(value: object) -> bool:
+    return isinstance(value, type) and issubclass(value, nn.Module)
 
+
+def _akin(kind: type) -> dict[str, type]:
+    """Return a class and those beside it that take the same arguments, as two kinds of block do."""
+
+    def first_arguments(own: type) -> tuple[str, ...]:
+        code = getattr(inspect.unwrap(own.__init__), "__code__", None)  # type: ignore[misc]
+        return code.co_varnames[1 : code.co_argcount][:2] if code else ()
+
+    beside = filter(_is_a_layer_class, vars(sys.modules.get(kind.__module__, sys)).values())
+    alike = (own for own in beside if first_arguments(own) == first_arguments(kind))
+    return {own.__name__: own for own in (*islice(alike, _MOST_CLASSES), kind)}
+
+
+def _as_class(construction: Construction, name: str) -> Construction:
+    kind = _akin(construction.kind)[name]
+    if kind is construction.kind:
+        return construction
+    taken = inspect.signature(kind).parameters
+    arguments = {n: value for n, value in (construction.arguments or {}).items() if n in taken}
+    return replace(construction, kind=kind, arguments=arguments)
+
+
+def _globals_read_by(functions: Iterable[Any]) -> Iterator[tuple[Any, str]]:
     for function in functions:
         steps = dis.get_instructions(function)
         names = dict.fromkeys(step.argval for step in steps if step.opname == "LOAD_GLOBAL")

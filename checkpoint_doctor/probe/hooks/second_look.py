@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import shutil
 import signal
+import sys
 import tempfile
 import warnings
 from contextlib import suppress
@@ -47,6 +48,8 @@ def remember(watch: Watch, token: str, model: nn.Module) -> dict[str, Any]:
             del misfits[next(iter(misfits))]
     return {
         "class": type(model).__name__,
+        "command": sys.argv[1:],
+        "unset": [n for n, value in ((whole and whole.arguments) or {}).items() if value is None],
         "model": whole and _absolute(whole.line),
         "layers": {name: _absolute(built.line) for name, built in layers.items() if built},
     }
