@@ -11,8 +11,8 @@ from checkpoint_doctor.rules.interface import Diagnosis
 _SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z`])")
 _MOST_REPLACEMENTS = 12
 _LEAVE_OUT = {
-    "shape-mismatch": "To train these anew, delete them from the state dict, and load it with "
-    "strict=False.",
+    "shape-mismatch": "Only if these are to be trained anew, delete them from the state dict, and "
+    "load it with strict=False.",
     "missing-key": "If these are new and are to be trained, load with strict=False.",
     "unexpected-key": "Or, if the model is meant to do without them, delete them from the state "
     "dict.",

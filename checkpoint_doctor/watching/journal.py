@@ -12,6 +12,7 @@ from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.patching.cures import Cure
 from checkpoint_doctor.rules.diagnose import as_finding
 from checkpoint_doctor.rules.interface import Diagnosis
+from checkpoint_doctor.rules.registry import GROUPS, RULES
 from checkpoint_doctor.watching.event import Event
 
 _UNWATCHED = (
@@ -61,6 +62,8 @@ class Journal:
         self.fits: dict[str, tuple[Event, Fit]] = {}
         self.formats: dict[str, str] = {}
         self._entries: dict[object, _Entry] = {}
+        # The processes that ended in an error which no event explains.
+        self._unexplained: set[int] = set()
         self._notes: dict[str, None] = {}
 
     def note(self, text: str) -> None:
@@ -111,11 +114,24 @@ class Journal:
 
     def escaped(self, process: int, token: str | None, text: str) -> None:
         """An error that a worker handed over is known again by its text."""
-        for key, entry in self._entries.items():
-            if key == token or (
-                entry.process != process and entry.pending and entry.pending in text
-            ):
+        own = [
+            entry
+            for key, entry in self._entries.items()
+            if key == token
+            or (entry.process != process and entry.pending and entry.pending in text)
+        ]
+        for entry in own:
+            entry.pending = None
+        if not own and token is None:
+            self._unexplained.add(process)
+
+    def _caught_damage(self) -> None:
+        """A program that shrugs off a damaged file often fails later, for want of its model."""
+        for entry in self._entries.values():
+            is_caught = entry.pending is not None and entry.process in self._unexplained
+            if is_caught and any(RULES[item.rule] in GROUPS["Damage"] for item in entry.items()):
                 entry.pending = None
+                self.note(f"The program caught the error from {entry.path}, and failed later.")
 
     def _items(self) -> Iterator[tuple[str, Item, bool]]:
         for entry in self._entries.values():
@@ -129,6 +145,7 @@ class Journal:
         suppressed: Counter[str] = Counter()
         paths: dict[tuple[object, ...], dict[str, None]] = {}
         cures: list[Cure] = []
+        self._caught_damage()
         for path, item, is_mended in self._items():
             whole, repair = as_finding(item.rule, item.diagnosis), item.diagnosis.repair
             # Every rank finds the same, perhaps each in a file of its own.

@@ -71,6 +71,7 @@ def as_partial(
     parameters = (t for t in fit.model.tensors.values() if t.parameter and t.tied_to is None)
     sizes = {tensor.name: prod(tensor.shape or ()) for tensor in parameters}
     is_told, items = False, list(items)
+    partners = {tensor.key: wanted.name for tensor, wanted in fit.partners().items()}
     is_a_start = trains and _is_a_whole_part(fit, items)
     for item in items:
         found = item.diagnosis
@@ -85,6 +86,20 @@ def as_partial(
                 message=found.message.replace('Loading fails with "size mismatch".', outcome)
             )
         afresh = {"missing-key": found.keys, "shape-mismatch": lacking}.get(item.rule)
+        if item.rule == "renamed-keys" and found.severity is not Severity.INFO:
+            targets = [partners[key] for key in found.keys if key in partners]
+            if (
+                targets
+                and not any(name in lacking for name in targets)
+                and set(targets) & {*missed}
+            ):
+                continue
+            # An old head and a new one have much the same shapes.
+            if found.message.startswith("These look") and is_head(targets, sizes):
+                message = (
+                    "The file has nothing under these names, so they keep their random values."
+                )
+                found, afresh = found._replace(keys=tuple(targets), message=message), targets
         if afresh is not None and is_head(afresh, sizes):
             hint = "Nothing to do, if these are meant to start afresh, as a new head is."
             found = found._replace(severity=Severity.INFO, hint=hint, repair=None)

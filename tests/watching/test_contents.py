@@ -129,3 +129,16 @@ def test_a_model_that_is_run_without_eval(job, then, found):
             return model(x)
     {then}""").watched()
     assert (program.error, program.found) == (None, found)
+
+
+def test_an_entry_of_another_model_is_not_offered(job):
+    saved = "{'model': nn.ModuleDict({'flow': net}).state_dict()}"
+    use = "own = nn.ModuleDict({'ups': net}); own.load_state_dict(loaded['generator'])"
+    assert "of another model too" in job(SAVED.format(saved=saved, use=use)).watched().said
+
+
+def test_a_refused_object_is_allowed_rather_than_dropped(job):
+    saved = "{'net': state, 'args': __import__('argparse').Namespace()}"
+    program = job(SAVED.format(saved=saved, use="torch.load('w.pt')")).watched()
+    assert "pass `weights_only=False` at job.py" in program.said
+    assert "fix" not in program.said

@@ -108,10 +108,61 @@ def test_the_layers_are_named_that_only_one_optimizer_has(job, then, now, said):
 
 @pytest.mark.parametrize(
     ("other", "said"),
-    [("", "those of small.json, which is then not"), ("width: 8", "how large.yaml has it")],
+    [("", "the values of small.json, so"), ("width: 8", "goes with large.yaml, not small.json")],
 )
 def test_the_config_file_is_named(job, other, said):
     Path("small.json").write_text('{"width": 4}')
     Path("large.yaml").write_text(other)
     program = job(f"{NET}\n    model.load_state_dict(Net(8).state_dict())").watched()
     assert said in program.said
+
+
+@pytest.mark.parametrize(("name", "found"), [("k", [("renamed-keys", "error")]), ("k[7:]", [])])
+def test_a_loop_that_copies_by_hand_is_checked_at_the_first_call(job, name, found):
+    program = job(f"""{NET}
+    torch.save({WRAPPED}, "w.pt")
+    own = model.state_dict()
+    for k, v in torch.load("w.pt").items():  # load
+        if {name} in own:
+            own[{name}].copy_(v)
+    model.encoder(torch.ones(4))""").watched()
+    assert program.found == found
+    assert not found or program.marks() == ["load"]
+    assert "__call__" not in vars(torch.nn.Linear)
+
+
+def test_a_new_head_is_not_the_old_one_renamed(job):
+    program = job(f"""{NET}
+    old, model.classifier = Net(), nn.Linear(4, 7)
+    old.lm_head = nn.Linear(4, 7)
+    model.load_state_dict(old.state_dict(), strict=False)""").watched()
+    assert [severity for _, severity in program.found] == ["info"]
+
+
+@pytest.mark.parametrize(
+    ("load", "said"),
+    [
+        ("model.load_state_dict({})", "The state dict is empty"),
+        ("Shell().load_state_dict(model.state_dict())", "got None for `inner`"),
+        ("nn.GRU(5, 7).load_state_dict(model.state_dict())", "No tensor is on both sides"),
+    ],
+)
+def test_a_load_with_nothing_in_common_is_one_finding(job, load, said):
+    program = job(f"""{NET}
+    class Shell(nn.Module):
+        def __init__(self, inner=None):
+            super().__init__()
+    {load}""").watched()
+    assert (len(program.found), said in program.said) == (1, True)
+
+
+def test_damage_that_was_caught_explains_a_later_failure(job):
+    Path("w.pt").write_text("<html>Sign in</html>")
+    code = """
+    try:
+        model = torch.load("w.pt")
+    except Exception:
+        model = None
+    """
+    assert job(code).watched().found == []
+    assert job(f"{code}model.eval()").watched().found == [("not-a-checkpoint", "error")]

@@ -19,6 +19,7 @@ import torch
 from torch import nn
 
 from ..arguments.listing import is_plain
+from ..tensors import all_tensors
 from . import lines
 
 _DEEPEST = 3
@@ -82,8 +83,18 @@ def misuse(error: BaseException, contents: Contents, read_at: lines.Line) -> dic
         if wrong_type and wrong_type[1] == part["class"]:
             return {"at": at, "attribute": wrong_type[3], "use": wrong_type[2]}
         if not wrong_type and part["keys"] is not None and str(error.args[0]) not in part["keys"]:
-            return {"at": at, "key": str(error.args[0])}
+            return {"at": at, "key": str(error.args[0]), "wanted": _receivers_keys(line, frame)}
     return None
+
+
+def _receivers_keys(line: str, frame: FrameType) -> list[str] | None:
+    """Return the keys of the model whose `load_state_dict` this line calls."""
+    call = re.search(r"([\w.]+)\.load_state_dict\(", line)
+    first, *attributes = call[1].split(".") if call else ("",)
+    model = {**frame.f_globals, **frame.f_locals}.get(first)
+    for attribute in attributes:
+        model = _step(model, attribute, "", {})[0]
+    return list(all_tensors(model)) if isinstance(model, nn.Module) else None
 
 
 def _is_a_lookup(frame: FrameType) -> bool:

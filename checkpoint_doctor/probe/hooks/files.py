@@ -26,12 +26,13 @@ _REMEMBERED_FILES = 64
 
 
 @dataclass(eq=False)
-class _Read:
+class Read:
     path: str
     # Numbers alone: a reference, even a weak one, would change what can be freed or swapped.
     memories: frozenset[object]
     shapes: frozenset[object]
     site: lines.Line
+    stack: list[lines.Line]
     contents: contents.Contents
     # Empty unless it holds a state dict.
     ends: merges.Ends
@@ -40,7 +41,7 @@ class _Read:
 
 class Sources:
     def __init__(self) -> None:
-        self._reads: deque[_Read] = deque(maxlen=_REMEMBERED_FILES)
+        self._reads: deque[Read] = deque(maxlen=_REMEMBERED_FILES)
 
     def add(self, path: str, loaded: object) -> None:
         tensors, site = [tensor for _, tensor in tensors_in(loaded)], lines.site(lines.stack())
@@ -51,15 +52,18 @@ class Sources:
         held = contents.outline(loaded)
         has_weights = any(part["kind"] == "weights" for part in held.values())
         ends = merges.ends_of(tensors if has_weights else ())
-        self._reads.appendleft(_Read(path, *_marks(tensors), site, held, ends))
+        self._reads.appendleft(Read(path, *_marks(tensors), site, lines.stack(), held, ends))
 
     def ends(self) -> list[merges.Ends]:
         return [read.ends for read in self._reads if read.ends]
 
-    def latest_unused(self) -> str | None:
+    def unused(self) -> Read | None:
         """Return the last file with weights, unless a load has taken something from it."""
         read = next((read for read in self._reads if read.ends), None)
-        if read is None or read.is_used:
+        return None if read is None or read.is_used else read
+
+    def take_unused(self) -> str | None:
+        if (read := self.unused()) is None:
             return None
         read.is_used = True
         return read.path
@@ -75,6 +79,9 @@ class Sources:
         memories, shapes = _marks([tensor for _, tensor in tensors_in(state)])
         read = next((read for read in self._reads if not memories.isdisjoint(read.memories)), None)
         latest = next((read for read in self._reads if read.shapes), None)
+        if not shapes and self._reads:
+            is_its = any(part["keys"] == [] for part in self._reads[0].contents.values())
+            return self._reads[0].path if is_its else None
         if read is None and latest is not None and not latest.is_used:
             # A program may convert each tensor, and then only the shapes tell where they are from.
             read = latest if 2 * len(shapes & latest.shapes) > len(shapes) else None
@@ -129,6 +136,9 @@ def into_safetensors(watch: Watch, module: Any) -> None:
 
 
 def _load(loader: str, keyword: str, watch: Watch, call: Call) -> Iterator[None]:
+    # It needs this module.
+    from . import by_hand
+
     if is_torchs_own_call():
         return
     call.as_a_whole = False
@@ -138,6 +148,7 @@ def _load(loader: str, keyword: str, watch: Watch, call: Call) -> Iterator[None]
     path = path_of(file)
     if call.error is None:
         watch.part(Sources).add(path or "", call.result)
+        by_hand.expect(watch)
         if isinstance(call.result, torch.nn.Module):
             modes.follow(watch, call.result, path or "")
         if watch.is_first(("read", lines.site(lines.stack()))):

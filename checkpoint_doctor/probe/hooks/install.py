@@ -38,10 +38,11 @@ INSTALLERS: dict[str, Installer] = {
         "views.into_torch",
         "devices.into_torch",
         "modes.into_torch",
+        "tripwire.into_torch",
         "escapes.into_torch",
     ),
     "torch._dynamo.variables.tensor": _from("methods.into_dynamos_table"),
-    "torch._dynamo.convert_frame": _from("methods.into_dynamo", "modes.into_dynamo"),
+    "torch._dynamo.convert_frame": _from("methods.into_dynamo", "tripwire.into_dynamo"),
     "safetensors.torch": _from(
         "files.into_safetensors", "saves.into_safetensors", "state_dicts.into_safetensors"
     ),

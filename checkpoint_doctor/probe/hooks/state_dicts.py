@@ -66,8 +66,9 @@ def _load(watch: Watch, call: Call) -> Iterator[None]:
     path, token = sources.path_of(state), watch.token()
     if path and call.error is None:
         modes.follow(watch, model, path)
-    if unfilled and call.error is None and (path := path or sources.latest_unused()):
-        _tell_of_a_merge(watch, model, {*unfilled, *outcome_of(call)["missing"]}, path, token)
+    if unfilled and call.error is None and (path := path or sources.take_unused()):
+        missed = {*unfilled, *outcome_of(call)["missing"]}
+        tell_of_a_merge(watch, model, missed, path, token, lines.stack())
         return
     if not isinstance(state, Mapping) and call.error is not None:
         facts = {"contents": contents.outline(state), "at": (), "text": str(call.error)}
@@ -87,14 +88,14 @@ def _load(watch: Watch, call: Call) -> Iterator[None]:
         attach(call.error, token=token)
 
 
-def _tell_of_a_merge(
-    watch: Watch, model: nn.Module, missed: set[str], path: str, token: str
+def tell_of_a_merge(
+    watch: Watch, model: nn.Module, missed: set[str], path: str, token: str, stack: list[lines.Line]
 ) -> None:
     watch.tell(
         "merge",
         token=token,
         path=path,
-        stack=lines.stack(),
+        stack=stack,
         model=described(watch, model),
         built=second_look.remember(watch, token, model),
         trial=None,

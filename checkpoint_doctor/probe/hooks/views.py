@@ -68,14 +68,14 @@ def is_expanded(tensor: object) -> bool:
     return any(step == 0 and size > 1 for size, step in zip(tensor.shape, tensor.stride()))
 
 
-def _is_observed() -> bool:
+def is_observed() -> bool:
     """Under a tracer or a mode, each question to a tensor would be recorded too."""
     native: Any = torch._C
     return bool(native._get_tracing_state() or native._len_torch_function_stack())
 
 
 def _record(watch: Watch, origins: Origins, method: str, source: Any, result: Any) -> None:
-    if _is_observed() or result.layout is not torch.strided or result.is_contiguous():
+    if is_observed() or result.layout is not torch.strided or result.is_contiguous():
         return
     if result.is_nested:
         return
@@ -112,7 +112,7 @@ def _origin(line: lines.Line, method: str, stride: tuple[int, ...], shared: bool
 
 
 def _registered(origins: Origins, tensor: object) -> None:
-    if not _is_observed() and isinstance(tensor, torch.Tensor) and is_expanded(tensor):
+    if not is_observed() and isinstance(tensor, torch.Tensor) and is_expanded(tensor):
         origins.registered[memory_of(tensor)] = origins.callers.nearest()
         if len(origins.registered) > _MOST_REMEMBERED:
             del origins.registered[next(iter(origins.registered))]

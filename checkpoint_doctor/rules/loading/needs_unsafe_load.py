@@ -128,7 +128,11 @@ def _refused(subject: Subject, message: str) -> Diagnosis:
         words = ["--plain"] * entries.needs_plain
         words += [word for key in entries.keys for word in ("--drop", key)]
         ways = (Way(tuple(words), Cost.EXTRAS), *ways)
-        advice.insert(0, f"`fix {' '.join(words)}` leaves out only what is in the way.")
+        advice.insert(
+            0,
+            f"`fix {' '.join(words)}` leaves out only what is in the way, which suits a program "
+            "that does not read it.",
+        )
     if subject.format.family == "torch" and (line := allowing_line(checkpoint)):
         advice.append(
             f"If you trust these names and can import them, run this before loading: `{line}`"

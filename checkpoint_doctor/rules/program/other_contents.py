@@ -1,11 +1,12 @@
 """A program that takes a file for something else than it holds."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.text import list_text, suggestion
 from checkpoint_doctor.matching.known_names import WEIGHT_ENTRIES
+from checkpoint_doctor.matching.names import part_of, unwrapped
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, nothing_alone
 
 Place = tuple[str, ...]
@@ -35,7 +36,7 @@ def _named(at: Place) -> str:
 
 def _described(part: Mapping[str, Any]) -> str:
     if part["kind"] == "dict":
-        return f"a dict of {list_text(part['keys'], 12)}" if part["keys"] else "an empty dict"
+        return f"a dict with {list_text(part['keys'], 12)}" if part["keys"] else "an empty dict"
     return _KINDS.get(part["kind"], f"a {part['class']}")
 
 
@@ -46,6 +47,27 @@ def _error(message: str, hint: str) -> Diagnosis:
 def _places(contents: Contents, kind: str, within: Place) -> list[Place]:
     found = (at for at, part in contents.items() if part["kind"] == kind)
     return [at for at in found if at[: len(within)] == within]
+
+
+def of_another_model(contents: Contents, key: str, wanted: Collection[str]) -> Diagnosis | None:
+    """`wanted` are the keys of the model that the entry was for. No other entry may have them."""
+    held = [name for at in _places(contents, "weights", ()) for name in contents[at]["keys"]]
+    # A prefix or a parametrization changes none of the layers' names.
+    ours, theirs = (
+        {p for name in names for p in unwrapped(name).split(".")[:-1] if not p.isdecimal()}
+        for names in (held, wanted)
+    )
+    if not ours or not theirs or 4 * len(ours & theirs) > min(len(ours), len(theirs)):
+        return None
+    parts = [
+        list_text(f"`{p}`" for p in dict.fromkeys(map(part_of, names))) for names in (held, wanted)
+    ]
+    return _error(
+        f"The program reads the entry `{key}`. The file has none: it is "
+        f"{_described(contents[()])}. Its weights are of another model too: they have {parts[0]}, "
+        f"where this one has {parts[1]}.",
+        "Give the program a checkpoint of its own model. Reading another entry would not help.",
+    )
 
 
 def of_key(contents: Contents, at: Place, key: str, is_for_weights: bool) -> Diagnosis:

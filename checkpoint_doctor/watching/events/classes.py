@@ -15,6 +15,9 @@ def lacking_class(event: Event, named: Collection[str]) -> Diagnosis:
     """`named` are all the dotted names in the pickle."""
     lacking, folders = event["lacking"], [event["folder"], os.path.dirname(event["path"] or "")]
     module, name, package_at = lacking["module"], lacking["name"], lacking["package_at"]
+    # Under `python -m`, the error calls the main module by its full name.
+    if f"__main__.{name}" in named and f"{module}.{name}" not in named:
+        module = "__main__"
     paths = [f"{module}.{name}"] if name else [p for p in named if p.startswith(f"{module}.")]
     wanted = list_text(f"`{path}`" for path in paths or [module])
     if package_at and module != "__main__" and is_installed(package_at):

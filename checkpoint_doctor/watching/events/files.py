@@ -1,6 +1,7 @@
 """Files that the program fails to read, and files that it has just saved."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -23,7 +24,7 @@ from checkpoint_doctor.rules.program import pickled_class
 from checkpoint_doctor.rules.registry import GROUPS, RULES
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.reading import read_values
-from checkpoint_doctor.watching.event import Event, ProgramBytes, is_installed
+from checkpoint_doctor.watching.event import Event, ProgramBytes, is_installed, location
 from checkpoint_doctor.watching.events.classes import lacking_class
 from checkpoint_doctor.watching.events.loads import examiner_for, unexplained
 from checkpoint_doctor.watching.journal import Item, Journal
@@ -84,7 +85,7 @@ def read(journal: Journal, event: Event) -> None:
         if rule == "device-tag" and is_cause:
             items.append(_device_tag(event, found))
         elif is_cause and found.severity is not Severity.ERROR and rule == "needs-unsafe-load":
-            items.append(_in_a_program(rule, found._replace(severity=Severity.ERROR), event))
+            items.append(_in_a_program(rule, _refusal(event, found), event))
         elif is_cause or found.severity is not Severity.INFO:
             items.append(_in_a_program(rule, found, event))
     journal.add(event, items or [unexplained(event, event["loader"])])
@@ -100,6 +101,27 @@ def _for_another_loader(journal: Journal, event: Event) -> Item | None:
             return Item(pickled_class.RULE.name, lacking_class(event, named))
         found = other_loader.misapplied(event["loader"], FORMATS[checkpoint.format])
         return Item(other_loader.RULE.name, found) if found and checkpoint.tensors else None
+
+
+def _refusal(event: Event, found: Diagnosis) -> Diagnosis:
+    """The program may need every entry, so its file is best left as it is."""
+    if "weights only load failed" not in event["text"].lower() or "Even an unsafe" in found.message:
+        return found._replace(severity=Severity.ERROR)
+    call = location(event["stack"][0])
+    cure = f"If you trust the file, pass `weights_only=False` at {call}."
+    if is_installed(event["stack"][0][0]):
+        cure = (
+            f"A library makes the call, at {call}, and an upgrade of it or of torch may have "
+            "brought this on. If you trust the file, pass `weights_only=False` if the library "
+            "takes it, or set TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1 for this command."
+        )
+    allowing = re.search("If you trust these names.*", found.hint)
+    return found._replace(
+        severity=Severity.ERROR,
+        side=Side.PAIR,
+        message=f"The file is intact, and this load refuses objects. {found.message}",
+        hint=f"{cure} {allowing[0].replace('If', 'Or, if', 1)}" if allowing else cure,
+    )
 
 
 def _device_tag(event: Event, found: Diagnosis) -> Item:

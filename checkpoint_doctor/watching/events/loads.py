@@ -7,7 +7,7 @@ from typing import Any
 from checkpoint_doctor.core.findings import Location, Safety, Severity, Side
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.steps import safe
-from checkpoint_doctor.core.text import percent_text, shorten
+from checkpoint_doctor.core.text import list_text, percent_text, shorten
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.other_arguments import is_misfit
 from checkpoint_doctor.matching.fit import Fit
@@ -100,14 +100,22 @@ def items_of(
             item = replace(item, diagnosis=healed)
         elif rule == "nested-weights" and fit is not None and event["kind"] == "load":
             item = replace(item, diagnosis=_nested(found, fit.weights.path, fit.weights.editable))
-        elif rule == "shape-mismatch" and fit is not None:
+        elif rule == "unexpected-key" and fit and not fit.model.tensors and event["built"]["unset"]:
+            unset = list_text(f"`{name}`" for name in event["built"]["unset"])
+            hint = (
+                f"Its constructor got None for {unset}. Pass what it was given in training: "
+                "load_from_checkpoint takes it as a keyword, and restores only hyper-parameters."
+            )
+            item = replace(item, diagnosis=found._replace(hint=hint))
+        elif rule in ("shape-mismatch", "missing-key") and fit and fit.shares_any_tensor:
             item = item.at(*_layer_lines(event, fit, found.keys)[:1])
         yield item.at(event.site)
 
 
 def _layer_lines(event: Event, fit: Fit, keys: Collection[str]) -> list[Location]:
-    """Return the user's lines that built the layers with these keys of the file."""
-    lines = (event["built"]["layers"].get(p.wanted.name) for p in fit.pairs if p.tensor.key in keys)
+    """Return the user's lines that built the layers with these keys."""
+    names = {pair.tensor.key: pair.wanted.name for pair in fit.pairs}
+    lines = (event["built"]["layers"].get(names.get(key, key)) for key in keys)
     return [location(line) for line in lines if line and not is_installed(line[0])]
 
 
@@ -129,6 +137,7 @@ def record(
     fit, gaps = subject.fit, event["gaps"]
     if fit is not None and any(is_misfit(item.rule, item.diagnosis) for item in items):
         journal.fits[event["token"]] = event, fit
+    items = _without_repeats(event, items)
     if event.failed or fit is None:
         items = list(without_filled(items, gaps.keys())) if event.failed else items
         is_explained = any(item.diagnosis.severity is Severity.ERROR for item in items)
@@ -149,6 +158,15 @@ def record(
         )
 
     journal.add(event, settled)
+
+
+def _without_repeats(event: Event, items: list[Item]) -> list[Item]:
+    """Leave out what says the same again, and what is beside the point of a failure."""
+    rules = {item.rule for item in items}
+    if event.failed and not event.facts.get("strict", True) and "shape-mismatch" in rules:
+        return [item for item in items if item.rule not in ("missing-key", "unexpected-key")]
+    hints = {item.diagnosis.hint for item in items if item.rule == "missing-key"}
+    return [i for i in items if i.rule != "unexpected-key" or i.diagnosis.hint not in hints]
 
 
 def filled(journal: Journal, event: Event) -> None:

@@ -34,7 +34,7 @@ def merge(journal: Journal, event: Event) -> None:
 def _explains_a_gap(item: Item, fit: Fit, missed: Collection[str]) -> bool:
     """The program may well have dealt with a prefix or a name itself."""
     if item.rule == "unexpected-key":
-        return not fit.shares_any_tensor
+        return not fit.shares_any_tensor or not any(c.rule == "renamed-keys" for c in fit.claims)
     partners = {tensor.key: wanted for tensor, wanted in fit.partners().items()}
     wanted = [partners[key] for key in item.diagnosis.keys if key in partners]
     if item.rule == "renamed-keys":

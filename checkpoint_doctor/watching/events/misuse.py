@@ -18,7 +18,9 @@ def misuse(journal: Journal, event: Event) -> None:
         is_for_weights = "load_state_dict" in code and not any(
             word in code for word in ("optim", "sched", "scaler")
         )
-        found = other_contents.of_key(event["contents"], event["at"], event["key"], is_for_weights)
+        found = other_contents.of_another_model(
+            event["contents"], event["key"], event["wanted"] or ()
+        ) or other_contents.of_key(event["contents"], event["at"], event["key"], is_for_weights)
     else:
         use = facts.get("use", "load_state_dict does not take")
         found = other_contents.of_use(event["contents"], event["at"], use)
