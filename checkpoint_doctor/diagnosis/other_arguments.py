@@ -60,8 +60,8 @@ def caveat(diagnosis: Diagnosis) -> str:
             "file was trained with. With another one it would load, and answer wrongly."
         )
     return (
-        "Better, choose that variant as a whole, by its config, flag or name: settings that no "
-        "shape shows, such as heads and strides, may differ too."
+        "If a config, flag or name chooses the variant, change that and not the size alone: "
+        "settings that no shape shows, such as heads and strides, may differ too."
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from difflib import SequenceMatcher
 
 from checkpoint_doctor.core.findings import Safety
+from checkpoint_doctor.diagnosis.other_arguments import caveat
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.rules.interface import Diagnosis
 
@@ -28,7 +29,8 @@ def for_a_program(rule: str, found: Diagnosis, fit: Fit) -> Diagnosis:
         return found._replace(hint=found.hint.replace("`fix --model`", "`run --fix`"))
     if rule in _LEAVE_OUT and found.hint.startswith("Build the model"):
         first = _SENTENCE_END.split(found.hint)[0]
-        return found._replace(hint=f"{first} {_LEAVE_OUT[rule]}")
+        doubt = f" {caveat(found)}" * (rule == "shape-mismatch")
+        return found._replace(hint=f"{first}{doubt} {_LEAVE_OUT[rule]}")
     sentences = _SENTENCE_END.split(found.hint)
     kept = [part for part in sentences if "from the freshly built model" not in part]
     return found._replace(hint=" ".join(kept or sentences))

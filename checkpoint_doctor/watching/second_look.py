@@ -75,7 +75,9 @@ def _reworded(load: Event, fit: Fit, found: Found, items: Iterable[Item]) -> Ite
     items = list(items)
     misfits = [item for item in items if is_misfit(item.rule, item.diagnosis)]
     if found.cost or not found.changes or not misfits:
-        is_settled = bool(found.cost) and not found.cut_short and fit.shares_any_tensor
+        # A size may come from data, such as a list of symbols, which no search can vary.
+        is_resized = any(item.rule == "shape-mismatch" for item in misfits)
+        is_settled = found.cost and not found.cut_short and fit.shares_any_tensor and not is_resized
         yield from (
             _of_other_code(load, i) if is_settled and i in misfits[:1] else i for i in items
         )

@@ -88,15 +88,15 @@ def test_json_is_what_the_published_schema_says(cli, snapshot, command):
     assert result.out == snapshot
 
 
+def test_a_cut_download_is_not_sent_to_be_salvaged(cli):
+    out = cli("inspect", "gate/cut.pt").out
+    assert ("Next:" in out, "--salvage" in out) == (False, True)
+
+
 @pytest.mark.parametrize(
-    ("command", "status"),
-    [
-        ("broken/regressor.pt --model Regressor.json", 0),
-        ("broken/permuted.pt", 0),
-        ("gate/cut.pt", 1),
-    ],
+    "command", ["broken/regressor.pt --model Regressor.json", "broken/permuted.pt"]
 )
-def test_the_next_command_does_the_job(cli, command, status):
+def test_the_next_command_does_the_job(cli, command):
     words = shlex.split(cli("inspect", *command.split()).out.rpartition("Next: ckpt-doctor")[2])
-    assert cli(*words).status == status
+    assert cli(*words).status == 0
     assert torch.load("fixed.pt")
