@@ -47,7 +47,7 @@ def test_layers_that_are_alike_by_chance_are_not_taken_for_renamed(spec):
 
     report = doctor.inspect(save(net("flow", 10).state_dict()), model=spec(net("ups", 20)))
     assert {found.rule for found in report.findings} == {"missing-key", "unexpected-key"}
-    assert "No tensor is on both sides" in finding(report, "missing-key").message
+    assert "No key is on both sides" in finding(report, "missing-key").message
 
 
 def test_a_model_that_was_built_by_a_guess_blames_no_file():

@@ -144,7 +144,7 @@ def test_a_new_head_is_not_the_old_one_renamed(job):
     [
         ("model.load_state_dict({})", "The state dict is empty"),
         ("Shell().load_state_dict(model.state_dict())", "got None for `inner`"),
-        ("nn.GRU(5, 7).load_state_dict(model.state_dict())", "No tensor is on both sides"),
+        ("nn.GRU(5, 7).load_state_dict(model.state_dict())", "No key is on both sides"),
     ],
 )
 def test_a_load_with_nothing_in_common_is_one_finding(job, load, said):

@@ -27,8 +27,8 @@ def nothing_in_common(fit: Fit) -> tuple[str, str] | None:
             "safetensors keeps a shared tensor under only one of its names.",
         )
     return (
-        f"No tensor is on both sides, by name or by shape: the file has {held}, and the model "
-        f"{wanted}.",
+        f"No key is on both sides, and too few shapes agree for a renaming: the file has {held}, "
+        f"and the model {wanted}.",
         "Check that this is the right file for this model, and the right part of it. No repair "
         "turns one model's weights into another's.",
     )

@@ -19,7 +19,7 @@ _SIZE_SYMPTOM = '"loaded state dict contains a parameter group that doesn\'t mat
 def check(subject: Subject) -> Iterator[Diagnosis]:
     yield from foreign_optimizers(subject)
     fit = subject.fit
-    if fit is None:
+    if fit is None or not fit.shares_any_tensor:
         return
     chosen, state = set(subject.tensors), optimizer_state(subject.checkpoint)
     own = set(fit.weights.tensors.values())
