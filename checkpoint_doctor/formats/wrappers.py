@@ -18,6 +18,7 @@ from checkpoint_doctor.core.defects import (
     over_limit,
 )
 from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.source import ByteSource, MemoryBytes
 from checkpoint_doctor.core.text import list_text
@@ -35,6 +36,7 @@ ReadInner = Callable[[ByteSource], Listing | None]
 
 _COMPRESSORS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma"}
 _WORTH_OPENING = (b"PK\3\4", b"\x80", b"\x93NUMPY", b"GGUF", *_COMPRESSORS)
+_SETTINGS = (".json", ".yaml", ".yml")
 _MOST_MEMBERS_TRIED = 1000
 _TELLING_BYTES = 512
 
@@ -106,6 +108,22 @@ def _holds_none(kind: str) -> DamageError:
     return DamageError(Defect(Fault.NOT_A_CHECKPOINT, message, "Check the path."))
 
 
+def _wrapped(kind: str, name: str, settings: list[str]) -> Defect:
+    what = f"This is a {kind} file that holds a checkpoint{name and ', '}{name}"
+    message, hint = f"{what}. torch.load does not look inside it.", "`fix` unwraps it."
+    if not settings:
+        return Defect(Fault.NOT_A_CHECKPOINT, message, hint, remedy=Remedy.REWRITE)
+    return Defect(
+        Fault.NOT_A_CHECKPOINT,
+        f"{what}, beside {list_text(settings)}, as TabNet and NeMo save theirs. torch.load does "
+        "not look inside it.",
+        "Nothing to do, if such a library loads it. Otherwise unpack it, or `fix` writes the "
+        "checkpoint alone.",
+        remedy=Remedy.REWRITE,
+        severity=Severity.INFO,
+    )
+
+
 def _checkpoints_in(
     kind: str, members: dict[str, ByteSource], read_inner: ReadInner
 ) -> tuple[Listing | None, list[str]]:
@@ -130,15 +148,7 @@ def _checkpoints_in(
         return None, []
     ((name, inner),) = found.items()
     inner.neighbours += tuple(other for other in members if other != name)
-    inner.defects.append(
-        Defect(
-            Fault.NOT_A_CHECKPOINT,
-            f"This is a {kind} file that holds a checkpoint{name and ', '}{name}. No loader looks "
-            "inside it.",
-            "`fix` unwraps it.",
-            remedy=Remedy.REWRITE,
-        )
-    )
+    inner.defects.append(_wrapped(kind, name, [n for n in members if n.endswith(_SETTINGS)]))
     if outside := [member for member in members if member and escapes_folder(member)]:
         message = f"Archive entries point outside their folder: {list_text(outside)}."
         hint = "Do not unpack this file. `fix` writes the checkpoint alone, where you tell it to."
