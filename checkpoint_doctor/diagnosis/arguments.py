@@ -91,6 +91,9 @@ def _build(fitting: Fitting, adopt: bool) -> tuple[list[str], FoundArguments | N
     error, given = model.failure, model.spec
     if error is not None and not error.failure["in_constructor"]:
         raise error
+    if error is not None and (whole := fitting.as_one_argument(given)):
+        model.rebuild(given := with_arguments(given, whole))
+        error = model.failure
     if adopt and (stored := fitting.hyper_parameters(given)):
         model.rebuild(with_arguments(given, stored | given.arguments))
         error = model.failure

@@ -85,6 +85,16 @@ class Fitting:
             if name not in spec.arguments and (signature["takes_any"] or name in signature["names"])
         }
 
+    def as_one_argument(self, spec: ModelSpec) -> dict[str, Any]:
+        """Take a config file's fields for the one object that the constructor needs."""
+        if not spec.arguments or spec.kind is Kind.PRETRAINED:
+            return {}
+        signature = self.model.ask_unbuilt("signature", spec=spec.as_request())
+        required = {row["path"][0] for row in signature["rows"] if "default" not in row}
+        known = spec.arguments.keys() & signature.get("names", ())
+        is_whole = len(required) == 1 and not known and len(spec.arguments) > 1
+        return {required.pop(): spec.arguments} if is_whole else {}
+
     def required(self, error: RequestError) -> Found:
         """Find arguments with which the model builds; or raise, with what is known."""
         spec = self.model.spec
