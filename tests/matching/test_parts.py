@@ -3,6 +3,7 @@
 import inspect
 from pathlib import Path
 
+import torch
 from torch import nn
 
 import checkpoint_doctor as doctor
@@ -60,3 +61,18 @@ def test_a_model_that_was_built_by_a_guess_blames_no_file():
     )
     report = doctor.inspect(save(Detector().state_dict()), model="net.py:Trainer")
     assert [found.message[:13] for found in report.findings] == ["I cannot tell"]
+
+
+def test_a_config_file_fills_the_one_argument():
+    Path("net.py").write_text(
+        "from torch import nn\ndef build(cfg):\n    return nn.Linear(cfg.a, cfg.b)\n"
+    )
+    Path("config.yaml").write_text("a: 3\nb: 5\nlr: 0.1\n")
+    path = save(nn.Linear(3, 5).state_dict())
+    assert doctor.check(path, model="net.py:build", model_args="@config.yaml").ok
+
+
+def test_a_normaliser_of_its_own_is_not_taken_for_torchs(spec):
+    state = {f"scaler.{leaf}": torch.ones(1) for leaf in ("running_mean", "running_var", "count")}
+    report = doctor.inspect(save(stack(2).state_dict() | state), model=spec(stack(2)))
+    assert ["track_running_stats" in found.hint for found in report.findings] == [False]

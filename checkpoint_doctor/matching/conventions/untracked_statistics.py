@@ -22,7 +22,16 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
     # A norm with statistics that the file lacks may be this one under another name.
     renamed = any(leaf_name(name) in _STATISTICS for name in ledger.missing)
 
+    # A module that keeps more than these is not one of torch's norms.
+    others = {
+        layer_path(n)
+        for n in foreign
+        if leaf_name(n) not in (*_STATISTICS, _COUNTER, "weight", "bias")
+    }
+
     def stays(path: str) -> bool:
+        if path in others:
+            return False
         if path + "weight" in wanted:
             return "Norm" in (wanted[path + "weight"].owner or "Norm")
         return not renamed and path + "weight" not in foreign
