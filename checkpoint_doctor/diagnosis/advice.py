@@ -10,7 +10,7 @@ from itertools import count
 
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.findings import Severity
-from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.index import Checkpoint, GroupKind
 from checkpoint_doctor.core.steps import Action
 from checkpoint_doctor.core.ways import Cost, Way
 from checkpoint_doctor.diagnosis.examine import Examiner
@@ -44,6 +44,8 @@ class Adviser:
         ]
         cheapest = (min(_ways_out(d), key=lambda way: way.cost, default=None) for d in problems)
         ways = [way for way in cheapest if way is not None and way.cost < Cost.LOSS]
+        if not self._wants_weights_alone(problems):
+            ways = [way for way in ways if way.cost is not Cost.EXTRAS or way.path is not None]
         for way in ways:
             # These change what is examined, so nothing that was found here need still hold.
             if way.command != "fix" or way.path is not None or "--model-args" in way.options:
@@ -59,6 +61,17 @@ class Adviser:
             if would_work(self.examiner, self.subject, self.diagnoses, out, words):
                 return self._command("fix", source.path, words)
         return None
+
+    def _wants_weights_alone(self, problems: list[Diagnosis]) -> bool:
+        """Otherwise the file may be in a library's own format, whose loader reads every entry."""
+        source = self.subject.checkpoint
+        root = source.groups.get("")
+        return (
+            self.subject.fit is not None
+            or self.examiner.options.key is not None
+            or any(problem.severity is Severity.ERROR for problem in problems)
+            or (root is not None and root.kind is GroupKind.MODULE)
+        )
 
     def _attempts(self, ways: list[Way]) -> Iterator[Words]:
         """Yield the flags to try: those that mend the most first, and of those the fewest."""

@@ -56,8 +56,8 @@ def caveat(diagnosis: Diagnosis) -> str:
     """Say why making the sizes agree may not be the whole cure."""
     if VOCABULARY in diagnosis.message or CLASSES in diagnosis.message:
         return (
-            "That number counts tokens, labels or the like: use the tokenizer or the list that the "
-            "file was trained with. With another one it would load, and answer wrongly."
+            "That number counts tokens, labels or ids: use the tokenizer, the list or the prepared "
+            "data that the file was trained with. With others it would load, and answer wrongly."
         )
     return (
         "If a config, flag or name chooses the variant, change that and not the size alone: "

@@ -130,7 +130,10 @@ def test_an_object_in_the_way_is_dropped_and_every_network_is_kept(cli, legacy, 
     torch.save(
         kept | objects, "in.pt", pickle_protocol=protocol, _use_new_zipfile_serialization=not legacy
     )
-    assert cli(*doctor.inspect("in.pt").files[0].next[1:]).status == 0
+    report = doctor.inspect("in.pt")
+    assert report.files[0].next is None
+    options = report.findings[0].hint.split("`")[1].split()
+    assert cli(*options, "--in", "in.pt", "--out", "fixed.pt").status == 0
     assert_same(kept | {"args": {"lr": 0.1}}, torch.load("fixed.pt"))
 
 
@@ -146,7 +149,8 @@ def test_extraction_is_not_proposed_where_it_would_lose_other_weights(spec):
         assert doctor.inspect(save({"model": model, "other": other})).files[0].next is None
         assert "--extract" in doctor.inspect("in.pt", model=spec(model)).files[0].next
     save({"model": model, "optimizer": torch.optim.Adam(model.parameters())})
-    assert "--extract" in doctor.inspect("in.pt").files[0].next
+    assert "--extract" in doctor.inspect("in.pt", model=spec(model)).files[0].next
+    assert "--extract" in doctor.inspect(save(model)).files[0].next
 
 
 @pytest.mark.parametrize("as_object", [False, True])

@@ -39,6 +39,8 @@ def add_findings(
 ) -> None:
     for finding in findings:
         blame = finding.side.value if finding.severity is Severity.INFO else blames[finding.side]
+        if finding.severity is Severity.WARNING and finding.side is Side.FILE:
+            blame = "in the file"
         repair = f"; {finding.repair} repair" if finding.repair else ""
         page.gap()
         page.add(

@@ -1,6 +1,6 @@
 """The last line of a report, with the command to run next."""
 
-from checkpoint_doctor.core.findings import Safety, Side
+from checkpoint_doctor.core.findings import Safety, Severity, Side
 from checkpoint_doctor.core.results import FileReport
 from checkpoint_doctor.core.shell import command_text
 from checkpoint_doctor.core.text import count_text, list_text, percent_text, size_text
@@ -12,6 +12,10 @@ _FITS = {
     False: "It does not fit the model.",
     None: "Too little of it can be read to tell whether it fits the model.",
 }
+_ONLY_REFUSED = (
+    " The file is intact. Change it only if your loader refuses its objects; for any other "
+    "failure, put `ckpt-doctor run --` in front of your command."
+)
 
 
 def add_verdict(page: Page, verdict: str, file: FileReport) -> None:
@@ -32,8 +36,12 @@ def add_verdict(page: Page, verdict: str, file: FileReport) -> None:
 def inspect_verdict(file: FileReport, with_model: bool) -> str:
     counted = tally(file.findings, file.suppressed)
     fit = f" {_FITS[file.fits]}" if with_model or file.model else ""
-    if problems(file.findings):
-        return f"Found {counted}.{fit}"
+    if found := problems(file.findings):
+        is_only_refused = all(
+            (f.rule, f.severity, f.repair) == ("needs-unsafe-load", Severity.WARNING, None)
+            for f in found
+        )
+        return f"Found {counted}.{fit}{_ONLY_REFUSED * is_only_refused}"
     if file.suppressed:
         return f"Nothing to report: {counted}.{fit}"
     if file.is_piece:

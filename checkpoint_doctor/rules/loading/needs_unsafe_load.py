@@ -133,11 +133,15 @@ def _refused(subject: Subject, message: str) -> Diagnosis:
             f"`fix {' '.join(words)}` leaves out only what is in the way, which suits a program "
             "that does not read it.",
         )
+    if advice:
+        advice.append("A program that expects the objects themselves cannot use such a file.")
+    # This comes last, since it ends in a line of code.
     if subject.format.family == "torch" and (line := allowing_line(checkpoint)):
         advice.append(
-            f"If you trust these names and can import them, run this before loading: `{line}`"
+            "To keep the file as it is, if you trust these names and can import them, run this "
+            f"before loading: `{line}`"
         )
-    elif _PLAIN not in ways:
+    else:
         advice.append(_unsafe_load(checkpoint, subject.format.unsafe_load))
     return Diagnosis(Severity.WARNING, Side.FILE, (), message, " ".join(advice), ways=ways)
 
