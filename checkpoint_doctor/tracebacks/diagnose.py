@@ -37,7 +37,7 @@ def diagnose(text: str) -> Explanation | None:
                     notes.append(f"{ending} This explains an earlier error, which may cause it.")
                 else:
                     cause = f"{ending} It may have nothing to do with what comes earlier: "
-                    answer = Answer(cause + answer.cause, None, command=RUN)
+                    answer = Answer(cause + answer.cause, None, answer.cure, command=RUN)
             if not origin.location:
                 origin = replace(origin_of(failures[0]), checkpoint=origin.checkpoint)
         return Explanation(answer, origin, tuple(notes))

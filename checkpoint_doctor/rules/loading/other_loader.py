@@ -40,7 +40,7 @@ def misapplied(loader: str, own: "Format") -> Diagnosis | None:
     if loader == "torch.jit.load" and not own.is_program:
         message = (
             f"torch.jit.load, like torch::jit::load in C++, needs a TorchScript archive, which has "
-            f"the model's code. This file is {own.name}: it was written by torch.save or the like."
+            f"the model's code. This file is {own.name}, which {own.loader} opens."
         )
         hint = (
             "Build the model in Python, load these weights into it, and export it with "

@@ -72,10 +72,10 @@ ERRORS = (
     Known(
         r"failed finding central directory",
         "torch finds no end of the zip archive. Most often the save, copy or download was cut "
-        "short, or is still going on.",
-        Fault.FILE,
-        f"{_AGAIN} If it is the only copy, `fix --salvage` rescues the tensors that are whole.",
-        "truncated",
+        "short, or is still going on. An intact file of another format gives this error too.",
+        None,
+        "",
+        "truncated other-loader",
         INSPECT,
     ),
     Known(

@@ -121,6 +121,20 @@ ERRORS = (
         command=INSPECT,
     ),
     Known(
+        r"Unknown (?:builtin )?op(?:erator)?:? (?!aten|prim)(\w{1,99})::",
+        "The scripted model calls operators of `{0}`, which this process has not loaded. The file "
+        "is not at fault.",
+        Fault.ENVIRONMENT,
+        "Before loading, import `{0}` in Python; in C++ or a server, link or load its operators' "
+        "library.",
+    ),
+    Known(
+        r"Unknown (?:builtin )?op(?:erator)?:? ((?:aten|prim)::\w{1,99})",
+        "This torch or LibTorch has no `{0}`, so another version wrote the file.",
+        Fault.ENVIRONMENT,
+        "Load it with the version that exported it, or export it again with this one.",
+    ),
+    Known(
         r"Could not deserialize object (\w{1,99})\. Consider using `custom_objects`",
         "The agent's `{0}` was pickled under another Python or other libraries.",
         Fault.ENVIRONMENT,
