@@ -114,10 +114,12 @@ def _reworded(load: Event, fit: Fit, found: Found, items: Iterable[Item]) -> Ite
 
 
 def _of_other_code(load: Event, item: Item) -> Item:
-    found = item.diagnosis
+    found, library = item.diagnosis, load["built"]["library"]
     message = (
         f"{found.message} {load['built']['class']} was built again with other arguments, and none "
         "made it fit, so the file is probably from another version of its code, or another model."
+        + f" This one is from {library}."
+        * bool(library)
     )
     hint = found.hint.replace(
         "Build the model as it was when the file was saved.",
@@ -141,7 +143,7 @@ def _cure(
         )
     cure = f"The {load['built']['class']} that is built at {line} needs {values}."
     if flags := flags_for(load["built"]["command"], line, changes):
-        cure += f" It is set up by your {list_text(f'`{flag}`' for flag in flags)}."
+        cure += f" That depends on your {list_text(f'`{flag}`' for flag in flags)}."
     elif given:
         cure += f" It has the values of {given}, so these weights had another config."
     return f"{cure} {caveat(found)} {other}"

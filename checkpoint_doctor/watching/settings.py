@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from checkpoint_doctor.core.findings import Location
@@ -14,6 +15,8 @@ from checkpoint_doctor.watching.event import shown
 from checkpoint_doctor.watching.nearby import files_near, text_of
 
 _CONFIGS = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".gin")
+# A longer function is a whole program, which branches on every flag.
+_LONGEST_BUILDER = 40
 
 
 class Settings(NamedTuple):
@@ -57,9 +60,19 @@ def flags_for(
     }
     if named := [flag for flag, name in flags.items() if name in names]:
         return named
+    # A flag whose value is one that must change, whatever it is called.
+    wrong = {str(number) for change in changes for number in _changed_numbers(change)}
+    pairs = (
+        word.split("=", 1) if "=" in word else (word, value)
+        for word, value in pairwise([*command, ""])
+    )
+    if named := [f"{flag} {value}" for flag, value in pairs if flag[:1] == "-" and value in wrong]:
+        return named
     source = read_source(line.path)
     statement = source and source.statement_at(line.line)
     if not source or not statement or isinstance(scope := source.scope_of(statement), ast.Module):
+        return []
+    if (scope.end_lineno or 0) - scope.lineno > _LONGEST_BUILDER:
         return []
     # The function that builds the model, and those of its file that it calls.
     calls = {called(node) for node in ast.walk(scope) if isinstance(node, ast.Call)}
@@ -68,3 +81,9 @@ def flags_for(
     tests = " ".join(ast.unparse(n.test) for n in nodes if isinstance(n, ast.If | ast.IfExp))
     words = set(re.findall(r"\w+", tests))
     return [flag for flag, name in flags.items() if name in words]
+
+
+def _changed_numbers(change: ArgumentChange) -> list[object]:
+    if not isinstance(change.given, list) or not isinstance(change.needed, list):
+        return [change.given]
+    return [old for old, new in zip(change.given, change.needed, strict=False) if old != new]

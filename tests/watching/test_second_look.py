@@ -1,8 +1,11 @@
 """A load that does not fit is traced to the arguments that the program's model was built with."""
 
+import sys
 from pathlib import Path
 
 import pytest
+
+import checkpoint_doctor as doctor
 
 NETS = """
     import dataclasses
@@ -129,9 +132,9 @@ BLOCKS = """
 @pytest.mark.parametrize(
     ("saved", "said"),
     [
-        ("Net(Thick)", "`block='Thick'`. It is set up by your `--large`"),
+        ("Net(Thick)", "`block='Thick'`. That depends on your `--large`"),
         ("GatedNet(Thin)", "`class='GatedNet'`"),
-        ("Net(Thin, 9)", "use the tokenizer or the list"),
+        ("Net(Thin, 9)", "use the tokenizer, the list"),
     ],
 )
 def test_the_variant_is_named_with_what_chooses_it(job, monkeypatch, saved, said):
@@ -147,3 +150,22 @@ def test_a_layer_that_no_argument_removes_is_from_another_version(job):
     program = job(code, nets=NETS).watched()
     assert "Use the version of the code that saved the file" in program.said
     assert program.marks() == ["load", "layer"]
+
+
+def test_a_short_flag_is_known_by_its_value(job, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["job.py", "-c", "2"])
+    code = f"""{SAVED}
+    import numpy
+    Net(Body(numpy.int64(2)), Frozen(6)).load_state_dict(torch.load("w.pt"))"""
+    assert "`body.width=4`. That depends on your `-c 2`" in job(code, nets=NETS).watched().said
+
+
+def test_a_program_that_has_ended_can_still_run_layers_without_values(job):
+    job("""
+    class Net(nn.Module):
+        def __init__(self, length):
+            super().__init__()
+            self.conv = nn.Conv1d(1, 2, 5)
+            self.fc = nn.Linear(self.conv(torch.zeros(1, 1, length)).numel(), 2)
+    Net(10).load_state_dict(Net(50).state_dict())""")
+    assert "`length=50`" in doctor.run([sys.executable, "job.py"]).findings[0].hint

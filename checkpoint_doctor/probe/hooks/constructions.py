@@ -89,6 +89,10 @@ class Constructions:
         if issubclass(kind, torch.Tensor):
             # A weak reference would keep `torch.utils.swap_tensors` from working.
             return None
+        if kind is torch.Size or (
+            kind.__module__ == "numpy" and getattr(value, "size", 0) == 1 and not value.shape
+        ):
+            return tuple(value) if kind is torch.Size else value.item()
         if kind in (list, tuple, dict):
             if not depth or len(value) > _MOST_ITEMS:
                 return value

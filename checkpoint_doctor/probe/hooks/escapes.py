@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -58,6 +59,8 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def at_exit(watch: Watch) -> None:
+    if not watch.active or not watch.is_first(("exit", os.getpid())):
+        return
     # Python sets this before it calls sys.excepthook, whatever the program has put there.
     escaped(watch, getattr(sys, "last_value", None))
     ends(watch)

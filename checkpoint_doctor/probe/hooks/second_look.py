@@ -5,6 +5,7 @@ The models are built in a forked copy of the program, where no file or stream ca
 
 from __future__ import annotations
 
+import atexit
 import os
 import shutil
 import signal
@@ -18,8 +19,9 @@ import torch
 from torch import nn
 
 from ..tensors import slots
-from . import wire
+from . import escapes, wire
 from .constructions import Construction, Constructions
+from .contents import library_text
 from .watch import Watch
 
 _MOST_REMEMBERED = 16
@@ -44,10 +46,14 @@ def remember(watch: Watch, token: str, model: nn.Module) -> dict[str, Any]:
     if whole is not None and whole.arguments is not None and hasattr(os, "fork"):
         bases = (base for module in model.modules() for base in type(module).__mro__)
         misfits[token] = whole, list(dict.fromkeys(bases))
+        if watch.is_first("misfit"):
+            # The latest handler runs first. One of torch's takes its meta kernels away.
+            atexit.register(watch.safely, escapes.at_exit, watch)
         if len(misfits) > _MOST_REMEMBERED:
             del misfits[next(iter(misfits))]
     return {
         "class": type(model).__name__,
+        "library": library_text(type(model).__module__.partition(".")[0]),
         "command": sys.argv[1:],
         "unset": [n for n, value in ((whole and whole.arguments) or {}).items() if value is None],
         "model": whole and _absolute(whole.line),
