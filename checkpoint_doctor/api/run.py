@@ -10,6 +10,7 @@ from checkpoint_doctor.core.results import Report
 from checkpoint_doctor.files.locate import PathArgument
 from checkpoint_doctor.patching.diff import patch_file, write_patch
 from checkpoint_doctor.watching.journal import Journal
+from checkpoint_doctor.watching.next_step import with_next
 from checkpoint_doctor.watching.process import program_in, run_command
 from checkpoint_doctor.watching.server import listening
 
@@ -40,6 +41,14 @@ def run(
     return replace(conclude(), program_status=status)
 
 
+def _propose(path: str, manifest: str, key: str | None) -> tuple[str, ...] | None:
+    from checkpoint_doctor.api.inspect import inspect
+
+    # The program has opened the file already.
+    report = inspect(path, model=manifest, key=key, ignore="needs-unsafe-load", isolated=True)
+    return report.files[0].next
+
+
 def prepare(
     program: str,
     fix: bool,
@@ -57,6 +66,7 @@ def prepare(
     def conclude() -> Report:
         (*files, own), cures = journal.conclude()
         own = replace(own, notes=(*own.notes, *(write_patch(output, cures) if output else ())))
+        files = [with_next(file, journal, _propose) for file in files]
         return Report(command="run", files=(*files, own), fail_on=setup.fail_on)
 
     return journal, conclude

@@ -67,6 +67,7 @@ from checkpoint_doctor.rules.policy import (
     too_large,
 )
 from checkpoint_doctor.rules.program import (
+    discarded_weights,
     foreign_state,
     missing_device,
     other_contents,
@@ -173,6 +174,7 @@ GROUPS: dict[str, tuple[Rule, ...]] = {
         reinitialized_weights.RULE,
         other_contents.RULE,
         pickled_class.RULE,
+        discarded_weights.RULE,
         training_mode.RULE,
         foreign_state.RULE,
         missing_device.RULE,

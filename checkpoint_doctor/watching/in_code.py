@@ -24,14 +24,18 @@ def for_a_program(rule: str, found: Diagnosis, fit: Fit) -> Diagnosis:
     is_safe = found.repair is not None and found.repair.safety is Safety.SAFE
     if rule == "renamed-keys" and (line := _renaming(fit)):
         doubt = "Rename them" if is_safe else "If that is right, rename them"
-        return found._replace(hint=f"{doubt} before the load: `{line}`")
+        return found._replace(
+            hint=f"{doubt} in the dict of weights itself, before the load: `{line}`"
+        )
     if is_safe:
         return found._replace(hint=found.hint.replace("`fix --model`", "`run --fix`"))
     if rule in _LEAVE_OUT and found.hint.startswith("Build the model"):
         first = _SENTENCE_END.split(found.hint)[0]
         doubt = f" {caveat(found)}" * (rule == "shape-mismatch")
         return found._replace(hint=f"{first}{doubt} {_LEAVE_OUT[rule]}")
-    sentences = _SENTENCE_END.split(found.hint)
+    sentences = _SENTENCE_END.split(
+        found.hint.replace("`fix --unsafe`", "`fix --unsafe`, given the model,")
+    )
     kept = [part for part in sentences if "from the freshly built model" not in part]
     return found._replace(hint=" ".join(kept or sentences))
 
@@ -54,7 +58,7 @@ def _renaming(fit: Fit) -> str | None:
     else:
         calls = "".join(f".replace({old!r}, {new!r})" for old, new in pairs)
         key = f"('^' + k){calls}[1:]" if any(old[0] == "^" for old, _ in pairs) else f"k{calls}"
-    return f"state = {{{key}: v for k, v in state.items()}}"
+    return f"weights = {{{key}: v for k, v in weights.items()}}"
 
 
 def _replacements(renames: Mapping[str, str]) -> list[tuple[str, str]] | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from checkpoint_doctor.config.options import Setup
 from checkpoint_doctor.core.findings import LEVELS, Finding, Location, Safety
+from checkpoint_doctor.core.model import ModelIndex
 from checkpoint_doctor.core.results import AppliedRepair, FileReport
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.matching.fit import Fit
@@ -60,6 +61,8 @@ class Journal:
         self.initialised: dict[object, dict[str, str]] = {}
         # The loads that other arguments for the model might mend, by their tokens.
         self.fits: dict[str, tuple[Event, Fit]] = {}
+        # For each file: the places whose weights `fix` could fit to a model, with that model.
+        self.repairable: dict[str, dict[str | None, ModelIndex]] = {}
         self.formats: dict[str, str] = {}
         self._entries: dict[object, _Entry] = {}
         # The processes that ended in an error which no event explains.

@@ -3,9 +3,13 @@
 import re
 import runpy
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
+import torch
+
+from tests.support.files import records_of, save_from_gpu, write_zip
 
 SAVED = """
     net = nn.Sequential(nn.Linear(2, 2), nn.Upsample(scale_factor=2.0))
@@ -142,3 +146,27 @@ def test_a_refused_object_is_allowed_rather_than_dropped(job):
     program = job(SAVED.format(saved=saved, use="torch.load('w.pt')")).watched()
     assert "pass `weights_only=False` at job.py" in program.said
     assert "fix" not in program.said
+
+
+def test_an_entry_that_is_none_is_not_always_training_state(job):
+    program = job(SAVED.format(saved="{'args': None, 'cfg': {}}", use="loaded['args'].arch"))
+    assert "Use the version of the program or library" in program.watched().said
+
+
+def test_a_gpu_file_in_a_librarys_zip(job, cli):
+    save_from_gpu({"weight": torch.ones(2)}, "network.pt")
+    with zipfile.ZipFile("model.zip", "w") as archive:
+        archive.write("network.pt")
+        archive.writestr("settings.json", "{}")
+    assert cli("inspect", "model.zip").status == 0
+    program = job("import zipfile\ntorch.load(zipfile.ZipFile('model.zip').open('network.pt'))")
+    assert program.watched().found == [("device-tag", "error")]
+
+
+def test_an_operator_that_is_not_loaded(job):
+    torch.jit.script(torch.nn.ReLU()).save("plain.pt")
+    records = records_of("plain.pt")
+    write_zip(
+        "w.pt", {n: d.replace(b"torch.relu(", b"ops.vision.nms(") for n, d in records.items()}
+    )
+    assert "import `vision`" in job("torch.jit.load('w.pt')").watched().said

@@ -68,10 +68,10 @@ def test_a_pretrained_part_is_no_fault_in_a_program_that_trains(job):
 def test_the_line_that_renames_works(job, key):
     program = job(f"""{NET}
     saved = Net().state_dict()
-    state = {{{key}: v for k, v in saved.items()}}
+    weights = {{{key}: v for k, v in saved.items()}}
     # here
-    model.load_state_dict(state)""").watched()
-    line = re.search("`(state = .*?)`", program.said)[1]
+    model.load_state_dict(weights)""").watched()
+    line = re.search("`(weights = .*?)`", program.said)[1]
     Path("job.py").write_text(Path("job.py").read_text().replace("# here", line))
     names = program.alone()
     torch.testing.assert_close(names["model"].state_dict(), names["saved"], rtol=0, atol=0)
@@ -166,3 +166,52 @@ def test_damage_that_was_caught_explains_a_later_failure(job):
     """
     assert job(code).watched().found == []
     assert job(f"{code}model.eval()").watched().found == [("not-a-checkpoint", "error")]
+
+
+@pytest.mark.parametrize(
+    ("use", "found"),
+    [
+        ("Net.read()", [("discarded-weights", "error")]),
+        ("model = Net.read()", []),
+        ("model.load_state_dict(Net.read().state_dict())", []),
+    ],
+)
+def test_a_loaded_model_that_is_thrown_away(job, use, found):
+    program = job(f"""{NET}
+    torch.save(Net().state_dict(), "w.pt")
+    def read():
+        own = Net()
+        own.load_state_dict(torch.load("w.pt"))
+        return own
+    Net.read = read
+    {use}
+    model.encoder(torch.ones(4))""").watched()
+    assert program.found == found
+
+
+@pytest.mark.parametrize(
+    ("edit", "is_given"), [("weights", True), ("dict(list(weights.items())[::-1])", False)]
+)
+def test_the_next_command_makes_a_file_that_the_program_loads(job, cli, edit, is_given):
+    program = job(f"""{NET}
+    weights = torch.load("w.pt")["net"]
+    model.load_state_dict({edit})""")
+    saved = {f"decoder.{n}.weight": torch.rand(4, 4, 3) for n in range(6)}
+    saved = {
+        f"encoder.{n}.{leaf}": torch.rand(shape)
+        for n in range(3)
+        for leaf, shape in (("weight", (4, 4)), ("bias", 4))
+    } | saved
+    saved |= {f"decoder.{n}.bias": torch.rand(4) for n in range(6)}
+    torch.save(
+        {"net": {k.replace("enc", "old_enc"): v for k, v in saved.items()}, "epoch": 3}, "w.pt"
+    )
+    command = program.watched().report.files[0].next
+    assert bool(command) == is_given
+    if command:
+        assert cli(*command[1:]).status == 0
+        Path("fixed.pt").replace("w.pt")
+        torch.testing.assert_close(
+            dict(program.alone()["model"].state_dict()), saved, rtol=0, atol=0
+        )
+        assert torch.load("w.pt")["epoch"] == 3

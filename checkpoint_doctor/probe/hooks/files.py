@@ -54,6 +54,15 @@ class Sources:
         ends = merges.ends_of(tensors if has_weights else ())
         self._reads.appendleft(Read(path, *_marks(tensors), site, lines.stack(), held, ends))
 
+    def place_of(self, path: str | None, state: object) -> dict[str, str | None]:
+        """Return where in its file a state dict lay, as `place`; nothing if it was edited."""
+        keys = list(map(str, state)) if isinstance(state, dict) else None
+        parts = (
+            item for read in self._reads if read.path == path for item in read.contents.items()
+        )
+        at = next((at for at, part in parts if keys and part["keys"] == keys), None)
+        return {} if at is None else {"place": "/".join(at) or None}
+
     def ends(self) -> list[merges.Ends]:
         return [read.ends for read in self._reads if read.ends]
 
@@ -137,7 +146,7 @@ def into_safetensors(watch: Watch, module: Any) -> None:
 
 def _load(loader: str, keyword: str, watch: Watch, call: Call) -> Iterator[None]:
     # It needs this module.
-    from . import by_hand
+    from . import first_call
 
     if is_torchs_own_call():
         return
@@ -148,7 +157,7 @@ def _load(loader: str, keyword: str, watch: Watch, call: Call) -> Iterator[None]
     path = path_of(file)
     if call.error is None:
         watch.part(Sources).add(path or "", call.result)
-        by_hand.expect(watch)
+        first_call.after_a_read(watch)
         if isinstance(call.result, torch.nn.Module):
             modes.follow(watch, call.result, path or "")
         if watch.is_first(("read", lines.site(lines.stack()))):

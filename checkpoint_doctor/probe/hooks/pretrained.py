@@ -9,7 +9,7 @@ from typing import Any
 
 from torch import nn
 
-from . import adapters, lines, second_look
+from . import adapters, first_call, lines, second_look
 from .escapes import attach
 from .files import concerns_the_file
 from .folders import on_disk
@@ -59,6 +59,7 @@ def _load(watch: Watch, call: Call) -> Iterator[None]:
     trial = outcome and _trial(outcome)
     gaps = {}
     if call.error is None and trial:
+        first_call.after_a_load(watch, model, path or "")
         missed = {*trial["missing"], *trial["mismatched"]}
         gaps = watch.part(Loaded).record(watch, model, missed, path or "")
         if not missed:

@@ -65,7 +65,11 @@ def _load(watch: Watch, call: Call) -> Iterator[None]:
     yield
     path, token = sources.path_of(state), watch.token()
     if path and call.error is None:
+        # It needs this module.
+        from . import first_call
+
         modes.follow(watch, model, path)
+        first_call.after_a_load(watch, model, path)
     if unfilled and call.error is None and (path := path or sources.take_unused()):
         missed = {*unfilled, *outcome_of(call)["missing"]}
         tell_of_a_merge(watch, model, missed, path, token, lines.stack())
@@ -98,6 +102,7 @@ def tell_of_a_merge(
         stack=stack,
         model=described(watch, model),
         built=second_look.remember(watch, token, model),
+        place=None,
         trial=None,
         strict=False,
         enforced=False,
@@ -136,6 +141,7 @@ def _consult(
         enforced=getattr(watch.thread, "enforced", False),
         gaps=gaps,
         may_mend=may_mend,
+        **watch.part(Sources).place_of(path, outline.dicts[""]),
     )
 
 

@@ -4,6 +4,7 @@ import linecache
 
 from checkpoint_doctor.core.findings import Safety, Side
 from checkpoint_doctor.core.results import FileReport, Report
+from checkpoint_doctor.core.shell import command_text
 from checkpoint_doctor.core.text import count_text, shorten
 from checkpoint_doctor.report.text.findings import (
     BLAME,
@@ -29,6 +30,11 @@ def render_run(report: Report, width: int) -> Page:
     add_notes(page, (note for file in report.files for note in file.notes))
     is_well = not problems(report.findings) and not report.program_status
     page.paragraph(_verdict(report), "ckpt-doctor: ", "bold green" if is_well else "bold red")
+    for file in report.files:
+        if file.next:
+            # Never wrapped, so that it can be pasted.
+            page.add("Next: ", (command_text(file.next), "bold"))
+            page.paragraph(f"Then give the program that output in place of {file.path}.")
     return page
 
 

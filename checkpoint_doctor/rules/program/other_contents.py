@@ -1,5 +1,6 @@
 """A program that takes a file for something else than it holds."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -20,6 +21,7 @@ _KINDS = {
     "none": "None",
     "tensor": "one tensor",
 }
+_TRAINING_STATE = re.compile("optim|sched|scaler|ema|epoch|step", re.I)
 _NO_RESUME = (
     "Training cannot go on from this file where it stopped. Resume from one that was saved during "
     "training, or load the weights alone and start a new run from them."
@@ -121,8 +123,15 @@ def of_use(contents: Contents, at: Place, use: str) -> Diagnosis:
     """`use` is how Python's error ends, such as "is not callable"."""
     part = contents[at]
     message = f"{_named(at)} is {_described(part)}, which {use}."
-    if part["kind"] == "none":
+    if part["kind"] == "none" and (not at or _TRAINING_STATE.search(at[-1])):
         return _error(f"{message} It was saved without this part, or stripped of it.", _NO_RESUME)
+    if part["kind"] == "none":
+        return _error(
+            f"{message} What holds it is {_described(contents[at[:-1]])}. The code that reads the "
+            "file expects another layout than the code that saved it wrote.",
+            "Use the version of the program or library that the file was made for. If the file is "
+            "the newer of the two, upgrade.",
+        )
     if part["kind"] == "module":
         return _error(
             f"{message} It was saved with `torch.save(model)`, and the program expects a dict.",

@@ -33,6 +33,13 @@ from checkpoint_doctor.watching.journal import Item, Journal
 _AT_A_SAVE = (*GROUPS["Values"], RULES["ungathered-shards"])
 _AT_A_READ = (*GROUPS["Damage"], *GROUPS["Loading"])
 _MAPPED = safe("mapped the file's tensors to the CPU", ())
+_TAGGED = Diagnosis(
+    Severity.ERROR,
+    Side.FILE,
+    (),
+    "The tensors were saved on a GPU, and this torch.load, without map_location, puts them back.",
+    'Pass map_location="cpu" there. If a library makes the call, a later version may do so.',
+)
 
 
 @contextmanager
@@ -80,6 +87,10 @@ def read(journal: Journal, event: Event) -> None:
         journal.add(event, [item.at(event.site)])
         return
     text, items = event["text"].lower(), []
+    # A stream cannot be examined, but this error needs no evidence.
+    is_a_file = event["size"] is not None or os.path.isfile(event["path"] or "")
+    if "attempting to deserialize object on" in text and not is_a_file:
+        items.append(_device_tag(event, _TAGGED))
     for rule, found in _examine(journal, event, _AT_A_READ):
         is_cause = any(symptom in text for symptom in RULES[rule].symptoms)
         if rule == "device-tag" and is_cause:
@@ -115,12 +126,12 @@ def _refusal(event: Event, found: Diagnosis) -> Diagnosis:
             "brought this on. If you trust the file, pass `weights_only=False` if the library "
             "takes it, or set TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1 for this command."
         )
-    allowing = re.search("If you trust these names.*", found.hint)
+    allowing = re.search("if you trust these names.*", found.hint)
     return found._replace(
         severity=Severity.ERROR,
         side=Side.PAIR,
         message=f"The file is intact, and this load refuses objects. {found.message}",
-        hint=f"{cure} {allowing[0].replace('If', 'Or, if', 1)}" if allowing else cure,
+        hint=f"{cure} Or, {allowing[0]}" if allowing else cure,
     )
 
 

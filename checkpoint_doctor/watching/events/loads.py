@@ -8,14 +8,17 @@ from checkpoint_doctor.core.findings import Location, Safety, Severity, Side
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.steps import safe
 from checkpoint_doctor.core.text import list_text, percent_text, shorten
+from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.other_arguments import is_misfit
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.patching.cures import cures_for_model
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.interface import Diagnosis, Subject
-from checkpoint_doctor.rules.program import reinitialized_weights, training_mode
+from checkpoint_doctor.rules.program import reinitialized_weights
 from checkpoint_doctor.rules.registry import GROUPS, RULES
+from checkpoint_doctor.tracebacks.answer import Fault
+from checkpoint_doctor.tracebacks.known.registry import known_answer
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.reading import read_values
 from checkpoint_doctor.watching.event import Event, is_installed, location, site_of
@@ -25,6 +28,7 @@ from checkpoint_doctor.watching.live import WatchedModel, model_index, state_che
 from checkpoint_doctor.watching.mend import plan_mending
 from checkpoint_doctor.watching.partial_loads import as_partial, is_head, without_filled
 
+_SIDES = {Fault.LOADING: Side.MODEL, Fault.ENVIRONMENT: Side.PAIR, Fault.PAIRING: Side.PAIR}
 _RULES = (*GROUPS["Fit to the model"], *GROUPS["Values"], RULES["expanded"])
 
 
@@ -33,7 +37,18 @@ def examiner_for(journal: Journal, event: Event, model: WatchedModel | None = No
     return Examiner(replace(options, model=None, key=None, only=()), model)
 
 
+def by_its_wording(event: Event) -> Item | None:
+    """Return what `explain` would say of an error, if its text decides the cause."""
+    answer = known_answer(event["text"])
+    if answer is None or answer.fault not in _SIDES:
+        return None
+    found = Diagnosis(Severity.ERROR, _SIDES[answer.fault], (), answer.cause, answer.cure)
+    return Item("load-failure", found).at(event.site)
+
+
 def unexplained(event: Event, loader: str) -> Item:
+    if known := by_its_wording(event):
+        return known
     text = shorten(" ".join(event["text"].split()), 400)
     message = f"{loader} failed, and no rule explains why: {text}"
     return Item("load-failure", Diagnosis(Severity.ERROR, Side.PAIR, (), message, "")).at(
@@ -137,6 +152,8 @@ def record(
     fit, gaps = subject.fit, event["gaps"]
     if fit is not None and any(is_misfit(item.rule, item.diagnosis) for item in items):
         journal.fits[event["token"]] = event, fit
+    if fit is not None and event.path and "place" in event.facts and _is_mendable(fit, items):
+        journal.repairable.setdefault(event.path, {})[event["place"]] = fit.model
     items = _without_repeats(event, items)
     if event.failed or fit is None:
         items = list(without_filled(items, gaps.keys())) if event.failed else items
@@ -158,6 +175,13 @@ def record(
         )
 
     journal.add(event, settled)
+
+
+def _is_mendable(fit: Fit, items: list[Item]) -> bool:
+    """`fix` makes all its repairs, so the program must need each of them."""
+    told = {item.rule for item in items if item.diagnosis.severity is Severity.ERROR}
+    mendable = {claim.rule for claim in fit.claims if claim.action and claim.cost < Cost.LOSS}
+    return bool(mendable) and mendable <= told and "nested-weights" not in told
 
 
 def _without_repeats(event: Event, items: list[Item]) -> list[Item]:
@@ -191,10 +215,3 @@ def initialised(journal: Journal, event: Event) -> None:
 
     if is_first:
         journal.add(event, settled)
-
-
-def mode(journal: Journal, event: Event) -> None:
-    """A program may score its model once before it makes the optimizer."""
-    found = training_mode.diagnosis(event["kinds"], without_gradients=event["infers"])
-    item = Item(training_mode.RULE.name, found).at(event.site)
-    journal.add(event, lambda: [] if journal.counts["optimizer"] else [item])

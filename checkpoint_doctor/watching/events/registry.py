@@ -10,6 +10,7 @@ from checkpoint_doctor.watching.event import Event
 from checkpoint_doctor.watching.events import (
     adapters,
     files,
+    first_calls,
     folders,
     layouts,
     loads,
@@ -35,7 +36,8 @@ HANDLERS: dict[str, Callable[[Journal, Event], Any]] = {
     "loaded": lambda journal, _: journal.counts.update(["load"]),
     "load": loads.load,
     "pretrained": pretrained.pretrained,
-    "mode": loads.mode,
+    "mode": first_calls.mode,
+    "discarded": first_calls.discarded,
     "merge": merges.merge,
     "optimizes": lambda journal, _: journal.counts.update(["optimizer"]),
     "adapter": adapters.adapter,

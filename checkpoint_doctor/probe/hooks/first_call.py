@@ -1,0 +1,79 @@
+"""Checks, at a model's first call, that it has the weights which the program has read.
+
+A loop of the program's own may have copied them, or another instance may have got them.
+"""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn.modules.conv import _ConvNd
+
+from ..tensors import shape_of
+from . import lines, merges, views
+from .files import Read, Sources
+from .saves import outermost_modules
+from .state_dicts import tell_of_a_merge
+from .tripwire import Tripwires
+from .watch import Watch
+
+_KINDS = (nn.Linear, _ConvNd)
+# A model that has taken nothing from a file is meant for it only if the shapes nearly agree.
+_LEAST_ALIKE = 0.9
+
+
+class _LatestLoad:
+    kind: type | None = None
+    model: weakref.ref[nn.Module]
+    ends: merges.Ends
+    facts: dict[str, Any]
+
+
+def after_a_read(watch: Watch) -> None:
+    if watch.part(Sources).unused() is not None:
+        watch.part(Tripwires).lay(watch, _KINDS, _called)
+
+
+def after_a_load(watch: Watch, model: nn.Module, path: str) -> None:
+    latest = watch.part(_LatestLoad)
+    latest.kind, latest.model = type(model), weakref.ref(model)
+    latest.ends, latest.facts = (
+        merges.ends_of(_matrices(model).values()),
+        {"path": path, "stack": lines.stack()},
+    )
+    watch.part(Tripwires).lay(watch, _KINDS, _called)
+
+
+def _matrices(model: nn.Module) -> dict[str, torch.Tensor]:
+    return {name: t for name, t in model.named_parameters() if len(shape_of(t) or ()) > 1}
+
+
+def _called(watch: Watch, layer: nn.Module) -> None:
+    watch.part(Tripwires).lift(_KINDS)
+    read, latest = watch.part(Sources).unused(), watch.part(_LatestLoad)
+    is_discarded = latest.kind is not None and latest.model() is None
+    if not (read or is_discarded) or views.is_observed():
+        return
+    models = (m for m in outermost_modules() if any(own is layer for own in m.modules()))
+    if (model := next(models, None)) is None:
+        return
+    if read is not None:
+        _check_copies(watch, model, read)
+    if is_discarded and type(model) is latest.kind:
+        latest.kind, matrices = None, _matrices(model)
+        known = [latest.ends, *watch.part(Sources).ends()]
+        if 2 * len(merges.never_filled(matrices, known)) > len(matrices):
+            watch.tell("discarded", name=type(model).__name__, **latest.facts)
+
+
+def _check_copies(watch: Watch, model: nn.Module, read: Read) -> None:
+    matrices = _matrices(model)
+    alike = sum(shape_of(tensor) in read.shapes for tensor in matrices.values())
+    unfilled = merges.never_filled(matrices, [read.ends])
+    if alike > _LEAST_ALIKE * len(matrices) or 2 * len(unfilled) < len(matrices):
+        read.is_used = True
+        unfilled = merges.never_filled(dict(model.named_parameters()), watch.part(Sources).ends())
+        tell_of_a_merge(watch, model, unfilled, read.path, watch.token(), read.stack)
