@@ -21,10 +21,11 @@ from torch import nn
 from ..tensors import all_tensors, has_plain_values, shape_of
 from . import lines
 from .escapes import attach, evidence_of
-from .files import Sources
 from .folders import on_disk
+from .live_model import described
 from .loaded import Loaded
-from .state_dicts import described, outcome_of
+from .sources import Sources
+from .state_dicts import outcome_of
 from .watch import Watch
 from .wrapping import Call, wrap
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import gc
 import inspect
 import sys
 import traceback
 import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -144,3 +145,15 @@ def into_torch(watch: Watch, _: object) -> None:
 
     never_compile(initialise)
     watch.replace(nn.Module, "__init__", initialise)
+
+
+def outermost_modules() -> list[nn.Module]:
+    """A program has about a million objects, so no Python runs for each."""
+    objects = gc.get_objects()
+    classes = list(map(type, objects))
+    wanted = {kind for kind in set(classes) if issubclass(kind, nn.Module)}
+    modules = [
+        m for m in compress(objects, map(wanted.__contains__, classes)) if "_modules" in vars(m)
+    ]
+    inner = {id(child) for module in modules for child in module._modules.values()}
+    return [module for module in modules if id(module) not in inner]

@@ -13,6 +13,7 @@ import torch
 
 from . import devices, files, lines, views
 from .escapes import attach, evidence_of
+from .sources import Sources
 from .watch import Watch
 
 _MOST_ITEMS = 2000
@@ -37,7 +38,7 @@ def report(watch: Watch, error: BaseException) -> str | None:
     elif type(error).__name__ == "SafetensorError" and (path := _file_at(error)):
         facts = {"path": path, "size": None, "loader": "safe_open"}
         watch.tell("read", token=token, text=text, stack=stack, **facts)
-    elif found := watch.part(files.Sources).misuse(error):
+    elif found := watch.part(Sources).misuse(error):
         watch.tell("misuse", token=token, text=text, stack=stack, **found)
     else:
         return None

@@ -13,10 +13,11 @@ from torch import nn
 from torch.nn.modules.conv import _ConvNd
 
 from ..tensors import shape_of
-from . import lines, merges, views
-from .files import Read, Sources
-from .saves import outermost_modules
-from .state_dicts import tell_of_a_merge
+from . import lines, merges, second_look, views
+from .constructions import outermost_modules
+from .live_model import described
+from .loaded import Loaded
+from .sources import Read, Sources
 from .tripwire import Tripwires
 from .watch import Watch
 
@@ -77,3 +78,21 @@ def _check_copies(watch: Watch, model: nn.Module, read: Read) -> None:
         read.is_used = True
         unfilled = merges.never_filled(dict(model.named_parameters()), watch.part(Sources).ends())
         tell_of_a_merge(watch, model, unfilled, read.path, watch.token(), read.stack)
+
+
+def tell_of_a_merge(
+    watch: Watch, model: nn.Module, missed: set[str], path: str, token: str, stack: list[lines.Line]
+) -> None:
+    watch.tell(
+        "merge",
+        token=token,
+        path=path,
+        stack=stack,
+        model=described(watch, model),
+        built=second_look.remember(watch, token, model),
+        place=None,
+        trial=None,
+        strict=False,
+        enforced=False,
+        gaps=watch.part(Loaded).record(watch, model, missed, path),
+    )

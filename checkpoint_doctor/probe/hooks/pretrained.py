@@ -13,8 +13,8 @@ from . import adapters, first_call, lines, second_look
 from .escapes import attach
 from .files import concerns_the_file
 from .folders import on_disk
+from .live_model import described
 from .loaded import Loaded
-from .state_dicts import described
 from .watch import Watch
 from .wrapping import Call, wrap
 

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import gc
 import time
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from itertools import compress
 from typing import Any
 
 import torch
-from torch import nn
 
 from ..tensors import dense_copy, is_strided, memory_of
 from ..unregistered import unregistered_in
 from . import files, lines, views
+from .constructions import outermost_modules
 from .escapes import attach
 from .outline import tensors_in
 from .watch import Watch
@@ -85,18 +83,6 @@ def _left_out(saved: object) -> Iterator[dict[str, Any]]:
     alike = [m for m, own in models if own.keys() <= tensors.keys() and bool(own) == bool(tensors)]
     for model in same or alike[-1:]:
         yield from unregistered_in(model)
-
-
-def outermost_modules() -> list[nn.Module]:
-    """A program has about a million objects, so no Python runs for each."""
-    objects = gc.get_objects()
-    classes = list(map(type, objects))
-    wanted = {kind for kind in set(classes) if issubclass(kind, nn.Module)}
-    modules = [
-        m for m in compress(objects, map(wanted.__contains__, classes)) if "_modules" in vars(m)
-    ]
-    inner = {id(child) for module in modules for child in module._modules.values()}
-    return [module for module in modules if id(module) not in inner]
 
 
 def _has_state_dict(saved: dict[Any, Any]) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import linecache
 import re
 from collections import Counter, OrderedDict
 from collections.abc import Iterator, Mapping
@@ -12,14 +11,14 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..describe import describe
 from ..failures import brief
 from ..tensors import all_tensors, dense_copy, dtype_name, identity, memory_of, raw_bytes
-from . import contents, lines, merges, modes, second_look, views
+from . import contents, first_call, lines, merges, modes, second_look, views
 from .escapes import attach
-from .files import Sources
+from .live_model import described
 from .loaded import Loaded
 from .outline import Outline, form_of
+from .sources import Sources
 from .watch import Watch
 from .wrapping import Call, wrap
 
@@ -65,14 +64,11 @@ def _load(watch: Watch, call: Call) -> Iterator[None]:
     yield
     path, token = sources.path_of(state), watch.token()
     if path and call.error is None:
-        # It needs this module.
-        from . import first_call
-
         modes.follow(watch, model, path)
         first_call.after_a_load(watch, model, path)
     if unfilled and call.error is None and (path := path or sources.take_unused()):
         missed = {*unfilled, *outcome_of(call)["missing"]}
-        tell_of_a_merge(watch, model, missed, path, token, lines.stack())
+        first_call.tell_of_a_merge(watch, model, missed, path, token, lines.stack())
         return
     if not isinstance(state, Mapping) and call.error is not None:
         facts = {"contents": contents.outline(state), "at": (), "text": str(call.error)}
@@ -90,24 +86,6 @@ def _load(watch: Watch, call: Call) -> Iterator[None]:
     watch.thread.token = token
     if call.error is not None:
         attach(call.error, token=token)
-
-
-def tell_of_a_merge(
-    watch: Watch, model: nn.Module, missed: set[str], path: str, token: str, stack: list[lines.Line]
-) -> None:
-    watch.tell(
-        "merge",
-        token=token,
-        path=path,
-        stack=stack,
-        model=described(watch, model),
-        built=second_look.remember(watch, token, model),
-        place=None,
-        trial=None,
-        strict=False,
-        enforced=False,
-        gaps=watch.part(Loaded).record(watch, model, missed, path),
-    )
 
 
 def _consult(
@@ -184,25 +162,6 @@ def _has_odd_values(model: nn.Module, outline: Outline) -> bool:
             if not all(abs(end) < float("inf") for end in ends):
                 return True
     return False
-
-
-def described(watch: Watch, model: nn.Module) -> dict[str, Any] | None:
-    # FSDP's state_dict() waits for every rank, and the others may never call it.
-    if any("_fsdp_wrapped_module" in module._modules for module in model.modules()):
-        return None
-    description, origins = describe(model), watch.part(views.Origins)
-    description |= {"label": type(model).__name__, "expanded": {}}
-    for name, tensor in all_tensors(model).items():
-        if views.is_expanded(tensor) and name in description["tensors"]:
-            makers = [o for o in views.calls_before(watch, memory_of(tensor)) if o[4] and 0 in o[3]]
-            description["expanded"][name] = [origin[:2] for origin in makers[-1:]]
-            if line := origins.registered.get(memory_of(tensor)):
-                place = {
-                    "location": "{}:{}".format(*line),
-                    "code": linecache.getline(*line).strip(),
-                }
-                description["tensors"][name] |= place
-    return description
 
 
 def _values(model: nn.Module, names: list[str]) -> dict[str, Any]:

@@ -10,9 +10,9 @@ import torch
 
 from ..tensors import is_strided
 from . import lines, modes
+from .constructions import outermost_modules
 from .escapes import attach
-from .files import Sources
-from .saves import outermost_modules
+from .sources import Sources
 from .watch import Watch
 from .wrapping import Call, wrap
 

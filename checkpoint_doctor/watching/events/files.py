@@ -26,8 +26,9 @@ from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.reading import read_values
 from checkpoint_doctor.watching.event import Event, ProgramBytes, is_installed, location
 from checkpoint_doctor.watching.events.classes import lacking_class
-from checkpoint_doctor.watching.events.loads import examiner_for, unexplained
+from checkpoint_doctor.watching.events.loads import examiner_for
 from checkpoint_doctor.watching.journal import Item, Journal
+from checkpoint_doctor.watching.unexplained import unexplained
 
 # What is wrong with a new file whoever loads it. Its layout and its pickle may well be meant.
 _AT_A_SAVE = (*GROUPS["Values"], RULES["ungathered-shards"])

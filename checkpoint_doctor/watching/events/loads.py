@@ -1,59 +1,36 @@
 """`load_state_dict`, judged by the rules against the live model."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from checkpoint_doctor.core.findings import Location, Safety, Severity, Side
+from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint
-from checkpoint_doctor.core.steps import safe
-from checkpoint_doctor.core.text import list_text, percent_text, shorten
+from checkpoint_doctor.core.text import percent_text
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.other_arguments import is_misfit
 from checkpoint_doctor.matching.fit import Fit
-from checkpoint_doctor.patching.cures import cures_for_model
 from checkpoint_doctor.rules.diagnose import diagnose
-from checkpoint_doctor.rules.interface import Diagnosis, Subject
+from checkpoint_doctor.rules.interface import Subject
 from checkpoint_doctor.rules.program import reinitialized_weights
 from checkpoint_doctor.rules.registry import GROUPS, RULES
-from checkpoint_doctor.tracebacks.answer import Fault
-from checkpoint_doctor.tracebacks.known.registry import known_answer
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.reading import read_values
-from checkpoint_doctor.watching.event import Event, is_installed, location, site_of
-from checkpoint_doctor.watching.in_code import for_a_program
+from checkpoint_doctor.watching.event import Event, site_of
 from checkpoint_doctor.watching.journal import Item, Journal
 from checkpoint_doctor.watching.live import WatchedModel, model_index, state_checkpoint
+from checkpoint_doctor.watching.load_items import items_of
 from checkpoint_doctor.watching.mend import plan_mending
 from checkpoint_doctor.watching.partial_loads import as_partial, is_head, without_filled
+from checkpoint_doctor.watching.unexplained import unexplained
 
-_SIDES = {Fault.LOADING: Side.MODEL, Fault.ENVIRONMENT: Side.PAIR, Fault.PAIRING: Side.PAIR}
 _RULES = (*GROUPS["Fit to the model"], *GROUPS["Values"], RULES["expanded"])
 
 
 def examiner_for(journal: Journal, event: Event, model: WatchedModel | None = None) -> Examiner:
     options = journal.setup.options_for(event.path or journal.program)
     return Examiner(replace(options, model=None, key=None, only=()), model)
-
-
-def by_its_wording(event: Event) -> Item | None:
-    """Return what `explain` would say of an error, if its text decides the cause."""
-    answer = known_answer(event["text"])
-    if answer is None or answer.fault not in _SIDES:
-        return None
-    found = Diagnosis(Severity.ERROR, _SIDES[answer.fault], (), answer.cause, answer.cure)
-    return Item("load-failure", found).at(event.site)
-
-
-def unexplained(event: Event, loader: str) -> Item:
-    if known := by_its_wording(event):
-        return known
-    text = shorten(" ".join(event["text"].split()), 400)
-    message = f"{loader} failed, and no rule explains why: {text}"
-    return Item("load-failure", Diagnosis(Severity.ERROR, Side.PAIR, (), message, "")).at(
-        event.site
-    )
 
 
 def load(journal: Journal, event: Event) -> dict[str, Any] | None:
@@ -86,64 +63,6 @@ def load(journal: Journal, event: Event) -> dict[str, Any] | None:
     mended, repair = plan_mending(subject, repairable)
     journal.if_mended(event["token"], mended)
     return repair if mended else None
-
-
-def items_of(
-    event: Event, subject: Subject, diagnoses: Iterable[tuple[str, Diagnosis]]
-) -> Iterator[Item]:
-    fit = subject.fit
-    for rule, diagnosis in diagnoses:
-        is_own_load = fit is not None and not fit.model.pretrained
-        as_for_a_file = for_a_program(rule, diagnosis, fit) if fit and is_own_load else diagnosis
-        # `run --fix` neither guesses nor loses.
-        is_safe = as_for_a_file.repair is not None and as_for_a_file.repair.safety is Safety.SAFE
-        found = as_for_a_file if is_safe else as_for_a_file._replace(repair=None)
-        item = Item(
-            rule, found, tuple(cures_for_model(rule, found.locations, fit.model)) if fit else ()
-        )
-        if rule == "expanded" and found.side is Side.MODEL:
-            makers = (
-                line for key in found.keys for line in event["model"]["expanded"].get(key, ())
-            )
-            healed = found._replace(
-                repair=safe("gave the model's expanded tensors memory of their own", ()),
-                locations=(*found.locations, *map(location, makers)),
-            )
-            # The load never reached it, or replaced it.
-            if not event.failed:
-                continue
-            item = replace(item, diagnosis=healed)
-        elif rule == "nested-weights" and fit is not None and event["kind"] == "load":
-            item = replace(item, diagnosis=_nested(found, fit.weights.path, fit.weights.editable))
-        elif rule == "unexpected-key" and fit and not fit.model.tensors and event["built"]["unset"]:
-            unset = list_text(f"`{name}`" for name in event["built"]["unset"])
-            hint = (
-                f"Its constructor got None for {unset}. Pass what it was given in training: "
-                "load_from_checkpoint takes it as a keyword, and restores only hyper-parameters."
-            )
-            item = replace(item, diagnosis=found._replace(hint=hint))
-        elif rule in ("shape-mismatch", "missing-key") and fit and fit.shares_any_tensor:
-            item = item.at(*_layer_lines(event, fit, found.keys)[:1])
-        yield item.at(event.site)
-
-
-def _layer_lines(event: Event, fit: Fit, keys: Collection[str]) -> list[Location]:
-    """Return the user's lines that built the layers with these keys."""
-    names = {pair.tensor.key: pair.wanted.name for pair in fit.pairs}
-    lines = (event["built"]["layers"].get(names.get(key, key)) for key in keys)
-    return [location(line) for line in lines if line and not is_installed(line[0])]
-
-
-def _nested(found: Diagnosis, path: str, is_a_dict: bool) -> Diagnosis:
-    """A file may well nest its weights, but this program passed on the whole."""
-    found = found._replace(severity=Severity.ERROR, side=Side.PAIR)
-    if not is_a_dict:
-        return found
-    subscripts = "".join(f'["{name}"]' for name in path.split("/"))
-    return found._replace(
-        hint=f"Pass the part that holds the weights: `load_state_dict(checkpoint{subscripts})`",
-        repair=safe(f"loaded the weights under {path}", ()),
-    )
 
 
 def record(

@@ -10,9 +10,10 @@ from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.registry import GROUPS
 from checkpoint_doctor.watching.event import Event
-from checkpoint_doctor.watching.events.loads import examiner_for, items_of, record
+from checkpoint_doctor.watching.events.loads import examiner_for, record
 from checkpoint_doctor.watching.journal import Item, Journal
 from checkpoint_doctor.watching.live import WatchedModel, model_index
+from checkpoint_doctor.watching.load_items import items_of
 
 
 def merge(journal: Journal, event: Event) -> None:

@@ -11,9 +11,11 @@ from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.reading import read_values
 from checkpoint_doctor.watching.event import Event
 from checkpoint_doctor.watching.events.folders import causes_in
-from checkpoint_doctor.watching.events.loads import examiner_for, items_of, record, unexplained
+from checkpoint_doctor.watching.events.loads import examiner_for, record
 from checkpoint_doctor.watching.journal import Journal
 from checkpoint_doctor.watching.live import WatchedModel, model_index
+from checkpoint_doctor.watching.load_items import items_of
+from checkpoint_doctor.watching.unexplained import unexplained
 
 
 def pretrained(journal: Journal, event: Event) -> None:

@@ -13,8 +13,8 @@ from checkpoint_doctor.core.text import count_text, dims_text, list_text
 from checkpoint_doctor.rules.interface import Diagnosis
 from checkpoint_doctor.rules.program import foreign_state, other_contents
 from checkpoint_doctor.watching.event import Event
-from checkpoint_doctor.watching.events.loads import unexplained
 from checkpoint_doctor.watching.journal import Item, Journal
+from checkpoint_doctor.watching.unexplained import unexplained
 
 # Other state may have a shape of its own by design, as Adafactor's has.
 _MOMENTS = ("exp_avg", "exp_avg_sq", "momentum_buffer", "square_avg", "sum", "exp_inf")

@@ -1,0 +1,32 @@
+"""Describes a program's model to the doctor."""
+
+from __future__ import annotations
+
+import linecache
+from typing import Any
+
+from torch import nn
+
+from ..describe import describe
+from ..tensors import all_tensors, memory_of
+from . import views
+from .watch import Watch
+
+
+def described(watch: Watch, model: nn.Module) -> dict[str, Any] | None:
+    # FSDP's state_dict() waits for every rank, and the others may never call it.
+    if any("_fsdp_wrapped_module" in module._modules for module in model.modules()):
+        return None
+    description, origins = describe(model), watch.part(views.Origins)
+    description |= {"label": type(model).__name__, "expanded": {}}
+    for name, tensor in all_tensors(model).items():
+        if views.is_expanded(tensor) and name in description["tensors"]:
+            makers = [o for o in views.calls_before(watch, memory_of(tensor)) if o[4] and 0 in o[3]]
+            description["expanded"][name] = [origin[:2] for origin in makers[-1:]]
+            if line := origins.registered.get(memory_of(tensor)):
+                place = {
+                    "location": "{}:{}".format(*line),
+                    "code": linecache.getline(*line).strip(),
+                }
+                description["tensors"][name] |= place
+    return description

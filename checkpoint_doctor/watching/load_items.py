@@ -1,0 +1,72 @@
+"""Turns the rules' findings about a file into findings about the program that loads it."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+
+from checkpoint_doctor.core.findings import Location, Safety, Severity, Side
+from checkpoint_doctor.core.steps import safe
+from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.matching.fit import Fit
+from checkpoint_doctor.patching.cures import cures_for_model
+from checkpoint_doctor.rules.interface import Diagnosis, Subject
+from checkpoint_doctor.watching.event import Event, is_installed, location
+from checkpoint_doctor.watching.in_code import for_a_program
+from checkpoint_doctor.watching.journal import Item
+
+
+def items_of(
+    event: Event, subject: Subject, diagnoses: Iterable[tuple[str, Diagnosis]]
+) -> Iterator[Item]:
+    fit = subject.fit
+    for rule, diagnosis in diagnoses:
+        is_own_load = fit is not None and not fit.model.pretrained
+        as_for_a_file = for_a_program(rule, diagnosis, fit) if fit and is_own_load else diagnosis
+        # `run --fix` neither guesses nor loses.
+        is_safe = as_for_a_file.repair is not None and as_for_a_file.repair.safety is Safety.SAFE
+        found = as_for_a_file if is_safe else as_for_a_file._replace(repair=None)
+        item = Item(
+            rule, found, tuple(cures_for_model(rule, found.locations, fit.model)) if fit else ()
+        )
+        if rule == "expanded" and found.side is Side.MODEL:
+            makers = (
+                line for key in found.keys for line in event["model"]["expanded"].get(key, ())
+            )
+            healed = found._replace(
+                repair=safe("gave the model's expanded tensors memory of their own", ()),
+                locations=(*found.locations, *map(location, makers)),
+            )
+            # The load never reached it, or replaced it.
+            if not event.failed:
+                continue
+            item = replace(item, diagnosis=healed)
+        elif rule == "nested-weights" and fit is not None and event["kind"] == "load":
+            item = replace(item, diagnosis=_nested(found, fit.weights.path, fit.weights.editable))
+        elif rule == "unexpected-key" and fit and not fit.model.tensors and event["built"]["unset"]:
+            unset = list_text(f"`{name}`" for name in event["built"]["unset"])
+            hint = (
+                f"Its constructor got None for {unset}. Pass what it was given in training: "
+                "load_from_checkpoint takes it as a keyword, and restores only hyper-parameters."
+            )
+            item = replace(item, diagnosis=found._replace(hint=hint))
+        elif rule in ("shape-mismatch", "missing-key") and fit and fit.shares_any_tensor:
+            item = item.at(*_layer_lines(event, fit, found.keys)[:1])
+        yield item.at(event.site)
+
+
+def _layer_lines(event: Event, fit: Fit, keys: Collection[str]) -> list[Location]:
+    """Return the user's lines that built the layers with these keys."""
+    names = {pair.tensor.key: pair.wanted.name for pair in fit.pairs}
+    lines = (event["built"]["layers"].get(names.get(key, key)) for key in keys)
+    return [location(line) for line in lines if line and not is_installed(line[0])]
+
+
+def _nested(found: Diagnosis, path: str, is_a_dict: bool) -> Diagnosis:
+    """A file may well nest its weights, but this program passed on the whole."""
+    found = found._replace(severity=Severity.ERROR, side=Side.PAIR)
+    if not is_a_dict:
+        return found
+    subscripts = "".join(f'["{name}"]' for name in path.split("/"))
+    return found._replace(
+        hint=f"Pass the part that holds the weights: `load_state_dict(checkpoint{subscripts})`",
+        repair=safe(f"loaded the weights under {path}", ()),
+    )
