@@ -46,9 +46,16 @@ def settle_names(weights: Weights, model: Model, as_saved: Trial) -> Naming:
     wrapped = any("module." in name or "_orig_mod." in name for name in renames)
     if adapts and as_saved.predicted and not wrapped:
         return Naming(trial, trial, renames, handled=True)
-    if _objections(trial) > _objections(as_saved):
+    # A number is no wrapper's name. Only a whole fit shows that it is the right one.
+    is_numbered = any(_differ_by_a_number(old, match.name) for old, match in renames.items())
+    if _objections(trial) > (0 if is_numbered else _objections(as_saved)):
         return Naming(as_saved, as_saved)
     return Naming(as_saved, trial, renames, handled=adapts and trial.missing == as_saved.missing)
+
+
+def _differ_by_a_number(old: str, new: str) -> bool:
+    short, long = sorted((old, new), key=len)
+    return long.removesuffix(f".{short}").isdecimal()
 
 
 def _objections(trial: Trial) -> int:

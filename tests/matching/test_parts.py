@@ -3,6 +3,7 @@
 import inspect
 from pathlib import Path
 
+import pytest
 import torch
 from torch import nn
 
@@ -76,3 +77,55 @@ def test_a_normaliser_of_its_own_is_not_taken_for_torchs(spec):
     state = {f"scaler.{leaf}": torch.ones(1) for leaf in ("running_mean", "running_var", "count")}
     report = doctor.inspect(save(stack(2).state_dict() | state), model=spec(stack(2)))
     assert ["track_running_stats" in found.hint for found in report.findings] == [False]
+
+
+def convolutions(*, norms=False, wrapped=()):
+    layers = []
+    for number in range(4):
+        layer = nn.Conv1d(4, 4, 3)
+        layers += [nn.ModuleDict({"net": layer}) if number in wrapped else layer]
+        layers += [nn.BatchNorm1d(4)] * norms
+    return nn.Sequential(*layers)
+
+
+@pytest.mark.parametrize(
+    ("saved", "model", "said"),
+    [
+        (convolutions(norms=True), convolutions(), "the file has 4 BatchNorm layers"),
+        (convolutions(), convolutions(norms=True), "the model has 4 BatchNorm layers"),
+        (convolutions(wrapped=(0, 2)), convolutions(wrapped=range(4)), "a further module"),
+    ],
+)
+def test_layers_that_change_the_outputs_are_not_renamed_away(spec, saved, model, said):
+    report = doctor.inspect(save(saved.state_dict()), model=spec(model))
+    assert [(said in found.message, found.repair) for found in report.findings] == [(True, None)]
+
+
+def test_one_layer_is_not_proved_to_be_the_first_of_several(spec):
+    report = doctor.inspect(save(nn.Linear(4, 4).state_dict()), model=spec(stack(2)))
+    assert "safe" not in [found.repair for found in report.findings]
+
+
+def test_an_adapted_model_with_other_names_is_not_told_to_merge(spec):
+    def adapted(name):
+        layers = {
+            "base_layer": nn.Linear(4, 4),
+            "lora_A": nn.Linear(4, 2),
+            "lora_B": nn.Linear(2, 4),
+        }
+        return nn.ModuleDict({name: nn.ModuleDict(layers)})
+
+    report = doctor.inspect(save(adapted("old").state_dict()), model=spec(adapted("new")))
+    assert [found.rule for found in report.findings] == ["renamed-keys"]
+
+
+def test_a_tied_key_under_an_old_name_is_renamed(spec):
+    def tied(name):
+        model = nn.ModuleDict({name: nn.Embedding(5, 4), "out": nn.Linear(4, 5, bias=False)})
+        model["out"].weight = model[name].weight
+        return model
+
+    model = tied("embed")
+    assert doctor.fix(save(tied("words").state_dict()), "out.pt", model=spec(model), unsafe=True).ok
+    model.load_state_dict(torch.load("out.pt"))
+    assert [r.rule for r in doctor.inspect("in.pt", model=spec(model)).findings] == ["renamed-keys"]

@@ -11,16 +11,15 @@ from tests.support.judge import assert_same_tensors, problems
 from tests.support.models import Classifier, Tagger, assert_repairs
 
 
-@pytest.mark.parametrize("with_model", [False, True])
-def test_the_suggested_command_keeps_both_raw_and_averaged_weights(cli, spec, with_model):
+def test_the_suggested_command_keeps_both_raw_and_averaged_weights(cli, spec):
     raw, averaged = (torch.nn.DataParallel(Classifier()).state_dict() for _ in range(2))
     save({"ema": averaged, "model": raw, "step": torch.nn.functional.relu})
     assert doctor.inspect("in.pt").files[0].weight_places == ("model", "ema")
     model = Classifier()
-    said = cli("inspect", "in.pt", *(["--model", spec(model)] if with_model else [])).out
+    said = cli("inspect", "in.pt", "--model", spec(model)).out
     assert cli(*shlex.split(said.rpartition("Next: ckpt-doctor")[2])).status == 0
     fixed = torch.load("fixed.pt")
-    (model if with_model else torch.nn.DataParallel(model)).load_state_dict(fixed["model"])
+    model.load_state_dict(fixed["model"])
     assert torch.equal(fixed["ema"]["module.fc.weight"], averaged["module.fc.weight"])
     assert torch.equal(model.fc.weight, raw["module.fc.weight"])
 

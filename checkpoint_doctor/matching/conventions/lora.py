@@ -42,7 +42,9 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
     adapter = [name for name in held if ADAPTER_KEYS.has(name)]
     # A model that has the adapter's layers still lacks its base, if the file has nothing else.
     alone = adapter if ledger.missing and len(adapter) == len(held) else []
-    names = [name for name in adapter if name not in ledger.model.tensors] or alone
+    # If the model has an adapter too, then it is the names that differ.
+    is_adapted = any(map(ADAPTER_KEYS.has, ledger.model.tensors))
+    names = alone if is_adapted else adapter
     if not names:
         return
     has_base = any("base_layer." in name for name in held)

@@ -243,9 +243,14 @@ def _guessed(ledger: Ledger, changes: list[_Change]) -> Claim:
     chosen = list(dict.fromkeys([*reversed(firsts.values()), *examples]))[:_MOST_EXAMPLES]
     more = sum(change.renamed for change in changes) - len(chosen)
     shown = list_text([*(change.text for change in chosen), *[f"{more:,} more"] * bool(more)])
+    if wrapped := _wrapped_elsewhere(ledger, changes):
+        return wrapped
     if kinds.keys() == {"renamed"}:
         cause = "These look renamed"
-        hint = "If that is right, `fix --unsafe` applies it; or name each with --rename OLD=NEW."
+        hint = (
+            "If the two versions of the model compute the same, `fix --unsafe` applies it; or name "
+            "each with --rename OLD=NEW."
+        )
     else:
         cause = f"These look like the model's values, once {list_text(kinds, 7)}"
         hint = (
@@ -260,6 +265,34 @@ def _guessed(ledger: Ledger, changes: list[_Change]) -> Claim:
         action=f"{list_text(kinds, 7)} by a guess" + f" ({shown})" * (kinds.keys() == {"renamed"}),
         cost=Cost.GUESS,
     )
+
+
+def _wrapped_elsewhere(ledger: Ledger, changes: list[_Change]) -> Claim | None:
+    """A refactoring wraps every layer of a kind. Where only some are, the model is another."""
+    if any(change.old.parts or change.new.parts or change.axes for change in changes):
+        return None
+    names = [(change.old.name, change.new.name) for change in changes]
+    inserted = {_inserted(*sorted(pair, key=len)) for pair in names}
+    longer = {without_numbers(max(pair, key=len)) for pair in names}
+    kept = (pair.wanted.name for pair in ledger.pairs())
+    if len(inserted) != 1 or None in inserted or longer.isdisjoint(map(without_numbers, kept)):
+        return None
+    old, new = names[0]
+    has, lacks = ("model", "file") if len(new) > len(old) else ("file", "model")
+    return Claim(
+        rule="renamed-keys",
+        moves=ledger.stuck(name for pair in names for name in pair),
+        message=f"The {has} has a further module around these layers ({max(old, new, key=len)}), "
+        f"which the {lacks} has only around others of their kind. {ledger.model.loader.on_renamed}",
+        hint="Build the model with that module in the same blocks as when the file was saved. It "
+        "has no weights, so a rename would load, and the model would compute something else.",
+    )
+
+
+def _inserted(short: str, long: str) -> str | None:
+    parts = long.split(".")
+    found = (p for at, p in enumerate(parts) if ".".join(parts[:at] + parts[at + 1 :]) == short)
+    return next(found, None)
 
 
 def _squares(changes: list[_Change]) -> str:

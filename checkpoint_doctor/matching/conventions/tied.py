@@ -14,6 +14,8 @@ from checkpoint_doctor.matching.ties import by_memory, settled_values, tie_formu
 def _sources(ledger: Ledger) -> dict[ModelTensor, Pair]:
     pairs = ledger.pairs() if ledger.missing else []
     largest = {memory: sharers[0] for memory, sharers in by_memory(pairs).items()}
+    # The file may have the tied key too, under another name.
+    renamed = {tensor.view for tensor in ledger.extra.values()}
     by_tie = {pair.wanted.tie: pair for pair in reversed(pairs)}
     return {
         absent: source
@@ -21,6 +23,7 @@ def _sources(ledger: Ledger) -> dict[ModelTensor, Pair]:
         if absent
         and (source := by_tie.get(absent.tie, largest.get(absent.memory)))
         and settled_values(source, absent)
+        and source.tensor.view not in renamed
     }
 
 

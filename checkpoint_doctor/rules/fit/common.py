@@ -8,7 +8,11 @@ from checkpoint_doctor.matching.names import part_of
 
 def nothing_in_common(fit: Fit) -> tuple[str, str] | None:
     """Return a message and a hint, if the file and the model share no tensor."""
-    if fit.shares_any_tensor:
+    # A loader that renames keys itself leaves no pairs, and misses little.
+    if (
+        fit.shares_any_tensor
+        or 2 * len(fit.missing) < len(fit.model.tensors) * fit.model.pretrained
+    ):
         return None
     held, wanted = (
         list_text(f"`{part}`" for part in dict.fromkeys(map(part_of, names)))
