@@ -74,7 +74,8 @@ def _ungathered(found: Differences) -> Answer | None:
             "saved under ZeRO-3 or FSDP without gathering them from all ranks.",
             Fault.SAVING,
             "Gather the run's own folder of shards with `ckpt-doctor fix --in FOLDER --out "
-            "whole.pt`, or save again from `accelerator.get_state_dict(model)`.",
+            "whole.pt`. Without one, train again, and save with `engine.save_16bit_model`, "
+            "`trainer.save_model` or `accelerator.get_state_dict`.",
             ("ungathered-shards",),
         )
     if any(m.in_model == (0,) and len(m.in_file) > 1 for m in found.misfits):

@@ -159,7 +159,13 @@ def _one_quantity(found: Differences, changes: list[_Change]) -> Answer | None:
         )
     # diffusers and accelerate stop at the first misfit, so only its name can tell there.
     is_first = is_whole or bool(_STEM.search(first.name))
-    if axes == {1} and len(misfits) == 1 and is_first and not tables:
+    if (
+        axes == {1}
+        and len(misfits) == 1
+        and is_first
+        and not tables
+        and first.name.endswith("weight")
+    ):
         if len(misfits[0].in_file) > 2:
             cure = f"Build that layer with {size} input channels, as it was trained."
             return _differs("number of input channels", first, cure)

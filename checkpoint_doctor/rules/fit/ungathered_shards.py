@@ -50,9 +50,9 @@ def _by_shapes(subject: Subject) -> Iterator[Diagnosis]:
             "The weights are empty, flattened or one rank's piece: the state of DeepSpeed ZeRO-3 "
             'or FSDP was saved without gathering. A plain model refuses it with "size mismatch" or '
             "missing keys, and the other values are not in this file.",
-            "ZeRO-3: give the folder that save_checkpoint wrote, or set "
-            "stage3_gather_16bit_weights_on_model_save. FSDP: save get_model_state_dict with "
-            "full_state_dict=True.",
+            "Give the folder that save_checkpoint wrote, if there is one. Otherwise train again, "
+            "and save with engine.save_16bit_model and stage3_gather_16bit_weights_on_model_save; "
+            "under FSDP, save get_model_state_dict with full_state_dict=True.",
         )
 
 

@@ -93,7 +93,7 @@ def _for_the_trainer(checkpoint: Checkpoint, names: list[str]) -> Iterator[Diagn
         yield _error(
             f"{list_text(absent)} {'is' if len(absent) == 1 else 'are'} absent. The Trainer then "
             "resumes without a word, with a fresh optimizer and the learning rate's schedule at "
-            "its start.",
+            "its start; under DeepSpeed it finds no valid checkpoint.",
             f"{_EARLIER}, or restore what is absent. `save_only_model=True` leaves these out.",
         )
     yield from _random_states(names, "rng_state.pth", "rng_state_{}.pth")

@@ -7,12 +7,12 @@ from checkpoint_doctor.tracebacks.known.interface import Known
 ERRORS = (
     Known(
         r"Can't find a valid checkpoint at",
-        "resume_from_checkpoint names a folder without weights that Trainer knows.",
+        "The folder may be the one above checkpoint-N, or an unfinished save. Under DeepSpeed it "
+        "may lack global_stepN, which `save_only_model=True` leaves out.",
         None,
-        "Name one checkpoint-N folder, not the folder above. If you did, its save was not "
-        "finished: take the one before.",
+        "",
         "cannot-resume",
-        INSPECT,
+        f"{INSPECT} --resume",
     ),
     Known(
         r"No valid checkpoint found in output directory",
