@@ -169,3 +169,13 @@ def test_a_program_that_has_ended_can_still_run_layers_without_values(job):
             self.fc = nn.Linear(self.conv(torch.zeros(1, 1, length)).numel(), 2)
     Net(10).load_state_dict(Net(50).state_dict())""")
     assert "`length=50`" in doctor.run([sys.executable, "job.py"]).findings[0].hint
+
+
+def test_the_constructors_own_default_is_tried(job):
+    code = """
+    class Net(nn.Sequential):
+        def __init__(self, order="CN"):
+            kinds = lambda: dict(zip("CN", (nn.Conv1d(2, 2, 1), nn.LayerNorm(2))))
+            super().__init__(*(kinds()[letter] for letter in 3 * order))
+    Net("C").load_state_dict(Net().state_dict())"""
+    assert "`order='CN'`" in job(code).watched().said

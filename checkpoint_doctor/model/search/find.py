@@ -105,11 +105,17 @@ def _learn_choices(bench: Bench, start: Attempt) -> None:
     """A constructor compares a text that it does not know with its choices, or lists them."""
     add_optional_fields(bench, start)
     for path, knob in list(bench.knobs.items()):
-        if knob.is_varied and not knob.choices and isinstance(bench.value(start.values, path), str):
+        if (
+            knob.is_varied
+            and len(knob.choices) < 2
+            and isinstance(bench.value(start.values, path), str)
+        ):
             reply = bench.run(start.values | {path: "?"}, [path]).reply
             listed = re.findall(r"[{\[(]([^{\[(]*,.*?)[}\])]", reply.get("error", ""))
             words = re.findall(r"[A-Za-z][\w-]*", " ".join(listed)) or reply.get("words", [])
-            seen = dict.fromkeys([*reply["choices"].get(path, ()), *words[:_MOST_CHOICES]])
+            seen = dict.fromkeys(
+                [*knob.choices, *reply["choices"].get(path, ()), *words[:_MOST_CHOICES]]
+            )
             bench.knobs[path] = replace(knob, choices=tuple(seen))
 
 

@@ -60,6 +60,9 @@ def knobs_from(rows: Iterable[dict[str, Any]], given: dict[str, Any]) -> dict[Pa
         knobs[row["path"]] = Knob(row["path"], row["kind"], "default" not in row, default, choices)
     for path, value in _leaves(given, ()):
         known = knobs.get(path) or Knob(path, kind_of(value))
+        # The constructor's own default is a value that it is known to take.
+        if isinstance(known.default, str) and known.default not in (value, *known.choices):
+            known = replace(known, choices=(*known.choices, known.default))
         knobs[path] = replace(known, required=False, default=as_lists(value), given=True)
         # What is given for a mapping takes the place of its default.
         for above in (path[:length] for length in range(1, len(path))):

@@ -16,7 +16,8 @@ from typing import Any
 
 from torch import nn
 
-from ..arguments.listing import is_plain, words_of
+from ..arguments.hints import parameters_of
+from ..arguments.listing import is_plain, rows_of, words_of
 from ..arguments.tracing import Path, Trace
 from ..places import is_users
 from .constructions import Construction, Snapshot
@@ -62,6 +63,9 @@ class Rebuilder:
             for name, value in self._arguments().items()
             if _is_a_layer_class(value)
         ]
+        given = self._construction.arguments or {}
+        own = rows_of(parameters_of(self._construction.kind))
+        rows += [row for row in own if isinstance(given.get(row["path"][0]), str)]
         return {"rows": rows, "words": words_of(self._construction.kind)}
 
     def make(self, arguments: dict[str, Any], trace: Trace) -> nn.Module:
