@@ -14,6 +14,9 @@ from checkpoint_doctor.watching.next_step import with_next
 from checkpoint_doctor.watching.process import program_in, run_command
 from checkpoint_doctor.watching.server import listening
 
+# The program has opened the file already, so this rule is beside the point.
+_OPENED = "needs-unsafe-load"
+
 
 def run(
     command: Sequence[PathArgument],
@@ -44,9 +47,9 @@ def run(
 def _propose(path: str, manifest: str, key: str | None) -> tuple[str, ...] | None:
     from checkpoint_doctor.api.inspect import inspect
 
-    # The program has opened the file already.
-    report = inspect(path, model=manifest, key=key, ignore="needs-unsafe-load", isolated=True)
-    return report.files[0].next
+    file = inspect(path, model=manifest, key=key, ignore=_OPENED).files[0]
+    needless = () if file.suppressed else ("--ignore", _OPENED)
+    return file.next and tuple(word for word in file.next if word not in needless)
 
 
 def prepare(

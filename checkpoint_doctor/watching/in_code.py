@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from difflib import SequenceMatcher
 
 from checkpoint_doctor.core.findings import Safety
+from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.diagnosis.other_arguments import caveat
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.rules.interface import Diagnosis
@@ -22,13 +23,20 @@ _LEAVE_OUT = {
 
 def for_a_program(rule: str, found: Diagnosis, fit: Fit) -> Diagnosis:
     is_safe = found.repair is not None and found.repair.safety is Safety.SAFE
-    if rule == "renamed-keys" and (line := _renaming(fit)):
-        doubt = "Rename them" if is_safe else "If that is right, rename them"
+    if rule == "renamed-keys" and found.repair and (line := _renaming(fit)):
+        doubt = "Rename them"
+        if not is_safe:
+            doubt = "If the two versions of the model compute the same, rename them"
+        if fit.missing:
+            doubt = f"The model would still lack {list_text(fit.missing, 3)}. {doubt}"
         return found._replace(
             hint=f"{doubt} in the dict of weights itself, before the load: `{line}`"
         )
     if is_safe:
         return found._replace(hint=found.hint.replace("`fix --model`", "`run --fix`"))
+    # Layers of another depth are not new parts that training would fill.
+    if found.message.startswith("The depth changed") and found.hint.startswith("Build the model"):
+        return found._replace(hint="Use a file and a model of the same depth.")
     if rule in _LEAVE_OUT and found.hint.startswith("Build the model"):
         first = _SENTENCE_END.split(found.hint)[0]
         doubt = f" {caveat(found)}" * (rule == "shape-mismatch")

@@ -28,6 +28,7 @@ from checkpoint_doctor.watching.settings import Settings, flags_for, settings_ne
 
 # A test suite may have hundreds of loads that do not fit.
 _MOST_SEARCHES = 3
+_WITHOUT_A_CAUSE = ("The model has tensors that", "The file has tensors that", "These look renamed")
 
 
 class _CopyLostError(Exception):
@@ -61,7 +62,18 @@ def _search(ask: Any, load: Event, fit: Fit) -> Found | None:
         return None
     held = {key: tensor.view.shape for key, tensor in fit.weights.tensors.items()}
     found = find_arguments(ask, spec, lambda _: held, _stored(load), silent, builds_as_given=True)
-    return found if isinstance(found, Found) else None
+    if not isinstance(found, Found):
+        return None
+    if found.cost and not load.facts.get("strict", True):
+        # A lenient load may leave some of the file over, as a head that only training has.
+        built = ask("outline", spec=replace(spec, arguments=found.arguments).as_request())
+        gap = gap_between(held, built["shapes"], built["ties"])
+        is_filled = all(axis < 0 for _, axis in gap.wanted) and gap.unpaired.isdisjoint(
+            built["shapes"]
+        )
+        is_resized = any(claim.rule == "shape-mismatch" for claim in fit.claims)
+        return replace(found, cost=0) if is_filled and is_resized else found
+    return found
 
 
 def _stored(load: Event) -> Stored:
@@ -115,6 +127,9 @@ def _reworded(load: Event, fit: Fit, found: Found, items: Iterable[Item]) -> Ite
 
 def _of_other_code(load: Event, item: Item) -> Item:
     found, library = item.diagnosis, load["built"]["library"]
+    # The other findings have causes of their own.
+    if not any(words in found.message for words in _WITHOUT_A_CAUSE):
+        return item
     message = (
         f"{found.message} {load['built']['class']} was built again with other arguments, and none "
         "made it fit, so the file is probably from another version of its code, or another model."

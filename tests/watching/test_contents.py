@@ -170,3 +170,8 @@ def test_an_operator_that_is_not_loaded(job):
         "w.pt", {n: d.replace(b"torch.relu(", b"ops.vision.nms(") for n, d in records.items()}
     )
     assert "import `vision`" in job("torch.jit.load('w.pt')").watched().said
+
+
+def test_a_program_that_reads_several_entries_is_not_told_to_drop_one(job):
+    use = "net.load_state_dict(loaded['generator'])\n    loaded['critic']"
+    assert "with critic too" in job(SAVED.format(saved="state", use=use)).watched().said

@@ -21,6 +21,14 @@ _KINDS = {
     "none": "None",
     "tensor": "one tensor",
 }
+# Entries by which a trainer's files are known.
+_WRITERS = {
+    "fairseq": {"optimizer_history", "extra_state"},
+    "Lightning": {"pytorch-lightning_version"},
+    "DeepSpeed": {"ds_version"},
+    "OpenNMT-py": {"generator", "vocab", "opt"},
+    "Ultralytics": {"train_args", "best_fitness"},
+}
 _TRAINING_STATE = re.compile("optim|sched|scaler|ema|epoch|step", re.I)
 _NO_RESUME = (
     "Training cannot go on from this file where it stopped. Resume from one that was saved during "
@@ -72,8 +80,10 @@ def of_another_model(contents: Contents, key: str, wanted: Collection[str]) -> D
     )
 
 
-def of_key(contents: Contents, at: Place, key: str, is_for_weights: bool) -> Diagnosis:
-    """`is_for_weights` says that the line passes the entry to `load_state_dict`."""
+def of_key(
+    contents: Contents, at: Place, key: str, is_for_weights: bool, others: Collection[str]
+) -> Diagnosis:
+    """`is_for_weights`: the line passes the entry to `load_state_dict`. `others` are read next."""
     part, said = contents[at], f"The program reads the entry `{key}`."
     message = f"{said} {_named(at)} has none: it is {_described(part)}."
     if part["kind"] == "weights" and "." in key:
@@ -92,6 +102,15 @@ def of_key(contents: Contents, at: Place, key: str, is_for_weights: bool) -> Dia
     wants_weights = not is_optimizer and (
         key in WEIGHT_ENTRIES or "state_dict" in key or "model" in key or is_for_weights
     )
+    if others and part["kind"] == "weights":
+        return _error(
+            f"{message} The program expects a full training checkpoint, with "
+            f"{list_text(others, 6)} too.",
+            "Give it a file that was saved with those entries. From this one, only the weights can "
+            "be loaded, so training can start anew from them but not resume.",
+        )
+    if writer := next((w for w, marks in _WRITERS.items() if marks <= {*part["keys"]}), None):
+        message += f" Those are the entries that {writer} writes."
     if wants_weights and part["kind"] == "weights":
         return _error(
             f"{message} The program expects a trainer's checkpoint, with the weights inside.",
@@ -115,7 +134,7 @@ def of_key(contents: Contents, at: Place, key: str, is_for_weights: bool) -> Dia
     return _error(
         f"{message} It was saved by other code, or is another file than this line is for."
         + suggestion(key, part["keys"]),
-        "Use the file that this program saves, or the version of the program that saved this one.",
+        "Load it with the program that saved it, or give this program a file of its own.",
     )
 
 

@@ -12,6 +12,7 @@ from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.results import FileReport
+from checkpoint_doctor.core.shell import command_text
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.resuming import is_result_of_a_run, judge_run
@@ -30,6 +31,7 @@ from checkpoint_doctor.watching.unexplained import unexplained
 
 # These spoil a model's answers, and stop no loader.
 _NEVER_THE_CAUSE = (*(rule.name for rule in GROUPS["Values"]), "tokenizer-mismatch")
+_BY_RANKS = ("*.distcp", "global_step*", "*_model_states.pt")
 _CONFIGS = ("config.json", "model_index.json")
 
 
@@ -80,6 +82,17 @@ def _not_a_model(event: Event) -> Iterator[Item]:
             "the base's weights, so a copy of the base's config.json would not help."
         )
         yield _item("unmerged-adapter", message, as_a_model(path))
+    elif any(glob(os.path.join(escape(path), pattern)) for pattern in _BY_RANKS):
+        message = (
+            f"{loader} was given a checkpoint that the ranks of FSDP or DeepSpeed wrote in pieces, "
+            "not a model folder."
+        )
+        hint = (
+            "Make a new folder with the base model's config.json and tokenizer, and gather the "
+            f"weights into it: `ckpt-doctor fix --in {command_text([path])} --extract --out "
+            "NEW/model.safetensors`"
+        )
+        yield _item("ungathered-shards", message, hint)
     elif any(word in event["text"] for word in (*_CONFIGS, "model_type")):
         found = (f for name in _CONFIGS for f in glob(os.path.join(escape(path), "*", name)))
         hint = "Put the config that was saved with these weights beside them."

@@ -100,7 +100,10 @@ def _is_mendable(fit: Fit, items: list[Item]) -> bool:
     """`fix` makes all its repairs, so the program must need each of them."""
     told = {item.rule for item in items if item.diagnosis.severity is Severity.ERROR}
     mendable = {claim.rule for claim in fit.claims if claim.action and claim.cost < Cost.LOSS}
-    return bool(mendable) and mendable <= told and "nested-weights" not in told
+    is_whole = not (fit.missing or (fit.unexpected and fit.model.loader.strict)) and all(
+        claim.action or claim.severity is Severity.INFO for claim in fit.claims
+    )
+    return is_whole and bool(mendable) and mendable <= told and "nested-weights" not in told
 
 
 def _without_repeats(event: Event, items: list[Item]) -> list[Item]:
