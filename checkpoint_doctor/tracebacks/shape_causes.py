@@ -184,6 +184,9 @@ def _variant(found: Differences, changes: list[_Change]) -> Answer | None:
     if not found.keys and len({Fraction(c.in_file, c.in_model) for c in changes}) == 1:
         width = min(outputs & inputs)
         return _differs("width", next(c for c in changes if c[2:] == width), cure)
+    # Where names differ too, a layer may have moved into another's place.
+    if found.missing and found.unexpected:
+        return None
     cause = (
         f"The file is of another size or variant of the model: {_both(found.misfits[0])}, and "
         "other layers differ too."

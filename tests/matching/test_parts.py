@@ -129,3 +129,12 @@ def test_a_tied_key_under_an_old_name_is_renamed(spec):
     assert doctor.fix(save(tied("words").state_dict()), "out.pt", model=spec(model), unsafe=True).ok
     model.load_state_dict(torch.load("out.pt"))
     assert [r.rule for r in doctor.inspect("in.pt", model=spec(model)).findings] == ["renamed-keys"]
+
+
+def test_another_body_under_the_same_head_is_another_architecture(spec):
+    def net(name, first):
+        blocks = (nn.ModuleDict({name: nn.Conv1d(n, n, 1)}) for n in range(first, first + 7))
+        return nn.ModuleDict({"body": nn.Sequential(*blocks), "head": nn.Linear(4, 2)})
+
+    report = doctor.inspect(save(net("depthwise", 20).state_dict()), model=spec(net("conv", 2)))
+    assert ["another architecture" in found.message for found in report.findings] == [True, True]

@@ -115,7 +115,7 @@ def _is_chance(ledger: Ledger, found: Guess) -> bool:
     open_names = set(ledger.extra), set(ledger.missing)
     for side, (shapes, unpaired) in enumerate(zip(sides, open_names, strict=True)):
         guessed = {key for pair in found.pairs for key in pair[side].keys}
-        guessed.update(key for doubt in found.doubts for key in doubt[side])
+        guessed.update(key for d in found.doubts for key in d[side][: min(map(len, d))])
         sizes = {name: prod(shape) for name, shape in shapes.items() if len(shape) > 1}
         left = [size for name, size in sizes.items() if name in unpaired and name not in guessed]
         shares += [len(left) / max(len(sizes), 1), sum(left) / max(sum(sizes.values()), 1)]

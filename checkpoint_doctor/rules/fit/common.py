@@ -5,6 +5,8 @@ from checkpoint_doctor.matching.depth import DepthChange, depth_changes
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.matching.names import part_of
 
+_FEWEST_LAYERS = 6
+
 
 def nothing_in_common(fit: Fit) -> tuple[str, str] | None:
     """Return a message and a hint, if the file and the model share no tensor."""
@@ -35,6 +37,23 @@ def nothing_in_common(fit: Fit) -> tuple[str, str] | None:
         f"and the model {wanted}.",
         "Check that this is the right file for this model, and the right part of it. No repair "
         "turns one model's weights into another's.",
+    )
+
+
+def little_in_common(fit: Fit) -> tuple[str, str] | None:
+    """Return a message and a hint, if many layers of each side have no place in the other."""
+    wanted = [name for name, t in fit.model.tensors.items() if len(t.shape or ()) > 1]
+    held = [tensor for tensor in fit.weights.tensors.values() if len(tensor.view.shape) > 1]
+    missing, spare = set(fit.missing).intersection(wanted), set(fit.unexpected).intersection(held)
+    is_much = 3 * len(missing) > len(wanted) and 3 * len(spare) > len(held)
+    if not is_much or min(len(missing), len(spare)) < _FEWEST_LAYERS:
+        return None
+    return (
+        f"The file is of another architecture than the model: {len(spare):,} of its {len(held):,} "
+        f"layers have no place in it, and it finds nothing for {len(missing):,} of its "
+        f"{len(wanted):,}.",
+        "Choose the architecture that the file was trained with, by the program's flag, config or "
+        "class. Or get a file of this one.",
     )
 
 

@@ -13,7 +13,7 @@ from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.matching.names import part_of
 from checkpoint_doctor.rules.fit.claimed import claims_of
-from checkpoint_doctor.rules.fit.common import by_depth, nothing_in_common
+from checkpoint_doctor.rules.fit.common import by_depth, little_in_common, nothing_in_common
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 
 _MOST_IN_A_HEAD = 8
@@ -33,6 +33,10 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     if others and (words := nothing_in_common(fit)):
         message = f"{words[0]} {loader.on_missing}"
         yield Diagnosis(Severity.ERROR, Side.PAIR, tuple(others), message, words[1])
+        return
+    if others and (words := little_in_common(fit)):
+        message, repair = f"{words[0]} {loader.on_missing}", _take_from_model(fit, others)
+        yield Diagnosis(Severity.ERROR, Side.PAIR, tuple(others), message, words[1], repair)
         return
     if parts := _absent_parts(fit, others):
         yield _of_a_part(fit, others, parts)
@@ -59,6 +63,7 @@ def _absent_parts(fit: Fit, missing: list[str]) -> list[str]:
     """Return the model's parts of which the file has nothing, if they are much of the model."""
     tensors = fit.model.tensors
     held = {part_of(name) for name in tensors.keys() - missing if tensors[name].parameter}
+    held.update(part_of(fit.name_of(tensor)) for tensor in fit.unexpected if held)
     absent = [name for name in missing if part_of(name) not in held and name in tensors]
     # A head, or the last layers of a plain Sequential, is another matter.
     parts = [part for part in dict.fromkeys(map(part_of, absent)) if not part.isdecimal()]

@@ -8,7 +8,7 @@ from checkpoint_doctor.core.steps import (
     lossy,
 )
 from checkpoint_doctor.rules.fit.claimed import claims_of
-from checkpoint_doctor.rules.fit.common import by_depth, nothing_in_common
+from checkpoint_doctor.rules.fit.common import by_depth, little_in_common, nothing_in_common
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 
@@ -30,6 +30,11 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         yield Diagnosis(
             severity, Side.PAIR, keys_of(named.values()), f"{words[0]} {outcome}", words[1]
         )
+        return
+    if named and (words := little_in_common(fit)):
+        keys = keys_of(named.values())
+        repair = lossy("dropped", map(drop, keys))
+        yield Diagnosis(severity, Side.PAIR, keys, f"{words[0]} {outcome}", words[1], repair)
         return
     for change, names in by_depth(fit, list(named)).items():
         cause = change.text if change else "The file has tensors that the model lacks."

@@ -37,7 +37,8 @@ ERRORS = (
         "The optimizer has other parameters or groups than the one that was saved. Layers may be "
         "frozen, added or grouped differently, or the state may be another optimizer's.",
         Fault.PAIRING,
-        "Build the optimizer as the saved run had it, or load the weights alone.",
+        "Check that it is this run's own checkpoint. If so, build the optimizer as the saved run "
+        "had it, or load the weights alone.",
         "optimizer-mismatch",
         RUN,
     ),

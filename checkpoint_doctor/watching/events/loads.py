@@ -12,6 +12,7 @@ from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.other_arguments import is_misfit
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.rules.diagnose import diagnose
+from checkpoint_doctor.rules.fit.common import little_in_common
 from checkpoint_doctor.rules.interface import Subject
 from checkpoint_doctor.rules.program import reinitialized_weights
 from checkpoint_doctor.rules.registry import GROUPS, RULES
@@ -73,7 +74,7 @@ def record(
         journal.fits[event["token"]] = event, fit
     if fit is not None and event.path and "place" in event.facts and _is_mendable(fit, items):
         journal.repairable.setdefault(event.path, {})[event["place"]] = fit.model
-    items = _without_repeats(event, items)
+    items = _without_repeats(event, fit, items)
     if event.failed or fit is None:
         items = list(without_filled(items, gaps.keys())) if event.failed else items
         is_explained = any(item.diagnosis.severity is Severity.ERROR for item in items)
@@ -106,11 +107,13 @@ def _is_mendable(fit: Fit, items: list[Item]) -> bool:
     return is_whole and bool(mendable) and mendable <= told and "nested-weights" not in told
 
 
-def _without_repeats(event: Event, items: list[Item]) -> list[Item]:
+def _without_repeats(event: Event, fit: Fit | None, items: list[Item]) -> list[Item]:
     """Leave out what says the same again, and what is beside the point of a failure."""
     rules = {item.rule for item in items}
     if event.failed and not event.facts.get("strict", True) and "shape-mismatch" in rules:
         return [item for item in items if item.rule not in ("missing-key", "unexpected-key")]
+    if words := fit and little_in_common(fit):
+        return [item for item in items if item.diagnosis.hint == words[1]][:1] or items
     hints = {item.diagnosis.hint for item in items if item.rule == "missing-key"}
     return [i for i in items if i.rule != "unexpected-key" or i.diagnosis.hint not in hints]
 
