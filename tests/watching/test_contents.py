@@ -27,7 +27,7 @@ SAVED = """
     [
         ("state", "net.load_state_dict(loaded['state_dict'])", "Leave out `['state_dict']`"),
         ("state", "net.load_state_dict(torch.load('w.pt')['g'])", "Leave out `['g']`"),
-        ("state", "loaded['epoch'] + 1", "not resume"),
+        ("state", "loaded['epoch'] + 1", "cannot resume"),
         ("state", "loaded['module.0.bias']", "calls it `0.bias`"),
         ("{'net': state, 'n': 1}", "loaded['model']", "under `['net']`"),
         ("{'a': {'opt': sgd, 'n': 1}}", "loaded['a']['optimizer']", "under `['opt']`"),
@@ -174,4 +174,18 @@ def test_an_operator_that_is_not_loaded(job):
 
 def test_a_program_that_reads_several_entries_is_not_told_to_drop_one(job):
     use = "net.load_state_dict(loaded['generator'])\n    loaded['critic']"
-    assert "with critic too" in job(SAVED.format(saved="state", use=use)).watched().said
+    assert (
+        "reads `generator` and `critic`" in job(SAVED.format(saved="state", use=use)).watched().said
+    )
+
+
+@pytest.mark.parametrize(
+    ("other_save", "said"),
+    [
+        ("", "own saving and loading disagree"),
+        ("{'net': net.state_dict(), 'log': []}", "another kind"),
+    ],
+)
+def test_the_projects_own_saves_are_consulted(job, other_save, said):
+    code = SAVED.format(saved="{'net': net.state_dict(), 'opt': sgd}", use="loaded['log']")
+    assert said in job(f"{code}    {other_save}").watched().said

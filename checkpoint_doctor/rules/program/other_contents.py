@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.findings import Location, Severity, Side
 from checkpoint_doctor.core.text import list_text, suggestion
 from checkpoint_doctor.matching.known_names import WEIGHT_ENTRIES
 from checkpoint_doctor.matching.names import part_of, unwrapped
@@ -29,7 +29,7 @@ _WRITERS = {
     "OpenNMT-py": {"generator", "vocab", "opt"},
     "Ultralytics": {"train_args", "best_fitness"},
 }
-_TRAINING_STATE = re.compile("optim|sched|scaler|ema|epoch|step", re.I)
+_TRAINING_STATE = re.compile(r"optim|sched|scaler|epoch|step|^iter|^ema$", re.I)
 _NO_RESUME = (
     "Training cannot go on from this file where it stopped. Resume from one that was saved during "
     "training, or load the weights alone and start a new run from them."
@@ -80,61 +80,94 @@ def of_another_model(contents: Contents, key: str, wanted: Collection[str]) -> D
     )
 
 
-def of_key(
-    contents: Contents, at: Place, key: str, is_for_weights: bool, others: Collection[str]
-) -> Diagnosis:
-    """`is_for_weights`: the line passes the entry to `load_state_dict`. `others` are read next."""
-    part, said = contents[at], f"The program reads the entry `{key}`."
-    message = f"{said} {_named(at)} has none: it is {_described(part)}."
+class Reading(NamedTuple):
+    """What the source shows about a line that reads an entry."""
+
+    key: str
+    # Whether the line passes the entry to `load_state_dict`.
+    is_for_weights: bool
+    # Whether the code around it is about resuming.
+    resumes: bool
+    # The entries that the next lines read from the same dict.
+    others: Collection[str]
+    # Where the project makes a dict with just the file's entries, and one with this entry too.
+    saved_at: Location | None
+    wanted_at: Location | None
+
+
+def of_key(contents: Contents, at: Place, reading: Reading) -> Diagnosis:
+    part, key = contents[at], reading.key
     if part["kind"] == "weights" and "." in key:
-        alike = [own for own in part["keys"] if own.endswith(f".{key}") or key.endswith(f".{own}")]
-        if not alike:
-            return _error(
-                f"{said} The file's weights have no such key, so it is of another model, or of "
-                f"another version of this one.{suggestion(key, part['keys'])}",
-                "Use the file that was saved from this model. `inspect` lists the keys.",
-            )
+        return _of_a_weights_key(part["keys"], key)
+    lacking = [key, *(other for other in reading.others if other not in part["keys"])]
+    message = (
+        f"The program reads {list_text((f'`{name}`' for name in lacking), 6)}. {_named(at)} has no "
+        f"such entry: it is {_described(part)}."
+    )
+    if writer := next((w for w, marks in _WRITERS.items() if marks <= {*part["keys"]}), None):
+        message += f" Those are the entries that {writer} writes."
+    cause, hint = _why_absent(contents, at, reading, lacking)
+    return _error(f"{message} {cause}".rstrip(), hint)
+
+
+def _why_absent(
+    contents: Contents, at: Place, reading: Reading, lacking: list[str]
+) -> tuple[str, str]:
+    key, is_bare = reading.key, contents[at]["kind"] == "weights"
+    resumes = reading.resumes or any(map(_TRAINING_STATE.search, lacking))
+    wants_weights = not _TRAINING_STATE.search(key) and (
+        key in WEIGHT_ENTRIES or "state_dict" in key or "model" in key or reading.is_for_weights
+    )
+    if resumes and not _places(contents, "optimizer", ()) and _places(contents, "weights", ()):
+        whole = f" The save at {reading.wanted_at} writes one." if reading.wanted_at else ""
+        return (
+            "It has weights but no optimizer, as a published or exported file does, so training "
+            "cannot resume from it.",
+            f"Resume from a full training checkpoint.{whole} Or give this file as the weights to "
+            "start a new run from, by an option such as `pretrained`, `load_from` or `warm_start`.",
+        )
+    if wants_weights and is_bare and len(lacking) == 1:
+        return (
+            "The program expects the weights inside a dict.",
+            f"Leave out `[{key!r}]`: what was loaded is the state dict itself.",
+        )
+    kind = "weights" if wants_weights else "optimizer" if "optim" in key.lower() else ""
+    if len(lacking) == 1 and (places := _places(contents, kind, at)):
+        found = list_text(f"`{_subscripts(place[len(at) :])}`" for place in places)
+        which = "that" if len(places) == 1 else "the one that is meant"
+        return (
+            f"The {'weights are' if wants_weights else 'optimizer is'} under {found}.",
+            f"If this is the right file, read {which} in place of `[{key!r}]`.",
+        )
+    if reading.wanted_at:
+        return (
+            f"It is another kind of file than the one that {reading.wanted_at} saves.",
+            "Give the program a file from that save.",
+        )
+    if reading.saved_at:
+        return (
+            f"The file is as {reading.saved_at} saves it, so the project's own saving and loading "
+            "disagree.",
+            f"Take out the read, or give it a default with `.get({key!r})`, and save it too.",
+        )
+    return (
+        f"This line is written for another layout of file.{suggestion(key, contents[at]['keys'])}",
+        "Use the loader or converter that is made for this file, or the version of the program "
+        "that saved it.",
+    )
+
+
+def _of_a_weights_key(keys: Collection[str], key: str) -> Diagnosis:
+    said = f"The program reads the entry `{key}`."
+    if alike := [own for own in keys if own.endswith(f".{key}") or key.endswith(f".{own}")]:
         return _error(
             f"{said} The file calls it `{alike[0]}`: the keys differ by a prefix.",
             "Add or take off that prefix, in every key, before this line.",
         )
-    is_optimizer = "optim" in key.lower()
-    wants_weights = not is_optimizer and (
-        key in WEIGHT_ENTRIES or "state_dict" in key or "model" in key or is_for_weights
-    )
-    if others and part["kind"] == "weights":
-        return _error(
-            f"{message} The program expects a full training checkpoint, with "
-            f"{list_text(others, 6)} too.",
-            "Give it a file that was saved with those entries. From this one, only the weights can "
-            "be loaded, so training can start anew from them but not resume.",
-        )
-    if writer := next((w for w, marks in _WRITERS.items() if marks <= {*part["keys"]}), None):
-        message += f" Those are the entries that {writer} writes."
-    if wants_weights and part["kind"] == "weights":
-        return _error(
-            f"{message} The program expects a trainer's checkpoint, with the weights inside.",
-            f"Leave out `[{key!r}]`: what was loaded is the state dict itself.",
-        )
-    kind = "weights" if wants_weights else "optimizer" if is_optimizer else ""
-    if places := _places(contents, kind, at):
-        found = list_text(f"`{_subscripts(place[len(at) :])}`" for place in places)
-        which = "that" if len(places) == 1 else "the one that is meant"
-        return _error(
-            f"{message} It was saved by other code, or is another file than this line is for.",
-            f"The {'weights are' if wants_weights else 'optimizer is'} under {found}. If this is "
-            f"the right file, read {which} in place of `[{key!r}]`.",
-        )
-    if part["kind"] == "weights" or is_optimizer:
-        return _error(
-            f"{message} The program expects a full training checkpoint.",
-            f"Give it the file that was saved with `{key}` in it. From this one, only the weights "
-            "can be loaded, so training can start anew from them but not resume.",
-        )
     return _error(
-        f"{message} It was saved by other code, or is another file than this line is for."
-        + suggestion(key, part["keys"]),
-        "Load it with the program that saved it, or give this program a file of its own.",
+        f"{said} The file's weights have no such key, so it is of another model, or of another "
+        f"version of this one.{suggestion(key, keys)}",
+        "Use the file that was saved from this model. `inspect` lists the keys.",
     )
 
 
