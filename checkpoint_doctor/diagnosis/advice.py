@@ -69,7 +69,7 @@ class Adviser:
         return (
             self.subject.fit is not None
             or self.examiner.options.key is not None
-            or any(problem.severity is Severity.ERROR for problem in problems)
+            or any(problem.severity is Severity.ERROR and problem.ways for problem in problems)
             or (root is not None and root.kind is GroupKind.MODULE)
         )
 

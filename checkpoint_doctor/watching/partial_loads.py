@@ -74,7 +74,7 @@ def as_partial(
     partners = {tensor.key: wanted.name for tensor, wanted in fit.partners().items()}
     is_a_start = trains and _is_a_whole_part(fit, items)
     for item in items:
-        found = item.diagnosis
+        rule, found = item.rule, item.diagnosis
         left_out = lacking if item.rule == "missing-key" else missed
         if item.rule == "missing-key":
             found = found._replace(keys=tuple(key for key in found.keys if key in lacking))
@@ -100,6 +100,7 @@ def as_partial(
                     "The file has nothing under these names, so they keep their random values."
                 )
                 found, afresh = found._replace(keys=tuple(targets), message=message), targets
+                rule = "missing-key"
         if afresh is not None and is_head(afresh, sizes):
             hint = "Nothing to do, if these are meant to start afresh, as a new head is."
             found = found._replace(severity=Severity.INFO, hint=hint, repair=None)
@@ -116,4 +117,4 @@ def as_partial(
                 found._replace(message=f"{loaded[0].upper()}{loaded[1:]} {found.message}"),
                 True,
             )
-        yield replace(item, diagnosis=found)
+        yield replace(item, rule=rule, diagnosis=found)

@@ -160,5 +160,8 @@ def _cure(
     if flags := flags_for(load["built"]["command"], line, changes):
         cure += f" That depends on your {list_text(f'`{flag}`' for flag in flags)}."
     elif given:
-        cure += f" It has the values of {given}, so these weights had another config."
+        cure = (
+            f"{given} is not the config of these weights: get the one that was published or saved "
+            f"with them. {cure}"
+        )
     return f"{cure} {caveat(found)} {other}"

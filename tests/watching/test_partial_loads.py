@@ -108,7 +108,7 @@ def test_the_layers_are_named_that_only_one_optimizer_has(job, then, now, said):
 
 @pytest.mark.parametrize(
     ("other", "said"),
-    [("", "the values of small.json, so"), ("width: 8", "goes with large.yaml, not small.json")],
+    [("", "small.json is not the config"), ("width: 8", "goes with large.yaml, not small.json")],
 )
 def test_the_config_file_is_named(job, other, said):
     Path("small.json").write_text('{"width": 4}')

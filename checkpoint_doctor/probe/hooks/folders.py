@@ -45,7 +45,7 @@ def on_disk(name: object, options: Mapping[str, Any], file: str = "config.json")
         return None
     inner = options.get("subfolder") or ""
     if os.path.exists(name):
-        return os.path.abspath(os.path.join(name, inner))
+        return os.path.abspath(os.path.join(name, inner) if inner else name)
     try:
         found = sys.modules["huggingface_hub"].try_to_load_from_cache(
             os.fspath(name),

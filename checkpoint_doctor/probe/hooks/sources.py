@@ -76,7 +76,11 @@ class Sources:
 
     def path_of(self, state: object) -> str | None:
         memories, shapes = _marks([tensor for _, tensor in tensors_in(state)])
-        read = next((read for read in self._reads if not memories.isdisjoint(read.memories)), None)
+        # A program may join a base and an adapter. The dict is then mostly the base's.
+        sharing = [read for read in self._reads if not memories.isdisjoint(read.memories)]
+        read = max(sharing, key=lambda read: len(memories & read.memories), default=None)
+        for other in sharing:
+            other.is_used = True
         latest = next((read for read in self._reads if read.shapes), None)
         if not shapes and self._reads:
             is_its = any(part["keys"] == [] for part in self._reads[0].contents.values())

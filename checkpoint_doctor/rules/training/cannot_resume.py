@@ -140,8 +140,9 @@ def _for_any_loop(checkpoint: Checkpoint) -> Iterator[Diagnosis]:
         yield _error(
             f"{os.path.basename(checkpoint.path) or 'It'} holds no optimizer's state. Training "
             "can start anew from the weights, but not go on where it stopped.",
-            "Save `optimizer.state_dict()` with the weights, or beside them as optimizer.pt, and "
-            "then give the folder.",
+            "Give it to your trainer as the weights to start from, not as a run to resume. In your "
+            "own runs, save `optimizer.state_dict()` with the weights, or beside them as "
+            "optimizer.pt.",
         )
     elif not has_weights(checkpoint):
         yield _error("There is an optimizer's state, but no weights.", "Give the whole folder.")

@@ -72,6 +72,12 @@ def _item(rule: str, message: str, hint: str) -> Item:
 
 def _not_a_model(event: Event) -> Iterator[Item]:
     path, loader = event.path or "", event["loader"]
+    if os.path.isfile(path) and loader == "from_pretrained" and not event["is_known"]:
+        hint = "Give it a folder with the config and the weights, as save_pretrained writes."
+        if event["library"] == "diffusers":
+            hint = f"Load a single Stable Diffusion file with `from_single_file`. Or g{hint[1:]}"
+        message = "from_pretrained takes a folder, and was given one file."
+        yield Item("other-loader", Diagnosis(Severity.ERROR, Side.PAIR, (), message, hint))
     if not os.path.isdir(path) or event["library"] == "peft":
         return
     if any(os.path.exists(os.path.join(path, name)) for name in _CONFIGS):

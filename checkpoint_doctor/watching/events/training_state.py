@@ -18,7 +18,11 @@ from checkpoint_doctor.watching.unexplained import unexplained
 
 # Other state may have a shape of its own by design, as Adafactor's has.
 _MOMENTS = ("exp_avg", "exp_avg_sq", "momentum_buffer", "square_avg", "sum", "exp_inf")
-_HINT = "Build the optimizer as it was when the state was saved, or resume with a fresh one."
+_HINT = (
+    "If the program resumes by itself, this may be another run's checkpoint, whose weights it "
+    "takes too: give it a new output folder. Otherwise build the optimizer as it was when the "
+    "state was saved, or resume with a fresh one."
+)
 
 
 def optimizer(journal: Journal, event: Event) -> bool:
