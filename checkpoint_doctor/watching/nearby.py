@@ -23,7 +23,7 @@ def files_near(folders: Iterable[str], suffixes: tuple[str, ...]) -> Iterator[st
             first = [entry for _, entry in zip(range(_MOST_ENTRIES // 20), listing, strict=False)]
             entries += len(first)
             for entry in sorted(first, key=lambda entry: entry.name):
-                if entry.name.endswith(suffixes) and entry.is_file():
+                if entry.name.lower().endswith(suffixes) and entry.is_file():
                     yield entry.path
                 elif depth < _DEEPEST and entry.is_dir(follow_symlinks=False):
                     is_skipped = entry.name.startswith(".") or entry.name in _SKIPPED

@@ -108,11 +108,11 @@ def test_the_layers_are_named_that_only_one_optimizer_has(job, then, now, said):
 
 @pytest.mark.parametrize(
     ("other", "said"),
-    [("", "small.json is not the config"), ("width: 8", "goes with large.yaml, not small.json")],
+    [("", "small.json is not the config"), ("width: 8", "goes with large.YAML, not small.json")],
 )
 def test_the_config_file_is_named(job, other, said):
     Path("small.json").write_text('{"width": 4}')
-    Path("large.yaml").write_text(other)
+    Path("large.YAML").write_text(other)
     program = job(f"{NET}\n    model.load_state_dict(Net(8).state_dict())").watched()
     assert said in program.said
 
