@@ -55,7 +55,10 @@ class WatchedModel:
         offered = {name: shape for name, (_, shape) in offer.tensors.items()}
         if self.event["trial"] is not None and offered == self.given:
             return trial_from(self.event["trial"])
-        return replace(predict_trial(self.index, offer, ""), predicted=None)
+        # from_pretrained renames keys itself, which only its own outcome could show.
+        is_unknown = self.index.pretrained and self.event["trial"] is None
+        trial = predict_trial(self.index, offer, "the load failed before it gave an outcome")
+        return trial if is_unknown else replace(trial, predicted=None)
 
     def fresh(self, names: Sequence[str]) -> dict[str, View]:
         values = {} if self.index.pretrained else self.event.ask("values", list(names))

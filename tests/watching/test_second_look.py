@@ -179,3 +179,18 @@ def test_the_constructors_own_default_is_tried(job):
             super().__init__(*(kinds()[letter] for letter in 3 * order))
     Net("C").load_state_dict(Net().state_dict())"""
     assert "`order='CN'`" in job(code).watched().said
+
+
+def test_a_loader_that_fails_early_is_not_blamed_for_names_that_it_adapts(job):
+    program = job("""
+    import transformers
+    from unittest import mock
+    config = transformers.BertConfig(vocab_size=9, hidden_size=4, num_hidden_layers=1,
+                                     num_attention_heads=1, intermediate_size=4)
+    transformers.BertForMaskedLM(config).save_pretrained("bert")
+    def fail(model, *_, **__):
+        raise RuntimeError("no outcome")
+    with mock.patch.object(transformers.BertModel, "_load_pretrained_model", staticmethod(fail)):
+        transformers.BertModel.from_pretrained("bert")""").watched()
+    assert "no outcome" in str(program.error)
+    assert "`bert.`" not in program.said
