@@ -172,6 +172,8 @@ def test_damage_that_was_caught_explains_a_later_failure(job):
     ("use", "found"),
     [
         ("Net.read()", [("discarded-weights", "error")]),
+        ("ring = [Net.read()]; ring.append(ring); del ring", [("discarded-weights", "error")]),
+        ("other = Net.read()", []),
         ("model = Net.read()", []),
         ("model.load_state_dict(Net.read().state_dict())", []),
     ],

@@ -5,6 +5,7 @@ A loop of the program's own may have copied them, or another instance may have g
 
 from __future__ import annotations
 
+import gc
 import weakref
 from typing import Any
 
@@ -55,7 +56,7 @@ def _matrices(model: nn.Module) -> dict[str, torch.Tensor]:
 def _called(watch: Watch, layer: nn.Module) -> None:
     watch.part(Tripwires).lift(_KINDS)
     read, latest = watch.part(Sources).unused(), watch.part(_LatestLoad)
-    is_discarded = latest.kind is not None and latest.model() is None
+    is_discarded = latest.kind is not None and _is_gone(latest, layer)
     if not (read or is_discarded) or views.is_observed():
         return
     models = (m for m in outermost_modules() if any(own is layer for own in m.modules()))
@@ -68,6 +69,15 @@ def _called(watch: Watch, layer: nn.Module) -> None:
         known = [latest.ends, *watch.part(Sources).ends()]
         if 2 * len(merges.never_filled(matrices, known)) > len(matrices):
             watch.tell("discarded", name=type(model).__name__, **latest.facts)
+
+
+def _is_gone(latest: _LatestLoad, running: nn.Module) -> bool:
+    model = latest.model()
+    if model is not None and not any(layer is running for layer in model.modules()):
+        # Only a cycle may hold it, as within an agent that refers to itself.
+        del model
+        gc.collect()
+    return latest.model() is None
 
 
 def _check_copies(watch: Watch, model: nn.Module, read: Read) -> None:
