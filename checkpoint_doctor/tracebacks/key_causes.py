@@ -78,7 +78,7 @@ def _ungathered(found: Differences) -> Answer | None:
             "`trainer.save_model` or `accelerator.get_state_dict`.",
             ("ungathered-shards",),
         )
-    if any(m.in_model == (0,) and len(m.in_file) > 1 for m in found.misfits):
+    if any(m.in_model == (0,) and m.name.endswith("weight") for m in found.misfits):
         return Answer(
             "The model's parameters are empty, as they are once ZeRO-3 or FSDP has sharded them.",
             Fault.LOADING,

@@ -138,3 +138,24 @@ def test_another_body_under_the_same_head_is_another_architecture(spec):
 
     report = doctor.inspect(save(net("depthwise", 20).state_dict()), model=spec(net("conv", 2)))
     assert ["another architecture" in found.message for found in report.findings] == [True, True]
+
+
+def test_a_buffer_that_is_filled_later_is_resized_as_the_help_says(spec):
+    def net(table):
+        model = nn.Linear(2, 2)
+        model.register_buffer("table", table)
+        return model
+
+    state, model, key = net(torch.rand(3, 5)).state_dict(), net(torch.empty(0)), "table"
+    (found,) = doctor.inspect(save(state), model=spec(model)).findings
+    assert found.repair is None
+    eval(found.hint.split("`")[1], {"model": model, "state": state, "key": key})
+    model.load_state_dict(state)
+
+
+def test_norms_with_weights_on_one_side_are_no_change_of_depth(spec):
+    def net(affine):
+        return nn.Sequential(nn.Linear(4, 4), nn.LayerNorm(4, elementwise_affine=affine))
+
+    report = doctor.inspect(save(net(True).state_dict()), model=spec(net(False)))
+    assert "depth" not in finding(report, "unexpected-key").message

@@ -2,6 +2,7 @@
 
 from checkpoint_doctor.matching.conventions import (
     batch_counter,
+    empty_buffers,
     four_bits,
     gamma_beta,
     grown_rows,
@@ -33,6 +34,7 @@ CONVENTIONS: list[Convention] = [
     lora.CONVENTION,
     four_bits.CONVENTION,
     norm_layers.CONVENTION,
+    empty_buffers.CONVENTION,
     ungathered.CONVENTION,
     leftovers.CONVENTION,
     untracked_statistics.CONVENTION,

@@ -64,6 +64,11 @@ def by_depth(fit: Fit, names: list[str]) -> dict[DepthChange | None, list[str]]:
     changes = depth_changes(
         names, map(fit.name_of, fit.weights.tensors.values()), fit.model.tensors
     )
+    shapes = {name: tensor.shape or () for name, tensor in fit.model.tensors.items()}
+    shapes |= {fit.name_of(tensor): tensor.view.shape for tensor in fit.unexpected}
+    # Norms that have weights on one side only change the count of layers, and not the depth.
+    if not any(len(shapes.get(name, ())) > 1 for name in changes):
+        changes = {}
     groups: dict[DepthChange | None, list[str]] = {}
     leaders: dict[tuple[int, ...] | None, DepthChange | None] = {}
     for name in names:
