@@ -57,6 +57,11 @@ class Constructions:
         reference, construction = self._known.get(id(module), (None, None))
         return construction if reference is not None and reference() is module else None
 
+    def alive(self) -> list[nn.Module]:
+        """Return the modules that were built while watched, which copies and pickles were not."""
+        modules = (reference() for reference, _ in list(self._known.values()))
+        return [module for module in modules if module is not None]
+
     def record(self, module: nn.Module, frame: FrameType | None) -> None:
         kind, key = type(module), id(module)
         construction = Construction(kind, self._callers.nearest())
@@ -147,13 +152,15 @@ def into_torch(watch: Watch, _: object) -> None:
     watch.replace(nn.Module, "__init__", initialise)
 
 
-def outermost_modules() -> list[nn.Module]:
+def every_module() -> list[nn.Module]:
     """A program has about a million objects, so no Python runs for each."""
     objects = gc.get_objects()
     classes = list(map(type, objects))
     wanted = {kind for kind in set(classes) if issubclass(kind, nn.Module)}
-    modules = [
-        m for m in compress(objects, map(wanted.__contains__, classes)) if "_modules" in vars(m)
-    ]
+    return list(compress(objects, map(wanted.__contains__, classes)))
+
+
+def outermost(modules: list[nn.Module]) -> list[nn.Module]:
+    modules = [module for module in modules if "_modules" in vars(module)]
     inner = {id(child) for module in modules for child in module._modules.values()}
     return [module for module in modules if id(module) not in inner]

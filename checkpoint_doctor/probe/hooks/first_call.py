@@ -15,7 +15,7 @@ from torch.nn.modules.conv import _ConvNd
 
 from ..tensors import shape_of
 from . import lines, merges, second_look, views
-from .constructions import outermost_modules
+from .constructions import every_module, outermost
 from .live_model import described
 from .loaded import Loaded
 from .sources import Read, Sources
@@ -59,7 +59,7 @@ def _called(watch: Watch, layer: nn.Module) -> None:
     is_discarded = latest.kind is not None and _is_gone(latest, layer)
     if not (read or is_discarded) or views.is_observed():
         return
-    models = (m for m in outermost_modules() if any(own is layer for own in m.modules()))
+    models = (m for m in outermost(every_module()) if any(own is layer for own in m.modules()))
     if (model := next(models, None)) is None:
         return
     if read is not None:

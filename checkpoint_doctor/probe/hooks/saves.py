@@ -13,7 +13,7 @@ import torch
 from ..tensors import dense_copy, is_strided, memory_of
 from ..unregistered import unregistered_in
 from . import files, lines, views
-from .constructions import outermost_modules
+from .constructions import Constructions, every_module, outermost
 from .escapes import attach
 from .outline import tensors_in
 from .watch import Watch
@@ -65,20 +65,24 @@ def _examine(watch: Watch, saved: object, file: Any) -> None:
             watch.tell("frequent", stack=stack)
         return
     size, answers = files.in_memory(file)
-    left_out = list(_left_out(saved)) if budget.saves[line] == 1 else []
+    left_out = list(_left_out(watch, saved)) if budget.saves[line] == 1 else []
     path = files.path_of(file)
     watch.tell("save", answers, path=path, size=size, stack=stack, unregistered=left_out)
     budget.spent += time.monotonic() - started
 
 
-def _left_out(saved: object) -> Iterator[dict[str, Any]]:
+def _left_out(watch: Watch, saved: object) -> Iterator[dict[str, Any]]:
     """Find the model whose state dict this is, and the layers that it does not register."""
     tensors = dict(tensors_in(saved))
     if not isinstance(saved, dict) or not (tensors or _has_state_dict(saved)):
         return
     memories = set(map(memory_of, tensors.values()))
-    models = [(m, dict(m.named_parameters())) for m in outermost_modules()]
-    same = [m for m, own in models if not memories.isdisjoint(map(memory_of, own.values()))]
+    # Searching the heap takes as long as a few steps of training, so it comes second.
+    for find in (watch.part(Constructions).alive, every_module):
+        models = [(m, dict(m.named_parameters())) for m in outermost(find())]
+        same = [m for m, own in models if not memories.isdisjoint(map(memory_of, own.values()))]
+        if same:
+            break
     # A model on a GPU is often saved as a copy.
     alike = [m for m, own in models if own.keys() <= tensors.keys() and bool(own) == bool(tensors)]
     for model in same or alike[-1:]:

@@ -10,7 +10,7 @@ import torch
 
 from ..tensors import is_strided
 from . import lines, modes
-from .constructions import outermost_modules
+from .constructions import every_module, outermost
 from .escapes import attach
 from .sources import Sources
 from .watch import Watch
@@ -119,7 +119,7 @@ def _optimizer(watch: Watch, call: Call) -> Iterator[None]:
 def _owners(optimizer: Any) -> dict[str, Any]:
     """Name the optimizer's parameters, and those of the same models that it leaves out."""
     own = {id(p) for group in optimizer.param_groups for p in group["params"]}
-    models = [dict(model.named_parameters()) for model in outermost_modules()]
+    models = [dict(model.named_parameters()) for model in outermost(every_module())]
     named = [
         item for table in models if own & set(map(id, table.values())) for item in table.items()
     ]
