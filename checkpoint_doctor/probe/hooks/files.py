@@ -66,14 +66,15 @@ def _load(loader: str, keyword: str, watch: Watch, call: Call) -> Iterator[None]
     file = call.argument(0, keyword)
     path = path_of(file)
     if call.error is None:
-        watch.part(Sources).add(path or "", call.result)
+        stack = lines.stack()
+        watch.part(Sources).add(path or "", call.result, stack)
         first_call.after_a_read(watch)
         if isinstance(call.result, torch.nn.Module):
             modes.follow(watch, call.result, path or "")
-        if watch.is_first(("read", lines.site(lines.stack()))):
+        if watch.is_first(("read", lines.site(stack))):
             watch.tell("opened")
         if watch.thread.moved:
-            watch.tell("mapped", path=path, stack=lines.stack())
+            watch.tell("mapped", path=path, stack=stack)
     elif concerns_the_file(call.error):
         token, (size, answers) = watch.token(), in_memory(file)
         facts: dict[str, Any] = {

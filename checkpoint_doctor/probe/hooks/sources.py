@@ -33,8 +33,8 @@ class Sources:
     def __init__(self) -> None:
         self._reads: deque[Read] = deque(maxlen=_REMEMBERED_FILES)
 
-    def add(self, path: str, loaded: object) -> None:
-        tensors, site = [tensor for _, tensor in tensors_in(loaded)], lines.site(lines.stack())
+    def add(self, path: str, loaded: object, stack: list[lines.Line]) -> None:
+        tensors, site = [tensor for _, tensor in tensors_in(loaded)], lines.site(stack)
         # A dataset's files would push the checkpoint out.
         earlier = [read for read in self._reads if read.site == site]
         if len(earlier) >= _REMEMBERED_FILES // 2:
@@ -42,7 +42,7 @@ class Sources:
         held = contents.outline(loaded)
         has_weights = any(part["kind"] == "weights" for part in held.values())
         ends = merges.ends_of(tensors if has_weights else ())
-        self._reads.appendleft(Read(path, *_marks(tensors), site, lines.stack(), held, ends))
+        self._reads.appendleft(Read(path, *_marks(tensors), site, stack, held, ends))
 
     def place_of(self, path: str | None, state: object) -> dict[str, str | None]:
         """Return where in its file a state dict lay, as `place`; nothing if it was edited."""

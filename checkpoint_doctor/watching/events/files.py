@@ -59,14 +59,15 @@ def _opened(journal: Journal, event: Event) -> Iterator[Checkpoint | None]:
         yield None
 
 
-def _examine(journal: Journal, event: Event, rules: Iterable[Rule]) -> Diagnoses:
-    with _opened(journal, event) as checkpoint:
-        if checkpoint is None:
-            return []
-        if event["kind"] == "save" and not _may_be_a_mistake(event, checkpoint):
-            rules = GROUPS["Values"]
-        values = read_values(checkpoint, engine_for())
-        return diagnose(examiner_for(journal, event).subject(checkpoint, values, None), rules)
+def _examine(
+    journal: Journal, event: Event, checkpoint: Checkpoint | None, rules: Iterable[Rule]
+) -> Diagnoses:
+    if checkpoint is None:
+        return []
+    if event["kind"] == "save" and not _may_be_a_mistake(event, checkpoint):
+        rules = GROUPS["Values"]
+    values = read_values(checkpoint, engine_for())
+    return diagnose(examiner_for(journal, event).subject(checkpoint, values, None), rules)
 
 
 def _may_be_a_mistake(event: Event, saved: Checkpoint) -> bool:
@@ -84,15 +85,16 @@ def _in_a_program(rule: str, found: Diagnosis, event: Event) -> Item:
 def read(journal: Journal, event: Event) -> None:
     """A warning whose symptom is in the error is the cause of that error."""
     journal.counts["load"] += 1
-    if item := _for_another_loader(journal, event):
-        journal.add(event, [item.at(event.site)])
-        return
+    with _opened(journal, event) as checkpoint:
+        if item := _for_another_loader(event, checkpoint):
+            journal.add(event, [item.at(event.site)])
+            return
+        diagnoses = _examine(journal, event, checkpoint, _AT_A_READ)
     text, items = event["text"].lower(), []
     # A stream cannot be examined, but this error needs no evidence.
-    is_a_file = event["size"] is not None or os.path.isfile(event["path"] or "")
-    if "attempting to deserialize object on" in text and not is_a_file:
+    if "attempting to deserialize object on" in text and checkpoint is None:
         items.append(_device_tag(event, _TAGGED))
-    for rule, found in _examine(journal, event, _AT_A_READ):
+    for rule, found in diagnoses:
         is_cause = any(symptom in text for symptom in RULES[rule].symptoms)
         if rule == "device-tag" and is_cause:
             items.append(_device_tag(event, found))
@@ -103,16 +105,15 @@ def read(journal: Journal, event: Event) -> None:
     journal.add(event, items or [unexplained(event, event["loader"])])
 
 
-def _for_another_loader(journal: Journal, event: Event) -> Item | None:
+def _for_another_loader(event: Event, checkpoint: Checkpoint | None) -> Item | None:
     """Return why an intact file does not open in this program."""
-    with _opened(journal, event) as checkpoint:
-        if checkpoint is None or any(defect.remedy for defect in checkpoint.defects):
-            return None
-        named = checkpoint.pickle.globals if checkpoint.pickle else ()
-        if event.facts.get("lacking") and not any(map(acts_on_the_system, named)):
-            return Item(pickled_class.RULE.name, lacking_class(event, named))
-        found = other_loader.misapplied(event["loader"], FORMATS[checkpoint.format])
-        return Item(other_loader.RULE.name, found) if found and checkpoint.tensors else None
+    if checkpoint is None or any(defect.remedy for defect in checkpoint.defects):
+        return None
+    named = checkpoint.pickle.globals if checkpoint.pickle else ()
+    if event.facts.get("lacking") and not any(map(acts_on_the_system, named)):
+        return Item(pickled_class.RULE.name, lacking_class(event, named))
+    found = other_loader.misapplied(event["loader"], FORMATS[checkpoint.format])
+    return Item(other_loader.RULE.name, found) if found and checkpoint.tensors else None
 
 
 def _refusal(event: Event, found: Diagnosis) -> Diagnosis:
@@ -150,7 +151,9 @@ def mapped(journal: Journal, event: Event) -> None:
 
 def save(journal: Journal, event: Event) -> None:
     journal.counts["save"] += 1
-    items = [_in_a_program(*found, event) for found in _examine(journal, event, _AT_A_SAVE)]
+    with _opened(journal, event) as checkpoint:
+        diagnoses = _examine(journal, event, checkpoint, _AT_A_SAVE)
+    items = [_in_a_program(*found, event) for found in diagnoses]
     rows = ({**row, "location": event.resolved(row["location"])} for row in event["unregistered"])
     model = ModelIndex("", {}, unregistered=tuple(Unregistered(**row) for row in rows))
     rule = unregistered_layers.RULE.name
