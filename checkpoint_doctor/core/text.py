@@ -41,6 +41,10 @@ def natural_order(path: str) -> tuple[list[list[str | int]], str]:
     return [[int(run) if n % 2 else run for n, run in enumerate(runs)] for runs in parts], path
 
 
+def sentences_of(text: str) -> list[str]:
+    return re.split(r"(?<=\.) (?=[A-Z`])", text)
+
+
 def shorten(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 3]}..."
 

@@ -1,13 +1,12 @@
 """Rewords the findings that other arguments for the model would mend."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator
 
 from checkpoint_doctor.core.findings import Safety, Severity
 from checkpoint_doctor.core.model import ArgumentChange, FoundArguments
 from checkpoint_doctor.core.shell import command_text
-from checkpoint_doctor.core.text import dims_text, list_text, shorten
+from checkpoint_doctor.core.text import dims_text, list_text, sentences_of, shorten
 from checkpoint_doctor.core.ways import Way
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.matching.shapes import CLASSES, SIZE_SYMPTOM, VOCABULARY
@@ -15,7 +14,6 @@ from checkpoint_doctor.rules.interface import Diagnosis, Subject
 
 _MISFITS = ("shape-mismatch", "missing-key", "unexpected-key", "renamed-keys")
 _BUILT_OTHERWISE = "The file was saved from a model built otherwise"
-_SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z`])")
 
 
 def is_misfit(rule: str, diagnosis: Diagnosis) -> bool:
@@ -79,7 +77,7 @@ def _reworded(diagnosis: Diagnosis, found: FoundArguments, fit: Fit) -> Diagnosi
     options = ("--model-args", json.dumps(found.values, default=repr))
     lossy = [
         part
-        for part in _SENTENCE_END.split(diagnosis.hint)
+        for part in sentences_of(diagnosis.hint)
         if "--unsafe" in part or "`fix --model`" in part
     ]
     writes = found.in_own_config and not found.remaining

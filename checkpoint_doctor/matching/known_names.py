@@ -32,6 +32,8 @@ HEADS = NameTable(
     Name(r"classifier", "classifier", "torchvision, transformers"),
     Name(r"logits", "logits", "models ported from TensorFlow"),
 )
+# The tensors of a pooler or a small perceptron, with a weight and a bias in each layer.
+MOST_IN_A_HEAD = 8
 # For a manifest that was made from a checkpoint, and so knows no classes.
 EMBEDDINGS = NameTable(
     Name(r"emb", "embed_tokens.weight", "Llama, BERT"),

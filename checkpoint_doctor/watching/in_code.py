@@ -5,12 +5,11 @@ from collections.abc import Mapping
 from difflib import SequenceMatcher
 
 from checkpoint_doctor.core.findings import Safety
-from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.core.text import list_text, sentences_of
 from checkpoint_doctor.diagnosis.other_arguments import caveat
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.rules.interface import Diagnosis
 
-_SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z`])")
 _MOST_REPLACEMENTS = 12
 _LEAVE_OUT = {
     "shape-mismatch": "Only if these are to be trained anew, delete them from the state dict, and "
@@ -38,10 +37,10 @@ def for_a_program(rule: str, found: Diagnosis, fit: Fit) -> Diagnosis:
     if found.message.startswith("The depth changed") and found.hint.startswith("Build the model"):
         return found._replace(hint="Use a file and a model of the same depth.")
     if rule in _LEAVE_OUT and found.hint.startswith("Build the model"):
-        first = _SENTENCE_END.split(found.hint)[0]
+        first = sentences_of(found.hint)[0]
         doubt = f" {caveat(found)}" * (rule == "shape-mismatch")
         return found._replace(hint=f"{first}{doubt} {_LEAVE_OUT[rule]}")
-    sentences = _SENTENCE_END.split(
+    sentences = sentences_of(
         found.hint.replace("`fix --unsafe`", "`fix --unsafe`, given the model,")
     )
     kept = [part for part in sentences if "from the freshly built model" not in part]

@@ -9,12 +9,9 @@ from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.keys import split_layer
 from checkpoint_doctor.core.text import percent_text
 from checkpoint_doctor.matching.fit import Fit
-from checkpoint_doctor.matching.known_names import HEADS
+from checkpoint_doctor.matching.known_names import HEADS, MOST_IN_A_HEAD
 from checkpoint_doctor.matching.names import part_of
 from checkpoint_doctor.watching.journal import Item
-
-# A pooler or a small perceptron, with a weight and a bias in each layer.
-_MOST_IN_A_HEAD = 8
 
 
 def _is_named_as_head(name: str) -> bool:
@@ -32,7 +29,7 @@ def is_head(names: Collection[str], sizes: Mapping[str, int]) -> bool:
     if not body or not unnamed:
         return bool(body)
     order = [name for name in sizes if not _is_named_as_head(name)]
-    if len(unnamed) > _MOST_IN_A_HEAD or order[-len(unnamed) :] != unnamed:
+    if len(unnamed) > MOST_IN_A_HEAD or order[-len(unnamed) :] != unnamed:
         return False
     # The last of a stack of equal blocks belongs to the body.
     blocks = {(*split_layer(name)[::2], sizes[name]) for name in body}

@@ -18,13 +18,13 @@ def is_torchs(path: str) -> bool:
     return path.startswith(os.path.dirname(sys.modules["torch"].__file__ or "") + os.sep)
 
 
+def absolute(line: Line) -> Line:
+    return line if line[0].startswith("<") else (os.path.abspath(line[0]), line[1])
+
+
 def _lines(frames: Iterable[tuple[FrameType, int]]) -> list[Line]:
     lines = ((frame.f_code.co_filename, number) for frame, number in frames)
-    return [
-        (path if path.startswith("<") else os.path.abspath(path), number)
-        for path, number in lines
-        if not path.startswith(_OURS)
-    ]
+    return [absolute(line) for line in lines if not line[0].startswith(_OURS)]
 
 
 def stack() -> list[Line]:

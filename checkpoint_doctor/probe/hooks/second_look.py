@@ -19,7 +19,7 @@ import torch
 from torch import nn
 
 from ..tensors import slots
-from . import escapes, wire
+from . import escapes, lines, wire
 from .constructions import Construction, Constructions
 from .contents import library_text
 from .watch import Watch
@@ -56,13 +56,9 @@ def remember(watch: Watch, token: str, model: nn.Module) -> dict[str, Any]:
         "library": library_text(type(model).__module__.partition(".")[0]),
         "command": sys.argv[1:],
         "unset": [n for n, value in ((whole and whole.arguments) or {}).items() if value is None],
-        "model": whole and _absolute(whole.line),
-        "layers": {name: _absolute(built.line) for name, built in layers.items() if built},
+        "model": whole and lines.absolute(whole.line),
+        "layers": {name: lines.absolute(built.line) for name, built in layers.items() if built},
     }
-
-
-def _absolute(line: tuple[str, int]) -> tuple[str, int]:
-    return line if line[0].startswith("<") else (os.path.abspath(line[0]), line[1])
 
 
 def offer(watch: Watch) -> None:

@@ -102,13 +102,7 @@ def _send_from_worker(
 
 
 def _origin(line: lines.Line, method: str, stride: tuple[int, ...], shared: bool) -> Any:
-    return (
-        line[0] if line[0].startswith("<") else os.path.abspath(line[0]),
-        line[1],
-        method,
-        stride,
-        shared,
-    )
+    return (*lines.absolute(line), method, stride, shared)
 
 
 def _registered(origins: Origins, tensor: object) -> None:

@@ -11,12 +11,11 @@ from checkpoint_doctor.core.steps import (
 )
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.matching.fit import Fit
+from checkpoint_doctor.matching.known_names import MOST_IN_A_HEAD
 from checkpoint_doctor.matching.names import part_of
 from checkpoint_doctor.rules.fit.claimed import claims_of
 from checkpoint_doctor.rules.fit.common import by_depth, little_in_common, nothing_in_common
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
-
-_MOST_IN_A_HEAD = 8
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -67,7 +66,7 @@ def _absent_parts(fit: Fit, missing: list[str]) -> list[str]:
     absent = [name for name in missing if part_of(name) not in held and name in tensors]
     # A head, or the last layers of a plain Sequential, is another matter.
     parts = [part for part in dict.fromkeys(map(part_of, absent)) if not part.isdecimal()]
-    is_much = len(absent) > _MOST_IN_A_HEAD and 4 * len(absent) > len(tensors)
+    is_much = len(absent) > MOST_IN_A_HEAD and 4 * len(absent) > len(tensors)
     return parts if held and is_much else []
 
 
