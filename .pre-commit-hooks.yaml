@@ -1,3 +1,5 @@
+# To let your configuration run the code that it names, add `args: [--trust-config]`.
+
 # pre-commit makes an environment for this hook, with torch in it.
 - id: ckpt-doctor
   name: ckpt-doctor

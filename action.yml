@@ -11,6 +11,9 @@ inputs:
   model:
     description: A manifest, made by `ckpt-doctor manifest`, that the weights must fit.
     default: ""
+  trust-config:
+    description: "true lets the repository's configuration run the code that it names."
+    default: "false"
   fail-on:
     description: "info, warning, error or never. Default: the configuration's, else warning."
     default: ""
@@ -36,6 +39,7 @@ runs:
         PYTHON: ${{ steps.python.outputs.python-path }}
         PATHS: ${{ inputs.paths }}
         MODEL: ${{ inputs.model }}
+        TRUST_CONFIG: ${{ inputs.trust-config }}
         FAIL_ON: ${{ inputs.fail-on }}
         FORMAT: ${{ inputs.format }}
         OUTPUT: ${{ inputs.output }}

@@ -3,16 +3,18 @@
 set -euo pipefail
 
 environment="$RUNNER_TEMP/ckpt-doctor"
-"$PYTHON" -m venv "$environment"
+# Without -I, a venv.py or pip.py in the repository that is checked would run.
+"$PYTHON" -I -m venv "$environment"
 # Not put on PATH, where the colon of a Windows drive would split it.
 programs="$environment/bin"
 [ -d "$programs" ] || programs="$environment/Scripts"
-install=("$programs/python" -m pip install --quiet --disable-pip-version-check)
+install=("$programs/python" -I -m pip install --quiet --disable-pip-version-check)
 "${install[@]}" --requirement "$GITHUB_ACTION_PATH/requirements-slim.txt" >&2
 "${install[@]}" --no-deps "$GITHUB_ACTION_PATH" >&2
 
 words=(check --format "$FORMAT")
 [ -z "$MODEL" ] || words+=(--model "$MODEL")
+[ "$TRUST_CONFIG" != true ] || words+=(--trust-config)
 [ -z "$FAIL_ON" ] || words+=(--fail-on "$FAIL_ON")
 words+=(--)
 while IFS= read -r path; do

@@ -46,6 +46,7 @@ def check(
     ignore: Names = (),
     fail_on: str | None = None,
     config: PathArgument | None = None,
+    trust_config: bool = False,
     isolated: bool = False,
     scheduler: str | None = None,
     jobs: int | None = None,
@@ -69,6 +70,7 @@ def check(
         ignore=ignore,
         fail_on=fail_on,
         config=config,
+        trust_config=trust_config,
         isolated=isolated,
     )
     patterns = as_tuple(exclude)

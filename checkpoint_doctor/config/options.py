@@ -14,7 +14,7 @@ from checkpoint_doctor.core.policy import Policy, Selection
 from checkpoint_doctor.core.text import list_text, suggestion
 from checkpoint_doctor.files.locate import PathArgument
 from checkpoint_doctor.model.inputs import Input, parse_input
-from checkpoint_doctor.model.spec import ModelSpec, parse_spec
+from checkpoint_doctor.model.spec import Kind, ModelSpec, parse_spec
 from checkpoint_doctor.rules.registry import rule_names
 
 # One string, or several.
@@ -71,15 +71,15 @@ class Setup:
     flags: Settings
     trust_remote_code: bool
     fail_on: str
-    # Whether the configuration was named. One that was only found may not choose code to run.
-    is_named: bool
+    # A configuration that was only found may have come with a download, and may not run code.
+    is_trusted: bool
     # The flags as words, for a later command that should judge in the same way.
     words: dict[str, str | tuple[str, ...] | None]
 
     def options_for(self, *paths: str, is_gate: bool = False) -> Options:
         """Only the gate takes the model, and where its weights are, from any configuration."""
         settings, flags = self.config.settings_for(*paths), self.flags
-        if not (is_gate or self.is_named):
+        if not (is_gate or self.is_trusted):
             settings = replace(
                 settings,
                 model=None,
@@ -93,6 +93,12 @@ class Setup:
         if flags.model is None and settings.model is None:
             settings = replace(settings, model_args=None)
         merged = settings.overridden_by(flags)
+        if not self.is_trusted and (setting := _setting_that_runs_code(merged, flags)):
+            raise DoctorError(
+                f"The configuration in {self.config.root} sets `{setting}`, which would run code. "
+                "If it is yours, add --trust-config or name it with --config. If it came with a "
+                "download, add --isolated."
+            )
         if flags.python is not None and merged.model is None and not is_gate:
             raise DoctorError("--python needs --model: it names the Python that builds the model.")
         if flags.input and merged.model is None and not is_gate:
@@ -114,6 +120,19 @@ class Setup:
         )
 
 
+def _setting_that_runs_code(merged: Settings, flags: Settings) -> str | None:
+    """A Hugging Face model counts too: its config chooses what the libraries import and fetch."""
+    if merged.model is None:
+        return None
+    if parse_spec(merged.model).kind is not Kind.MANIFEST:
+        if flags.model is None:
+            return "model"
+        if flags.python is None and merged.python is not None:
+            return "python"
+    inputs = map(parse_input, merged.input or ()) if flags.input is None else ()
+    return "input" if any(isinstance(own.source, ModelSpec) for own in inputs) else None
+
+
 def set_up(
     *,
     model: PathArgument | None = None,
@@ -130,6 +149,7 @@ def set_up(
     fail_on: str | None,
     config: PathArgument | None,
     isolated: bool,
+    trust_config: bool = False,
 ) -> Setup:
     found = load_config(config, isolated)
     flags = Settings(
@@ -163,7 +183,7 @@ def set_up(
         flags=flags,
         trust_remote_code=trust_remote_code,
         fail_on=_level(fail_on, found),
-        is_named=config is not None,
+        is_trusted=trust_config or config is not None,
         words={
             **{flag: str(text) for flag, text in texts.items() if text},
             **({"--input": flags.input} if flags.input else {}),

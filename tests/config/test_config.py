@@ -1,5 +1,6 @@
 import argparse
 import codecs
+import os
 import unicodedata
 
 import pytest
@@ -28,6 +29,39 @@ def test_it_is_found_by_walking_up_and_flags_win(monkeypatch):
 def test_a_configuration_that_came_with_a_download_is_not_used():
     write("download/ckpt-doctor.toml", 'ignore = ["non-contiguous"]')
     assert not doctor.check(save(transposed(), "download/model.pt")).ok
+
+
+LEAVES_A_MARK = "open('ran', 'w').close()\n"
+
+
+@pytest.mark.parametrize(
+    ("setting", "flags"),
+    [
+        ('model = "theirs.py:Net"', []),
+        ('model = "theirs:Net"', []),
+        ('model = "."', ["--trust-remote-code"]),
+        ('[[overrides]]\npath = "*.pt"\nmodel = "theirs.py"', []),
+        ('python = "./theirs.py"', ["--model", "torch.nn:Identity"]),
+        ('input = ["float32[1]", "x=theirs.py:make"]', ["--model", "torch.nn:Identity"]),
+    ],
+)
+def test_a_configuration_that_was_only_found_runs_no_code(cli, setting, flags):
+    os.chmod(write("theirs.py", f"#!/usr/bin/env python3\n{LEAVES_A_MARK}"), 0o755)
+    write("ckpt-doctor.toml", setting)
+    save(weights())
+    result = cli("check", ".", *flags)
+    assert (result.status, "--trust-config" in result.err) == (2, True)
+    assert cli("inspect", "in.pt").status == cli("fix", "--in", "in.pt", "--dry-run").status == 0
+    assert cli("check", ".", "--isolated").status == 0
+    assert not os.path.exists("ran")
+
+
+def test_a_configuration_that_is_trusted_names_the_model(spec):
+    model = spec(Tagger())
+    write("ckpt-doctor.toml", f'model = "{model}"')
+    path = save(Classifier().state_dict())
+    for options in ({"trust_config": True}, {"config": "ckpt-doctor.toml"}, {"model": model}):
+        assert "missing-key" in problems(doctor.check(path, **options))
 
 
 PER_PATH = """

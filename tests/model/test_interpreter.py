@@ -55,7 +55,7 @@ def test_a_configuration_that_was_only_found_chooses_no_program(in_process, monk
     write("ckpt-doctor.toml", 'python = "elsewhere"')
     path = save({})
     doctor.inspect(path, model="torch.nn:Identity")
-    doctor.check(path, model="torch.nn:Identity")
+    doctor.check(path, model="torch.nn:Identity", trust_config=True)
     doctor.check(path, model="torch.nn:Identity", python=Path("flag"))
     assert asked == [None, "elsewhere", "flag"]
 

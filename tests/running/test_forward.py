@@ -59,7 +59,7 @@ class TestInProcess:
         for report in (
             doctor.inspect("a.pt", **options),
             doctor.fix("a.pt", "b.pt", **options),
-            doctor.check("a.pt"),
+            doctor.check("a.pt", trust_config=True),
         ):
             finding, too_large = report.findings
             assert (too_large.rule, too_large.keys) == ("huge-weights", HUGE)

@@ -52,6 +52,9 @@ def check(
     ignore: shared.Ignore = None,
     fail_on: shared.FailOn = None,
     config: shared.Config = None,
+    trust_config: Annotated[
+        bool, Option(help="Let a configuration that was found run the code that it names.")
+    ] = False,
     isolated: shared.Isolated = False,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Read the files on this Dask cluster.")
@@ -60,8 +63,6 @@ def check(
     debug: shared.Debug = False,
 ) -> int:
     """Check many checkpoints: the gate for CI.
-
-    A model that the configuration names is built without asking, and so runs its code.
 
     \b
     Examples:
@@ -89,6 +90,7 @@ def check(
         ignore=ignore or (),
         fail_on=fail_on,
         config=config,
+        trust_config=trust_config,
         isolated=isolated,
         scheduler=scheduler,
         jobs=jobs,
