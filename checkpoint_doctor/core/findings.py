@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from checkpoint_doctor.core.facts import Facts
+
 
 class Severity(StrEnum):
     """Error: loading fails or is wrong. Warning: a usual next step fails. Info: harmless."""
@@ -57,3 +59,5 @@ class Finding:
     hint: str
     repair: Safety | None
     locations: tuple[Location, ...] = ()
+    # What was measured. The message and the hint are made from it.
+    facts: Facts | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from checkpoint_doctor.core.facts import Reader, Words
 from checkpoint_doctor.core.findings import LEVELS, Finding, Safety
 from checkpoint_doctor.core.index import Form
 from checkpoint_doctor.core.steps import Action
@@ -37,14 +38,17 @@ def _as_feasible(diagnosis: Diagnosis, subject: Subject) -> Diagnosis:
     return diagnosis._replace(repair=None, hint=hint, ways=(*diagnosis.ways, way))
 
 
-def as_finding(rule: str, diagnosis: Diagnosis) -> Finding:
+def as_finding(rule: str, diagnosis: Diagnosis, reader: Reader = Reader.FILE) -> Finding:
+    facts = diagnosis.facts
+    words = facts.words(reader) if facts else Words(diagnosis.message, diagnosis.hint)
     return Finding(
         rule=rule,
         severity=diagnosis.severity,
         side=diagnosis.side,
         keys=diagnosis.keys,
-        message=diagnosis.message,
-        hint=diagnosis.hint,
+        message=words.message,
+        hint=words.hint,
         repair=diagnosis.repair.safety if diagnosis.repair else None,
         locations=diagnosis.locations,
+        facts=facts,
     )

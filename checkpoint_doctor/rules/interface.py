@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from checkpoint_doctor.core.defects import Defect, Fault, Remedy
 from checkpoint_doctor.core.dtypes import UINT8
+from checkpoint_doctor.core.facts import Facts
 from checkpoint_doctor.core.findings import Location, Severity, Side
 from checkpoint_doctor.core.index import Checkpoint, Form, Tensor
 from checkpoint_doctor.core.layout import Dims
@@ -85,8 +86,8 @@ class Diagnosis(NamedTuple):
     severity: Severity
     side: Side
     keys: tuple[str, ...]
-    message: str
-    hint: str
+    message: str = ""
+    hint: str = ""
     repair: Repair | None = None
     # For damage: what it takes before anything may be written.
     remedy: Remedy | None = None
@@ -95,6 +96,7 @@ class Diagnosis(NamedTuple):
     locations: tuple[Location, ...] = ()
     # Whether a model built with other arguments might use what the safe repair would drop.
     suggests_arguments: bool = False
+    facts: Facts | None = None
 
 
 # Each with the name of its rule.
