@@ -205,3 +205,14 @@ def test_a_module_named_like_a_metric_does_not_excuse_its_parameters():
     state = {"score_head.gamma": torch.tensor([math.inf, 1]), "loss_fn.t": torch.tensor(math.inf)}
     records = {name: torch.tensor(math.inf) for name in ("stopper.best", "val_loss.value")}
     assert only_finding(state | records).keys == tuple(state)
+
+
+def test_channels_last_passes_and_is_still_repaired():
+    model = torch.nn.Conv2d(3, 4, 2).to(memory_format=torch.channels_last)
+    state = model.state_dict()
+    assert doctor.check(save(state)).ok
+    assert doctor.fix("in.pt", "out.pt").ok
+    weight = torch.load("out.pt")["weight"]
+    assert (weight.is_contiguous(), torch.equal(weight, model.weight)) == (True, True)
+    report = doctor.check(save(state | {"head": torch.ones(2, 3).t()}))
+    assert [f.keys for f in report.findings if f.severity == "warning"] == [("head",)]

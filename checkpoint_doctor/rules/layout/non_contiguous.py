@@ -44,6 +44,17 @@ def _in_file(subject: Subject, odd: list[Tensor]) -> Iterator[Diagnosis]:
             yield Diagnosis(Severity.INFO, Side.FILE, keys_of(kept), message, hint)
     # State that is at odds with its parameter is the business of optimizer-layout.
     tensors = [t for t in odd if t.view not in reasons and t not in subject.parameter_strides]
+    tensors, meant = _apart_from_channels_last(tensors)
+    if meant:
+        yield Diagnosis(
+            Severity.INFO,
+            Side.FILE,
+            keys_of(meant),
+            "In channels_last order, as `model.to(memory_format=torch.channels_last)` leaves "
+            "convolutions. Loading works; safetensors refuses to save them as they are.",
+            "`fix` writes the same values in row-major order.",
+            safe("made contiguous", map(lay_out, keys_of(meant))),
+        )
     if tensors:
         view, sharing = tensors[0].view, [tensor for tensor in tensors if tensor in views]
         yield Diagnosis(
@@ -64,6 +75,11 @@ def _in_file(subject: Subject, odd: list[Tensor]) -> Iterator[Diagnosis]:
             ),
             safe("made contiguous", map(lay_out, keys_of(tensors))),
         )
+
+
+def _apart_from_channels_last(tensors: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+    meant = {t for t in tensors if layout.is_channels_last(t.view.shape, t.view.stride)}
+    return [t for t in tensors if t not in meant], [t for t in tensors if t in meant]
 
 
 def _other_views(subject: Subject, tensors: list[Tensor]) -> set[Tensor]:
@@ -139,7 +155,8 @@ RULE = Rule(
     check,
     summary="A tensor is not in row-major order",
     what="`t()`, `permute()`, stepped slices and channels_last change strides, and torch.save "
-    "keeps them. Dimensions of size 1 and empty tensors never count.",
+    "keeps them. channels_last is only an info. Dimensions of size 1 and empty tensors never "
+    "count.",
     consequence="A default load is right. After `assign=True` or `from_pretrained` the strides "
     "stay, and `.view()` and safetensors export fail.",
     example='torch.save({"w": weight.t()}, "a.pt")\n'
