@@ -78,7 +78,7 @@ class Adviser:
         place: Words = {"--key": self.places[0]} if self.places else {}
         for dearest in sorted({way.cost for way in ways}, reverse=True):
             words = _as_words(tuple(w for way in ways if way.cost <= dearest for w in way.options))
-            extracting = {flag: v for flag, v in words.items() if flag not in ("--plain", "--drop")}
+            extracting = {flag: v for flag, v in words.items() if flag != "--drop"}
             extracting["--extract"] = None
             # With a model, any repair needs to know the place; without one, only an extraction.
             if "--extract" not in words:

@@ -15,7 +15,7 @@ from checkpoint_doctor.watching.journal import Journal
 # Given a checkpoint, a manifest and the weights' place, returns what `inspect` proposes.
 Propose = Callable[[str, str, str | None], tuple[str, ...] | None]
 # These would change what else the file holds, which the program goes on to read.
-_RESTRUCTURING = ("--extract", "--plain", "--drop")
+_RESTRUCTURING = ("--extract", "--drop")
 
 
 def with_next(file: FileReport, journal: Journal, propose: Propose) -> FileReport:

@@ -165,3 +165,11 @@ def test_extraction_is_not_proposed_where_it_would_lose_the_optimizer(spec, as_o
         assert report.files[0].next is None
         assert "leaves out the optimizer's state" in finding(report, "needs-unsafe-load").hint
     assert "--extract" in doctor.inspect("in.pt", key="model").files[0].next
+
+
+@pytest.mark.parametrize("others", [{}, {"cfg": Foreign()}], ids=["alone", "with a class"])
+def test_objects_that_a_program_reads_are_not_proposed_to_become_plain_data(spec, others):
+    model = nn.Linear(3, 3)
+    save({"model": model.state_dict(), "args": argparse.Namespace(lr=0.1)} | others)
+    assert doctor.inspect("in.pt").files[0].next is None
+    assert "--plain" not in (doctor.inspect("in.pt", model=spec(model)).files[0].next or ())

@@ -21,12 +21,9 @@ from checkpoint_doctor.rules.loading.pickle_globals import (
 )
 
 _MOST_NAMED = 30
-_PLAIN = Way(("--plain",))
 _EXTRACT = Way(("--extract",), Cost.EXTRAS)
-_ADVICE = {
-    _PLAIN: "`fix --plain` turns these into plain data, and keeps everything else.",
-    _EXTRACT: "`fix --extract` writes the weights alone, without running anything.",
-}
+_TO_EXTRACT = "`fix --extract` writes the weights alone, without running anything."
+_TO_MAKE_PLAIN = "`fix --plain` turns these into plain data, and keeps everything else."
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -46,7 +43,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         yield _dangerous(checkpoint, unapproved, refusal)
     elif unapproved and subject.format.pickle_refusal is None:
         message = f"The pickles name {names}, which this format's loader imports and calls."
-        hint = _ADVICE[_EXTRACT] if _extraction(checkpoint) else "Load it only if you trust it."
+        hint = _TO_EXTRACT if _extraction(checkpoint) else "Load it only if you trust it."
         yield Diagnosis(Severity.INFO, Side.FILE, (), message, hint, ways=_extraction(checkpoint))
     elif unapproved:
         cause = _why_any_load_fails(unapproved, obstacles)
@@ -93,7 +90,7 @@ def _dangerous(checkpoint: Checkpoint, names: list[str], refusal: str) -> Diagno
         f"Unpickling this file would call {list_text(acting, _MOST_NAMED)}, which can run a "
         f"command or code, or change files, on your machine. {refusal}."
         + (f" It also names {list_text(others, _MOST_NAMED)}." if others else ""),
-        " ".join(["Never load it with weights_only=False.", *(_ADVICE[way] for way in ways)]),
+        " ".join(["Never load it with weights_only=False.", *(_TO_EXTRACT for _ in ways)]),
         ways=ways,
     )
 
@@ -119,15 +116,17 @@ def _refused(subject: Subject, message: str) -> Diagnosis:
 
     checkpoint = subject.checkpoint
     ways = _extraction(checkpoint)
-    if checkpoint.piece is None and opens_once_plain(checkpoint):
-        ways = (_PLAIN, *ways)
-    advice = [_ADVICE[way] for way in ways]
+    advice = [_TO_EXTRACT] if ways else []
     if _EXTRACT in ways and optimizer_state(checkpoint):
         advice.append("That leaves out the optimizer's state, which resuming needs.")
-    if _PLAIN not in ways and ways and (entries := foreign_entries(checkpoint)):
+    # `--plain` is never among the ways: it breaks a program that reads those objects.
+    if checkpoint.piece is None and opens_once_plain(checkpoint):
+        advice.insert(0, _TO_MAKE_PLAIN)
+    elif ways and (entries := foreign_entries(checkpoint)):
         words = ["--plain"] * entries.needs_plain
         words += [word for key in entries.keys for word in ("--drop", key)]
-        ways = (Way(tuple(words), Cost.EXTRAS), *ways)
+        if not entries.needs_plain:
+            ways = (Way(tuple(words), Cost.EXTRAS), *ways)
         advice.insert(
             0,
             f"`fix {' '.join(words)}` leaves out only what is in the way, which suits a program "
