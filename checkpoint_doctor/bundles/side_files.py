@@ -38,6 +38,15 @@ _ARGUMENTS = full_names(
         "accelerate.utils.deepspeed": "HfDeepSpeedConfig",
         "sentence_transformers.training_args": "SentenceTransformerTrainingArguments "
         "BatchSamplers MultiDatasetBatchSamplers",
+        "sentence_transformers.base.sampler": "BatchSamplers MultiDatasetBatchSamplers",
+        "sentence_transformers.sentence_transformer.training_args": (
+            "SentenceTransformerTrainingArguments"
+        ),
+        "sentence_transformers.cross_encoder.training_args": "CrossEncoderTrainingArguments",
+        "sentence_transformers.sparse_encoder.training_args": "SparseEncoderTrainingArguments",
+        "sentence_transformers.multi_vector_encoder.training_args": (
+            "MultiVectorEncoderTrainingArguments"
+        ),
         "trl.trainer.sft_config": "SFTConfig",
         "trl.trainer.dpo_config": "DPOConfig FDivergenceType",
         "trl.trainer.grpo_config": "GRPOConfig",

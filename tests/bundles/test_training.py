@@ -262,3 +262,13 @@ def test_each_of_torchs_optimizers_is_named(name, cli):
     (file,) = json.loads(cli("inspect", "in.pt", "--resume", "--format", "json").out)["files"]
     assert file["optimizers"] == [{"path": "optimizer", "kind": name, "parameter_count": 1}]
     assert "cannot-resume" not in [found["rule"] for found in file["findings"]]
+
+
+def test_the_arguments_of_sentence_transformers_pass():
+    import sentence_transformers as library
+
+    names = [name for name in library.__all__ if name.endswith("TrainingArguments")]
+    assert "SentenceTransformerTrainingArguments" in names
+    for name in names:
+        save(getattr(library, name)("run", use_cpu=True), "training_args.bin")
+        assert not doctor.check("training_args.bin").findings, name
