@@ -11,6 +11,7 @@ from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.jsontext import TextError
 from checkpoint_doctor.core.steps import configure, safe
+from checkpoint_doctor.core.text import list_text, shorten
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 
 _LIBRARY_FILES = ("adapter_config.json", "tokenizer_config.json", "scheduler_config.json")
@@ -30,6 +31,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
 
 def _problems(checkpoint: Checkpoint, part: Part) -> Iterator[Diagnosis]:
     from checkpoint_doctor.bundles.pretrained.components import INDEXES, components_in
+    from checkpoint_doctor.bundles.pretrained.field_types import mistyped_fields
     from checkpoint_doctor.bundles.pretrained.models import files_beside
     from checkpoint_doctor.bundles.pretrained.tokens import read_tokenizer
 
@@ -41,7 +43,11 @@ def _problems(checkpoint: Checkpoint, part: Part) -> Iterator[Diagnosis]:
         opening = part.source().read(0, 1 << 20).replace(b"\0", b"")
         if not (files_beside(checkpoint, part) and _MARKS.search(opening)):
             return
-        part.settings()
+        if wrong := [
+            f"`{field}` is {shorten(json.dumps(value), 40)} and must be {wanted}"
+            for field, value, wanted in mistyped_fields(part.settings())
+        ]:
+            yield _unreadable(part, list_text(wrong))
     elif name in INDEXES and part.role is Role.CONFIG:
         components_in(name, part.source())
     elif name in _LIBRARY_FILES:
@@ -70,7 +76,7 @@ RULE = Rule(
     check,
     summary="A model's config or tokenizer is not JSON that its library can read",
     what="The file is cut short, has a mistake from an edit, or was saved with a byte order mark "
-    "or as UTF-16.",
+    "or as UTF-16. Or one of the usual sizes or rates is of the wrong type, such as text.",
     consequence="from_pretrained fails before it reads any weights.",
     example="config.json was edited, and has a comma after its last field.",
     repair="Safe: another encoding is turned into UTF-8.",
