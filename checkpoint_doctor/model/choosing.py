@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.text import list_text
-from checkpoint_doctor.model.fitting import Fitting
+from checkpoint_doctor.model.fitting import Fitting, with_arguments
 from checkpoint_doctor.model.search.bench import UNBUILT_COST
 from checkpoint_doctor.model.search.find import Found
 from checkpoint_doctor.model.search.gap import gap_between, index_of
+from checkpoint_doctor.model.spec import ModelSpec
 
 _MOST_SEARCHED = 4
 _SECONDS_EACH = 1.5
@@ -32,13 +33,24 @@ def choose_attribute(fitting: Fitting, names: list[str]) -> list[str]:
             indexes[name] = index_of(reply["shapes"])
             held = fitting.shapes_for(indexes[name])
             costs[name] = gap_between(held, reply["shapes"], reply["ties"]).cost
-    fitting_as_given = [name for name in names if not costs[name]]
-    for name in names[:_MOST_SEARCHED] if len(names) > 1 else ():
-        if min(costs.values()):
-            found = fitting.search(specs[name], indexes.get(name), _SECONDS_EACH)
-            costs[name] = found.cost if isinstance(found, Found) else costs[name]
+    built = dict(specs)
+    for name in names[:_MOST_SEARCHED] if len(names) > 1 and min(costs.values()) else ():
+        found = fitting.search(specs[name], indexes.get(name), _SECONDS_EACH)
+        if isinstance(found, Found):
+            costs[name], built[name] = found.cost, with_arguments(specs[name], found.arguments)
     best = min(names, key=costs.__getitem__)
+    rivals = [name for name in names if costs[name] == costs[best] < UNBUILT_COST]
+    # A class and a factory that only calls it are one model.
+    if len(rivals) > 1 and len({_design(fitting, built[name]) for name in rivals}) > 1:
+        raise DoctorError(
+            f"--model {model.named.label}: {list_text(rivals, 8)} fit {fitting.checkpoint.path} "
+            "equally well, and may compute different things. Name the one that was trained, as in "
+            f"{specs[best].label}."
+        )
     model.rebuild(specs[best])
-    if len(fitting_as_given) > 1:
-        return [f"{list_text(fitting_as_given)} all fit the file. The first was taken."]
-    return [f"Of {list_text(names, 6)}, {best} fits the file best."] * (len(names) > 1)
+    return [f"Of {list_text(names, 6)}, {best} fits the file best."] if len(names) > 1 else []
+
+
+def _design(fitting: Fitting, spec: ModelSpec) -> object:
+    reply = fitting.model.ask_unbuilt("outline", spec=spec.as_request(), with_design=True)
+    return reply.get("design", spec.label)

@@ -240,3 +240,27 @@ def test_a_diffusers_folder_and_a_wrong_field_in_it():
     assert not doctor.inspect("vae", model="vae").findings
     report = doctor.inspect("vae", model="vae", model_args={"latent_channels": 5})
     assert report.files[0].model_args == {"latent_channels": 3}
+
+
+TWINS = """
+from torch import nn
+class Smooth(nn.Module):
+    def __init__(self, width=3, slope=0.1):
+        super().__init__()
+        self.fc, self.slope = nn.Linear(4, width), slope
+"""
+
+
+@pytest.mark.parametrize("width", [3, 7], ids=["as given", "with other arguments"])
+def test_of_two_classes_that_fit_neither_is_taken(width):
+    write("net.py", TWINS + TWINS.replace("Smooth", "Sharp"))
+    path = save(torch.nn.Linear(4, width).state_dict(prefix="fc."))
+    with pytest.raises(doctor.DoctorError, match="Sharp and Smooth"):
+        doctor.inspect(path, model="net.py")
+
+
+def test_a_factory_is_a_rival_only_if_it_builds_another_model():
+    path = save(torch.nn.Linear(4, 3).state_dict(prefix="fc."))
+    assert doctor.inspect(path, model=write("a.py", TWINS + "def make(): return Smooth()")).ok
+    with pytest.raises(doctor.DoctorError, match="Smooth and make"):
+        doctor.inspect(path, model=write("b.py", TWINS + "def make(): return Smooth(slope=1)"))

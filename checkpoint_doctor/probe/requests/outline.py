@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
 import time
 from collections.abc import Sequence
 from typing import Any
+
+from torch import nn
 
 from ..arguments.listing import is_plain, words_near
 from ..arguments.tracing import Path, Trace
@@ -25,6 +28,7 @@ def answer(
     traced: Sequence[Path] = (),
     most_parameters: int = 100_000,
     as_saved: bool = False,
+    with_design: bool = False,
 ) -> dict[str, Any]:
     """Return `shapes` and `ties`, or an `error`; and what was done with the `traced` arguments."""
     maker, started = maker_for(session, spec), time.process_time()
@@ -35,6 +39,8 @@ def answer(
                 model = maker.make(spec["arguments"], trace)
                 state = model.state_dict(keep_vars=True)
             reply = _outline((as_saved and saved_state(model, state)) or state)
+            if with_design:
+                reply["design"] = _design(model)
             break
         except (Exception, SystemExit, Overrun, NeedsPackage) as error:
             reply = {"error": f"{type(error).__name__}{where(error)}: {brief(error, 300)}"}
@@ -58,3 +64,13 @@ def answer(
 def _outline(state: dict[str, Any]) -> dict[str, Any]:
     ties = first_names(state)
     return {"shapes": {name: shape_of(state[name]) for name in ties}, "ties": ties}
+
+
+def _design(model: nn.Module) -> str:
+    """Return a digest of each layer's class and settings: what decides results, besides weights."""
+    usual = vars(nn.Module())
+    layers = [
+        (name, type(layer), [item for item in vars(layer).items() if item[0] not in usual])
+        for name, layer in nn.Module.named_modules(model)
+    ]
+    return hashlib.sha256(ascii(layers).encode()).hexdigest()
