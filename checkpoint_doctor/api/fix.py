@@ -19,8 +19,10 @@ from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.prescribe import RefusedError
 from checkpoint_doctor.diagnosis.treat import treat
 from checkpoint_doctor.files.locate import PathArgument, locate_existing, path_text
+from checkpoint_doctor.files.side_output import refuse_inputs
 from checkpoint_doctor.formats.naming import target_format
 from checkpoint_doctor.model.opening import open_model
+from checkpoint_doctor.model.spec import files_named
 from checkpoint_doctor.output.destination import Destination
 from checkpoint_doctor.repair.request import Request
 from checkpoint_doctor.values.devices import engine_for
@@ -124,6 +126,10 @@ def fix(
         shard_bytes=_shard_bytes(max_shard_size),
         force=force,
     )
+    inputs = [path_text(own) for own in (recipe, config) if own is not None]
+    inputs += [*files_named(model, model_args), *files_named(from_model, from_model_args)]
+    refuse_inputs("--out", out, inputs)
+    refuse_inputs("--save-recipe", save_recipe, inputs)
     if save_recipe is not None:
         from checkpoint_doctor.repair.recipes.save import check_recipe_path
 

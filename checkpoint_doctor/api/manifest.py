@@ -1,6 +1,7 @@
 """Describes a model or a checkpoint as a manifest."""
 
 import os
+import re
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -12,7 +13,8 @@ from checkpoint_doctor.core.model import Described
 from checkpoint_doctor.diagnosis.arguments import index_for
 from checkpoint_doctor.diagnosis.as_model import as_model, with_hashes
 from checkpoint_doctor.files import atomic
-from checkpoint_doctor.files.locate import locate_existing
+from checkpoint_doctor.files.locate import locate_existing, path_text
+from checkpoint_doctor.files.side_output import refuse_inputs
 from checkpoint_doctor.files.sink import Sink
 from checkpoint_doctor.matching.fit import fit_weights
 from checkpoint_doctor.matching.weights import locate_weights
@@ -67,17 +69,15 @@ def make_manifest(
         return manifest_text(index, "model" if built else "checkpoint"), len(index.tensors), notes
 
 
-def save_manifest(text: str, path: str, *, force: bool, source: str | None) -> None:
+def save_manifest(text: str, path: str, *, force: bool, inputs: list[str]) -> None:
     """An older manifest is replaced without asking, since keeping it current is the point."""
     try:
-        if source and all(map(os.path.exists, (source, path))) and os.path.samefile(source, path):
-            raise DoctorError(f"--out {path} is the checkpoint itself. Name a .json file.")
-        if os.path.lexists(path) and not force:
-            with open(path, "rb") as file:
-                if b"manifest_version" not in file.read(1 << 24).replace(b"\0", b""):
-                    raise DoctorError(
-                        f"{path} exists and is not a manifest. Use --force to replace it."
-                    )
+        if os.path.lexists(path) and not _is_manifest(path):
+            refuse_inputs("--out", path, (file for own in inputs for file in _files_of(own)))
+            if not force:
+                raise DoctorError(
+                    f"{path} exists and is not a manifest. Use --force to replace it."
+                )
         with atomic.staging_path(path) as staged:
             with Sink(staged) as sink:
                 sink.put(0, text.encode())
@@ -86,3 +86,19 @@ def save_manifest(text: str, path: str, *, force: bool, source: str | None) -> N
         raise DoctorError(
             f"{path} could not be written: {error.strerror}. Check the path."
         ) from error
+
+
+def _is_manifest(path: str) -> bool:
+    """A checkpoint or a script may hold the field's name too. Without zeros, UTF-16 reads alike."""
+    with open(path, "rb") as file:
+        text = file.read(1 << 24)
+    is_json = re.match(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\0?(\s\0?)*\{\0?[\s\"]", text)
+    return bool(is_json) and b'"manifest_version"' in text.replace(b"\0", b"")
+
+
+def _files_of(path: str) -> list[str]:
+    """A folder stands for all that is in it, and so does the index of its shards."""
+    path = path_text(path)
+    folder = (os.path.dirname(path) or ".") if path.endswith(".index.json") else path
+    inside = (os.path.join(top, name) for top, _, names in os.walk(folder) for name in names)
+    return [path, *inside]

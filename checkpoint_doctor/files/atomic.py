@@ -166,6 +166,10 @@ def _put_back(staged: str, target: str, ours: Survey, expected: Survey) -> None:
 
 
 def _claim(staged: str, target: str) -> None:
+    if os.path.islink(staged):
+        # Some systems would link the file that it points to.
+        os.symlink(os.readlink(staged), target)
+        return
     try:
         # Unlike a rename, a link refuses to replace what has just appeared.
         os.link(staged, target)

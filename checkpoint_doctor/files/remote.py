@@ -257,6 +257,10 @@ class RemoteFile(ByteSource):
         return self._place.attempt(request)
 
 
+def copy(source: RemotePlace, target: RemotePlace) -> None:
+    source.attempt(lambda: source.system.cp_file(source.path, target.path))
+
+
 def remove(place: RemotePlace) -> None:
     place.attempt(lambda: place.system.rm_file(place.path))
 

@@ -63,6 +63,13 @@ def parse_spec(
     return ModelSpec(text, kind, target, attribute, parsed, trust_remote_code, seconds, python)
 
 
+def files_named(model: str | os.PathLike[str] | None, arguments: object) -> list[str]:
+    """Return the paths that `--model` and `--model-args` read."""
+    is_in_file = isinstance(arguments, str) and arguments.startswith("@")
+    paths = [] if model is None else [_classify(os.fspath(model))[1]]
+    return [*paths, str(arguments)[1:]] if is_in_file else paths
+
+
 def _classify(text: str) -> tuple[Kind, str, str]:
     if is_url(text):
         raise DoctorError(f"--model {label_for(text)}: a URL is not read. Download it first.")

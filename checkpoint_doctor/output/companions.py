@@ -43,7 +43,7 @@ class Companions:
             theirs = destination.child(name)
             with LocalPlace(os.path.join(staged, name)) as ours:
                 if theirs.exists() and _is_file(theirs) and not _are_equal(ours, theirs):
-                    aside = _free_name(name, staged, destination)
+                    aside = free_name(name, destination, staged)
                     _copy_file(theirs, os.path.join(staged, aside))
                     self._set_aside.append(destination.child(aside).label)
 
@@ -88,7 +88,7 @@ class Companions:
         atomic.sync_folder(staged)
 
     def _put_aside(self, name: str, staged: str, destination: Place) -> None:
-        aside = _free_name(name, staged, destination)
+        aside = free_name(name, destination, staged)
         if os.path.lexists(carried := os.path.join(staged, name)):
             os.rename(carried, os.path.join(staged, aside))
         else:
@@ -96,13 +96,11 @@ class Companions:
         self._set_aside.append(destination.child(aside).label)
 
 
-def _free_name(name: str, staged: str, destination: Place) -> str:
+def free_name(name: str, destination: Place, staged: str | None = None) -> str:
+    """Return the first of NAME.bak, NAME.bak1 and so on that neither folder has."""
     names = (f"{name}.bak{number or ''}" for number in count())
-    return next(
-        n
-        for n in names
-        if not destination.child(n).exists() and not os.path.lexists(os.path.join(staged, n))
-    )
+    unused = (n for n in names if not destination.child(n).exists())
+    return next(n for n in unused if not (staged and os.path.lexists(os.path.join(staged, n))))
 
 
 def _is_link(place: Place) -> bool:

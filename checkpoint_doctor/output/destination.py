@@ -27,10 +27,6 @@ class Destination:
     def remote(self) -> bool:
         return is_url(self.path)
 
-    @property
-    def backup_path(self) -> str:
-        return f"{os.path.normpath(self.path)}.bak"
-
     def names(self, place: Place) -> bool:
         if self.remote or is_url(place.address):
             return self.label.rstrip("/") == place.label.rstrip("/")
@@ -40,10 +36,7 @@ class Destination:
         """Refuse early, before any byte of the input is read."""
         if self.remote:
             self._check_remote()
-        elif self.in_place:
-            if self.backup and os.path.lexists(self.backup_path):
-                raise DoctorError(f"{self.backup_path} exists already. Move it away first.")
-        else:
+        elif not self.in_place:
             self._check_local(source)
 
     def _check_remote(self) -> None:

@@ -19,8 +19,9 @@ from checkpoint_doctor.files.sink import Sink
 from checkpoint_doctor.files.stamps import Survey, survey
 from checkpoint_doctor.formats.interface import Blueprint
 from checkpoint_doctor.formats.shard_names import WeightName, weight_name
+from checkpoint_doctor.output.backup import back_up
 from checkpoint_doctor.output.blueprint import FolderBlueprint
-from checkpoint_doctor.output.companions import Companions
+from checkpoint_doctor.output.companions import Companions, free_name
 from checkpoint_doctor.output.destination import Destination, check_space
 from checkpoint_doctor.output.execute import execute
 from checkpoint_doctor.output.head_start import HeadStart
@@ -48,6 +49,8 @@ class Writer:
     head_start: HeadStart | None = None
     # Receives what the user should hear about the destination's other files.
     notes: list[str] = field(default_factory=list)
+    # The destination's weight files that must make way, each with the name that it is kept under.
+    _set_aside: dict[str, str] = field(default_factory=dict, init=False)
 
     def check(self, output: Blueprint | FolderBlueprint) -> None:
         """Refuse an output that may not go to the destination."""
@@ -60,7 +63,7 @@ class Writer:
         if isinstance(output, FolderBlueprint):
             destination.check_folder(self.place.address if source.folder else None)
             self._spare_the_input(output.entry)
-            self._note_superseded(output)
+            self._find_superseded(output)
         else:
             destination.check_file(self.place)
 
@@ -135,24 +138,21 @@ class Writer:
                 f"Writing to {destination.label} would replace the input. Name another --out."
             )
 
-    def _note_superseded(self, output: FolderBlueprint) -> None:
-        """Name the old weight files that go, and that no new file of the same name replaces."""
+    def _find_superseded(self, output: FolderBlueprint) -> None:
+        """A loader might take old weights of another name instead of the new ones."""
         if self.destination.in_place or not self.destination.force:
             return
-        superseded = []
         with locate(self.destination.path) as target:
             for home, entry in (output.components or {"": output.entry}).items():
                 folder = target.child(home) if home else target
-                superseded += [
-                    folder.child(name).label
-                    for name in sorted(folder.names() if folder.is_folder() else ())
-                    if _is_replaced_by(entry, name) and join_key(home, name) not in output.files
-                ]
-        if superseded:
-            self.notes.append(
-                f"--force removes {list_text(superseded)}, which a loader might take instead of "
-                "the new weights."
-            )
+                names = folder.names() if folder.is_folder() else []
+                old = [join_key(home, name) for name in names if _is_replaced_by(entry, name)]
+                written = {*output.files, join_key(home, entry)}
+                # Part of a set of shards is of no use, so the set is kept whole, with its index.
+                if not written.issuperset(old):
+                    self._set_aside |= {name: free_name(name, target) for name in old}
+            if kept := [target.child(name).label for name in self._set_aside.values()]:
+                self.notes.append(f"--force keeps the old weights as {list_text(kept)}.")
 
     @contextmanager
     def _staged(self, size_bytes: int) -> Iterator[str]:
@@ -204,6 +204,9 @@ class Writer:
             return
         if not destination.remote and os.path.isdir(destination.path):
             atomic.fill_folder(destination.path, staged, is_replaced, atomic.link_or_copy)
+            for name, aside in self._set_aside.items():
+                if not os.path.isdir(old := os.path.join(destination.path, name)):
+                    atomic.link_or_copy(old, os.path.join(staged, aside))
         if folder is None or is_web(self.place.address):
             return
         with locate(destination.path) as target:
@@ -220,18 +223,18 @@ class Writer:
         # Windows cannot replace a file that is open.
         self.place.close()
         if destination.remote:
-            from checkpoint_doctor.files.remote import RemotePlace, remove, upload
+            from checkpoint_doctor.files.remote import RemotePlace, copy, remove, upload
 
             root = RemotePlace(destination.path)
+            for name, aside in self._set_aside.items():
+                copy(root.child(name), root.child(aside))
             for name in names:
                 upload(
                     os.path.join(staged, name) if name else staged,
                     root.child(name) if name else root,
                 )
-            # A loader would prefer an old single file to the new shards.
-            for name in root.names() if names[-1] else ():
-                if name not in names and _is_replaced_by(names[-1], name):
-                    remove(root.child(name))
+            for name in self._set_aside.keys() - set(names):
+                remove(root.child(name))
             return
         target = os.path.normpath(destination.path)
         is_folder = os.path.isdir(target)
@@ -242,21 +245,13 @@ class Writer:
         replace = (
             destination.force or destination.in_place or (is_folder and not os.listdir(target))
         )
-        if destination.backup:
-            _back_up(target, destination.backup_path)
+        backup = back_up(target, staged) if destination.backup else None
         try:
             atomic.publish(staged, target, replace=replace, expected=expected)
         except DoctorError:
-            # Nothing was replaced, and a backup would stand in the way of the next attempt.
-            if destination.backup:
-                (atomic.remove_folder if is_folder else os.unlink)(destination.backup_path)
+            # Nothing was replaced.
+            if backup is not None:
+                (atomic.remove_folder if is_folder else os.unlink)(backup)
             raise
-
-
-def _back_up(path: str, backup: str) -> None:
-    if not os.path.isdir(path):
-        atomic.link_or_copy(path, backup)
-        return
-    os.mkdir(backup, 0o700)
-    atomic.fill_folder(path, backup, lambda _: False, atomic.link_or_copy)
-    atomic.copy_folder_permissions(path, backup)
+        if backup not in (None, f"{target}.bak"):
+            self.notes.append(f"{target}.bak exists already, so the input is kept as {backup}.")

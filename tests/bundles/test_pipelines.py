@@ -61,7 +61,8 @@ def test_each_component_is_cast_and_converted(in_place, options):
     asked = {"dtype": "float16", "to": "safetensors", "max_shard_size": "1GB"}
     assert doctor.fix("pipe", dry_run=True, **asked).ok
     assert doctor.fix("pipe", None if in_place else out, in_place=in_place, force=True, **asked).ok
-    assert sorted(os.listdir(f"{out}/unet")) == ["config.json", os.path.basename(UNET)]
+    live = [name for name in os.listdir(f"{out}/unet") if not name.endswith(".bak")]
+    assert sorted(live) == ["config.json", os.path.basename(UNET)]
     assert {tensor.dtype for tensor in doctor.inspect(out).files[0].tensors} == {"float16"}
     assert_loads_as(out, pipe, torch.float16)
 

@@ -81,6 +81,7 @@ def test_force_leaves_no_old_weights_for_a_loader_to_prefer(store):
         "model-00001-of-00002.safetensors",
         "model-00002-of-00002.safetensors",
         "model.fp16.safetensors",
+        "model.safetensors.bak",
         "model.safetensors.index.json",
     ]
     for folder in ("s3://bucket/again", "s3://bucket/new/"):

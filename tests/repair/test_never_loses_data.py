@@ -13,6 +13,7 @@ import torch
 import checkpoint_doctor as doctor
 from checkpoint_doctor.diagnosis import outcome
 from checkpoint_doctor.files import atomic
+from checkpoint_doctor.files.side_output import SideOutput
 from checkpoint_doctor.files.sink import Sink
 from checkpoint_doctor.values.numpy_engine import NumpyEngine
 from tests.support import process
@@ -66,7 +67,75 @@ def test_in_place_keeps_the_mode_and_a_backup(before):
     assert stat.S_IMODE(os.stat("in.pt").st_mode) == 0o440
     assert read("in.pt.bak") == before["in.pt"]
     assert_same(torch.load("in.pt.bak"), torch.load("in.pt"))
-    refused("exists already", "in.pt", in_place=True, backup=True)
+    second = read("in.pt")
+    report = doctor.fix("in.pt", in_place=True, backup=True, dtype="float16")
+    assert (read("in.pt.bak"), read("in.pt.bak1")) == (before["in.pt"], second)
+    assert "in.pt.bak1" in " ".join(report.files[0].notes)
+
+
+def folder_to_repair():
+    save_sharded({"a": torch.randn(20, 30).t(), "b": torch.randn(600)}, suffix=".bin")
+    write("model/notes.txt", "mine")
+    os.symlink(os.path.abspath(write("blob", "linked")), "model/vocab.txt")
+    return listing("model")
+
+
+@posix_only
+@pytest.mark.parametrize("options", [{"in_place": True, "backup": True}, {"out": "model.bak"}])
+def test_no_later_save_reaches_the_other_folder(options):
+    folder_to_repair()
+    doctor.fix("model", **options)
+    kept = listing("model.bak")
+    for name in os.listdir("model"):
+        with open(f"model/{name}", "wb") as file:
+            file.write(b"a later save")
+    assert listing("model.bak") == kept and kept["notes.txt"] == b"mine"
+
+
+@posix_only
+def test_a_full_disk_leaves_no_part_of_a_backup(monkeypatch):
+    original = folder_to_repair()
+
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "copyfileobj", full)
+        with pytest.raises(doctor.DoctorError, match="No space"):
+            doctor.fix("model", in_place=True, backup=True)
+    assert sorted(os.listdir()) == ["blob", "model"] and listing("model") == original
+    doctor.fix("model", in_place=True, backup=True)
+    assert listing("model.bak") == original
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "fix --in model --dry-run --dtype float16 --save-recipe model/pytorch_model.bin.index.json",
+        "fix --in model --dry-run --dtype float16 --save-recipe model/notes.txt",
+        "fix --in model --dry-run --recipe r.toml --save-recipe r.toml",
+        "fix --in in.pt --recipe r.toml --to torch --out r.toml",
+        "fix --in in.pt --model net.json --to torch --out net.json",
+        "manifest model --out model/pytorch_model.bin.index.json",
+        "manifest model/pytorch_model.bin.index.json --out model/notes.txt",
+    ],
+)
+def test_no_output_replaces_an_input(cli, command):
+    save_sharded({"w": torch.ones(2)}, suffix=".bin")
+    write("model/notes.txt", "mine")
+    doctor.fix(save({"w": torch.ones(2)}), dry_run=True, dtype="float16", save_recipe="r.toml")
+    cli("manifest", "in.pt", "--out", "net.json")
+    original = listing()
+    assert cli(*command.split(), "--force").status == 2
+    assert listing() == original
+
+
+def test_a_side_output_spares_what_was_saved_since_it_was_checked():
+    output = SideOutput.checked("--report", "late.pt", "a report", b"{")
+    saved = read(save({"w": torch.ones(2)}, "late.pt"))
+    with pytest.raises(doctor.DoctorError):
+        output.write(b"{}")
+    assert read("late.pt") == saved
 
 
 def test_free_space_is_checked_before_writing(before, monkeypatch):
@@ -124,7 +193,7 @@ for name in ("ftruncate", "pwrite", "fsync", "replace", "link", "chmod", "rmdir"
 
 
 @posix_only
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
+@pytest.mark.parametrize("name", ["SIGINT", "SIGHUP", "SIGTERM", "SIGKILL"])
 def test_a_signal_at_any_step_leaves_the_old_output_or_the_new(before, name):
     doctor.fix("in.pt", "whole.pt")
     for count in range(1, 99, 2):
@@ -213,15 +282,21 @@ def test_a_system_without_linuxs_calls_writes_the_same(monkeypatch):
     assert sorted(os.listdir()) == ["merged.pt", "model", "usual"]
 
 
-def test_force_names_the_weights_that_it_removes():
+def test_force_keeps_the_weights_that_no_file_of_the_same_name_replaces():
     save({"a": torch.ones(100), "b": torch.ones(100)})
     os.mkdir("out")
     doctor.fix("in.pt", "out/model.safetensors")
     doctor.fix("in.pt", "out/other.safetensors")
+    old = read("out/model.safetensors")
     options = {"to": "safetensors", "max_shard_size": 400, "force": True}
     for dry_run in (True, False):
         said = " ".join(doctor.fix("in.pt", "out", dry_run=dry_run, **options).files[0].notes)
-        assert f"--force removes {os.path.join('out', 'model.safetensors')}, which" in said
+        assert os.path.join("out", "model.safetensors.bak") in said
         assert os.path.exists("out/model.safetensors") == dry_run
     assert os.path.exists("out/other.safetensors")
-    assert "removes" not in " ".join(doctor.fix("in.pt", "out", **options).files[0].notes)
+    assert read("out/model.safetensors.bak") == old
+    shards = listing("out")
+    assert "--force" not in " ".join(doctor.fix("in.pt", "out", **options).files[0].notes)
+    assert listing("out") == shards
+    doctor.fix("in.pt", "out", **options | {"max_shard_size": 4000})
+    assert set(listing("out").values()) >= set(shards.values())

@@ -34,6 +34,7 @@ def manifest(
       ckpt-doctor manifest model.safetensors --hashes --out weights.json
     """
     from checkpoint_doctor.api.manifest import make_manifest, save_manifest
+    from checkpoint_doctor.model.spec import files_named
 
     text, count, notes = make_manifest(
         path,
@@ -50,6 +51,7 @@ def manifest(
     if out == "-":
         terminal.write(text)
     else:
-        save_manifest(text, out, force=force, source=path)
+        inputs = [*filter(None, [path]), *files_named(model, model_args)]
+        save_manifest(text, out, force=force, inputs=inputs)
         terminal.write(f"Wrote {printable(out)}, with {count_text(count, 'tensor')}.\n")
     return 0

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.text import count_text, list_text, size_text
-from checkpoint_doctor.files.atomic import publish, staging_path
+from checkpoint_doctor.files.side_output import SideOutput
 from checkpoint_doctor.repair.draft import Draft
 from checkpoint_doctor.repair.recipes.from_plan import blocks_for
 from checkpoint_doctor.repair.recipes.recipe import Recipe
@@ -23,10 +23,7 @@ class SavedRecipe:
 
     def write(self, *, force: bool) -> None:
         try:
-            with staging_path(self.path) as staged:
-                with open(staged, "xb") as file:
-                    file.write(self.data)
-                publish(staged, self.path, replace=force)
+            check_recipe_path(self.path, (), force=force).write(self.data)
         except OSError as error:
             raise DoctorError(
                 f"{self.path} cannot be written: {error.strerror}. Name another --save-recipe, "
@@ -34,8 +31,8 @@ class SavedRecipe:
             ) from error
 
 
-def check_recipe_path(path: str, checkpoints: Iterable[str], *, force: bool) -> None:
-    """Refuse early, before any byte of the input is read."""
+def check_recipe_path(path: str, checkpoints: Iterable[str], *, force: bool) -> SideOutput:
+    """Even with `force`, only a recipe that was saved earlier is replaced."""
     folder = os.path.dirname(os.path.abspath(path))
     if "://" in path or not path or (os.path.exists(path) and not os.path.isfile(path)):
         raise DoctorError(f"--save-recipe takes the name of a file on this machine; not {path}.")
@@ -47,6 +44,7 @@ def check_recipe_path(path: str, checkpoints: Iterable[str], *, force: bool) -> 
         )
     if not os.path.isdir(folder):
         raise DoctorError(f"{path}: its folder does not exist. Create it first.")
+    return SideOutput.checked("--save-recipe", path, "a saved recipe", b"# Apply this with:")
 
 
 def recipe_to_save(path: str, draft: Draft, request: Request, leave: Iterable[str]) -> SavedRecipe:

@@ -105,12 +105,15 @@ def test_as_windows_saves_it(encoding, checkpoint):
 
 def test_saving_replaces_nothing_unasked(checkpoint):
     before = read(checkpoint), read(write("r.toml", "mine"))
-    for path, force in [("r.toml", False), (checkpoint, True), ("out.pt", True), ("no/r", True)]:
+    for path, force in [("r.toml", True), (checkpoint, True), ("out.pt", True), ("no/r", True)]:
         with pytest.raises(doctor.DoctorError):
             doctor.fix(checkpoint, "out.pt", drop="b", save_recipe=path, force=force)
     assert (read(checkpoint), read("r.toml")) == before and not os.path.exists("out.pt")
-    doctor.fix(checkpoint, dry_run=True, drop="b", save_recipe=Path("r.toml"), force=True)
-    assert b'drop = ["b"]' in read("r.toml")
+    doctor.fix(checkpoint, dry_run=True, dtype="float64", save_recipe="saved.toml")
+    with pytest.raises(doctor.DoctorError):
+        doctor.fix(checkpoint, dry_run=True, drop="b", save_recipe="saved.toml")
+    doctor.fix(checkpoint, dry_run=True, drop="b", save_recipe=Path("saved.toml"), force=True)
+    assert b'drop = ["b"]' in read("saved.toml")
 
 
 def test_applying_imports_no_torch():
