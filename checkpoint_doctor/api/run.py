@@ -68,7 +68,12 @@ def prepare(
 
     def conclude() -> Report:
         (*files, own), cures = journal.conclude()
-        own = replace(own, notes=(*own.notes, *(write_patch(output, cures) if output else ())))
+        try:
+            written = write_patch(output, cures) if output else []
+        except (DoctorError, OSError) as error:
+            # The report, and the program's status, are worth more than the patch.
+            written = [f"The patch could not be written: {error}"]
+        own = replace(own, notes=(*own.notes, *written))
         files = [with_next(file, journal, _propose) for file in files]
         return Report(command="run", files=(*files, own), fail_on=setup.fail_on)
 

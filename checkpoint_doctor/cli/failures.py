@@ -31,6 +31,10 @@ def run_reporting_failures(command: Command, arguments: dict[str, Any]) -> int:
         return COULD_NOT_RUN
 
 
+def say_failure(error: Exception) -> None:
+    _say(_explain(error))
+
+
 def _explain(error: Exception) -> str:
     if isinstance(error, ErrorWithCode):
         return error.message
@@ -51,4 +55,5 @@ def _say(message: str, *code: str) -> None:
     page.paragraph(message, ("error: ", "bold red"))
     for line in code:
         page.add(f"    {line}")
-    terminal.show(page, sys.stderr)
+    if sys.stderr is not None:
+        terminal.show(page, sys.stderr)

@@ -26,7 +26,7 @@ def width() -> int:
         return min(
             max(os.get_terminal_size(sys.stdout.fileno()).columns or _DEFAULT_WIDTH, 40), _WIDEST
         )
-    except (OSError, ValueError):
+    except (AttributeError, OSError, ValueError):
         return _DEFAULT_WIDTH
 
 

@@ -11,7 +11,9 @@ from contextlib import ExitStack, contextmanager
 
 from checkpoint_doctor.core.errors import DoctorError
 
-_PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
+# All that would end the doctor, and that a program may handle. Faults such as SIGSEGV are our own.
+_PASSED_ON = ("INT", "TERM", "HUP", "QUIT", "USR1", "USR2", "ALRM", "VTALRM", "PROF", "XCPU")
+_PASSED_ON_LINUX = ("IO", "PWR", "STKFLT")
 # Ctrl-C and a batch system signal every process of a job, and `kill` signals us alone. A handler
 # cannot tell which it was, but an idle third process can: it writes out the signals that it gets.
 _WITNESS = """
@@ -31,9 +33,24 @@ def run_command(words: Sequence[str], environment: Mapping[str, str]) -> int:
         try:
             started.append(subprocess.Popen(words, env=environment, close_fds=False))
         except OSError as error:
-            step = f"Try `python {words[0]}`." if words[0].endswith(".py") else "Check the command."
-            raise DoctorError(f"{words[0]} cannot be started: {error.strerror}. {step}") from error
+            raise cannot_start(words[0], error.strerror) from error
         return started[0].wait()
+
+
+def cannot_start(word: str, reason: str | None) -> DoctorError:
+    name, is_assignment, _ = word.partition("=")
+    step = f"Try `python {word}`." if word.endswith(".py") else "Check the command."
+    if is_assignment:
+        step = f"Set {name} before `ckpt-doctor`, or start the command with `env`."
+    return DoctorError(f"{name} cannot be started: {reason}. {step}")
+
+
+def _signal_numbers() -> list[int]:
+    names = [f"SIG{name}" for name in (*_PASSED_ON, *_PASSED_ON_LINUX)]
+    real_time = range(getattr(signal, "SIGRTMIN", 1), getattr(signal, "SIGRTMAX", 0) + 1)
+    numbers = [*(getattr(signal, name) for name in names if hasattr(signal, name)), *real_time]
+    # A signal that is ignored, as under nohup, stays ignored for the program too.
+    return [n for n in numbers if signal.getsignal(n) not in (signal.SIG_IGN, None)]
 
 
 @contextmanager
@@ -41,11 +58,7 @@ def _passing_signals_on(started: list["subprocess.Popen[bytes]"]) -> Iterator[No
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    numbers = [getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name)]
-    # A signal that is ignored, as under nohup, stays ignored for the program too.
-    numbers = [
-        number for number in numbers if signal.getsignal(number) not in (signal.SIG_IGN, None)
-    ]
+    numbers = _signal_numbers()
     with ExitStack() as stack:
         witness = None
         if os.name == "posix":
@@ -71,7 +84,8 @@ def _passing_signals_on(started: list["subprocess.Popen[bytes]"]) -> Iterator[No
 
 
 def program_in(words: Sequence[str]) -> str:
-    """Return the script or module that a command runs."""
+    """Return the script or module that a command runs. Any other word may be a secret."""
+    if os.path.basename(words[0]).startswith("python") and words[1:2] == ["-m"] and words[2:]:
+        return words[2]
     script = next((word for word in words if word.endswith(".py") and os.path.isfile(word)), None)
-    module = words[words.index("-m") + 1] if "-m" in words[:-1] else None
-    return script or module or words[0]
+    return script or words[0].partition("=")[0]

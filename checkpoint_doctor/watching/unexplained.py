@@ -2,6 +2,7 @@
 
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.text import shorten
+from checkpoint_doctor.files.credentials import without_credentials
 from checkpoint_doctor.rules.interface import Diagnosis
 from checkpoint_doctor.tracebacks.answer import Fault
 from checkpoint_doctor.tracebacks.known.registry import known_answer
@@ -23,7 +24,7 @@ def _by_its_wording(event: Event) -> Item | None:
 def unexplained(event: Event, loader: str) -> Item:
     if known := _by_its_wording(event):
         return known
-    text = shorten(" ".join(event["text"].split()), 400)
+    text = shorten(without_credentials(" ".join(event["text"].split())), 400)
     message = f"{loader} failed, and no rule explains why: {text}"
     return Item("load-failure", Diagnosis(Severity.ERROR, Side.PAIR, (), message, "")).at(
         event.site

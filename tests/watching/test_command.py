@@ -99,7 +99,7 @@ def test_the_programs_own_start_up_and_status(cli, monkeypatch):
 COUNTS = """
 import os, signal, sys, time
 got = []
-signal.signal(signal.SIGINT, lambda *_: got.append(1))
+signal.signal(int(sys.argv[1]), lambda *_: got.append(1))
 print("ready", flush=True)
 while not got:
     time.sleep(0.01)
@@ -110,12 +110,15 @@ os.kill(os.getpid(), signal.SIGTERM)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="signals")
-@pytest.mark.parametrize("send", ["kill", "killpg"])
-def test_a_signal_arrives_once_and_a_death_is_passed_on(send):
-    command = [*RUN, "--", sys.executable, "-c", COUNTS]
+@pytest.mark.parametrize(
+    ("send", "name"), [("kill", "INT"), ("killpg", "INT"), ("kill", "ALRM"), ("killpg", "XCPU")]
+)
+def test_a_signal_arrives_once_and_a_death_is_passed_on(send, name):
+    number = int(getattr(signal, f"SIG{name}"))
+    command = [*RUN, "--", sys.executable, "-c", COUNTS, str(number)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as process:
         process.stdout.readline()
-        getattr(os, send)(process.pid, signal.SIGINT)
+        getattr(os, send)(process.pid, number)
         assert (process.stdout.read(), process.wait()) == (b"1\n", -signal.SIGTERM)
 
 
@@ -162,3 +165,31 @@ def test_tracers_and_subclasses_see_torchs_own_methods():
         code = torch.jit.trace(flat, x).code
     assert (type(compiled), compiled.tolist()) == (Marked, flat(x).tolist())
     assert code == torch.jit.trace(flat, x).code
+
+
+@pytest.mark.skipif(os.name != "posix", reason="a shell")
+def test_the_programs_stdout_and_status_outlast_a_report_that_fails():
+    closed = subprocess.run(
+        ["sh", "-c", '"$@" 2>&-', "-", *RUN, "--", "echo", "mine"], capture_output=True, check=True
+    )
+    assert closed.stdout == b"mine\n"
+    for status, expected in (7, 7), (0, 2):
+        os.mkdir("out")
+        command = [*RUN, "--report", "out/r.json", "--", "sh", "-c", f"rmdir out; exit {status}"]
+        assert subprocess.run(command, capture_output=True, check=False).returncode == expected
+
+
+@pytest.mark.parametrize("words", [["true", "-m", "hunter2"], ["TOKEN=hunter2", "true"]])
+def test_the_words_of_a_command_stay_out_of_the_report(cli, words):
+    said = cli("run", "--report", "r.json", "--", *words).said
+    assert "hunter2" not in said + "".join(path.read_text() for path in Path().glob("*.json"))
+
+
+def test_a_streams_name_stays_out_of_the_report(job, capfd):
+    program = job("""
+        import io
+        stream = type("Download", (io.BytesIO,), {})(b"<html>")
+        stream.name = "https://me:hunter2@example.org/w.pt?sig=hunter2"
+        torch.load(stream)""").watched()
+    assert program.found == [("not-a-checkpoint", "error")]
+    assert "hunter2" not in repr(program.report) + capfd.readouterr().err

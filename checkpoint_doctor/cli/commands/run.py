@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from checkpoint_doctor.cli import options as shared
 from checkpoint_doctor.cli import terminal
+from checkpoint_doctor.cli.failures import say_failure
 from checkpoint_doctor.cli.parameters import Argument, Option
+from checkpoint_doctor.core.errors import DoctorError
 
 if TYPE_CHECKING:
     from checkpoint_doctor.core.results import Report
@@ -60,7 +62,12 @@ def run(
         config=config,
         isolated=isolated,
     )
-    publish(result, output)
+    try:
+        publish(result, output)
+    except (DoctorError, OSError) as error:
+        if not result.program_status:
+            raise
+        say_failure(error)
     if (result.program_status or 0) < 0:
         _end_by_signal(-(result.program_status or 0))
     return result.exit_status
@@ -78,7 +85,10 @@ def publish(report: "Report", output: "SideOutput | None") -> None:
     from checkpoint_doctor.report.as_json import render
     from checkpoint_doctor.report.text.run import render_run
 
-    terminal.show(render_run(report, terminal.width()), sys.stderr)
+    # The program's stdout is its own, even where stderr is closed or full.
+    with suppress(OSError):
+        if sys.stderr is not None:
+            terminal.show(render_run(report, terminal.width()), sys.stderr)
     if output is not None:
         output.write(render(report).encode())
 

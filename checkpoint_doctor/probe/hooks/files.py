@@ -22,9 +22,11 @@ from .wrapping import Call, wrap
 
 def path_of(file: Any) -> str | None:
     """Return the absolute path of a file that is given by name, or is open."""
-    if not isinstance(file, (str, os.PathLike)):
-        file = getattr(file, "name", None)
-    return os.path.abspath(os.fsdecode(file)) if isinstance(file, (str, os.PathLike)) else None
+    if isinstance(file, (str, os.PathLike)):
+        return os.path.abspath(os.fsdecode(file))
+    # A stream may be named by its URL, with a password or a signature in it.
+    name = getattr(file, "name", None)
+    return path_of(name) if isinstance(name, (str, os.PathLike)) and os.path.isfile(name) else None
 
 
 def in_memory(file: Any) -> tuple[int | None, Answers]:

@@ -6,6 +6,7 @@ from checkpoint_doctor.core.findings import Safety, Side
 from checkpoint_doctor.core.results import FileReport, Report
 from checkpoint_doctor.core.shell import command_text
 from checkpoint_doctor.core.text import count_text, shorten
+from checkpoint_doctor.files.credentials import without_credentials
 from checkpoint_doctor.report.text.findings import (
     BLAME,
     add_findings,
@@ -50,7 +51,7 @@ def _add_file(page: Page, file: FileReport) -> None:
             linecache.checkcache(at.path)
             page.add(("  at ", "dim"), (str(at), "cyan"))
             if code := linecache.getline(at.path, at.line).strip():
-                page.add(f"      {shorten(code, 200)}")
+                page.add(f"      {shorten(without_credentials(code), 200)}")
 
 
 def _verdict(report: Report) -> str:

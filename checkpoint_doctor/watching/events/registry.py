@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from checkpoint_doctor.core.text import shorten
+from checkpoint_doctor.files.credentials import without_credentials
 from checkpoint_doctor.watching import second_look
 from checkpoint_doctor.watching.event import Event
 from checkpoint_doctor.watching.events import (
@@ -23,6 +24,7 @@ from checkpoint_doctor.watching.journal import Journal
 
 
 def _fault(journal: Journal, text: str) -> None:
+    text = without_credentials(text)
     journal.note(
         f"ckpt-doctor could not examine something ({shorten(text, 300)}). The program went on."
     )
