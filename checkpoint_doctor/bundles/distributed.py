@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from math import prod
 
+from checkpoint_doctor.bundles.gathered.copies import are_equal, differing, is_each_ranks_own
 from checkpoint_doctor.bundles.interface import BundleKind, Contents
 from checkpoint_doctor.bundles.metadata_classes import other_globals
 from checkpoint_doctor.bundles.tiling import Box, tiling_problem
@@ -57,7 +58,8 @@ class _Reader:
         self.entries: dict[str, dict[str, Node]] = {}
         self.boxes: dict[str, list[Box]] = {}
         self.paths: dict[str, _Path] = {}
-        self.places: dict[str, dict[Dims | None, dict[str, Node]]] = {}
+        self.places: dict[str, dict[Dims | None, list[dict[str, Node]]]] = {}
+        self.unequal: dict[str, None] = {}
         self.globals: dict[str, Global] = {}
         self.losses: dict[Fault, tuple[str, list[str]]] = {}
 
@@ -81,14 +83,16 @@ class _Reader:
         for index, place in pairs_of(flat_items(fields["storage_data"]) or []):
             what = _fields(index)
             corner = None if what.get("offset") is None else dims_of(what["offset"])
-            self.places.setdefault(_text(what["fqn"]), {})[corner] = _fields(place)
+            self.places.setdefault(_text(what["fqn"]), {}).setdefault(corner, []).append(
+                _fields(place)
+            )
 
     def node_for(self, name: str, key: str) -> Node:
         entry, places = self.entries[name], self.places.get(name, {})
         node = None
         try:
             if "size" not in entry:
-                return self.value(places.get(None), key)
+                return self.value(places[None][0] if None in places else None, key)
             dtype = _dtype_in(entry["properties"])
             shape = dims_of(entry["size"])
             storage = Storage(name, prod(shape) * dtype.size_bytes, dtype)
@@ -142,16 +146,21 @@ class _Reader:
             raise _UnusableError(Fault.SHARD_INDEX, problem)
         chunks: dict[Dims, View] = {}
         for corner, size in boxes:
-            tensors = self.piece(self.places.get(name, {}).get(corner), key).tensors
-            if [(t.form, t.view.shape, t.view.dtype) for t in tensors] != [
-                (Form.DENSE, size, dtype)
-            ]:
-                message = f"the chunk at {dims_text(corner)} is not of the stated shape and dtype"
-                raise _UnusableError(Fault.SHARD_INDEX, message)
-            if not tensors[0].view.walkable:
-                raise _UnusableError(Fault.OVER_LIMIT, "a chunk expands past the limit")
-            chunks[corner] = tensors[0].view
+            places = self.places.get(name, {}).get(corner) or [None]
+            copies = [self.chunk(place, key, (corner, size), dtype) for place in places]
+            chunks[corner] = copies[0]
+            if len(copies) > 1 and not (is_each_ranks_own(key, copies[0]) or are_equal(copies)):
+                self.unequal[key] = None
         return Computed(Tiled(tuple(chunks.values()), shape, dtype, tuple(chunks)))
+
+    def chunk(self, place: dict[str, Node] | None, key: str, box: Box, dtype: DType) -> View:
+        tensors = self.piece(place, key).tensors
+        if [(t.form, t.view.shape, t.view.dtype) for t in tensors] != [(Form.DENSE, box[1], dtype)]:
+            message = f"the chunk at {dims_text(box[0])} is not of the stated shape and dtype"
+            raise _UnusableError(Fault.SHARD_INDEX, message)
+        if not tensors[0].view.walkable:
+            raise _UnusableError(Fault.OVER_LIMIT, "a chunk expands past the limit")
+        return tensors[0].view
 
 
 def _fields(node: Node) -> dict[str, Node]:
@@ -236,6 +245,8 @@ def read(folder: Place, contents: Contents) -> Checkpoint:
         listing.defects.append(
             Defect(fault, message, SALVAGE_THE_REST, tuple(keys), Remedy.SALVAGE)
         )
+    if reader.unequal:
+        listing.defects.append(differing(list(reader.unequal)))
     listing.size_bytes = sum(folder.child(name).open().size_bytes for name in names)
     check_bounds(listing)
     return listing.finished()

@@ -1,6 +1,7 @@
 """A folder of pieces is read as the whole, and `fix` writes that whole."""
 
 import os
+import pickle
 import shutil
 
 import gguf
@@ -8,7 +9,8 @@ import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
-from safetensors.torch import load_file
+import torch.distributed.checkpoint as dcp
+from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.distributed.tensor import (
     DTensor,
@@ -23,7 +25,15 @@ from torch.testing._internal.distributed.fake_pg import FakeStore
 
 import checkpoint_doctor as doctor
 from tests.support.files import read, save, write
-from tests.support.judge import assert_same, assert_same_tensors, finding, notes, problems, tied
+from tests.support.judge import (
+    assert_same,
+    assert_same_tensors,
+    finding,
+    notes,
+    problems,
+    tensors_in,
+    tied,
+)
 
 
 @pytest.fixture
@@ -196,3 +206,72 @@ def test_a_split_gguf_becomes_the_file_that_was_never_split(options):
     os.remove(f"set/{max(os.listdir('set'))}")
     assert not doctor.fix("set", "less.gguf").ok
     assert not os.path.exists("less.gguf")
+
+
+def own_values():
+    return torch.full((2,), float(dist.get_rank()))
+
+
+@pytest.mark.parametrize(
+    ("own", "key"),
+    [
+        (lambda mesh: {"expert": own_values()}, "expert"),
+        (lambda mesh: {"later": torch.ones(2)} if dist.get_rank() == 3 else {}, "later"),
+        (lambda mesh: {"copy": DTensor.from_local(own_values(), mesh, [Replicate()] * 2)}, "copy"),
+        (lambda mesh: {"beside": {"loss": own_values()}}, "beside/loss"),
+    ],
+)
+def test_what_differs_between_ranks_is_not_taken_from_one(own, key):
+    def state(mesh):
+        return {"w": DTensor.from_local(torch.ones(1), mesh, [Shard(0)] * 2)} | own(mesh)
+
+    os.mkdir("set")
+    on_four_ranks(state)
+    assert finding(doctor.fix("set", "out.pt", fail_on="info"), "ungathered-shards").keys == (key,)
+    assert not os.path.exists("out.pt")
+    assert doctor.inspect("set").ok == (key == "beside/loss")
+    doctor.fix("set", "out.pt", salvage=True)
+    assert [name for name, _ in tensors_in(torch.load("out.pt"))] == ["w"]
+
+
+def test_running_statistics_are_the_first_ranks():
+    def state(mesh):
+        weight = DTensor.from_local(torch.ones(1), mesh, [Shard(0)] * 2)
+        return {"w": weight, "norm.running_mean": own_values()}
+
+    os.mkdir("set")
+    on_four_ranks(state)
+    assert "norm.running_mean" in notes(doctor.inspect("set"))
+    assert doctor.fix("set", "out.pt").ok
+    assert torch.load("out.pt")["norm.running_mean"].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("second", [1.0, 2.0])
+def test_replicas_in_distributed_safetensors_must_agree(second):
+    os.mkdir("set")
+    offsets = {"DCP_SHARDING_INFO": '{"w": {"saved_offsets": [0]}}'}
+    for rank, value in enumerate([1.0, second], start=1):
+        name = f"set/shard-{rank:05d}-model-00001-of-00001.safetensors"
+        save_file({"w": torch.full((2,), value)}, name, offsets)
+    assert doctor.fix("set", "out.pt").ok == os.path.exists("out.pt") == (second == 1)
+
+
+@pytest.mark.parametrize("second", [1.0, 2.0])
+def test_ranks_that_saved_a_distributed_checkpoint_alone_must_agree(second):
+    os.mkdir("set")
+    for rank, value in enumerate([1.0, second]):
+        dcp.save({"w": torch.full((2,), value)}, checkpoint_id=f"rank{rank}", no_dist=True)
+        metadata = pickle.loads(read(f"rank{rank}/.metadata"))
+        for place in metadata.storage_data.values():
+            place.relative_path = f"__{rank}_0.distcp"
+        write(f"set/__{rank}.metadata", pickle.dumps(metadata))
+        shutil.copy(f"rank{rank}/__0_0.distcp", f"set/__{rank}_0.distcp")
+    assert doctor.fix("set", "out.pt").ok == os.path.exists("out.pt") == (second == 1)
+
+
+def test_pieces_of_a_fused_layer_are_not_laid_end_to_end(spec):
+    for rank in range(2):
+        save({"gate_up_proj.weight": torch.randn(4, 6)}, f"set/consolidated.{rank:02d}.pth")
+    model = spec(nn.ModuleDict({"gate_up_proj": nn.Linear(6, 8, bias=False)}))
+    with pytest.raises(doctor.DoctorError, match="gate_up_proj"):
+        doctor.fix("set", "out.pt", model=model)

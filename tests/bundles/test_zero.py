@@ -1,7 +1,9 @@
 """ZeRO folders that DeepSpeed wrote, against what its own converter made of them."""
 
+import io
 import os
 import shutil
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -165,3 +167,13 @@ def test_inside_a_trainers_folder():
         save({"w": torch.ones(2)}, "checkpoint-2/model.safetensors", metadata={"format": "pt"})
     os.remove(f"checkpoint-2/global_step2/{OPTIMIZER.format(1)}")
     assert problems(doctor.inspect("checkpoint-2", resume=True)) == ["shard-index"]
+
+
+def test_a_buffer_that_differs_between_ranks_is_not_taken_from_one():
+    for path in copy("stage3").glob("*model_states.pt"):
+        with zipfile.ZipFile(io.BytesIO(read(path))) as old, zipfile.ZipFile(path, "w") as new:
+            for name in old.namelist():
+                data = old.read(name).replace(b"norm.running_mean", b"norm.codebook_row")
+                new.writestr(name, data)
+    found = finding(doctor.fix("run", "out.pt"), "ungathered-shards")
+    assert found.keys == ("norm.codebook_row",) and not os.path.exists("out.pt")

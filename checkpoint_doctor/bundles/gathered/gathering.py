@@ -4,10 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from checkpoint_doctor.bundles.gathered.copies import are_equal, differing, is_each_ranks_own
 from checkpoint_doctor.bundles.interface import Contents
 from checkpoint_doctor.bundles.model_files import entry_points
 from checkpoint_doctor.bundles.tiling import tiling_problem
 from checkpoint_doctor.core.defects import DamageError, Defect, Fault, Remedy
+from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, PickleFacts, Storage, View
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.listing import Listing
@@ -45,6 +47,7 @@ class Gathering:
         self._own_globals = frozenset(own_globals)
         self._globals: dict[str, None] = {}
         self._keys_by_storage: dict[Storage, list[str]] = {}
+        self._copies: list[tuple[str, list[View]]] = []
 
     def __enter__(self) -> "Gathering":
         return self
@@ -59,7 +62,7 @@ class Gathering:
             return False
         size_bytes, defects = self.listing.size_bytes, [*self.listing.defects, defect]
         self.listing = Listing(self.listing.format, size_bytes, defects=defects)
-        self._keys_by_storage = {}
+        self._keys_by_storage, self._copies = {}, []
         return True
 
     def require(
@@ -83,6 +86,28 @@ class Gathering:
         if piece.pickle is not None and not is_side_file:
             self._globals |= {g: None for g in piece.pickle.globals if g not in self._own_globals}
         return piece
+
+    def require_equal(
+        self, copies: Iterable[tuple[str, list[View]]], severity: Severity = Severity.ERROR
+    ) -> None:
+        """Take each tensor or chunk that is gathered once, with the copies of all the ranks."""
+        unequal = {key: own[0] for key, own in copies if len(own) > 1 and not are_equal(own)}
+        usual = [key for key, view in unequal.items() if is_each_ranks_own(key, view)]
+        if usual:
+            self.listing.notes.append(
+                f"Each rank keeps its own {list_text(usual)}. These are the first rank's."
+            )
+        if others := [key for key in unequal if key not in usual]:
+            self.listing.defects.append(differing(others, severity))
+
+    def placed(self, key: str, chunks: Iterable[tuple[Dims, View]]) -> dict[Dims, View]:
+        """Keep one chunk for each corner. Ranks that replicate a tensor each save the same one."""
+        copies: dict[Dims, list[View]] = {}
+        for corner, view in sorted(chunks, key=lambda chunk: not chunk[1].numel):
+            if view.numel or corner not in copies:
+                copies.setdefault(corner, []).append(view)
+        self._copies += [(key, views) for views in copies.values()]
+        return {corner: views[0] for corner, views in copies.items()}
 
     def tiled(self, key: str, shape: Dims, chunks: Mapping[Dims, View]) -> "Operand":
         """Put each chunk at its corner. They must cover the shape exactly once."""
@@ -119,6 +144,7 @@ class Gathering:
 
     def finished(self) -> Checkpoint:
         listing = self.listing
+        self.require_equal(self._copies)
         for storage, keys in self._keys_by_storage.items():
             storage.serves = tuple(dict.fromkeys(keys))
         listing.storages = list(dict.fromkeys([*self._keys_by_storage, *listing.storages]))

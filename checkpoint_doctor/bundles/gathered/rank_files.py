@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from checkpoint_doctor.bundles.gathered.copies import differing
 from checkpoint_doctor.bundles.gathered.gathering import (
     FETCH_THE_REST,
     ONE_SAVE,
@@ -18,6 +19,7 @@ from checkpoint_doctor.bundles.pieces.distributed_tensors import (
 from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.defects import Defect, Fault
 from checkpoint_doctor.core.errors import ReadError
+from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, Tensor, View
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.text import list_text
@@ -81,13 +83,15 @@ def read(folder: Place, contents: Contents) -> Checkpoint:
         wholes: dict[int, Node] = {}
         made: dict[tuple[tuple[Dims, View], ...], View] = {}
         for tensor, share in shares_in(first).items():
-            chunks = _chunks(tensor.key, [own[tensor.key] for own in tensors])
+            saved = _chunks(tensor.key, [own[tensor.key] for own in tensors])
+            chunks = gathering.placed(tensor.key, saved)
             # Tied keys have the same chunks, and stay tied.
             if (outline := tuple(chunks.items())) not in made:
                 whole = gathering.tiled(tensor.key, share.whole_shape, chunks)
                 made[outline] = gathering.stored(tensor.key, whole)
             assert isinstance(tensor.handle, Slot)
             wholes[id(tensor.handle.node)] = plain_tensor(made[outline])
+        _compare_the_rest(gathering, first, tensors)
         assert isinstance(first.document, Pickle)
         root, named = substituted(first.document.root, lambda node: wholes.get(id(node), node))
         enter_pickle(gathering.listing, Pickle(root, globals=named))
@@ -119,8 +123,33 @@ def _require_one_save(
         raise incomplete("The ranks' files hold different tensors.", ONE_SAVE)
 
 
-def _chunks(key: str, tensors: list[Tensor]) -> dict[Dims, View]:
-    chunks: dict[Dims, View] = {}
+def _compare_the_rest(
+    gathering: Gathering, first: Checkpoint, ranks: list[dict[str, Tensor]]
+) -> None:
+    """The output has the first rank's plain tensors, and must lose none of the other ranks'."""
+    shares = shares_in(first)
+    cut, with_weights = {tensor.key for tensor in shares}, {tensor.group for tensor in shares}
+    plain = {key: t for own in reversed(ranks) for key, t in own.items() if key not in cut}
+    # A rank's own loss beside the weights is no fault of the folder, but would be lost too.
+    for severity in (Severity.ERROR, Severity.INFO):
+        is_weight = severity is Severity.ERROR
+        keys = [key for key, t in plain.items() if (t.group in with_weights) == is_weight]
+        if absent := [key for key in keys if key not in ranks[0]]:
+            gathering.listing.defects.append(differing(absent, severity))
+        copies = ((k, [own[k] for own in ranks if k in own]) for k in keys if k in ranks[0])
+        gathering.require_equal(
+            (
+                (key, list(views))
+                for key, own in copies
+                for views in zip(*(t.parts or (t.view,) for t in own), strict=True)
+                if any(view.storage for view in views)
+            ),
+            severity,
+        )
+
+
+def _chunks(key: str, tensors: list[Tensor]) -> list[tuple[Dims, View]]:
+    chunks = []
     for tensor in tensors:
         own = chunks_of(tensor)
         if own is None:
@@ -128,7 +157,7 @@ def _chunks(key: str, tensors: list[Tensor]) -> dict[Dims, View]:
                 f"{key} is a partial sum, or is cut in a way that is not gathered.",
                 "Load the pieces on as many ranks, and save `full_tensor()` of each.",
             )
-        chunks |= {at: view for at, view in own if at not in chunks or not chunks[at].numel}
+        chunks += own
     return chunks
 
 

@@ -29,15 +29,14 @@ def read(folder: Place, contents: Contents) -> Checkpoint:
         numbers = {f"number {int(found['number'])}" for found in files}
         wanted = (f"number {number}" for number in range(1, max(totals) + 1))
         gathering.require(wanted, numbers, f"the {max(totals)} sets of files")
-        chunks: dict[str, dict[Dims, View]] = {}
+        chunks: dict[str, list[tuple[Dims, View]]] = {}
         for found in files:
             piece = gathering.piece(found[0])
             boxes = boxes_in(piece)
             for tensor in piece.tensors:
-                own, corner = chunks.setdefault(tensor.key, {}), boxes[tensor.key][0]
-                if tensor.view.numel or not own:
-                    own[corner] = tensor.view
-        for key, own in chunks.items():
+                chunks.setdefault(tensor.key, []).append((boxes[tensor.key][0], tensor.view))
+        for key, saved in chunks.items():
+            own = gathering.placed(key, saved)
             shape = reach_of({(corner, view.shape) for corner, view in own.items()})
             gathering.add(key, gathering.tiled(key, shape, own))
         gathering.listing.metadata["format"] = "pt"

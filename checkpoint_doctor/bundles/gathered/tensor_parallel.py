@@ -1,8 +1,10 @@
 """Plain tensors that were cut between devices. The files do not say along which axis."""
 
+import re
 from collections.abc import Iterator
 from itertools import accumulate
 
+from checkpoint_doctor.bundles.gathered.copies import are_equal
 from checkpoint_doctor.bundles.gathered.gathering import ONE_SAVE, Gathering, incomplete
 from checkpoint_doctor.bundles.interface import BundleKind, Contents
 from checkpoint_doctor.bundles.pieces.tensor_parallel import RANK_NAME, names_of_all_ranks
@@ -25,6 +27,12 @@ from checkpoint_doctor.matching.weights import locate_weights
 _PARAMS = "params.json"
 # In place of an axis: every rank has the whole tensor.
 _REPLICA = -1
+# A rank's piece of these holds a share of each of several matrices. Megatron's own names for
+# attention are not among them, since it orders the whole by heads.
+_FUSED = re.compile(
+    r"(^|\.)(w?qkv(_proj)?|gate_up(_proj)?|w1[23]|c_attn|in_proj|linear_fc1)[._](weight|bias)$",
+    re.IGNORECASE,
+)
 
 
 def find(_: Place, names: list[str]) -> Iterator[Contents]:
@@ -38,7 +46,7 @@ def read(folder: Place, contents: Contents, model: ModelIndex | None = None) -> 
     with Gathering(folder, contents, TENSOR_PARALLEL) as gathering:
         pieces = _pieces(gathering, [name for name in contents.parts if RANK_NAME.fullmatch(name)])
         shapes, width = _whole_shapes(pieces, model), _width(gathering)
-        unknown, joined = [], dict[tuple[View, ...], View]()
+        unknown, fused, joined = [], [], dict[tuple[View, ...], View]()
         for name, views in pieces.items():
             if tied := joined.get(tuple(views)):
                 gathering.listing.add(name, tied)
@@ -47,6 +55,8 @@ def read(folder: Place, contents: Contents, model: ModelIndex | None = None) -> 
             axis = _axis_by_width(name, views, width) if axis is None and width else axis
             if axis is not None:
                 joined[tuple(views)] = _join(gathering, name, views, axis)
+                if axis != _REPLICA and _FUSED.search(name):
+                    fused.append(name)
                 continue
             unknown.append(name)
             # The model would find a key of its own for each rank unexpected.
@@ -55,6 +65,8 @@ def read(folder: Place, contents: Contents, model: ModelIndex | None = None) -> 
                 gathering.add(key, gathering.whole(key, view))
         if unknown:
             gathering.listing.defects.append(_undecided(unknown, pieces, shapes if model else None))
+        if fused:
+            gathering.listing.defects.append(_unordered(fused))
     return gathering.finished()
 
 
@@ -103,7 +115,7 @@ def _joined_shape(views: list[View], axis: int) -> Dims | None:
 
 
 def _axis_for(views: list[View], shape: Dims) -> int | None:
-    if views[0].shape == shape and _are_equal(views):
+    if views[0].shape == shape and are_equal(views):
         return _REPLICA
     return next((a for a in range(len(views[0].shape)) if _joined_shape(views, a) == shape), None)
 
@@ -114,25 +126,10 @@ def _axis_by_width(name: str, views: list[View], width: int) -> int | None:
     if len(shape) < 2:
         # The pieces of a bias that was never trained are equal too.
         may_be_cut = name.endswith("bias") and shape != (width,)
-        return _REPLICA if not may_be_cut and _are_equal(views) else None
+        return _REPLICA if not may_be_cut and are_equal(views) else None
     joined = {axis: _joined_shape(views, axis) for axis in (0, 1) if len(shape) == 2}
     axes = [axis for axis, whole in joined.items() if whole and width in whole]
-    return axes[0] if len(axes) == 1 and not _are_equal(views) else None
-
-
-def _are_equal(views: list[View]) -> bool:
-    from checkpoint_doctor.values.compare import compare
-    from checkpoint_doctor.values.numpy_engine import NumpyEngine
-
-    first, *others = views
-    if any(not v.walkable or (v.shape, v.dtype) != (first.shape, first.dtype) for v in views):
-        return False
-    crcs = {
-        v.storage.crc if v.storage and v.size_bytes == v.storage.size_bytes else None for v in views
-    }
-    if None not in crcs and len({view.stride for view in views}) == 1:
-        return len(crcs) == 1
-    return not any(compare(first, other, NumpyEngine(1)).changed for other in others)
+    return axes[0] if len(axes) == 1 and not are_equal(views) else None
 
 
 def _join(gathering: Gathering, name: str, views: list[View], axis: int) -> View:
@@ -143,6 +140,18 @@ def _join(gathering: Gathering, name: str, views: list[View], axis: int) -> View
     starts = accumulate((view.shape[axis] for view in views), initial=0)
     chunks = {layout.with_value(origin, axis, s): v for s, v in zip(starts, views, strict=False)}
     return gathering.add(name, gathering.tiled(name, shape, chunks))
+
+
+def _unordered(names: list[str]) -> Defect:
+    return Defect(
+        Fault.PIECE,
+        f"By its name, {names[0]} fuses several matrices. Laid end to end, the ranks' pieces "
+        "would have the right shape and might have the wrong order.",
+        "Use the converter of the saving program. `fix --salvage` writes the rest.",
+        tuple(names),
+        Remedy.SALVAGE,
+        Severity.INFO,
+    )
 
 
 def _undecided(

@@ -72,6 +72,9 @@ def gather(
     stated, first = entries["param_shapes"], next(iter(optimizers.values()))
     groups = [_shapes(group) for group in (stated if isinstance(stated, list) else [stated])]
     _add_buffers(gathering, module, entries["buffer_names"])
+    modules = [_in_group(model, "module") for model in models]
+    buffers = filter(set(entries["buffer_names"]).__contains__, module)
+    gathering.require_equal((name, [own[name] for own in modules]) for name in buffers)
     fragments = [_in_group(model, "frozen_param_fragments") for model in models]
     for name, shape in _shapes(entries.get("frozen_param_shapes")).items():
         if is_stage_3(first):
