@@ -48,6 +48,8 @@ def test_each_known_architecture_has_the_shapes_that_we_expect(model_type):
     auto = transformers.AutoModelForCausalLM if has_head else transformers.AutoModel
     with torch.device("meta"):
         model = auto.from_config(config)
+    # Untying the head is safe only where no block is tied along with it.
+    assert len(model.all_tied_weights_keys) <= 1 or config.is_encoder_decoder
     saved = revert_weight_conversion(model, dict(model.state_dict()))
     config.save_pretrained("m")
     torch.save(
@@ -238,3 +240,26 @@ def test_no_value_in_a_config_crashes():
         assert doctor.fix("m", dry_run=True, unsafe=True, dtype="float16").files[0].repairs
 
     run()
+
+
+@pytest.mark.parametrize(
+    ("stated", "tokens", "repair"),
+    [(32, 32, "unsafe"), (48, 48, None), (32, 40, "safe"), (32, 36, "safe"), (48, 36, "unsafe")],
+)
+def test_the_tokenizer_has_a_say_in_vocab_size(stated, tokens, repair):
+    llama(vocab_size=40).save_pretrained("m")
+    save_tokenizer("m", tokens)
+    edit("m/config.json", vocab_size=stated)
+    assert finding(doctor.inspect("m"), "config-mismatch").repair == repair
+
+
+def test_a_width_that_changes_the_size_of_heads_is_a_guess():
+    llama().save_pretrained("m")
+    edit("m/config.json", head_dim=None, hidden_size=32)
+    assert finding(doctor.inspect("m"), "config-mismatch").repair == "unsafe"
+
+
+def test_a_head_is_not_untied_where_the_field_may_tie_blocks_too():
+    llama().save_pretrained("m")
+    edit("m/config.json", tie_word_embeddings=True, model_type="zamba2")
+    assert finding(doctor.inspect("m"), "config-tie").repair is None

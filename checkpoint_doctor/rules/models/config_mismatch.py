@@ -1,8 +1,10 @@
 """A config.json that describes another model than the weights beside it."""
 
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from checkpoint_doctor.core.bundle import Bundle
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.steps import configure, guess, safe
 from checkpoint_doctor.core.text import list_text
@@ -13,6 +15,8 @@ if TYPE_CHECKING:
     from checkpoint_doctor.bundles.pretrained.sizes import Conflict, Section
 
 _RESTORE = "Restore the config that was saved with these weights."
+_WIDTHS = ("hidden_size", "n_embd", "dim", "d_model")
+_TOKENIZER = re.compile(r"(tokenizer|spiece|sentencepiece)[^/]*$")
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -26,7 +30,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             continue
         conflicts = [*sizes.size_conflicts(model, section), sizes.label_conflict(model)]
         if heard := [c for c in conflicts if c and not chosen.isdisjoint(c.tensors)]:
-            yield _sizes(model, section, heard)
+            yield _sizes(model, section, heard, _tokens(subject.checkpoint.bundle, model))
         # The layers of a lost shard are that damage's finding.
         if not subject.checkpoint.defects and len(chosen) == len(subject.checkpoint.tensors):
             yield from _depth(model, section)
@@ -38,7 +42,20 @@ def _model_objects(subject: Subject) -> bool:
     return fit is not None and bool(fit.trial.mismatched or fit.trial.missing)
 
 
-def _sizes(model: "Pretrained", section: "Section", conflicts: list["Conflict"]) -> Diagnosis:
+def _tokens(bundle: Bundle, model: "Pretrained") -> int | None:
+    """Return how many rows the tokenizer needs: None without one, and 0 if it cannot be read."""
+    from checkpoint_doctor.bundles.pretrained.tokens import vocabulary_in
+
+    folder = model.folder.replace("text_encoder", "tokenizer")
+    if vocabulary := vocabulary_in(bundle, folder):
+        return vocabulary.size
+    names = (part.name for part in bundle.parts if part.folder == folder)
+    return 0 if any(_TOKENIZER.search(name) for name in names) else None
+
+
+def _sizes(
+    model: "Pretrained", section: "Section", conflicts: list["Conflict"], tokens: int | None
+) -> Diagnosis:
     from checkpoint_doctor.bundles.pretrained.sizes import numbered_labels
 
     file, repair, hint = model.config.name, None, _RESTORE
@@ -48,18 +65,19 @@ def _sizes(model: "Pretrained", section: "Section", conflicts: list["Conflict"])
         else f"`{section.prefix}{c.field}` {c.stated}, where the weights have {c.found}"
         for c in conflicts
     ]
+    rows = next((c.found for c in conflicts if c.field == "vocab_size"), None)
     pad = section.settings.get("pad_token_id")
-    loses_pad = any(
-        c.field == "vocab_size" and type(pad) is int and pad >= c.found for c in conflicts
-    )
-    if all(conflict.settles for conflict in conflicts) and not loses_pad:
+    needed = max(tokens or 0, pad + 1 if type(pad) is int else 0)
+    if rows is not None and rows < needed:
+        hint = f"Token ids need {needed:,} rows, so restore the weights that go with this config."
+    elif all(conflict.settles for conflict in conflicts):
         fields: dict[str, object] = {}
         for c in conflicts:
             is_labels = c.field == "id2label"
             fields |= numbered_labels(c.found) if is_labels else {section.prefix + c.field: c.found}
         settings = list_text(f"{section.prefix}{c.field} to {c.found}" for c in conflicts)
         # Several wrong sizes mean another model's config, whose other fields may be wrong too.
-        is_alone = len(conflicts) == 1 and not _splits_heads(conflicts[0].field)
+        is_alone = len(conflicts) == 1 and _is_proved(conflicts[0], section, tokens)
         repair = (safe if is_alone else guess)(
             f"set {settings} in {file}", [configure(file, fields)]
         )
@@ -78,9 +96,17 @@ def _sizes(model: "Pretrained", section: "Section", conflicts: list["Conflict"])
     )
 
 
-def _splits_heads(field: str) -> bool:
-    """Fewer and wider heads have the same shapes, and compute something else."""
-    return "head" in field or field == "d_kv"
+def _is_proved(conflict: "Conflict", section: "Section", tokens: int | None) -> bool:
+    """Tell whether the size of the weights is all that it takes to compute as they did."""
+    field = conflict.field
+    if field == "vocab_size":
+        # A tokenizer that suits the config says that the weights may be another model's.
+        return tokens in (None, conflict.found) or (tokens or 0) > conflict.stated
+    if field in _WIDTHS:
+        # Unless their size is stated, the heads share the width, and no shape shows their number.
+        return bool(section.settings.get("head_dim") or section.settings.get("d_kv"))
+    # Fewer and wider heads have the same shapes, and compute something else.
+    return "head" not in field and field != "d_kv"
 
 
 def _depth(model: "Pretrained", section: "Section") -> Iterator[Diagnosis]:
@@ -120,7 +146,8 @@ RULE = Rule(
     "layers and the labels are compared, in the architectures whose meaning is known.",
     consequence="Loading fails, or leaves layers at random values, or skips layers.",
     example="The embedding was resized, and the config of the base model was copied in.",
-    repair="Safe: a single wrong size is corrected in the config. Unsafe: several, or the number "
-    "of layers.",
+    repair="Safe: a single wrong size is corrected in the config. Unsafe: several; the number of "
+    "layers; a size that changes the heads; a `vocab_size` that suits the tokenizer. None if the "
+    "weights have too few rows for the tokenizer.",
     symptoms=("ignore_mismatched_sizes",),
 )

@@ -30,11 +30,20 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
 
 
 def _two_tensors(subject: Subject, model: "Pretrained") -> Iterator[Diagnosis]:
+    from checkpoint_doctor.bundles.pretrained.sizes import known_section
+
     (embedding,), head, file = model.embeddings(), model.head(), model.config.name
     if head is None or subject.values is None or head.view.dtype is not embedding.view.dtype:
         return
     if subject.values.equal(head.view, embedding.view) is not False:
         return
+    # In some architectures the field also ties whole blocks, which the file then holds only once.
+    section = known_section(model)
+    hint = f"If `{_FIELD}` ties nothing else in this architecture, set it to false."
+    repair = None
+    if section is not None and not section.prefix:
+        hint = f"`fix` sets `{_FIELD}` to false."
+        repair = safe(f"set {_FIELD} to false in {file}", [configure(file, {_FIELD: False})])
     yield Diagnosis(
         # With a model, its own loader was asked, and what that gets wrong is another finding.
         Severity.INFO if subject.fit else Severity.WARNING,
@@ -43,8 +52,8 @@ def _two_tensors(subject: Subject, model: "Pretrained") -> Iterator[Diagnosis]:
         f"{file} has `{_FIELD}` true, but the output layer and the embedding have different "
         "values. transformers 5 keeps both, with a warning; transformers 4 and other loaders that "
         "trust the config lose one of them.",
-        f"`fix` sets `{_FIELD}` to false.",
-        safe(f"set {_FIELD} to false in {file}", [configure(file, {_FIELD: False})]),
+        hint,
+        repair,
     )
 
 
@@ -76,6 +85,7 @@ RULE = Rule(
     "unties them although only one is there.",
     consequence="One of two trained tensors is lost, or the output layer is random.",
     example="An adapter that trained `lm_head` was merged into a model with tied embeddings.",
-    repair="Safe: the config unties two different tensors. Unsafe: it ties an absent head.",
+    repair="Safe: the config unties two different tensors, in the architectures where the field "
+    "ties nothing else. Unsafe: it ties an absent head.",
     symptoms=("tie_word_embeddings",),
 )
