@@ -34,6 +34,13 @@ def has_place(ledger: Ledger, name: str, shape: Dims, pattern: re.Pattern[str]) 
     return any(tensor.parameter and tensor.shape == shape for tensor in wanted)
 
 
+def is_stacked(ledger: Ledger, original: str) -> bool:
+    """Tell whether a second parametrization follows. Without tensors, `_metadata` alone has it."""
+    second = f"{layer_path(ledger.held[original].name)}1"
+    known = (*(ledger.weights.group.modules or ()), *(t.name for t in ledger.extra.values()))
+    return "parametrizations." in original and any(f"{n}.".startswith(f"{second}.") for n in known)
+
+
 def as_stored(ledger: Ledger, term: Term, source: Tensor, target: str) -> Term:
     """Round a computed tensor no more than both the file and the model do."""
     wanted, dtype = ledger.model.tensors.get(target), source.view.dtype

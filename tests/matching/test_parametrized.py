@@ -88,3 +88,27 @@ def test_a_weight_is_never_guessed_from_one_part(spec, row):
     save({row.example: torch.randn(2, 2), "bias": torch.ones(2)})
     (found,) = doctor.inspect("in.pt", model=spec(nn.Linear(2, 2))).findings
     assert (found.rule, found.repair) == ("other-parametrization", None)
+
+
+@pytest.mark.parametrize("wrap", SPECTRAL)
+@pytest.mark.parametrize("dim", [0, 1, 2])
+@pytest.mark.parametrize("kind", [nn.Conv1d, nn.ConvTranspose1d])
+def test_the_values_tell_the_axis_of_spectral_norm(spec, wrap, dim, kind):
+    saved = SPECTRAL[wrap](kind(4, 4, 4), dim=dim)
+    optimizer = torch.optim.SGD(saved.parameters(), lr=1e-4)
+    for _ in range(3):
+        saved(torch.ones(4, 5)).sum().backward()
+        optimizer.step()
+    assert_mended(spec, saved, kind(4, 4, 4))
+
+
+def test_spectral_norm_that_never_ran_is_a_guess(spec):
+    save(nn.utils.spectral_norm(nn.Linear(16, 16), dim=1).state_dict())
+    assert doctor.inspect("in.pt", model=spec(nn.Linear(16, 16))).findings[0].repair == "unsafe"
+
+
+@pytest.mark.parametrize("wrap", ["weight norm", "spectral"])
+def test_a_second_parametrization_without_tensors_stops_the_fold(spec, wrap):
+    saved = parametrize.register_parametrization(WRAPS[wrap](nn.Linear(2, 3)), "weight", nn.Tanh())
+    (found,) = doctor.inspect(save(saved.state_dict()), model=spec(nn.Linear(2, 3))).findings
+    assert (found.rule, found.repair) == ("other-parametrization", None)

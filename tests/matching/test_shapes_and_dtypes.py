@@ -204,3 +204,9 @@ def test_a_manifest_too_refuses_what_cannot_be_copied(cli, spec, value):
     cli("manifest", "--model", spec(holding(torch.ones(2, 2))), "--out", "net.json")
     assert load_fails(holding(torch.ones(2, 2)), {"x": value})
     assert problems(doctor.inspect(save({"x": value}), model="net.json")) == ["load-failure"]
+
+
+def test_a_layer_of_one_output_is_not_safely_one_of_one_input(spec):
+    save(nn.Linear(4, 1, bias=False).state_dict())
+    (found,) = doctor.inspect("in.pt", model=spec(nn.Linear(1, 4, bias=False))).findings
+    assert found.repair != "safe"

@@ -6,7 +6,6 @@ A plain weight cannot be unfolded, since the model would divide it by its larges
 import re
 from collections.abc import Iterator
 
-from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.steps import formula
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.matching.claims import Claim, Move
@@ -17,6 +16,7 @@ from checkpoint_doctor.matching.parts import (
     are_floating,
     as_stored,
     has_place,
+    is_stacked,
     mended,
     stems,
 )
@@ -34,14 +34,20 @@ def _parts(original: str) -> tuple[str, str, str]:
     return original, f"{stem}u", f"{stem}v"
 
 
-def _rows_axis(ledger: Ledger, name: str, shape: Dims, rows: int) -> tuple[int, bool]:
-    """Return the axis that u runs along, and whether that is certain."""
-    fitting = [axis for axis, size in enumerate(shape) if size == rows]
+def _rows_axis(ledger: Ledger, name: str, parts: tuple[str, str, str]) -> tuple[int, bool]:
+    """Return the axis that u runs along, and whether that is certain. No key records `dim`."""
+    weight, u, v = (ledger.held[part].view for part in parts)
+    fitting = [axis for axis, size in enumerate(weight.shape) if size == u.numel]
+    if len(fitting) == 1 or u.numel == 1:
+        return fitting[0], True
+    if ledger.values is not None and all(view.readable for view in (weight, u, v)):
+        from checkpoint_doctor.values.power_iteration import axis_iterated
+
+        if (axis := axis_iterated(weight, u, v, fitting)) is not None:
+            return axis, True
     owner = ledger.model.tensors[name].owner if name in ledger.model.tensors else ""
     default = int("ConvTranspose" in owner)
-    if default in fitting:
-        return default, bool(owner) or len(shape) == 2 or 1 not in fitting
-    return fitting[0], len(fitting) == 1
+    return default if default in fitting else fitting[0], False
 
 
 def claims(ledger: Ledger) -> Iterator[Claim]:
@@ -51,9 +57,7 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
     in_model = stems(ledger.missing, _ORIGINAL)
     for name, original in stems(ledger.extra, _ORIGINAL).items():
         parts = _parts(original)
-        # A second parametrization of the same weight would come after this one.
-        stacked = original.removesuffix("original") + "1."
-        if not are_floating(ledger, parts) or any(n.startswith(stacked) for n in ledger.extra):
+        if not are_floating(ledger, parts) or is_stacked(ledger, original):
             continue
         weight, u, v = (ledger.held[part] for part in parts)
         shape, rows = weight.view.shape, u.view.numel
@@ -62,7 +66,7 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
         if name in in_model and ledger.missing.keys() >= set(targets := _parts(in_model[name])):
             renames += map(ledger.rearranged, parts, targets)
         elif has_place(ledger, name, shape, _ORIGINAL):
-            axis, sure = _rows_axis(ledger, name, shape, rows)
+            axis, sure = _rows_axis(ledger, name, parts)
             axes = (axis, *(other for other in range(len(shape)) if other != axis))
             matrix = formula("reshape", formula("permute", weight.key, axes=axes), shape=(rows, -1))
             image = formula("matmul", matrix, formula("reshape", v.key, shape=(-1, 1)))
@@ -74,7 +78,8 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
     hint = (
         FOLD_HINT
         if certain
-        else "`fix --unsafe` computes the weights, unless the layers are transposed convolutions."
+        else "Several axes have the length of u. `fix --model` computes the weights if the values "
+        "show which was meant; otherwise --unsafe takes torch's default."
     )
     cost = Cost.NOTHING if certain else Cost.GUESS
     yield from mended(ledger, folds, cause, hint, "folded the spectral norm", cost)

@@ -18,6 +18,7 @@ from checkpoint_doctor.matching.parts import (
     are_floating,
     as_stored,
     has_place,
+    is_stacked,
     mended,
     stems,
 )
@@ -48,7 +49,7 @@ def _folded(ledger: Ledger, length: str) -> Term | None:
         return None
     g, v = ledger.held[length], ledger.held[_direction_of(length)]
     axes = _normed_axes(g.view.shape, v.view.shape)
-    if axes is None:
+    if axes is None or is_stacked(ledger, length):
         return None
     return formula("multiply", v.key, formula("divide", g.key, formula("norm", v.key, axes=axes)))
 
