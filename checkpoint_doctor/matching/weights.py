@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from checkpoint_doctor.core.bundle import Bundle
 from checkpoint_doctor.core.dtypes import Kind
 from checkpoint_doctor.core.errors import DoctorError, NothingChosenError
 from checkpoint_doctor.core.index import Checkpoint, Group, GroupKind, Tensor
@@ -31,6 +32,8 @@ class Weights:
     flattened: bool = False
     # Part of a larger state dict: the path ends in a prefix of its keys.
     prefixed: bool = False
+    # The files beside the weights, whose config may say how they are quantized.
+    bundle: Bundle | None = None
 
     @property
     def path(self) -> str:
@@ -53,6 +56,10 @@ class Weights:
 
 
 def locate_weights(checkpoint: Checkpoint, key: str | None, model: ModelIndex | None) -> Weights:
+    return replace(_locate(checkpoint, key, model), bundle=checkpoint.bundle)
+
+
+def _locate(checkpoint: Checkpoint, key: str | None, model: ModelIndex | None) -> Weights:
     if key is not None:
         return _at(checkpoint, key.strip("/"))
     candidates = every = _candidates(checkpoint)

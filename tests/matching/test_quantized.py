@@ -1,13 +1,16 @@
 """Quantized weights against a plain model."""
 
+import json
+
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 from torch import nn
 
 import checkpoint_doctor as doctor
 from checkpoint_doctor.matching.conventions.scaled import COMPANIONS, SCHEMES, SIGNS
-from tests.support.files import save
-from tests.support.judge import assert_same_tensors, problems
+from tests.support.files import save, write
+from tests.support.judge import assert_same_tensors, notes, problems
 
 
 def plain(rows=6, columns=8):
@@ -104,3 +107,50 @@ def test_four_bits_without_their_scales_are_left_alone(spec):
     state, _ = four_bits((8, 64))
     del state["fc.weight.absmax"]
     assert_left_alone(spec, state, plain(8, 64))
+
+
+@pytest.mark.parametrize("layout", [torch.tensor(1, dtype=torch.uint8), "col_turing"], ids=str)
+def test_codes_in_a_gpus_tiles_are_left_alone(spec, layout):
+    state = {"fc.weight": codes(6, 8), "fc.SCB": torch.rand(6), "fc.weight_format": layout}
+    report = doctor.fix(save(state), "out.pt", model=spec(plain()), unsafe=True)
+    assert "ignored-scales" in problems(report)
+    assert torch.equal(torch.load("out.pt")["fc.weight"], state["fc.weight"])
+
+
+@pytest.mark.parametrize(
+    ("stated", "block"),
+    [
+        ({"weight_block_size": [1, 96]}, 96),
+        ({"weight_block_size": [1, 128]}, 128),
+        ({"config_groups": {"a": {"weights": {"group_size": 100}}}}, 100),
+        ({"group_size": 32}, None),
+        ({}, None),
+    ],
+)
+def test_the_config_tells_a_block_size_that_the_shapes_do_not(spec, stated, block):
+    state = {"fc.weight": codes(4, 192), "fc.weight_scale": torch.rand(4, 2)}
+    write("m/config.json", json.dumps({"model_type": "mine", "quantization_config": stated}))
+    save_file(state, "m/model.safetensors", {"format": "pt"})
+    report = doctor.fix("m", "out.safetensors", model=spec(plain(4, 192)), unsafe=True)
+    assert ("ignored-scales" in problems(report)) == (block is None)
+    expected = state["fc.weight"]
+    if block:
+        expected = expected * state["fc.weight_scale"].repeat_interleave(block, 1)[:, :192]
+    torch.testing.assert_close(load_file("out.safetensors")["fc.weight"], expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.float8_e4m3fn])
+@pytest.mark.parametrize("scheme", SCHEMES, ids=lambda scheme: scheme.source)
+def test_a_cast_leaves_codes_and_their_scales(scheme, dtype):
+    state = {f"fc.{scheme.codes}": codes(6, 8, dtype=dtype), f"fc.{scheme.scales}": torch.rand(6)}
+    state = {key.format("weight"): value for key, value in state.items()}
+    others = {"fc.bias": torch.rand(6), "norm.scale": torch.rand(6), "norm.weight": torch.rand(6)}
+    assert "not cast" in notes(doctor.fix(save(state | others), "out.pt", dtype="bfloat16"))
+    cast = {key: tensor.bfloat16() for key, tensor in others.items()}
+    assert_same_tensors(state | cast, torch.load("out.pt"))
+
+
+def test_a_cast_leaves_four_bits_that_are_stored_as_floats():
+    state, _ = four_bits((8, 128), quant_type="nf4", quant_storage=torch.bfloat16)
+    doctor.fix(save(state), "out.pt", dtype="float16", ignore="non-finite")
+    assert_same_tensors(state, torch.load("out.pt"))

@@ -153,3 +153,14 @@ def test_a_dry_run_judges_the_output_and_not_the_input():
 def test_writing_nothing_is_never_a_success(cli):
     result = cli("fix", "--in", write("in.pt", "<html>"), "--out", "o.pt", "--fail-on", "never")
     assert (result.status, "web page" in result.said) == (2, True)
+
+
+def test_a_cast_keeps_counters_and_casts_single_weights():
+    count = torch.tensor(2051.0)
+    model = {"w": torch.ones(2), "logit_scale": count / 1000, "ema.num_updates": count.clone()}
+    state = {"model": model, "t": count.clone(), "progress": {"epoch": count.view(1).clone()}}
+    doctor.fix(save(state), "out.pt", dtype="bfloat16")
+    found = torch.load("out.pt")
+    assert found["model"]["w"].dtype == found["model"]["logit_scale"].dtype == torch.bfloat16
+    counters = found["t"], found["progress"]["epoch"], found["model"]["ema.num_updates"]
+    assert [counter.item() for counter in counters] == [2051] * 3

@@ -12,6 +12,7 @@ from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.name_table import Name, NameTable
 from checkpoint_doctor.core.steps import Term, formula
 from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.matching.blocks import block_sizes, plausible_sizes, stated_blocks
 from checkpoint_doctor.matching.claims import Claim
 from checkpoint_doctor.matching.conventions.interface import Convention
 from checkpoint_doctor.matching.ledger import Ledger
@@ -63,7 +64,6 @@ SIGNS = NameTable(
     Name(r"^(SCB|weight_format)$", "SCB", "bitsandbytes' 8 bits"),
     Name(r"^(qweight|qzeros|g_idx)$", "qzeros", "GPTQ, AWQ"),
 )
-_USUAL_BLOCK = 128
 
 
 class _Layer(NamedTuple):
@@ -111,10 +111,22 @@ def _layers(ledger: Ledger) -> Iterator[_Layer]:
                 (zeros.view.shape == scales.view.shape if zeros else dtype.name != "uint8")
                 and not any(_is_unknown(other[len(path) :], leaf) for other in others)
                 and scales.view.dtype.kind is Kind.FLOAT
+                and _is_in_rows(ledger, f"{path}weight_format")
             )
             if grid and understood and codes.view.numel and ledger.are_dense(parts):
                 yield _Layer(name, scheme, codes, scales, zeros, grid, parts)
             break
+
+
+def _is_in_rows(ledger: Ledger, name: str) -> bool:
+    """bitsandbytes may keep its codes in a GPU's tiles. It says so in a number, or once in text."""
+    if (tensor := ledger.held.get(name)) is None:
+        texts = (t for other, t in ledger.weights.group.others.items() if other.endswith(name))
+        return all(text == "row" for text in texts)
+    if ledger.values is None:
+        return True
+    summary = ledger.values.summary(tensor)
+    return summary is not None and summary.all_zero
 
 
 def _is_unknown(other: str, weight: str) -> bool:
@@ -129,18 +141,9 @@ def _blocked_axes(layer: _Layer) -> dict[int, tuple[int, int]]:
     return {axis: (size, count) for axis, (size, count) in sizes if 1 < count < size}
 
 
-def _block_size(axes: set[tuple[int, int]]) -> int | None:
-    """Return the size that gives each length its count of blocks. The last block may be short."""
-    exact = sorted({size // count for size, count in axes if size % count == 0})
-    candidates = (_USUAL_BLOCK, *exact, *(1 << power for power in range(1, 16)))
-    return next(
-        (b for b in candidates if all(-(-size // b) == count for size, count in axes)), None
-    )
-
-
-def _weight(layer: _Layer, shared_block: int | None) -> Term | None:
-    blocks = {a: shared_block or _block_size({sizes}) for a, sizes in _blocked_axes(layer).items()}
-    if None in blocks.values():
+def _weight(layer: _Layer, stated: frozenset[Dims], shared: set[int]) -> Term | None:
+    blocks = block_sizes(_blocked_axes(layer), len(layer.grid), stated, shared)
+    if blocks is None:
         return None
 
     def spread(tensor: Tensor) -> Term:
@@ -177,10 +180,11 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
     if not ledger.extra:
         return
     layers = [layer for layer in _layers(ledger) if _fits(ledger, layer)]
-    shared_block = _block_size({s for layer in layers for s in _blocked_axes(layer).values()})
+    shared = plausible_sizes({s for layer in layers for s in _blocked_axes(layer).values()})
+    stated = stated_blocks(ledger.weights.bundle if layers else None)
     moves, taken = [], set[str]()
     for layer in layers:
-        if weight := _weight(layer, shared_block):
+        if weight := _weight(layer, stated, shared):
             weight = for_model(ledger, layer.name, weight, as_linear=layer.scheme.is_maximum)
             moves.append(
                 ledger.move((p for p in layer.parts if p not in taken), {layer.name: weight})
@@ -194,7 +198,8 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
             moves=ledger.stuck(names),
             message="The weights are quantized (fp8, int8 or packed) and come with scales, which "
             f"the model has no place for. {SYMPTOM}",
-            hint="Load the file with the library that quantized it, dequantize there, and save "
+            hint="The names and shapes do not settle how the codes are laid out, or how many share "
+            "a scale. Load the file with the library that quantized it, dequantize there, and save "
             "again.",
             explains_error=True,
         )
