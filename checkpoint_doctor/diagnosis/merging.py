@@ -1,7 +1,7 @@
 """`fix --base`: judges the adapter, and then treats the base with the merge as its first edit."""
 
-from contextlib import ExitStack
-from dataclasses import replace
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
 
 from threadpoolctl import threadpool_limits
 
@@ -15,15 +15,24 @@ from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.policy import Policy, Selection
 from checkpoint_doctor.core.progress import Progress
 from checkpoint_doctor.core.results import FileReport
+from checkpoint_doctor.core.steps import lossy
+from checkpoint_doctor.core.text import percent_text
+from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.diagnosis.examine import Examiner
-from checkpoint_doctor.diagnosis.prescribe import RefusedError
+from checkpoint_doctor.diagnosis.prescribe import RefusedError, refusal
 from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.diagnosis.treat import treat
 from checkpoint_doctor.files.place import Place
+from checkpoint_doctor.model.adaptable import BaseWorker
+from checkpoint_doctor.model.spec import Kind, ModelSpec
 from checkpoint_doctor.output.destination import Destination
+from checkpoint_doctor.repair.merging.plan import merging
+from checkpoint_doctor.repair.plan import Change
 from checkpoint_doctor.repair.request import Request
 from checkpoint_doctor.rules.diagnose import diagnose
+from checkpoint_doctor.rules.interface import Diagnoses, Subject
+from checkpoint_doctor.rules.models import rounded_update
 from checkpoint_doctor.values.engine import Engine
 from checkpoint_doctor.values.reading import read_values
 
@@ -42,26 +51,57 @@ def merge(
 ) -> FileReport:
     if destination is not None:
         destination.check(base.address)
-    adapter = _sound_adapter(place, destination, examiner.options, engine)
-    request = replace(request, adapter=adapter)
+    subject = _sound_adapter(place, destination, examiner.options, engine)
+    spec = ModelSpec(base.label, Kind.PRETRAINED, base.label, "", {}, trust_remote_code=False)
+    worker = stack.enter_context(closing(BaseWorker(spec)))
+    merger = _Merger(subject, request, worker)
     # Each of our threads multiplies matrices. Threads of BLAS inside them triple the work.
     stack.enter_context(threadpool_limits(1, "blas"))
     report = treat(
         base,
         destination,
-        request,
+        replace(request, adapter=subject.checkpoint, merger=merger.changes),
         dry_run=dry_run,
         examiner=examiner,
         engine=engine,
         progress=progress,
         stack=stack,
     )
-    return replace(report, path=place.label)
+    losses = file_report(subject, merger.losses, examiner.options.selection).findings
+    return replace(report, path=place.label, findings=(*losses, *report.findings))
+
+
+@dataclass(slots=True)
+class _Merger:
+    adapter: Subject
+    request: Request
+    worker: BaseWorker
+    losses: Diagnoses = field(default_factory=list)
+
+    def changes(
+        self, joined: Checkpoint, values: Values, is_folder: bool
+    ) -> tuple[list[Change], list[str]]:
+        adapter, dtype = self.adapter.checkpoint, self.request.dtype
+        plan = merging(joined, adapter, values, self.worker, dtype, writes_config=is_folder)
+        self.worker.close()
+        changes = [Change(plan.repairs[0], None, plan.keys), *map(Change, plan.repairs[1:])]
+        if plan.rounding is None:
+            return changes, plan.notes
+        is_accepted = dtype is not None or self.request.accepts is Cost.LOSS
+        rounding = plan.rounding
+        self.losses = rounded_update.judge(*rounding, is_accepted=is_accepted)
+        lost = f"{percent_text(rounding.share)} of the update"
+        if not self.losses:
+            note = f"The sums are rounded to {rounding.dtype}, as in PEFT, which loses {lost}."
+            return changes, [*plan.notes, note]
+        if not is_accepted:
+            raise RefusedError(refusal(self.adapter, self.losses, f"it would lose {lost}"))
+        return [*changes, Change(lossy(f"rounded away {lost}", ()))], plan.notes
 
 
 def _sound_adapter(
     place: Place, destination: Destination | None, options: Options, engine: Engine
-) -> Checkpoint:
+) -> Subject:
     is_its_file = not place.is_folder() and place.name.startswith("adapter_")
     folder = place.parent() if is_its_file else place
     checkpoint = open_checkpoint(folder)
@@ -97,4 +137,4 @@ def _sound_adapter(
             adapter.config.saved_module(layer)
     except ConfigError as error:
         raise DoctorError(f"{place.label}: {FILE} cannot be used: {error}.") from error
-    return checkpoint
+    return subject

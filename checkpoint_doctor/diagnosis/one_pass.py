@@ -26,8 +26,8 @@ def forecast(
     source: Checkpoint, request: Request, target: Target, examiner: Examiner
 ) -> Blueprint | None:
     """Return the file that a plan made without the values would write, if that is worth knowing."""
-    # A cast is planned from the values, and a model would be tried twice.
-    if target.is_folder or request.dtype or examiner.model or source.defects:
+    # A cast or a merge is planned from the values, and a model would be tried twice.
+    if target.is_folder or request.dtype or request.merger or examiner.model or source.defects:
         return None
     if source.size_bytes < SMALLEST_AVERAGE_BYTES * max(len(source.tensors), 1):
         return None

@@ -49,8 +49,8 @@ def make_draft(
     if request.plain:
         flags.make_plain(planner)
     mend_container(planner, diagnoses)
-    if request.adapter is not None:
-        flags.merge(planner, request.adapter)
+    if request.merger is not None:
+        flags.merge(planner, request.merger)
     if fields := request.config_fields:
         action = f"set {list_text(fields, 8)} in config.json"
         planner.add_requested(action, [configure("config.json", fields)])

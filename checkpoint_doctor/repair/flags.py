@@ -1,7 +1,6 @@
 """One function for each flag of `fix` that asks for a change. Each adds its rounds to the plan."""
 
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.steps import (
     Action,
     Step,
@@ -21,6 +20,7 @@ from checkpoint_doctor.repair.extract import extraction
 from checkpoint_doctor.repair.plan import Change
 from checkpoint_doctor.repair.planner import Planner, Port
 from checkpoint_doctor.repair.recorded_ties import keys_to_ties, ties_to_keys
+from checkpoint_doctor.repair.request import Merger
 from checkpoint_doctor.repair.retag import staying_on_cpu
 
 
@@ -33,16 +33,10 @@ def make_plain(planner: Planner) -> None:
         planner.notes.append("--plain changed nothing: it applies to a single pickle.")
 
 
-def merge(planner: Planner, adapter: Checkpoint) -> None:
-    from checkpoint_doctor.repair.merging.plan import merging
-
+def merge(planner: Planner, merger: Merger) -> None:
     assert planner.subject.values is not None
-    changes, notes = merging(
-        planner.checkpoint, adapter, planner.subject.values, planner.request.dtype
-    )
-    planner.add_round(*(changes if planner.target.is_folder else changes[:1]))
-    if changes[1:] and not planner.target.is_folder:
-        notes.append(f"To load this file, also {changes[1].repair.action}, as a folder would.")
+    changes, notes = merger(planner.checkpoint, planner.subject.values, planner.target.is_folder)
+    planner.add_round(*changes)
     planner.notes += notes
 
 

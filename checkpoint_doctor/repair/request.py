@@ -1,12 +1,17 @@
 """What the user asked `fix` for, besides where to write."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.core.ways import Cost
+from checkpoint_doctor.repair.plan import Change
 from checkpoint_doctor.repair.recipes.recipe import Recipe
+
+# Given a base joined with its adapter, and whether a folder is written: the merge, and notes.
+Merger = Callable[[Checkpoint, Values, bool], tuple[list[Change], list[str]]]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -30,6 +35,7 @@ class Request:
     force: bool = False
     # To be merged into the input, which is then its base.
     adapter: Checkpoint | None = None
+    merger: Merger | None = None
     # What `--model-args` changes in a folder's own config.json.
     config_fields: Mapping[str, object] = field(default_factory=dict)
 

@@ -57,6 +57,7 @@ from checkpoint_doctor.rules.models import (
     empty_adapter,
     format_tag,
     missing_component,
+    rounded_update,
     tokenizer_mismatch,
     unreadable_config,
 )
@@ -149,6 +150,7 @@ GROUPS: dict[str, tuple[Rule, ...]] = {
         adapter_keys.RULE,
         adapter_base.RULE,
         adapter_kind.RULE,
+        rounded_update.RULE,
     ),
     "Running the model": (
         forward_failure.RULE,

@@ -8,7 +8,8 @@ per thread, whatever the file.
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import numpy as np
 import torch
@@ -34,6 +35,43 @@ def _rounded(numbers: torch.Tensor, dtype: DType) -> torch.Tensor:
         # Older torch releases overflow to NaN; newer ones saturate.
         numbers = numbers.clamp(-LARGEST_E4M3FN, LARGEST_E4M3FN)
     return numbers.to(getattr(torch, dtype.name))
+
+
+class _FullPrecision:
+    """Keeps TF32, which has ten bits, out of matrix products for as long as any thread computes.
+
+    The setting is the whole process's, so a program that calls us gets its own back.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+        self._earlier = "highest"
+        self._by_backend: list[tuple[Any, str]] = []
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                # torch 2.9 added a setting for each backend, and raises if they disagree with this.
+                self._earlier = "highest"
+                with suppress(RuntimeError):
+                    self._earlier = torch.get_float32_matmul_precision()
+                backends = torch.backends.cuda, torch.backends.mkldnn
+                own = (getattr(backend, "matmul", None) for backend in backends)
+                self._by_backend = [(m, m.fp32_precision) for m in own if m and _HAS_BACKENDS]
+                torch.set_float32_matmul_precision("highest")
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                torch.set_float32_matmul_precision(self._earlier)
+                for matmul, precision in self._by_backend:
+                    matmul.fp32_precision = precision
+
+
+_HAS_BACKENDS = hasattr(torch.backends, "fp32_precision")
+_FULL_PRECISION = _FullPrecision()
 
 
 class TorchEngine(Engine):
@@ -101,12 +139,17 @@ class TorchEngine(Engine):
     def on_device(self) -> Iterator[None]:
         try:
             if not self._cuda:
-                yield
+                with _FULL_PRECISION:
+                    yield
                 return
             if not hasattr(self._streams, "own"):
                 self._streams.own = torch.cuda.Stream(self._device)  # type: ignore[no-untyped-call]
             # Leaving a stream restores the current device's, which would make a context on GPU 0.
-            with torch.cuda.device(self._device), torch.cuda.stream(self._streams.own):
+            with (
+                _FULL_PRECISION,
+                torch.cuda.device(self._device),
+                torch.cuda.stream(self._streams.own),
+            ):
                 yield
         # An older torch lacks some dtypes, and has no attribute for them.
         except (RuntimeError, TypeError, AttributeError) as error:

@@ -18,12 +18,19 @@ from torch import nn
 
 import checkpoint_doctor as doctor
 from checkpoint_doctor.bundles.adapters.config import AdapterConfig
+from checkpoint_doctor.model import adaptable
+from tests.running.conftest import InProcessWorker
 from tests.support.files import read, write
 from tests.support.judge import finding, notes, problems
 from tests.support.pretrained import edit, llama, logits, reloaded, save_tokenizer, settings
 
 WEIGHTS, CONFIG = "adapter/adapter_model.safetensors", "adapter/adapter_config.json"
 pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.fixture(autouse=True)
+def _worker_in_process(monkeypatch):
+    monkeypatch.setattr(adaptable, "Worker", InProcessWorker)
 
 
 def adapt(model, trained=True, config=None, **options):

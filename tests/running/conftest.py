@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from checkpoint_doctor.model import client, forward, port
+from checkpoint_doctor.model import adaptable, client, forward, port
 from checkpoint_doctor.model.worker import RequestError
 from checkpoint_doctor.probe.failures import failure_of
 from checkpoint_doctor.probe.requests.registry import handler_for
@@ -40,7 +40,7 @@ class InProcessWorker:
 
 @pytest.fixture
 def in_process(monkeypatch, tmp_path):
-    for module in (client, forward, port):
+    for module in (adaptable, client, forward, port):
         monkeypatch.setattr(module, "Worker", InProcessWorker)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(sys, "argv", list(sys.argv))

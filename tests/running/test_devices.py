@@ -7,6 +7,7 @@ import torch
 
 import checkpoint_doctor as doctor
 from checkpoint_doctor.values import torch_engine
+from checkpoint_doctor.values.operations.matmul import Matmul
 from checkpoint_doctor.values.torch_engine import TorchEngine
 from tests.bundles.test_adapters import adapt, base
 from tests.matching.test_quantized import codes, plain
@@ -117,3 +118,22 @@ def test_an_input_is_run(device, huge, expected, asked_devices):
     options = {"model": "net.py:Net", "input": "float32[2,4]", "ignore": "huge-weights"}
     assert problems(doctor.fix("a.pt", "out.pt", device=device, **options)) == expected
     assert set(asked_devices) == {device}
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_merge_never_multiplies_in_tf32(device, monkeypatch):
+    seen, compute = set(), Matmul.compute
+
+    def computed(self, box, engine):
+        if isinstance(engine, TorchEngine):
+            seen.add(torch.backends.cuda.matmul.allow_tf32)
+        return compute(self, box, engine)
+
+    monkeypatch.setattr(Matmul, "compute", computed)
+    adapt(base())
+    torch.set_float32_matmul_precision("high")
+    try:
+        doctor.fix("adapter", "merged", base="base", device=device)
+        assert (seen, torch.get_float32_matmul_precision()) == ({False}, "high")
+    finally:
+        torch.set_float32_matmul_precision("highest")

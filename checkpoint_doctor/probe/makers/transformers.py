@@ -155,14 +155,14 @@ def _saved_as(tensors: dict[str, Any], model: Any) -> dict[str, Any] | None:
     return result
 
 
-def _is_version_4() -> bool:
+def is_version_4() -> bool:
     return bool(importlib.import_module("transformers").__version__.startswith("4."))
 
 
 def from_pretrained(model: Any, state: dict[str, Any], dtype: Any = None, **options: Any) -> Any:
     """Load `state` into another such model; unless `dtype` is given, in the type of its values."""
     own = (t.dtype for t in state.values() if t.is_floating_point() and t.element_size() > 1)
-    options["torch_dtype" if _is_version_4() else "dtype"] = dtype or next(own, None)
+    options["torch_dtype" if is_version_4() else "dtype"] = dtype or next(own, None)
     config = copy.deepcopy(model.config)
     return type(model).from_pretrained(None, config=config, state_dict=dict(state), **options)
 
@@ -178,7 +178,7 @@ def _without_memory(kind: type) -> Iterator[None]:
 
         # Giving the missing weights their random values would take the memory of a whole model.
         replace(kind, "_initialize_missing_keys", lambda *_, **__: None)
-        if _is_version_4():
+        if is_version_4():
             stack.enter_context(placed("hollow"))
             replace(kind, "_move_missing_keys_from_meta_to_cpu", lambda *_, **__: None)
             # It tells ties by address, and so would forgive a missing key for any of its size.

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from importlib import import_module
 
 KINDS = (
+    "adaptable",
     "build",
     "export",
     "forward",

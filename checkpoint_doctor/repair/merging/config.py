@@ -1,33 +1,41 @@
 """What a merge changes in the base's config.json."""
 
-import re
+import copy
 from collections.abc import Mapping
+from typing import Any
 
-from checkpoint_doctor.bundles.adapters.against_base import HEAD_CLASSES
-from checkpoint_doctor.bundles.adapters.config import AdapterConfig
 from checkpoint_doctor.bundles.pretrained.models import Pretrained, sections
-from checkpoint_doctor.bundles.pretrained.sizes import CLASSIFIERS, numbered_labels, stated_labels
-from checkpoint_doctor.core.layout import Dims
-from checkpoint_doctor.repair.merging.ties import FIELD
+from checkpoint_doctor.bundles.pretrained.sizes import numbered_labels, stated_labels
+
+TIE_FIELD = "tie_word_embeddings"
 
 
 def fields_after_merging(
-    model: Pretrained, adapter: AdapterConfig, shapes: Mapping[str, Dims], *, parted: bool
+    model: Pretrained, architecture: str, rows: Mapping[int, int], *, parted: bool
 ) -> dict[str, object]:
-    """`shapes` are of the tensors that the merge writes."""
-    fields: dict[str, object] = {FIELD: False} if parted else {}
-    rows = {t.view.shape[0]: shapes[t.key][0] for t in model.embeddings() if t.key in shapes}
+    """`rows` has the new number for each number of rows that the adapter changes.
+
+    These are proposals: the model is built with them, and held against the merged tensors.
+    """
+    fields: dict[str, object] = {TIE_FIELD: False} if parted else {}
     for prefix, section in sections(model.settings):
         size = section.get("vocab_size")
-        if type(size) is int and rows.get(size, size) != size:
+        if type(size) is int and size in rows:
             fields[f"{prefix}vocab_size"] = rows[size]
-        if parted and FIELD in section:
-            fields[prefix + FIELD] = False
-    counts = [shapes[name][0] for name in CLASSIFIERS if shapes.get(name)]
-    if counts and counts[0] != stated_labels(model.settings):
-        fields |= numbered_labels(counts[0])
-        fields |= {"num_labels": counts[0]} if "num_labels" in model.settings else {}
-    family = re.fullmatch(r"(\w+?)(For[A-Z]\w+|LMHeadModel|Model)", model.architecture)
-    if family and (head := HEAD_CLASSES.get(adapter.task)) and family[2] != head:
-        fields["architectures"] = [family[1] + head]
+        if parted and TIE_FIELD in section:
+            fields[prefix + TIE_FIELD] = False
+    if type(labels := stated_labels(model.settings)) is int and labels in rows:
+        fields |= numbered_labels(rows[labels])
+        fields |= {"num_labels": rows[labels]} if "num_labels" in model.settings else {}
+    if architecture != model.architecture:
+        fields["architectures"] = [architecture]
     return fields
+
+
+def with_fields(settings: dict[str, Any], fields: Mapping[str, object]) -> dict[str, Any]:
+    changed = copy.deepcopy(settings)
+    inner: dict[str, Any] = dict(sections(changed))
+    for path, value in fields.items():
+        prefix, dot, name = path.rpartition(".")
+        inner[prefix + dot][name] = value
+    return changed
