@@ -136,12 +136,14 @@ def fix(
         request = replace(request, save_recipe=path_text(save_recipe))
         checkpoints = [path_text(own) for own in (path, out) if own is not None]
         check_recipe_path(path_text(save_recipe), checkpoints, force=force)
+    may_lose = unsafe or backup or not in_place
     with ExitStack() as stack, collector_paused():
         place = stack.enter_context(locate_existing(path))
         options = setup.options_for(place.label)
         options = replace(options, only=(), resume=False)
         if recipe is not None:
-            request = _with_recipe(request, path_text(recipe), has_model=bool(options.model))
+            has_model = bool(options.model)
+            request = _with_recipe(request, path_text(recipe), has_model, may_lose=may_lose)
         destination = None
         if out is not None or in_place:
             where = path_text(path if out is None else out)
@@ -155,9 +157,8 @@ def fix(
             from checkpoint_doctor.diagnosis.port import open_porter
 
             old = path_text(from_model), from_model_args
-            may_drop = unsafe or backup or not in_place
             opened = open_porter(
-                examiner, *old, may_drop=may_drop, device=device, progress=progress
+                examiner, *old, may_drop=may_lose, device=device, progress=progress
             )
             porter = stack.enter_context(opened)
         elif options.model:
@@ -189,10 +190,12 @@ def fix(
     return Report(command="fix", files=(report,), fail_on=setup.fail_on)
 
 
-def _with_recipe(request: Request, path: str, *, has_model: bool) -> Request:
+def _with_recipe(request: Request, path: str, has_model: bool, *, may_lose: bool) -> Request:
     from checkpoint_doctor.repair.recipes.read import read_recipe
 
     recipe = read_recipe(path)
+    if not may_lose:
+        recipe.require_no_loss()
     for entry in () if has_model else recipe.needing_model:
         raise DoctorError(
             f"{path}, line {entry.line}: {entry.key} takes untrained values from the model, so "

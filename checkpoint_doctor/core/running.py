@@ -50,7 +50,17 @@ class Unsteady(NamedTuple):
     unsaved: tuple[str, ...]
 
 
-Forward = tuple[Raised | NonFinite | Unsteady, ...]
+class Imprecise(NamedTuple):
+    """The same weights gave other outputs in the dtype that they were cast to than in float32."""
+
+    # The first whose result is that far off.
+    layer: Layer
+    dtype: str
+    # The norm of the difference over that of the larger output.
+    error: float
+
+
+Forward = tuple[Raised | NonFinite | Unsteady | Imprecise, ...]
 
 
 class Departure(NamedTuple):

@@ -1,8 +1,10 @@
 """`--input`: runs the model on a checkpoint's values, for the rules to judge what happened."""
 
+from collections import Counter
 from dataclasses import replace
 
 from checkpoint_doctor.config.options import Options
+from checkpoint_doctor.core.dtypes import DType, Kind
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Tensor
 from checkpoint_doctor.core.model import Model
@@ -33,15 +35,30 @@ def gives_every_weight(fit: Fit) -> bool:
     return is_whole and not (fit.trial.mismatched or fit.trial.error)
 
 
-def with_forward(subject: Subject, model: Model, options: Options, device: str) -> Subject:
+def with_forward(
+    subject: Subject, model: Model, options: Options, device: str, cast_to: DType | None = None
+) -> Subject:
+    """Weights that were cast run in their new dtype. Others are loaded as people load them."""
     spec = built_spec(model, "--input")
     if reason := _obstacle(options, subject):
         return _noted(subject, f"The model was not run, because {reason}.")
     assert subject.fit is not None
-    forward = run_forward(spec, tensors_by_name(subject.fit), options.inputs, device)
-    if forward:
+    tensors = tensors_by_name(subject.fit)
+    sizes = Counter[DType]()
+    for tensor in tensors.values():
+        sizes[tensor.view.dtype] += tensor.view.numel if tensor.view.dtype.kind is Kind.FLOAT else 0
+    # No layer computes in float8, and a recipe may have cast only a few tensors.
+    dtype = (
+        cast_to
+        if cast_to and cast_to.size_bytes > 1 and 2 * sizes[cast_to] > sizes.total()
+        else None
+    )
+    if forward := run_forward(spec, tensors, options.inputs, device, dtype):
         return replace(subject, forward=forward)
-    return _noted(subject, "Two fresh builds of the model ran on the input, with equal results.")
+    how = f" in {dtype}" if dtype else " in its own dtype" if cast_to else ""
+    return _noted(
+        subject, f"Two fresh builds of the model ran{how} on the input, with equal results."
+    )
 
 
 def _obstacle(options: Options, subject: Subject) -> str | None:

@@ -5,7 +5,7 @@ from math import prod
 from typing import TYPE_CHECKING
 
 from checkpoint_doctor.bundles.opening import open_checkpoint
-from checkpoint_doctor.core.dtypes import dtype_named
+from checkpoint_doctor.core.dtypes import DType, dtype_named
 from checkpoint_doctor.core.index import Checkpoint, Storage
 from checkpoint_doctor.core.progress import Progress
 from checkpoint_doctor.core.results import AppliedRepair, FileReport, StepInfo
@@ -29,6 +29,7 @@ from checkpoint_doctor.output.verify import (
 from checkpoint_doctor.repair.draft import Draft
 from checkpoint_doctor.repair.plan import Plan
 from checkpoint_doctor.rules.diagnose import as_finding, diagnose
+from checkpoint_doctor.rules.interface import Subject
 from checkpoint_doctor.rules.loading.wrong_suffix import RULE as WRONG_SUFFIX
 from checkpoint_doctor.values.expression import leaves
 from checkpoint_doctor.values.probe import Probe
@@ -49,6 +50,7 @@ class Outcome:
     progress: Progress
     device: str = "cpu"
     porter: "Porter | None" = None
+    cast_to: DType | None = None
 
     def proved(self, staged: str, crcs: dict[Storage, int]) -> FileReport:
         """Read the written output back, and hold it against the plan and against the input."""
@@ -75,6 +77,17 @@ class Outcome:
         preview = open_checkpoint(unwritten(self.prescription.output, self.values.scan.crcs))
         return self._report(preview, foreseen_values(planned, preview, self.values, self.progress))
 
+    def _run(self, subject: Subject) -> Subject:
+        options, model = self.examiner.options, self.examiner.model
+        if self.porter is not None:
+            # Its proof has run the model, but in float32.
+            options = replace(options, inputs=self.porter.worker.inputs if self.cast_to else ())
+        if not options.inputs or model is None:
+            return subject
+        from checkpoint_doctor.diagnosis.forward import with_forward
+
+        return with_forward(subject, model, options, self.device, self.cast_to)
+
     def _report(self, output: Checkpoint, values: Values) -> FileReport:
         source, target, draft = (
             self.prescription.source,
@@ -86,7 +99,7 @@ class Outcome:
             output = with_companions(output, draft.checkpoint, self.prescription.entry)
         subject = self.examiner.subject(output, values, draft.key)
         proof = [self.porter.prove(subject)] if self.porter else []
-        subject = subject if proof else self.examiner.run(subject, self.device)
+        subject = self._run(subject)
         diagnoses = diagnose(subject)
         # Only --to can make the suffix wrong, and then it is what the user asked for.
         notes = [*draft.notes, *(d.message for rule, d in diagnoses if rule == WRONG_SUFFIX.name)]

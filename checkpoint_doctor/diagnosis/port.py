@@ -11,7 +11,7 @@ from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, Tensor
 from checkpoint_doctor.core.progress import Progress
 from checkpoint_doctor.core.running import Parting
-from checkpoint_doctor.core.steps import Repair, Step, drop, fresh, safe
+from checkpoint_doctor.core.steps import Repair, Step, drop, fresh, lossy, safe
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.diagnosis.arguments import finding_arguments
@@ -25,7 +25,7 @@ from checkpoint_doctor.model.handover import can_hand_over
 from checkpoint_doctor.model.opening import open_model
 from checkpoint_doctor.model.port import Arrangement, PortWorker
 from checkpoint_doctor.model.spec import parse_spec
-from checkpoint_doctor.repair.port import keys_read, port_steps
+from checkpoint_doctor.repair.port import keys_read, partly_read, port_steps
 from checkpoint_doctor.repair.recorded_ties import forgetting
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.interface import Subject
@@ -108,9 +108,17 @@ class Porter:
         steps = list(port_steps(by_key))
         spare, unused = self._left_over(found, fit)
         steps += [*map(drop, spare), *_forgetting_ties(checkpoint)]
-        repairs = [safe(f"ported from {spec.label} to {label}", steps)]
+        action = f"ported from {spec.label} to {label}"
+        if cut := partly_read(checkpoint, steps):
+            self._require_consent(f"part of {list_text(cut)}", checkpoint)
+            repairs = [lossy(f"{action}, leaving out part of {list_text(cut)}", steps)]
+        else:
+            repairs = [safe(action, steps)]
         if unused and not found.unreached:
-            repairs.append(self._dropping(unused, checkpoint))
+            self._require_consent(list_text(unused), checkpoint)
+            count = count_text(len(unused), "tensor")
+            action = f"left out {count} that the new model has no use for"
+            repairs.append(lossy(action, map(drop, unused)))
         return repairs, list(_notes(found, checkpoint))
 
     def _left_over(self, found: Arrangement, fit: Fit) -> tuple[list[str], list[str]]:
@@ -126,14 +134,12 @@ class Porter:
                 (spare if is_copy or tensor.key in found.constants else unused).append(tensor.key)
         return spare, unused
 
-    def _dropping(self, unused: list[str], checkpoint: Checkpoint) -> Repair:
+    def _require_consent(self, lost: str, checkpoint: Checkpoint) -> None:
         if not self.may_drop:
             raise DoctorError(
-                f"{checkpoint.path}: the new model has no use for {list_text(unused)}, and "
-                "--in-place would lose their values. Use --out, or add --backup or --unsafe."
+                f"{checkpoint.path}: the new model has no use for {lost}, and --in-place would "
+                "lose those values. Use --out, or add --backup or --unsafe."
             )
-        action = f"left out {count_text(len(unused), 'tensor')} that the new model has no use for"
-        return safe(action, map(drop, unused))
 
     def prove(self, output: Subject) -> str:
         """Run both models, the new one on the output, and return what to say of it."""
@@ -149,15 +155,26 @@ class Porter:
             proof = self.worker.prove(tensors, rounded)
         if isinstance(proof, Parting):
             raise self._refused(proof)
-        return (
-            "Proved on inputs that the search did not use: the outputs of the two models differ by "
-            f"at most {proof.largest_difference:.2g}, in values up to {proof.largest_output:.3g}."
-        ) + " Both ran in float32, on weights that were cast alike." * bool(rounded)
+        sentences = [
+            f"Proved on {self._input_text()}: the outputs of the two models differ by at most "
+            f"{proof.largest_difference:.2g}, in values up to {proof.largest_output:.3g}."
+        ]
+        if rounded:
+            sentences.append("Both ran in float32, on weights that were cast alike.")
+        if proof.uncompared:
+            sentences.append(f"The old model has no output for {list_text(proof.uncompared)}.")
+        return " ".join(sentences)
+
+    def _input_text(self) -> str:
+        labels = list_text([given.label for given in self.worker.inputs], 8)
+        if self.new.options.inputs:
+            return f"--input {labels}"
+        return f"{labels}, {'with' if self.worker.is_padded else 'without'} padding"
 
     def _refused(self, parting: Parting) -> RefusedError:
         assert self._input is not None
         subject = replace(self._input, parting=parting)
-        reason = "no arrangement of the weights was found that gives equal outputs"
+        reason = f"no arrangement of the weights gave equal outputs on {self._input_text()}"
         return RefusedError(refusal(subject, diagnose(subject, [models_differ.RULE]), reason))
 
 

@@ -72,7 +72,9 @@ def treat(
     if isinstance(prescription, FileReport):
         raise RefusedError(prescription)
     recipe = _recipe_to_save(prescription, request, examiner, values)
-    outcome = Outcome(examiner, prescription, values, progress, request.device, porter)
+    outcome = Outcome(
+        examiner, prescription, values, progress, request.device, porter, request.cast_to
+    )
     crcs = dict(values.scan.crcs)
     notes = (
         _notes_on_companions(folder, examiner, request, prescription.draft.checkpoint)

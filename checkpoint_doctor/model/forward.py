@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
+from math import dist, hypot
 from typing import Any
 
+from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Tensor
-from checkpoint_doctor.core.running import Forward, Layer, NonFinite, Raised, Unsteady
+from checkpoint_doctor.core.running import Forward, Imprecise, Layer, NonFinite, Raised, Unsteady
 from checkpoint_doctor.model.handover import Handover
 from checkpoint_doctor.model.inputs import Input
 from checkpoint_doctor.model.spec import ModelSpec
@@ -14,25 +16,52 @@ from checkpoint_doctor.model.worker import Worker
 
 # Of the largest value. Threads and GPUs may add in another order from run to run.
 _TOLERANCE = 1e-4
+# Of the norm of an output. Rounding alone stays far below it, also in bfloat16.
+_CAST_TOLERANCE = 0.1
 
 
 def run_forward(
-    spec: ModelSpec, tensors: Mapping[str, Tensor], inputs: Sequence[Input], device: str
+    spec: ModelSpec,
+    tensors: Mapping[str, Tensor],
+    inputs: Sequence[Input],
+    device: str,
+    dtype: DType | None,
 ) -> Forward:
     """Separate processes also differ in what is drawn on import, and in the order of sets."""
     with ExitStack() as stack:
         workers = [stack.enter_context(closing(Worker(spec))) for _ in range(2)]
         handover = stack.enter_context(closing(Handover()))
         fields = {"inputs": handover.inputs(inputs), "values": handover.values(tensors)}
-        runs = []
+        request = {"spec": spec.as_request(), "device": device, **fields}
+        runs, imprecise = list[dict[str, Any]](), list[Imprecise]()
         for seed, worker in enumerate(workers):
-            run = worker.ask("forward", spec=spec.as_request(), device=device, seed=seed, **fields)
-            # Only one model is in memory at a time.
-            worker.stop()
+            run = worker.ask("forward", seed=seed, dtype=dtype and dtype.name, **request)
             if "raised" in run:
                 return (Raised(layer=layer_from(run["raised"]), error=run["raised"]["error"]),)
+            if dtype and dtype.size_bytes < 4 and not runs and not run["non_finite"]:
+                wide = worker.ask("forward", seed=seed, dtype="float32", **request)
+                imprecise += _imprecise(run, wide, dtype) if "outputs" in wide else ()
+            # Only one model is in memory at a time.
+            worker.stop()
             runs.append(run)
-    return (*_non_finite(runs[0]["non_finite"]), *_unsteady(*runs))
+    return (*_non_finite(runs[0]["non_finite"]), *imprecise, *_unsteady(*runs))
+
+
+def _imprecise(narrow: dict[str, Any], wide: dict[str, Any], dtype: DType) -> Iterator[Imprecise]:
+    """An overflow need not reach the output as such: dividing by it gives zeros."""
+    outputs = zip(narrow["outputs"], wide["outputs"], wide["are_floats"], strict=False)
+    error = max((_error(a, b) for a, b, is_float in outputs if is_float), default=0.0)
+    if error > _CAST_TOLERANCE:
+        calls = zip(narrow["layers"], wide["layers"], strict=False)
+        name, line = next((a[:2] for a, b in calls if _error(a[2], b[2]) >= error / 2), ("", ""))
+        yield Imprecise(Layer(name=name, line=line), dtype.name, error)
+
+
+def _error(found: Sequence[float], wanted: Sequence[float]) -> float:
+    """Results of different lengths, such as the boxes above a threshold, cannot be compared."""
+    if len(found) != len(wanted):
+        return 0.0
+    return dist(found, wanted) / (max(hypot(*wanted), hypot(*found)) or 1)
 
 
 def layer_from(reply: dict[str, Any]) -> Layer:

@@ -58,6 +58,8 @@ class Handover:
         return [{"label": one.label, "name": one.name, **self._source(one)} for one in inputs]
 
     def _source(self, given: Input) -> dict[str, Any]:
+        if isinstance(given.source, dict):
+            return given.source
         if isinstance(given.source, RandomInput):
             return {"kind": "random", **asdict(given.source)}
         if isinstance(given.source, ModelSpec):

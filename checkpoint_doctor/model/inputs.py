@@ -29,8 +29,8 @@ class Input:
     label: str
     # The keyword of `forward` that it is for.
     name: str | None
-    # Text is the path of a file of tensors.
-    source: RandomInput | ModelSpec | str
+    # Text is the path of a file of tensors. A dict is the probe's own description.
+    source: RandomInput | ModelSpec | str | dict[str, object]
 
 
 def split_name(text: str) -> tuple[str | None, str]:

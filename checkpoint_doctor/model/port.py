@@ -40,6 +40,8 @@ class Arrangement:
 class Proof:
     largest_difference: float
     largest_output: float
+    # The new model's outputs that the old one lacks, by their names or positions.
+    uncompared: tuple[str, ...]
 
 
 class PortWorker:
@@ -48,6 +50,9 @@ class PortWorker:
     def __init__(self, new: ModelSpec) -> None:
         self._new = self._old = new
         self._worker, self._handover = Worker(new), Handover()
+        # What the models run on, which is known once a search has begun.
+        self.inputs: tuple[Input, ...] = ()
+        self.is_padded = False
 
     def close(self) -> None:
         self._worker.close()
@@ -70,7 +75,7 @@ class PortWorker:
         """`tensors` go by their names in the old model."""
         self._old = old
         with progress("loading both models", 1):
-            self._ask(
+            started = self._ask(
                 "start",
                 old=old.as_request(),
                 new=self._new.as_request(),
@@ -78,6 +83,8 @@ class PortWorker:
                 inputs=self._handover.inputs(inputs),
                 device=device,
             )
+        usual = (Input(spec["label"], spec["name"], spec) for spec in started["specs"])
+        self.inputs, self.is_padded = tuple(inputs or usual), started["is_padded"]
         is_finished = self._search(progress)
         reply = self._ask("conclude")
         if "parting" in reply:
@@ -107,7 +114,7 @@ class PortWorker:
         """`rounded` has the dtype to which each of the old model's tensors has been cast."""
         reply = self._ask("prove", values=self._handover.values(tensors), rounded=dict(rounded))
         if "parting" not in reply:
-            return Proof(reply["difference"], reply["scale"])
+            return Proof(reply["difference"], reply["scale"], tuple(reply["uncompared"]))
         parting = self._parting(reply["parting"])
         return parting._replace(difference=reply["difference"], old_gives_nan=reply["nan"])
 

@@ -1,8 +1,11 @@
 """Turns a formula for each tensor of a new model into one round of steps."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from math import prod
 
-from checkpoint_doctor.core.steps import Step, Term, compute, rename, terms_in
+from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.steps import Action, Step, Term, compute, rename, terms_in
+from checkpoint_doctor.repair.bind import bind
 
 
 def keys_read(term: Term) -> list[str]:
@@ -17,6 +20,17 @@ def port_steps(formulas: Mapping[str, Term]) -> Iterator[Step]:
             yield compute({target: formulas[target] for target in group})
         elif first != group[0]:
             yield rename(first, group[0])
+
+
+def partly_read(checkpoint: Checkpoint, steps: Sequence[Step]) -> list[str]:
+    """Return the keys of the steps that make fewer values than they use up."""
+    tensors, cut = {tensor.key: tensor for tensor in checkpoint.tensors}, list[str]()
+    for step in steps:
+        if step.action is Action.COMPUTE and step.sources:
+            made = (bind(term, tensors.__getitem__, {}) for term in set(step.formulas))
+            used = sum(tensors[key].view.numel for key in step.sources)
+            cut += step.sources if sum(prod(own.shape) for own in made) < used else ()
+    return cut
 
 
 def _groups(formulas: Mapping[str, Term]) -> list[list[str]]:

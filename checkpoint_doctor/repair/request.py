@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from checkpoint_doctor.core.dtypes import DType
+from checkpoint_doctor.core.dtypes import DTYPES, DType
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.repair.plan import Change
-from checkpoint_doctor.repair.recipes.recipe import Recipe
+from checkpoint_doctor.repair.recipes.recipe import Recipe, Verb
 
 # Given a base joined with its adapter, and whether a folder is written: the merge, and notes.
 Merger = Callable[[Checkpoint, Values, bool], tuple[list[Change], list[str]]]
@@ -38,6 +38,13 @@ class Request:
     merger: Merger | None = None
     # What `--model-args` changes in a folder's own config.json.
     config_fields: Mapping[str, object] = field(default_factory=dict)
+
+    @property
+    def cast_to(self) -> DType | None:
+        """The dtype that was asked for: by `--dtype`, or else last in the recipe."""
+        blocks = self.recipe.blocks if self.recipe else ()
+        casts = [entry.value for b in blocks for entry in b.entries if entry.verb is Verb.CAST]
+        return self.dtype or (DTYPES[casts[-1]] if casts else None)
 
     @property
     def extracts(self) -> bool:

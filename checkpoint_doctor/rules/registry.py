@@ -79,6 +79,7 @@ from checkpoint_doctor.rules.program import (
 )
 from checkpoint_doctor.rules.running import (
     forward_failure,
+    imprecise_output,
     models_differ,
     non_finite_output,
     unsaved_state,
@@ -155,6 +156,7 @@ GROUPS: dict[str, tuple[Rule, ...]] = {
     "Running the model": (
         forward_failure.RULE,
         non_finite_output.RULE,
+        imprecise_output.RULE,
         unsaved_state.RULE,
         models_differ.RULE,
     ),

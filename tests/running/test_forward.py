@@ -8,6 +8,7 @@ import torch
 from safetensors.torch import save_file
 
 import checkpoint_doctor as doctor
+from tests.support.judge import problems
 
 SOURCE = """
 import torch
@@ -134,3 +135,21 @@ class TestInProcess:
         assert any("does not fit" in note for note in inspected().notes)
         with pytest.raises(doctor.DoctorError, match="needs --model"):
             doctor.inspect("a.pt", input="float32[2,4]")
+
+
+@pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize(
+    ("returned", "dtype", "expected"),
+    [
+        ("(h := self.layers(x) * 3000) / h.pow(2).mean().sqrt()", "float16", ["imprecise-output"]),
+        ("(h := self.layers(x) * 3000) / h.pow(2).mean().sqrt()", "bfloat16", []),
+        ("(h := self.layers(x) * 3000) / h.float().pow(2).mean().sqrt()", "float16", []),
+        ("self.layers(x * 1e4 * 1e4)", "float16", ["non-finite-output"]),
+        ("self.layers(x.float())", "float16", ["forward-failure"]),
+        ("self.layers(x).masked_fill(x > 0, torch.finfo(x.dtype).min)", "float16", []),
+    ],
+)
+def test_a_cast_runs_in_its_own_dtype(returned, dtype, expected):
+    saved(returned=returned)
+    options = {"model": "net.py:Net", "input": "float32[2,4]", "dtype": dtype}
+    assert problems(doctor.fix("a.pt", "out.pt", **options)) == expected

@@ -50,7 +50,6 @@ def arrangement(
         "built": [name for name in left if firsts[name] not in new.saved.learnt],
         "unreached": [name for name in left if firsts[name] in new.saved.learnt],
         "unproved": unproved,
-        "constants": [key for name, key in old.keys.items() if name not in old.saved.learnt],
     }
 
 

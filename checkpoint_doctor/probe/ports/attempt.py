@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ..running.inputs import Inputs, call, tensors_in
+from ..running.inputs import Inputs, call
 from ..running.marks import mark_of
 from .attention import Clues
 from .formulas import Made, make
 from .operations import Mode, Operand, Product, reads_no_values
 from .options import TOLERANCE, FromRows, Menu, OldUses, Option, Spent
+from .outputs import Outputs, outputs_in
 from .sides import NewSide
 from .terms import Term, zeros
 from .trace import Use, adds_bias, rows_of
@@ -47,7 +48,7 @@ class Attempt(Mode):
         self.open: Choice | None = None
         # The weight there, and its shape, if the old model has nothing that could make it.
         self.lacking: tuple[str, tuple[int, ...]] | None = None
-        self.outputs: list[torch.Tensor] | None = None
+        self.outputs: Outputs | None = None
         self.pieces: dict[str, dict[Window, Term]] = {}
         self.kept: set[str] = set()
         self.witnesses: set[Use] = set()
@@ -62,7 +63,7 @@ class Attempt(Mode):
     def run(self, inputs: Inputs) -> None:
         try:
             with self:
-                self.outputs = list(tensors_in(call(self.side.model, inputs)))
+                self.outputs = outputs_in(call(self.side.model, inputs))
         except _Stuck:
             pass
         # The model ran with its own weights, so these must be wrong.

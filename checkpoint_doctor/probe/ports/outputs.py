@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple, Union
 
 import torch
 
 from ..running.marks import has_numbers
+
+# Each tensor by the positions and names that lead to it.
+Path = tuple[Union[int, str], ...]
+Outputs = dict[Path, torch.Tensor]
 
 
 class Difference(NamedTuple):
@@ -24,17 +29,54 @@ class Difference(NamedTuple):
         return self.share <= tolerance
 
 
-def difference(old: list[torch.Tensor], new: list[torch.Tensor]) -> Difference:
-    """Either model may return more than the other, such as a pooled state or attention maps."""
-    nearest = []
-    for tensor in filter(has_numbers, new):
-        shape = tensor.squeeze().shape
-        found = [_between(o, tensor) for o in old if has_numbers(o) and o.squeeze().shape == shape]
-        nearest += [min(found, key=lambda item: item.share)] if found else []
-        # The first output is the one that people use.
-        if not nearest:
-            break
-    return max(nearest, key=lambda item: item.share, default=Difference(inf, 1.0))
+def outputs_in(value: Any, path: Path = ()) -> Outputs:
+    if isinstance(value, torch.Tensor):
+        return {path: value} if has_numbers(value) else {}
+    fields = getattr(value, "_fields", None) or getattr(type(value), "__dataclass_fields__", None)
+    items: Any = ()
+    if isinstance(value, Mapping):
+        items = ((str(name), item) for name, item in value.items())
+    elif fields:
+        items = ((name, getattr(value, name)) for name in fields)
+    elif isinstance(value, (list, tuple)):
+        items = enumerate(value)
+    return {at: t for step, item in items for at, t in outputs_in(item, (*path, step)).items()}
+
+
+def counterparts(old: Outputs, new: Outputs) -> dict[Path, Path]:
+    """Pair the new model's outputs with the old one's: by name, and the others by position.
+
+    Either may return more than the other, such as a pooled state or attention maps.
+    """
+    named = {at: at for at in new if at in old and any(isinstance(step, str) for step in at)}
+    others = zip(*([at for at in side if at not in named] for side in (new, old)))
+    return named | {a: b for a, b in others if new[a].squeeze().shape == old[b].squeeze().shape}
+
+
+def difference(old: Outputs, new: Outputs, mask: torch.Tensor | None = None) -> Difference:
+    """What a model returns for the padding that `mask` marks means nothing."""
+    pairs, found = counterparts(old, new), []
+    # The first output is the one that people use.
+    if next(iter(new), None) not in pairs and next(iter(old), None) not in pairs.values():
+        return Difference(inf, 1.0)
+    for own, other in pairs.items():
+        wanted, given = old[other].squeeze(), new[own].squeeze()
+        if wanted.shape != given.shape:
+            return Difference(inf, 1.0)
+        if mask is not None and wanted.shape[: mask.dim()] == mask.shape:
+            wanted, given = wanted[mask.bool()], given[mask.bool()]
+        found.append(_between(wanted, given))
+    return max(found, key=lambda item: item.share)
+
+
+def weights_behind(outputs: list[torch.Tensor]) -> set[int]:
+    """Return the ids of the parameters from which outputs with gradients were computed."""
+    seen, pending = set(), [tensor.grad_fn for tensor in outputs]
+    while pending:
+        if (node := pending.pop()) is not None and node not in seen:
+            seen.add(node)
+            pending += [earlier for earlier, _ in node.next_functions]
+    return {id(node.variable) for node in seen if hasattr(node, "variable")}
 
 
 def _between(old: torch.Tensor, new: torch.Tensor) -> Difference:

@@ -67,5 +67,5 @@ def _side(model: nn.Module, trace: Trace, agreed: int, other: _Known) -> dict[st
         "first": first and described(model, first.layer, first.line),
         # Then the code that differs lies on the way to that layer, and not in it.
         "at_input": first is not None and first.use is not None,
-        "outputs": [tuple(tensor.shape) for tensor in trace.outputs],
+        "outputs": [tuple(tensor.shape) for tensor in trace.outputs.values()],
     }

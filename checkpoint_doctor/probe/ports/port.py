@@ -12,23 +12,26 @@ from torch import nn
 
 from ..failures import Refusal, brief, where
 from ..places import is_users
-from ..running.inputs import Inputs, call, changed, make_inputs, tensors_in, usual_inputs
+from ..running.inputs import MASK, Inputs, call, changed, make_inputs
 from ..running.layers import following
 from ..running.loading import built, loaded, mapped
 from ..session import Session
 from .arrangement import arrangement, copy_indices
 from .attempt import Attempt
 from .options import TOLERANCE
-from .outputs import difference
+from .outputs import Outputs, counterparts, difference, outputs_in, weights_behind
 from .parting import parting
 from .search import Search
 from .sides import NewSide, OldSide, set_values
 from .trace import record
+from .usual_input import padded, usual_inputs
 
 # Of the largest output. Trained weights can magnify rounding more than the search's random ones.
 _PROOF_TOLERANCE = 1e-4
 _FEW_ELEMENTS = 1 << 22
 _SEARCH_SEED, _PROOF_SEEDS = 1, (2, 3)
+# Not one that training may have used, so that a buffer drawn at random is no constant.
+_ODD_SEED = 7919
 
 
 class Port:
@@ -44,14 +47,19 @@ class Port:
         self._session, self._new_spec, self._device = session, new, device
         before = set(sys.modules)
         state = mapped(values)
-        self._old = OldSide(loaded(session, old, state, widen=True), state, device)
+        self._old = OldSide(loaded(session, old, state, 0, torch.float32), state, device)
+        self._constants = self._old.constants(state, lambda: built(session, old, _ODD_SEED))
         session.sources.clear()
         session.makers.clear()
         _forget_users_modules(set(sys.modules) - before)
         model = built(session, new, 0).float().to(device)
         model.eval()
         _keep_operations_apart(self._old.model, model)
-        self._input_specs = inputs or usual_inputs(self._old.model) or usual_inputs(model)
+        usual = [] if inputs else usual_inputs(self._old.model, model)
+        self._input_specs = inputs or usual or usual_inputs(model, self._old.model)
+        # The model whose config says how to pad. Values at the padding would mislead the search.
+        has_mask = not inputs and any(spec["name"] == MASK for spec in self._input_specs)
+        self._pads_like = (self._old.model if usual else model) if has_mask else None
         if not self._input_specs:
             raise Refusal(
                 "a port runs both models, so it needs --input, such as 'float32[1,3,224,224]' or "
@@ -81,7 +89,7 @@ class Port:
     def _other_inputs(self) -> Inputs:
         """A file holds one input only, and that is kept for the proof."""
         inputs = self._inputs(_SEARCH_SEED)
-        if all(spec["kind"] == "random" for spec in self._input_specs):
+        if all(spec["kind"] in ("random", "ones") for spec in self._input_specs):
             return inputs
         torch.manual_seed(_SEARCH_SEED)
         varied: Inputs = changed(inputs, _varied)
@@ -91,6 +99,9 @@ class Port:
         except Exception:
             return inputs
         return varied
+
+    def described_inputs(self) -> dict[str, Any]:
+        return {"specs": self._input_specs, "is_padded": self._pads_like is not None}
 
     def search(self, seconds: float) -> dict[str, Any]:
         """Go on for about this long, and say how far it has got."""
@@ -104,7 +115,8 @@ class Port:
         best = self._search.best
         assert best is not None
         if self._search.is_solved:
-            return arrangement(self._old, self._new, best, self._indices)
+            found = arrangement(self._old, self._new, best, self._indices)
+            return {**found, "constants": self._constants}
         # Later attempts have overwritten the values that the best one gave.
         Attempt(self._new, self._search.old_uses, best.choices).run(self._search_inputs)
         for name, tensor in self._new.tensors.items():
@@ -121,24 +133,50 @@ class Port:
             if key in rounded and real[name].is_floating_point():
                 real[name] = real[name].to(getattr(torch, rounded[key])).float()
         set_values(old.model, old.saved, real)
-        model = loaded(self._session, self._new_spec, mapped(values), 1, widen=True).to(
+        model = loaded(self._session, self._new_spec, mapped(values), 1, torch.float32).to(
             self._device
         )
         runs = []
-        for inputs in map(self._inputs, _PROOF_SEEDS):
+        for seed in _PROOF_SEEDS:
+            inputs, mask = self._inputs(seed), None
+            if self._pads_like is not None:
+                inputs = padded(inputs, self._pads_like, may_lead=seed != _PROOF_SEEDS[0])
+                mask = dict(inputs)[MASK]
             outputs = _run(old.model, inputs, "--from-model"), _run(model, inputs, "--model")
-            runs.append((difference(*outputs), inputs, outputs[0]))
+            runs.append((difference(*outputs, mask), inputs, outputs[0]))
         worst, inputs, wanted = max(runs, key=lambda run: run[0].share)
         if worst.within(_PROOF_TOLERANCE):
-            return {"difference": max(run[0].largest for run in runs), "scale": worst.scale}
+            return {
+                "difference": max(run[0].largest for run in runs),
+                "scale": worst.scale,
+                "uncompared": _uncompared(model, inputs, wanted, outputs[1]),
+            }
         old.set(real)
         traces = (
             record(old.model, old.weights, inputs),
             record(model, NewSide(model, {}).tensors, inputs),
         )
         found = parting(old.model, traces[0], model, traces[1], _PROOF_TOLERANCE)
-        has_nan = any(tensor.isnan().any() for tensor in wanted)
+        has_nan = any(tensor.isnan().any() for tensor in wanted.values())
         return {"difference": worst.largest, "scale": worst.scale, "parting": found, "nan": has_nan}
+
+
+def _uncompared(model: nn.Module, inputs: Inputs, old: Outputs, new: Outputs) -> list[str]:
+    """Name the outputs that the old model lacks. None may have weights that only it would prove."""
+    pairs = counterparts(old, new)
+    names = [".".join(map(str, path)) for path in new if path not in pairs]
+    if names:
+        for parameter in model.parameters():
+            parameter.requires_grad_(parameter.is_floating_point())
+        new = outputs_in(call(model, inputs, gradients=True))
+        alone = weights_behind([*new.values()]) - weights_behind([new[path] for path in pairs])
+        for name in (name for name, tensor in model.named_parameters() if id(tensor) in alone):
+            raise Refusal(
+                f"{name} only shows in outputs of --model ({', '.join(names[:4])}) that "
+                "--from-model does not return under that name or in that position, so nothing "
+                "proves it. Make the two return the same."
+            )
+    return names
 
 
 def _varied(tensor: torch.Tensor) -> torch.Tensor:
@@ -150,10 +188,10 @@ def _varied(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.flip(-1)
 
 
-def _run(model: nn.Module, inputs: Inputs, flag: str) -> list[torch.Tensor]:
+def _run(model: nn.Module, inputs: Inputs, flag: str) -> Outputs:
     with following(model) as running:
         try:
-            outputs = list(tensors_in(call(model, inputs)))
+            outputs = outputs_in(call(model, inputs))
         except Exception as error:
             layer = f" in {running[-1]}" if running and running[-1] else ""
             raise Refusal(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
@@ -64,6 +65,17 @@ class OldSide:
         self.saved = saved_in(model)
         self.real = {name: tensor.data for name, tensor in self.saved.tensors.items()}
         self.weights = _floats(self.saved)
+
+    def constants(self, state: State, build: Callable[[], nn.Module]) -> list[str]:
+        """Return the keys of counters, and of buffers that a new build has with the same values."""
+        keys = {name: key for name, key in self.keys.items() if name not in self.saved.learnt}
+        floats = [name for name, key in keys.items() if state[key].is_floating_point()]
+        fresh = saved_in(build()).tensors if floats else {}
+        for name in floats:
+            stored = state[keys[name]]
+            if name not in fresh or not torch.equal(fresh[name].to(stored.dtype), stored):
+                del keys[name]
+        return list(keys.values())
 
     def randomise(self) -> None:
         """Zero biases and equal norms would hide a wrong pairing, which a recipe would repeat."""

@@ -17,6 +17,7 @@ from ..running.marks import Mark, mark_of
 from ..tensors import has_plain_values, memory_of
 from .attention import Clue, Clues
 from .operations import Mode, Product, Weights, name_of, reads_no_values
+from .outputs import Outputs, outputs_in
 from .terms import Dims
 from .windows import Window
 
@@ -60,7 +61,7 @@ class Trace(NamedTuple):
     uses: list[Use]
     events: list[Event]
     clues: list[Clue]
-    outputs: list[torch.Tensor]
+    outputs: Outputs
 
 
 @cache
@@ -173,5 +174,5 @@ def adds_bias(operation: Any, data: list[torch.Tensor], result: torch.Tensor) ->
 def record(model: nn.Module, weights: Mapping[str, torch.Tensor], inputs: Inputs) -> Trace:
     recorder = _Recorder(weights)
     with following(model, leaves=recorder.leaves) as recorder.running, recorder:
-        outputs = list(tensors_in(call(model, inputs)))
+        outputs = outputs_in(call(model, inputs))
     return Trace(recorder.uses, recorder.events, recorder.clues.found, outputs)

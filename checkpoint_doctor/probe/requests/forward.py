@@ -28,9 +28,13 @@ def answer(
     inputs: list[dict[str, Any]],
     device: str,
     seed: int,
+    dtype: str | None = None,
 ) -> dict[str, Any]:
-    model = loaded(session, spec, mapped(values), seed).to(device)
-    given = changed(make_inputs(inputs, 0), lambda tensor: tensor.to(device))
+    """With `dtype`, the model and its floating inputs are cast to that."""
+    kind = dtype and getattr(torch, dtype)
+    model = loaded(session, spec, mapped(values), seed, kind).to(device)
+    made = make_inputs(inputs, 0)
+    given = changed(made, lambda t: t.to(device, kind if t.is_floating_point() else None))
     unsaved, watch = _unsaved(model), _Watch(model)
     with following(model, watch.enters, watch.leaves) as watch.running:
         try:
@@ -43,8 +47,9 @@ def answer(
             layer = described(model, watch.running[-1] if watch.running else "", line)
             return {"raised": {**layer, "error": f"{type(error).__name__}: {brief(error, 300)}"}}
     return {
-        "non_finite": watch.culprit(outputs),
+        "non_finite": watch.culprit(outputs, is_given=bool(_faults(made) - {"-infinity"})),
         "outputs": [_sample(output, 4096) for output in outputs],
+        "are_floats": [output.is_floating_point() for output in outputs],
         "layers": watch.samples,
         "unsaved": unsaved,
     }
@@ -56,7 +61,10 @@ def _sample(tensor: torch.Tensor, most: int) -> list[float]:
     flat = tensor.reshape(-1)
     # A stride would keep to one column.
     places = torch.randint(len(flat), (most,), generator=torch.Generator().manual_seed(0))
-    return comparable(flat if len(flat) <= most else flat[places]).tolist()
+    flat = flat if len(flat) <= most else flat[places]
+    # float16's lowest number, which masks are filled with, is too high for `comparable` to know.
+    is_mask = flat == torch.finfo(flat.dtype).min if flat.dtype is torch.float16 else None
+    return comparable(flat if is_mask is None else flat.masked_fill(is_mask, 0)).tolist()
 
 
 def _faults(value: Any) -> set[str]:
@@ -76,14 +84,11 @@ class _Watch:
         self.samples: list[tuple[str, str, list[float]]] = []
         # Each layer that made such values, and whether it is one that should never do so.
         self.suspects: list[tuple[dict[str, Any], bool]] = []
-        self.given_faults: set[str] = set()
 
     def enters(self, name: str, _layer: nn.Module, given: Any) -> None:
         # Masks are full of -infinity.
         faults = _faults(given) - {"-infinity"}
-        if not self.running:
-            self.given_faults = faults
-        elif faults and not self.suspects:
+        if faults and self.running and not self.suspects:
             self.suspect(self.running[-1], faults, is_sure=False)
 
     def leaves(self, name: str, layer: nn.Module, result: Any) -> None:
@@ -99,7 +104,7 @@ class _Watch:
         layer = described(self.model, name, present_line())
         self.suspects.append(({**layer, "values": sorted(faults)}, is_sure))
 
-    def culprit(self, outputs: list[torch.Tensor]) -> dict[str, Any] | None:
+    def culprit(self, outputs: list[torch.Tensor], *, is_given: bool) -> dict[str, Any] | None:
         """Code may make a NaN on purpose and replace it later, as a guarded division does."""
         if not self.suspects:
             return None
@@ -108,7 +113,7 @@ class _Watch:
         reaches = bool(faults - {"-infinity"}) or (bool(faults) and is_sure)
         if not reaches and not (is_sure and layer["values"] != ["-infinity"]):
             return None
-        return {**layer, "reaches_output": reaches, "given": bool(self.given_faults)}
+        return {**layer, "reaches_output": reaches, "given": is_given}
 
 
 def _unsaved(model: nn.Module) -> dict[str, int]:

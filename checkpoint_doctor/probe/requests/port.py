@@ -11,7 +11,7 @@ from ..session import Session
 def answer(session: Session, stage: str, **fields: Any) -> Any:
     if stage == "start":
         session.port = Port(session, **fields)
-        return None
+        return session.port.described_inputs()
     stages = {"search": Port.search, "conclude": Port.conclude, "prove": Port.prove}
     method: Any = stages[stage]
     return method(session.port, **fields)

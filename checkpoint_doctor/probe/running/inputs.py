@@ -15,6 +15,7 @@ from .loading import mapped
 
 # Each value with its keyword, if it has one.
 Inputs = list[tuple[Optional[str], Any]]
+MASK = "attention_mask"
 
 
 def make_inputs(specs: list[dict[str, Any]], seed: int) -> Inputs:
@@ -23,6 +24,8 @@ def make_inputs(specs: list[dict[str, Any]], seed: int) -> Inputs:
     for spec in specs:
         if spec["kind"] == "random":
             value: Any = _random(spec, generator)
+        elif spec["kind"] == "ones":
+            value = torch.ones(spec["shape"], dtype=getattr(torch, spec["dtype"]))
         elif spec["kind"] == "tensors":
             state = mapped(spec["values"])
             is_named = all(name.isidentifier() for name in state)
@@ -68,43 +71,7 @@ def _returned(spec: dict[str, Any], seed: int) -> Any:
         ) from error
 
 
-def usual_inputs(model: Any) -> list[dict[str, Any]]:
-    """Describe a small input for a transformers model; for any other, none."""
-    config: Any = getattr(model, "config", None)
-    if not hasattr(model, "main_input_name") or config is None:
-        return []
-    text, vision = (getattr(config, part, config) for part in ("text_config", "vision_config"))
-    takes = _keywords(model) or ()
-    names = [model.main_input_name]
-    names += ["input_ids", "pixel_values"] * (
-        hasattr(config, "vision_config") and "return_loss" in takes
-    )
-    names += ["decoder_input_ids"] * bool(
-        getattr(config, "is_encoder_decoder", False) and "decoder_input_ids" in takes
-    )
-    side = getattr(vision, "image_size", None) or 64
-    length = min(12, getattr(text, "max_position_embeddings", 12))
-    frames = 2 * getattr(config, "max_source_positions", 32)
-    shapes = {
-        "input_ids": (2, length),
-        "decoder_input_ids": (2, length - 1),
-        "pixel_values": (1, getattr(vision, "num_channels", 3), *_pair(side)),
-        "input_values": (1, 4000),
-        "input_features": (1, getattr(config, "num_mel_bins", 80), frames),
-    }
-    specs = []
-    for name in dict.fromkeys(names) if model.main_input_name in shapes else ():
-        words = getattr(text, "vocab_size", 2) if name.endswith("ids") else None
-        kind = {"kind": "random", "dtype": "int64" if words else "float32"}
-        specs.append({**kind, "name": name, "shape": shapes[name], "below": words})
-    return specs
-
-
-def _pair(side: Any) -> tuple[int, ...]:
-    return (side, side) if isinstance(side, int) else tuple(side)
-
-
-def _keywords(model: nn.Module) -> list[str] | None:
+def keywords_of(model: nn.Module) -> list[str] | None:
     """Return the names that `forward` lists; None if it leaves them all open."""
     try:
         parameters = inspect.signature(model.forward).parameters.values()
@@ -114,9 +81,18 @@ def _keywords(model: nn.Module) -> list[str] | None:
     return None if not names and any(p.kind is p.VAR_KEYWORD for p in parameters) else names
 
 
-def call(model: nn.Module, inputs: Inputs) -> Any:
+def mask_keyword(model: nn.Module) -> str | None:
+    """Return the name under which `forward` takes a mask of the padding."""
+    takes = keywords_of(model)
+    if takes is None or MASK in takes:
+        return MASK
+    return next((name for name in takes if "mask" in name or "pad" in name), None)
+
+
+def call(model: nn.Module, inputs: Inputs, *, gradients: bool = False) -> Any:
     """A keyword that `forward` does not list goes by position, since two models seldom agree."""
-    takes = _keywords(model)
+    takes = keywords_of(model)
+    inputs = [((name == MASK and mask_keyword(model)) or name, value) for name, value in inputs]
     keywords = {n: v for n, v in inputs if n is not None and (takes is None or n in takes)}
     positional = [value for name, value in inputs if name not in keywords]
     if takes is not None and not keywords.keys().isdisjoint(takes[: len(positional)]):
@@ -125,7 +101,7 @@ def call(model: nn.Module, inputs: Inputs) -> Any:
         positional = [value for name, value in inputs if name is None]
     # Some models draw random numbers even in evaluation mode.
     torch.manual_seed(0)
-    with torch.no_grad():
+    with torch.set_grad_enabled(gradients):
         # A model may change its input in place.
         return model(*changed(positional, torch.clone), **changed(keywords, torch.clone))
 

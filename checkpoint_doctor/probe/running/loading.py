@@ -44,16 +44,18 @@ def built(session: Session, spec: dict[str, Any], seed: int, placement: str = "c
 
 
 def loaded(
-    session: Session, spec: dict[str, Any], state: State, seed: int = 0, *, widen: bool = False
+    session: Session, spec: dict[str, Any], state: State, seed: int = 0, dtype: Any = None
 ) -> nn.Module:
-    """Load as people do. With `widen`, the model computes in float32 whatever the file holds."""
+    """Load as people do. With `dtype`, the model computes in that whatever the file holds."""
     is_transformers = isinstance(maker_for(session, spec), TransformersMaker)
     model = built(session, spec, seed, "meta" if is_transformers else "cpu")
     try:
         if is_transformers:
-            model = from_pretrained(model, state, torch.float32 if widen else None)
+            model = from_pretrained(model, state, dtype)
         else:
-            model = model.float() if widen else model
+            if dtype is not None:
+                # `to` would also drop the imaginary part of a complex buffer.
+                model._apply(lambda t: t.to(dtype) if t.is_floating_point() else t)
             # Whether the keys fit has been judged already, and only tensors have come here.
             nn.Module.load_state_dict(model, state, strict=False)
     except Exception as error:

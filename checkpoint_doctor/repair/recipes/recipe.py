@@ -124,6 +124,15 @@ class Recipe:
             rounds[-1].append(block)
         return rounds
 
+    def require_no_loss(self) -> None:
+        for block in self.blocks:
+            if block.cost is Cost.LOSS:
+                problem = (
+                    "this change gives up trained values, and --in-place would leave no copy of "
+                    "them. Nothing was written. Use --out, or add --backup or --unsafe."
+                )
+                raise self.refusal(LineError(block.line, problem))
+
     def refusal(self, error: "LineError") -> DoctorError:
         return DoctorError(f"{self.path}, line {error.line}: {error.problem}")
 
