@@ -1,5 +1,6 @@
 """Settles which arguments a checkpoint is judged with, and finds those that would fit better."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -14,10 +15,10 @@ from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.other_arguments import is_misfit
 from checkpoint_doctor.model.choosing import choose_attribute
 from checkpoint_doctor.model.client import WorkerModel
-from checkpoint_doctor.model.fitting import Fitting, arguments_text, with_arguments
+from checkpoint_doctor.model.fitting import Fitting, arguments_text, with_arguments, with_guesses
 from checkpoint_doctor.model.own_config import is_own_config
 from checkpoint_doctor.model.search.find import Found
-from checkpoint_doctor.model.worker import WorkerLostError
+from checkpoint_doctor.model.worker import RequestError, WorkerLostError
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.interface import Diagnosis
 
@@ -95,7 +96,9 @@ def _build(fitting: Fitting, adopt: bool) -> tuple[list[str], FoundArguments | N
         model.rebuild(given := with_arguments(given, whole))
         error = model.failure
     if adopt and (stored := fitting.hyper_parameters(given)):
-        model.rebuild(with_arguments(given, stored | given.arguments))
+        # Numbers and flags name nothing, so a model that gets only those may still download.
+        has_text = '"' in json.dumps(list(stored.values()))
+        model.rebuild(replace(given, arguments=stored | given.arguments, offline=has_text))
         error = model.failure
         notes.append(
             "As load_from_checkpoint does, the model was built with the file's hyper_parameters, "
@@ -111,7 +114,7 @@ def _build(fitting: Fitting, adopt: bool) -> tuple[list[str], FoundArguments | N
             f"shapes {'come nearest with' if found.cost else 'fit'} these:",
             (option,),
         )
-    model.rebuild(with_arguments(model.spec, found.arguments))
+    model.rebuild(with_guesses(model.spec, found.arguments))
     how = "None that were tried fit the file; the nearest are" if found.cost else "The file implies"
     notes.append(f"The model needs arguments. {how} {shorten(option, 1000)}")
     return (
@@ -143,7 +146,10 @@ def _better_arguments(
         return None, []
     question = (given.attribute, *shapes.items())
     if question not in model.searches and len(model.searches) < _MOST_SEARCHES:
-        model.searches[question] = fitting.search(given, index)
+        try:
+            model.searches[question] = fitting.search(given, index)
+        except RequestError:
+            return None, ["No other arguments were tried, since the code does not run offline."]
     found = model.searches.get(question)
     if not isinstance(found, Found):
         return None, []
@@ -151,7 +157,7 @@ def _better_arguments(
     if not found.changes:
         return None, ended
     # The loader and the rules have the last word on what the search has found.
-    with model.rebuilt(with_arguments(given, found.arguments)):
+    with model.rebuilt(with_guesses(given, found.arguments)):
         after = None if model.failure else _diagnoses(examiner, checkpoint)
     if after is None or not (remaining := _misfits(after)) < misfits:
         return None, ended

@@ -1,14 +1,16 @@
 """Chooses the class or factory that fits a checkpoint, where `--model` names only a file."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.text import list_text
-from checkpoint_doctor.model.fitting import Fitting, with_arguments
+from checkpoint_doctor.model.fitting import Fitting, with_guesses
 from checkpoint_doctor.model.search.bench import UNBUILT_COST
 from checkpoint_doctor.model.search.find import Found
 from checkpoint_doctor.model.search.gap import gap_between, index_of
 from checkpoint_doctor.model.spec import ModelSpec
+from checkpoint_doctor.model.worker import RequestError
 
 _MOST_SEARCHED = 4
 _SECONDS_EACH = 1.5
@@ -35,9 +37,11 @@ def choose_attribute(fitting: Fitting, names: list[str]) -> list[str]:
             costs[name] = gap_between(held, reply["shapes"], reply["ties"]).cost
     built = dict(specs)
     for name in names[:_MOST_SEARCHED] if len(names) > 1 and min(costs.values()) else ():
-        found = fitting.search(specs[name], indexes.get(name), _SECONDS_EACH)
-        if isinstance(found, Found):
-            costs[name], built[name] = found.cost, with_arguments(specs[name], found.arguments)
+        # The code may not even be imported without the network, which a search lacks.
+        with suppress(RequestError):
+            found = fitting.search(specs[name], indexes.get(name), _SECONDS_EACH)
+            if isinstance(found, Found):
+                costs[name], built[name] = found.cost, with_guesses(specs[name], found.arguments)
     best = min(names, key=costs.__getitem__)
     rivals = [name for name in names if costs[name] == costs[best] < UNBUILT_COST]
     # A class and a factory that only calls it are one model.
@@ -52,5 +56,6 @@ def choose_attribute(fitting: Fitting, names: list[str]) -> list[str]:
 
 
 def _design(fitting: Fitting, spec: ModelSpec) -> object:
-    reply = fitting.model.ask_unbuilt("outline", spec=spec.as_request(), with_design=True)
+    ask = fitting.model.ask_offline if spec.offline else fitting.model.ask_unbuilt
+    reply = ask("outline", spec=spec.as_request(), with_design=True)
     return reply.get("design", spec.label)

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from math import prod
 from typing import Any
@@ -32,19 +32,24 @@ class WorkerModel:
         self.searches: dict[Hashable, object] = {}
         self._cleanup = ExitStack()
         self._placement = "meta"
-        self._worker = self.start(self._placement)
+        # By `ModelSpec.offline`. Guesses need a process that has never had a connection.
+        self._workers = {spec.offline: self.start(spec, self._placement)}
         self._lock = threading.RLock()
         # None while the worker's answer to `build` is awaited.
         self._built: ModelIndex | RequestError | None = None
         self._trials: list[tuple[Offer, Trial | str]] = []
         self._fresh: dict[tuple[str, ...], dict[str, View]] = {}
 
-    def start(self, placement: str) -> Worker:
+    def start(self, spec: ModelSpec, placement: str) -> Worker:
         """Start another worker on this model. Its first reply describes what it built."""
-        worker = Worker(self.spec)
+        worker = Worker(spec)
         self._cleanup.callback(worker.close)
-        worker.send("build", spec=self.spec.as_request(), placement=placement)
+        worker.send("build", spec=spec.as_request(), placement=placement)
         return worker
+
+    @property
+    def _worker(self) -> Worker:
+        return self._workers[self.spec.offline]
 
     @property
     def index(self) -> ModelIndex:
@@ -77,7 +82,7 @@ class WorkerModel:
                         # A new process, since the failed import may have left meta tensors about.
                         self._worker.stop()
                         self._placement = "cpu"
-                        self._worker = self.start(self._placement)
+                        self._workers[self.spec.offline] = self.start(self.spec, self._placement)
             return self._built
 
     def rebuild(self, spec: ModelSpec) -> None:
@@ -87,15 +92,19 @@ class WorkerModel:
                 # It failed on the CPU too, so the meta device was not the cause.
                 self._placement = "meta"
             self.spec, self._built, self._trials, self._fresh = spec, None, [], {}
-            self._worker.send("build", spec=spec.as_request(), placement=self._placement)
+            if spec.offline in self._workers:
+                self._worker.send("build", spec=spec.as_request(), placement=self._placement)
+            else:
+                self._workers[spec.offline] = self.start(spec, self._placement)
 
     def restart(self, spec: ModelSpec) -> None:
         """Replace a worker that has died."""
         with self._lock:
-            self._worker.stop()
+            for worker in self._workers.values():
+                worker.stop()
             self.spec, self._built = spec, None
             self._trials, self._fresh = [], {}
-            self._worker = self.start(self._placement)
+            self._workers = {spec.offline: self.start(spec, self._placement)}
 
     @contextmanager
     def rebuilt(self, spec: ModelSpec) -> Iterator[None]:
@@ -117,6 +126,17 @@ class WorkerModel:
         with self._lock:
             self._await_build()
             return self._worker.ask(kind, **fields)
+
+    def ask_offline(self, kind: str, /, **fields: object) -> Any:
+        """Put a request that holds guesses."""
+        with self._lock:
+            self._await_build()
+            if True not in self._workers:
+                self._workers[True] = self.start(replace(self.spec, offline=True), self._placement)
+                # This build only imports the model's code, so that the search has all its time.
+                with suppress(RequestError):
+                    self._workers[True].reply()
+            return self._workers[True].ask(kind, **fields)
 
     def trial(self, offer: Offer) -> Trial | str:
         with self._lock:
@@ -141,7 +161,7 @@ class WorkerModel:
             return self._fresh[wanted]
 
     def _export(self, names: tuple[str, ...], placement: str) -> dict[str, View]:
-        worker = self.start(placement)
+        worker = self.start(self.spec, placement)
         worker.reply()
         exported = worker.ask("export", names=names)
         worker.stop()

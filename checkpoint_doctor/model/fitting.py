@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -57,7 +58,7 @@ class Fitting:
         if index is not None and index.saved_as is not None:
             as_saved = len(keys & index.saved_as.keys()) >= len(keys & index.tensors.keys())
         return find_arguments(
-            self.model.ask_unbuilt,
+            self.model.ask_offline,
             spec,
             held,
             self._stored,
@@ -100,7 +101,11 @@ class Fitting:
         spec = self.model.spec
         if not error.failure["in_constructor"] or spec.kind is Kind.PRETRAINED:
             raise error
-        result = self.search(spec, None, 2 * SECONDS) if self.checkpoint.tensors else None
+        result = None
+        if self.checkpoint.tensors:
+            # The model's code may not even be imported without the network.
+            with suppress(RequestError):
+                result = self.search(spec, None, 2 * SECONDS)
         if not isinstance(result, Found):
             raise will_not_build(self.model, error, result) from error
         return result
@@ -108,6 +113,10 @@ class Fitting:
 
 def with_arguments(spec: ModelSpec, arguments: dict[str, Any]) -> ModelSpec:
     return replace(spec, arguments=arguments)
+
+
+def with_guesses(spec: ModelSpec, arguments: dict[str, Any]) -> ModelSpec:
+    return replace(spec, arguments=arguments, offline=True)
 
 
 def arguments_text(arguments: dict[str, Any]) -> str:
@@ -129,6 +138,11 @@ def will_not_build(model: WorkerModel, error: RequestError, tried: Unbuilt | Non
             f" {count_text(tried.builds, 'guess', 'guesses')} at the arguments failed too. The "
             f"furthest, {shorten(arguments_text(tried.arguments), 400)}, gave "
             f"{tried.error.rstrip('.')}."
+        )
+    if tried is not None:
+        message += (
+            " Guesses and stored names are tried without the network: if the model downloads "
+            "something, give all its arguments yourself."
         )
     module = os.path.splitext(os.path.basename(spec.target))[0]
     beside = " beside it" if spec.kind is Kind.FILE else ""

@@ -39,6 +39,8 @@ class ModelSpec:
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
     # What `--python` says.
     python: str | None = None
+    # Whether some arguments are guesses, or texts from a checkpoint, which no network may see.
+    offline: bool = False
 
     def as_request(self) -> dict[str, Any]:
         """Return what the probe needs of this, as plain data."""

@@ -50,7 +50,7 @@ class Worker:
         python = interpreter_for(spec.python)
         self._scratch = tempfile.mkdtemp(prefix="ckpt-doctor-")
         self._process = subprocess.Popen(
-            [python, _MAIN, self._scratch],
+            [python, _MAIN, self._scratch, *(["--offline"] if spec.offline else [])],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             # So that any process that the model starts can be ended with it.

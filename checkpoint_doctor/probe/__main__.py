@@ -1,4 +1,4 @@
-"""Starts the worker: `python path/to/probe/__main__.py SCRATCH_FOLDER`."""
+"""Starts the worker: `python path/to/probe/__main__.py SCRATCH_FOLDER [--offline]`."""
 
 import os
 import sys
@@ -14,7 +14,7 @@ def main() -> None:
     spec = importlib.util.spec_from_file_location(name, os.path.join(folder, "__init__.py"))
     assert spec is not None
     sys.modules[name] = importlib.util.module_from_spec(spec)
-    importlib.import_module(f"{name}.serve").serve(sys.argv[1])
+    importlib.import_module(f"{name}.serve").serve(sys.argv[1], "--offline" in sys.argv[2:])
 
 
 if __name__ == "__main__":

@@ -14,11 +14,13 @@ import shutil
 import signal
 import sys
 import threading
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, BinaryIO
 
 from .failures import Refusal, failure_of
 from .guard.install import guard_files
+from .guard.memory import memory_capped
+from .guard.network import go_offline
 from .plain_data import encode, read_message
 from .requests.registry import handler_for
 from .session import Session
@@ -26,7 +28,7 @@ from .session import Session
 _OLDEST_TORCH = (1, 13)
 
 
-def serve(scratch: str) -> None:
+def serve(scratch: str, offline: bool) -> None:
     # Where Ctrl-C reaches us too, the parent decides, and ends us.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     incoming, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -35,12 +37,14 @@ def serve(scratch: str) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     stack_file = os.open(os.path.join(scratch, "stack"), os.O_WRONLY | os.O_CREAT)
     # Before any thread starts, since the kernel's part of the guard is inherited.
-    session = Session(scratch, guard_files(scratch))
+    if offline:
+        go_offline()
+    session = Session(scratch, guard_files(scratch, may_cache=not offline))
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(incoming, requests, scratch), daemon=True).start()
     own_id = os.getpid()
     while True:
-        reply = _reply_to(requests.get(), session, stack_file)
+        reply = _reply_to(requests.get(), session, stack_file, offline)
         if os.getpid() != own_id:
             # The model's code forked, and its child has returned here.
             os._exit(0)
@@ -61,14 +65,16 @@ def _listen(incoming: BinaryIO, requests: queue.SimpleQueue[bytes], scratch: str
     os._exit(0)
 
 
-def _reply_to(message: bytes, session: Session, stack_file: int) -> bytes:
+def _reply_to(message: bytes, session: Session, stack_file: int, offline: bool) -> bytes:
     try:
         _import_torch()
         request: dict[str, Any] = pickle.loads(message)
         handler = handler_for(request["kind"])
         # Its watchdog needs no interpreter lock, so it also ends code that hangs in C.
         faulthandler.dump_traceback_later(request["seconds"], file=stack_file, exit=True)
-        return encode({"answer": handler(session, **request["fields"])})
+        is_search = offline and request["kind"] in ("outline", "signature")
+        with memory_capped() if is_search else nullcontext():
+            return encode({"answer": handler(session, **request["fields"])})
     except BaseException as error:
         return encode({"failure": failure_of(error)})
     finally:

@@ -1,10 +1,14 @@
 """Building a model changes no file, and leaves no process behind."""
 
 import os
+import re
+import socket
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -13,6 +17,8 @@ from hypothesis import strategies as st
 from torch import nn
 
 import checkpoint_doctor as doctor
+from checkpoint_doctor.model.spec import parse_spec
+from checkpoint_doctor.model.worker import Worker
 from checkpoint_doctor.probe.guard.overlay import Overlay
 from tests.support import process
 from tests.support.files import save, write
@@ -93,9 +99,13 @@ def test_writes_are_diverted_and_can_be_read_back(monkeypatch):
     assert "`rm -r runs`" in notes(report)
 
 
-def test_the_kernel_stops_what_python_cannot_see():
+def has_landlock():
     ask = "from checkpoint_doctor.probe.guard.landlock import confine; exit(confine([]))"
-    if not subprocess.run([sys.executable, "-c", ask], check=False).returncode:
+    return bool(subprocess.run([sys.executable, "-c", ask], check=False).returncode)
+
+
+def test_the_kernel_stops_what_python_cannot_see():
+    if not has_landlock():
         pytest.skip("this kernel has no Landlock")
     write(
         "net.py",
@@ -189,3 +199,112 @@ def test_the_worker_and_its_children_end_with_a_killed_doctor(tmp_path, monkeypa
     started.kill()
     started.communicate(timeout=60)
     assert not list(Path("tmp").glob("*/*"))
+
+
+ASKS = """
+import contextlib, ctypes, socket, subprocess, sys, torch
+CONNECT = "import socket, sys; link = socket.create_connection(('127.0.0.1', {port}))"
+CONNECT += "; link.send(sys.argv[1].encode())"
+kept_open = None
+with contextlib.suppress(OSError):
+    kept_open = socket.create_connection(("127.0.0.1", {port}))
+
+class Net(torch.nn.Module):
+    def __init__(self, name="given", width=2):
+        super().__init__()
+        word = f"<{{name}} {{width}}>"
+        with contextlib.suppress(OSError, AttributeError):
+            kept_open.send(word.encode())
+        with contextlib.suppress(OSError):
+            socket.create_connection(("127.0.0.1", {port})).send(word.encode())
+        if width == 5:
+            subprocess.run([sys.executable, "-S", "-c", CONNECT, word], capture_output=True)
+            assert sys.platform != "linux" or ctypes.CDLL(None).socket(2, 2, 0) == -1
+        with open({cache!r}, "a") as file:
+            file.write(word)
+        self.fc = torch.nn.Linear(width, 3)
+"""
+
+
+def heard_by(server):
+    server.setblocking(False)
+    words = b""
+    with suppress(BlockingIOError):
+        while True:
+            with server.accept()[0] as connection:
+                connection.setblocking(True)
+                words += b"".join(iter(partial(connection.recv, 4096), b""))
+    return set(re.findall("<.*?>", words.decode()))
+
+
+def test_only_the_given_arguments_reach_a_network_or_a_cache(tmp_path_factory, monkeypatch):
+    cache = tmp_path_factory.mktemp("cache") / "built.txt"
+    monkeypatch.setenv("XDG_CACHE_HOME", str(cache.parent))
+    save({"model": nn.Linear(5, 3).state_dict(prefix="fc."), "args": {"name": "unreleased"}})
+    with socket.create_server(("127.0.0.1", 0), backlog=1000) as server:
+        write("net.py", ASKS.format(port=server.getsockname()[1], cache=str(cache)))
+        report = doctor.inspect("in.pt", model="net.py:Net")
+        assert heard_by(server) == {"<given 2>"}
+    assert set(re.findall("<.*?>", cache.read_text())) == {"<given 2>"}
+    assert report.files[0].model_args["width"] == 5
+
+
+def test_without_the_kernel_python_refuses_sockets_and_programs():
+    code = """
+import socket, subprocess, sys
+from checkpoint_doctor.probe.guard import network
+server = socket.create_server(("127.0.0.1", 0))
+network._CPUS.clear()
+network.go_offline()
+for reach in (
+    lambda: socket.socket().connect(server.getsockname()),
+    lambda: socket.getaddrinfo("localhost", 0),
+    lambda: subprocess.run([sys.executable, "-c", ""]),
+):
+    try:
+        reach()
+    except OSError:
+        print("refused")
+"""
+    assert subprocess.check_output([sys.executable, "-c", code]).split() == [b"refused"] * 3
+
+
+@pytest.mark.parametrize("home", ["env", "cache/poetry/env"])
+def test_libraries_get_their_bytecode_and_no_other_change(home, monkeypatch):
+    code = """
+import ctypes, os, sys, time
+from checkpoint_doctor.probe.guard import install
+packages = os.path.abspath(sys.argv[1])
+install.library_folders = lambda: [packages]
+install.guard_files("scratch")
+open(f"{packages}/library.py", "w").close()
+os.remove(f"{packages}/other.py")
+ctypes.CDLL(None).unlink(f"{packages}/native.py".encode())
+open("cache/torch/download", "w").close()
+sys.path.insert(0, packages)
+import library
+while not any(name.endswith(".pyc") for _, _, names in os.walk(packages) for name in names):
+    time.sleep(0.01)
+"""
+    monkeypatch.setenv("XDG_CACHE_HOME", os.path.abspath("cache"))
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    packages, names = Path(home, "site-packages"), ["library.py", "other.py", "native.py"]
+    for name in names:
+        write(packages / name, "x = 1")
+    os.mkdir("scratch")
+    subprocess.run([sys.executable, "-c", code, packages], check=True, timeout=60)
+    assert {(packages / name).read_text() for name in names[: 2 + has_landlock()]} == {"x = 1"}
+    assert os.path.exists("cache/torch/download")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the cap")
+def test_a_guessed_build_cannot_take_much_memory():
+    code = "def make(size):\n    numpy.empty(size, 'uint8')\n    return torch.nn.Linear(2, 2)"
+    write("net.py", f"import numpy, torch\n{code}")
+    spec = replace(parse_spec("net.py:make"), offline=True)
+    with closing(Worker(spec)) as worker:
+        small, large = (
+            worker.ask("outline", spec=spec.as_request() | {"arguments": {"size": size}})
+            for size in (1 << 30, 3 << 30)
+        )
+    assert "shapes" in small and "MemoryError" in large["error"]

@@ -1,1 +1,1 @@
-"""Keeps a model's code from changing files. It guards against accidents, not attacks."""
+"""Keeps a model's code from files and networks. It guards against accidents, not attacks."""

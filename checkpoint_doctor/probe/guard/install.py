@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import queue
 import sys
 import tempfile
+import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from importlib.machinery import SourceFileLoader
 from typing import Any
 
@@ -31,29 +33,42 @@ _CACHE_VARIABLES = (
     "MPLCONFIGDIR",
     "NUMBA_CACHE_DIR",
 )
+_IN_THE_USUAL_CACHE = ("huggingface", "torch")
 _CACHES_AT_HOME = (".triton", ".nv", "Library/Caches")
 # The import system and the originals themselves must go on seeing the real disk.
 _LEFT_ALONE = ("posix", "nt", "_io", "_frozen_importlib", "importlib._bootstrap")
 
 
-def guard_files(scratch: str) -> Overlay:
-    """Divert every change to a file, outside `scratch` and the usual caches."""
+def guard_files(scratch: str, *, may_cache: bool = True) -> Overlay:
+    """Divert every change to a file, outside `scratch` and, with `may_cache`, the usual caches."""
     scratch = os.path.realpath(scratch)
     tempfile.tempdir = os.environ["TMPDIR"] = os.path.join(scratch, "tmp")
     os.mkdir(tempfile.tempdir)
-    free = [scratch, *_caches()]
-    overlay = Overlay(os.path.join(scratch, "diverted"), free)
-    guard_commands(overlay, confine([*free, *library_folders(), "/dev", "/proc"]))
+    free = [scratch, *(_caches() if may_cache else ())]
+    # poetry, uv and pre-commit keep whole environments in a cache.
+    libraries = [os.path.realpath(folder) for folder in library_folders()]
+    overlay = Overlay(os.path.join(scratch, "diverted"), free, except_in=libraries)
+    _keep_bytecode_to_libraries()
+    writable = [folder for own in free for folder in _around(own, libraries)]
+    guard_commands(overlay, confine([*writable, "/dev", "/proc"]))
     _replace_file_functions(overlay)
     sys.meta_path.insert(0, NativeOpeners(overlay))
-    _keep_bytecode_to_libraries()
     return overlay
+
+
+def _around(folder: str, libraries: list[str]) -> list[str]:
+    """The kernel allows a folder whole, so one with libraries in it is allowed branch by branch."""
+    if not any(own.startswith(os.path.join(folder, "")) for own in libraries):
+        return [] if folder in libraries else [folder]
+    branches = (entry.path for entry in os.scandir(folder) if entry.is_dir(follow_symlinks=False))
+    return [allowed for branch in branches for allowed in _around(branch, libraries)]
 
 
 def _caches() -> list[str]:
     home = os.path.expanduser("~")
     usual = os.environ.get("XDG_CACHE_HOME") or os.path.join(home, ".cache")
-    named = [usual, *filter(None, map(os.environ.get, _CACHE_VARIABLES))]
+    named = [usual, *(os.path.join(usual, name) for name in _IN_THE_USUAL_CACHE)]
+    named += [*filter(None, map(os.environ.get, _CACHE_VARIABLES))]
     folders = [os.path.realpath(os.path.expanduser(folder)) for folder in named]
     for folder in folders:
         # The kernel can allow only a folder that exists.
@@ -104,12 +119,21 @@ def _replace_file_functions(overlay: Overlay) -> None:
 
 
 def _keep_bytecode_to_libraries() -> None:
-    """Libraries keep theirs, since torch takes many seconds to compile."""
+    """Libraries keep theirs, since torch takes many seconds to compile.
+
+    A thread that is started before the kernel's guard writes it, and runs nothing else.
+    """
     write = SourceFileLoader.set_data
+    pending: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
 
     def set_data(self: Any, path: str, *rest: Any, **more: Any) -> None:
         if not is_users(path):
-            write(self, path, *rest, **more)
+            pending.put(partial(write, self, path, *rest, **more))
 
+    def write_pending() -> None:
+        while True:
+            pending.get()()
+
+    threading.Thread(target=write_pending, daemon=True).start()
     SourceFileLoader.set_data = set_data  # type: ignore[method-assign]
     os.environ["PYTHONDONTWRITEBYTECODE"] = "1"

@@ -15,6 +15,11 @@ _NO_NEW_PRIVILEGES = 38
 _RIGHTS_BY_VERSION = {1: 0x1FF2, 2: 0x2000, 3: 0x4000}
 
 
+def forbid_new_privileges() -> None:
+    """Linux lets a process restrict itself only after this."""
+    ctypes.CDLL(None).prctl(_NO_NEW_PRIVILEGES, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+
 def confine(folders: list[str]) -> bool:
     """Return whether the kernel agreed. It holds for this thread, and for all that it starts."""
     if sys.platform != "linux":
@@ -35,7 +40,7 @@ def confine(folders: list[str]) -> bool:
         descriptor = os.open(folder, os.O_PATH)
         call(_ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", rights, descriptor), 0)
         os.close(descriptor)
-    libc.prctl(_NO_NEW_PRIVILEGES, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    forbid_new_privileges()
     confined = call(_RESTRICT_SELF, ruleset, 0) == 0
     os.close(ruleset)
     return confined

@@ -6,16 +6,17 @@ import errno
 import os
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 
 class Overlay:
     """Its methods take paths from `resolve`, and must be called within `unguarded`."""
 
-    def __init__(self, root: str, free_folders: list[str]) -> None:
+    def __init__(self, root: str, free_folders: list[str], except_in: Iterable[str] = ()) -> None:
         self._root = root
         self._free = tuple(os.path.join(folder, "") for folder in free_folders)
+        self._except_in = tuple(os.path.join(folder, "") for folder in except_in)
         # Paths that were renamed or removed: where their content really is, or None.
         self._moved: dict[str, str | None] = {}
         self._thread = threading.local()
@@ -50,7 +51,8 @@ class Overlay:
 
     def is_free(self, path: str) -> bool:
         """Tell whether a path may really be changed: it is in a cache, or is a device or a pipe."""
-        if os.path.join(path, "").startswith(self._free):
+        as_folder = os.path.join(path, "")
+        if as_folder.startswith(self._free) and not as_folder.startswith(self._except_in):
             return True
         return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
 
