@@ -76,6 +76,19 @@ def raw_bytes(tensor: torch.Tensor) -> memoryview:
     return memoryview(memory) if size_bytes else memoryview(b"")
 
 
+def layers_in(model: nn.Module) -> list[nn.Module]:
+    """Methods are taken from the class: a model may have its own `modules` or `parameters`."""
+    return list(nn.Module.modules(model))
+
+
+def parameters_in(model: nn.Module, recurse: bool = True) -> dict[str, torch.Tensor]:
+    return dict(nn.Module.named_parameters(model, recurse=recurse))
+
+
+def has_children(layer: nn.Module) -> bool:
+    return any(child is not None for child in layer._modules.values())
+
+
 def slots(model: nn.Module) -> Iterator[tuple[str, nn.Module, Table, str]]:
     """Yield each parameter's and buffer's name, with the module, table and entry that hold it."""
     for path, module in model.named_modules(remove_duplicate=False):

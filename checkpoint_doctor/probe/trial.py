@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from .failures import brief
-from .tensors import dtype_name, has_plain_values
+from .tensors import dtype_name, has_plain_values, layers_in
 
 # Quantized and packed types cannot be filled with zeros.
 _PLAIN_NUMBER = re.compile(r"b?float(8|16|32|64).*|b?complex\d+|u?int(8|16|32|64)|bool")
@@ -84,7 +84,7 @@ def _stand_in_state(own: dict[str, Any], offer: dict[str, Any]) -> Any:
 def _meta_twin(model: nn.Module) -> nn.Module | None:
     """Copy a model without its values, since even a failed load changes what it touches."""
     twins: dict[int, Any] = {}
-    for module in model.modules():
+    for module in layers_in(model):
         for value in (
             *module._parameters.values(),
             *module._buffers.values(),

@@ -15,6 +15,7 @@ from torch import nn
 
 from .origins import origin_of
 from .places import shown
+from .tensors import layers_in, parameters_in
 
 _CONTAINERS = (list, tuple, dict, set)
 # Besides torch's own tables: Lightning keeps copies of a constructor's arguments.
@@ -24,7 +25,7 @@ _MOST_OPERATIONS = 4
 
 
 def unregistered_in(model: nn.Module) -> Iterator[dict[str, Any]]:
-    registered = set(map(id, model.parameters()))
+    registered = set(map(id, parameters_in(model).values()))
     for path, module in model.named_modules():
         for name, value in vars(module).items():
             if name in _BOOKKEEPING:
@@ -43,7 +44,7 @@ def _in_container(module: nn.Module, name: str, registered: set[int]) -> dict[st
     lost = [
         (part, own)
         for part in _parts(value, _DEEPEST)
-        for own in (part.parameters() if isinstance(part, nn.Module) else [part])
+        for own in (parameters_in(part).values() if isinstance(part, nn.Module) else [part])
         if id(own) not in registered and own.requires_grad
     ]
     if not lost:
@@ -126,7 +127,7 @@ def _assignment(module: nn.Module, name: str, only_in: str | None = None) -> str
 
 
 def _making(part: object) -> str:
-    for layer in part.modules() if isinstance(part, nn.Module) else ():
-        for leaf, tensor in layer.named_parameters(recurse=False):
+    for layer in layers_in(part) if isinstance(part, nn.Module) else ():
+        for leaf, tensor in parameters_in(layer, recurse=False).items():
             return origin_of(layer, leaf, tensor)[0]
     return ""

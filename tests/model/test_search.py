@@ -359,3 +359,27 @@ class Small(Base):
     write("family.py", source)
     save(runpy.run_path("family.py")["Small"](width=9).state_dict())
     assert doctor.inspect("in.pt", model="family.py:Small").files[0].model_args == {"width": 9}
+
+
+@pytest.mark.parametrize("name", ["modules", "parameters", "children", "buffers", "apply", "to"])
+def test_an_attribute_may_have_the_name_of_a_method(name):
+    write(
+        "net.py",
+        f"""
+from torch import nn
+class Block(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.{name} = [nn.Linear(width, 2)]
+        self.body = nn.Sequential(*self.{name})
+class Net(Block):
+    def __init__(self, width=4):
+        super().__init__(width)
+        self.inner = Block(width)
+        self.listed = [self.inner]
+""",
+    )
+    kind = runpy.run_path("net.py")["Net"]
+    assert doctor.inspect(save(kind().state_dict()), model="net.py:Net").ok
+    report = doctor.inspect(save(kind(7).state_dict()), model="net.py:Net")
+    assert report.files[0].model_args == {"width": 7}

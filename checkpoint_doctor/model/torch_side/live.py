@@ -18,6 +18,7 @@ from checkpoint_doctor.probe.tensors import (
     all_tensors,
     dtype_name,
     has_plain_values,
+    layers_in,
     raw_bytes,
     slots,
 )
@@ -62,7 +63,7 @@ def _restored_on_failure(model: nn.Module) -> Iterator[None]:
     ]
     extra = [
         (module, copy.deepcopy(module.get_extra_state()))
-        for module in model.modules()
+        for module in layers_in(model)
         if type(module).get_extra_state is not nn.Module.get_extra_state
     ]
     try:

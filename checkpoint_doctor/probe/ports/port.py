@@ -16,6 +16,7 @@ from ..running.inputs import MASK, Inputs, call, changed, make_inputs
 from ..running.layers import following
 from ..running.loading import built, loaded, mapped
 from ..session import Session
+from ..tensors import layers_in
 from .arrangement import arrangement, copy_indices
 from .attempt import Attempt
 from .options import TOLERANCE
@@ -218,5 +219,5 @@ def _keep_operations_apart(*models: nn.Module) -> None:
     if hasattr(backends, "mha"):
         backends.mha.set_fastpath_enabled(False)
     backends.cudnn.enabled = backends.cuda.matmul.allow_tf32 = False
-    if any(isinstance(layer, nn.RNNBase) for model in models for layer in model.modules()):
+    if any(isinstance(layer, nn.RNNBase) for model in models for layer in layers_in(model)):
         backends.mkldnn.enabled = False

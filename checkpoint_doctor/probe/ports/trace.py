@@ -14,7 +14,7 @@ from torch import nn
 from ..running.inputs import Inputs, call, tensors_in
 from ..running.layers import following, present_line
 from ..running.marks import Mark, mark_of
-from ..tensors import has_plain_values, memory_of
+from ..tensors import has_children, has_plain_values, memory_of
 from .attention import Clue, Clues
 from .operations import Mode, Product, Weights, name_of, reads_no_values
 from .outputs import Outputs, outputs_in
@@ -160,7 +160,7 @@ class _Recorder(Mode):
                 use.cuts.add(tensor.shape[-1])
 
     def leaves(self, name: str, layer: nn.Module, result: Any) -> None:
-        if isinstance(result, torch.Tensor) and not any(layer.children()):
+        if isinstance(result, torch.Tensor) and not has_children(layer):
             mark = mark_of(result)
             is_result = self.latest is not None and self.latest[0].result == mark
             self.events.append(Event(name, present_line(), mark, None, is_result))

@@ -15,7 +15,7 @@ from ..running.layers import described, first_own_line, following, present_line
 from ..running.loading import loaded, mapped
 from ..running.marks import comparable, has_numbers
 from ..session import Session
-from ..tensors import has_plain_values, raw_bytes
+from ..tensors import has_children, has_plain_values, parameters_in, raw_bytes
 
 _MOST_LAYER_CALLS = 20_000
 _TORCHS_ATTRIBUTES = frozenset(vars(nn.Module()))
@@ -92,7 +92,7 @@ class _Watch:
             self.suspect(self.running[-1], faults, is_sure=False)
 
     def leaves(self, name: str, layer: nn.Module, result: Any) -> None:
-        weighs = any(True for _ in layer.parameters(recurse=False)) and not any(layer.children())
+        weighs = bool(parameters_in(layer, recurse=False)) and not has_children(layer)
         faults = _faults(result) - (set() if weighs else {"-infinity"})
         if faults and not self.suspects:
             self.suspect(name, faults, is_sure=weighs)
@@ -138,5 +138,7 @@ def _held(value: Any) -> list[torch.Tensor]:
     return [
         tensor
         for item in items
-        for tensor in (item.parameters() if isinstance(item, nn.Module) else tensors_in(item))
+        for tensor in (
+            parameters_in(item).values() if isinstance(item, nn.Module) else tensors_in(item)
+        )
     ]

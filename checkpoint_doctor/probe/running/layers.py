@@ -13,6 +13,7 @@ from torch import nn
 from ..failures import brief
 from ..origins import TORCH_AND_PROBE, origin_of
 from ..places import shown
+from ..tensors import has_children, parameters_in
 
 # Given a layer's name, the layer, and what goes in or comes out.
 Listener = Callable[[str, nn.Module, Any], None]
@@ -69,11 +70,11 @@ def first_own_line(frames: Iterable[tuple[str, Any]]) -> str:
 def described(model: nn.Module, name: str, line: str) -> dict[str, Any]:
     """Where no line of the model's code calls a layer, the line that made it will do."""
     layer = dict(model.named_modules()).get(name, model)
-    own = [*layer.named_parameters(recurse=False), *layer.named_buffers(recurse=False)]
+    own = [*parameters_in(layer, False).items(), *nn.Module.named_buffers(layer, recurse=False)]
     lines = (origin_of(layer, leaf, tensor)[0] for leaf, tensor in own)
     return {
         "name": name,
-        "kind": type(layer).__name__ if any(layer.children()) else brief(repr(layer), 80),
+        "kind": type(layer).__name__ if has_children(layer) else brief(repr(layer), 80),
         "line": line or next(filter(None, lines), ""),
         "tensors": [f"{name}.{leaf}" if name else leaf for leaf, _ in own],
     }

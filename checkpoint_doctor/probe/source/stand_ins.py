@@ -13,6 +13,7 @@ from torch import nn
 
 from ..failures import NeedsPackage
 from ..places import is_users
+from ..tensors import layers_in
 
 # What these make is never a layer, so a model may hold it, and be passed to them.
 _MAKES_NO_LAYERS = re.compile(
@@ -106,7 +107,7 @@ def _decorated(definition: Any, package: str) -> Any:
 
 def package_behind(value: object) -> str | None:
     """Return the absent package that has made or touched a model, or a part of it."""
-    for part in value.modules() if isinstance(value, nn.Module) else [value]:
+    for part in layers_in(value) if isinstance(value, nn.Module) else [value]:
         held = vars(part).values() if isinstance(part, nn.Module) else ()
         for item in (part, *_within(list(held), _DEEPEST)):
             package = inspect.getattr_static(item, _MARK, None) if _is_object(item) else None
