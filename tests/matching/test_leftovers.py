@@ -47,9 +47,7 @@ def test_fake_quantizers_change_the_outputs_and_so_need_consent(spec):
 
 
 @pytest.mark.parametrize("affine", [False, True])
-def test_untracked_statistics_are_safe_to_drop_only_from_before_torch_tracked_on_request(
-    spec, affine
-):
+def test_untracked_statistics_are_never_safe_to_drop(spec, affine):
     def build(track):
         norm = nn.InstanceNorm1d(2, affine=affine, track_running_stats=track)
         return nn.Sequential(nn.Conv1d(2, 2, 1), norm)
@@ -59,8 +57,8 @@ def test_untracked_statistics_are_safe_to_drop_only_from_before_torch_tracked_on
     assert ("track_running_stats=True" in found.hint, found.repair) == (True, "unsafe")
 
     old = {key: value for key, value in state.items() if "num_batches" not in key}
-    assert only_finding(spec, old, build(False)).repair == "safe"
-    assert doctor.fix("in.pt", "out.pt", model=spec(build(False))).ok
+    assert only_finding(spec, old, build(False)).repair == "unsafe"
+    assert doctor.fix("in.pt", "out.pt", model=spec(build(False)), unsafe=True).ok
     assert not load_fails(build(False), torch.load("out.pt"))
 
 

@@ -53,9 +53,10 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
             moves=tuple(ledger.move([path + leaf], {}) for path in old for leaf in _STATISTICS),
             message="Before torch 0.4, InstanceNorm saved running statistics. The model's layers "
             f'do not track any, and load_state_dict fails with "{_OBJECTION} buffer(s)".',
-            hint="`fix --model` drops them, as torch advises. To use them, build the layers with "
-            "track_running_stats=True.",
+            hint="To use them, build the layers with track_running_stats=True. Or `fix --unsafe` "
+            "drops them, as torch advises; the file cannot show whether eval mode relied on them.",
             action="dropped statistics that the layers do not track",
+            cost=Cost.LOSS,
             suggests_arguments=True,
             explains_error=True,
         )
