@@ -146,8 +146,8 @@ class _Reader:
             raise _UnusableError(Fault.SHARD_INDEX, problem)
         chunks: dict[Dims, View] = {}
         for corner, size in boxes:
-            places = self.places.get(name, {}).get(corner) or [None]
-            copies = [self.chunk(place, key, (corner, size), dtype) for place in places]
+            places = self.places.get(name, {}).get(corner)
+            copies = [self.chunk(place, key, (corner, size), dtype) for place in places or (None,)]
             chunks[corner] = copies[0]
             if len(copies) > 1 and not (is_each_ranks_own(key, copies[0]) or are_equal(copies)):
                 self.unequal[key] = None

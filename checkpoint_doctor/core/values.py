@@ -82,6 +82,9 @@ class Values(Protocol):
     def counts_up(self, view: View) -> bool:
         """Tell whether the values are 0, 1, 2 and so on."""
 
+    def axis_iterated(self, weight: View, u: View, v: View, axes: list[int]) -> int | None:
+        """Return the axis along which spectral norm made u and v, if the values single one out."""
+
     def filled_bytes(self, storage: Storage) -> int:
         """Return a complete storage's size without any long tail of zeros."""
 

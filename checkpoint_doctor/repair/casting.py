@@ -78,7 +78,7 @@ def _counters(checkpoint: Checkpoint) -> set[Tensor]:
 
 def _in_quantized_layers(checkpoint: Checkpoint) -> set[Tensor]:
     """Codes in a wider type would pass for weights, and a rounded scale changes all of them."""
-    layers: dict[tuple[str, str], list[Tensor]] = {}
+    layers: dict[tuple[str | None, str], list[Tensor]] = {}
     for tensor in checkpoint.tensors:
         layers.setdefault((tensor.group, holder(tensor.name)), []).append(tensor)
     coded = {

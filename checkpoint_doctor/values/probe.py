@@ -50,6 +50,12 @@ class Probe:
             self._losses[view, dtype] = cast_loss(view, dtype, self.engine)
         return self._losses[view, dtype]
 
+    def axis_iterated(self, weight: View, u: View, v: View, axes: list[int]) -> int | None:
+        from checkpoint_doctor.values.power_iteration import axis_iterated
+
+        is_readable = all(self.can_read(stored_source(view)) for view in (weight, u, v))
+        return axis_iterated(weight, u, v, axes) if is_readable else None
+
     def counts_up(self, view: View) -> bool:
         if view.dtype.kind is not Kind.INTEGER or not self.can_read(view):
             return False

@@ -71,10 +71,7 @@ def gather(
     entries, module = models[0].groups[""].others, _in_group(models[0], "module")
     stated, first = entries["param_shapes"], next(iter(optimizers.values()))
     groups = [_shapes(group) for group in (stated if isinstance(stated, list) else [stated])]
-    _add_buffers(gathering, module, entries["buffer_names"])
-    modules = [_in_group(model, "module") for model in models]
-    buffers = filter(set(entries["buffer_names"]).__contains__, module)
-    gathering.require_equal((name, [own[name] for own in modules]) for name in buffers)
+    _add_buffers(gathering, models, entries["buffer_names"])
     fragments = [_in_group(model, "frozen_param_fragments") for model in models]
     for name, shape in _shapes(entries.get("frozen_param_shapes")).items():
         if is_stage_3(first):
@@ -96,11 +93,14 @@ def gather(
             gathering.listing.add(name, views[original])
 
 
-def _add_buffers(gathering: Gathering, module: dict[str, View], names: Node) -> None:
+def _add_buffers(gathering: Gathering, models: list[Checkpoint], names: Node) -> None:
     from checkpoint_doctor.values.operations import cast
 
-    for name in filter(set(names).__contains__, module):
-        whole = gathering.whole(name, module[name])
+    ranks = [_in_group(model, "module") for model in models]
+    buffers = list(filter(set(names).__contains__, ranks[0]))
+    gathering.require_equal((name, [own[name] for own in ranks]) for name in buffers)
+    for name in buffers:
+        whole = gathering.whole(name, ranks[0][name])
         is_float = whole.dtype.kind is Kind.FLOAT and whole.dtype is not DTYPES["float32"]
         gathering.add(name, cast.build(whole, dtype="float32") if is_float else whole)
 

@@ -40,11 +40,9 @@ def _rows_axis(ledger: Ledger, name: str, parts: tuple[str, str, str]) -> tuple[
     fitting = [axis for axis, size in enumerate(weight.shape) if size == u.numel]
     if len(fitting) == 1 or u.numel == 1:
         return fitting[0], True
-    if ledger.values is not None and all(view.readable for view in (weight, u, v)):
-        from checkpoint_doctor.values.power_iteration import axis_iterated
-
-        if (axis := axis_iterated(weight, u, v, fitting)) is not None:
-            return axis, True
+    proved = ledger.values.axis_iterated(weight, u, v, fitting) if ledger.values else None
+    if proved is not None:
+        return proved, True
     owner = ledger.model.tensors[name].owner if name in ledger.model.tensors else ""
     default = int("ConvTranspose" in owner)
     return default if default in fitting else fitting[0], False
