@@ -9,6 +9,7 @@ from checkpoint_doctor.core.garbage import collector_paused
 from checkpoint_doctor.core.progress import Progress, silent
 from checkpoint_doctor.core.results import DiffReport, ValueChange
 from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.diagnosis.config_changes import config_changes, tokenizer_changes
 from checkpoint_doctor.diagnosis.differences import aligned, changes_between, other_differences
 from checkpoint_doctor.files.locate import PathArgument, locate_existing
 from checkpoint_doctor.formats.registry import FORMATS
@@ -29,7 +30,7 @@ def diff(
     jobs: int | None = None,
     progress: Progress = silent,
 ) -> DiffReport:
-    """Compare the tensors of two checkpoints, of any two formats.
+    """Compare the tensors of two checkpoints, of any two formats, and the configs of two folders.
 
     A value has changed if |second - first| > atol + rtol * |first|. Strides and ties count as
     differences only where both formats can hold them, and never with `ignore_layout`.
@@ -61,6 +62,9 @@ def diff(
             )
         files = before.report(), after.report()
         others = other_differences(before.checkpoint, after.checkpoint, fast)
+        settings = config_changes(before.checkpoint, after.checkpoint)
+        if differing := tokenizer_changes(before.checkpoint, after.checkpoint):
+            notes.append(f"Tokenizers do not count, but these differ: {list_text(differing)}.")
         for place in places:
             place.ensure_unchanged()
     changes, unchanged = changes_between(before, after, pairs, compared)
@@ -72,7 +76,12 @@ def diff(
     if others:
         aside = "do not count, but these differ" if has_tensors else "differ"
         notes.append(f"Entries that are not tensors {aside}: {list_text(others)}.")
-    differs = any(counts_layout or not _LAYOUT_KINDS.issuperset(change.kinds) for change in changes)
+    if settings and (key is not None or only):
+        notes.append(f"Only tensors were chosen, but the configs differ: {list_text(settings)}.")
+        settings = []
+    differs = bool(settings) or any(
+        counts_layout or not _LAYOUT_KINDS.issuperset(change.kinds) for change in changes
+    )
     equal = not (
         differs or unread or (others and not has_tensors) or any(file.findings for file in files)
     )
@@ -82,4 +91,5 @@ def diff(
         unchanged=tuple(unchanged),
         equal=equal,
         notes=tuple(notes),
+        config_changes=tuple(settings),
     )

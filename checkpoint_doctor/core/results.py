@@ -216,6 +216,8 @@ class DiffReport:
     unchanged: tuple[str, ...]
     equal: bool
     notes: tuple[str, ...] = ()
+    # For two folders: each field of a config that differs, with both values.
+    config_changes: tuple[str, ...] = ()
 
     @property
     def exit_status(self) -> int:

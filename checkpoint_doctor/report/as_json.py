@@ -25,6 +25,8 @@ def render(report: Report | DiffReport) -> str:
         document |= {"command": "diff", "equal": report.equal, "notes": report.notes}
         document["files"] = [_file(file, "diff") for file in report.files]
         document |= {"changes": list(map(_change, report.changes)), "unchanged": report.unchanged}
+        if report.config_changes:
+            document["config_changes"] = report.config_changes
     else:
         document |= {"command": report.command, "fail_on": report.fail_on, "ok": report.ok}
         document["files"] = [_file(file, report.command) for file in report.files]

@@ -7,7 +7,7 @@ from checkpoint_doctor.core.text import count_text, size_text
 from checkpoint_doctor.report.html import page as parts
 from checkpoint_doctor.report.html.markup import Html, row, table, tag
 from checkpoint_doctor.report.modules import by_module
-from checkpoint_doctor.report.text.diff import change_text, diff_verdict, share_text
+from checkpoint_doctor.report.text.diff import change_text, diff_notes, diff_verdict, share_text
 
 _MOST_CHANGES = 2000
 
@@ -29,7 +29,7 @@ def diff_page(report: DiffReport, everything: bool = False) -> str:
             "Which layers moved", table(headings, _modules(report)) if report.changes else ""
         ),
         parts.section("Tensors", _changes(report.changes, everything) if report.changes else ""),
-        parts.notes_section(report.notes),
+        parts.notes_section(diff_notes(report)),
     )
 
 

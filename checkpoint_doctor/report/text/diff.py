@@ -28,13 +28,19 @@ def render_diff(report: DiffReport, width: int, everything: bool = False) -> Pag
             page.gap()
             page.add((file.path, "bold underline"))
             add_findings(page, file.findings)
-    add_notes(page, report.notes)
+    add_notes(page, diff_notes(report))
     page.paragraph(diff_verdict(report), style="bold green" if report.equal else "bold red")
     return page
 
 
+def diff_notes(report: DiffReport) -> list[str]:
+    changes = report.config_changes
+    return [*([f"The configs differ. {list_text(changes, 20)}."] if changes else []), *report.notes]
+
+
 def diff_verdict(report: DiffReport) -> str:
     kinds = Counter(kind for change in report.changes for kind in change.kinds)
+    kinds += Counter(config=len(report.config_changes))
     counted = list_text(
         (
             f"{count:,} {kind if kind.endswith('ed') else f'in {kind}'}"
