@@ -13,12 +13,12 @@ from checkpoint_doctor.core.model import Model
 from checkpoint_doctor.core.policy import Policy
 from checkpoint_doctor.core.progress import Progress, silent
 from checkpoint_doctor.core.results import FileReport, Report
-from checkpoint_doctor.core.text import count_text, list_text
+from checkpoint_doctor.core.text import count_text, list_text, natural_order
 from checkpoint_doctor.diagnosis.discover import Discovery, Target
 from checkpoint_doctor.diagnosis.examine import Examiner, as_unreadable
 from checkpoint_doctor.diagnosis.reading_ahead import ValuesOf, start_reading
 from checkpoint_doctor.diagnosis.resuming import is_result_of_a_run, with_advice
-from checkpoint_doctor.diagnosis.side_files import SideFiles, covering, file_by_file
+from checkpoint_doctor.diagnosis.side_files import SideFiles, covering, file_by_file, with_files
 from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.credentials import label_for
 from checkpoint_doctor.files.locate import PathArgument, locate
@@ -42,6 +42,7 @@ def check(
     resume: bool = False,
     exclude: Names = (),
     force_exclude: bool = False,
+    changed: bool = False,
     select: Names = (),
     ignore: Names = (),
     fail_on: str | None = None,
@@ -80,19 +81,34 @@ def check(
         ),
         covers=lambda p: _is_covered(p, setup),
         force_exclude=force_exclude,
+        widens=True,
         resumes=lambda p: setup.options_for(p, is_gate=True).resume,
     )
-    labels = discovery.search(paths)
+    labels = []
+    if changed:
+        from checkpoint_doctor.diagnosis.changed import affected_by
+
+        given = [paths] if isinstance(paths, str | os.PathLike) else paths
+        discovery.consider(affected_by([os.fspath(path) for path in given], setup))
+    else:
+        labels = discovery.search(paths)
+    unread = tuple(sorted(discovery.unread, key=natural_order))
     targets, data_files = discovery.sorted_targets(), discovery.data_files()
-    if not targets and not data_files and not (force_exclude and discovery.excluded):
+    if (
+        not targets
+        and not data_files
+        and not changed
+        and not (force_exclude and discovery.excluded)
+    ):
         excluded = (
             f" ({count_text(discovery.excluded, 'path')} excluded)" if discovery.excluded else ""
         )
+        others = f" The formats of {list_text(unread)} are not read." if unread else ""
         raise DoctorError(
             "There is no checkpoint in "
             f"{list_text(labels) or 'no path'}{excluded}, and "
             "checking nothing is not a pass. Check the paths; a file of any name can be given "
-            "directly."
+            f"directly.{others}"
         )
     options = {target: _options_for(target, setup) for target in targets}
     if as_tuple(input) and targets and not any(own.model for own in options.values()):
@@ -127,7 +143,11 @@ def check(
             # A file may be named beside its folder. The folder sorts first, and knows more.
             files.setdefault(file.path, file)
     return Report(
-        command="check", files=tuple(files.values()), fail_on=setup.fail_on, data_files=data_files
+        command="check",
+        files=tuple(files.values()),
+        fail_on=setup.fail_on,
+        data_files=data_files,
+        unread_files=unread,
     )
 
 
@@ -171,6 +191,8 @@ def _check_one(
             report = file_report(subject, diagnose(subject), options.selection, list_tensors=False)
             beside = side_files.examine(place, checkpoint)
             place.ensure_unchanged()
+            if target.weights_label == target.label and place.is_folder():
+                report = with_files(report, checkpoint, place)
             return covering(report, beside), beside
     except (ReadError, NothingChosenError) as error:
         checkpoint = as_unreadable(error, target.label)

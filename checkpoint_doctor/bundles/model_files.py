@@ -11,6 +11,7 @@ from checkpoint_doctor.core.jsontext import TextError
 from checkpoint_doctor.core.source import ByteSource
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.files.place import Place
+from checkpoint_doctor.formats.likeness import is_unread_format
 from checkpoint_doctor.formats.naming import WEIGHT_SUFFIXES
 from checkpoint_doctor.formats.shard_names import group_by_series, is_index
 
@@ -108,7 +109,8 @@ def noting_the_others(checkpoint: Checkpoint, folder: Place, chosen: str) -> Che
     names = [name for name in folder.names() if not side_file(name)]
     shards = [name for members in group_by_series(names).values() for name in members]
     read = {chosen, *(checkpoint.folder.shards if checkpoint.folder else ())}
-    others = [name for name in entry_points(names) + shards if name not in read]
+    unread = [n for n in names if is_unread_format(n) and not n.endswith(WEIGHT_SUFFIXES)]
+    others = [name for name in (*entry_points(names), *shards, *unread) if name not in read]
     if not others:
         return checkpoint
     why = f", as {CONFIG} asks" if chosen == configured_entry(folder, names) else ""

@@ -66,7 +66,7 @@ def _read(path: Path) -> Config | None:
         table = tools.get(_SECTION, None if is_shared else document)
         if table is not None and not isinstance(table, dict):
             raise SettingError(_SECTION, f"[tool.{_SECTION}] must be a table.")
-        return None if table is None else parse_config(table, str(path.absolute().parent))
+        return None if table is None else parse_config(table, os.path.abspath(path))
     except SettingError as error:
         raise DoctorError(f"{shown}, line {_line(text, error.word, is_shared)}: {error}") from error
 

@@ -153,7 +153,8 @@ def _interpreter_beside(root: str, python: str) -> str:
     return path if os.path.dirname(python) or os.path.exists(path) else python
 
 
-def parse_config(table: dict[str, Any], root: str) -> Config:
+def parse_config(table: dict[str, Any], path: str) -> Config:
+    root = os.path.dirname(path)
     version = table.get("version", VERSION)
     if type(version) is not int or version != VERSION:
         raise SettingError("version", f"this ckpt-doctor reads version {VERSION} only. Upgrade it.")
@@ -172,6 +173,7 @@ def parse_config(table: dict[str, Any], root: str) -> Config:
     ]
     fail_on = table.get("fail-on")
     return Config(
+        path=path,
         root=root,
         fail_on=None if fail_on is None else _known(_text("fail-on", fail_on), "level", LEVELS),
         exclude=_texts("exclude", table.get("exclude", [])),

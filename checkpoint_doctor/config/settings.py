@@ -63,6 +63,8 @@ class Settings:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Config:
+    # Absolute; None if there is no configuration.
+    path: str | None = None
     # The folder that paths and patterns are relative to.
     root: str = "."
     fail_on: str | None = None

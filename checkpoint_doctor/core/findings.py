@@ -61,3 +61,5 @@ class Finding:
     locations: tuple[Location, ...] = ()
     # What was measured. The message and the hint are made from it.
     facts: Facts | None = None
+    # After `check`, for a checkpoint that goes by its folder's path: the file that it is about.
+    file: str | None = None

@@ -145,6 +145,8 @@ class Report:
     data_files: tuple[str, ...] = ()
     # After `run`: the program's own exit status, or minus the signal that ended it.
     program_status: int | None = None
+    # Weights that `check` found in a format that it does not read, such as ONNX.
+    unread_files: tuple[str, ...] = ()
 
     @property
     def findings(self) -> tuple[Finding, ...]:

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +21,12 @@ from checkpoint_doctor.files.credentials import label_for
 from checkpoint_doctor.files.locate import PathArgument, locate, locate_existing
 from checkpoint_doctor.files.place import Place, is_sidecar, is_url
 from checkpoint_doctor.files.stamps import TEMPORARY_SUFFIX
-from checkpoint_doctor.formats.likeness import holds_data, is_plainly_something_else, may_be_weights
+from checkpoint_doctor.formats.likeness import (
+    holds_data,
+    is_plainly_something_else,
+    is_unread_format,
+    may_be_weights,
+)
 
 _SKIPPED_FOLDERS = frozenset(
     {".git", ".hg", ".svn", ".venv", ".tox", ".nox", "node_modules", "site-packages"}
@@ -57,12 +63,18 @@ class Discovery:
     force_exclude: bool = False
     # Whether training is meant to go on from this path, so that a save without weights counts.
     resumes: Callable[[str], bool] = lambda _: False
+    # Whether a file stands for the checkpoint that it is part of, as a config does for its model.
+    widens: bool = False
     targets: dict[str, Target] = field(default_factory=dict)
+    # The labels of weights in formats that are not read.
+    unread: set[str] = field(default_factory=set)
     excluded: int = 0
     # The labels of NumPy files that a walk found and that are not weights, by address.
     _data_files: dict[str, str] = field(default_factory=dict)
     _seen_folders: set[str] = field(default_factory=set)
     _claimed: set[str] = field(default_factory=set)
+    # By a folder's address: each bundle in it, with the path that opens it and its shards.
+    _bundles: dict[str, list[tuple[Place, Contents, list[str]]]] = field(default_factory=dict)
 
     def search(self, paths: PathArgument | Iterable[PathArgument]) -> list[str]:
         """Search files, folders and globs. Return them as a message may show them."""
@@ -72,14 +84,17 @@ class Discovery:
             self._add(argument, among_several=len(arguments) > 1)
         return list(map(label_for, arguments))
 
+    def consider(self, paths: Iterable[str]) -> None:
+        """Keep those files that are weights, or part of a checkpoint, and pass over the rest."""
+        for path in paths:
+            self._add_place(locate(path), named=False)
+
     def _add(self, argument: str, *, among_several: bool) -> None:
         if not is_url(argument) and not os.path.lexists(argument) and re.search(r"[*?[]", argument):
             paths = sorted(glob.glob(argument, recursive=True))
             if not paths:
                 raise DoctorError(f"{argument} matches no file. Check the pattern.")
-            for path in paths:
-                if not _is_in_skipped_folder(path, argument):
-                    self._add_place(locate(path), named=False)
+            self.consider(path for path in paths if not _is_in_skipped_folder(path, argument))
             return
         place = locate_existing(argument)
         # A shell's `*` also brings READMEs and configs.
@@ -102,13 +117,23 @@ class Discovery:
         elif is_url(place.address) and bundle_entered_by(place.name):
             # A web server need not list its folders.
             self._keep(place, _addresses(place.parent(), _shards_of(place)))
-        elif may_be_in_a_bundle(place.name):
-            covered = self._keep_bundles(place.parent(), names_beside(place), place.name)
-            if place.name not in covered:
+        elif not self._keep_bundle_around(place):
+            if named or may_be_in_a_bundle(place.name) or may_be_weights(place):
                 self._keep(place)
-        elif named or may_be_weights(place):
-            self._keep(place)
+            elif is_unread_format(place.name):
+                self.unread.add(place.label)
         place.close()
+
+    def _keep_bundle_around(self, place: Place) -> bool:
+        folder, widens = place.parent(), self.widens and not is_url(place.address)
+        # A pipeline's components, and a trainer's adapters, are one folder further down.
+        around = [(folder, f"{folder.name}/{place.name}")] if widens else []
+        if widens or may_be_in_a_bundle(place.name):
+            around.append((place, place.name))
+        return any(
+            name in self._keep_bundles(inner.parent(), partial(names_beside, inner), name)
+            for inner, name in around
+        )
 
     def _is_excluded(self, place: Place) -> bool:
         excluded = self.excludes(place.label)
@@ -152,16 +177,21 @@ class Discovery:
 
     def _visit(self, folder: Place, names: list[str]) -> Iterator[Place]:
         """Keep the folder's own checkpoints, and yield the folders to look into."""
-        covered = self._keep_bundles(folder, names)
+        covered = self._keep_bundles(folder, lambda: names)
         for name in names:
             child = folder.child(name)
-            if name in covered or child.address in self._claimed or _is_skipped(name):
+            if name in covered or child.address in self._claimed:
                 continue
-            if not self._is_excluded(child):
+            if _is_skipped(name):
+                if is_unread_format(name) and not self.excludes(child.label):
+                    self.unread.add(child.label)
+            elif not self._is_excluded(child):
                 if child.is_folder():
                     yield child
                 elif may_be_weights(child):
                     self._keep_unless_data(child)
+                elif is_unread_format(name):
+                    self.unread.add(child.label)
             child.close()
 
     def _keep_unless_data(self, place: Place) -> None:
@@ -171,25 +201,30 @@ class Discovery:
             self._keep(place)
 
     def _keep_bundles(
-        self, folder: Place, names: list[str], holding: str | None = None
+        self, folder: Place, names: Callable[[], list[str]], holding: str | None = None
     ) -> set[str]:
         """Keep each bundle as one target, and return the names that they cover."""
         covered: set[str] = set()
-        for place, contents in _sought_in(folder, names, self.resumes):
-            shards = _shards_of(place) if contents.is_sharded else []
+        if folder.address not in self._bundles:
+            self._bundles[folder.address] = [
+                (place, contents, _shards_of(place) if contents.is_sharded else [])
+                for place, contents in _sought_in(folder, names(), self.resumes)
+            ]
+        for place, contents, shards in self._bundles[folder.address]:
             own = {*shards, *(n for n, role in contents.parts.items() if role in TENSOR_ROLES)}
             # An index in a folder above may have claimed these files already.
             if own and holding is None and self._claimed.issuperset(_addresses(folder, own)):
                 continue
-            if holding is None or holding in own:
+            if holding is None or {holding, holding.partition("/")[0]} & {*own, *contents.parts}:
                 self._claimed.update(_addresses(folder, own))
-                covered |= own
                 entry = folder.child(contents.entry) if contents.entry else folder
-                if holding is not None or entry is folder or not self._is_excluded(entry):
+                is_kept = holding in own or entry is folder or not self._is_excluded(entry)
+                covered |= {*own, holding} if holding and is_kept else own
+                if is_kept:
                     is_alone = own == {contents.entry} and not contents.is_sharded
                     parts = _addresses(folder, shards)
                     self._keep(place, parts, index=entry.label, has_one_file=is_alone)
-                    if place is folder:
+                    if place.address == folder.address:
                         beside = {n for n, role in contents.parts.items() if role in SIDE_ROLES}
                         self._claimed.update(_addresses(folder, beside))
         return covered

@@ -1,11 +1,12 @@
 """Extends a folder's verdict to the files that are saved beside its weights."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.config.options import Options
-from checkpoint_doctor.core.bundle import SIDE_ROLES
+from checkpoint_doctor.core.bundle import SIDE_ROLES, Role
 from checkpoint_doctor.core.defects import Fault
 from checkpoint_doctor.core.errors import ReadError
 from checkpoint_doctor.core.findings import LEVELS, Finding
@@ -104,6 +105,25 @@ def file_by_file(
         replace(entry, folder=whole.path, resume_from=whole.resume_from)
         for entry in (weights, *entries)
     ]
+
+
+def with_files(report: FileReport, checkpoint: Checkpoint, folder: Place) -> FileReport:
+    """Give each finding about a folder one of its files, since CI systems annotate only those."""
+    parts = checkpoint.bundle.parts if checkpoint.bundle and report.findings else ()
+    files = {part.name: folder.child(part.name) for part in parts}
+    files = {
+        name: file for name, file in files.items() if file.is_present() and not file.is_folder()
+    }
+    shards = {tensor.key: tensor.shard for tensor in checkpoint.tensors if files}
+    indexes = [part.name for part in parts if part.role is Role.INDEX]
+
+    def with_file(finding: Finding) -> Finding:
+        # A reader's message starts with the file that it read.
+        leading = re.split(r":? ", finding.message, maxsplit=1)[0]
+        names = (leading, *map(shards.get, finding.keys), *indexes, *files)
+        return replace(finding, file=next((files[n].label for n in names if n in files), None))
+
+    return replace(report, findings=tuple(map(with_file, report.findings)))
 
 
 def _within(name: str, finding: Finding) -> Finding:

@@ -11,6 +11,19 @@ OTHER_FILES = NameTable(
     Name(r"\.(onnx|h5)$", "model.onnx", "ONNX and Keras, whose models are not read"),
     Name(r"^openvino_.*\.bin$", "openvino_model.bin", "Optimum Intel's OpenVINO export"),
 )
+# Weights in formats that are not read. A report names them, since they were not examined.
+UNREAD_FORMATS = NameTable(
+    Name(r"\.(onnx([._]data)?|ort)$", "net.onnx", "ONNX and its runtime"),
+    Name(r"\.(h5|hdf5|keras)$", "net.keras", "Keras"),
+    Name(r"\.(pb|tflite|data-\d+-of-\d+)$", "net.tflite", "TensorFlow"),
+    Name(r"\.msgpack$", "flax_model.msgpack", "Flax"),
+    Name(r"\.ml(model|modelc|package)$", "net.mlmodel", "Core ML"),
+    Name(r"^openvino_.*\.bin$", "openvino_model.bin", "Optimum Intel's OpenVINO export"),
+    Name(r"\.(engine|plan|trt)$", "net.engine", "TensorRT"),
+    Name(r"\.pdi?params$", "net.pdparams", "PaddlePaddle"),
+    Name(r"\.(caffemodel|weights|params|t7)$", "net.weights", "Caffe, Darknet, MXNet and Torch7"),
+    Name(r"\.(pte|mar|nemo|ggml|ot)$", "net.pte", "ExecuTorch, TorchServe, NeMo, ggml and tch"),
+)
 # These count unless the name ends as weights do: `license_plate.pt`.
 DOCUMENTS = NameTable(Name(r"^(license|readme|notice)", "license-model", "any repository"))
 # Many other files end in these, so the name or the content must say more.

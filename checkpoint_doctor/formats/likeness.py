@@ -30,6 +30,10 @@ def is_trainer_state(name: str) -> bool:
     return known.TRAINER_STATE.has(name.lower())
 
 
+def is_unread_format(name: str) -> bool:
+    return known.UNREAD_FORMATS.has(name.lower()) and not is_sidecar(name)
+
+
 def holds_data(place: Place) -> bool:
     """Tell whether this is a NumPy file in which nothing suggests weights."""
     name = _COMPRESSED.sub("", place.name.lower())

@@ -34,6 +34,8 @@ def render(report: Report | DiffReport) -> str:
             document["program_status"] = report.program_status
         if report.data_files:
             document["data_files"] = report.data_files
+        if report.unread_files:
+            document["unread_files"] = report.unread_files
     if isinstance(report, TimelineReport):
         document |= _timeline(report)
     # Indentation would mean Python's slow encoder, and ten times the time for large files.

@@ -21,7 +21,7 @@ def _property(text: str) -> str:
 def render(report: Report) -> str:
     lines = [
         f"::{_COMMANDS[finding.severity]} "
-        f"file={_property(repository_path(file.path))},title=ckpt-doctor "
+        f"file={_property(repository_path(finding.file or file.path))},title=ckpt-doctor "
         f"{finding.rule}::{_data(f'{file.path}: {sentence(finding)}')}"
         for file in report.files
         for finding in file.findings

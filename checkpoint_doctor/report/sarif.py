@@ -80,7 +80,7 @@ def _uri(path: str) -> str:
 
 
 def _result(file: FileReport, finding: Finding, rule_index: int) -> dict[str, Any]:
-    uri = _uri(file.path)
+    uri = _uri(finding.file or file.path)
     # A binary file has no lines, but code scanning wants one.
     location: dict[str, Any] = {
         "physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": 1}}

@@ -60,3 +60,17 @@ def test_keys_tell_weights_from_data(name):
     np.savez("repo/a.npz", **{name: np.ones(1)})
     np.savez("repo/b.npz", **{name: np.ones(1)}, x=np.ones(1))
     assert (is_checked("a.npz"), is_checked("b.npz")) == (True, known.PARAMETER_PATHS.has(name))
+
+
+@examples(known.UNREAD_FORMATS)
+def test_weights_in_a_format_that_is_not_read_are_named(cli, name):
+    path = write(f"repo/{name}", bytes(range(1, 200)))
+    alone = cli("check", "repo")
+    assert (alone.status, name in alone.err) == (2, True)
+    save(weights(1), "repo/good.pt")
+    assert cli("check", "repo", "--format", "json").json["unread_files"] == [str(path)]
+    for words in (["check", "repo"], ["check", "repo/*"]):
+        result = cli(*words)
+        assert (result.status, name in result.out) == (0, True)
+    assert name in cli("inspect", "repo").said
+    assert not doctor.check("repo", exclude=name).unread_files

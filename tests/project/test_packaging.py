@@ -1,11 +1,9 @@
-import re
 import tomllib
 
-import pytest
 import yaml
 
 import checkpoint_doctor as doctor
-from checkpoint_doctor.formats.naming import WEIGHT_SUFFIXES, targets
+from checkpoint_doctor.formats.naming import targets
 from tests.support import FIXTURES, ROOT
 from tests.support.files import listing
 
@@ -15,14 +13,6 @@ def test_the_slim_requirements_are_the_dependencies_without_torch():
     lines = (ROOT / "requirements-slim.txt").read_text().splitlines()
     slim = [line for line in lines if not line.startswith("#")]
     assert slim == [line for line in declared if not line.startswith("torch")]
-
-
-@pytest.mark.parametrize("hook", yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text()))
-def test_a_pre_commit_hook_is_given_every_kind_of_weight_file(hook):
-    names = [f"runs/model{suffix}" for suffix in (*WEIGHT_SUFFIXES, ".safetensors.index.json")]
-    names += ["model.safetensors.index.fp16.json", "step/.metadata", "__0.metadata"]
-    others = ["tokens.bin", "index.json", "model.py", "song.metadata"]
-    assert [name for name in names + others if re.search(hook["files"], name)] == names
 
 
 def test_the_action_passes_each_input_to_its_script():

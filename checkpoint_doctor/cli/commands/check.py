@@ -40,6 +40,10 @@ def check(
     force_exclude: Annotated[
         bool, Option(help="Skip excluded paths even if they are named.")
     ] = False,
+    changed: Annotated[
+        bool,
+        Option(help="For a commit hook: check what these files, and git's deletions, bear on."),
+    ] = False,
     output_format: Annotated[
         CheckFormat,
         Option(
@@ -73,7 +77,7 @@ def check(
     from checkpoint_doctor.api.check import check as run
 
     report = run(
-        paths or ["."],
+        paths or ([] if changed else ["."]),
         model=model,
         model_args=model_args,
         model_timeout=model_timeout,
@@ -86,6 +90,7 @@ def check(
         resume=resume,
         exclude=exclude or (),
         force_exclude=force_exclude,
+        changed=changed,
         select=select or (),
         ignore=ignore or (),
         fail_on=fail_on,

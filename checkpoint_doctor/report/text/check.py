@@ -31,12 +31,15 @@ def summary_line(report: Report) -> str:
 
 
 def data_notes(report: Report) -> list[str]:
-    if not (found := report.data_files):
-        return []
-    return [
-        f"Not checked: {count_text(len(found), 'NumPy data file')} ({list_text(found, 3)}). Name "
-        "a file to have it checked."
-    ]
+    notes = []
+    if found := report.data_files:
+        notes.append(
+            f"Not checked: {count_text(len(found), 'NumPy data file')} ({list_text(found, 3)}). "
+            "Name a file to have it checked."
+        )
+    if found := report.unread_files:
+        notes.append(f"Not checked, since their formats are not read: {list_text(found, 20)}.")
+    return notes
 
 
 def note_lines(report: Report) -> list[str]:
