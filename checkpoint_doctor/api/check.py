@@ -1,7 +1,7 @@
 """The gate: many checkpoints, findings only."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -16,6 +16,7 @@ from checkpoint_doctor.core.results import FileReport, Report
 from checkpoint_doctor.core.text import count_text, list_text, natural_order
 from checkpoint_doctor.diagnosis.discover import Discovery, Target
 from checkpoint_doctor.diagnosis.examine import Examiner, as_unreadable
+from checkpoint_doctor.diagnosis.neighbours import Neighbours
 from checkpoint_doctor.diagnosis.reading_ahead import ValuesOf, start_reading
 from checkpoint_doctor.diagnosis.resuming import is_result_of_a_run, with_advice
 from checkpoint_doctor.diagnosis.side_files import SideFiles, covering, file_by_file, with_files
@@ -111,6 +112,9 @@ def check(
             f"directly.{others}"
         )
     options = {target: _options_for(target, setup) for target in targets}
+    neighbours = Neighbours()
+    for target in _accompanying([own for own in targets if options[own].resume], neighbours):
+        options[target] = replace(options[target], model=None, key=None, only=(), resume=False)
     if as_tuple(input) and targets and not any(own.model for own in options.values()):
         raise DoctorError("--input needs --model, the model to run on it.")
     by_model: dict[str, list[Target]] = {}
@@ -132,7 +136,7 @@ def check(
                 built = models.enter_context(open_model(spec)) if spec else None
                 for target in group:
                     reports[target], beside[target] = _check_one(
-                        target, options[target], built, values_of, side_files
+                        target, options[target], built, values_of, side_files, neighbours
                     )
                     advance(1)
     advised = with_advice([reports[target] for target in targets if options[target].resume])
@@ -140,8 +144,9 @@ def check(
     for target in targets:
         whole = advised.get(target.label, reports[target])
         for file in file_by_file(whole, beside[target], target.weights_label):
-            # A file may be named beside its folder. The folder sorts first, and knows more.
-            files.setdefault(file.path, file)
+            # A file may be named beside the checkpoint that it is part of, which knows more.
+            if file.path not in files or (file.folder and not files[file.path].folder):
+                files[file.path] = file
     return Report(
         command="check",
         files=tuple(files.values()),
@@ -168,12 +173,25 @@ def _options_for(target: Target, setup: Setup) -> Options:
     return options
 
 
+def _accompanying(targets: list[Target], neighbours: Neighbours) -> Iterator[Target]:
+    """Yield the files that are not resumed from, since another of the targets stands for them."""
+    labels = {label for target in targets for label in (target.label, target.index_label)}
+    for target in targets:
+        with locate(target.path) as place:
+            if not place.is_folder():
+                saved, folder = neighbours.around(place), place.parent()
+                beside = (folder.child(name).label for name in saved.weights)
+                if saved.only_accompanies(place.name) and not labels.isdisjoint(beside):
+                    yield target
+
+
 def _check_one(
     target: Target,
     options: Options,
     model: Model | None,
     values_of: ValuesOf,
     side_files: SideFiles,
+    neighbours: Neighbours,
 ) -> tuple[FileReport, dict[str, FileReport | None]]:
     """Return the report on the whole checkpoint, and those on its side files."""
     examiner = Examiner(options, model)
@@ -186,10 +204,12 @@ def _check_one(
             raise ReadError(target.error)
         with locate(target.path) as place:
             checkpoint = open_checkpoint(place, among_others=True, model=model)
-            subject = examiner.subject(checkpoint, values_of(target, checkpoint), options.key)
-            subject = examiner.run(subject)
+            values = values_of(target, checkpoint)
+            if options.resume:
+                checkpoint = neighbours.completed(checkpoint, place)
+            subject = examiner.run(examiner.subject(checkpoint, values, options.key))
             report = file_report(subject, diagnose(subject), options.selection, list_tensors=False)
-            beside = side_files.examine(place, checkpoint)
+            beside = side_files.examine(place, checkpoint, model)
             place.ensure_unchanged()
             if target.weights_label == target.label and place.is_folder():
                 report = with_files(report, checkpoint, place)

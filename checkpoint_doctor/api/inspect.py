@@ -8,7 +8,7 @@ from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.config.options import ModelArguments, Names, set_up
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.garbage import collector_paused
-from checkpoint_doctor.core.index import Form
+from checkpoint_doctor.core.index import Checkpoint, Form
 from checkpoint_doctor.core.progress import Progress, silent
 from checkpoint_doctor.core.results import FileReport, Report
 from checkpoint_doctor.core.values import Scan
@@ -92,8 +92,7 @@ def inspect(
         side_files = SideFiles(setup.options_for, not fast, jobs, progress)
         is_printable = place.label == path_text(path)
 
-        def judge(place: Place) -> FileReport:
-            checkpoint = open_checkpoint(place, model=examiner.model)
+        def judge(place: Place, checkpoint: Checkpoint) -> FileReport:
             values = None
             if not fast and checkpoint.storages:
                 from checkpoint_doctor.values.devices import engine_for
@@ -108,7 +107,7 @@ def inspect(
             subject = examiner.run(examiner.subject(checkpoint, values, options.key))
             diagnoses = diagnose(subject)
             report = file_report(subject, diagnoses, options.selection)
-            report = covering(report, side_files.examine(place, checkpoint))
+            report = covering(report, side_files.examine(place, checkpoint, examiner.model))
             # A URL's credentials are never printed, and a command without them would fail.
             if report.findings and is_printable:
                 explained = list(with_other_arguments(diagnoses, subject))
@@ -124,9 +123,9 @@ def inspect(
         if options.resume:
             from checkpoint_doctor.diagnosis.resuming import judge_run
 
-            report = judge_run(place, judge)
+            report = judge_run(place, examiner.model, judge)
         else:
-            report = judge(place)
+            report = judge(place, open_checkpoint(place, model=examiner.model))
     return Report(command="inspect", files=(report,), fail_on=setup.fail_on)
 
 

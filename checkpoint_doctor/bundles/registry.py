@@ -14,6 +14,7 @@ from checkpoint_doctor.bundles.misnamed_weights import MISNAMED_WEIGHTS
 from checkpoint_doctor.bundles.pipeline import PIPELINE
 from checkpoint_doctor.bundles.single_file import SINGLE_FILE
 from checkpoint_doctor.bundles.training import (
+    NAMED_ADAPTERS,
     SHARDED_SAVE,
     WITHOUT_WEIGHTS,
     state_among,
@@ -39,6 +40,7 @@ KINDS: list[BundleKind] = [
     RANK_FILES,
     ZERO_RUN,
     SHARDED_SAVE,
+    NAMED_ADAPTERS,
     WITHOUT_WEIGHTS,
 ]
 

@@ -23,18 +23,40 @@ NUMBERED_SAVE = re.compile(r"checkpoint[-_]\d+")
 # Under DeepSpeed and sharded FSDP, the optimizer's state is a folder.
 _OPTIMIZER_FOLDER = re.compile(r"global_step\d+|pytorch_model|optimizer_\d+")
 _FURTHER_MODEL = re.compile(r"model_\d+\.safetensors|pytorch_model_\d+\.bin")
-_FSDP_FOLDER = "pytorch_model_fsdp_0"
+_FSDP_FOLDER, _FSDP_FILE = "pytorch_model_fsdp_0", "pytorch_model_fsdp.bin"
+_ADAPTER_FILES = {"adapter_model.safetensors", "adapter_model.bin"}
+# The kind of a file of weights, together with the optimizers that lie beside it.
+LOOSE_FILES = "loose-files"
 
 
 def state_among(folder: Place, names: list[str]) -> dict[str, Role]:
     """Return the parts that resuming needs besides the weights."""
     state = {name: entry.role for name in names if (entry := side_file(name))}
-    for name in names if writers_of(list(state)) else ():
+    if not writers_of(list(state)):
+        return state
+    for name in names:
         if _FURTHER_MODEL.fullmatch(name):
             state[name] = Role.FURTHER_MODEL
         elif _OPTIMIZER_FOLDER.fullmatch(name) and folder.child(name).is_folder():
             state[name] = Role.OPTIMIZER
-    return state
+    # Under FSDP the Trainer saves the weights twice, and resumes from this copy.
+    copies = [name for name in (_FSDP_FILE, _FSDP_FOLDER) if name in names]
+    if _holds_weights([name for name in names if name not in state and name not in copies]):
+        state |= dict.fromkeys(copies, Role.TRAINER_STATE)
+    return state | dict.fromkeys(_named_adapters(folder, names), Role.FURTHER_MODEL)
+
+
+def _named_adapters(folder: Place, names: list[str]) -> list[str]:
+    """PEFT saves each adapter but `default` in a folder of its name."""
+    if not (NUMBERED_SAVE.fullmatch(folder.name) or "optimizer.pt" in folder.names()):
+        return []
+    return [
+        name
+        for name in names
+        if (inner := folder.child(name)).is_folder()
+        and not NUMBERED_SAVE.fullmatch(name)
+        and not _ADAPTER_FILES.isdisjoint(inner.names())
+    ]
 
 
 def with_state(contents: Contents, state: dict[str, Role]) -> Contents:
@@ -62,6 +84,11 @@ def read_sharded(folder: Place, _: Contents) -> Checkpoint:
     return distributed.read(inner, next(distributed.find(inner, inner.names())))
 
 
+def find_named_adapters(folder: Place, names: list[str]) -> Iterator[Contents]:
+    if writers_of(folder.names()) and not _holds_weights(names) and _named_adapters(folder, names):
+        yield Contents({})
+
+
 def find_without_weights(folder: Place, names: list[str]) -> Iterator[Contents]:
     """Repositories often leave the weights out on purpose, so only `--resume` seeks these."""
     if _holds_weights(names) or any(folder.child(name).is_folder() for name in names):
@@ -75,6 +102,9 @@ def read_without_weights(folder: Place, _: Contents) -> Checkpoint:
 
 
 SHARDED_SAVE = BundleKind(name="sharded-save", find=find_sharded, read=read_sharded)
+NAMED_ADAPTERS = BundleKind(
+    name="named-adapters", find=find_named_adapters, read=read_without_weights
+)
 WITHOUT_WEIGHTS = BundleKind(
     name="without-weights", find=find_without_weights, read=read_without_weights
 )

@@ -59,6 +59,8 @@ class Options:
     key: str | None = None
     only: tuple[str, ...] = ()
     resume: bool = False
+    # The environment that training would resume in.
+    python: str | None = None
     selection: Selection
     policy: Policy
 
@@ -95,11 +97,11 @@ class Setup:
         merged = settings.overridden_by(flags)
         if not self.is_trusted and (setting := _setting_that_runs_code(merged, flags)):
             raise DoctorError(
-                f"The configuration in {self.config.root} sets `{setting}`, which would run code. "
+                f"{self.config.path} sets `{setting}`, which would run code. "
                 "If it is yours, add --trust-config or name it with --config. If it came with a "
                 "download, add --isolated."
             )
-        if flags.python is not None and merged.model is None and not is_gate:
+        if flags.python is not None and not (merged.model or merged.resume or is_gate):
             raise DoctorError("--python needs --model: it names the Python that builds the model.")
         if flags.input and merged.model is None and not is_gate:
             raise DoctorError("--input needs --model, the model to run on it.")
@@ -115,6 +117,7 @@ class Setup:
             key=merged.key,
             only=merged.only or (),
             resume=bool(merged.resume),
+            python=merged.python,
             selection=settings.selection(flags.select or frozenset(), flags.ignore),
             policy=settings.policy,
         )
@@ -122,14 +125,12 @@ class Setup:
 
 def _setting_that_runs_code(merged: Settings, flags: Settings) -> str | None:
     """A Hugging Face model counts too: its config chooses what the libraries import and fetch."""
-    if merged.model is None:
-        return None
-    if parse_spec(merged.model).kind is not Kind.MANIFEST:
-        if flags.model is None:
-            return "model"
-        if flags.python is None and merged.python is not None:
-            return "python"
-    inputs = map(parse_input, merged.input or ()) if flags.input is None else ()
+    is_built = merged.model is not None and parse_spec(merged.model).kind is not Kind.MANIFEST
+    if is_built and flags.model is None:
+        return "model"
+    if (is_built or merged.resume) and flags.python is None and merged.python is not None:
+        return "python"
+    inputs = map(parse_input, merged.input or ()) if merged.model and not flags.input else ()
     return "input" if any(isinstance(own.source, ModelSpec) for own in inputs) else None
 
 

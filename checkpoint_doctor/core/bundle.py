@@ -29,6 +29,8 @@ class Role(Enum):
     PROGRESS = auto()
     # The weights of a model that is trained together with the first.
     FURTHER_MODEL = auto()
+    # A checkpoint of its own, which may share an optimizer with this one.
+    OTHER_WEIGHTS = auto()
     # A folder that is a checkpoint of its own, as in a pipeline.
     COMPONENT = auto()
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from checkpoint_doctor.config.options import Options
+from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.defects import Defect, Fault, Remedy
 from checkpoint_doctor.core.errors import DoctorError, NothingChosenError
 from checkpoint_doctor.core.index import Checkpoint, Tensor
@@ -46,7 +47,12 @@ class Examiner:
         )
 
     def run(self, subject: Subject, device: str = "cpu") -> Subject:
-        """Add what running the model shows, if there is an input to run it on."""
+        """Add what running the model shows, if there is an input, and what resuming restores."""
+        if subject.resume:
+            from checkpoint_doctor.diagnosis.resuming import restored_by_the_trainer
+
+            restoring = restored_by_the_trainer(subject.checkpoint, self.options.python)
+            subject = replace(subject, restoring=restoring)
         if not self.options.inputs or self.model is None:
             return subject
         from checkpoint_doctor.diagnosis.forward import with_forward
@@ -74,7 +80,8 @@ class Examiner:
             return None
         model = self.model_for(checkpoint) if self.model_for else self.model
         index = model.index
-        if not checkpoint.tensors and checkpoint.defects:
+        is_in_parts = checkpoint.bundle and checkpoint.bundle.having(Role.FURTHER_MODEL)
+        if not checkpoint.tensors and (checkpoint.defects or is_in_parts):
             return None
         fit = fit_weights(
             locate_weights(checkpoint, key, index),

@@ -1,23 +1,43 @@
-"""Says which of a run's checkpoints to resume from."""
+"""Says what resuming would restore, and which of a run's checkpoints to resume from."""
 
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
+from checkpoint_doctor.bundles.opening import open_checkpoint
+from checkpoint_doctor.bundles.pretrained.models import models_in
 from checkpoint_doctor.bundles.registry import bundles_in
+from checkpoint_doctor.bundles.side_files import TRAINER_STATE
 from checkpoint_doctor.core.errors import ReadError
 from checkpoint_doctor.core.findings import Severity
+from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.model import Model
+from checkpoint_doctor.core.restoring import Restoring
 from checkpoint_doctor.core.results import FileReport
 from checkpoint_doctor.core.text import list_text, natural_order
+from checkpoint_doctor.diagnosis.neighbours import Neighbours
 from checkpoint_doctor.files.locate import locate
 from checkpoint_doctor.files.place import Place
 from checkpoint_doctor.formats.naming import WEIGHT_SUFFIXES
 from checkpoint_doctor.matching.optimizer_steps import whole_number
+from checkpoint_doctor.model.restoring import restoring
 
 _SAVE = re.compile(r"(checkpoint|ckpt|(global_)?step|epoch|iter)[-_=]?\d+")
 _SAVE_FILE = re.compile(r".*\.ckpt|.*\d\.(pt|pth|pth\.tar)")
 _LOWERS_THE_STATE = ("cannot-resume", "optimizer-mismatch")
+
+
+def restored_by_the_trainer(checkpoint: Checkpoint, python: str | None) -> Restoring | None:
+    """Return None unless the Trainer would resume from weights that `save_pretrained` wrote."""
+    names = [part.name for part in checkpoint.bundle.parts] if checkpoint.bundle else []
+    if TRAINER_STATE not in names or checkpoint.defects:
+        return None
+    # DeepSpeed and FSDP resume from their own copy, which has the model's own names.
+    if any(name.startswith(("global_step", "pytorch_model_fsdp")) for name in names):
+        return None
+    model = next((own for own in models_in(checkpoint) if own.is_transformers), None)
+    return model and restoring(model.settings, model.tensors, python)
 
 
 def _folders_of_saves(folder: Place) -> list[Place]:
@@ -37,7 +57,7 @@ def is_result_of_a_run(path: str) -> bool:
             return False
 
 
-def _saves_in(folder: Place) -> list[Place]:
+def _saves_in(folder: Place, neighbours: Neighbours) -> list[Place]:
     """Return the checkpoints of a run, or nothing if this is not a run's own folder."""
     if not folder.is_folder():
         return []
@@ -46,7 +66,13 @@ def _saves_in(folder: Place) -> list[Place]:
         c.is_default for _, c in bundles_in(folder, names)
     ):
         return saves
-    return [folder.child(name) for name in names if _SAVE_FILE.fullmatch(name)]
+    saved = neighbours.saved_in(folder, folder.names)
+    paired = {name for served in saved.optimizers.values() for name in served}
+    return [
+        folder.child(name)
+        for name in names
+        if name in paired or (_SAVE_FILE.fullmatch(name) and not saved.only_accompanies(name))
+    ]
 
 
 def resumes(report: FileReport) -> bool:
@@ -115,13 +141,20 @@ def with_advice(reports: Sequence[FileReport]) -> dict[str, FileReport]:
     return marked
 
 
-def judge_run(folder: Place, judge: Callable[[Place], FileReport]) -> FileReport:
+def judge_run(
+    folder: Place, model: Model | None, judge: Callable[[Place, Checkpoint], FileReport]
+) -> FileReport:
     """Report on the newest checkpoint, which a trainer would take, and say where to resume."""
-    if not (saves := _saves_in(folder)):
-        return judge(folder)
+    neighbours = Neighbours()
+
+    def judged(place: Place) -> FileReport:
+        return judge(place, neighbours.completed(open_checkpoint(place, model=model), place))
+
+    if not (saves := _saves_in(folder, neighbours)):
+        return judged(folder)
     reports = []
     for save in sorted(saves, key=lambda save: natural_order(save.label), reverse=True):
-        reports.append(judge(save))
+        reports.append(judged(save))
         # A folder's name tells its step. A file's need not.
         if save.is_folder() and _resumes_exactly(reports[-1]):
             break

@@ -11,6 +11,7 @@ from checkpoint_doctor.core.defects import Fault
 from checkpoint_doctor.core.errors import ReadError
 from checkpoint_doctor.core.findings import LEVELS, Finding
 from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.model import Model
 from checkpoint_doctor.core.progress import Progress, silent
 from checkpoint_doctor.core.results import FileReport
 from checkpoint_doctor.core.text import list_text
@@ -28,17 +29,21 @@ class SideFiles:
     jobs: int | None
     progress: Progress = silent
 
-    def examine(self, folder: Place, checkpoint: Checkpoint) -> dict[str, FileReport | None]:
-        """Return a report on each, by its path within the folder."""
+    def examine(
+        self, opened: Place, checkpoint: Checkpoint, base: Model | None = None
+    ) -> dict[str, FileReport | None]:
+        """Return a report on each, by its path within the folder. Adapters are held to `base`."""
         reports: dict[str, FileReport | None] = {}
         for part in checkpoint.bundle.parts if checkpoint.bundle else ():
             if part.role in SIDE_ROLES:
-                place = folder.child(part.name)
+                place = (opened if opened.is_folder() else opened.parent()).child(part.name)
                 options = self.options_for(place.label)
-                reports[part.name] = self._report(place, options) if options else None
+                reports[part.name] = self._report(place, options, base) if options else None
         return reports
 
-    def _report(self, place: Place, options: Options) -> FileReport:
+    def _report(self, place: Place, options: Options, base: Model | None) -> FileReport:
+        from checkpoint_doctor.bundles.adapters.contents import is_adapter
+
         examiner = Examiner(replace(options, model=None, key=None, only=(), resume=False))
         values = None
         try:
@@ -50,6 +55,8 @@ class SideFiles:
                 values = read_values(checkpoint, engine_for(jobs=self.jobs), self.progress)
         except ReadError as error:
             checkpoint = as_unreadable(error, place.label)
+        if is_adapter(checkpoint):
+            examiner = replace(examiner, model=base)
         subject = examiner.subject(checkpoint, values, None)
         # That a side file is one rank's piece is not a fault: the folder's reader checks the set.
         found = [d for d in diagnose(subject) if d[0] != Fault.PIECE or checkpoint.piece is None]

@@ -14,6 +14,7 @@ from checkpoint_doctor.core.index import Checkpoint, Form, Tensor
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.model import ModelIndex
 from checkpoint_doctor.core.policy import Policy
+from checkpoint_doctor.core.restoring import Restoring
 from checkpoint_doctor.core.running import Forward, Parting
 from checkpoint_doctor.core.series import Series
 from checkpoint_doctor.core.steps import (
@@ -49,6 +50,8 @@ class Subject:
     policy: Policy = field(default_factory=Policy)
     # Whether training is meant to go on from it.
     resume: bool = False
+    # With `resume`, for a model that the Trainer saved.
+    restoring: Restoring | None = None
     # What went wrong when the model ran on `--input`.
     forward: Forward = ()
     # Why a port of it failed.

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import venv
 from fractions import Fraction
 from pathlib import Path
 
@@ -16,10 +17,34 @@ from safetensors.torch import load_file
 from torch import nn
 
 import checkpoint_doctor as doctor
+from checkpoint_doctor.model import restoring, worker
+from checkpoint_doctor.probe.requests.registry import handler_for
+from checkpoint_doctor.probe.session import Session
 from tests.support.files import RunsCommand, flip_bit, offset_of, read, save, weights, write
 from tests.support.judge import assert_same_tensors, finding, notes, problems
+from tests.support.pretrained import edit
 
 NEWEST = "run/checkpoint-4"
+LOOPS = {"fit_loop": {"epoch_progress": {}}}
+
+
+@pytest.fixture(autouse=True)
+def _ask_transformers_here(monkeypatch, tmp_path_factory):
+    """A worker takes seconds to start."""
+
+    class Worker:
+        def __init__(self, _spec):
+            self.session = Session(str(tmp_path_factory.mktemp("scratch")), None)
+
+        def ask(self, kind, **fields):
+            return handler_for(kind)(self.session, **fields)
+
+        def close(self):
+            pass
+
+    monkeypatch.setattr(restoring, "Worker", Worker)
+    monkeypatch.setenv("USE_HUB_KERNELS", "0")
+    restoring._asked.cache_clear()
 
 
 def llama(**changes):
@@ -28,8 +53,8 @@ def llama(**changes):
     return transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes))
 
 
-def train(model, folder, steps=4, resume=None, **options):
-    rows = [{"input_ids": ids, "labels": ids} for ids in torch.randint(16, (8, 4))]
+def train(model, folder, steps=4, resume=None, rows=None, **options):
+    rows = rows or [{"input_ids": ids, "labels": ids} for ids in torch.randint(16, (8, 4))]
     # The fused default writes out of bounds when it is given state of other shapes.
     options.setdefault("optim", "adamw_torch")
     arguments = transformers.TrainingArguments(
@@ -154,7 +179,7 @@ def test_tied_weights_stacked_experts_and_adafactor_raise_no_alarm():
     heads = {"num_attention_heads": 2, "num_key_value_heads": 2, "num_local_experts": 2}
     config = transformers.MixtralConfig(**sizes, **heads, tie_word_embeddings=True)
     train(transformers.MixtralForCausalLM(config), "run", 2, optim="adafactor")
-    assert problems(doctor.check("run", resume=True)) == []
+    assert "optimizer-mismatch" not in problems(doctor.check("run", resume=True))
 
 
 def test_the_weights_keep_the_rules_of_a_model_and_of_an_adapter(run):
@@ -215,7 +240,7 @@ def test_accelerate_with_two_models():
 
 
 def test_a_lightning_run_goes_by_its_steps():
-    whole = {"pytorch-lightning_version": "2.5.0", "state_dict": weights(), "loops": {}}
+    whole = {"pytorch-lightning_version": "2.5.0", "state_dict": weights(), "loops": LOOPS}
     state = {"optimizer_states": [{"state": {}, "param_groups": []}], "lr_schedulers": []}
     save(whole | state | {"global_step": 9}, "run/best.ckpt")
     save(whole | state | {"global_step": 4}, "run/last.ckpt")
@@ -272,3 +297,192 @@ def test_the_arguments_of_sentence_transformers_pass():
     for name in names:
         save(getattr(library, name)("run", use_cpu=True), "training_args.bin")
         assert not doctor.check("training_args.bin").findings, name
+
+
+SIZES = {"hidden_size": 8, "intermediate_size": 12, "num_hidden_layers": 1}
+SIZES |= {"num_attention_heads": 2, "num_key_value_heads": 2, "vocab_size": 16}
+PICTURES = [{"pixel_values": torch.ones(3, 8, 8), "labels": 1}] * 8
+
+
+class OwnHead(transformers.LlamaForCausalLM):
+    pass
+
+
+class OwnForImageClassification(transformers.ViTForImageClassification):
+    pass
+
+
+def vit(kind=transformers.ViTForImageClassification):
+    return kind(transformers.ViTConfig(**SIZES, image_size=8, patch_size=4))
+
+
+def with_another_head():
+    model = llama()
+    model.lm_head = nn.Sequential(nn.Linear(8, 16))
+    return model
+
+
+def with_adapters(*names):
+    lora = peft.LoraConfig(r=2, task_type="CAUSAL_LM", init_lora_weights=False)
+    model = peft.get_peft_model(llama(), lora, adapter_name=names[0])
+    for name in names[1:]:
+        model.add_adapter(name, lora)
+    return model
+
+
+MODELS = {
+    "tied": (lambda: llama(tie_word_embeddings=True), True),
+    "a subclass": (lambda: OwnHead(llama().config), True),
+    "another head": (with_another_head, True),
+    "a named adapter": (lambda: with_adapters("sft"), True),
+    "two adapters": (lambda: with_adapters("default", "reference"), True),
+    "ViT": (vit, False),
+    "ViT in a subclass": (lambda: vit(OwnForImageClassification), False),
+    "Mixtral": (
+        lambda: transformers.MixtralForCausalLM(transformers.MixtralConfig(**SIZES)),
+        False,
+    ),
+    "NeoX": (lambda: transformers.GPTNeoXForCausalLM(transformers.GPTNeoXConfig(**SIZES)), False),
+}
+
+
+def is_restored(saved, model, rows=None):
+    """The schedule has ended, so that nothing moves."""
+    train(model, "again", 2, "run/checkpoint-2", rows)
+    pairs = zip(saved.parameters(), model.parameters(), strict=True)
+    return all(torch.equal(old, new) for old, new in pairs if old.requires_grad)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_save_passes_just_if_the_trainer_restores_its_weights(name):
+    (make, restored), rows = MODELS[name], PICTURES if "ViT" in name else None
+    saved = train(make(), "run", 2, rows=rows).model
+    assert is_restored(saved, make(), rows) == restored
+    for report in (doctor.check("run", resume=True), doctor.inspect("run", resume=True)):
+        assert problems(report) == ([] if restored else ["cannot-resume"])
+    if not restored:
+        assert is_restored(saved, type(saved).from_pretrained("run/checkpoint-2"), rows)
+
+
+def test_a_worker_is_asked_and_runs_no_code_of_the_checkpoint(monkeypatch):
+    monkeypatch.setattr(restoring, "Worker", worker.Worker)
+    train(vit(), "run", rows=PICTURES)
+    for folder in ("run/checkpoint-2", NEWEST):
+        write(f"{folder}/theirs.py", "raise SystemExit")
+        theirs = {
+            "auto_map": {"AutoConfig": "theirs.Config"},
+            "attn_implementation": "their/kernel",
+        }
+        edit(f"{folder}/config.json", **theirs)
+    assert [f.severity for f in doctor.check("run", resume=True).findings] == ["error"] * 2
+
+
+def test_without_transformers_a_save_does_not_pass(run, monkeypatch):
+    monkeypatch.setattr(restoring, "Worker", worker.Worker)
+    venv.create("bare")
+    report = doctor.inspect(NEWEST, resume=True, python="bare")
+    assert "--python" in finding(report, "cannot-resume").hint
+    assert not report.ok
+
+
+def test_a_named_adapter_is_examined_with_its_save(spec):
+    train(with_adapters("sft"), "run")
+    assert doctor.check("run", resume=True, model=spec(llama())).ok
+    assert not doctor.check("run", model=spec(llama(hidden_size=4))).ok
+    assert doctor.timeline("run").last_good == NEWEST
+    write(f"{NEWEST}/sft/adapter_model.safetensors", "")
+    assert doctor.inspect("run", resume=True).files[0].resume_from == "run/checkpoint-2"
+
+
+@pytest.mark.parametrize("with_copy", [True, False])
+def test_a_full_state_from_fsdp(run, with_copy):
+    save(load_file(f"{NEWEST}/model.safetensors"), f"{NEWEST}/pytorch_model_fsdp.bin")
+    os.rename(f"{NEWEST}/optimizer.pt", f"{NEWEST}/optimizer.bin")
+    if not with_copy:
+        os.remove(f"{NEWEST}/model.safetensors")
+    assert not doctor.check(NEWEST, resume=True).findings
+    os.remove(f"{NEWEST}/optimizer.bin")
+    assert problems(doctor.check(NEWEST, resume=True)) == ["cannot-resume"]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_lightning_file_passes_just_if_training_goes_on():
+    import lightning
+
+    class Model(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.layer, self.batches = nn.Linear(2, 1), 0
+
+        def training_step(self, batch, _index):
+            self.batches += 1
+            return self.layer(batch).sum()
+
+        def configure_optimizers(self):
+            optimizer = torch.optim.Adam(self.parameters())
+            return [optimizer], [torch.optim.lr_scheduler.StepLR(optimizer, 1)]
+
+    def fit(path=None):
+        trainer = lightning.Trainer(max_epochs=2, accelerator="cpu", barebones=True)
+        trainer.fit(Model(), torch.utils.data.DataLoader(torch.ones(2, 2)), ckpt_path=path)
+        return trainer
+
+    fit().save_checkpoint("whole.ckpt")
+    whole = torch.load("whole.ckpt")
+    no_loops = {key: value for key, value in whole.items() if key != "loops"}
+    broken = [no_loops, whole | {"optimizer_states": []}, whole | {"lr_schedulers": []}]
+    for state in (whole, *broken):
+        trainer = fit(save(state, "last.ckpt"))
+        goes_on = (
+            trainer.lightning_module.batches == 0
+            and bool(trainer.optimizers[0].state)
+            and trainer.lr_scheduler_configs[0].scheduler.last_epoch == 2
+        )
+        assert doctor.inspect("last.ckpt", resume=True).ok == goes_on == (state is whole)
+
+
+def save_apart(weights_name, optimizer_name, width=4):
+    model = nn.Linear(width, 3)
+    optimizer = torch.optim.Adam(model.parameters())
+    model(torch.ones(width)).sum().backward()
+    optimizer.step()
+    save(model.state_dict(), f"run/{weights_name}")
+    save(optimizer.state_dict(), f"run/{optimizer_name}")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("4_net_G.pth", "4_optim-0.pth"),
+        ("vgg16_epoch4.pt", "adam_epoch4.pt"),
+        ("weights.pt", "optimizer.pt"),
+        ("model.safetensors", "opt_state.pt"),
+    ],
+)
+def test_an_optimizer_beside_its_weights_has_any_name(names):
+    save_apart(*names)
+    save({"epoch": 4}, "run/manifest.pt")
+    assert not doctor.check("run", resume=True).findings
+    assert not doctor.inspect(f"run/{names[0]}", resume=True).findings
+    assert problems(doctor.inspect(f"run/{names[1]}", resume=True)) == ["cannot-resume"]
+    save_apart("../other.pt", names[1], width=5)
+    assert problems(doctor.check("run", resume=True)) == ["optimizer-mismatch"]
+
+
+def test_an_optimizer_serves_only_the_weights_of_its_step():
+    for step in (0, 4, 8):
+        save_apart(f"{step}_net_G.pth", f"{step}_optim-0.pth")
+        save_apart(f"{step}_net_D.pth", f"{step}_optim-1.pth", width=5)
+    assert doctor.check("run", resume=True).ok
+    for name in ("0_optim-0", "0_optim-1", "8_optim-0", "8_optim-1"):
+        os.remove(f"run/{name}.pth")
+    failed = [file.path for file in doctor.check("run", resume=True).files if problems(file)]
+    assert failed == [f"run/{step}_net_{net}.pth" for step in (0, 8) for net in "DG"]
+    assert doctor.inspect("run", resume=True).files[0].resume_from.startswith("run/4_net")
+
+
+def test_the_last_good_checkpoint_can_be_resumed(run):
+    assert doctor.timeline("run").last_good == NEWEST
+    os.remove(f"{NEWEST}/scheduler.pt")
+    report = doctor.timeline("run")
+    assert (report.last_good, problems(report)) == ("run/checkpoint-2", ["cannot-resume"])

@@ -16,6 +16,7 @@ KINDS = (
     "forward",
     "port",
     "outline",
+    "restored",
     "signature",
     "trial",
 )

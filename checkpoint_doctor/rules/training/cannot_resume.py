@@ -10,19 +10,17 @@ from checkpoint_doctor.core.errors import ReadError
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.jsontext import TextError
-from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.core.restoring import Restoring
+from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.matching.optimizer_steps import steps_taken, whole_number
 from checkpoint_doctor.matching.weighty import has_weights
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
-from checkpoint_doctor.rules.training.saved_state import (
-    intact,
-    parts_of,
-)
+from checkpoint_doctor.rules.training.lightning import for_lightning, is_lightning
+from checkpoint_doctor.rules.training.saved_state import intact, parts_of
 
 _EARLIER = "Resume from an earlier checkpoint"
 _RESTORE = f"Restore it from a copy of this checkpoint. {_EARLIER} if there is none."
 _RANDOM_STATE = re.compile(r"(?:rng_state|random_states)(?:_(\d{1,6}))?\.\w+")
-_LIGHTNING_MARK = "pytorch-lightning_version"
 
 
 def _error(message: str, hint: str = _RESTORE) -> Diagnosis:
@@ -51,10 +49,13 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     writers = writers_of(names)
     if TRAINER in writers or (bundle and re.search(r"checkpoint-\d+[/\\]*$", checkpoint.path)):
         yield from _for_the_trainer(checkpoint, names)
-    elif ACCELERATE in writers or any(name in names for name in ("optimizer.bin", "scheduler.bin")):
+        yield from _unrestored(subject.restoring) if subject.restoring else ()
+    elif ACCELERATE in writers or (
+        checkpoint.folder and any(name in names for name in ("optimizer.bin", "scheduler.bin"))
+    ):
         yield from _for_accelerate(checkpoint, names)
     elif not any(defect.remedy for defect in checkpoint.defects):
-        yield from _for_any_loop(checkpoint)
+        yield from (for_lightning if is_lightning(checkpoint) else _for_any_loop)(checkpoint)
     for name, part in intact(checkpoint, Role.OPTIMIZER):
         if not part.optimizers and part.bundle is None and not _has_zero_state(part):
             yield _error(f"{name} holds no optimizer's state: it lacks `state` or `param_groups`.")
@@ -99,6 +100,24 @@ def _for_the_trainer(checkpoint: Checkpoint, names: list[str]) -> Iterator[Diagn
     yield from _random_states(names, "rng_state.pth", "rng_state_{}.pth")
 
 
+def _unrestored(restoring: Restoring) -> Iterator[Diagnosis]:
+    if skipped := restoring.skipped:
+        yield _error(
+            f"The Trainer of transformers {restoring.version} does not restore "
+            f"{count_text(len(skipped), 'parameter')} ({list_text(skipped, 3)}): the file holds "
+            "them under other names, which only from_pretrained translates. It logs a warning, "
+            "and trains on from the values that the model was given.",
+            "Load the model with from_pretrained from this folder, and resume with that model.",
+        )
+    elif restoring.doubt:
+        message = f"Whether the Trainer restores every weight is not known: {restoring.doubt}."
+        if restoring.version:
+            hint = "--model with the class that was trained can tell."
+            yield Diagnosis(Severity.INFO, Side.FILE, (), message, hint)
+        else:
+            yield _warning(message, "Name the environment that you train in with --python.")
+
+
 def _for_accelerate(checkpoint: Checkpoint, names: list[str]) -> Iterator[Diagnosis]:
     """Only the program knows how many optimizers and schedulers it has. They count from 0."""
     for stem in ("optimizer", "scheduler"):
@@ -124,25 +143,13 @@ def _random_states(names: list[str], alone: str, of_rank: str) -> Iterator[Diagn
 
 
 def _for_any_loop(checkpoint: Checkpoint) -> Iterator[Diagnosis]:
-    root = checkpoint.groups.get("")
-    entries = root.others if root else {}
-    if _LIGHTNING_MARK in entries:
-        if absent := [key for key in ("optimizer_states", "lr_schedulers") if key not in entries]:
-            yield _error(
-                f"This Lightning checkpoint lacks {list_text(absent)}. `fit(ckpt_path=...)` fails "
-                'with "checkpoint contains only the model": it has no optimizer to resume with.',
-                "Save without `save_weights_only=True`. From this file, `load_from_checkpoint` "
-                "can start a new run.",
-            )
-        elif "loops" not in entries and "global_step" not in entries:
-            yield _warning("This Lightning checkpoint lacks `loops`, so training counts from 0.")
-    elif not checkpoint.optimizers and not parts_of(checkpoint, Role.OPTIMIZER):
+    if not checkpoint.optimizers and not parts_of(checkpoint, Role.OPTIMIZER):
         yield _error(
             f"{os.path.basename(checkpoint.path) or 'It'} holds no optimizer's state. Training "
             "can start anew from the weights, but not go on where it stopped.",
             "Give it to your trainer as the weights to start from, not as a run to resume. In your "
-            "own runs, save `optimizer.state_dict()` with the weights, or beside them as "
-            "optimizer.pt.",
+            "own runs, save `optimizer.state_dict()` with the weights, or beside them in a file "
+            "with the same step in its name.",
         )
     elif not has_weights(checkpoint):
         yield _error("There is an optimizer's state, but no weights.", "Give the whole folder.")
@@ -175,7 +182,8 @@ RULE = Rule(
     check,
     summary="Training would not go on from this checkpoint where it stopped",
     what="With `--resume`: the optimizer, the schedule, the random state or the count of steps is "
-    "absent, or from another step. Even without it: a trainer's folder has no weights, or its "
+    "absent, or from another step; or the Trainer would not restore the weights. Even without it: "
+    "a trainer's folder has no weights, or its "
     "trainer_state.json is broken.",
     consequence="Lightning and Accelerate fail. transformers' Trainer mostly goes on in silence, "
     "with a fresh optimizer and the learning rate back at the start of its schedule.",

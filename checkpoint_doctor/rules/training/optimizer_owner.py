@@ -55,7 +55,8 @@ def foreign_optimizers(subject: Subject) -> Iterator[Diagnosis]:
 
 
 def _weights(checkpoint: Checkpoint) -> list[Tensor]:
-    further = (part.checkpoint() for part in parts_of(checkpoint, Role.FURTHER_MODEL))
+    parts = parts_of(checkpoint, Role.FURTHER_MODEL) + parts_of(checkpoint, Role.OTHER_WEIGHTS)
+    further = (part.checkpoint() for part in parts)
     state = optimizer_state(checkpoint)
     return [t for own in (checkpoint, *further) for t in own.tensors if t not in state]
 

@@ -11,6 +11,7 @@ from checkpoint_doctor.bundles.adapters.config import FILE
 from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.results import FileReport
 from checkpoint_doctor.core.shell import command_text
 from checkpoint_doctor.core.text import list_text
@@ -35,10 +36,9 @@ _BY_RANKS = ("*.distcp", "global_step*", "*_model_states.pt")
 _CONFIGS = ("config.json", "model_index.json")
 
 
-def _judge(journal: Journal, resume: bool, place: Place) -> FileReport:
+def _judge(journal: Journal, resume: bool, place: Place, checkpoint: Checkpoint) -> FileReport:
     options = journal.setup.options_for(place.label)
     options = replace(options, model=None, key=None, only=(), resume=resume)
-    checkpoint = open_checkpoint(place)
     values = read_values(checkpoint, engine_for()) if checkpoint.storages else None
     subject = Examiner(options).subject(checkpoint, values, None)
     report = file_report(subject, diagnose(subject), options.selection, list_tensors=False)
@@ -50,7 +50,7 @@ def causes_in(journal: Journal, event: Event, resume: bool = False) -> list[Item
     """Return the errors of the event's folder, and the warnings whose symptom the loader shows."""
     try:
         with locate_existing(event.path or "") as place:
-            report = _judge(journal, resume, place)
+            report = _judge(journal, resume, place, open_checkpoint(place))
     except DoctorError as error:
         # A config is loaded from a folder without weights just as well.
         lacks_weights = any(word in event["text"] for word in ("safetensors", ".bin", "checkpoint"))
@@ -113,7 +113,7 @@ def _with_way_back(journal: Journal, event: Event, item: Item) -> Item:
         return item
     with locate_existing(os.path.dirname(path) or ".") as run:
         try:
-            whole = judge_run(run, partial(_judge, journal, True)).resume_from
+            whole = judge_run(run, None, partial(_judge, journal, True)).resume_from
         except DoctorError:
             return item
     words = "No other checkpoint of this run can be resumed from."
