@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import prod
 from typing import NamedTuple
+
+from checkpoint_doctor.core.layout import Dims
 
 
 class Measure(NamedTuple):
     """One tensor in one checkpoint. Distances are from the last sound checkpoint before it."""
 
     key: str
-    numel: int
+    shape: Dims
     is_matrix: bool
     # Whether an optimizer would change it, unlike a running mean or a mask.
     is_learnt: bool
@@ -23,7 +26,7 @@ class Measure(NamedTuple):
     @property
     def size(self) -> float:
         """The size of a typical value: the root of their mean square."""
-        return float(self.norm / self.numel**0.5)
+        return float(self.norm / prod(self.shape) ** 0.5)
 
 
 class Moment(NamedTuple):

@@ -84,7 +84,13 @@ from checkpoint_doctor.rules.running import (
     non_finite_output,
     unsaved_state,
 )
-from checkpoint_doctor.rules.series import diverged_loss, norm_jump, stalled_layer, state_reset
+from checkpoint_doctor.rules.series import (
+    changed_layers,
+    diverged_loss,
+    norm_jump,
+    stalled_layer,
+    state_reset,
+)
 from checkpoint_doctor.rules.training import cannot_resume
 from checkpoint_doctor.rules.values import (
     all_zero,
@@ -173,6 +179,7 @@ GROUPS: dict[str, tuple[Rule, ...]] = {
         stalled_layer.RULE,
         state_reset.RULE,
         diverged_loss.RULE,
+        changed_layers.RULE,
     ),
     "A running program": (
         reinitialized_weights.RULE,

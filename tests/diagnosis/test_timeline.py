@@ -16,6 +16,7 @@ from torch.optim import lr_scheduler as schedules
 
 import checkpoint_doctor as doctor
 from checkpoint_doctor.diagnosis.series import records
+from checkpoint_doctor.report import history
 from tests.support import ROOT
 from tests.support.files import read, save, write
 from tests.support.judge import finding, problems
@@ -139,7 +140,7 @@ def test_the_numbers_are_torchs(cli):
     run = document["run"]
     assert run["losses"] == [state["loss"] for state in states]
     assert run["learning_rates"] == [s["optimizer"]["param_groups"][0]["lr"] for s in states]
-    assert len(run["layers"]) == 12
+    assert len(run["layers"]) == 10
     for layer in run["layers"]:
         a, b, c = (state["model"][layer["name"]].double() for state in states)
         assert layer["norms"] == pytest.approx([float(t.norm()) for t in (a, b, c)])
@@ -265,3 +266,41 @@ def test_one_file_with_an_infinite_second_moment():
     assert run.model(torch.randn(4, 8)).isfinite().all()
     message = finding(doctor.inspect("run/step10.pt"), "non-finite").message
     assert "stall" in message and "outer.weight" in message and "NaN" not in message
+
+
+@pytest.mark.parametrize("change", ["shape", "gone", "buffer"])
+def test_a_run_is_healthy_only_while_its_layers_stay(change):
+    def keep(state):
+        model = dict(state["model"], queue=torch.ones(state["step"], 7))
+        if state["step"] > 20 and change == "shape":
+            model["head.weight"] = torch.randn(2, 16)
+        if state["step"] > 20 and change == "gone":
+            del model["head.weight"]
+        return {"model": model, "step": state["step"]}
+
+    report = doctor.timeline(Run().train(steps=40, keep=keep))
+    expected = (
+        ([], "run/step40.pt") if change == "buffer" else (["changed-layers"], "run/step20.pt")
+    )
+    assert (problems(report), report.last_good) == expected
+
+
+@pytest.mark.parametrize(
+    ("with_optimizer", "last_good", "is_healthy"),
+    [((), 60, True), ((50, 60), 60, True), ((10, 30, 50), 50, True), (range(51), 50, False)],
+    ids=["never", "pruned", "every other time", "all but the last"],
+)
+def test_the_last_good_checkpoint_has_its_optimizer(with_optimizer, last_good, is_healthy):
+    def keep(state):
+        return state if state["step"] in with_optimizer else state | {"optimizer": None}
+
+    report = doctor.timeline(Run().train(steps=60, keep=keep))
+    assert (report.last_good, report.ok) == (f"run/step{last_good}.pt", is_healthy)
+
+
+def test_a_layers_norm_leaves_out_its_running_statistics():
+    run = Run()
+    report = doctor.timeline(run.train(steps=20))
+    (row,) = [row for row in history.rows(report, 5) if row.name.startswith("norm")]
+    learnt = torch.cat([run.model.norm.weight, run.model.norm.bias])
+    assert row.norms[-1] == pytest.approx(learnt.norm().item())

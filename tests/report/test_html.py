@@ -72,4 +72,4 @@ def test_diff_says_which_layers_moved(cli):
 def test_timeline_has_charts_and_a_map(cli):
     page = Parsed(cli("timeline", Run().train({25: jump}, steps=40), "--format", "html").out)
     assert "Last good checkpoint: run/step20.pt" in page.text
-    assert (len(page.having("curve")), len(page.having("cells"))) == (4, 12)
+    assert (len(page.having("curve")), len(page.having("cells"))) == (4, 10)

@@ -6,20 +6,22 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 
 from checkpoint_doctor.config.options import Options
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.findings import Severity
+from checkpoint_doctor.core.findings import Finding, Severity
 from checkpoint_doctor.core.index import Tensor
 from checkpoint_doctor.core.keys import outline
 from checkpoint_doctor.core.policy import Selection
 from checkpoint_doctor.core.progress import Advance
 from checkpoint_doctor.core.results import FileReport, LayerHistory, TimelineReport
 from checkpoint_doctor.core.series import Point, Series, least_moved
+from checkpoint_doctor.diagnosis.neighbours import Neighbours
 from checkpoint_doctor.diagnosis.series import records
 from checkpoint_doctor.diagnosis.series.measure import read_save
 from checkpoint_doctor.diagnosis.series.order import Order
+from checkpoint_doctor.diagnosis.series.resumable import obstacles
 from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.matching.state_owners import with_owners
 from checkpoint_doctor.rules.diagnose import as_finding
@@ -34,6 +36,8 @@ class _Examined:
     selection: Selection
     # For the keys of its findings that are an optimizer's state: the layers they may belong to.
     owners: dict[str, tuple[str, ...]]
+    # What would keep training from going on from it.
+    obstacles: tuple[Finding, ...]
 
 
 def follow(
@@ -48,17 +52,19 @@ def follow(
         _name_the_layers(own, series, at)
     spoiled = _judge(sound, series)
     before = examined[: examined.index(sound[spoiled])] if spoiled is not None else examined
-    good = [own.report.path for own in before if own.point and not _has_problems(own.report)]
+    _report_incomplete_saves(sound)
+    good = [own for own in before if own.point and not _has_problems(own.report)]
+    last_good, notes = _last_resumable(good)
     return TimelineReport(
         command="timeline",
         files=tuple(own.report for own in examined),
-        last_good=good[-1] if good else None,
+        last_good=last_good,
         unit=order.unit,
         steps=tuple(order.steps),
         losses=tuple(losses),
         learning_rates=tuple(rates),
         layers=_histories([own.point for own in examined]),
-        notes=(*order.notes, *_unexamined(series)),
+        notes=(*order.notes, *_unexamined(series), *notes),
     )
 
 
@@ -72,7 +78,7 @@ def _examine(
     examined: list[_Examined] = []
     strands = Counter(outline(save.path) for save in order.saves)
     earlier: dict[str, Tensor] = {}
-    before = None
+    before, neighbours = None, Neighbours()
     with ExitStack() as earlier_files:
         for save, step, loss in zip(order.saves, order.steps, losses, strict=True):
             options, point = options_for(save.path), Point(path=save.path, step=step, loss=loss)
@@ -84,7 +90,8 @@ def _examine(
                 keys = {key for finding in report.findings for key in finding.keys}
                 owners = {key: names for key, names in own.owners.items() if key in keys}
                 report = replace(report, path=save.path, extras={}, metadata={})
-                examined.append(_Examined(report, own.point, options.selection, owners))
+                found = obstacles(save, options, neighbours) if own.point else ()
+                examined.append(_Examined(report, own.point, options.selection, owners, found))
                 if own.point is not None:
                     if before is not None:
                         _refuse_two_runs(before, point, strands)
@@ -107,6 +114,33 @@ def _refuse_two_runs(before: Point, point: Point, strands: Counter[str]) -> None
             f"{before.path} and {point.path} have different weights at the same step, so they "
             "belong to two runs or two models. Name the folder of one, or a glob for its files."
         )
+
+
+def _report_incomplete_saves(sound: Sequence[_Examined]) -> None:
+    """Many runs save weights alone on purpose, or prune old optimizers. Those raise no alarm."""
+    strands: dict[str, list[_Examined]] = {}
+    for own in sound:
+        strands.setdefault(outline(own.report.path), []).append(own)
+    for strand in strands.values():
+        saves = list(dropwhile(lambda own: own.obstacles, strand))
+        whole = [at for at, own in enumerate(saves) if not own.obstacles]
+        # Some save the optimizer only every so often.
+        gaps = {later - at for at, later in pairwise(whole)}
+        period = gaps.pop() if len(gaps) == 1 and len(whole) > 2 else 1
+        for own in saves[::period]:
+            if not _has_problems(own.report):
+                own.report = replace(own.report, findings=own.report.findings + own.obstacles)
+
+
+def _last_resumable(good: Sequence[_Examined]) -> tuple[str | None, list[str]]:
+    """Return the last good checkpoint, with what must be said about that choice."""
+    if not good:
+        return None, []
+    best = next((own for own in reversed(good) if not own.obstacles), good[-1])
+    if not good[-1].obstacles:
+        return best.report.path, []
+    last, cause = good[-1].report.path, good[-1].obstacles[0].message
+    return best.report.path, [f"{last} has sound weights, but cannot be resumed from: {cause}"]
 
 
 def _has_problems(report: FileReport) -> bool:

@@ -126,7 +126,9 @@ def _measures(
 ) -> dict[str, Measure]:
     firsts: dict[View, str] = {}
     for name, tensor in weights.items():
-        firsts.setdefault(tensor.view, name)
+        # A norm's statistics follow the data, and would swamp the norm of its weights.
+        if not tensor.leaf.lower().startswith(("running_", "moving_")):
+            firsts.setdefault(tensor.view, name)
     found: dict[str, Movement] = {}
 
     def work(name: str, _: Advance) -> None:
@@ -142,7 +144,7 @@ def _measures(
     return {
         name: Measure(
             weights[name].key,
-            view.numel,
+            view.shape,
             sum(size > 1 for size in view.shape) > 1,
             _is_learnt(weights[name], shapes),
             rounding_of(view.dtype)[0],
@@ -154,6 +156,6 @@ def _measures(
 
 def _is_learnt(tensor: Tensor, learnt_shapes: set[Dims]) -> bool:
     leaf, shape = tensor.leaf.lower(), tensor.view.shape
-    if leaf.startswith("running_") or leaf.endswith(("_u", "_mask")):
+    if leaf.endswith(("_u", "_mask")):
         return False
     return names.LEARNT.has(leaf) or (bool(shape) and shape in learnt_shapes)

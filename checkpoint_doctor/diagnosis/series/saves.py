@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 
 from checkpoint_doctor.bundles.opening import open_checkpoint
-from checkpoint_doctor.core.bundle import SIDE_ROLES
+from checkpoint_doctor.core.bundle import SIDE_ROLES, Role
 from checkpoint_doctor.core.errors import ReadError
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.diagnosis.discover import Target
@@ -30,6 +30,8 @@ class Save:
     # The optimizer, the scheduler and the like, where they are files of their own.
     companions: list[Target] = field(default_factory=list)
     records: dict[str, float] = field(default_factory=dict)
+    # The trainer's folder, where the weights are in one of their own within it.
+    folder: Target | None = None
 
 
 def numbers_of(path: str) -> tuple[int, ...]:
@@ -50,8 +52,17 @@ def _side_files(checkpoint: Checkpoint, place: Place) -> Iterator[Target]:
     folder = place if place.is_folder() else place.parent()
     for part in checkpoint.bundle.parts if checkpoint.bundle else ():
         if part.role in SIDE_ROLES:
-            side = folder.child(part.name)
-            yield Target(side.label, side.address if is_url(side.address) else side.label, ())
+            yield _target_at(folder.child(part.name))
+
+
+def _inner_weights(checkpoint: Checkpoint, folder: Place) -> Target | None:
+    """Of a save that holds only named adapters, follow the first."""
+    parts = checkpoint.bundle.having(Role.FURTHER_MODEL) if checkpoint.bundle else []
+    return _target_at(folder.child(parts[0].name)) if parts and not checkpoint.tensors else None
+
+
+def _target_at(place: Place) -> Target:
+    return Target(place.label, place.address if is_url(place.address) else place.label, ())
 
 
 def saves_among(targets: Sequence[Target]) -> tuple[list[Save], list[str]]:
@@ -64,19 +75,22 @@ def saves_among(targets: Sequence[Target]) -> tuple[list[Save], list[str]]:
         target = pending.popleft()
         with locate(target.path) as place:
             checkpoint = opened(target, place)
+            inner = _inner_weights(checkpoint, place)
             for side in _side_files(checkpoint, place):
+                if side == inner:
+                    continue
                 sides.add(side.label)
                 if side.label not in labels:
                     labels.add(side.label)
                     pending.append(side)
             records = of_the_run(records_in(checkpoint))
             is_weights = has_weights(checkpoint) or (checkpoint.defects and not checkpoint.tensors)
-            if target.label in sides or is_trainer_state(place.name) or not is_weights:
+            if target.label in sides or is_trainer_state(place.name) or not (is_weights or inner):
                 others.append((target, records))
                 continue
             label = target.label if place.is_folder() else os.path.dirname(target.label)
             beside = saves.setdefault(label.rstrip("/"), [])
-            beside.append(Save(target.label, target, [], records))
+            beside.append(Save(target.label, inner or target, [], records, inner and target))
     strays = []
     for target, records in others:
         near = saves.get(os.path.dirname(target.label), [])
@@ -90,7 +104,7 @@ def saves_among(targets: Sequence[Target]) -> tuple[list[Save], list[str]]:
     alone = {folder: own[0] for folder, own in saves.items() if len(own) == 1 and folder}
     names = Counter(os.path.basename(save.path) for save in alone.values())
     for folder, save in alone.items():
-        with locate(save.weights.path) as place:
+        with locate((save.folder or save.weights).path) as place:
             save.records |= trainer_records(place if place.is_folder() else place.parent())
         if save.companions or names[os.path.basename(save.path)] > 1:
             save.path = folder

@@ -105,7 +105,11 @@ def _would_show(own: Measure, expected_rate: float, steps: int) -> bool:
             expected_rate * steps > _ABOVE_ROUNDING * own.rounding and expected_rate > own.rounding
         )
     # Half precision rounds most updates away, but not those of a matrix's smallest values.
-    return own.is_matrix and own.numel * expected_rate > 10 * own.rounding and not own.distance
+    return (
+        own.is_matrix
+        and math.prod(own.shape) * expected_rate > 10 * own.rounding
+        and not own.distance
+    )
 
 
 RULE = Rule(
