@@ -2,8 +2,9 @@
 
 from contextlib import ExitStack
 
-from checkpoint_doctor.bundles.opening import open_checkpoint
+from checkpoint_doctor.bundles.opening import open_checkpoint, require_own_weights
 from checkpoint_doctor.config.options import Names, as_tuple
+from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.garbage import collector_paused
 from checkpoint_doctor.core.progress import Progress, silent
@@ -40,9 +41,13 @@ def diff(
     with ExitStack() as stack, collector_paused():
         places = [stack.enter_context(locate_existing(path)) for path in (first, second)]
         notes: list[str] = []
-        before, after = aligned(
-            [open_checkpoint(place) for place in places], key, as_tuple(only), notes
-        )
+        checkpoints = [open_checkpoint(place) for place in places]
+        for checkpoint in checkpoints:
+            require_own_weights(checkpoint)
+            if checkpoint.bundle and (further := checkpoint.bundle.having(Role.FURTHER_MODEL)):
+                names = list_text(part.name for part in further)
+                notes.append(f"Not compared: {names} in {checkpoint.path}.")
+        before, after = aligned(checkpoints, key, as_tuple(only), notes)
         pairs = {name: name for name in before.tensors if name in after.tensors}
         compared: dict[str, ValueChange | None] = {}
         if fast:

@@ -4,11 +4,14 @@ from dataclasses import replace
 
 from checkpoint_doctor.bundles.pieces.rank_safetensors import doubts
 from checkpoint_doctor.bundles.pieces.registry import PIECES, RANK_PIECES, piece_in
+from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.defects import DamageError
+from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.garbage import collector_paused
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.model import Model
 from checkpoint_doctor.core.pieces import Piece
+from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.files.credentials import without_credentials
 from checkpoint_doctor.files.place import Place, is_url
 from checkpoint_doctor.formats.detect import read_file, unreadable
@@ -26,8 +29,19 @@ def open_checkpoint(
     return replace(checkpoint, piece=replace(piece, among_others=among_others))
 
 
+def require_own_weights(checkpoint: Checkpoint) -> None:
+    """A save of named adapters has all its weights in inner folders."""
+    inner = checkpoint.bundle.having(Role.FURTHER_MODEL) if checkpoint.bundle else []
+    if inner and not (checkpoint.tensors or checkpoint.defects):
+        raise DoctorError(
+            f"{checkpoint.path} has its weights in {list_text(part.name for part in inner)}. "
+            "Give the path of one of those."
+        )
+
+
 def needed_whole(checkpoint: Checkpoint) -> Checkpoint:
     """Count it as damage that a checkpoint is only a piece."""
+    require_own_weights(checkpoint)
     if checkpoint.piece is None:
         return checkpoint
     defects = [*checkpoint.defects, checkpoint.piece.as_defect()]

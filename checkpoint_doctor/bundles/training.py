@@ -43,19 +43,26 @@ def state_among(folder: Place, names: list[str]) -> dict[str, Role]:
     copies = [name for name in (_FSDP_FILE, _FSDP_FOLDER) if name in names]
     if _holds_weights([name for name in names if name not in state and name not in copies]):
         state |= dict.fromkeys(copies, Role.TRAINER_STATE)
-    return state | dict.fromkeys(_named_adapters(folder, names), Role.FURTHER_MODEL)
+    adapters = _named_adapters(folder, names) if _is_a_save(folder) else ()
+    return state | dict.fromkeys(adapters, Role.FURTHER_MODEL)
+
+
+def _is_a_save(folder: Place) -> bool:
+    """A run's own folder has the training arguments too, and any number of models below it."""
+    names = folder.names()
+    return bool(writers_of(names)) and (
+        "optimizer.pt" in names or bool(NUMBERED_SAVE.fullmatch(folder.name))
+    )
 
 
 def _named_adapters(folder: Place, names: list[str]) -> list[str]:
     """PEFT saves each adapter but `default` in a folder of its name."""
-    if not (NUMBERED_SAVE.fullmatch(folder.name) or "optimizer.pt" in folder.names()):
-        return []
     return [
         name
         for name in names
-        if (inner := folder.child(name)).is_folder()
-        and not NUMBERED_SAVE.fullmatch(name)
-        and not _ADAPTER_FILES.isdisjoint(inner.names())
+        if not NUMBERED_SAVE.fullmatch(name)
+        and (inner := folder.child(name)).is_folder()
+        and any(inner.child(file).is_present() for file in _ADAPTER_FILES)
     ]
 
 
@@ -85,7 +92,7 @@ def read_sharded(folder: Place, _: Contents) -> Checkpoint:
 
 
 def find_named_adapters(folder: Place, names: list[str]) -> Iterator[Contents]:
-    if writers_of(folder.names()) and not _holds_weights(names) and _named_adapters(folder, names):
+    if not _holds_weights(names) and _is_a_save(folder) and _named_adapters(folder, names):
         yield Contents({})
 
 

@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -130,10 +131,12 @@ class Discovery:
         around = [(folder, f"{folder.name}/{place.name}")] if widens else []
         if widens or may_be_in_a_bundle(place.name):
             around.append((place, place.name))
-        return any(
-            name in self._keep_bundles(inner.parent(), partial(names_beside, inner), name)
-            for inner, name in around
-        )
+        for inner, name in around:
+            # A file can be read in a folder that cannot be listed.
+            with suppress(ReadError):
+                if name in self._keep_bundles(inner.parent(), partial(names_beside, inner), name):
+                    return True
+        return False
 
     def _is_excluded(self, place: Place) -> bool:
         excluded = self.excludes(place.label)

@@ -202,3 +202,14 @@ def test_a_finding_that_many_files_share_is_printed_once(cli):
             assert part in said
     for name in ("json", "github", "junit", "sarif"):
         assert cli("check", "runs", "--format", name).out.count("non-contiguous") >= 26
+
+
+def test_a_file_is_checked_in_a_folder_that_cannot_be_listed(monkeypatch):
+    def refuse(_):
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr(os, "listdir", refuse)
+    assert paths(doctor.check(["repo/b/good.pt", "repo/no_suffix"])) == [
+        "repo/b/good.pt",
+        "repo/no_suffix",
+    ]

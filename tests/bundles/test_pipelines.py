@@ -164,3 +164,12 @@ def test_another_program_s_modules_json_is_left_alone():
     for text in ('{"Modules": []}', "[1", "[]"):
         write("m/modules.json", text)
         assert problems(doctor.inspect("m")) == []
+
+
+def test_one_file_of_a_component_gets_the_pipelines_verdict():
+    pipeline()
+    Path("pipe/vqvae/diffusion_pytorch_model.safetensors").unlink()
+    whole = doctor.check("pipe")
+    assert not whole.ok
+    for name in ("model_index.json", "unet/config.json", "scheduler/scheduler_config.json"):
+        assert doctor.check(f"pipe/{name}") == whole

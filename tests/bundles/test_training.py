@@ -390,6 +390,9 @@ def test_a_named_adapter_is_examined_with_its_save(spec):
     assert doctor.check("run", resume=True, model=spec(llama())).ok
     assert not doctor.check("run", model=spec(llama(hidden_size=4))).ok
     assert doctor.timeline("run").last_good == NEWEST
+    for command in (doctor.diff, doctor.fix):
+        with pytest.raises(doctor.DoctorError, match="sft"):
+            command(NEWEST, "run/checkpoint-2" if command is doctor.diff else "out")
     write(f"{NEWEST}/sft/adapter_model.safetensors", "")
     assert doctor.inspect("run", resume=True).files[0].resume_from == "run/checkpoint-2"
 
