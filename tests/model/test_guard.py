@@ -1,5 +1,6 @@
 """Building a model changes no file, and leaves no process behind."""
 
+import errno
 import os
 import re
 import socket
@@ -308,3 +309,15 @@ def test_a_guessed_build_cannot_take_much_memory():
             for size in (1 << 30, 3 << 30)
         )
     assert "shapes" in small and "MemoryError" in large["error"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs seccomp")
+def test_a_local_socket_can_be_made_and_cannot_connect():
+    code = """
+import socket
+from checkpoint_doctor.probe.guard.network import go_offline
+server = socket.create_server("local", family=socket.AF_UNIX)
+go_offline()
+print(socket.socket(socket.AF_UNIX).connect_ex("local"))
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", code])) == errno.ENETUNREACH

@@ -11,15 +11,16 @@ import sys
 
 from .landlock import forbid_new_privileges
 
-# From <linux/audit.h> and <asm/unistd.h>: each CPU's own tag, and its number for socket().
-_CPUS = {"x86_64": (0xC000003E, 41), "aarch64": (0xC00000B7, 198)}
-# A ring can open sockets without that call.
+# From <linux/audit.h> and <asm/unistd.h>: each CPU's tag, and its numbers for socket and connect.
+_CPUS = {"x86_64": (0xC000003E, 41, 42), "aarch64": (0xC00000B7, 198, 203)}
+# A ring can open sockets without those calls.
 _IO_URING_SETUP = 425
 # From <linux/prctl.h>, <linux/seccomp.h> and <linux/bpf_common.h>.
 _SET_SECCOMP, _FILTER_MODE = 22, 2
 _ALLOW, _FAIL_WITH = 0x7FFF0000, 0x00050000
 _LOAD, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x15, 0x06
-_CALL_OFFSET, _CPU_OFFSET = 0, 4
+_CALL_OFFSET, _CPU_OFFSET, _ARGUMENT_OFFSET = 0, 4, 16
+_AF_UNIX = 1
 
 _OUTWARD_EVENTS = (
     "socket.connect",
@@ -44,14 +45,18 @@ def _forbid_sockets() -> bool:
     """Return whether Linux agreed. It holds for native code, DNS and child processes too."""
     if sys.platform != "linux" or platform.machine() not in _CPUS or sys.maxsize < 1 << 32:
         return False
-    cpu, socket = _CPUS[platform.machine()]
+    cpu, socket, connect = _CPUS[platform.machine()]
+    # A local socket may be made, as CUDA does. It cannot connect, so it reaches no resolver.
     # Each is an operation, how many to skip if its test holds and if it fails, and a number.
     program = [
         (_LOAD, 0, 0, _CPU_OFFSET),
-        (_JUMP_IF_EQUAL, 0, 4, cpu),
+        (_JUMP_IF_EQUAL, 0, 7, cpu),
         (_LOAD, 0, 0, _CALL_OFFSET),
-        (_JUMP_IF_EQUAL, 2, 0, socket),
-        (_JUMP_IF_EQUAL, 1, 0, _IO_URING_SETUP),
+        (_JUMP_IF_EQUAL, 5, 0, connect),
+        (_JUMP_IF_EQUAL, 4, 0, _IO_URING_SETUP),
+        (_JUMP_IF_EQUAL, 0, 2, socket),
+        (_LOAD, 0, 0, _ARGUMENT_OFFSET),
+        (_JUMP_IF_EQUAL, 0, 1, _AF_UNIX),
         (_RETURN, 0, 0, _ALLOW),
         (_RETURN, 0, 0, _FAIL_WITH | errno.ENETUNREACH),
     ]
