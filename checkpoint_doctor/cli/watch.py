@@ -37,11 +37,12 @@ def watch(
 
     An error that leaves the block is explained, and then raised as it would have been.
     """
-    program, output = shown(sys._getframe(2).f_code.co_filename), report_file(report)
+    block = sys._getframe(2)
+    program, output = shown(block.f_code.co_filename), report_file(report)
     journal, conclude = prepare(program, fix, patch, select, ignore, fail_on, config, isolated)
     watched = Watched()
     try:
-        with watching_here(journal):
+        with watching_here(journal, block):
             yield watched
     finally:
         watched.report = conclude()

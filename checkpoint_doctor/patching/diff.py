@@ -5,11 +5,13 @@ import io
 import os
 import shlex
 from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
 
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.files.side_output import SideOutput
-from checkpoint_doctor.patching.cures import Cure, Edit
-from checkpoint_doctor.patching.syntax import Source, parse_quietly, read_source
+from checkpoint_doctor.patching.cures import Cure
+from checkpoint_doctor.patching.syntax import read_source
 
 _PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
 
@@ -20,6 +22,9 @@ def patch_file(path: str | os.PathLike[str]) -> SideOutput:
 
 def write_patch(output: SideOutput, cures: Iterable[Cure]) -> list[str]:
     """Return the notes that say what was written, and what could not be."""
+    # LibCST takes a third of a second to import.
+    from checkpoint_doctor.patching.rewriting import rewrite
+
     by_file: dict[str, list[Cure]] = {}
     for cure in dict.fromkeys(cures):
         by_file.setdefault(os.path.realpath(cure.at.path), []).append(cure)
@@ -28,12 +33,11 @@ def write_patch(output: SideOutput, cures: Iterable[Cure]) -> list[str]:
         name = _name_in_diff(path)
         source = read_source(path) if name and os.path.isfile(path) else None
         edits = {cure: list(cure.change(source, cure.at.line)) for cure in own} if source else {}
-        text = source and _edited(source, list(edits.values()))
-        by_hand += [str(cure.at) for cure in own if not (text and edits[cure])]
-        if source and text and name:
-            parts.append(
-                _diff(name, source.text.encode(source.encoding), text.encode(source.encoding))
-            )
+        old = Path(path).read_bytes() if any(edits.values()) else b""
+        new = rewrite(old, chain(*edits.values())) if old else None
+        by_hand += [str(cure.at) for cure in own if not (new and edits[cure])]
+        if new and name:
+            parts.append(diff_of(name, old, new))
             changed.append(name)
     output.write(b"".join(parts))
     notes = [
@@ -57,25 +61,9 @@ def _name_in_diff(path: str) -> str | None:
     return "/".join(parts) if is_own and path.isprintable() else None
 
 
-def _edited(source: Source, cures: list[list[Edit]]) -> str | None:
-    """Two cures may ask for the same edit. One cure may close two brackets at the same place."""
-    edits: list[Edit] = []
-    for own in cures:
-        edits += [edit for edit in own if edit not in edits]
-    text, untouched_from = source.text, len(source.text)
-    for start, end, new in sorted(edits, reverse=True):
-        if end <= untouched_from:
-            text, untouched_from = text[:start] + new + text[end:], start
-    try:
-        parse_quietly(text)
-    except SyntaxError:
-        return None
-    return text if text != source.text else None
-
-
-def _diff(name: str, old: bytes, new: bytes) -> bytes:
+def diff_of(name: str, old: bytes, new: bytes) -> bytes:
     # Git ends a line only at a line feed, and a name with a space at a tab.
-    label = os.fsencode(name) + b"\t" * (" " in name)
+    label = os.fsencode(f"{name}\t" if " " in name else name)
     old_lines, new_lines = io.BytesIO(old).readlines(), io.BytesIO(new).readlines()
     lines = difflib.diff_bytes(
         difflib.unified_diff, old_lines, new_lines, b"a/" + label, b"b/" + label

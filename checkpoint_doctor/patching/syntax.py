@@ -1,10 +1,7 @@
 """A source file with its syntax tree, and what can be asked about one of its lines."""
 
 import ast
-import io
 import linecache
-import re
-import tokenize
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,29 +14,31 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 class Source:
     path: str
     text: str
-    encoding: str
     tree: ast.Module
 
     @cached_property
-    def _line_starts(self) -> list[int]:
-        return [0, *(found.end() for found in re.finditer(r"\r\n|\r|\n", self.text))]
+    def _lines(self) -> list[bytes]:
+        return self.text.encode().splitlines()
+
+    @cached_property
+    def imported(self) -> set[str]:
+        """The names that the whole file can use: a function's own imports do not count."""
+        found = (n for n in ast.walk(self.tree) if isinstance(n, ast.Import | ast.ImportFrom))
+        own = (node for node in found if self.scope_of(node) is self.tree)
+        return {alias.asname or alias.name.partition(".")[0] for n in own for alias in n.names}
 
     @cached_property
     def parents(self) -> dict[ast.AST, ast.AST]:
         return {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
 
-    def start_of_line(self, line: int) -> int:
-        return self._line_starts[line - 1]
+    def span(self, node: ast.expr | ast.stmt) -> tuple[tuple[int, int], tuple[int, int]]:
+        """Return where a node starts and ends. `ast` counts columns in bytes, not characters."""
 
-    def _offset(self, line: int, column_bytes: int) -> int:
-        start = self.start_of_line(line)
-        return start + len(self.text[start : start + column_bytes].encode()[:column_bytes].decode())
+        def place(line: int, column_bytes: int) -> tuple[int, int]:
+            return line, len(self._lines[line - 1][:column_bytes].decode())
 
-    def start(self, node: ast.expr | ast.stmt) -> int:
-        return self._offset(node.lineno, node.col_offset)
-
-    def end(self, node: ast.expr | ast.stmt) -> int:
-        return self._offset(node.end_lineno or node.lineno, node.end_col_offset or 0)
+        end = place(node.end_lineno or node.lineno, node.end_col_offset or 0)
+        return place(node.lineno, node.col_offset), end
 
     def around(self, node: ast.AST) -> Iterator[ast.AST]:
         """Yield the nodes that hold this one, the innermost first."""
@@ -85,13 +84,8 @@ def parse_quietly(text: str) -> ast.Module:
 def read_source(path: str) -> Source | None:
     """Return None for what cannot be read or parsed. A notebook's cell is known to linecache."""
     try:
-        try:
-            with open(path, "rb") as file:
-                data = file.read()
-        except OSError:
-            data = "".join(linecache.getlines(path)).encode()
-        encoding = tokenize.detect_encoding(io.BytesIO(data).readline)[0]
-        text = data.decode(encoding)
-        return Source(path, text, encoding, parse_quietly(text)) if text else None
+        linecache.checkcache(path)
+        text = "".join(linecache.getlines(path))
+        return Source(path, text, parse_quietly(text)) if text else None
     except (SyntaxError, ValueError, RecursionError):
         return None

@@ -6,10 +6,10 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 from checkpoint_doctor.core.findings import Location
+from checkpoint_doctor.patching.nearby import files_near, text_of
 from checkpoint_doctor.patching.syntax import called, read_source
 from checkpoint_doctor.rules.program.other_contents import Reading
 from checkpoint_doctor.watching.event import shown
-from checkpoint_doctor.watching.nearby import files_near, text_of
 
 _LINES_AHEAD = 12
 _NOT_WEIGHTS = re.compile("optim|sched|scaler")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FrameType
 from typing import Any
 
 from checkpoint_doctor.probe.hooks import escapes, install, wire
@@ -14,7 +15,7 @@ from checkpoint_doctor.watching.server import listening
 
 
 @contextmanager
-def watching_here(journal: Journal) -> Iterator[None]:
+def watching_here(journal: Journal, block: FrameType) -> Iterator[None]:
     with listening(journal) as environment:
         own_id = os.getpid()
 
@@ -25,6 +26,7 @@ def watching_here(journal: Journal) -> Iterator[None]:
             return judge(journal, Event(facts, lambda name, *given: answers[name](*given)))
 
         watch = Watch(consult, journal.fix)
+        watch.outermost, watch.first_line = block, block.f_lineno
         try:
             install.start(watch)
             yield
@@ -33,4 +35,5 @@ def watching_here(journal: Journal) -> Iterator[None]:
             watch.safely(escapes.escaped, watch, error)
             raise
         finally:
+            watch.outermost = None
             watch.stop()

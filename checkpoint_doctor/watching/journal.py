@@ -2,19 +2,20 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from checkpoint_doctor.config.options import Setup
+from checkpoint_doctor.core.facts import Reader
 from checkpoint_doctor.core.findings import LEVELS, Finding, Location, Safety
 from checkpoint_doctor.core.model import ModelIndex
 from checkpoint_doctor.core.results import AppliedRepair, FileReport
 from checkpoint_doctor.core.text import count_text, list_text
-from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.patching.cures import Cure
 from checkpoint_doctor.rules.diagnose import as_finding
-from checkpoint_doctor.rules.interface import Diagnosis
 from checkpoint_doctor.rules.registry import GROUPS, RULES
 from checkpoint_doctor.watching.event import Event
+from checkpoint_doctor.watching.item import Item
+from checkpoint_doctor.watching.ledger import Ledger
 
 _UNWATCHED = (
     "No process that imports torch was watched. Python must read PYTHONPATH for that: -I, -E and "
@@ -22,49 +23,31 @@ _UNWATCHED = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Item:
-    """A diagnosis, with the lines that it is about and the changes that would mend them."""
-
-    rule: str
-    diagnosis: Diagnosis
-    cures: tuple[Cure, ...] = ()
-    # Whether it is the same finding, whichever keys it has this time.
-    keys_vary: bool = False
-
-    def at(self, *places: Location) -> "Item":
-        every = tuple(dict.fromkeys([*places, *self.diagnosis.locations]))
-        return replace(self, diagnosis=self.diagnosis._replace(locations=every))
-
-
 @dataclass(slots=True)
 class _Entry:
     path: str | None
     process: int
-    # Asked at the end, since a later load may make up for what an earlier one missed.
+    # Asked at the end, since it may depend on what the program does later.
     items: Callable[[], Iterable[Item]]
     # The text of an error, for as long as the program may have caught it.
     pending: str | None
     is_mended: bool = False
-    # What its mending stands for, where that is more than was first found.
-    mendings: list[Item] | None = None
 
 
 class Journal:
     def __init__(self, setup: Setup, program: str, fix: bool) -> None:
         self.setup, self.program, self.fix = setup, program, fix
         self.counts: Counter[str] = Counter()
-        # What the handlers of later events need: the calls that workers made, the tensors that a
-        # later load has filled, and those that each load lost to an initialiser.
+        self.ledger = Ledger()
+        # The calls that made tensors non-contiguous in a DataLoader's workers.
         self.origins: dict[tuple[object, ...], None] = {}
-        self.filled: set[str] = set()
-        self.initialised: dict[object, dict[str, str]] = {}
-        # The loads that other arguments for the model might mend, by their tokens.
-        self.fits: dict[str, tuple[Event, Fit]] = {}
+        # The lines whose mended views the program has written through.
+        self.written: set[Location] = set()
         # For each file: the places whose weights `fix` could fit to a model, with that model.
         self.repairable: dict[str, dict[str | None, ModelIndex]] = {}
         self.formats: dict[str, str] = {}
         self._entries: dict[object, _Entry] = {}
+        self._mendings: dict[str, _Entry] = {}
         # The processes that ended in an error which no event explains.
         self._unexplained: set[int] = set()
         self._notes: dict[str, None] = {}
@@ -95,25 +78,14 @@ class Journal:
             and selection.narrow(as_finding(item.rule, item.diagnosis)) is not None
         )
 
-    def if_mended(self, token: str, items: list[Item]) -> None:
-        if items:
-            self._entries[token].mendings = items
+    def if_mended(self, event: Event, items: list[Item]) -> None:
+        """`items` are reported as repairs, in place of the event's own, if the hook succeeds."""
+        self._mendings[event["token"]] = _Entry(event.path, event["process"], lambda: items, None)
 
     def mended(self, token: str) -> None:
-        entry = self._entries[token]
-        entry.is_mended = True
-        if (items := entry.mendings) is not None:
-            entry.items = lambda: items
-
-    def findings_of(self, token: str) -> list[Item]:
-        """Return what an event would be reported with, if the program ended here."""
-        entry = self._entries.get(token)
-        is_reported = entry is not None and entry.pending is None and not entry.is_mended
-        return list(entry.items()) if entry and is_reported else []
-
-    def reword(self, token: str, change: Callable[[Iterable[Item]], Iterable[Item]]) -> None:
-        entry, items = self._entries[token], self._entries[token].items
-        entry.items = lambda: change(items())
+        if token in self._mendings:
+            self._entries[token] = self._mendings.pop(token)
+        self._entries[token].is_mended = True
 
     def escaped(self, process: int, token: str | None, text: str) -> None:
         """An error that a worker handed over is known again by its text."""
@@ -140,6 +112,8 @@ class Journal:
         for entry in self._entries.values():
             for item in entry.items() if entry.pending is None or entry.is_mended else ():
                 yield entry.path or self.program, item, entry.is_mended
+        for path, item in self.ledger.items(trains=bool(self.counts["optimizer"])):
+            yield path or self.program, item, False
 
     def conclude(self) -> tuple[list[FileReport], list[Cure]]:
         """Return a report for each checkpoint that has something to say, and last the program's."""
@@ -150,7 +124,8 @@ class Journal:
         cures: list[Cure] = []
         self._caught_damage()
         for path, item, is_mended in self._items():
-            whole, repair = as_finding(item.rule, item.diagnosis), item.diagnosis.repair
+            whole = as_finding(item.rule, item.diagnosis, Reader.PROGRAM)
+            repair = item.diagnosis.repair
             # Every rank finds the same, perhaps each in a file of its own.
             same = (
                 item.rule,
@@ -173,7 +148,7 @@ class Journal:
                     rule=item.rule, safety=Safety.SAFE, action=action, keys=finding.keys
                 )
                 repairs.setdefault(path, []).append(done)
-            cures += item.cures if finding else ()
+            cures += [cure for cure in item.cures if finding and cure.at not in self.written]
         for (rule, *_), (first, *others) in paths.items():
             if others:
                 self.note(f"The {rule} finding of {first} was also made for {list_text(others)}.")

@@ -53,10 +53,11 @@ class WatchedModel:
 
     def trial(self, offer: Offer) -> Trial | str:
         offered = {name: shape for name, (_, shape) in offer.tensors.items()}
-        if self.event["trial"] is not None and offered == self.given:
-            return trial_from(self.event["trial"])
+        real = self.event.facts.get("trial")
+        if real is not None and offered == self.given:
+            return trial_from(real)
         # from_pretrained renames keys itself, which only its own outcome could show.
-        is_unknown = self.index.pretrained and self.event["trial"] is None
+        is_unknown = self.index.pretrained and real is None
         trial = predict_trial(self.index, offer, "the load failed before it gave an outcome")
         return trial if is_unknown else replace(trial, predicted=None)
 

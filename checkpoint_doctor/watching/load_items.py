@@ -5,13 +5,12 @@ from dataclasses import replace
 
 from checkpoint_doctor.core.findings import Location, Safety, Severity, Side
 from checkpoint_doctor.core.steps import safe
-from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.patching.cures import cures_for_model
 from checkpoint_doctor.rules.interface import Diagnosis, Subject
 from checkpoint_doctor.watching.event import Event, is_installed, location
 from checkpoint_doctor.watching.in_code import for_a_program
-from checkpoint_doctor.watching.journal import Item
+from checkpoint_doctor.watching.item import Item
 
 
 def items_of(
@@ -41,13 +40,6 @@ def items_of(
             item = replace(item, diagnosis=healed)
         elif rule == "nested-weights" and fit is not None and event["kind"] == "load":
             item = replace(item, diagnosis=_nested(found, fit.weights.path, fit.weights.editable))
-        elif rule == "unexpected-key" and fit and not fit.model.tensors and event["built"]["unset"]:
-            unset = list_text(f"`{name}`" for name in event["built"]["unset"])
-            hint = (
-                f"Its constructor got None for {unset}. Pass what it was given in training: "
-                "load_from_checkpoint takes it as a keyword, and restores only hyper-parameters."
-            )
-            item = replace(item, diagnosis=found._replace(hint=hint))
         elif rule in ("shape-mismatch", "missing-key") and fit and fit.shares_any_tensor:
             item = item.at(*_layer_lines(event, fit, found.keys)[:1])
         yield item.at(event.site)
@@ -56,8 +48,8 @@ def items_of(
 def _layer_lines(event: Event, fit: Fit, keys: Collection[str]) -> list[Location]:
     """Return the user's lines that built the layers with these keys."""
     names = {pair.tensor.key: pair.wanted.name for pair in fit.pairs}
-    lines = (event["built"]["layers"].get(names.get(key, key)) for key in keys)
-    return [location(line) for line in lines if line and not is_installed(line[0])]
+    stacks = (event.facts.get("built", {}).get(names.get(key, key), ()) for key in keys)
+    return [location(line) for stack in stacks for line in stack if not is_installed(line[0])]
 
 
 def _nested(found: Diagnosis, path: str, is_a_dict: bool) -> Diagnosis:

@@ -9,7 +9,7 @@ from checkpoint_doctor.rules.interface import Subject
 from checkpoint_doctor.values.computed import operand_of
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.produce import produce
-from checkpoint_doctor.watching.journal import Item
+from checkpoint_doctor.watching.item import Item
 
 # One repair can uncover another, as when a rename lets shapes be compared.
 _MOST_ROUNDS = 6

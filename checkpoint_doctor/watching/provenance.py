@@ -181,10 +181,10 @@ def _bindings(
             ):
                 value = value.elts[targets.elts.index(node)]  # type: ignore[attr-defined]
             is_inside = isinstance(binder, ast.comprehension) and source.parents[binder] in holders
-            if anywhere or is_inside or source.end(value) <= source.start(use):
+            if anywhere or is_inside or source.span(value)[1] <= source.span(use)[0]:
                 is_certain = binder in holders or source.parents[binder] in holders
-                found.append((source.end(value), value, is_certain))
-    found.sort(key=lambda binding: -binding[0])
+                found.append((source.span(value)[1], value, is_certain))
+    found.sort(key=lambda binding: binding[0], reverse=True)
     last = next((number for number, binding in enumerate(found) if binding[2]), len(found))
     return [value for _, value, _ in found[: last + 1]]
 

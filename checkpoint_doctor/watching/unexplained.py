@@ -7,7 +7,7 @@ from checkpoint_doctor.rules.interface import Diagnosis
 from checkpoint_doctor.tracebacks.answer import Fault
 from checkpoint_doctor.tracebacks.known.registry import known_answer
 from checkpoint_doctor.watching.event import Event
-from checkpoint_doctor.watching.journal import Item
+from checkpoint_doctor.watching.item import Item
 
 _SIDES = {Fault.LOADING: Side.MODEL, Fault.ENVIRONMENT: Side.PAIR, Fault.PAIRING: Side.PAIR}
 

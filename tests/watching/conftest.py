@@ -43,6 +43,10 @@ class Job:
         return [repair.rule for file in self.report.files for repair in file.repairs]
 
     @property
+    def facts(self):
+        return self.report.findings[0].facts
+
+    @property
     def said(self):
         return " ".join(f"{f.message} {f.hint}" for f in self.report.findings)
 

@@ -69,7 +69,7 @@ named = {f"unet.{key}": tensor for key, tensor in bare.items()}
         "transformers.AutoModelForCausalLM.from_pretrained(lora)",
         "transformers.OPTForCausalLM.from_pretrained(lora)",
         "m = adapted(grown(), **WHOLE); m.load_state_dict("
-        "{k: t for k, t in m.state_dict().items() if 'lora_' in k}, strict=False)",
+        "{k: t + 1 for k, t in m.state_dict().items() if 'lora_' in k}, strict=False)",
     ],
 )
 def test_a_healthy_load_gives_no_finding(job, line):
@@ -167,7 +167,8 @@ def test_diffusers(job, line, found, words):
 def test_loaded_weights_stay_loaded_in_a_layer_that_replaces_theirs(job, rank, found):
     code = f"""
         model = nn.Sequential(nn.Linear(3, 3, bias=False), nn.Linear(3, 3))
-        model.load_state_dict(model.state_dict())
+        torch.save(model.state_dict(), "w.pt")
+        model.load_state_dict(torch.load("w.pt"))
         other = nn.Linear(3, 3, bias=False)
         other.weight, other.extra = model[0].weight, nn.Parameter(torch.zeros(1))
         model[0] = other

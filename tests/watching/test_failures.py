@@ -1,5 +1,6 @@
 """Views, writes, devices and saves: the failing line, the line at fault, and the change."""
 
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -95,7 +96,9 @@ def test_a_gpu_that_is_not_there(job):
     """)
     assert (program.watched().found, program.marks()) == ([("missing-device", "error")], ["fails"])
     assert program.watched(fix=True).names["y"].shape == (1,)
-    assert program.patched()["y"].shape == (1,)
+    program.watched(fix=True, patch="cure.diff")
+    subprocess.run(["git", "apply", "cure.diff"], check=True)
+    assert program.alone()["y"].shape == (1,)
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def test_a_load_is_explained_and_mended(job, given, rule, strict):
     program = job(f"{NET}\n        model.load_state_dict({given}, strict={strict})  # load")
     assert program.watched().found == [(rule, ERROR)]
     assert (program.report.files[0].path, program.marks()) == ("w.pt", ["load"])
-    assert (program.error is not None, "0% of the model's" in program.said) == (strict, not strict)
+    assert program.error if strict else program.facts.loaded_share == 0
     assert (program.watched(fix=True).found, program.repairs) == ([], [rule])
     assert is_loaded(program.names)
     assert program.watched(fix=True, ignore=rule).repairs == []
@@ -60,14 +60,14 @@ def test_what_is_not_safe_is_not_mended(job):
 
 @pytest.mark.parametrize(
     ("left_out", "found", "share"),
-    [("fc", INFO, "86%"), ("body.1", ERROR, "71%"), ("body.0", ERROR, "71%")],
+    [("fc", INFO, 60 / 70), ("body.1", ERROR, 50 / 70), ("body.0", ERROR, 50 / 70)],
 )
 def test_only_a_head_may_be_left_out(job, left_out, found, share):
     program = job(f"""{NET}
         part = {{k: v for k, v in state.items() if "{left_out}" not in k}}
         model.load_state_dict(part, strict=False)""")
     assert program.watched().found == [("missing-key", found)]
-    assert f"{share} of the model's parameters were loaded" in program.said
+    assert program.facts.loaded_share == pytest.approx(share)
 
 
 @pytest.mark.parametrize(

@@ -39,13 +39,18 @@ WRAPPED = "nn.DataParallel(Net()).state_dict()"
         ),
         (WRAPPED, "own.update({k[7:]: v for k, v in file.items()})", []),
         (WRAPPED, "[own[k[7:]].copy_(v.bfloat16()) for k, v in file.items()]", []),
-        (WRAPPED, "own.update({k[7:]: v for k, v in file.items() if 'enc' in k})", []),
+        (
+            WRAPPED,
+            "own.update({k[7:]: v for k, v in file.items() if 'enc' in k}); "
+            "torch.optim.SGD(model.parameters(), 0.1)",
+            [("renamed-keys", "info")],
+        ),
     ],
 )
 def test_a_dict_that_is_filled_from_the_model_hides_nothing(job, saved, merge, found):
     program = job(NET + MERGE.format(saved=saved, merge=merge)).watched()
     assert program.found == found
-    assert not found or "of the model's parameters were loaded" in program.said
+    assert not found or program.facts.loaded_share < 0.2
 
 
 def test_a_pretrained_part_is_no_fault_in_a_program_that_trains(job):
@@ -106,17 +111,6 @@ def test_the_layers_are_named_that_only_one_optimizer_has(job, then, now, said):
     assert said in program.said
 
 
-@pytest.mark.parametrize(
-    ("other", "said"),
-    [("", "small.json is not the config"), ("width: 8", "goes with large.YAML, not small.json")],
-)
-def test_the_config_file_is_named(job, other, said):
-    Path("small.json").write_text('{"width": 4}')
-    Path("large.YAML").write_text(other)
-    program = job(f"{NET}\n    model.load_state_dict(Net(8).state_dict())").watched()
-    assert said in program.said
-
-
 @pytest.mark.parametrize(("name", "found"), [("k", [("renamed-keys", "error")]), ("k[7:]", [])])
 def test_a_loop_that_copies_by_hand_is_checked_at_the_first_call(job, name, found):
     program = job(f"""{NET}
@@ -128,7 +122,7 @@ def test_a_loop_that_copies_by_hand_is_checked_at_the_first_call(job, name, foun
     model.encoder(torch.ones(4))""").watched()
     assert program.found == found
     assert not found or program.marks() == ["load"]
-    assert "__call__" not in vars(torch.nn.Linear)
+    assert not torch.nn.modules.module._global_forward_pre_hooks
 
 
 def test_a_new_head_is_not_the_old_one_renamed(job):
@@ -143,7 +137,7 @@ def test_a_new_head_is_not_the_old_one_renamed(job):
     ("load", "said"),
     [
         ("model.load_state_dict({})", "The state dict is empty"),
-        ("Shell().load_state_dict(model.state_dict())", "got None for `inner`"),
+        ("Shell().load_state_dict(model.state_dict())", "no tensors"),
         ("nn.GRU(5, 7).load_state_dict(model.state_dict())", "No key is on both sides"),
     ],
 )

@@ -16,10 +16,10 @@ from checkpoint_doctor.core.findings import Location
 from checkpoint_doctor.model.torch_side.live import LiveModel
 from checkpoint_doctor.patching.cures import (
     Cure,
-    available_device,
     contiguous_before_view,
     cures_for_model,
 )
+from checkpoint_doctor.patching.devices import available_device
 from checkpoint_doctor.patching.diff import patch_file, write_patch
 from tests.support.files import save, write
 
@@ -125,8 +125,8 @@ def test_layers_are_wrapped_only_in_a_container_that_takes_them(code, is_patched
     ],
 )
 def test_torch_is_imported_where_the_whole_file_sees_it(head):
-    write("train.py", f"{head}device = 'cuda'\nimport os\n")
-    patched([Cure(available_device, Location("train.py", 1))])
+    write("train.py", f"{head}device = dict(device='cuda')['device']\nimport os\n")
+    patched([Cure(available_device, Location("train.py", head.count("\n") + 1))])
     names = runpy.run_path("train.py")
     assert names["device"] == ("cuda" if torch.cuda.is_available() else "cpu")
     assert names["__doc__"] == "Doc."
@@ -146,3 +146,58 @@ def test_pythons_warnings_about_the_source_are_not_passed_on():
     write("a.py", "y = x.view(-1), '\\d'\n")
     patched([Cure(contiguous_before_view, Location("a.py", 1))])
     assert "x.contiguous().view" in Path("a.py").read_text()
+
+
+@pytest.mark.parametrize(
+    ("use", "is_patched"),
+    [
+        ("[layer(x) for layer in self.parts]", True),
+        ("self.parts[len(self.parts) - 1](x)", True),
+        ("[self] + self.parts", False),
+        ("self.parts.index(self.parts[0])", False),
+    ],
+)
+def test_layers_are_wrapped_only_where_every_use_still_works(use, is_patched):
+    write("net.py", f"{MODEL}    def forward(self, x):\n        return {use}\n")
+
+    def build():
+        return runpy.run_path(os.path.abspath("net.py"))["Net"]()
+
+    index = LiveModel(build()).index
+    patched(cures_for_model("unregistered-layers", (Location("net.py", 9),), index))
+    build()(torch.ones(1))
+    assert ("parts.0.weight" in build().state_dict()) == is_patched
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "v = w.view(-1); part = v[:3]; part.zero_()",
+        "for row in w.view(2, 3): row[0] = 1",
+        "torch.relu(w.view(-1), inplace=True)",
+        "clear(w.view(-1)); print(w)",
+    ],
+)
+def test_a_view_that_may_be_written_through_gets_no_copy(code):
+    write("a.py", f"{code}\n")
+    patched([Cure(contiguous_before_view, Location("a.py", 1))])
+    assert Path("a.py").read_text() == f"{code}\n"
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+@pytest.mark.parametrize(
+    "failing",
+    [
+        "torch.cuda.current_device()",
+        "torch.ones(1).cuda().device",
+        "torch.ones(1, device=KEY).device",
+    ],
+)
+def test_only_the_use_of_a_gpu_that_failed_is_patched(job, failing):
+    program = job(f"""
+        class Batch:
+            def cuda(self): return 7
+        KEY = "cuda"
+        device = {failing}
+        kept = Batch().cuda(), {{"cuda": 1}}[KEY], str(device)""")
+    assert program.patched()["kept"] == (7, 1, "cpu")

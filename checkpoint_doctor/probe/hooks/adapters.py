@@ -23,7 +23,6 @@ from . import lines
 from .escapes import attach, evidence_of
 from .folders import on_disk
 from .live_model import described
-from .loaded import Loaded
 from .sources import Sources
 from .state_dicts import outcome_of
 from .watch import Watch
@@ -151,8 +150,6 @@ def _step(
 ) -> dict[str, Any] | None:
     config, own = model.peft_config[name], all_tensors(model)  # type: ignore[index]
     missed, unexpected = set(outcome["missing"]), sorted(outcome["unexpected"])
-    if not outcome["mismatched"]:
-        watch.part(Loaded).record(watch, model, missed, None)
     filled = {id(tensor) for key, tensor in own.items() if key not in missed}
     factors = list(filter(re.compile(_FACTOR.format(re.escape(name))).search, own))
     missing = [key for key in factors if id(own[key]) not in filled]

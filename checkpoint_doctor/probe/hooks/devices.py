@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from . import lines
+from .handlers import would_be_caught
 from .methods import wrap_method
 from .watch import Watch
 
@@ -36,7 +37,7 @@ def into_torch(watch: Watch, _: object) -> None:
 def _stay_on_the_cpu(
     watch: Watch, name: str, tensor: Any, error: Exception, args: Any, kwargs: Any
 ) -> Any:
-    if not is_about_an_absent_device(error):
+    if not is_about_an_absent_device(error) or would_be_caught(watch, error):
         return None
     stack = lines.stack()
     if (line := lines.site(stack)) not in watch.part(_Told):

@@ -44,9 +44,16 @@ def escaped(watch: Watch, error: BaseException | None, *, for_certain: bool = Tr
 
 def ends(watch: Watch) -> None:
     if "torch" in sys.modules:
-        from .second_look import offer
+        from .first_calls import settle
 
-        offer(watch)
+        settle(watch)
+
+
+def _next_test(watch: Watch) -> None:
+    if "torch" in sys.modules:
+        from .first_calls import start_afresh
+
+        start_afresh(watch)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -104,6 +111,13 @@ def into_pytest(watch: Watch, module: Any) -> None:
     with suppress(AttributeError):
         if not hasattr(module.check_interactive_exception, "__wrapped__"):
             wrap(watch, module, "check_interactive_exception", _test_ends)
+        wrap(watch, module, "runtestprotocol", _test_starts)
+
+
+def _test_starts(watch: Watch, call: Call) -> Iterator[None]:
+    call.as_a_whole = False
+    _next_test(watch)
+    yield
 
 
 def _test_ends(watch: Watch, call: Call) -> Iterator[None]:
@@ -115,6 +129,7 @@ def _test_ends(watch: Watch, call: Call) -> Iterator[None]:
 
 def into_unittest(watch: Watch, module: Any) -> None:
     wrap(watch, module.TestResult, "addError", _case_fails)
+    wrap(watch, module.TestResult, "startTest", _test_starts)
 
 
 def _case_fails(watch: Watch, call: Call) -> Iterator[None]:

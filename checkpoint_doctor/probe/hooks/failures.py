@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import itertools
 import linecache
 import re
@@ -11,7 +10,7 @@ from collections.abc import Iterator
 
 import torch
 
-from . import devices, files, lines, views
+from . import devices, lines, views
 from .escapes import attach, evidence_of
 from .sources import Sources
 from .watch import Watch
@@ -35,31 +34,12 @@ def report(watch: Watch, error: BaseException) -> str | None:
         watch.tell("write" if is_write else "view", token=token, text=text, stack=stack, **facts)
     elif devices.is_about_an_absent_device(error):
         watch.tell("device", token=token, text=text, stack=stack)
-    elif type(error).__name__ == "SafetensorError" and (path := _file_at(error)):
-        facts = {"path": path, "size": None, "loader": "safe_open"}
-        watch.tell("read", token=token, text=text, stack=stack, **facts)
     elif found := watch.part(Sources).misuse(error):
         watch.tell("misuse", token=token, text=text, stack=stack, **found)
     else:
         return None
     attach(error, token=token)
     return token
-
-
-def _file_at(error: BaseException) -> str | None:
-    """`safe_open` is a native class, which cannot be wrapped. Its line names the file, though."""
-    frame, number = list(traceback.walk_tb(error.__traceback__))[-1]
-    code = "".join(linecache.getline(frame.f_code.co_filename, number + n) for n in (0, 1))
-    given = re.search(r"""safe_open\(\s*(?:(["'])(.*?)\1|([\w.]+))\s*,""", code)
-    if given is None:
-        return None
-    path: object = given[2]
-    if given[3]:
-        first, *attributes = given[3].split(".")
-        path = {**frame.f_globals, **frame.f_locals}.get(first)
-        for name in attributes:
-            path = inspect.getattr_static(path, name, None)
-    return files.path_of(path)
 
 
 def _tensors_at(error: BaseException) -> Iterator[torch.Tensor]:

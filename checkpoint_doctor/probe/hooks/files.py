@@ -12,8 +12,10 @@ from typing import Any
 
 import torch
 
-from . import contents, devices, first_call, lines, modes
+from . import contents, devices, lines, modes
 from .escapes import attach
+from .first_calls import FirstCalls
+from .handlers import would_be_caught
 from .sources import Sources
 from .watch import Watch
 from .wire import Answers
@@ -49,30 +51,32 @@ def is_torchs_own_call() -> bool:
 
 
 def into_torch(watch: Watch, _: object) -> None:
-    wrap(watch, torch.serialization, "load", partial(_load, "torch.load", "f"), torch)
-    wrap(watch, torch.jit._serialization, "load", partial(_load, "torch.jit.load", "f"), torch.jit)
+    wrap(watch, torch.serialization, "load", partial(load, "torch.load", "f"), torch)
+    wrap(watch, torch.jit._serialization, "load", partial(load, "torch.jit.load", "f"), torch.jit)
     if watch.fix:
         wrap(watch, torch.serialization, "default_restore_location", _restore)
 
 
 def into_safetensors(watch: Watch, module: Any) -> None:
-    wrap(watch, module, "load_file", partial(_load, "load_file", "filename"))
+    wrap(watch, module, "load_file", partial(load, "load_file", "filename"))
 
 
-def _load(loader: str, keyword: str, watch: Watch, call: Call) -> Iterator[None]:
+def load(loader: str, keyword: str, watch: Watch, call: Call) -> Iterator[None]:
     if is_torchs_own_call():
         return
-    call.as_a_whole = False
+    # load_file calls safe_open, which would tell of the same file again.
+    call.as_a_whole = loader == "load_file"
     watch.thread.moved = False
     yield
     file = call.argument(0, keyword)
     path = path_of(file)
     if call.error is None:
         stack = lines.stack()
-        watch.part(Sources).add(path or "", call.result, stack)
-        first_call.after_a_read(watch)
-        if isinstance(call.result, torch.nn.Module):
-            modes.follow(watch, call.result, path or "")
+        loaded = mapped(path) if loader == "safe_open" else call.result
+        if watch.part(Sources).add(path or "", loaded, stack).tensors:
+            watch.part(FirstCalls).expect(watch)
+        if isinstance(loaded, torch.nn.Module):
+            modes.follow(watch, loaded, path or "")
         if watch.is_first(("read", lines.site(stack))):
             watch.tell("opened")
         if watch.thread.moved:
@@ -88,6 +92,12 @@ def _load(loader: str, keyword: str, watch: Watch, call: Call) -> Iterator[None]
         facts["lacking"] = _lacking_name(call.error)
         watch.tell("read", answers, token=token, stack=lines.stack(), **facts)
         attach(call.error, token=token)
+
+
+def mapped(path: str | None) -> dict[str, torch.Tensor]:
+    """These are views of the mapped file, so only the pages that are sampled get read."""
+    with sys.modules["safetensors"].safe_open(path, "pt") as file:
+        return {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
 
 
 def _lacking_name(error: Exception) -> dict[str, Any] | None:
@@ -118,5 +128,7 @@ def concerns_the_file(error: Exception) -> bool:
 def _restore(watch: Watch, call: Call) -> Iterator[None]:
     """Mending it here, rather than by a second load, runs the file's pickle only once."""
     yield
-    if isinstance(call.error, RuntimeError) and "Attempting to deserialize" in str(call.error):
+    error = call.error
+    is_about_a_device = isinstance(error, RuntimeError) and "Attempting to deser" in str(error)
+    if error is not None and is_about_a_device and not would_be_caught(watch, error):
         watch.thread.moved = call.again_with(1, "location", "cpu")

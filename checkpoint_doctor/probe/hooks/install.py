@@ -30,7 +30,8 @@ def _call(home: str, watch: Watch, module: Any) -> None:
 
 INSTALLERS: dict[str, Installer] = {
     "torch": _from(
-        "constructions.into_torch",
+        "initialisers.into_torch",
+        "first_calls.into_torch",
         "files.into_torch",
         "saves.into_torch",
         "state_dicts.into_torch",
@@ -38,11 +39,12 @@ INSTALLERS: dict[str, Installer] = {
         "views.into_torch",
         "devices.into_torch",
         "modes.into_torch",
-        "tripwire.into_torch",
         "escapes.into_torch",
     ),
     "torch._dynamo.variables.tensor": _from("methods.into_dynamos_table"),
-    "torch._dynamo.convert_frame": _from("methods.into_dynamo", "tripwire.into_dynamo"),
+    "torch._dynamo.convert_frame": _from("methods.into_dynamo", "first_calls.into_dynamo"),
+    "torch._dynamo.eval_frame": _from("first_calls.into_compiled_modules"),
+    "safetensors": _from("safe_open.into_safetensors"),
     "safetensors.torch": _from(
         "files.into_safetensors", "saves.into_safetensors", "state_dicts.into_safetensors"
     ),

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from types import FrameType
 
 from ..places import PROBE, is_users
+from .events import Line as Line
 
-Line = tuple[str, int]
 _OURS = (PROBE, "<ckpt-doctor", "<frozen")
 
 

@@ -10,15 +10,21 @@ from torch import nn
 from ..describe import describe
 from ..tensors import all_tensors, memory_of
 from . import views
+from .events import Stack
+from .initialisers import Initial
+from .models import layers_of
 from .watch import Watch
+
+_PRETRAINED = ("PreTrainedModel", "ModelMixin")
 
 
 def described(watch: Watch, model: nn.Module) -> dict[str, Any] | None:
     # FSDP's state_dict() waits for every rank, and the others may never call it.
-    if any("_fsdp_wrapped_module" in module._modules for module in model.modules()):
+    if any("_fsdp_wrapped_module" in module._modules for module in layers_of(model)):
         return None
     description, origins = describe(model), watch.part(views.Origins)
     description |= {"label": type(model).__name__, "expanded": {}}
+    description["pretrained"] = any(kind.__name__ in _PRETRAINED for kind in type(model).__mro__)
     for name, tensor in all_tensors(model).items():
         if views.is_expanded(tensor) and name in description["tensors"]:
             makers = [o for o in views.calls_before(watch, memory_of(tensor)) if o[4] and 0 in o[3]]
@@ -30,3 +36,9 @@ def described(watch: Watch, model: nn.Module) -> dict[str, Any] | None:
                 }
                 description["tensors"][name] |= place
     return description
+
+
+def layer_lines(watch: Watch, model: nn.Module) -> dict[str, Stack]:
+    """Return the lines that built each tensor, if it still has its initial values."""
+    initial = watch.part(Initial)
+    return {name: s for name, t in all_tensors(model).items() if (s := initial.stack_of(t))}

@@ -77,11 +77,14 @@ def into_dynamos_table(watch: Watch, module: Any) -> None:
 
 
 def into_dynamo(watch: Watch, module: Any) -> None:
-    wrap(watch, module, "_compile", _step_aside)
+    # Strict export goes past the first.
+    for name in ("_compile", "compile_frame"):
+        wrap(watch, module, name, _step_aside)
 
 
 def _step_aside(watch: Watch, call: Call) -> Iterator[None]:
     """The compiler looks straight into the class, so the class is torch's own while it works."""
+    call.as_a_whole = False
     ours = {n: m for n, m in vars(torch.Tensor).items() if isinstance(m, _TensorMethod)}
     for name in ours:
         delattr(torch.Tensor, name)

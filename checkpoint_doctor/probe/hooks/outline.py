@@ -14,17 +14,19 @@ _DEEPEST = 6
 _LONGEST_LIST = 16
 
 
-def tensors_in(value: object, depth: int = _DEEPEST) -> Iterator[tuple[str, torch.Tensor]]:
-    """Yield the tensors of nested dicts, short lists and modules, each with its own key."""
+def tensors_in(
+    value: object, place: str = "", depth: int = _DEEPEST
+) -> Iterator[tuple[str, str, torch.Tensor]]:
+    """Yield the tensors of nested dicts, short lists and modules, each with its place and name."""
     if isinstance(value, torch.nn.Module):
         value = all_tensors(value)
     elif isinstance(value, (list, tuple)) and len(value) <= _LONGEST_LIST:
         value = dict(enumerate(value))
     for name, item in list(value.items()) if isinstance(value, dict) and depth else ():
         if isinstance(item, torch.Tensor):
-            yield str(name), item
+            yield place, str(name), item
         else:
-            yield from tensors_in(item, depth - 1)
+            yield from tensors_in(item, f"{place}/{name}" if place else str(name), depth - 1)
 
 
 def form_of(tensor: torch.Tensor) -> str:

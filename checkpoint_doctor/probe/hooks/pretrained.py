@@ -1,7 +1,8 @@
-"""Watches `from_pretrained`, which says what it missed only in a log."""
+"""Watches `from_pretrained`, which builds the model that it loads, and keeps it if it fails."""
 
 from __future__ import annotations
 
+import glob
 import os
 import traceback
 from collections.abc import Iterator
@@ -9,26 +10,20 @@ from typing import Any
 
 from torch import nn
 
-from . import adapters, first_call, lines, second_look
+from . import adapters, lines
 from .escapes import attach
-from .files import concerns_the_file
+from .files import concerns_the_file, mapped
+from .first_calls import note_load
 from .folders import on_disk
+from .ledger import note_slots
 from .live_model import described
-from .loaded import Loaded
+from .sources import Sources
 from .watch import Watch
 from .wrapping import Call, wrap
 
 
 def into_transformers(watch: Watch, module: Any) -> None:
     wrap(watch, module.PreTrainedModel, "from_pretrained", _load)
-    wrap(watch, module.PreTrainedModel, "resize_token_embeddings", _resize)
-
-
-def _resize(watch: Watch, call: Call) -> Iterator[None]:
-    """It makes new layers, and copies the loaded rows into them."""
-    loaded = watch.part(Loaded).names_in(watch, call.args[0])
-    yield
-    watch.part(Loaded).mark(watch, call.args[0], loaded)
 
 
 def into_diffusers(watch: Watch, module: Any) -> None:
@@ -57,27 +52,31 @@ def _load(watch: Watch, call: Call) -> Iterator[None]:
         # The folder is not a model's, which is judged if the error ends the program.
         return
     trial = outcome and _trial(outcome)
-    gaps = {}
-    if call.error is None and trial:
-        first_call.after_a_load(watch, model, path or "")
-        missed = {*trial["missing"], *trial["mismatched"]}
-        gaps = watch.part(Loaded).record(watch, model, missed, path or "")
-        if not missed:
-            watch.tell("loaded")
-            return
+    if call.error is None:
+        _note_files(watch, path)
+        note_slots(watch, model, path, {*trial["missing"], *trial["mismatched"]})
+        note_load(watch, model, path)
+        return
     watch.tell(
         "pretrained",
         token=token,
-        text=None if call.error is None else str(call.error),
+        text=str(call.error),
         path=path,
         stack=lines.stack(),
         model=None if model is None else described(watch, model),
-        built=None if model is None else second_look.remember(watch, token, model),
         trial=trial,
-        gaps=gaps,
     )
-    if call.error is not None:
-        attach(call.error, token=token)
+    attach(call.error, token=token)
+
+
+def _note_files(watch: Watch, folder: str | None) -> None:
+    """The hooks of the readers keep quiet within a loader that is watched as a whole."""
+    names = glob.glob(os.path.join(glob.escape(folder or ""), "*model*.safetensors"))
+    # Another variant of the weights, such as `model.fp16.safetensors`, has a further suffix.
+    files = [mapped(name) for name in names if folder and os.path.basename(name).count(".") == 1]
+    tensors = {key: tensor for file in files for key, tensor in file.items()}
+    watch.part(Sources).add(folder or "", tensors, lines.stack())
+    watch.tell("opened")
 
 
 def _left_behind(error: Exception, kind: type) -> tuple[Any, Any]:

@@ -12,9 +12,10 @@ import torch
 
 from ..tensors import dense_copy, is_strided, memory_of
 from ..unregistered import unregistered_in
-from . import files, lines, views
-from .constructions import Constructions, every_module, outermost
+from . import contents, files, lines, views
 from .escapes import attach
+from .handlers import would_be_caught
+from .models import every_model
 from .outline import tensors_in
 from .watch import Watch
 from .wrapping import Call, wrap
@@ -66,23 +67,28 @@ def _examine(watch: Watch, saved: object, file: Any) -> None:
         return
     size, answers = files.in_memory(file)
     left_out = list(_left_out(watch, saved)) if budget.saves[line] == 1 else []
-    path = files.path_of(file)
-    watch.tell("save", answers, path=path, size=size, stack=stack, unregistered=left_out)
+    kinds = {part["kind"] for part in contents.outline(saved).values()}
+    is_trained = any(tensor.requires_grad for *_, tensor in tensors_in(saved))
+    watch.tell(
+        "save",
+        answers,
+        path=files.path_of(file),
+        size=size,
+        stack=stack,
+        unregistered=left_out,
+        is_data=not is_trained and kinds.isdisjoint(("weights", "module", "optimizer")),
+    )
     budget.spent += time.monotonic() - started
 
 
 def _left_out(watch: Watch, saved: object) -> Iterator[dict[str, Any]]:
     """Find the model whose state dict this is, and the layers that it does not register."""
-    tensors = dict(tensors_in(saved))
+    tensors = {name: tensor for _, name, tensor in tensors_in(saved)}
     if not isinstance(saved, dict) or not (tensors or _has_state_dict(saved)):
         return
     memories = set(map(memory_of, tensors.values()))
-    # Searching the heap takes as long as a few steps of training, so it comes second.
-    for find in (watch.part(Constructions).alive, every_module):
-        models = [(m, dict(m.named_parameters())) for m in outermost(find())]
-        same = [m for m, own in models if not memories.isdisjoint(map(memory_of, own.values()))]
-        if same:
-            break
+    models = [(model, dict(torch.nn.Module.named_parameters(model))) for model in every_model()]
+    same = [m for m, own in models if not memories.isdisjoint(map(memory_of, own.values()))]
     # A model on a GPU is often saved as a copy.
     alike = [m for m, own in models if own.keys() <= tensors.keys() and bool(own) == bool(tensors)]
     for model in same or alike[-1:]:
@@ -119,7 +125,7 @@ def _refused(watch: Watch, call: Call, saved: dict[str, Any], path: str | None) 
         **facts,
     )
     copied = {*strided, *(name for names in shared for name in names)}
-    if watch.fix and may_mend:
+    if watch.fix and may_mend and not would_be_caught(watch, error):
         copies = {n: dense_copy(t) if n in copied else t for n, t in saved.items()}
         if call.again_with(0, "tensors", copies):
             watch.tell("mended", token=token)

@@ -13,10 +13,12 @@ from torch import nn
 
 from ..failures import brief
 from ..tensors import all_tensors, dense_copy, dtype_name, identity, memory_of, raw_bytes
-from . import contents, first_call, lines, merges, modes, second_look, views
+from . import contents, lines, modes, views
 from .escapes import attach
-from .live_model import described
-from .loaded import Loaded
+from .first_calls import note_load
+from .handlers import would_be_caught
+from .ledger import Ledger, is_given, note_slots
+from .live_model import described, layer_lines
 from .outline import Outline, form_of
 from .sources import Sources
 from .watch import Watch
@@ -24,7 +26,6 @@ from .wrapping import Call, wrap
 
 _MISMATCH = re.compile(r"size mismatch for (.*?): copying a param", re.S)
 _EXPLAINED = ("size mismatch for", "Missing key(s)", "Unexpected key(s)", views.OVERLAPPING)
-# A target network is loaded at every step, with the same outcome.
 _MOST_ALIKE = 3
 
 
@@ -57,53 +58,71 @@ def _load(watch: Watch, call: Call) -> Iterator[None]:
         adapter.calls.append(replace(call))
         return
     model, state, sources = call.args[0], call.argument(1, "state_dict"), watch.part(Sources)
-    is_a_dict = isinstance(state, dict) and bool(sources.ends())
-    unfilled = (
-        merges.never_filled(merges.own_entries(model, state), sources.ends()) if is_a_dict else ()
-    )
+    # As after `state = model.state_dict(); state.update(what_fits)`, which no load objects to.
+    untouched = _own_entries(model, state) if sources.with_weights() else set()
     yield
     path, token = sources.path_of(state), watch.token()
-    if path and call.error is None:
-        modes.follow(watch, model, path)
-        first_call.after_a_load(watch, model, path)
-    if unfilled and call.error is None and (path := path or sources.take_unused()):
-        missed = {*unfilled, *outcome_of(call)["missing"]}
-        first_call.tell_of_a_merge(watch, model, missed, path, token, lines.stack())
-        return
     if not isinstance(state, Mapping) and call.error is not None:
         facts = {"contents": contents.outline(state), "at": (), "text": str(call.error)}
         watch.tell("misuse", token=token, path=path, stack=lines.stack(), **facts)
         attach(call.error, token=token)
         return
     outline = Outline(state if isinstance(state, Mapping) else {})
-    repair = _consult(watch, call, outline, path, token)
-    if repair is not None:
+    may_mend = watch.fix and not (call.error and would_be_caught(watch, call.error))
+    if (repair := _consult(watch, call, outline, path, token, may_mend)) is not None:
         _heal(model, repair["heal"])
         mended = _mended(outline, repair)
         if call.again_with(1, "state_dict", mended):
             watch.tell("mended", token=token)
             _consult(watch, call, Outline(mended), path, token := watch.token(), may_mend=False)
+    _enter(watch, call, path, untouched)
     watch.thread.token = token
     if call.error is not None:
         attach(call.error, token=token)
 
 
+def _own_entries(model: nn.Module, state: object) -> set[str]:
+    entries = state if isinstance(state, dict) else {}
+    given = ((name, own, entries.get(name)) for name, own in all_tensors(model).items())
+    return {
+        name
+        for name, own, entry in given
+        if isinstance(entry, torch.Tensor) and memory_of(entry) == memory_of(own)
+    }
+
+
+def _enter(watch: Watch, call: Call, path: str | None, untouched: set[str]) -> None:
+    """Enter a load in the ledger. One that failed has still filled the keys that matched."""
+    model, trial = call.args[0], outcome_of(call)
+    missed = {*trial["missing"], *trial["mismatched"]}
+    # A target network is loaded at every step, with the same outcome.
+    seen = ("entered", lines.site(lines.stack()), id(model), *sorted(missed))
+    watch.part(_Seen)[seen] += 1
+    if trial["error"] or (not path and watch.part(_Seen)[seen] > _MOST_ALIKE):
+        return
+    note_slots(watch, model, path, missed, untouched)
+    if path or missed or untouched or watch.part(Ledger).has_gaps:
+        # load_model raises an error of its own afterwards.
+        has_failed = call.error is not None or (missed and getattr(watch.thread, "enforced", False))
+        note_load(watch, model, path, bool(has_failed))
+    if path:
+        modes.follow(watch, model, path)
+
+
 def _consult(
-    watch: Watch, call: Call, outline: Outline, path: str | None, token: str, may_mend: bool = True
+    watch: Watch, call: Call, outline: Outline, path: str | None, token: str, may_mend: bool
 ) -> Any:
     model, trial, stack = call.args[0], outcome_of(call), lines.stack()
-    gaps = {}
     if call.error is None:
-        gaps = watch.part(Loaded).record(watch, model, set(trial["missing"]), path)
-        has_gaps = trial["unexpected"] or any(gaps.get(name, True) for name in trial["missing"])
+        own = watch.part(Ledger).slots(watch, model) if trial["missing"] else ()
+        has_gaps = trial["unexpected"] or {*trial["missing"]} - {s.name for s in own if is_given(s)}
         if not has_gaps and (path is None or not _has_odd_values(model, outline)):
-            return watch.tell("loaded") if path is not None and may_mend else None
+            return None
         seen = (lines.site(stack), path, *trial["missing"], None, *trial["unexpected"])
         watch.part(_Seen)[seen] += 1
         if watch.part(_Seen)[seen] > _MOST_ALIKE and not watch.fix:
             return None
-    elif not call.argument(2, "strict", True):
-        gaps = dict.fromkeys(watch.part(Loaded).names_in(watch, model) & set(trial["missing"]))
+    slots = watch.part(Ledger).slots(watch, model)
     return watch.tell(
         "load",
         {"read": outline.read, "values": lambda names: _values(model, names)},
@@ -112,12 +131,12 @@ def _consult(
         path=path,
         stack=stack,
         model=described(watch, model),
-        built=second_look.remember(watch, token, model),
+        built=layer_lines(watch, model),
         groups=outline.groups,
         trial=trial,
         strict=bool(call.argument(2, "strict", True)),
         enforced=getattr(watch.thread, "enforced", False),
-        gaps=gaps,
+        slots={slot.name: slot.token for slot in slots},
         may_mend=may_mend,
         **watch.part(Sources).place_of(path, outline.dicts[""]),
     )

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 
 from ..tensors import is_strided
-from . import lines, modes
-from .constructions import every_module, outermost
+from . import lines
 from .escapes import attach
+from .models import every_model
 from .sources import Sources
 from .watch import Watch
 from .wrapping import Call, wrap
@@ -31,7 +31,6 @@ def _optimizes(watch: Watch, call: Call) -> Iterator[None]:
     call.as_a_whole = False
     if watch.is_first("optimizer"):
         watch.tell("optimizes")
-        modes.stop(watch)
     yield
 
 
@@ -119,7 +118,7 @@ def _optimizer(watch: Watch, call: Call) -> Iterator[None]:
 def _owners(optimizer: Any) -> dict[str, Any]:
     """Name the optimizer's parameters, and those of the same models that it leaves out."""
     own = {id(p) for group in optimizer.param_groups for p in group["params"]}
-    models = [dict(model.named_parameters()) for model in outermost(every_module())]
+    models = [dict(model.named_parameters()) for model in every_model()]
     named = [
         item for table in models if own & set(map(id, table.values())) for item in table.items()
     ]

@@ -18,7 +18,9 @@ from ..places import is_users
 from ..tensors import is_strided, memory_of
 from . import lines
 from .escapes import attach
+from .handlers import would_be_caught
 from .methods import wrap_method
+from .view_copies import linked_view
 from .watch import Watch
 
 IMPOSSIBLE = "view size is not compatible with input tensor's size and stride"
@@ -143,11 +145,17 @@ def _view_failed(
         return None
     origins = watch.part(Origins)
     line = origins.callers.nearest()
-    if watch.fix and line not in origins.copied:
-        facts = facts_about(watch, layout_of(tensor))
-        origins.copied[line] = watch.tell("view", mending=True, stack=lines.stack(), **facts)
-    if watch.fix and origins.copied[line]:
-        return getattr(tensor.contiguous(), name)(*args, **kwargs)
+    if watch.fix and not would_be_caught(watch, error):
+        if line not in origins.copied:
+            facts = facts_about(watch, layout_of(tensor))
+            origins.copied[line] = watch.tell("view", mending=True, stack=lines.stack(), **facts)
+
+        def on_write() -> None:
+            if watch.active and watch.is_first(("written", line)):
+                watch.tell("written", line=lines.absolute(line))
+
+        if origins.copied[line]:
+            return linked_view(tensor, lambda copy: getattr(copy, name)(*args, **kwargs), on_write)
     # No more than this, since a program may catch the error at every step.
     attach(error, layout=layout_of(tensor))
     return None

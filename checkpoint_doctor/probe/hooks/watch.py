@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from types import FrameType
 from typing import Any, TypeVar
 
 from .wire import Answers, Event
@@ -19,6 +20,9 @@ class Watch:
     def __init__(self, consult: Callable[[Event, Answers], Any], fix: bool) -> None:
         self.fix = fix
         self.active = True
+        # Where only a block is watched: its frame, and its first line.
+        self.outermost: FrameType | None = None
+        self.first_line = 0
         self.undo: list[Callable[[], object]] = []
         # `inside` is set while a hook works, or a loader that is watched as a whole.
         self.thread = threading.local()
@@ -44,7 +48,10 @@ class Watch:
         return is_new
 
     def tell(self, kind: str, answers: Answers | None = None, /, **fields: object) -> Any:
-        event = {"kind": kind, "process": os.getpid(), "folder": os.getcwd(), **fields}
+        return self.send({"kind": kind, **fields}, answers)
+
+    def send(self, facts: Mapping[str, object], answers: Answers | None = None) -> Any:
+        event = {"process": os.getpid(), "folder": os.getcwd(), **facts}
         return self._consult(event, answers or {})
 
     def safely(self, work: Callable[..., Any], *arguments: object) -> Any:

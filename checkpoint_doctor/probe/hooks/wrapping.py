@@ -65,6 +65,7 @@ def wrap(watch: Watch, owner: Any, name: str, hook: Hook, *aliases: Any) -> None
         watch.replace(owner, name, classmethod(_watched(watch, original.__func__, hook)))
         return
     wrapper = _watched(watch, original, hook)
+    _pass_for_builtin(watch, original, wrapper)
     for home in (owner, *aliases):
         if vars(home).get(name) is original:
             watch.replace(home, name, wrapper)
@@ -73,6 +74,28 @@ def wrap(watch: Watch, owner: Any, name: str, hook: Hook, *aliases: Any) -> None
     is_stale = getattr(imported, "__code__", None) is wrapper.__code__
     if (vars(imported)["__wrapped__"] if is_stale else imported) is original:
         watch.replace(sys.modules["__main__"], name, wrapper)
+
+
+def wrap_class(watch: Watch, owner: Any, name: str, hook: Hook) -> None:
+    """Watch the making of a native class's objects. It still serves in `isinstance`."""
+    original = getattr(owner, name)
+
+    class StandIn(type):
+        __call__ = staticmethod(_watched(watch, original, hook))
+
+        def __instancecheck__(cls, value: object) -> bool:
+            return isinstance(value, original)
+
+    watch.replace(owner, name, StandIn(name, (), {"__module__": owner.__name__}))
+
+
+def _pass_for_builtin(watch: Watch, original: object, wrapper: object) -> None:
+    """TorchScript knows functions such as `torch.save` by their identity."""
+    builtins = sys.modules.get("torch.jit._builtins")
+    table = builtins._get_builtin_table() if builtins else {}
+    if id(original) in table:
+        table[id(wrapper)] = table[id(original)]
+        watch.undo.append(lambda: table.pop(id(wrapper), None))
 
 
 def _watched(watch: Watch, function: Callable[..., Any], hook: Hook) -> Callable[..., Any]:

@@ -1,19 +1,21 @@
 """Weights that are loaded into one instance of a model, while another instance runs."""
 
-from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, nothing_alone
+from checkpoint_doctor.core.facts import Facts, Reader, Words
+from checkpoint_doctor.rules.interface import Rule, nothing_alone
 
 
-def diagnosis(name: str) -> Diagnosis:
-    return Diagnosis(
-        Severity.ERROR,
-        Side.MODEL,
-        (),
-        f"The weights were loaded into a {name} that was thrown away before it ran. The {name} "
-        "that runs does not have them.",
-        "Keep what the loader returns, as in `model = Model.from_pretrained(path)`. Such a method "
-        "makes a new model, and does not change the one that it is called on.",
-    )
+class Discarded(Facts):
+    """A file went into a model that was freed before it ran, and `model` runs as initialised."""
+
+    rules = ("discarded-weights",)
+    model: str
+
+    def words(self, reader: Reader) -> Words:
+        return Words(
+            f"The weights were loaded into a model that was freed before it ran. The {self.model} "
+            "that runs is as initialised.",
+            "Keep what the loader returns, as in `model = Model.from_pretrained(path)`.",
+        )
 
 
 RULE = Rule(
@@ -21,7 +23,7 @@ RULE = Rule(
     nothing_alone,
     summary="The program loads one instance of its model, and runs another",
     what="`run` finds it at the first call after a load: the loaded model has been freed, and one "
-    "of its class with other values runs, in a program that makes no optimizer.",
+    "with its shapes runs as initialised, in a program that makes no optimizer.",
     consequence="Nothing fails. The model answers with its random weights.",
     example="model = Model(config)\nmodel.from_pretrained(path)  # returns the loaded one",
     repair="None.",

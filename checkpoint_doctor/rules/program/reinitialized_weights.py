@@ -1,19 +1,26 @@
 """Weights that the program loads, and then initialises again."""
 
-from checkpoint_doctor.core.findings import Location, Severity, Side
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, nothing_alone
+from checkpoint_doctor.core.facts import Facts, Reader, Words
+from checkpoint_doctor.core.text import percent_text
+from checkpoint_doctor.rules.interface import Rule, nothing_alone
 
 
-def diagnosis(names: tuple[str, ...], kept: str, load: Location, is_head: bool) -> Diagnosis:
-    message = (
-        f"These were loaded at {load}, and then initialised again before any training. {kept} of "
-        "the loaded parameters keep the file's values."
-    )
-    if is_head:
-        hint = "Nothing to do, if the head is meant to start afresh."
-        return Diagnosis(Severity.INFO, Side.MODEL, names, message, hint)
-    hint = "Initialise the model before loading, or only the layers that are new."
-    return Diagnosis(Severity.ERROR, Side.MODEL, names, message, hint)
+class InitialisedAgain(Facts):
+    """These weights had a file's values, and now have an initialiser's."""
+
+    rules = ("reinitialized-weights",)
+    # Of the model's parameters.
+    loaded_share: float
+    is_head: bool
+
+    def words(self, reader: Reader) -> Words:
+        return Words(
+            "These were loaded, and then initialised again before any training. Still loaded: "
+            f"{percent_text(self.loaded_share)} of the model's parameters.",
+            "Nothing to do, if the head is meant to start afresh."
+            if self.is_head
+            else "Initialise the model before loading, or only the layers that are new.",
+        )
 
 
 RULE = Rule(

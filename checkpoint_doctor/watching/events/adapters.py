@@ -21,7 +21,8 @@ from checkpoint_doctor.rules.registry import GROUPS
 from checkpoint_doctor.watching.event import Event
 from checkpoint_doctor.watching.events.folders import causes_in
 from checkpoint_doctor.watching.events.loads import examiner_for
-from checkpoint_doctor.watching.journal import Item, Journal
+from checkpoint_doctor.watching.item import Item
+from checkpoint_doctor.watching.journal import Journal
 from checkpoint_doctor.watching.live import model_index
 from checkpoint_doctor.watching.unexplained import unexplained
 

@@ -5,10 +5,10 @@ import re
 from collections.abc import Collection, Iterator
 
 from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.patching.nearby import files_near, text_of
 from checkpoint_doctor.rules.interface import Diagnosis
 from checkpoint_doctor.rules.program.pickled_class import not_importable
 from checkpoint_doctor.watching.event import Event, is_installed, shown
-from checkpoint_doctor.watching.nearby import files_near, text_of
 
 
 def lacking_class(event: Event, named: Collection[str]) -> Diagnosis:

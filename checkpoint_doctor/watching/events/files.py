@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from math import prod
 
 from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.core.findings import Severity, Side
@@ -27,7 +28,8 @@ from checkpoint_doctor.values.reading import read_values
 from checkpoint_doctor.watching.event import Event, ProgramBytes, is_installed, location
 from checkpoint_doctor.watching.events.classes import lacking_class
 from checkpoint_doctor.watching.events.loads import examiner_for
-from checkpoint_doctor.watching.journal import Item, Journal
+from checkpoint_doctor.watching.item import Item
+from checkpoint_doctor.watching.journal import Journal
 from checkpoint_doctor.watching.unexplained import unexplained
 
 # What is wrong with a new file whoever loads it. Its layout and its pickle may well be meant.
@@ -67,7 +69,12 @@ def _examine(
     if event["kind"] == "save" and not _may_be_a_mistake(event, checkpoint):
         rules = GROUPS["Values"]
     values = read_values(checkpoint, engine_for())
-    return diagnose(examiner_for(journal, event).subject(checkpoint, values, None), rules)
+    subject = examiner_for(journal, event).subject(checkpoint, values, None)
+    if event.facts.get("is_data"):
+        # Data marks its gaps with NaN, and may have any scale. A tensor that is all NaN is no data.
+        void = [t for t, summary in subject.summaries.items() if summary.nans == prod(t.view.shape)]
+        subject = replace(subject, tensors=void)
+    return diagnose(subject, rules)
 
 
 def _may_be_a_mistake(event: Event, saved: Checkpoint) -> bool:

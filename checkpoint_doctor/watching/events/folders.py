@@ -27,7 +27,8 @@ from checkpoint_doctor.rules.registry import GROUPS, RULES
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.reading import read_values
 from checkpoint_doctor.watching.event import Event
-from checkpoint_doctor.watching.journal import Item, Journal
+from checkpoint_doctor.watching.item import Item
+from checkpoint_doctor.watching.journal import Journal
 from checkpoint_doctor.watching.unexplained import unexplained
 
 # These spoil a model's answers, and stop no loader.

@@ -4,12 +4,15 @@ from checkpoint_doctor.core.findings import Location, Severity, Side
 from checkpoint_doctor.core.steps import safe
 from checkpoint_doctor.core.text import dims_text
 from checkpoint_doctor.patching import cures
+from checkpoint_doctor.patching.aliases import may_be_written
 from checkpoint_doctor.patching.cures import Cure
+from checkpoint_doctor.patching.devices import available_device
 from checkpoint_doctor.patching.syntax import read_source
 from checkpoint_doctor.rules.interface import Diagnosis
 from checkpoint_doctor.rules.program import missing_device, shared_tensors
 from checkpoint_doctor.watching.event import Event, location
-from checkpoint_doctor.watching.journal import Item, Journal
+from checkpoint_doctor.watching.item import Item
+from checkpoint_doctor.watching.journal import Journal
 from checkpoint_doctor.watching.origin import Origin, origin_of
 
 
@@ -35,14 +38,14 @@ def view(journal: Journal, event: Event) -> bool:
     failing, origin = location(event["stack"][0]), origin_of(event, journal.origins, cures.VIEWS)
     source = read_source(failing.path)
     calls = source.calls_at(failing.line, *cures.VIEWS) if source else []
-    is_written = source is not None and any(cures.is_written_through(source, c) for c in calls)
+    is_written = source is not None and any(may_be_written(source, c) for c in calls)
     found = Diagnosis(
         Severity.ERROR,
         Side.MODEL,
         (),
         f".view() fails, because the tensor is not contiguous.{_story(event, origin)}",
-        "The code writes through this view, and a copy would swallow that. Add .contiguous() where "
-        "the tensor is made."
+        "The code may write through this view, and a copy would swallow that. Add .contiguous() "
+        "where the tensor is made."
         if is_written
         else "Put .contiguous() before .view(), or use .reshape().",
         None if is_written else safe("made a copy where a view is impossible", ()),
@@ -78,7 +81,7 @@ def device(journal: Journal, event: Event) -> bool:
         source and source.calls_at(event.site.line, "cuda", "to")
     )
     found = missing_device.diagnosis(moves_a_tensor=bool(moves))
-    item = Item(missing_device.RULE.name, found, (Cure(cures.available_device, event.site),))
+    item = Item(missing_device.RULE.name, found, (Cure(available_device, event.site),))
     return _add_unless_refused(journal, event, item.at(event.site))
 
 

@@ -1,32 +1,31 @@
 """`load_state_dict`, judged by the rules against the live model."""
 
-from collections.abc import Iterator
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint
-from checkpoint_doctor.core.text import percent_text
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.diagnosis.examine import Examiner
-from checkpoint_doctor.diagnosis.other_arguments import is_misfit
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.fit.common import little_in_common
 from checkpoint_doctor.rules.interface import Subject
-from checkpoint_doctor.rules.program import reinitialized_weights
 from checkpoint_doctor.rules.registry import GROUPS, RULES
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.reading import read_values
-from checkpoint_doctor.watching.event import Event, site_of
-from checkpoint_doctor.watching.journal import Item, Journal
+from checkpoint_doctor.watching.event import Event
+from checkpoint_doctor.watching.item import Item
+from checkpoint_doctor.watching.journal import Journal
+from checkpoint_doctor.watching.ledger import Attempt, matches_in
 from checkpoint_doctor.watching.live import WatchedModel, model_index, state_checkpoint
 from checkpoint_doctor.watching.load_items import items_of
 from checkpoint_doctor.watching.mend import plan_mending
-from checkpoint_doctor.watching.partial_loads import as_partial, is_head, without_filled
 from checkpoint_doctor.watching.unexplained import unexplained
 
 _RULES = (*GROUPS["Fit to the model"], *GROUPS["Values"], RULES["expanded"])
+_OF_NAMES = ("missing-key", "unexpected-key", "renamed-keys", "nested-weights")
 
 
 def examiner_for(journal: Journal, event: Event, model: WatchedModel | None = None) -> Examiner:
@@ -35,7 +34,7 @@ def examiner_for(journal: Journal, event: Event, model: WatchedModel | None = No
 
 
 def load(journal: Journal, event: Event) -> dict[str, Any] | None:
-    journal.counts["load"] += event["may_mend"]
+    journal.counts["load"] += 1
     if event["model"] is None:
         journal.note(f"The load at {event.site} is into an FSDP model, which was not examined.")
         return None
@@ -48,6 +47,8 @@ def load(journal: Journal, event: Event) -> dict[str, Any] | None:
     subject = examiner.subject(checkpoint, values, None)
     items = list(items_of(event, subject, diagnose(subject, _RULES)))
     record(journal, event, subject, items, "load_state_dict")
+    if subject.fit is not None:
+        journal.ledger.attempts.append(_attempt(event, subject.fit, items, given))
 
     def repairable(planned: Checkpoint) -> tuple[Subject, list[Item]]:
         now = subject if planned is checkpoint else examiner.subject(planned, values, None)
@@ -62,39 +63,43 @@ def load(journal: Journal, event: Event) -> dict[str, Any] | None:
     if not (event["may_mend"] and weights and weights.editable and not weights.rivals):
         return None
     mended, repair = plan_mending(subject, repairable)
-    journal.if_mended(event["token"], mended)
+    journal.if_mended(event, mended)
     return repair if mended else None
+
+
+def _attempt(event: Event, fit: Fit, items: list[Item], given: Collection[str]) -> Attempt:
+    trial = event["trial"]
+    is_refused = not event.failed and set(given) <= set(trial["unexpected"])
+    return Attempt(
+        event.path,
+        event.site,
+        matches_in(fit, event["slots"], is_nested=bool(fit.weights.path)),
+        True,
+        {item.rule: item.diagnosis.repair for item in items if item.diagnosis.repair},
+        tuple(trial["unexpected"]) if is_refused else (),
+    )
 
 
 def record(
     journal: Journal, event: Event, subject: Subject, items: list[Item], loader: str
 ) -> None:
-    fit, gaps = subject.fit, event["gaps"]
-    if fit is not None and any(is_misfit(item.rule, item.diagnosis) for item in items):
-        journal.fits[event["token"]] = event, fit
+    fit = subject.fit
     if fit is not None and event.path and "place" in event.facts and _is_mendable(fit, items):
         journal.repairable.setdefault(event.path, {})[event["place"]] = fit.model
     items = _without_repeats(event, fit, items)
-    if event.failed or fit is None:
-        items = list(without_filled(items, gaps.keys())) if event.failed else items
+    if event.failed:
         is_explained = any(item.diagnosis.severity is Severity.ERROR for item in items)
-        journal.add(
-            event,
-            items if is_explained or not event.failed else [unexplained(event, loader), *items],
-        )
-        return
-    if event.facts.get("enforced") and (any(gaps.values()) or event["trial"]["unexpected"]):
+        journal.add(event, items if is_explained else [unexplained(event, loader), *items])
+    elif event["enforced"] and (event["trial"]["missing"] or event["trial"]["unexpected"]):
         # load_model is about to raise an error, which the program may catch.
         journal.add(replace(event, facts={**event.facts, "text": ""}), items)
-        return
-
-    def settled() -> Iterator[Item]:
-        lacking = {name for name, token in gaps.items() if token and token not in journal.filled}
-        return as_partial(
-            items, fit, gaps.keys(), lacking, trains=bool(journal.counts["optimizer"])
-        )
-
-    journal.add(event, settled)
+    elif fit is not None:
+        # What the load left out is for the ledger to judge, since another may yet fill it.
+        missed = set(event["trial"]["missing"])
+        gaps = {c.rule for c in fit.claims for move in c.moves if missed & {*move.targets}}
+        # An adapter's factors that the model took are not unmerged.
+        gaps.update(() if event["trial"]["unexpected"] else ["unmerged-adapter"])
+        journal.add(event, [item for item in items if item.rule not in {*_OF_NAMES, *gaps}])
 
 
 def _is_mendable(fit: Fit, items: list[Item]) -> bool:
@@ -116,27 +121,3 @@ def _without_repeats(event: Event, fit: Fit | None, items: list[Item]) -> list[I
         return [item for item in items if item.diagnosis.hint == words[1]][:1] or items
     hints = {item.diagnosis.hint for item in items if item.rule == "missing-key"}
     return [i for i in items if i.rule != "unexpected-key" or i.diagnosis.hint not in hints]
-
-
-def filled(journal: Journal, event: Event) -> None:
-    journal.filled.update(event["tokens"])
-
-
-def initialised(journal: Journal, event: Event) -> None:
-    """All that one load loses is one finding, at the line that overwrote the first of it."""
-    is_first = event["load"] not in journal.initialised
-    slots = journal.initialised.setdefault(event["load"], {})
-    slots[event["name"]] = event["slot"]
-    journal.filled.discard(event["slot"])
-    sizes, loaded_at = event["sizes"], site_of(event["load_stack"])
-
-    def settled() -> Iterator[Item]:
-        if names := tuple(name for name, slot in slots.items() if slot not in journal.filled):
-            kept = percent_text(
-                1 - sum(sizes[name] for name in names) / max(sum(sizes.values()), 1)
-            )
-            found = reinitialized_weights.diagnosis(names, kept, loaded_at, is_head(names, sizes))
-            yield Item(reinitialized_weights.RULE.name, found).at(event.site, loaded_at)
-
-    if is_first:
-        journal.add(event, settled)

@@ -3,7 +3,8 @@
 from checkpoint_doctor.rules.program import other_contents, pickled_class
 from checkpoint_doctor.watching.entries import reading_at
 from checkpoint_doctor.watching.event import Event, location
-from checkpoint_doctor.watching.journal import Item, Journal
+from checkpoint_doctor.watching.item import Item
+from checkpoint_doctor.watching.journal import Journal
 
 
 def misuse(journal: Journal, event: Event) -> None:

@@ -1,4 +1,4 @@
-"""`from_pretrained`, judged by the rules against the model that it built."""
+"""A `from_pretrained` that failed, judged by the rules against the model that it built."""
 
 from dataclasses import replace
 
@@ -6,7 +6,6 @@ from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.files.locate import locate_existing
 from checkpoint_doctor.rules.diagnose import diagnose
-from checkpoint_doctor.rules.registry import GROUPS, RULES
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.reading import read_values
 from checkpoint_doctor.watching.event import Event
@@ -26,7 +25,7 @@ def pretrained(journal: Journal, event: Event) -> None:
         checkpoint = open_checkpoint(place) if place else None
     except DoctorError:
         checkpoint = None
-    if place is not None and checkpoint is None and event.failed:
+    if place is not None and checkpoint is None:
         items = [item.at(event.site) for item in causes_in(journal, event)]
         journal.add(event, items or [unexplained(event, "from_pretrained")])
         return
@@ -40,11 +39,9 @@ def pretrained(journal: Journal, event: Event) -> None:
         if event["model"] is not None:
             given = {tensor.name: tensor.view.shape for tensor in checkpoint.tensors}
             model = WatchedModel(event, model_index(event, event["model"], pretrained=True), given)
-        values = read_values(checkpoint, engine_for()) if event.failed else None
+        values = read_values(checkpoint, engine_for())
         subject = examiner_for(journal, event, model).subject(checkpoint, values, None)
-        diagnoses = diagnose(
-            subject, RULES.values() if event.failed else GROUPS["Fit to the model"]
-        )
+        diagnoses = diagnose(subject)
     journal.formats[event.path or ""] = checkpoint.format
     # The model is made inside the call, so nothing can be mended between that and the load.
     items = [

@@ -6,16 +6,15 @@ from typing import Any
 
 from checkpoint_doctor.core.text import shorten
 from checkpoint_doctor.files.credentials import without_credentials
-from checkpoint_doctor.watching import second_look
-from checkpoint_doctor.watching.event import Event
+from checkpoint_doctor.watching.event import Event, location
 from checkpoint_doctor.watching.events import (
+    accounts,
     adapters,
     files,
     first_calls,
     folders,
     layouts,
     loads,
-    merges,
     misuse,
     pretrained,
     training_state,
@@ -39,14 +38,12 @@ HANDLERS: dict[str, Callable[[Journal, Event], Any]] = {
     "load": loads.load,
     "pretrained": pretrained.pretrained,
     "mode": first_calls.mode,
-    "discarded": first_calls.discarded,
-    "merge": merges.merge,
+    "account": accounts.account,
+    "ran": accounts.ran,
+    "stepped": accounts.stepped,
     "optimizes": lambda journal, _: journal.counts.update(["optimizer"]),
     "adapter": adapters.adapter,
     "folder": folders.folder,
-    "ending": second_look.ending,
-    "filled": loads.filled,
-    "initialised": loads.initialised,
     "read": files.read,
     "opened": lambda journal, _: journal.counts.update(["read"]),
     "misuse": misuse.misuse,
@@ -55,6 +52,7 @@ HANDLERS: dict[str, Callable[[Journal, Event], Any]] = {
     "frequent": files.frequent,
     "layout": layouts.from_a_worker,
     "view": layouts.view,
+    "written": lambda journal, event: journal.written.add(location(event["line"])),
     "write": layouts.write,
     "device": layouts.device,
     "refusal": layouts.refusal,

@@ -13,7 +13,8 @@ from checkpoint_doctor.core.text import count_text, dims_text, list_text
 from checkpoint_doctor.rules.interface import Diagnosis
 from checkpoint_doctor.rules.program import foreign_state, other_contents
 from checkpoint_doctor.watching.event import Event
-from checkpoint_doctor.watching.journal import Item, Journal
+from checkpoint_doctor.watching.item import Item
+from checkpoint_doctor.watching.journal import Journal
 from checkpoint_doctor.watching.unexplained import unexplained
 
 # Other state may have a shape of its own by design, as Adafactor's has.
