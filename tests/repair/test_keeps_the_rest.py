@@ -45,6 +45,8 @@ def tangles(draw):
             return draw(st.sampled_from([3, "cpu", b"\xff", 0.5, None, {1, 2}, frozenset("a")]))
         if kind in ("tensor", "parameter"):
             new = draw(tensors([torch.float32, torch.int16], largest=3)).clamp(-99, 99)
+            # A cast takes a scalar that lies apart from any weights for a counter.
+            new = torch.atleast_1d(new)
             new = nn.Parameter(new.float()) if kind == "parameter" else new
             new = new.t() if kind == "tensor" and new.ndim == 2 else new
             if draw(st.booleans()):
