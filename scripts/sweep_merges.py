@@ -104,7 +104,7 @@ def architectures():
         for model_type, names in getattr(modeling_auto, table).items():
             if table.startswith("MODEL_"):
                 found.setdefault(model_type, names if isinstance(names, str) else names[0])
-    return dict(sorted(found.items()))
+    return found
 
 
 def shrunk(settings, spared):
@@ -177,6 +177,9 @@ def saved_base(model_type, name):
     for spared in SPARED:
         try:
             model, inputs = running(kind, type(usual).from_dict(shrunk(usual.to_dict(), spared)))
+        # It needs a package or an input that no other size would supply.
+        except (ImportError, TypeError):
+            raise
         except Exception as error:
             problems.append(repr(error))
         else:
@@ -214,14 +217,15 @@ def has_words(model):
 def layers_called(model, inputs):
     called = set()
     with nn.modules.module.register_module_forward_hook(lambda layer, *_: called.add(layer)):
-        return outputs(model, inputs), called
+        found = outputs(model, inputs)
+    return found, {name for name, layer in model.named_modules() if layer in called}
 
 
 def options_for(kind, model, called):
     names = {module: name for name, module in model.named_modules()}
     linear = [name for module, name in names.items() if isinstance(module, (nn.Linear, Conv1D))]
     inner = [name for name in linear if any(word.isdecimal() for word in name.split("."))]
-    reached = [name for name in inner or linear if model.get_submodule(name) in called]
+    reached = [name for name in inner or linear if name in called]
     # PEFT refuses Mamba's `out_proj`.
     reached = [name for name in reached if not name.endswith("mixer.out_proj")]
     first = list(dict.fromkeys(reached[:2] + reached[-1:]))
@@ -252,25 +256,25 @@ def fresh(base, kind):
     return model
 
 
-def saved_adapter(base, kind, inputs, folder):
-    """Return what PEFT computes once it has loaded the adapter again."""
+def saved_adapter(base, kind, inputs, before):
+    """Return what the PeftModel computes."""
     model = fresh(base, kind)
-    untuned, called = layers_called(model, inputs)
+    untuned, called = layers_called(model, inputs) if kind == "grown" else before
     torch.manual_seed(2)
     tuned = peft.get_peft_model(model, peft.LoraConfig(r=2, **options_for(kind, model, called)))
     for parameter in tuned.parameters():
         if parameter.requires_grad:
             parameter.data += torch.randn_like(parameter) * 0.1
-    tuned.save_pretrained(folder, save_embedding_layers=kind == "grown" or "auto")
-    wanted = outputs(peft.PeftModel.from_pretrained(fresh(base, kind), folder), inputs)
+    tuned.save_pretrained(kind, save_embedding_layers=kind == "grown" or "auto")
+    wanted = outputs(tuned, inputs)
     if not LEAST_EFFECT < distance(untuned, wanted) < float("inf"):
         raise ValueError("the adapter has no effect on this input, or the output is NaN")
     return wanted
 
 
-def outcome_of(base, kind, inputs):
+def outcome_of(base, kind, inputs, before):
     try:
-        wanted = saved_adapter(base, kind, inputs, kind)
+        wanted = saved_adapter(base, kind, inputs, before)
     except Exception as error:
         return "unbuildable", repr(error)
     merged = f"{kind}-merged"
@@ -284,9 +288,16 @@ def outcome_of(base, kind, inputs):
         return "refused", " ".join(finding.message for finding in report.findings)
     try:
         model = type(base).from_pretrained(merged, dtype=torch.float32)
-        gap = distance(outputs(model, inputs), wanted)
+        found = outputs(model, inputs)
     except Exception as error:
         return "wrong", repr(error)
+    if distance(found, wanted) >= TOLERANCE:
+        # PEFT may have saved something else than it ran. The adapter is what it loads again.
+        try:
+            wanted = outputs(peft.PeftModel.from_pretrained(fresh(base, kind), kind), inputs)
+        except Exception as error:
+            return "unbuildable", f"PEFT cannot load its own adapter: {error!r}"
+    gap = distance(found, wanted)
     return "right" if gap < TOLERANCE else "wrong", f"{gap:.2g}"
 
 
@@ -302,12 +313,13 @@ def sweep(model_type, name, kinds=KINDS):
     ):
         try:
             base, inputs = saved_base(model_type, name)
+            before = layers_called(base, inputs)
         except Exception as error:
             return dict.fromkeys(kinds, ("unbuildable", repr(error)))
         if not has_words(base):
             results = {kind: found for kind, found in results.items() if kind not in ON_WORDS}
         for kind in results:
-            results[kind] = outcome_of(base, kind, inputs)
+            results[kind] = outcome_of(base, kind, inputs, before)
     return results
 
 
