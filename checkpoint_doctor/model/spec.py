@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
@@ -68,7 +69,10 @@ def parse_spec(
 def files_named(model: str | os.PathLike[str] | None, arguments: object) -> list[str]:
     """Return the paths that `--model` and `--model-args` read."""
     is_in_file = isinstance(arguments, str) and arguments.startswith("@")
-    paths = [] if model is None else [_classify(os.fspath(model))[1]]
+    paths = []
+    # A mistake is reported where the spec is parsed, under the name of its own option.
+    with suppress(DoctorError):
+        paths = [] if model is None else [_classify(os.fspath(model))[1]]
     return [*paths, str(arguments)[1:]] if is_in_file else paths
 
 
