@@ -272,6 +272,14 @@ def saved_adapter(base, kind, inputs, before):
     return wanted
 
 
+def magnifies_rounding(base, inputs):
+    """A deep model with random weights can be chaotic, and then its outputs judge nothing."""
+    nudged = copy.deepcopy(base)
+    for parameter in nudged.parameters():
+        parameter.data *= 1 + 1e-7 * torch.randn_like(parameter)
+    return distance(outputs(nudged, inputs), outputs(base, inputs)) >= TOLERANCE
+
+
 def outcome_of(base, kind, inputs, before):
     try:
         wanted = saved_adapter(base, kind, inputs, before)
@@ -292,6 +300,8 @@ def outcome_of(base, kind, inputs, before):
     except Exception as error:
         return "wrong", repr(error)
     if distance(found, wanted) >= TOLERANCE:
+        if magnifies_rounding(base, inputs):
+            return "unbuildable", "the last bit of the base's weights decides its outputs"
         # PEFT may have saved something else than it ran. The adapter is what it loads again.
         try:
             wanted = outputs(peft.PeftModel.from_pretrained(fresh(base, kind), kind), inputs)
