@@ -4,6 +4,7 @@ Those are docs/rules.md, the README's picture, and the output in every `console`
 """
 
 import contextlib
+import importlib
 import io
 import os
 import re
@@ -20,6 +21,7 @@ from rich.terminal_theme import MONOKAI
 from rich.text import Text
 
 from checkpoint_doctor.cli.main import run
+from checkpoint_doctor.core.facts import Facts
 from checkpoint_doctor.report.rule_pages import rules_markdown
 from checkpoint_doctor.rules.registry import GROUPS
 
@@ -71,9 +73,22 @@ def picture() -> str:
     return re.sub(r"\s*@font-face \{.*?\}", "", svg, flags=re.S).replace("Fira Code, ", "")
 
 
+def kinds_of_facts() -> list[type[Facts]]:
+    """Return every class of the package that a finding's facts can have."""
+    for path in sorted((ROOT / "checkpoint_doctor").glob("*/**/[!_]*.py")):
+        parts = path.relative_to(ROOT).with_suffix("").parts
+        if parts[1] != "probe":
+            importlib.import_module(".".join(parts))
+    found = Facts.__subclasses__()
+    for kind in found:
+        found += kind.__subclasses__()
+    own = {kind for kind in found if kind.__module__.startswith("checkpoint_doctor.")}
+    return sorted(own, key=lambda kind: kind.kind())
+
+
 def fresh_text(page: Path) -> str:
     if page.name == "rules.md":
-        return rules_markdown(GROUPS)
+        return rules_markdown(GROUPS, kinds_of_facts())
     return with_fresh_output(page.read_text(encoding="utf-8"))
 
 

@@ -16,6 +16,7 @@ from checkpoint_doctor.report.rule_pages import rule_markdown
 from checkpoint_doctor.report.text.check import note_lines, summary_line
 from checkpoint_doctor.report.wording import repository_path, sentence
 from checkpoint_doctor.rules.interface import Rule
+from checkpoint_doctor.rules.pages import rule_page
 from checkpoint_doctor.rules.registry import RULES
 
 _LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.INFO: "note"}
@@ -54,12 +55,13 @@ def render(report: Report) -> str:
 
 
 def _rule(rule: Rule) -> dict[str, Any]:
+    page = rule_page(rule.name)
     return {
         "id": rule.name,
         "shortDescription": {"text": rule.summary},
-        "fullDescription": {"text": rule.what},
+        "fullDescription": {"text": page.what},
         "help": {
-            "text": f"{rule.consequence} Repair: {rule.repair}",
+            "text": f"{page.consequence} Repair: {page.repair}",
             "markdown": rule_markdown(rule),
         },
     }

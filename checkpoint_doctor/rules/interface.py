@@ -110,15 +110,11 @@ SeriesCheck = Callable[[Series], Iterable[tuple[int, Diagnosis]]]
 
 
 class Rule(NamedTuple):
-    """The texts make up the rule's page, in the terminal and in docs/rules.md."""
+    """Its page is the Markdown file beside its own; see `pages.py`."""
 
     name: str
     check: Check
     summary: str
-    what: str
-    consequence: str
-    example: str
-    repair: str
     # Pieces of the errors that people see, in lower case.
     symptoms: tuple[str, ...] = ()
     needs_model: bool = False
@@ -127,20 +123,9 @@ class Rule(NamedTuple):
     # For a rule about a training run.
     series: SeriesCheck | None = None
 
-    @property
-    def sections(self) -> tuple[tuple[str, str], ...]:
-        headings = ("What it is", "What happens", "Example", "Repair")
-        return tuple(
-            zip(headings, (self.what, self.consequence, self.example, self.repair), strict=True)
-        )
 
-    @property
-    def example_is_code(self) -> bool:
-        return not self.example.endswith(".")
-
-
-def nothing_alone(_: Subject) -> Iterable[Diagnosis]:
-    """The check of a rule that one checkpoint alone cannot break."""
+def checked_elsewhere(_: Subject) -> Iterable[Diagnosis]:
+    """The check of a rule that is reported by a series, a program or a repair, not by a file."""
     return ()
 
 

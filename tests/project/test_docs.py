@@ -43,6 +43,13 @@ def test_generated_text_is_fresh(page):
     assert page.read_text(encoding="utf-8") == make_docs.fresh_text(page), STALE
 
 
+def test_every_kind_of_facts_is_described_and_names_real_rules():
+    kinds = make_docs.kinds_of_facts()
+    assert len({kind.kind() for kind in kinds}) == len(kinds) > 0
+    for kind in kinds:
+        assert kind.__doc__ and kind.rules and set(kind.rules) <= set(RULES), kind
+
+
 def test_the_picture_is_fresh():
     def words(svg):
         texts = ElementTree.fromstring(svg).iterfind(".//{*}text")

@@ -7,6 +7,7 @@ from pathlib import PureWindowsPath
 
 from checkpoint_doctor.report.text.page import Page
 from checkpoint_doctor.rules.interface import Rule
+from checkpoint_doctor.rules.pages import FENCE, HEADINGS, rule_page
 from checkpoint_doctor.tracebacks.answer import RUN, Explanation, Origin
 
 
@@ -20,11 +21,11 @@ def _command(rules: Sequence[Rule]) -> str:
 def render_rule(rule: Rule, width: int) -> Page:
     page = Page(width)
     page.paragraph(f"{rule.name}: {rule.summary}", style="bold")
-    for heading, text in rule.sections:
+    for heading, text in zip(HEADINGS, rule_page(rule.name), strict=True):
         page.gap()
         page.add((heading, "bold"))
-        if text is rule.example and rule.example_is_code:
-            for line in text.splitlines():
+        if text.startswith(FENCE):
+            for line in text.splitlines()[1:-1]:
                 page.add("  ", (line, "cyan"))
         else:
             page.paragraph(text, "  ")
@@ -51,8 +52,9 @@ def render_likely_rule(rule: Rule, width: int) -> Page:
     page.add("That error usually means:")
     page.gap()
     page.paragraph(f"{rule.name}: {rule.summary}", style="bold")
-    page.paragraph(rule.what, "  ")
-    page.paragraph(rule.repair, ("  repair: ", "green"))
+    texts = rule_page(rule.name)
+    page.paragraph(texts.what, "  ")
+    page.paragraph(texts.repair, ("  repair: ", "green"))
     page.gap()
     page.add("To be sure, run: ", (_command([rule]), "bold"))
     return page

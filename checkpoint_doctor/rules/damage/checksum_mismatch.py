@@ -34,12 +34,5 @@ RULE = Rule(
     "checksum-mismatch",
     check,
     summary="Bytes changed after the file was saved",
-    what="Every record of a zip checkpoint has a CRC-32. Safetensors and legacy files have none, "
-    "and neither do files saved after `set_crc32_options(False)`. `--fast` checks the pickle's "
-    "alone.",
-    consequence="`torch.load` never verifies checksums, so a flipped bit loads silently.",
-    example="A failing disk, a bad copy, or two processes saving to one path.",
-    repair="None, and `fix` writes nothing, so that damage never gets a fresh checksum. `fix "
-    "--salvage` writes the other tensors.",
     symptoms=("bad crc-32", "crc-32 check failed"),
 )

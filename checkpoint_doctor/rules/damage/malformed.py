@@ -29,12 +29,6 @@ RULE = Rule(
     "malformed",
     check,
     summary="The file's structure is broken",
-    what="A pickle, header or zip directory contradicts itself. The finding gives the key and the "
-    "offset where it can.",
-    consequence="Loading fails, or reads the wrong bytes.",
-    example="A safetensors header whose offsets overlap, or a file that was copied in text mode.",
-    repair="Safe where only the zip directory is broken. Otherwise `fix --salvage` writes what is "
-    "intact.",
     symptoms=(
         "error while deserializing header",
         "invalid header or archive is corrupted",

@@ -33,11 +33,5 @@ RULE = Rule(
     "shard-index",
     check,
     summary="A folder's index disagrees with its shards",
-    what="Entries are absent, stale, duplicated or misplaced. In a distributed checkpoint, chunks "
-    "leave a gap or overlap, or a rank's file is absent.",
-    consequence="`from_pretrained` fails, or leaves the absent weights at random values.",
-    example="Shards were renamed, or an upload stopped between two of them.",
-    repair="Safe while every tensor is there: a new index is written. Choosing between two "
-    "different copies is unsafe, and absent tensors need `--salvage`.",
     symptoms=("-of-0", "does not contain tensor", "index.json"),
 )

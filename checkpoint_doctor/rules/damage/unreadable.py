@@ -7,10 +7,5 @@ RULE = Rule(
     "unreadable",
     defects_of(Fault.UNREADABLE),
     summary="A file could not be read",
-    what="`check` goes on after a broken link, a missing permission or a failed request, and "
-    "reports it here. The other commands exit 2.",
-    consequence="Nothing is known about the file, so the gate does not pass it.",
-    example="A link into a cache that was cleaned.",
-    repair="None.",
     symptoms=("permission denied",),
 )

@@ -31,12 +31,6 @@ RULE = Rule(
     "dtype-mismatch",
     check,
     summary="A tensor has another dtype than the model's",
-    what="The file's values fit into the model's dtype. If they do not, the finding is "
-    "`lossy-cast`.",
-    consequence="`load_state_dict` casts silently. With `assign=True` the file's dtype stays, and "
-    "a later operation may refuse the mix.",
-    example="model.float().load_state_dict(half_precision_state)",
-    repair="None is needed. `fix --dtype` casts on request.",
     symptoms=("must have the same dtype", "expected scalar type", "should be the same"),
     needs_model=True,
 )

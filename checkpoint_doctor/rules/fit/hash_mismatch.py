@@ -29,11 +29,5 @@ RULE = Rule(
     "hash-mismatch",
     check,
     summary="Values differ from the hashes in the manifest",
-    what="`manifest --hashes` records the SHA-256 of each tensor's little-endian values in "
-    "row-major order. A change of format or layout keeps it; a change of dtype does not.",
-    consequence="The file loads, with other weights than were recorded.",
-    example="ckpt-doctor manifest model.safetensors --hashes --out weights.json\n"
-    "ckpt-doctor check model.safetensors --model weights.json",
-    repair="None.",
     needs_model=True,
 )

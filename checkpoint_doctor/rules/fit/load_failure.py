@@ -47,12 +47,6 @@ RULE = Rule(
     "load-failure",
     check,
     summary="A trial load fails for a reason that no other rule explains",
-    what="The model's own loader is run on stand-ins with the file's keys, shapes, dtypes and "
-    "`_metadata`. This finding quotes any objection that is not about names or shapes. "
-    "It is also given for a sparse or quantized tensor where the model has a dense one.",
-    consequence="The real load fails with the same error.",
-    example='torch.save({"weight": array}, "a.pt")  # a NumPy array in place of a tensor',
-    repair="None.",
     symptoms=(
         "expected torch.tensor or tensor-like object",
         "between dense and sparse",

@@ -33,11 +33,5 @@ RULE = Rule(
     "lossy-cast",
     check,
     summary="Loading would cast values that the model's dtype cannot hold",
-    what="The file's very values are tried. A cast is lossy if any overflows or loses its "
-    "fraction, or if more than 1% of a tensor's non-zero values become zero.",
-    consequence='`load_state_dict` says "All keys matched". 70000 becomes inf in float16, and 2.87 '
-    "becomes 2 in int64.",
-    example='self.register_buffer("peak", torch.tensor(0))  # int64, but later given floats',
-    repair="None: the model's dtype must change.",
     needs_model=True,
 )

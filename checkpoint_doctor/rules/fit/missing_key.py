@@ -97,16 +97,6 @@ RULE = Rule(
     "missing-key",
     check,
     summary="The model has a tensor that the file lacks",
-    what="The model gained layers, a tied key was dropped on saving, or BatchNorm's "
-    "`num_batches_tracked` was filtered out. Keys that the model's load hooks make up for are not "
-    "missing.",
-    consequence="`load_state_dict` fails. With `strict=False`, and under `from_pretrained`, the "
-    "tensor silently keeps its random values. A tied key may be absent from safetensors.",
-    example="Net(depth=6).load_state_dict(Net(depth=4).state_dict())",
-    repair="Safe: a tied key's alias is restored, and an absent batch counter is added. Unsafe, "
-    "a guess: tensors that the file has fused, split or stacked are rearranged. None "
-    "where it is ambiguous which values go where. Unsafe, a loss: anything else is taken, "
-    "untrained, from the freshly built model.",
     symptoms=("missing key(s)", "newly initialized"),
     needs_model=True,
 )

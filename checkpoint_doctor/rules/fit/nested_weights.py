@@ -40,12 +40,6 @@ RULE = Rule(
     "nested-weights",
     check,
     summary="The weights are inside a trainer's dict or a pickled module",
-    what="Training checkpoints keep the state dict beside an optimizer, an epoch and perhaps an "
-    "averaged copy. The place that fits the model is found; `--key` chooses between equals. It is "
-    "an error only where one state dict holds the model twice, under two prefixes.",
-    consequence="Passing the whole file to `load_state_dict` fails, with every key missing.",
-    example='model.load_state_dict(torch.load("last.ckpt")["state_dict"])',
-    repair="None is needed. `fix --extract` writes the weights alone, for a default `torch.load`.",
     symptoms=('state_dict: "epoch"', '"state_dict"', "expected state_dict to be dict-like"),
     needs_model=True,
 )

@@ -120,13 +120,6 @@ RULE = Rule(
     "optimizer-mismatch",
     check,
     summary="The optimizer's parameters changed in count, groups or order",
-    what="Saved state is matched to parameters by position, not by name. An optimizer over some of "
-    "the parameters, or in several groups, is usually meant, and gets an info. A folder's "
-    "optimizer is also held against the weights beside it, which needs no model.",
-    consequence="Another count or grouping is refused. Another order loads, and is silently wrong "
-    "wherever the shapes happen to agree.",
-    example="self.head, self.body = Head(), Body()  # the file was saved with body first",
-    repair="None: which state belongs to which parameter cannot be proved.",
     symptoms=("parameter group that doesn't match", "different number of parameter groups"),
     needs_model=True,
 )

@@ -66,12 +66,5 @@ RULE = Rule(
     "tie-conflict",
     check,
     summary="The file has different values for keys that the model ties",
-    what="The file comes from a model in which the tensors were separate, such as an embedding and "
-    "an output layer. A tensor's transpose, or a slice of it, is tied to it too.",
-    consequence="`load_state_dict` copies both into one tensor, reports success, and the last one "
-    "wins. `from_pretrained` unties them instead, so there it is only an info. safetensors' "
-    "`save_file` refuses tied keys; `save_model` and `fix --out a.safetensors` take them.",
-    example="self.out.weight = self.embed.weight  # but the file was trained untied",
-    repair="Never automatic, since either choice loses trained values. `fix --drop KEY` chooses.",
     needs_model=True,
 )

@@ -52,14 +52,6 @@ RULE = Rule(
     "unexpected-key",
     check,
     summary="The file has a tensor that the model lacks",
-    what="The model lost layers or a head, or a buffer such as `position_ids` became "
-    "non-persistent.",
-    consequence="`load_state_dict` fails. `from_pretrained` skips the key, so there it is only an "
-    "info.",
-    example='self.register_buffer("position_ids", ids, persistent=False)  # was saved once',
-    repair="Safe: what no output depends on is dropped, such as a profiler's counters, "
-    "observers, or a non-persistent buffer that the freshly built model has the same "
-    "values for. Unsafe: any other key is dropped.",
     symptoms=("unexpected key(s)", "position_ids"),
     needs_model=True,
 )

@@ -60,15 +60,6 @@ RULE = Rule(
     "ungathered-shards",
     check,
     summary="The file is only a piece of a checkpoint",
-    what="Under ZeRO, FSDP or tensor parallelism, each rank holds a piece of every parameter: a "
-    "plain `state_dict()` there has empty tensors, flat pieces, a `_flat_param` or DTensors. One "
-    "shard of a folder and one part of a split GGUF are pieces too. A folder with a complete set "
-    "of pieces is read as the whole.",
-    consequence="Loading into a plain model fails, and most values are simply absent.",
-    example="options = StateDictOptions(full_state_dict=True, cpu_offload=True)\n"
-    'torch.save(get_model_state_dict(model, options=options), "a.pt")  # all of it',
-    repair="None, and `fix` writes nothing, unless `--salvage` asks for what the piece holds. Give "
-    "it the folder of all the pieces, and it gathers them.",
     symptoms=(
         "torch.size([0]) from checkpoint",
         "flat_param",

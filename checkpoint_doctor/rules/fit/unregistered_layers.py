@@ -56,12 +56,5 @@ RULE = Rule(
     "unregistered-layers",
     check,
     summary="The model keeps layers in a plain list, dict or tuple",
-    what="torch finds only the layers and Parameters that are attributes of a module, or are in "
-    "its own containers. Those that are also registered, or are frozen, are not reported. What a "
-    "constructor gets from `nn.Parameter(...).cuda()` is a plain tensor, and is reported too.",
-    consequence='They are not saved, loaded, moved by `.to()` or given to the optimizer. "All keys '
-    'matched successfully", and the outputs differ after every load.',
-    example="self.branches = [nn.Conv1d(4, 6, k) for k in (1, 2, 3)]",
-    repair="None. Use `nn.ModuleList`, `nn.ModuleDict` or `nn.ParameterList` in the model.",
     needs_model=True,
 )

@@ -85,15 +85,6 @@ RULE = Rule(
     "expanded",
     check,
     summary="Several elements of a tensor share one memory location",
-    what="`expand()` and `broadcast_to()` give an axis stride 0, and `unfold()` makes windows that "
-    "overlap. torch.save keeps these strides, and so does a model that registers such a tensor.",
-    consequence="In the model it is an error: every default `load_state_dict` fails, even from a "
-    "dense file and with equal shapes on both sides. In the file it is a warning: a default load "
-    "is right, but after `assign=True` optimizer steps and safetensors export fail.",
-    example='self.register_buffer("loc", loc.expand(3, 4))          # cannot be loaded into\n'
-    'self.register_buffer("loc", loc.expand(3, 4).clone())  # can',
-    repair="Safe in the file: the values are written out in full. A model must be changed: add "
-    "`.clone()` on the line that the finding names, or call `checkpoint_doctor.heal(model)`.",
     symptoms=(
         "more than one element of the written-to tensor",
         "whose dimensions in the model are",

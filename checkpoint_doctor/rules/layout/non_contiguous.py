@@ -154,16 +154,5 @@ RULE = Rule(
     "non-contiguous",
     check,
     summary="A tensor is not in row-major order",
-    what="`t()`, `permute()`, stepped slices and channels_last change strides, and torch.save "
-    "keeps them. channels_last is only an info. Dimensions of size 1 and empty tensors never "
-    "count.",
-    consequence="A default load is right. After `assign=True` or `from_pretrained` the strides "
-    "stay, and `.view()` and safetensors export fail.",
-    example='torch.save({"w": weight.t()}, "a.pt")\n'
-    'torch.load("a.pt")["w"].view(-1)  # RuntimeError',
-    repair="Safe: the same values are written in row-major order, and tied keys stay tied. "
-    "channels_last is kept where the model uses it, and so is a transpose that the model ties. "
-    "Without `--model`, permuted optimizer state "
-    "and the weights laid out like it are kept too.",
     symptoms=("view size is not compatible", "non contiguous tensor", "must be contiguous"),
 )

@@ -38,14 +38,6 @@ RULE = Rule(
     "optimizer-layout",
     check,
     summary="Optimizer state is laid out unlike its parameter",
-    what="Moments take their parameter's strides when they are made. They differ after a model "
-    "moves to or from channels_last between saving and resuming.",
-    consequence="`Optimizer.load_state_dict` keeps the saved strides. A fused step walks both "
-    "tensors in memory order, and so applies each moment to the wrong weight.",
-    example="model.to(memory_format=torch.channels_last)\n"
-    "optimizer = torch.optim.AdamW(model.parameters(), fused=True)\n"
-    'optimizer.load_state_dict(saved["optimizer"])  # saved from a contiguous model',
-    repair="Safe: the same values are written with the strides of the model's parameter.",
     symptoms=("must have same dtype, device, and layout",),
     needs_model=True,
 )

@@ -80,13 +80,5 @@ RULE = Rule(
     "oversized-storage",
     check,
     summary="A small view drags a large storage into the file",
-    what="torch.save writes whole storages. This is reported when at least 1 KiB and half of a "
-    "storage is unused, or at least 1 MiB and a tenth. Views that together cover a flat buffer, as "
-    "an LSTM's do, are healthy.",
-    consequence="The file loads, but is larger than its tensors and holds data that nobody meant "
-    "to share. `.contiguous()` does not help, since a slice is contiguous already.",
-    example='torch.save({"w": big[:4]}, "a.pt")          # saves all of big\n'
-    'torch.save({"w": big[:4].clone()}, "a.pt")  # saves four rows',
-    repair="Safe: each view gets a storage of its own size.",
     symptoms=("none is covering the entire storage",),
 )

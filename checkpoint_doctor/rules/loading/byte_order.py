@@ -35,9 +35,5 @@ RULE = Rule(
     "byte-order",
     check,
     summary="Values are stored big-endian",
-    what="The file was written on a big-endian machine, or from arrays with a `>` dtype.",
-    consequence="`torch.from_numpy` refuses such arrays. `torch.load` swaps the bytes itself.",
-    example='numpy.savez("a.npz", w=array.astype(">f4"))',
-    repair="Safe: the same values are written little-endian.",
     symptoms=("byte order different from the native",),
 )

@@ -43,10 +43,5 @@ RULE = Rule(
     "device-tag",
     check,
     summary="Tensors are tagged for a GPU or another accelerator",
-    what="torch.save records each storage's device, and torch.load puts it back there.",
-    consequence="A bare `torch.load` fails on a machine without that device. With a tag "
-    "that torch does not know, it fails everywhere, and the finding is a warning.",
-    example='torch.load("gpu.pt", map_location="cpu")',
-    repair="On request: `fix --map-location cpu` rewrites the tags and nothing else.",
     symptoms=("attempting to deserialize object on", "don't know how to restore data location"),
 )

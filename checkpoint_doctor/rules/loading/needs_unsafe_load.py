@@ -158,18 +158,6 @@ RULE = Rule(
     "needs-unsafe-load",
     check,
     summary="The file opens only with weights_only=False",
-    what="The pickle names classes or functions outside torch's allow-list, or uses a protocol "
-    "that the safe loader lacks. It is an error when one of them is known to run commands or code. "
-    "Any foreign global can do harm, so a warning is no clean bill of health. A trainer's own "
-    "side files, such as training_args.bin, pass while they name only what it puts there.",
-    consequence="Since torch 2.6 a default `torch.load` refuses the file. `weights_only=False` "
-    "runs whatever it names, and itself fails on Python 2's binary strings and on another system's "
-    "paths.",
-    example='torch.save({"model": state, "args": argparse.Namespace(lr=0.1)}, "a.pt")',
-    repair="Safe where only the protocol is in the way. Otherwise `fix` carries every object "
-    "through unopened. `fix --plain` turns the harmless ones into plain data, and `fix --extract` "
-    "writes the weights alone. The help names those that work for the file, and gives a line for "
-    "`add_safe_globals` where that is enough.",
     symptoms=(
         "weights only load failed",
         "weightsunpickler error",

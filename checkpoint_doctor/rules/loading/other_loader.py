@@ -58,12 +58,6 @@ RULE = Rule(
     "other-loader",
     check,
     summary="The file needs another loader than torch.load",
-    what="TorchScript, LibTorch, torch.export, TorchSharp and distributed checkpoints each have "
-    "their own loader, by which they are judged. It is a warning where a safetensors file holds a "
-    "dtype that torch lacks.",
-    consequence="A default `torch.load` refuses them.",
-    example='torch.jit.load("from_cpp.pt").state_dict()',
-    repair="None is needed. `fix --extract` writes a state dict, and `fix --to` converts one back.",
     symptoms=(
         "with torchscript archives",
         "constants.pkl",

@@ -32,10 +32,5 @@ RULE = Rule(
     "wrong-suffix",
     check,
     summary="The file's suffix names another format than its content",
-    what="ckpt-doctor goes by content, but loaders go by name. `torch.load` takes any path ending "
-    "in `.safetensors` for that format, and everything else for its own.",
-    consequence="Loading fails with an error that suggests a damaged file.",
-    example='torch.save(state, "model.safetensors")',
-    repair="Safe: the output gets the format that its suffix names. Renaming the file works too.",
     symptoms=("header too large", "headertoolarge", "invalid load key"),
 )

@@ -149,10 +149,5 @@ RULE = Rule(
     "adapter-base",
     on_adapters(_examine),
     summary="An adapter does not fit the model that it is to be loaded into",
-    what="The model, a base or a PeftModel, lacks layers that the adapter changes, has them in "
-    "other sizes, or has targets that the adapter lacks.",
-    consequence="PEFT fails with a size mismatch, or skips tensors in silence.",
-    example="Tokens were added before training, and the base is loaded without them.",
-    repair="None. `fix --base` merges an adapter whose embeddings have grown.",
     needs_model=True,
 )

@@ -121,10 +121,5 @@ RULE = Rule(
     "adapter-config",
     on_adapters(_examine),
     summary="adapter_config.json does not describe the adapter's tensors",
-    what="PEFT builds the adapter's layers from the config, and then loads what fits. Ranks, "
-    "targets, DoRA and biases are compared.",
-    consequence="Loading fails with a size mismatch, or skips trained tensors in silence.",
-    example="The config of an earlier run with another rank was left in the folder.",
-    repair="Unsafe: the field is set to what the tensors show.",
     symptoms=("adapter_config.json",),
 )

@@ -52,10 +52,5 @@ RULE = Rule(
     "adapter-keys",
     on_adapters(_examine),
     summary="An adapter's keys are not those that PEFT looks for",
-    what="The keys have a wrapper's prefix or the adapter's name in them, lack "
-    "`base_model.model.`, or were saved from another class of the same model.",
-    consequence="PEFT skips them, and the model answers as its base does.",
-    example='get_peft_model(torch.compile(model), config).save_pretrained("adapter")',
-    repair="Safe: the keys are renamed.",
     symptoms=("found missing adapter keys",),
 )

@@ -35,9 +35,4 @@ RULE = Rule(
     "adapter-kind",
     check,
     summary="An adapter is not a LoRA as diffusers reads it",
-    what="The file is a LyCORIS adapter or a textual inversion, which is only noted. Or it is a "
-    "LoRA whose keys keep a wrapper's prefix, or mix two conventions.",
-    consequence="load_lora_weights fails, or loads only some of the layers.",
-    example="A UNet was wrapped by get_peft_model, and its keys were given to save_lora_weights.",
-    repair="Safe: a LoRA's keys are renamed. Other kinds need their own loader.",
 )

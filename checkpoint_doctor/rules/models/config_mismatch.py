@@ -142,12 +142,5 @@ RULE = Rule(
     "config-mismatch",
     check,
     summary="config.json states other sizes than the weights have",
-    what="from_pretrained builds the model from the config. Widths, the vocabulary, the number of "
-    "layers and the labels are compared, in the architectures whose meaning is known.",
-    consequence="Loading fails, or leaves layers at random values, or skips layers.",
-    example="The embedding was resized, and the config of the base model was copied in.",
-    repair="Safe: a single wrong size is corrected in the config. Unsafe: several; the number of "
-    "layers; a size that changes the heads; a `vocab_size` that suits the tokenizer. None if the "
-    "weights have too few rows for the tokenizer.",
     symptoms=("ignore_mismatched_sizes",),
 )

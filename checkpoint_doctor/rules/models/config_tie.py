@@ -81,11 +81,5 @@ RULE = Rule(
     "config-tie",
     check,
     summary="The weights contradict `tie_word_embeddings`",
-    what="The config ties the output layer to the embedding although their values differ, or "
-    "unties them although only one is there.",
-    consequence="One of two trained tensors is lost, or the output layer is random.",
-    example="An adapter that trained `lm_head` was merged into a model with tied embeddings.",
-    repair="Safe: the config unties two different tensors, in the architectures where the field "
-    "ties nothing else. Unsafe: it ties an absent head.",
     symptoms=("tie_word_embeddings",),
 )

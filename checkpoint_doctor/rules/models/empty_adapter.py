@@ -63,9 +63,4 @@ RULE = Rule(
     "empty-adapter",
     on_adapters(_examine),
     summary="A PEFT adapter holds nothing, or changes nothing",
-    what="The file has no tensors, its tensors have no elements, or every lora_B is still zero.",
-    consequence="The adapter loads, at most with a warning, and the model answers as its base.",
-    example="The adapter was saved under ZeRO-3 without gathering it, or from a model whose "
-    "`state_dict` was replaced.",
-    repair="None: the trained values are not in the file.",
 )

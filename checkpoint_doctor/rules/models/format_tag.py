@@ -42,10 +42,5 @@ RULE = Rule(
     "format-tag",
     check,
     summary="A transformers model's safetensors file lacks its `format` tag",
-    what="save_pretrained writes `format: pt` into the metadata. safetensors' own save_file does "
-    "not.",
-    consequence="from_pretrained fails in transformers 4.",
-    example='save_file(model.state_dict(), "model/model.safetensors")',
-    repair="Safe: the tag is added.",
     symptoms=("does not contain the valid metadata", "incompatible safetensors file"),
 )

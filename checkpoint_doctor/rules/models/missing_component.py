@@ -62,10 +62,5 @@ RULE = Rule(
     "missing-component",
     check,
     summary="A pipeline lacks a component that its index names",
-    what="model_index.json lists the components of a diffusers pipeline, and modules.json those of "
-    "a sentence-transformers model. Each needs its folder, its config and its weights.",
-    consequence="Loading fails.",
-    example="The download was limited to some files, and left out those of the VAE.",
-    repair="None: the files are not there.",
     symptoms=("no file named diffusion_pytorch_model",),
 )

@@ -3,7 +3,7 @@
 from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.text import percent_text
-from checkpoint_doctor.rules.interface import Diagnoses, Diagnosis, Rule, nothing_alone
+from checkpoint_doctor.rules.interface import Diagnoses, Diagnosis, Rule, checked_elsewhere
 
 _TELLING_SHARE = 0.1
 
@@ -32,11 +32,6 @@ def judge(dtype: str, share: float, *, is_accepted: bool) -> Diagnoses:
 
 RULE = Rule(
     "rounded-update",
-    nothing_alone,
+    checked_elsewhere,
     summary="Rounding a merge loses a tenth or more of the adapter's update",
-    what="`fix --base` compares the norm of the rounding error with that of the update, in a "
-    "sample of the rows of every merged weight.",
-    consequence="The merged model behaves as if it had been trained less, and with noise.",
-    example="weight.bfloat16() + 1e-4 * update  # most elements round back to the weight",
-    repair="None. `--dtype float32` keeps the sums.",
 )

@@ -100,11 +100,5 @@ RULE = Rule(
     "tokenizer-mismatch",
     check,
     summary="The tokenizer has tokens that the embedding has no rows for",
-    what="Tokens were added to the tokenizer alone. Spare rows are healthy in a folder; in a GGUF "
-    "file the two numbers must be equal.",
-    consequence="The model fails on the first such token, often the padding. llama.cpp refuses "
-    "the file.",
-    example='tokenizer.add_special_tokens({"pad_token": "<pad>"})  # and no resize',
-    repair="None: the rows were never trained.",
     symptoms=("index out of range in self", "token_embd.weight", "srcindex < srcselectdimsize"),
 )

@@ -75,10 +75,5 @@ RULE = Rule(
     "unreadable-config",
     check,
     summary="A model's config or tokenizer is not JSON that its library can read",
-    what="The file is cut short, has a mistake from an edit, or was saved with a byte order mark "
-    "or as UTF-16. Or one of the usual sizes or rates is of the wrong type, such as text.",
-    consequence="from_pretrained fails before it reads any weights.",
-    example="config.json was edited, and has a comma after its last field.",
-    repair="Safe: another encoding is turned into UTF-8.",
     symptoms=("is not a valid json file",),
 )

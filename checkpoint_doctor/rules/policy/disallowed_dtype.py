@@ -26,8 +26,4 @@ RULE = Rule(
     "disallowed-dtype",
     check,
     summary="The configuration does not allow this dtype",
-    what="Set by `allowed-dtypes`, which applies to every tensor, counters and masks too.",
-    consequence="The gate fails.",
-    example='allowed-dtypes = ["bfloat16", "int64"]',
-    repair="On request: `fix --dtype` casts floating tensors.",
 )

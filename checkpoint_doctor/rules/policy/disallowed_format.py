@@ -21,8 +21,4 @@ RULE = Rule(
     "disallowed-format",
     check,
     summary="The configuration does not allow this format",
-    what="Set by `allowed-formats`. The format is told by content, not by name.",
-    consequence="The gate fails.",
-    example='allowed-formats = ["safetensors"]',
-    repair="On request: `fix --to` converts.",
 )

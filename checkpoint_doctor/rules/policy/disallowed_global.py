@@ -27,9 +27,4 @@ RULE = Rule(
     "disallowed-global",
     check,
     summary="The configuration does not allow a class or function that the pickle names",
-    what="Set by `allowed-globals`, which adds to what a default `torch.load` accepts. Globals on "
-    "the list no longer raise `needs-unsafe-load`.",
-    consequence="The gate fails.",
-    example='allowed-globals = ["argparse.Namespace", "omegaconf.*"]',
-    repair="On request: `fix --extract` writes the weights alone.",
 )

@@ -18,8 +18,4 @@ RULE = Rule(
     "too-large",
     check,
     summary="The checkpoint is larger than the configuration allows",
-    what="Set by `max-size`. The shards of a folder count together.",
-    consequence="The gate fails.",
-    example='max-size = "2GB"',
-    repair="On request: `fix --extract` and `fix --dtype` make files smaller.",
 )

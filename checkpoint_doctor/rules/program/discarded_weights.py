@@ -1,7 +1,7 @@
 """Weights that are loaded into one instance of a model, while another instance runs."""
 
 from checkpoint_doctor.core.facts import Facts, Reader, Words
-from checkpoint_doctor.rules.interface import Rule, nothing_alone
+from checkpoint_doctor.rules.interface import Rule, checked_elsewhere
 
 
 class Discarded(Facts):
@@ -20,11 +20,6 @@ class Discarded(Facts):
 
 RULE = Rule(
     "discarded-weights",
-    nothing_alone,
+    checked_elsewhere,
     summary="The program loads one instance of its model, and runs another",
-    what="`run` finds it at the first call after a load: the loaded model has been freed, and one "
-    "with its shapes runs as initialised, in a program that makes no optimizer.",
-    consequence="Nothing fails. The model answers with its random weights.",
-    example="model = Model(config)\nmodel.from_pretrained(path)  # returns the loaded one",
-    repair="None.",
 )

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.text import count_text, list_text
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, nothing_alone
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, checked_elsewhere
 
 _FRESH = "Build it as it was when the state was saved, or do not load its state."
 
@@ -63,13 +63,7 @@ def of_scaler(saved: Collection[str], is_enabled: bool) -> Diagnosis | None:
 
 RULE = Rule(
     "foreign-state",
-    nothing_alone,
+    checked_elsewhere,
     summary="A scheduler or scaler is given state that is not its own",
-    what="`run` finds it at `load_state_dict`: the state of another class, or for another number "
-    "of parameter groups. For an optimizer, see `optimizer-mismatch`.",
-    consequence="A scheduler takes the state, and then sets wrong learning rates or fails. A "
-    "scaler refuses it.",
-    example="StepLR(optimizer, 10).load_state_dict(cosine_scheduler.state_dict())",
-    repair="None.",
     symptoms=("source state dict is empty",),
 )

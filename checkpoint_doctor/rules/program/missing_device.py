@@ -2,7 +2,7 @@
 
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.steps import safe
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, nothing_alone
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, checked_elsewhere
 
 
 def diagnosis(*, moves_a_tensor: bool) -> Diagnosis:
@@ -20,13 +20,7 @@ def diagnosis(*, moves_a_tensor: bool) -> Diagnosis:
 
 RULE = Rule(
     "missing-device",
-    nothing_alone,
+    checked_elsewhere,
     summary="The program asks for a GPU that is not there",
-    what='`run` finds it where `.cuda()`, `.to("cuda")` or `device="cuda"` fails. For a file that '
-    "asks for a GPU, see `device-tag`.",
-    consequence="The program stops at that line.",
-    example="model = Net().cuda()",
-    repair="Safe, with `run --fix`: `.cuda()` and `.to()` leave the tensor on the CPU. `--patch` "
-    "makes the source ask whether there is a GPU.",
     symptoms=("not compiled with cuda enabled", "found no nvidia driver", "no cuda gpus are"),
 )

@@ -8,7 +8,7 @@ from checkpoint_doctor.core.findings import Location, Severity, Side
 from checkpoint_doctor.core.text import list_text, suggestion
 from checkpoint_doctor.matching.known_names import WEIGHT_ENTRIES
 from checkpoint_doctor.matching.names import part_of, unwrapped
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, nothing_alone
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, checked_elsewhere
 
 Place = tuple[str, ...]
 # The `kind`, `class` and `keys` of each part of a file.
@@ -210,11 +210,6 @@ def of_use(contents: Contents, at: Place, use: str) -> Diagnosis:
 
 RULE = Rule(
     "other-contents",
-    nothing_alone,
+    checked_elsewhere,
     summary="The program expects other contents than the file has",
-    what="`run` finds it where the program fails on what it has loaded: it reads an entry that is "
-    "absent or None, or takes a state dict for a model, or a model for a state dict.",
-    consequence="The program stops with a KeyError, an AttributeError or a TypeError.",
-    example='torch.save(model.state_dict(), "a.pt")\ntorch.load("a.pt").eval()',
-    repair="None. The help gives the change to the line.",
 )

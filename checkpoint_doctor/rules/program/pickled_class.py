@@ -1,7 +1,7 @@
 """Objects that were pickled whole, and whose classes are gone or have changed."""
 
 from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, nothing_alone
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, checked_elsewhere
 
 _OR_EXTRACT = (
     "Or `ckpt-doctor fix --extract` writes the weights as a state dict, to load into a model that "
@@ -34,13 +34,6 @@ def outdated(layer: str, attribute: str, default: str | None, library: str | Non
 
 RULE = Rule(
     "pickled-class",
-    nothing_alone,
+    checked_elsewhere,
     summary="A pickled object's class cannot be imported, or has changed",
-    what="`torch.save(model)` stores the names of classes, not their code. `run` finds it where a "
-    "load cannot import one, and looks for it in the folders nearby; or where a loaded layer lacks "
-    "an attribute that its class has gained.",
-    consequence="The load fails, or the first forward pass.",
-    example='torch.save(Net(), "a.pt")  # in train.py\n'
-    'torch.load("a.pt", weights_only=False)  # in test.py',
-    repair="None. The help gives the import, or the attribute. `fix --extract` needs neither.",
 )

@@ -2,7 +2,7 @@
 
 from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.text import percent_text
-from checkpoint_doctor.rules.interface import Rule, nothing_alone
+from checkpoint_doctor.rules.interface import Rule, checked_elsewhere
 
 
 class InitialisedAgain(Facts):
@@ -25,11 +25,6 @@ class InitialisedAgain(Facts):
 
 RULE = Rule(
     "reinitialized-weights",
-    nothing_alone,
+    checked_elsewhere,
     summary="The program initialises weights again after loading them",
-    what="`run` finds it where `torch.nn.init`, `reset_parameters()` or a call such as `normal_()` "
-    "overwrites a whole parameter that came from a file. A fresh head is an info.",
-    consequence="Nothing fails. Training starts from random values, and not from the file's.",
-    example="self.backbone.load_state_dict(torch.load(path))\nself.apply(init_weights)",
-    repair="None: only the program's author knows which layers are meant.",
 )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.steps import safe
 from checkpoint_doctor.core.text import list_text
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, nothing_alone
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, checked_elsewhere
 
 
 def diagnosis(sharers: Sequence[Sequence[str]]) -> Diagnosis:
@@ -23,12 +23,7 @@ def diagnosis(sharers: Sequence[Sequence[str]]) -> Diagnosis:
 
 RULE = Rule(
     "shared-tensors",
-    nothing_alone,
+    checked_elsewhere,
     summary="The program saves tied tensors with safetensors",
-    what="`run` finds it where `save_file` is given tied weights, or views of one storage.",
-    consequence="The save fails, and nothing is written.",
-    example='net.head.weight = net.embed.weight\nsave_file(net.state_dict(), "a.safetensors")',
-    repair="Safe, with `run --fix` or `--patch`: each key is saved as a copy. A model that ties "
-    "them is still tied after loading that.",
     symptoms=("some tensors share memory",),
 )

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.text import list_text
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, nothing_alone
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, checked_elsewhere
 
 
 def diagnosis(kinds: Collection[str], *, without_gradients: bool) -> Diagnosis:
@@ -21,11 +21,6 @@ def diagnosis(kinds: Collection[str], *, without_gradients: bool) -> Diagnosis:
 
 RULE = Rule(
     "training-mode",
-    nothing_alone,
+    checked_elsewhere,
     summary="The program runs a loaded model without calling eval()",
-    what="`run` finds it where a Dropout or BatchNorm layer is called after a load, and the "
-    "program neither sets the mode nor makes an optimizer. It is an info unless gradients are off.",
-    consequence="Nothing fails. The outputs differ from call to call, or with the batch.",
-    example="model.load_state_dict(torch.load(path))\nwith torch.no_grad():\n    model(batch)",
-    repair="None.",
 )

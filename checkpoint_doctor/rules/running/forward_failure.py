@@ -30,11 +30,6 @@ RULE = Rule(
     "forward-failure",
     check,
     summary="The model raises an error when it runs on `--input`",
-    what="With `--input`, the file's values are loaded into the model, which then runs in "
-    "evaluation mode. This finding names the innermost layer that was running, and its line.",
-    consequence="The checkpoint loads, and the first call fails.",
-    example="nn.Sequential(nn.Linear(4, 8), nn.Linear(4, 2))  # 8 features for 4",
-    repair="None.",
     symptoms=("mat1 and mat2 shapes cannot be multiplied", "index out of range in self"),
     needs_model=True,
 )

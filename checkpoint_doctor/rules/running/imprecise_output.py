@@ -27,10 +27,5 @@ RULE = Rule(
     "imprecise-output",
     check,
     summary="The model computes something else in the dtype that it was cast to",
-    what="With `--dtype` and `--input`, `fix` runs its output in that dtype and in float32. The "
-    "difference is more than a tenth of an output's norm.",
-    consequence="Every value is finite, and the results are wrong.",
-    example="x / x.pow(2).mean(-1, keepdim=True).sqrt()  # zero in float16, once x passes 256",
-    repair="None.",
     needs_model=True,
 )

@@ -62,11 +62,5 @@ RULE = Rule(
     "models-differ",
     check,
     summary="No arrangement of the weights gives equal outputs in the two models of a port",
-    what="`fix --from-model` runs both models. This finding names the first layer of each whose "
-    "values the other does not compute. Either the models differ there, or the weights need an "
-    "arrangement that the search does not try.",
-    consequence="Weights that were copied by hand would load, and give other outputs.",
-    example='nn.GELU()  # where the other model has nn.GELU("tanh")',
-    repair="None, and nothing is written.",
     needs_model=True,
 )

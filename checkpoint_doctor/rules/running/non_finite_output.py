@@ -33,12 +33,6 @@ RULE = Rule(
     "non-finite-output",
     check,
     summary="A layer turns finite inputs into NaN or infinity",
-    what="With `--input`, what each layer returns is examined. The first that is not finite is "
-    "named, with its keys and its line. The -infinity of a mask does not count, nor does a NaN "
-    "that code without weights makes and replaces.",
-    consequence="The outputs or the loss are NaN, although every stored value may be finite.",
-    example="model.fc.weight.data *= 1e38",
-    repair="None.",
     symptoms=("probability tensor contains either",),
     needs_model=True,
 )

@@ -36,11 +36,5 @@ RULE = Rule(
     "unsaved-state",
     check,
     summary="Two fresh builds give different outputs from the same file",
-    what="With `--input`, the model is built, loaded and run in two processes, with different "
-    "seeds for building and the same seed for running. If the outputs differ, something that "
-    "they depend on is never saved.",
-    consequence="Every key matches, and the reloaded model does worse than the one that was saved.",
-    example="self.projection = torch.randn(64, 8)  # neither a parameter nor a buffer",
-    repair="None: the model must change.",
     needs_model=True,
 )

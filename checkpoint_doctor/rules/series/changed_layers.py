@@ -6,7 +6,7 @@ from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.keys import outline
 from checkpoint_doctor.core.series import Point, Series
 from checkpoint_doctor.core.text import dims_text, list_text
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, nothing_alone
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, checked_elsewhere
 
 
 def check(series: Series) -> Iterator[tuple[int, Diagnosis]]:
@@ -37,12 +37,7 @@ def _changes(before: Point, point: Point) -> Iterator[tuple[str, str]]:
 
 RULE = Rule(
     "changed-layers",
-    nothing_alone,
+    checked_elsewhere,
     summary="A layer changes its shape, or is lost, during a run",
-    what="A learnt tensor has another shape than in the checkpoint before, or is no longer there. "
-    "Buffers, which may grow, do not count.",
-    consequence="The model that loads the earlier checkpoints cannot load the later ones.",
-    example="A run with fewer classes was started in the folder of an earlier one.",
-    repair="None: keep the runs apart, or go back to the last good checkpoint.",
     series=check,
 )

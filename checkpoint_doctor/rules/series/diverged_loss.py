@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.series import Series
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, nothing_alone
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, checked_elsewhere
 
 _EXPLOSION = 1000
 
@@ -29,12 +29,7 @@ def check(series: Series) -> Iterator[tuple[int, Diagnosis]]:
 
 RULE = Rule(
     "diverged-loss",
-    nothing_alone,
+    checked_elsewhere,
     summary="The stored loss becomes NaN or explodes",
-    what="From some checkpoint to the end of the run, the loss that is saved with the weights is "
-    "NaN, infinite, or a thousand times the largest before it.",
-    consequence="The checkpoints load, and the model in them is useless.",
-    example="optimizer = torch.optim.SGD(model.parameters(), lr=100)",
-    repair="None: go back to the last good checkpoint.",
     series=check,
 )

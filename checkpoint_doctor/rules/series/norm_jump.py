@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.series import Measure, Point, Series, median, steps_between
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, nothing_alone
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, checked_elsewhere
 
 _JUMP = 8
 _COLLAPSE = 20
@@ -94,13 +94,7 @@ def _onset(series: Series, name: str, at: int, usual: list[float]) -> int:
 
 RULE = Rule(
     "norm-jump",
-    nothing_alone,
+    checked_elsewhere,
     summary="A layer's norm leaps or collapses during a run",
-    what="Between two checkpoints a layer's norm grew eightfold or fell to a twentieth, at ten "
-    "times its earlier pace; or it grew a thousandfold over the run. Layers that start near zero "
-    "may grow freely until they are as large as the others. Running statistics do not count.",
-    consequence="The loss spikes or diverges, often well before any value is NaN.",
-    example="model.fc.weight.data *= 1e4  # or one step with an enormous gradient",
-    repair="None: go back to the last good checkpoint.",
     series=check,
 )

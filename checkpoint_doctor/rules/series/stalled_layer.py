@@ -7,7 +7,7 @@ from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.series import Measure, Series, least_moved, median, steps_between
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.matching.state_owners import with_owners
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, nothing_alone
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, checked_elsewhere
 
 _STILL = 1e-3
 # A gradient 10,000 times the usual one, squared.
@@ -114,14 +114,7 @@ def _would_show(own: Measure, expected_rate: float, steps: int) -> bool:
 
 RULE = Rule(
     "stalled-layer",
-    nothing_alone,
+    checked_elsewhere,
     summary="A layer stops learning while the others go on",
-    what="A layer that moved earlier in the run moves a thousand times less than the others would "
-    "suggest, from some checkpoint to the end; mere shrinking by weight decay does not count. Or "
-    "its optimizer's second moment has leapt so far that it must. A layer that is frozen from the "
-    "start is healthy.",
-    consequence="Training goes on without an error, and the model ends up worse than it could be.",
-    example="model.fc.weight = nn.Parameter(model.fc.weight.clone())  # not optimized",
-    repair="None: go back to the last good checkpoint.",
     series=check,
 )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.series import Point, Series
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, nothing_alone
+from checkpoint_doctor.rules.interface import Diagnosis, Rule, checked_elsewhere
 
 # A loss scaler skips a few steps, which must not look like a new start.
 _FEWEST_STEPS = 20
@@ -50,13 +50,7 @@ def _started_again(before: Point, old_count: int, point: Point, count: int) -> b
 
 RULE = Rule(
     "state-reset",
-    nothing_alone,
+    checked_elsewhere,
     summary="An optimizer or a schedule started again during a run",
-    what="The optimizer's `step`, or the scheduler's `last_epoch`, went back while the run went "
-    "on. Warm restarts and cycles keep counting, and are healthy. SGD counts no steps, so its "
-    "reset cannot be seen.",
-    consequence="After a resume the loss spikes, or the learning rate warms up a second time.",
-    example='model.load_state_dict(saved["model"])  # and not the optimizer',
-    repair="None: resume from the last good checkpoint, with all of its state.",
     series=check,
 )

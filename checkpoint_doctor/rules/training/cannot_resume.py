@@ -181,13 +181,5 @@ RULE = Rule(
     "cannot-resume",
     check,
     summary="Training would not go on from this checkpoint where it stopped",
-    what="With `--resume`: the optimizer, the schedule, the random state or the count of steps is "
-    "absent, or from another step; or the Trainer would not restore the weights. Even without it: "
-    "a trainer's folder has no weights, or its "
-    "trainer_state.json is broken.",
-    consequence="Lightning and Accelerate fail. transformers' Trainer mostly goes on in silence, "
-    "with a fresh optimizer and the learning rate back at the start of its schedule.",
-    example="The job was killed while saving, or `save_only_model=True` was set.",
-    repair="None. `check RUN --resume` names the newest checkpoint that is whole.",
     symptoms=("checkpoint contains only the model", "can't find a valid checkpoint"),
 )

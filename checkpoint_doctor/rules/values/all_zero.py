@@ -45,9 +45,4 @@ RULE = Rule(
     "all-zero",
     check,
     summary="Every weight in the file is zero",
-    what="`skip_data` and preallocating download tools leave a whole file without its values. "
-    "Single zero tensors, such as a fresh bias or LoRA matrix, are healthy.",
-    consequence="The file loads. The model ignores its input.",
-    example='with torch.serialization.skip_data():\n    torch.save(model.state_dict(), "a.pt")',
-    repair="None: the values were never written.",
 )

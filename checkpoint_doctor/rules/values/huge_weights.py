@@ -37,9 +37,4 @@ RULE = Rule(
     "huge-weights",
     check,
     summary="Weights are so large that the forward pass overflows",
-    what="A weight is at least 4e12 in float32 or bfloat16, or 4e102 in float64: the cube root of "
-    "the largest number there is. Masks and other buffers may hold such values, and do not count.",
-    consequence="The file loads. The outputs, or the loss, are absurd or infinite.",
-    example="optimizer = torch.optim.SGD(model.parameters(), lr=100)",
-    repair="None: the true values cannot be recovered.",
 )

@@ -25,9 +25,5 @@ RULE = Rule(
     "meta-tensor",
     check,
     summary="A tensor was saved without values",
-    what="A model that was built on the meta device, or has offloaded layers, saves shapes only.",
-    consequence="A default load fails. With `assign=True` it passes, and the first use fails.",
-    example='with torch.device("meta"):\n    model = Net()\ntorch.save(model.state_dict(), "a.pt")',
-    repair="None: the values are not in the file.",
     symptoms=("cannot copy out of meta tensor", "cannot be called on meta tensors"),
 )

@@ -25,9 +25,4 @@ RULE = Rule(
     "negative-variance",
     check,
     summary="A BatchNorm's running variance is negative",
-    what="It comes from arithmetic on whole state dicts (merging, extrapolating, adding noise), or "
-    "from a conversion that swapped mean and variance.",
-    consequence="The file loads. In eval mode the layer puts out NaN.",
-    example="merged = {key: 2 * tuned[key] - base[key] for key in base}",
-    repair="None: the statistics must be recomputed from data.",
 )

@@ -110,14 +110,5 @@ RULE = Rule(
     "non-finite",
     check,
     summary="A tensor holds NaN or infinity",
-    what="Every floating and complex value is examined. Infinities that are meant raise no alarm: "
-    "-inf in a mask or a logarithm, bounds such as an observer's `min_val`, and records such as a "
-    "best loss. These are told by their names, but no name excuses a tensor that the model or the "
-    "file shows to be trained. A NaN in a trainer's metrics is an info.",
-    consequence="The file loads. Whatever passes through the tensor becomes NaN. An infinite "
-    "second moment in an optimizer stalls its layer instead.",
-    example='state["fc.weight"][0, 0] = float("nan")\n'
-    "model.load_state_dict(state)  # All keys matched",
-    repair="None: any value put in its place would be invented.",
     symptoms=("probability tensor contains either", "loss is nan", "returned nan values"),
 )
