@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from checkpoint_doctor.api.check import check
+    from checkpoint_doctor.api.cure import cure
     from checkpoint_doctor.api.diff import diff
     from checkpoint_doctor.api.fix import fix
     from checkpoint_doctor.api.inspect import inspect
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from checkpoint_doctor.core.results import (
         AppliedRepair,
         Change,
+        Cure,
+        CureReport,
         DiffReport,
         FileReport,
         LayerHistory,
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
         StepInfo,
         TensorInfo,
         TimelineReport,
+        TrialInfo,
         ValueChange,
     )
     from checkpoint_doctor.model.torch_side.copy_state import copy_state
@@ -37,6 +41,8 @@ __version__ = "0.1.0"
 __all__ = [
     "AppliedRepair",
     "Change",
+    "Cure",
+    "CureReport",
     "DiffReport",
     "DoctorError",
     "FileReport",
@@ -54,9 +60,11 @@ __all__ = [
     "StepInfo",
     "TensorInfo",
     "TimelineReport",
+    "TrialInfo",
     "ValueChange",
     "check",
     "copy_state",
+    "cure",
     "diff",
     "fix",
     "heal",
@@ -72,7 +80,7 @@ _HOMES = {
     **dict.fromkeys(__all__, "core.results"),
     **{
         name: f"api.{name}"
-        for name in ("check", "diff", "fix", "inspect", "load", "run", "timeline")
+        for name in ("check", "cure", "diff", "fix", "inspect", "load", "run", "timeline")
     },
     **{name: f"model.torch_side.{name}" for name in ("copy_state", "heal")},
     **dict.fromkeys(("Finding", "Location", "Safety", "Severity", "Side"), "core.findings"),

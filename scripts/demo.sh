@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs ckpt-doctor, names the cause of a failing load, and repairs a broken checkpoint.
+# Installs ckpt-doctor, cures a failing load, and repairs a broken checkpoint.
 set -eu
 . "$(dirname "$0")/environment.sh"
 install .
@@ -10,8 +10,8 @@ show() {
 }
 
 # Exit status 1 means that there are findings, which is what these files are for.
-show ckpt-doctor run -- python fixtures/predict.py fixtures/broken/stale_kernel.pt || [ $? -eq 1 ]
-show python fixtures/predict.py fixtures/broken/stale_kernel.pt 2
+show ckpt-doctor cure -- python fixtures/predict.py fixtures/broken/stale_kernel.pt || [ $? -eq 1 ]
+show python fixtures/predict.py fixtures/broken/stale_kernel.pt --kernel 2
 
 model=fixtures/models.py:Regressor
 show ckpt-doctor inspect fixtures/broken/regressor.pt --model $model || [ $? -eq 1 ]

@@ -29,6 +29,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PICTURE = ROOT / "docs/inspect.svg"
 _PICTURED = "ckpt-doctor inspect stale_kernel.pt --model models.py:Cnn"
+_SECONDS = re.compile(r" in \d+ s\.")
 _CONSOLE_BLOCK = re.compile(r"(?<=```console\n).*?(?=```\n)", re.S)
 
 
@@ -45,11 +46,12 @@ def among_fixtures() -> Iterator[None]:
 
 def transcript(command: str, *, colour: bool = False) -> str:
     settings = {"COLUMNS": "80", "NO_COLOR": "" if colour else "1", "FORCE_COLOR": "1"}
+    settings["PATH"] = os.pathsep.join((os.path.dirname(sys.executable), os.environ["PATH"]))
     words, output = shlex.split(command)[1:], io.StringIO()
     # `run` reports on stderr. The program's own traceback passes by, and is not shown.
     redirect = contextlib.redirect_stderr if words[0] == "run" else contextlib.redirect_stdout
     with mock.patch.dict(os.environ, settings), redirect(output):
-        status = run([sys.executable if word == "python" else word for word in words])
+        status = run(words)
     if status > 1:
         raise SystemExit(f"This example could not be run: {command}")
     return f"$ {command}\n{output.getvalue().lstrip()}"
@@ -57,7 +59,9 @@ def transcript(command: str, *, colour: bool = False) -> str:
 
 def with_fresh_output(page: str) -> str:
     def rerun(block: re.Match[str]) -> str:
-        return "\n".join(map(transcript, re.findall(r"^\$ (.*)", block[0], re.M)))
+        fresh = "\n".join(map(transcript, re.findall(r"^\$ (.*)", block[0], re.M)))
+        # How long a search takes depends on the machine.
+        return block[0] if _SECONDS.sub("", fresh) == _SECONDS.sub("", block[0]) else fresh
 
     with among_fixtures():
         return _CONSOLE_BLOCK.sub(rerun, page)

@@ -1,5 +1,7 @@
 import json
+import shutil
 import signal
+import subprocess
 from typing import NamedTuple
 
 import pytest
@@ -79,3 +81,9 @@ def spec(monkeypatch):
         return label
 
     return register
+
+
+def pytest_collection_modifyitems(items):
+    if not shutil.which("unshare") or subprocess.call(["unshare", "-Urmn", "true"]):
+        for item in (item for item in items if "needs_sandbox" in item.keywords):
+            item.add_marker(pytest.mark.skip(reason="this system allows no namespaces"))

@@ -6,16 +6,13 @@ from dataclasses import replace
 
 from checkpoint_doctor.config.options import Names, set_up
 from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.results import Report
 from checkpoint_doctor.files.locate import PathArgument
 from checkpoint_doctor.patching.diff import patch_file, write_patch
 from checkpoint_doctor.watching.journal import Journal
-from checkpoint_doctor.watching.next_step import with_next
-from checkpoint_doctor.watching.process import program_in, run_command
+from checkpoint_doctor.watching.process import program_in, run_command, without_secrets
 from checkpoint_doctor.watching.server import listening
-
-# The program has opened the file already, so this rule is beside the point.
-_OPENED = "needs-unsafe-load"
 
 
 def run(
@@ -41,15 +38,11 @@ def run(
     )
     with listening(journal) as environment:
         status = run_command(words, environment)
-    return replace(conclude(), program_status=status)
-
-
-def _propose(path: str, manifest: str, key: str | None) -> tuple[str, ...] | None:
-    from checkpoint_doctor.api.inspect import inspect
-
-    file = inspect(path, model=manifest, key=key, ignore=_OPENED).files[0]
-    needless = () if file.suppressed else ("--ignore", _OPENED)
-    return file.next and tuple(word for word in file.next if word not in needless)
+    report = replace(conclude(), program_status=status)
+    *files, own = report.files
+    if any(finding.severity is not Severity.INFO for finding in report.findings):
+        own = replace(own, next=("ckpt-doctor", "cure", "--", *without_secrets(words)))
+    return replace(report, files=(*files, own))
 
 
 def prepare(
@@ -74,7 +67,6 @@ def prepare(
             # The report, and the program's status, are worth more than the patch.
             written = [f"The patch could not be written: {error}"]
         own = replace(own, notes=(*own.notes, *written))
-        files = [with_next(file, journal, _propose) for file in files]
         return Report(command="run", files=(*files, own), fail_on=setup.fail_on)
 
     return journal, conclude

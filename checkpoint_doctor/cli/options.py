@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Annotated
 
-from checkpoint_doctor.cli.parameters import Option
+from checkpoint_doctor.cli.parameters import Argument, Option
 
 
 class TextOrJson(StrEnum):
@@ -89,3 +89,12 @@ Jobs = Annotated[
     int | None, Option(minimum=1, metavar="N", help="Threads. Default: the cores, up to 4.")
 ]
 Debug = Annotated[bool, Option(help="Show the traceback of a failure.")]
+Program = Annotated[
+    list[str],
+    Argument(metavar="-- COMMAND...", help="The program, with its arguments.", takes_the_rest=True),
+]
+Report = Annotated[str | None, Option(metavar="FILE", help="Write the report as JSON.")]
+Network = Annotated[bool, Option(help="Let the program reach the network.")]
+NoSandbox = Annotated[
+    bool, Option(help="Where the system offers no sandbox, go on in a plain copy of this folder.")
+]

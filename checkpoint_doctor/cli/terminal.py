@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, TextIO
 
@@ -98,6 +98,18 @@ def progress_bar(label: str, total: int) -> Iterator[Advance]:
 
     with ExitStack() as stack:
         yield advance
+
+
+@contextmanager
+def status_line() -> Iterator[Callable[[str], object]]:
+    """Show what is going on, in one line of a terminal that is gone afterwards."""
+    if sys.stderr is None or not _is_terminal(sys.stderr):
+        yield str
+        return
+    from rich.console import Console
+
+    with Console(stderr=True).status("Starting") as status:
+        yield status.update
 
 
 def _new_bar() -> Any:

@@ -123,7 +123,7 @@ class FileReport:
     fits: bool | None = None
     # After `fix` with a model: the share of its parameters that do not come from the input.
     untrained_share: float | None = None
-    # After `inspect`: the words of a command that helps, and keeps every trained value.
+    # After `inspect` or `run`: the words of a command that helps, and keeps every trained value.
     next: tuple[str, ...] | None = None
     optimizers: tuple[OptimizerInfo, ...] = ()
     # The files beside a folder's weights that the findings cover as well.
@@ -161,6 +161,52 @@ class Report:
     def exit_status(self) -> int:
         status = self.program_status or 0
         return 128 - status if status < 0 else status or (0 if self.ok else 1)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Cure:
+    """Changes whose trial passed. `command` is what to run once they are applied."""
+
+    command: tuple[str, ...]
+    changes: tuple[str, ...]
+    # How far its trial ran, and why it was chosen.
+    reached: str
+    evidence: str
+    suspects: tuple[str, ...]
+    # False if only the command differs.
+    changes_files: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TrialInfo:
+    """One set of changes that `cure` tried."""
+
+    changes: tuple[str, ...]
+    suspect: str
+    outcome: str
+    error: str | None
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CureReport(Report):
+    """The result of `cure`. The findings are those of the unchanged command."""
+
+    cures: tuple[Cure, ...]
+    # Changes that passed with nothing to choose among them, or only with another checkpoint.
+    rivals: tuple[Cure, ...]
+    trials: tuple[TrialInfo, ...]
+    # How far the unchanged command ran, if it did not fail.
+    reached: str | None
+    # The number of changes that the budget had no time for.
+    untried: int
+    # What `apply` did. None if it was not asked for, or had no cure to apply.
+    applied: tuple[str, ...] | None = None
+    seconds: float = 0
+
+    @property
+    def exit_status(self) -> int:
+        return 0 if self.applied is not None or (self.ok and not self.cures) else 1
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

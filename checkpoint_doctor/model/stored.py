@@ -49,12 +49,12 @@ class Stored:
         return [value for _, value in sorted(found, key=lambda item: -shared(item[0]))]
 
 
-def stored_arguments(checkpoint: Checkpoint) -> Stored:
+def stored_arguments(checkpoint: Checkpoint, *, beside: bool = True) -> Stored:
     document = checkpoint.document
     own = _Reader().plain(document.root) if isinstance(document, Pickle) else {}
     own = own if isinstance(own, dict) else {}
     fields: dict[str, list[tuple[tuple[str, ...], Any]]] = {}
-    others = (*_from_metadata(checkpoint.metadata), *_beside(checkpoint.path))
+    others = (*_from_metadata(checkpoint.metadata), *(_beside(checkpoint.path) if beside else ()))
     for source in (own, *(_Reader().plain(other) for other in others)):
         for path, value in _leaves(source, ()):
             fields.setdefault(path[-1], []).append((path, value))

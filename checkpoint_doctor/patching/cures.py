@@ -17,7 +17,7 @@ _REGISTRATIONS = {"register_buffer": (1, "tensor"), "Parameter": (0, "data"), "B
 
 
 @dataclass(frozen=True, slots=True)
-class Cure:
+class SourceFix:
     change: Callable[[Source, int], Iterator[Edit]]
     at: Location
 
@@ -69,12 +69,12 @@ def _each_saved(source: Source, line: int, change: str) -> Iterator[Edit]:
             yield replace(source, tensors, f"{{k: t.{change} for k, t in {OLD}.items()}}")
 
 
-def cures_for_model(rule: str, places: tuple[Location, ...], model: ModelIndex) -> list[Cure]:
+def cures_for_model(rule: str, places: tuple[Location, ...], model: ModelIndex) -> list[SourceFix]:
     """Return the changes that mend a finding about the model's own code."""
     if rule == "expanded":
-        return [Cure(clone, at) for at in places[:1]]
+        return [SourceFix(clone, at) for at in places[:1]]
     return [
-        Cure(InTorchsContainers(item), at)
+        SourceFix(InTorchsContainers(item), at)
         for item in (model.unregistered if rule == "unregistered-layers" else ())
         for at in locations_at(item.location)
         if at in places

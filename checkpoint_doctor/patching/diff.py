@@ -10,7 +10,7 @@ from pathlib import Path
 
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.files.side_output import SideOutput
-from checkpoint_doctor.patching.cures import Cure
+from checkpoint_doctor.patching.cures import SourceFix
 from checkpoint_doctor.patching.syntax import read_source
 
 _PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
@@ -20,12 +20,12 @@ def patch_file(path: str | os.PathLike[str]) -> SideOutput:
     return SideOutput.checked("--patch", os.fspath(path), "a diff", b"--- a/")
 
 
-def write_patch(output: SideOutput, cures: Iterable[Cure]) -> list[str]:
+def write_patch(output: SideOutput, cures: Iterable[SourceFix]) -> list[str]:
     """Return the notes that say what was written, and what could not be."""
     # LibCST takes a third of a second to import.
     from checkpoint_doctor.patching.rewriting import rewrite
 
-    by_file: dict[str, list[Cure]] = {}
+    by_file: dict[str, list[SourceFix]] = {}
     for cure in dict.fromkeys(cures):
         by_file.setdefault(os.path.realpath(cure.at.path), []).append(cure)
     parts, changed, by_hand = [], [], []
@@ -61,12 +61,13 @@ def _name_in_diff(path: str) -> str | None:
     return "/".join(parts) if is_own and path.isprintable() else None
 
 
-def diff_of(name: str, old: bytes, new: bytes) -> bytes:
+def diff_of(name: str, old: bytes | None, new: bytes | None) -> bytes:
+    """None stands for a file that is not there."""
     # Git ends a line only at a line feed, and a name with a space at a tab.
     label = os.fsencode(f"{name}\t" if " " in name else name)
-    old_lines, new_lines = io.BytesIO(old).readlines(), io.BytesIO(new).readlines()
-    lines = difflib.diff_bytes(
-        difflib.unified_diff, old_lines, new_lines, b"a/" + label, b"b/" + label
-    )
+    texts = [io.BytesIO(data or b"").readlines() for data in (old, new)]
+    first = b"/dev/null" if old is None else b"a/" + label
+    second = b"/dev/null" if new is None else b"b/" + label
+    lines = difflib.diff_bytes(difflib.unified_diff, texts[0], texts[1], first, second)
     unended = b"\n\\ No newline at end of file\n"
     return b"".join(line if line.endswith(b"\n") else line + unended for line in lines)

@@ -29,10 +29,14 @@ def replace(source: Source, node: ast.expr | ast.stmt, template: str) -> Edit:
     return Edit(source.path, source.span(node), template, isinstance(node, ast.stmt))
 
 
-def imports(source: Source, name: str, statement: str | None = None) -> list[Edit]:
+def imports(
+    source: Source, name: str, statement: str | None = None, after: ast.stmt | None = None
+) -> list[Edit]:
     """Return the edit that lets the whole file use a name, unless it can already."""
     if name in source.imported:
         return []
+    if after is not None:
+        return [replace(source, after, f"{OLD}\n{statement}")]
     # The docstring and the `__future__` imports must come first.
     body = source.tree.body[ast.get_docstring(source.tree) is not None :]
     first = next(node for node in body if getattr(node, "module", "") != "__future__")

@@ -7,6 +7,8 @@ from typing import Any
 from checkpoint_doctor.core.findings import Finding
 from checkpoint_doctor.core.results import (
     Change,
+    Cure,
+    CureReport,
     DiffReport,
     FileReport,
     ModelTensorInfo,
@@ -36,6 +38,8 @@ def render(report: Report | DiffReport) -> str:
             document["data_files"] = report.data_files
         if report.unread_files:
             document["unread_files"] = report.unread_files
+    if isinstance(report, CureReport):
+        document |= _search(report)
     if isinstance(report, TimelineReport):
         document |= _timeline(report)
     # Indentation would mean Python's slow encoder, and ten times the time for large files.
@@ -96,6 +100,25 @@ def _file(file: FileReport, command: str) -> dict[str, Any]:
     if file.weight_places:
         entry["weight_places"] = file.weight_places
     return entry
+
+
+def _search(report: CureReport) -> dict[str, Any]:
+    def cure(own: Cure) -> dict[str, Any]:
+        what = {"command": own.command, "changes": own.changes, "suspects": own.suspects}
+        return what | {"reached": own.reached, "evidence": own.evidence}
+
+    trials = [
+        {
+            "changes": own.changes,
+            "suspect": own.suspect,
+            "outcome": own.outcome,
+            "error": own.error,
+            "seconds": own.seconds,
+        }
+        for own in report.trials
+    ]
+    found = {"cures": list(map(cure, report.cures)), "rivals": list(map(cure, report.rivals))}
+    return found | {"trials": trials, "untried": report.untried, "applied": report.applied}
 
 
 def _timeline(report: TimelineReport) -> dict[str, Any]:

@@ -73,7 +73,9 @@ from checkpoint_doctor.rules.program import (
     missing_device,
     other_contents,
     pickled_class,
+    program_failed,
     reinitialized_weights,
+    setting_differs,
     shared_tensors,
     training_mode,
 )
@@ -190,6 +192,8 @@ GROUPS: dict[str, tuple[Rule, ...]] = {
         foreign_state.RULE,
         missing_device.RULE,
         shared_tensors.RULE,
+        setting_differs.RULE,
+        program_failed.RULE,
     ),
     "Policy": (
         disallowed_format.RULE,

@@ -55,6 +55,10 @@ class Event:
         return site_of(self["stack"])
 
     @property
+    def lines(self) -> tuple[Location, ...]:
+        return tuple(map(location, self["stack"]))
+
+    @property
     def path(self) -> str | None:
         """The checkpoint that it concerns."""
         return shown(self["path"]) if self.facts.get("path") else None

@@ -1,16 +1,12 @@
 """Turns advice for a file into advice for the program, which has no `--model` to give to `fix`."""
 
-import re
-from collections.abc import Mapping
-from difflib import SequenceMatcher
-
 from checkpoint_doctor.core.findings import Safety
 from checkpoint_doctor.core.text import list_text, sentences_of
 from checkpoint_doctor.diagnosis.other_arguments import caveat
 from checkpoint_doctor.matching.fit import Fit
+from checkpoint_doctor.matching.replacements import renaming_code
 from checkpoint_doctor.rules.interface import Diagnosis
 
-_MOST_REPLACEMENTS = 12
 _LEAVE_OUT = {
     "shape-mismatch": "Only if these are to be trained anew, delete them from the state dict, and "
     "load it with strict=False.",
@@ -55,62 +51,5 @@ def _renaming(fit: Fit) -> str | None:
         if not move.same or move.formulas != (move.sources[0].key,):
             return None
         renames[move.sources[0].name] = move.targets[0]
-    pairs = _replacements(renames)
-    if pairs is None:
-        return None
-    if len(pairs) == 1 and pairs[0][0] == "^":
-        key = f"{pairs[0][1][1:]!r} + k"
-    elif len(pairs) == 1 and pairs[0][0][0] == "^" and pairs[0][1] == "^":
-        key = f"k.removeprefix({pairs[0][0][1:]!r})"
-    else:
-        calls = "".join(f".replace({old!r}, {new!r})" for old, new in pairs)
-        key = f"('^' + k){calls}[1:]" if any(old[0] == "^" for old, _ in pairs) else f"k{calls}"
-    return f"weights = {{{key}: v for k, v in weights.items()}}"
-
-
-def _replacements(renames: Mapping[str, str]) -> list[tuple[str, str]] | None:
-    """`^` stands for the start of a key. Each replacement is tried on all the keys."""
-    now = {f"^{old}": f"^{new}" for old, new in renames.items()}
-    if any("^" in old + new for old, new in renames.items()):
-        return None
-    pairs: list[tuple[str, str]] = []
-    while wrong := [(old, new) for old, new in now.items() if old != new]:
-        if len(pairs) == _MOST_REPLACEMENTS:
-            return None
-        options = _options(*wrong[0]) + _options(*wrong[-1])
-        results = {pair: {k.replace(*pair): v for k, v in now.items()} for pair in options}
-        best = min(options, key=lambda pair: (len(results[pair]) < len(now), _left(results[pair])))
-        if len(results[best]) < len(now) or _left(results[best]) >= _left(now):
-            return None
-        pairs.append(best)
-        now = results[best]
-    return pairs or None
-
-
-def _left(keys: Mapping[str, str]) -> int:
-    """Count the segments that are still to be taken out or put in."""
-    total = 0
-    for old, new in keys.items():
-        if old != new:
-            total += sum(max(i2 - i1, j2 - j1) for _, i1, i2, j1, j2 in _changes(old, new))
-    return total
-
-
-def _segments(key: str) -> list[str]:
-    return re.findall(r"\^|[^.]*\.|[^.]+", key)
-
-
-def _changes(old: str, new: str) -> list[tuple[str, int, int, int, int]]:
-    codes = SequenceMatcher(None, _segments(old), _segments(new), autojunk=False).get_opcodes()
-    return [code for code in codes if code[0] != "equal"]
-
-
-def _options(old: str, new: str) -> list[tuple[str, str]]:
-    """Return each change of one key, with more and more of what stands around it."""
-    ours, theirs, options = _segments(old), _segments(new), []
-    for _, i1, i2, j1, j2 in _changes(old, new):
-        for before, after in ((1, 0), (0, 0), (1, 1), (2, 0), (i1, 0), (i1, len(ours))):
-            head, tail = ours[max(i1 - before, 0) : i1], ours[i2 : i2 + after]
-            pair = "".join([*head, *ours[i1:i2], *tail]), "".join([*head, *theirs[j1:j2], *tail])
-            options += [pair] * bool(pair[0])
-    return list(dict.fromkeys(options))
+    key = renaming_code(renames, ())
+    return key and f"weights = {{{key}: v for k, v in weights.items()}}"

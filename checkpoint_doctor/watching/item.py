@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from checkpoint_doctor.core.findings import Location
-from checkpoint_doctor.patching.cures import Cure
+from checkpoint_doctor.patching.cures import SourceFix
 from checkpoint_doctor.rules.interface import Diagnosis
 
 
@@ -13,7 +13,7 @@ class Item:
 
     rule: str
     diagnosis: Diagnosis
-    cures: tuple[Cure, ...] = ()
+    cures: tuple[SourceFix, ...] = ()
     # Whether it is the same finding, whichever keys it has this time.
     keys_vary: bool = False
 

@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from checkpoint_doctor.config.options import Setup
 from checkpoint_doctor.core.facts import Reader
 from checkpoint_doctor.core.findings import LEVELS, Finding, Location, Safety
-from checkpoint_doctor.core.model import ModelIndex
 from checkpoint_doctor.core.results import AppliedRepair, FileReport
 from checkpoint_doctor.core.text import count_text, list_text
-from checkpoint_doctor.patching.cures import Cure
+from checkpoint_doctor.diagnosis.screening import Screen
+from checkpoint_doctor.patching.cures import SourceFix
 from checkpoint_doctor.rules.diagnose import as_finding
 from checkpoint_doctor.rules.registry import GROUPS, RULES
 from checkpoint_doctor.watching.event import Event
 from checkpoint_doctor.watching.item import Item
 from checkpoint_doctor.watching.ledger import Ledger
+from checkpoint_doctor.watching.observed import Observed
 
 _UNWATCHED = (
     "No process that imports torch was watched. Python must read PYTHONPATH for that: -I, -E and "
@@ -43,8 +44,9 @@ class Journal:
         self.origins: dict[tuple[object, ...], None] = {}
         # The lines whose mended views the program has written through.
         self.written: set[Location] = set()
-        # For each file: the places whose weights `fix` could fit to a model, with that model.
-        self.repairable: dict[str, dict[str | None, ModelIndex]] = {}
+        self.observed = Observed()
+        # In a trial: which files the program may unpickle. None lets it open any.
+        self.screen: Screen | None = None
         self.formats: dict[str, str] = {}
         self._entries: dict[object, _Entry] = {}
         self._mendings: dict[str, _Entry] = {}
@@ -115,14 +117,16 @@ class Journal:
         for path, item in self.ledger.items(trains=bool(self.counts["optimizer"])):
             yield path or self.program, item, False
 
-    def conclude(self) -> tuple[list[FileReport], list[Cure]]:
+    def conclude(self) -> tuple[list[FileReport], list[SourceFix]]:
         """Return a report for each checkpoint that has something to say, and last the program's."""
         findings: dict[str, list[Finding]] = {}
         repairs: dict[str, list[AppliedRepair]] = {}
         suppressed: Counter[str] = Counter()
         paths: dict[tuple[object, ...], dict[str, None]] = {}
-        cures: list[Cure] = []
+        cures: list[SourceFix] = []
         self._caught_damage()
+        self.observed.accounts = self.ledger.accounts
+        self.observed.trains = bool(self.counts["optimizer"])
         for path, item, is_mended in self._items():
             whole = as_finding(item.rule, item.diagnosis, Reader.PROGRAM)
             repair = item.diagnosis.repair

@@ -1,6 +1,7 @@
 """Runs the user's command as their shell would: the same streams, and each signal once."""
 
 import os
+import re
 import select
 import signal
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import pairwise
 
 from checkpoint_doctor.core.errors import DoctorError
 
@@ -24,6 +26,9 @@ os.write(1, b"\\0")
 os.read(0, 1)
 """
 _WITNESS_SECONDS = 0.2
+_SECRET = re.compile(r"(?i)token(?!iz|s)|secret|passw|key|auth|credential")
+# A number or a short lower-case word. Tokens are longer, or mix their cases.
+_HARMLESS = re.compile(r"[-+0-9.e,]{1,12}|[a-z][a-z0-9_:.-]{0,15}|True|False")
 
 
 def run_command(words: Sequence[str], environment: Mapping[str, str]) -> int:
@@ -89,3 +94,17 @@ def program_in(words: Sequence[str]) -> str:
         return words[2]
     script = next((word for word in words if word.endswith(".py") and os.path.isfile(word)), None)
     return script or words[0].partition("=")[0]
+
+
+def without_secrets(words: Sequence[str]) -> list[str]:
+    """Return a command as a report may show it. `...` stands for what the person must put back."""
+    shown = [words[0]]
+    for before, word in pairwise(words):
+        name, equals, value = (
+            word.partition("=") if re.match(r"[\w.+-]+=", word) else ("", "", word)
+        )
+        is_flag = not equals and re.fullmatch(r"--?[a-zA-Z][\w.-]*", word) and len(word) < 40
+        is_named = _SECRET.search(name if equals else before if before[:1] == "-" else "")
+        is_plain = _HARMLESS.fullmatch(value) or os.path.exists(value) or before == "-m"
+        shown.append(word if is_flag or (is_plain and not is_named) else f"{name}{equals}...")
+    return shown

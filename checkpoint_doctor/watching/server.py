@@ -10,17 +10,28 @@ from multiprocessing.connection import Client, Listener
 from typing import Any
 
 from checkpoint_doctor.probe.hooks import wire
+from checkpoint_doctor.probe.hooks.trial.events import TERMS
 from checkpoint_doctor.watching.event import Event
 from checkpoint_doctor.watching.journal import Journal
 
 _STARTUP = os.path.join(os.path.dirname(wire.__file__), "startup")
+FORK_SERVER = "from _ckpt_doctor_probe.hooks.trial.forks import serve; serve()"
 # A socket's whole path may have about 100 bytes.
 _LONGEST_FOLDER = 60
 
 
+def hooked_environment() -> dict[str, str]:
+    """Return the environment in which a Python finds the hooks. An outer doctor's terms go."""
+    ours = (wire.ADDRESS, wire.FIX, TERMS)
+    path = os.pathsep.join(filter(None, (_STARTUP, os.getenv("PYTHONPATH"))))
+    return {name: text for name, text in os.environ.items() if name not in ours} | {
+        "PYTHONPATH": path
+    }
+
+
 @contextmanager
 def listening(journal: Journal) -> Iterator[dict[str, str]]:
-    """Yield the environment in which a Python finds the hooks, and they find the doctor."""
+    """Yield the environment in which the hooks find the doctor."""
     is_short = sys.platform == "win32" or len(os.fsencode(tempfile.gettempdir())) < _LONGEST_FOLDER
     with tempfile.TemporaryDirectory(
         prefix="ckpt-doctor-", dir=None if is_short else "/tmp"
@@ -32,11 +43,7 @@ def listening(journal: Journal) -> Iterator[dict[str, str]]:
                 target=_accept, args=(listener, journal, is_over), daemon=True
             )
             thread.start()
-            environment = {name: text for name, text in os.environ.items() if name != wire.FIX}
-            environment[wire.ADDRESS] = str(listener.address)
-            environment["PYTHONPATH"] = os.pathsep.join(
-                filter(None, (_STARTUP, os.getenv("PYTHONPATH")))
-            )
+            environment = hooked_environment() | {wire.ADDRESS: str(listener.address)}
             try:
                 yield environment | ({wire.FIX: "1"} if journal.fix else {})
             finally:

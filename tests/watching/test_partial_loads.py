@@ -8,7 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from checkpoint_doctor.watching.in_code import _replacements
+from checkpoint_doctor.matching.replacements import _replacements
 
 NET = """
     class Net(nn.Module):
@@ -183,31 +183,3 @@ def test_a_loaded_model_that_is_thrown_away(job, use, found):
     {use}
     model.encoder(torch.ones(4))""").watched()
     assert program.found == found
-
-
-@pytest.mark.parametrize(
-    ("edit", "is_given"), [("weights", True), ("dict(list(weights.items())[::-1])", False)]
-)
-def test_the_next_command_makes_a_file_that_the_program_loads(job, cli, edit, is_given):
-    program = job(f"""{NET}
-    weights = torch.load("w.pt")["net"]
-    model.load_state_dict({edit})""")
-    saved = {f"decoder.{n}.weight": torch.rand(4, 4, 3) for n in range(6)}
-    saved = {
-        f"encoder.{n}.{leaf}": torch.rand(shape)
-        for n in range(3)
-        for leaf, shape in (("weight", (4, 4)), ("bias", 4))
-    } | saved
-    saved |= {f"decoder.{n}.bias": torch.rand(4) for n in range(6)}
-    torch.save(
-        {"net": {k.replace("enc", "old_enc"): v for k, v in saved.items()}, "epoch": 3}, "w.pt"
-    )
-    command = program.watched().report.files[0].next
-    assert bool(command) == is_given
-    if command:
-        assert cli(*command[1:]).status == 0
-        Path("fixed.pt").replace("w.pt")
-        torch.testing.assert_close(
-            dict(program.alone()["model"].state_dict()), saved, rtol=0, atol=0
-        )
-        assert torch.load("w.pt")["epoch"] == 3

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from checkpoint_doctor.core.findings import Location
 from checkpoint_doctor.model.torch_side.live import LiveModel
 from checkpoint_doctor.patching.cures import (
-    Cure,
+    SourceFix,
     contiguous_before_view,
     cures_for_model,
 )
@@ -42,7 +42,7 @@ def test_all_other_bytes_stay(ending, encoding, name, before, is_ended):
         return (ending.join(lines) + ending * is_ended).encode(encoding)
 
     Path(name).write_bytes(source("view"))
-    write_patch(patch_file("cure.diff"), [Cure(contiguous_before_view, Location(name, 2))] * 2)
+    write_patch(patch_file("cure.diff"), [SourceFix(contiguous_before_view, Location(name, 2))] * 2)
     assert Path(name).read_bytes() == source("view")
     subprocess.run(["git", "apply", "cure.diff"], check=True, capture_output=True)
     assert Path(name).read_bytes() == source("contiguous().view")
@@ -126,7 +126,7 @@ def test_layers_are_wrapped_only_in_a_container_that_takes_them(code, is_patched
 )
 def test_torch_is_imported_where_the_whole_file_sees_it(head):
     write("train.py", f"{head}device = dict(device='cuda')['device']\nimport os\n")
-    patched([Cure(available_device, Location("train.py", head.count("\n") + 1))])
+    patched([SourceFix(available_device, Location("train.py", head.count("\n") + 1))])
     names = runpy.run_path("train.py")
     assert names["device"] == ("cuda" if torch.cuda.is_available() else "cpu")
     assert names["__doc__"] == "Doc."
@@ -135,7 +135,7 @@ def test_torch_is_imported_where_the_whole_file_sees_it(head):
 
 def test_the_command_that_applies_a_patch_can_be_pasted():
     write("a.py", "y = x.view(-1)\n")
-    cure = Cure(contiguous_before_view, Location("a.py", 1))
+    cure = SourceFix(contiguous_before_view, Location("a.py", 1))
     (note,) = write_patch(patch_file("my cure.diff"), [cure])
     subprocess.run(shlex.split(note.split("`")[1]), check=True)
     assert Path("a.py").read_text() == "y = x.contiguous().view(-1)\n"
@@ -144,7 +144,7 @@ def test_the_command_that_applies_a_patch_can_be_pasted():
 @pytest.mark.filterwarnings("error")
 def test_pythons_warnings_about_the_source_are_not_passed_on():
     write("a.py", "y = x.view(-1), '\\d'\n")
-    patched([Cure(contiguous_before_view, Location("a.py", 1))])
+    patched([SourceFix(contiguous_before_view, Location("a.py", 1))])
     assert "x.contiguous().view" in Path("a.py").read_text()
 
 
@@ -180,7 +180,7 @@ def test_layers_are_wrapped_only_where_every_use_still_works(use, is_patched):
 )
 def test_a_view_that_may_be_written_through_gets_no_copy(code):
     write("a.py", f"{code}\n")
-    patched([Cure(contiguous_before_view, Location("a.py", 1))])
+    patched([SourceFix(contiguous_before_view, Location("a.py", 1))])
     assert Path("a.py").read_text() == f"{code}\n"
 
 

@@ -2,6 +2,7 @@
 
 from checkpoint_doctor.cli.commands import (
     check,
+    cure,
     diff,
     explain,
     fix,
@@ -13,6 +14,7 @@ from checkpoint_doctor.cli.commands import (
 from checkpoint_doctor.cli.parameters import Command
 
 COMMANDS: dict[str, Command] = {
+    "cure": cure.cure,
     "inspect": inspect.inspect,
     "fix": fix.fix,
     "check": check.check,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from checkpoint_doctor.cli import options as shared
 from checkpoint_doctor.cli import terminal
 from checkpoint_doctor.cli.failures import say_failure
-from checkpoint_doctor.cli.parameters import Argument, Option
+from checkpoint_doctor.cli.parameters import Option
 from checkpoint_doctor.core.errors import DoctorError
 
 if TYPE_CHECKING:
@@ -19,17 +19,12 @@ if TYPE_CHECKING:
 
 
 def run(
-    command: Annotated[
-        list[str],
-        Argument(
-            metavar="-- COMMAND...", help="The program, with its arguments.", takes_the_rest=True
-        ),
-    ],
+    command: shared.Program,
     fix: Annotated[
         bool, Option(help="Make the safe repairs in flight. No file is changed.")
     ] = False,
     patch: shared.Patch = None,
-    report: Annotated[str | None, Option(metavar="FILE", help="Write the report as JSON.")] = None,
+    report: shared.Report = None,
     select: shared.Select = None,
     ignore: shared.Ignore = None,
     fail_on: shared.FailOn = None,

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from . import lines
 from .watch import Watch
 from .wrapping import Call, wrap
 
@@ -38,7 +39,8 @@ def escaped(watch: Watch, error: BaseException | None, *, for_certain: bool = Tr
     if folder is not None and (token is None or folder.is_resumed):
         token = folders.report(watch, error, folder, token)
     if for_certain:
-        watch.tell("escape", token=token, text=str(error)[-_LONGEST_TEXT:])
+        text, stack = str(error)[-_LONGEST_TEXT:], lines.stack_of(error)
+        watch.tell("escape", token=token, text=text, error=type(error).__name__, stack=stack)
         ends(watch)
 
 
@@ -47,6 +49,8 @@ def ends(watch: Watch) -> None:
         from .first_calls import settle
 
         settle(watch)
+    for ending in watch.endings:
+        ending(watch)
 
 
 def _next_test(watch: Watch) -> None:

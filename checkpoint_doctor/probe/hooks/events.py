@@ -48,6 +48,8 @@ class Account(TypedDict):
     is_discarded: bool
     # As `describe` gives it, if some weights are as initialised.
     model: dict[str, Any] | None
+    # The lines that built those.
+    built: dict[str, Stack]
 
 
 class Ran(TypedDict):

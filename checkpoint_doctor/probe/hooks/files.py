@@ -73,12 +73,14 @@ def load(loader: str, keyword: str, watch: Watch, call: Call) -> Iterator[None]:
     if call.error is None:
         stack = lines.stack()
         loaded = mapped(path) if loader == "safe_open" else call.result
-        if watch.part(Sources).add(path or "", loaded, stack).tensors:
+        has_weights = bool(watch.part(Sources).add(path or "", loaded, stack).tensors)
+        if has_weights:
             watch.part(FirstCalls).expect(watch)
         if isinstance(loaded, torch.nn.Module):
             modes.follow(watch, loaded, path or "")
-        if watch.is_first(("read", lines.site(stack))):
-            watch.tell("opened")
+        # One line may read all the files of a data set.
+        if watch.is_first(("read", lines.site(stack), has_weights and path)):
+            watch.tell("opened", path=path, stack=stack)
         if watch.thread.moved:
             watch.tell("mapped", path=path, stack=stack)
     elif concerns_the_file(call.error):

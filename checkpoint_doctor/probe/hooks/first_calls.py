@@ -7,7 +7,6 @@ global hooks are neither.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,6 +22,7 @@ from .methods import never_compile
 from .models import ByModule, every_model, layers_of
 from .samples import is_traced
 from .sources import Sources
+from .steps import on_each_step
 from .watch import Watch
 from .wrapping import Call, wrap
 
@@ -50,6 +50,8 @@ class FirstCalls:
     def __init__(self) -> None:
         self.listeners: list[Listener] = []
         self._handles: list[Any] = []
+        # The handles of other global hooks, which must go as well when the program compiles.
+        self.until_compiled: list[Any] = []
         self._is_over = False
         self._reset()
 
@@ -87,6 +89,8 @@ class FirstCalls:
 
     def stop_for_good(self, watch: Watch) -> None:
         self._is_over = True
+        while self.until_compiled:
+            self.until_compiled.pop().remove()
         self.stop(watch)
 
     def _before(self, watch: Watch, layer: nn.Module, arguments: tuple[Any, ...]) -> None:
@@ -96,7 +100,7 @@ class FirstCalls:
         if not self._handles or self._seen.get(layer) or is_traced():
             return
         self._seen.put(layer, True)
-        if self._within.get(layer) is None and _has_tensors(layer):
+        if self._within.get(layer) is None and has_tensors(layer):
             self._begin(watch, self._model_of(watch, layer))
         run, own = self._within.get(layer), watch.part(Ledger).layers.get(layer)
         if run is not None and not run.is_over:
@@ -172,7 +176,7 @@ class FirstCalls:
             )
 
 
-def _has_tensors(module: nn.Module) -> bool:
+def has_tensors(module: nn.Module) -> bool:
     return any(
         len(layer._parameters.keys()) or len(layer._buffers.keys()) for layer in layers_of(module)
     )
@@ -231,18 +235,7 @@ def before_a_step(watch: Watch) -> None:
 
 def into_torch(watch: Watch, _: object) -> None:
     watch.undo.append(lambda: watch.safely(watch.part(FirstCalls).stop_for_good, watch))
-    # torch.optim hides its modules, and 1.13 has no such hook.
-    with suppress(ImportError):
-        from torch.optim.optimizer import register_optimizer_step_pre_hook
-
-        is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", bool)
-
-        def step(*_: object) -> None:
-            if not is_compiling():
-                watch.safely(before_a_step, watch)
-
-        never_compile(step)
-        watch.undo.append(register_optimizer_step_pre_hook(step).remove)
+    on_each_step(watch, lambda _: before_a_step(watch))
 
 
 def into_dynamo(watch: Watch, module: Any) -> None:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import atexit
 import os
-from functools import partial
 from importlib import import_module
 from typing import Any
 
 from . import escapes, wire
 from .imports import Installer, after_import
+from .trial.events import TERMS
 from .watch import Watch
+
+# The program may clear its environment.
+_ADDRESS_AT_START = os.environ.get(wire.ADDRESS)
 
 
 def _from(*homes: str) -> Installer:
@@ -24,7 +27,7 @@ def _from(*homes: str) -> Installer:
 
 
 def _call(home: str, watch: Watch, module: Any) -> None:
-    name, function = home.split(".")
+    name, _, function = home.rpartition(".")
     getattr(import_module(f"{__package__}.{name}"), function)(watch, module)
 
 
@@ -61,12 +64,39 @@ INSTALLERS: dict[str, Installer] = {
 }
 
 
+SEEDED = ("random", "numpy.random", "torch")
+_IN_A_TRIAL: dict[str, Installer] = {
+    **dict.fromkeys(SEEDED, _from("trial.progress.seed")),
+    "torch": _from("trial.outputs.into_torch", "trial.progress.seed"),
+    "argparse": _from("trial.options.into_argparse"),
+    "click.core": _from("trial.options.into_click"),
+    "typer._click.core": _from("trial.options.into_click"),
+    "hydra._internal.hydra": _from("trial.options.into_hydra"),
+}
+
+
 def start(watch: Watch) -> None:
     after_import(watch, INSTALLERS)
 
 
+def _consult(event: wire.Event, answers: wire.Answers) -> Any:
+    """A fork server has no doctor to tell until it forks."""
+    address = _ADDRESS_AT_START or os.environ.get(wire.ADDRESS)
+    return wire.consult(address, event, answers) if address else None
+
+
+def start_for_a_process(*, is_trial: bool) -> Watch:
+    watch = Watch(_consult, wire.FIX in os.environ)
+    start(watch)
+    if is_trial:
+        from .trial import progress
+
+        after_import(watch, _IN_A_TRIAL)
+        progress.follow(watch)
+    atexit.register(watch.safely, escapes.at_exit, watch)
+    return watch
+
+
 def start_from_environment() -> None:
-    if wire.ADDRESS in os.environ:
-        watch = Watch(partial(wire.consult, os.environ[wire.ADDRESS]), wire.FIX in os.environ)
-        start(watch)
-        atexit.register(watch.safely, escapes.at_exit, watch)
+    if _ADDRESS_AT_START:
+        start_for_a_process(is_trial=TERMS in os.environ)

@@ -18,7 +18,7 @@ from ..tensors import slots
 from . import lines
 from .events import Account, Stack, Weight
 from .initialisers import Initial
-from .live_model import described
+from .live_model import described, layer_lines
 from .models import ByModule, layers_of
 from .samples import Sample, is_constant, is_traced, sample_of
 from .sources import Read, Sources, Stored
@@ -253,6 +253,7 @@ def take_account(watch: Watch, module: nn.Module) -> bool:
             stack=latest.stack,
             is_discarded=meant is not None and bool(meant.holders) and not loaded,
             model=described(watch, module) if is_lacking else None,
+            built=layer_lines(watch, module) if is_lacking else {},
         )
     )
     return True

@@ -16,7 +16,7 @@ from .files import concerns_the_file, mapped
 from .first_calls import note_load
 from .folders import on_disk
 from .ledger import note_slots
-from .live_model import described
+from .live_model import described, layer_lines
 from .sources import Sources
 from .watch import Watch
 from .wrapping import Call, wrap
@@ -64,6 +64,7 @@ def _load(watch: Watch, call: Call) -> Iterator[None]:
         path=path,
         stack=lines.stack(),
         model=None if model is None else described(watch, model),
+        built={} if model is None else layer_lines(watch, model),
         trial=trial,
     )
     attach(call.error, token=token)
@@ -76,7 +77,7 @@ def _note_files(watch: Watch, folder: str | None) -> None:
     files = [mapped(name) for name in names if folder and os.path.basename(name).count(".") == 1]
     tensors = {key: tensor for file in files for key, tensor in file.items()}
     watch.part(Sources).add(folder or "", tensors, lines.stack())
-    watch.tell("opened")
+    watch.tell("opened", path=folder, stack=lines.stack())
 
 
 def _left_behind(error: Exception, kind: type) -> tuple[Any, Any]:

@@ -23,6 +23,8 @@ class Watch:
         # Where only a block is watched: its frame, and its first line.
         self.outermost: FrameType | None = None
         self.first_line = 0
+        # Each is called when the program, or one of its threads or tests, has come to an end.
+        self.endings: list[Callable[[Watch], object]] = []
         self.undo: list[Callable[[], object]] = []
         # `inside` is set while a hook works, or a loader that is watched as a whole.
         self.thread = threading.local()

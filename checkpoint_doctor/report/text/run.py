@@ -1,6 +1,7 @@
 """The report of `run` and `watch`."""
 
 import linecache
+from dataclasses import replace
 
 from checkpoint_doctor.core.findings import Safety, Side
 from checkpoint_doctor.core.results import FileReport, Report
@@ -23,11 +24,7 @@ _BLAME = {**BLAME, Side.MODEL: "the code must change", Side.PAIR: "state and cod
 def render_run(report: Report, width: int) -> Page:
     page = Page(width)
     page.add()
-    for file in report.files:
-        if file.findings or file.repairs:
-            page.gap()
-            page.add(("ckpt-doctor: ", "dim"), (file.path, "bold underline"))
-            _add_file(page, file)
+    add_program_findings(page, report)
     add_notes(page, (note for file in report.files for note in file.notes))
     is_well = not problems(report.findings) and not report.program_status
     page.paragraph(_verdict(report), "ckpt-doctor: ", "bold green" if is_well else "bold red")
@@ -35,8 +32,16 @@ def render_run(report: Report, width: int) -> Page:
         if file.next:
             # Never wrapped, so that it can be pasted.
             page.add("Next: ", (command_text(file.next), "bold"))
-            page.paragraph(f"Then give the program that output in place of {file.path}.")
     return page
+
+
+def add_program_findings(page: Page, report: Report, *, only_problems: bool = False) -> None:
+    for file in report.files:
+        findings = problems(file.findings) if only_problems else file.findings
+        if findings or file.repairs:
+            page.gap()
+            page.add(("ckpt-doctor: ", "dim"), (file.path, "bold underline"))
+            _add_file(page, replace(file, findings=tuple(findings)))
 
 
 def _add_file(page: Page, file: FileReport) -> None:

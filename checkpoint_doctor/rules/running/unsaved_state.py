@@ -2,10 +2,30 @@
 
 from collections.abc import Iterator
 
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.running import Unsteady
-from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.core.text import list_text, percent_text
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
+
+
+class ChangesWithSeed(Facts):
+    """A loaded model that only predicts gave other results in a run with `varied` changed."""
+
+    rules = ("unsaved-state",)
+    varied: str
+    relative_change: float
+
+    def words(self, reader: Reader) -> Words:
+        return Words(
+            f"With another value for {self.varied}, and the same weights, the model's outputs "
+            f"change by about {percent_text(self.relative_change)}. They depend on something that "
+            "is not in the file.",
+            "Look for a tensor that is drawn at random and not saved. Save it, and train again."
+            if self.varied == "the seed"
+            else "Look for a vocabulary or labels numbered in the order of a set. Sort or save "
+            "them, and train again.",
+        )
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:

@@ -9,7 +9,7 @@ from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.files.locate import locate_existing
 from checkpoint_doctor.probe.hooks.events import Account, Ran
 from checkpoint_doctor.watching.event import Event
-from checkpoint_doctor.watching.events.loads import examiner_for
+from checkpoint_doctor.watching.events.loads import examiner_for, note_misfit
 from checkpoint_doctor.watching.journal import Journal
 from checkpoint_doctor.watching.ledger import Attempt, matches_in
 from checkpoint_doctor.watching.live import WatchedModel, model_index
@@ -33,6 +33,7 @@ def account(journal: Journal, event: Event) -> None:
         journal.formats[place.label] = checkpoint.format
         fit = examiner_for(journal, event, model).subject(checkpoint, None, None).fit
         if fit is not None:
+            note_misfit(journal, event, fit)
             ledger.attempts.append(Attempt(event.path, event.site, matches_in(fit, tokens, False)))
 
 

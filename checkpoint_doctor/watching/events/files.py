@@ -15,7 +15,7 @@ from checkpoint_doctor.core.steps import safe
 from checkpoint_doctor.files.locate import locate
 from checkpoint_doctor.formats.detect import read_file
 from checkpoint_doctor.formats.registry import FORMATS
-from checkpoint_doctor.patching.cures import Cure, cures_for_model, map_location
+from checkpoint_doctor.patching.cures import SourceFix, cures_for_model, map_location
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.fit import unregistered_layers
 from checkpoint_doctor.rules.interface import Diagnoses, Diagnosis, Rule
@@ -89,6 +89,11 @@ def _in_a_program(rule: str, found: Diagnosis, event: Event) -> Item:
     return Item(rule, found._replace(repair=None), keys_vary=True).at(event.site)
 
 
+def opened(journal: Journal, event: Event) -> None:
+    journal.counts["read"] += 1
+    journal.observed.opened_checkpoints.update(filter(None, [event.path]))
+
+
 def read(journal: Journal, event: Event) -> None:
     """A warning whose symptom is in the error is the cause of that error."""
     journal.counts["load"] += 1
@@ -146,7 +151,7 @@ def _refusal(event: Event, found: Diagnosis) -> Diagnosis:
 
 def _device_tag(event: Event, found: Diagnosis) -> Item:
     found = found._replace(severity=Severity.ERROR, repair=_MAPPED)
-    return Item("device-tag", found, (Cure(map_location, event.site),), keys_vary=True).at(
+    return Item("device-tag", found, (SourceFix(map_location, event.site),), keys_vary=True).at(
         event.site
     )
 
@@ -158,6 +163,7 @@ def mapped(journal: Journal, event: Event) -> None:
 
 def save(journal: Journal, event: Event) -> None:
     journal.counts["save"] += 1
+    journal.observed.saved.update(filter(None, [event.path]))
     with _opened(journal, event) as checkpoint:
         diagnoses = _examine(journal, event, checkpoint, _AT_A_SAVE)
     items = [_in_a_program(*found, event) for found in diagnoses]

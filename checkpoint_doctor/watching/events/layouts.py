@@ -5,7 +5,7 @@ from checkpoint_doctor.core.steps import safe
 from checkpoint_doctor.core.text import dims_text
 from checkpoint_doctor.patching import cures
 from checkpoint_doctor.patching.aliases import may_be_written
-from checkpoint_doctor.patching.cures import Cure
+from checkpoint_doctor.patching.cures import SourceFix
 from checkpoint_doctor.patching.devices import available_device
 from checkpoint_doctor.patching.syntax import read_source
 from checkpoint_doctor.rules.interface import Diagnosis
@@ -50,7 +50,7 @@ def view(journal: Journal, event: Event) -> bool:
         else "Put .contiguous() before .view(), or use .reshape().",
         None if is_written else safe("made a copy where a view is impossible", ()),
     )
-    item = Item("non-contiguous", found, (Cure(cures.contiguous_before_view, failing),))
+    item = Item("non-contiguous", found, (SourceFix(cures.contiguous_before_view, failing),))
     return _add_unless_refused(journal, event, item.at(*_places(event, failing, origin)))
 
 
@@ -71,7 +71,7 @@ def write(journal: Journal, event: Event) -> None:
         f"The program writes to a tensor whose elements share memory.{_story(event, origin)}",
         "Add .clone() where the tensor is expanded.",
     )
-    item = Item("expanded", found, (Cure(cures.clone, origin.at),) if origin else ())
+    item = Item("expanded", found, (SourceFix(cures.clone, origin.at),) if origin else ())
     journal.add(event, [item.at(*_places(event, event.site, origin))])
 
 
@@ -81,14 +81,14 @@ def device(journal: Journal, event: Event) -> bool:
         source and source.calls_at(event.site.line, "cuda", "to")
     )
     found = missing_device.diagnosis(moves_a_tensor=bool(moves))
-    item = Item(missing_device.RULE.name, found, (Cure(available_device, event.site),))
+    item = Item(missing_device.RULE.name, found, (SourceFix(available_device, event.site),))
     return _add_unless_refused(journal, event, item.at(event.site))
 
 
 def refusal(journal: Journal, event: Event) -> bool:
     """safetensors would not save what it was given."""
     change = cures.copies_before_save if event["shared"] else cures.contiguous_before_save
-    cure, items = (Cure(change, event.site),), []
+    cure, items = (SourceFix(change, event.site),), []
     if event["shared"]:
         items.append(
             Item(shared_tensors.RULE.name, shared_tensors.diagnosis(event["shared"]), cure).at(

@@ -6,7 +6,6 @@ from typing import Any
 
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint
-from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.rules.diagnose import diagnose
@@ -15,13 +14,14 @@ from checkpoint_doctor.rules.interface import Subject
 from checkpoint_doctor.rules.registry import GROUPS, RULES
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.reading import read_values
-from checkpoint_doctor.watching.event import Event
+from checkpoint_doctor.watching.event import Event, location
 from checkpoint_doctor.watching.item import Item
 from checkpoint_doctor.watching.journal import Journal
 from checkpoint_doctor.watching.ledger import Attempt, matches_in
 from checkpoint_doctor.watching.live import WatchedModel, model_index, state_checkpoint
 from checkpoint_doctor.watching.load_items import items_of
 from checkpoint_doctor.watching.mend import plan_mending
+from checkpoint_doctor.watching.observed import misfit_of
 from checkpoint_doctor.watching.unexplained import unexplained
 
 _RULES = (*GROUPS["Fit to the model"], *GROUPS["Values"], RULES["expanded"])
@@ -84,8 +84,8 @@ def record(
     journal: Journal, event: Event, subject: Subject, items: list[Item], loader: str
 ) -> None:
     fit = subject.fit
-    if fit is not None and event.path and "place" in event.facts and _is_mendable(fit, items):
-        journal.repairable.setdefault(event.path, {})[event["place"]] = fit.model
+    if fit is not None:
+        note_misfit(journal, event, fit)
     items = _without_repeats(event, fit, items)
     if event.failed:
         is_explained = any(item.diagnosis.severity is Severity.ERROR for item in items)
@@ -102,14 +102,19 @@ def record(
         journal.add(event, [item for item in items if item.rule not in {*_OF_NAMES, *gaps}])
 
 
-def _is_mendable(fit: Fit, items: list[Item]) -> bool:
-    """`fix` makes all its repairs, so the program must need each of them."""
-    told = {item.rule for item in items if item.diagnosis.severity is Severity.ERROR}
-    mendable = {claim.rule for claim in fit.claims if claim.action and claim.cost < Cost.LOSS}
-    is_whole = not (fit.missing or (fit.unexpected and fit.model.loader.strict)) and all(
-        claim.action or claim.severity is Severity.INFO for claim in fit.claims
+def note_misfit(journal: Journal, event: Event, fit: Fit) -> None:
+    trial = event.facts.get("trial") or {}
+    is_strict = event.facts.get("strict", False)
+    objections = ("mismatched", "missing", "unexpected") if is_strict else ("mismatched",)
+    demanded = (name for kind in objections if event.failed for name in trial.get(kind, ()))
+    built = {
+        name: tuple(map(location, lines)) for name, lines in event.facts.get("built", {}).items()
+    }
+    journal.observed.misfits.append(
+        misfit_of(
+            fit, event.path, event.lines, event.facts.get("place"), frozenset(demanded), built
+        )
     )
-    return is_whole and bool(mendable) and mendable <= told and "nested-weights" not in told
 
 
 def _without_repeats(event: Event, fit: Fit | None, items: list[Item]) -> list[Item]:

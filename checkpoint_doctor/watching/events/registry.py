@@ -18,8 +18,10 @@ from checkpoint_doctor.watching.events import (
     misuse,
     pretrained,
     training_state,
+    trial,
 )
 from checkpoint_doctor.watching.journal import Journal
+from checkpoint_doctor.watching.observed import Failure
 
 
 def _fault(journal: Journal, text: str) -> None:
@@ -29,10 +31,16 @@ def _fault(journal: Journal, text: str) -> None:
     )
 
 
+def _escape(journal: Journal, event: Event) -> None:
+    journal.escaped(event["process"], event["token"], event["text"])
+    lines = tuple(map(location, event["stack"]))
+    journal.observed.failures.append(Failure(event["error"], event["text"], lines))
+
+
 HANDLERS: dict[str, Callable[[Journal, Event], Any]] = {
     "start": lambda journal, _: journal.counts.update(["process"]),
     "fault": lambda journal, event: _fault(journal, event["text"]),
-    "escape": lambda journal, e: journal.escaped(e["process"], e["token"], e["text"]),
+    "escape": _escape,
     "mended": lambda journal, event: journal.mended(event["token"]),
     "loaded": lambda journal, _: journal.counts.update(["load"]),
     "load": loads.load,
@@ -45,7 +53,7 @@ HANDLERS: dict[str, Callable[[Journal, Event], Any]] = {
     "adapter": adapters.adapter,
     "folder": folders.folder,
     "read": files.read,
-    "opened": lambda journal, _: journal.counts.update(["read"]),
+    "opened": files.opened,
     "misuse": misuse.misuse,
     "mapped": files.mapped,
     "save": files.save,
@@ -59,13 +67,20 @@ HANDLERS: dict[str, Callable[[Journal, Event], Any]] = {
     "optimizer": training_state.optimizer,
     "scheduler": training_state.scheduler,
     "scaler": training_state.scaler,
+    "options": trial.options,
+    "called": trial.called,
+    "progress": trial.progress,
+    "unpickles": trial.unpickles,
 }
+_READS = ("opened", "read", "pretrained", "folder", "adapter")
 _ONE_AT_A_TIME = threading.RLock()
 
 
 def judge(journal: Journal, event: Event) -> Any:
     with _ONE_AT_A_TIME:
         try:
+            if event["kind"] in _READS and event.path:
+                journal.observed.reads.setdefault(event.path, event.lines)
             return HANDLERS[event["kind"]](journal, event)
         # The program is waiting, and must go on whatever happens here.
         except Exception as error:

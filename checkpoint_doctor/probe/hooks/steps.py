@@ -1,0 +1,49 @@
+"""Calls listeners before each step of any optimizer."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from .methods import never_compile
+from .watch import Watch
+from .wrapping import Call, wrap
+
+
+class _Listeners(list[Callable[[Any], object]]):
+    def __call__(self, watch: Watch, optimizer: Any) -> None:
+        for listener in self:
+            watch.safely(listener, optimizer)
+
+
+def on_each_step(watch: Watch, listener: Callable[[Any], object]) -> None:
+    listeners = watch.part(_Listeners)
+    listeners.append(listener)
+    if len(listeners) > 1:
+        return
+    # torch.optim hides its modules.
+    register = getattr(
+        sys.modules["torch.optim.optimizer"], "register_optimizer_step_pre_hook", None
+    )
+    if register is None:
+        # torch 1.13 has no such hook, and no compiler that a wrapper could upset.
+        for kind in (own for own in vars(torch.optim).values() if isinstance(own, type)):
+            wrap(watch, kind, "step", _step)
+        return
+    is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", bool)
+
+    def before(optimizer: Any, *_: object) -> None:
+        if not is_compiling():
+            listeners(watch, optimizer)
+
+    never_compile(before)
+    watch.undo.append(register(before).remove)
+
+
+def _step(watch: Watch, call: Call) -> Iterator[None]:
+    call.as_a_whole = False
+    watch.part(_Listeners)(watch, call.args[0])
+    yield

@@ -1,0 +1,130 @@
+"""Sketches what a loaded model takes and gives, so that two trials can be compared."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn.modules import module as module_hooks
+
+from .. import files
+from ..first_calls import FirstCalls, has_tensors
+from ..methods import never_compile
+from ..samples import is_traced, plainly, sample_of
+from ..sources import Sources
+from ..steps import on_each_step
+from ..watch import Watch
+from ..wrapping import Call, wrap
+from .events import Called, Sketch, Unpickles
+from .progress import Counts
+
+_MOST_CALLS, _MOST_TENSORS, _DEEPEST = 48, 6, 3
+
+
+def _tensors(value: object, depth: int = _DEEPEST) -> Iterator[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, (list, tuple, Mapping)) and depth:
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _tensors(item, depth - 1)
+
+
+def sketches(value: object) -> list[Sketch]:
+    found = []
+    with plainly():
+        for _, tensor in zip(range(_MOST_TENSORS), _tensors(value)):
+            # Sparse, sharded and complex tensors are passed over.
+            with suppress(RuntimeError, TypeError):
+                numbers = tensor.detach().as_subclass(torch.Tensor).float().nan_to_num(7, 9, -9)
+                if sample := sample_of(numbers):
+                    total, norm = float(numbers.sum()), float(numbers.norm())
+                    shape = tuple(tensor.shape)
+                    found.append(Sketch(shape=shape, total=total, norm=norm, values=sample[1:]))
+    return found
+
+
+class _Calls:
+    """Follows the outermost module that is running."""
+
+    def __init__(self) -> None:
+        self.told = 0
+        self._running: int | None = None
+        self._inputs: list[Sketch] | None = None
+        self._random_state = torch.empty(0)
+
+    def before(self, watch: Watch, layer: nn.Module, frame: Any, given: tuple[Any, ...]) -> None:
+        if self._running is not None or is_traced() or not has_tensors(layer):
+            return
+        self._running, self._inputs = id(layer), None
+        if self.told < _MOST_CALLS and watch.part(Sources).with_weights():
+            # A global hook is not given the keyword arguments.
+            self._inputs = sketches((given, frame.f_locals.get("kwargs")))
+            self._random_state = torch.get_rng_state()
+
+    def after(self, watch: Watch, layer: nn.Module, output: object) -> None:
+        if self._running != id(layer):
+            return
+        self._running = None
+        # torch calls this with nothing where the layer has failed.
+        if output is None:
+            return
+        if self._inputs is not None:
+            self.told += 1
+            watch.send(
+                Called(
+                    kind="called",
+                    inputs=self._inputs,
+                    outputs=sketches(output),
+                    predicts=not (layer.training and torch.is_grad_enabled())
+                    and not watch.part(Counts).steps,
+                    samples=not torch.equal(self._random_state, torch.get_rng_state()),
+                )
+            )
+        watch.part(Counts).advance(watch, calls=1)
+
+
+def into_torch(watch: Watch, _: object) -> None:
+    calls, counts = _Calls(), watch.part(Counts)
+
+    def before(layer: nn.Module, given: tuple[Any, ...]) -> None:
+        watch.safely(calls.before, watch, layer, sys._getframe(1), given)
+
+    def after(layer: nn.Module, _: object, output: object) -> None:
+        watch.safely(calls.after, watch, layer, output)
+
+    never_compile(before, after)
+    always = (
+        {"always_call": True}
+        if hasattr(module_hooks, "_global_forward_hooks_always_called")
+        else {}
+    )
+    watch.part(FirstCalls).until_compiled += [
+        module_hooks.register_module_forward_pre_hook(before),
+        module_hooks.register_module_forward_hook(after, **always),
+    ]
+    on_each_step(watch, lambda _: counts.advance(watch, steps=1))
+    wrap(watch, torch.optim.Optimizer, "__init__", _optimizes)
+    wrap(watch, torch.serialization, "load", _screen, torch)
+
+
+def _optimizes(watch: Watch, call: Call) -> Iterator[None]:
+    call.as_a_whole = False
+    watch.part(Counts).has_optimizer = True
+    yield
+
+
+def _screen(watch: Watch, call: Call) -> Iterator[None]:
+    call.as_a_whole = False
+    path = files.path_of(call.argument(0, "f"))
+    is_old = tuple(map(int, torch.__version__.split(".")[:2])) < (2, 6)
+    is_forced = bool(os.getenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"))
+    is_unsafe = is_old or is_forced or call.kwargs.get("weights_only") is False
+    is_new = path and os.path.isfile(path) and watch.is_first(("screened", path, is_unsafe))
+    if is_new and not watch.send(Unpickles(kind="unpickles", path=path or "", is_unsafe=is_unsafe)):
+        os._exit(1)
+    yield

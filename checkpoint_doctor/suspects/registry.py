@@ -1,0 +1,32 @@
+"""Every suspect. To add one, write its file and list it here. Equal evidence goes in this order."""
+
+from checkpoint_doctor.suspects import (
+    choices,
+    devices,
+    history,
+    layouts,
+    loader,
+    other_files,
+    pickled_classes,
+    records,
+    repairs,
+    sizes,
+    training_call,
+    variants,
+)
+from checkpoint_doctor.suspects.interface import Suspect
+
+SUSPECTS: tuple[Suspect, ...] = (
+    records.SUSPECT,
+    devices.SUSPECT,
+    layouts.SUSPECT,
+    loader.SUSPECT,
+    pickled_classes.SUSPECT,
+    choices.SUSPECT,
+    variants.SUSPECT,
+    training_call.SUSPECT,
+    other_files.SUSPECT,
+    history.SUSPECT,
+    repairs.SUSPECT,
+    sizes.SUSPECT,
+)

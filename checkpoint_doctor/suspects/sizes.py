@@ -1,0 +1,106 @@
+"""Other numbers, by the ratio or the difference between the file's sizes and the model's."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from checkpoint_doctor.suspects import knobs
+from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
+from checkpoint_doctor.watching.observed import Misfit
+
+_MOST_PAIRS = 6
+
+
+def _pairs(misfit: Misfit) -> list[tuple[int, int]]:
+    """Return what the model has and what the file has: of a dimension, or of a number of layers."""
+    counts = Counter(
+        (wanted, held)
+        for shapes in misfit.sizes.values()
+        for held, wanted in zip(*shapes, strict=False)
+        if held != wanted and held and wanted
+    )
+    wanted = list(misfit.model.tensors)
+    held = [*(name for name in wanted if name not in misfit.missing), *misfit.unexpected]
+    held += misfit.renames
+    ours, theirs = _depths(wanted), _depths(held)
+    depths = [(ours[at], theirs[at]) for at in ours if theirs.get(at, ours[at]) != ours[at]]
+    return [*(pair for pair, _ in counts.most_common(_MOST_PAIRS)), *dict.fromkeys(depths)]
+
+
+def _depths(names: Iterable[str]) -> dict[str, int]:
+    numbers: dict[str, int] = {}
+    for name in names:
+        for found in re.finditer(r"(?:^|(?<=\.))(\d+)\.", name):
+            at = name[: found.start()]
+            numbers[at] = max(numbers.get(at, 0), int(found[1]) + 1)
+    return numbers
+
+
+def _numbers(value: int, pairs: list[tuple[int, int]]) -> dict[int, int]:
+    """Return other values, each with a rank: the lower, the likelier."""
+    found: dict[int, int] = {}
+    for wanted, held in pairs:
+        root = math.sqrt(held / wanted) * value
+        guesses = [
+            (held, 0 if value == wanted else None),
+            (value * held // wanted, 1 if value * held % wanted == 0 else None),
+            (round(root), 1 if value > 1 and root.is_integer() else None),
+            (value + held - wanted, 1 if abs(wanted - value) <= 2 else 3),
+        ]
+        for number, rank in guesses:
+            if rank is not None and number > 0 and number != value:
+                is_factor = value > 1 and wanted % value == 0
+                own = rank + 1 if rank == 1 and not is_factor else rank
+                found[number] = min(found.get(number, own), own)
+    return found
+
+
+def _values(value: Any, pairs: list[tuple[int, int]]) -> Iterator[tuple[int, Any]]:
+    if isinstance(value, str) and value.isdecimal():
+        yield from ((rank, str(number)) for rank, number in _values(int(value), pairs))
+    elif type(value) is int:
+        yield from ((rank, number) for number, rank in _numbers(value, pairs).items())
+    elif type(value) is float and value > 0:
+        yield from ((2, value * held / wanted) for wanted, held in pairs[:1])
+    elif isinstance(value, list | tuple) and all(type(item) is int for item in value):
+        if (every := [dict(pairs).get(item, item) for item in value]) != list(value):
+            yield 0, every
+        for at, item in enumerate(value):
+            yield from (
+                (rank, [*value[:at], n, *value[at + 1 :]]) for rank, n in _values(item, pairs)
+            )
+
+
+def propose(evidence: Evidence) -> Iterator[Proposal]:
+    pairs = list(dict.fromkeys(pair for misfit in evidence.misfits for pair in _pairs(misfit)))
+    if not pairs:
+        return
+    building = {line for misfit in evidence.misfits for lines in misfit.built for line in lines}
+    ranked: list[tuple[Basis, float, knobs.Knob, Any]] = [
+        (Basis.SIZE, rank, knob, value)
+        for knob in (*knobs.options(evidence), *knobs.config_lines(evidence))
+        if not knob.is_of_the_run and not knob.choices
+        for rank, value in _values(knob.value, pairs)
+    ]
+    for source in evidence.running_sources:
+        lines = {at.line for at in building if at.path == source.path}
+        for node, knob in knobs.literals(source):
+            statement = source.statement_at(node.lineno)
+            span = range(statement.lineno, (statement.end_lineno or 0) + 1) if statement else ()
+            builds = not hasattr(statement, "body") and not lines.isdisjoint(span)
+            if not knob.is_of_the_run and (builds or knob.name) and not isinstance(knob.value, str):
+                # A call outside of the model's own code is where a person would make the change.
+                is_outermost = any(
+                    s[-1].path == source.path for m in evidence.misfits for s in m.built if s
+                )
+                bonus = (0 if builds else 0.5) + (0 if is_outermost else 0.25)
+                found = _values(knob.value, pairs)
+                ranked += [(Basis.LITERAL, r + bonus, knob, v) for r, v in found if r < 2 or builds]
+    for basis, _, knob, value in sorted(ranked, key=lambda entry: entry[:2]):
+        if change := knob.set(value):
+            yield Proposal((change,), basis)
+
+
+SUSPECT = Suspect("sizes", propose)

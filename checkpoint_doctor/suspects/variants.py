@@ -1,0 +1,97 @@
+"""The project's other variants, whole: a sibling config, base model or class."""
+
+import ast
+import os
+import re
+from collections.abc import Iterator
+from difflib import get_close_matches
+from itertools import pairwise
+from pathlib import Path
+
+from checkpoint_doctor.patching.edits import imports, replace
+from checkpoint_doctor.patching.syntax import Source, called, read_source
+from checkpoint_doctor.suspects import knobs
+from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
+from checkpoint_doctor.trials.changes import Patch, is_editable
+from checkpoint_doctor.watching.observed import Lines
+
+_MOST_SIBLINGS, _MOST_CLASSES = 24, 8
+
+
+def _words(path: str) -> set[str]:
+    return set(re.findall(r"[a-z0-9]+", os.path.splitext(path)[0].lower()))
+
+
+def _configs(evidence: Evidence) -> Iterator[Proposal]:
+    named = [word.rpartition("=")[2] for word in evidence.command[2:]]
+    used = [
+        *knobs.config_files(evidence),
+        *(w for w in named if w.endswith(".py") and os.path.isfile(w)),
+    ]
+    homes = {os.path.dirname(path) or "." for path in evidence.checkpoints}
+    of_the_file = set().union(*map(_words, evidence.checkpoints))
+    for path in dict.fromkeys(used):
+        folders = dict.fromkeys((Path(path).parent, *map(Path, homes)))
+        siblings = {str(p) for folder in folders for p in folder.glob(f"*{Path(path).suffix}")} - {
+            path
+        }
+        shared = set.intersection(*map(_words, (path, *siblings)))
+        telling = {own: _words(Path(own).name) - shared for own in siblings}
+        for own in sorted(siblings, key=lambda own: (-len(telling[own] & of_the_file), own))[
+            :_MOST_SIBLINGS
+        ]:
+            is_beside = os.path.dirname(own) in homes - {os.path.dirname(path), "."}
+            is_its = bool(telling[own]) and telling[own] <= of_the_file
+            basis = Basis.RECORD if is_beside else Basis.PROJECT if is_its else Basis.VARIANT
+            yield from (Proposal((c,), basis, own) for c in knobs.pointing_at(evidence, path, own))
+
+
+def _bases(evidence: Evidence) -> Iterator[Proposal]:
+    """A model's folder that gave only a config or a start, while another file does not fit."""
+    opened = (Path(path) for path in evidence.outcome.observed.opened)
+    folders = [path.parent for path in opened if path.name == "config.json" and path.parent.name]
+    for folder in dict.fromkeys(folders):
+        for other in sorted(folder.parent.glob("*/config.json"))[:_MOST_SIBLINGS]:
+            changes = knobs.pointing_at(evidence, str(folder), str(other.parent))
+            yield from (Proposal((c,), Basis.VARIANT) for c in changes if other.parent != folder)
+
+
+def _classes(lines: Lines) -> Iterator[Proposal]:
+    """Each line of the stack that built the model calls what the line before it is in."""
+    for inner, outer in reversed(list(pairwise(lines))):
+        is_torchs = "torch" in Path(inner.path).parts
+        home = None if is_torchs or not is_editable(outer.path) else read_source(inner.path)
+        caller = home and read_source(outer.path)
+        if not home or not caller:
+            continue
+        own = [n for n in home.tree.body if isinstance(n, ast.ClassDef | ast.FunctionDef)]
+        for call in caller.calls_at(outer.line, *(node.name for node in own)):
+            kind = next(type(node) for node in own if node.name == called(call))
+            others = [n.name for n in own if type(n) is kind and n.name != called(call)]
+            # A library's file has many classes that are no variants.
+            least = 0 if is_editable(inner.path) else 0.6
+            for name in get_close_matches(called(call), others, _MOST_CLASSES, least):
+                yield _calling(caller, call, name)
+
+
+def _calling(source: Source, call: ast.Call, name: str) -> Proposal:
+    holder, _, old = ast.unparse(call.func).rpartition(".")
+    edits = [replace(source, call.func, f"{holder}.{name}" if holder else name)]
+    for node in ast.walk(source.tree):
+        if isinstance(node, ast.ImportFrom) and not holder and old in (a.name for a in node.names):
+            module = "." * node.level + (node.module or "")
+            edits += imports(source, name, f"from {module} import {name}", after=node)
+    return Proposal((Patch(tuple(edits), f"{name} in place of {old}"),), Basis.VARIANT)
+
+
+def propose(evidence: Evidence) -> Iterator[Proposal]:
+    if evidence.misfits or evidence.has_figure:
+        yield from _configs(evidence)
+    if evidence.misfits or any(evidence.alarms("adapter-base")):
+        yield from _bases(evidence)
+    for misfit in evidence.misfits:
+        for lines in misfit.built[:1]:
+            yield from _classes(lines)
+
+
+SUSPECT = Suspect("variants", propose)

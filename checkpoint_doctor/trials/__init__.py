@@ -1,0 +1,1 @@
+"""Runs a person's command in a sandbox, with changes, and says what came of it."""
