@@ -55,7 +55,7 @@ def recipe_to_save(path: str, draft: Draft, request: Request, leave: Iterable[st
         shard_bytes=request.shard_bytes,
         leave=tuple(leave),
     )
-    data = recipe_text(recipe).encode()
+    data = recipe_text(recipe).encode(errors="replace")
     if len(data) > limits.RECIPE_BYTES or len(recipe.rounds()) > limits.RECIPE_ROUNDS:
         raise DoctorError(
             f"{path} would be past a recipe's limits of {size_text(limits.RECIPE_BYTES)} and "

@@ -4,6 +4,7 @@ import os
 import random
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -113,7 +114,7 @@ def test_saving_replaces_nothing_unasked(checkpoint):
     with pytest.raises(doctor.DoctorError):
         doctor.fix(checkpoint, dry_run=True, drop="b", save_recipe="saved.toml")
     doctor.fix(checkpoint, dry_run=True, drop="b", save_recipe=Path("saved.toml"), force=True)
-    assert b'drop = ["b"]' in read("saved.toml")
+    assert tomllib.loads(read("saved.toml").decode())["change"][0]["drop"] == ["b"]
 
 
 def test_applying_imports_no_torch():
