@@ -9,6 +9,7 @@ from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.config.options import ModelArguments, model_spec
 from checkpoint_doctor.core.defects import Remedy
 from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.jsontext import decode_text
 from checkpoint_doctor.core.model import Described
 from checkpoint_doctor.diagnosis.arguments import index_for
 from checkpoint_doctor.diagnosis.as_model import as_model, with_hashes
@@ -89,11 +90,10 @@ def save_manifest(text: str, path: str, *, force: bool, inputs: list[str]) -> No
 
 
 def _is_manifest(path: str) -> bool:
-    """A checkpoint or a script may hold the field's name too. Without zeros, UTF-16 reads alike."""
+    """A checkpoint or a script may hold the field's name too. A broken manifest still counts."""
     with open(path, "rb") as file:
-        text = file.read(1 << 24)
-    is_json = re.match(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\0?(\s\0?)*\{\0?[\s\"]", text)
-    return bool(is_json) and b'"manifest_version"' in text.replace(b"\0", b"")
+        text = decode_text(file.read(1 << 24), "replace")
+    return bool(re.match(r'\s*\{[\s"]', text)) and '"manifest_version"' in text
 
 
 def _files_of(path: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Shards with an index, as transformers and diffusers write them."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -75,9 +76,8 @@ def _read_with_shards(folder: Place, index_name: str) -> Listing:
             )
     absent_files = [name for name in listed if name not in present and name not in outside]
     _report_entries(listing, weight_map, absent_files, outside)
-    opening = folder.child(index_name).open().read(0, 2)
-    if opening[:1] in (b"\xef", b"\xff", b"\xfe") or b"\0" in opening:
-        how = "opens with a byte order mark" if opening[:1] == b"\xef" else "is in UTF-16"
+    if (encoding := json.detect_encoding(folder.child(index_name).open().read(0, 4))) != "utf-8":
+        how = "opens with a byte order mark" if encoding == "utf-8-sig" else "is not in UTF-8"
         message = f"{index_name} {how}, so from_pretrained fails to decode it."
         hint = "`fix` writes the index as plain UTF-8."
         listing.defects.append(Defect(Fault.SHARD_INDEX, message, hint, (), Remedy.REWRITE))

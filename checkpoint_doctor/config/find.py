@@ -42,14 +42,14 @@ def _read(path: Path) -> Config | None:
     except OSError as error:
         raise DoctorError(f"{shown} cannot be read: {error.strerror}. Check the path.") from error
     # Someone else's broken pyproject.toml is none of our business.
-    if is_shared and b"doctor" not in data.replace(b"\0", b""):
+    if is_shared and "doctor" not in decode_text(data, "replace"):
         return None
     import tomllib
 
     from checkpoint_doctor.config.parse import SettingError, parse_config
 
     try:
-        text = decode_text(data).replace("\r\n", "\n").replace("\r", "\n")
+        text = decode_text(data)
         document = tomllib.loads(text)
     except (TextError, tomllib.TOMLDecodeError, RecursionError) as error:
         ending = f"at line {len(data.splitlines())}"

@@ -1,4 +1,4 @@
-"""JSON as people really save it: with a BOM, as UTF-16, with any line ending."""
+"""Decodes text files and parses JSON, with errors that name the line."""
 
 import json
 import re
@@ -9,9 +9,10 @@ class TextError(ValueError):
     """The text cannot be read. The message names the line."""
 
 
-def decode_text(data: bytes) -> str:
+def decode_text(data: bytes, errors: str = "strict") -> str:
+    """Decode any text file, as `json.loads` decodes bytes. Logs and excerpts use `replace`."""
     try:
-        return data.decode(json.detect_encoding(data))
+        return data.decode(json.detect_encoding(data), errors)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise TextError(f"line {line} is not UTF-8; save the file as UTF-8") from error

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Callable
 from typing import Any
 
 from checkpoint_doctor.core.errors import DoctorError
@@ -29,25 +28,15 @@ def read_arguments(path: str) -> dict[str, Any]:
 
 
 def _parse(text: str, suffix: str) -> dict[str, Any]:
-    """The suffix says what to try first, and whose complaint to pass on."""
+    parse = {".json": _json, ".toml": _toml, ".yaml": _yaml, ".yml": _yaml}.get(suffix)
+    if parse is None:
+        raise TextError("its name must end in .json, .yaml, .yml or .toml, so rename it")
     if not text.strip():
         raise TextError("the file is empty")
-    parsers: list[Callable[[str], Any]] = [_json, _toml, _yaml]
-    first = {".toml": _toml, ".yaml": _yaml, ".yml": _yaml, ".json": _json}.get(suffix)
-    first = first or (_json if text.lstrip().startswith("{") else _yaml)
-    # YAML would read faulty JSON as something else.
-    if first is _json and text.lstrip().startswith("{"):
-        parsers = []
-    errors = []
-    for parse in dict.fromkeys([first, *parsers]):
-        try:
-            value = parse(text)
-            if isinstance(value, dict) and all(isinstance(name, str) for name in value):
-                return value
-            errors.append(TextError("its top level does not map names to values"))
-        except TextError as error:
-            errors.append(error)
-    raise errors[0]
+    value = parse(text)
+    if not isinstance(value, dict) or not all(isinstance(name, str) for name in value):
+        raise TextError("its top level does not map names to values")
+    return value
 
 
 def _json(text: str) -> Any:

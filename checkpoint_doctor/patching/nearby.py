@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
+from checkpoint_doctor.core.jsontext import decode_text
+
 _DEEPEST = 5
 _MOST_ENTRIES = 20_000
 _LARGEST_BYTES = 1 << 19
@@ -32,5 +34,5 @@ def files_near(folders: Iterable[str], suffixes: tuple[str, ...]) -> Iterator[st
 
 def text_of(path: str) -> str:
     with suppress(OSError), open(path, "rb") as file:
-        return file.read(_LARGEST_BYTES).decode("utf-8-sig", "replace")
+        return decode_text(file.read(_LARGEST_BYTES), "replace")
     return ""

@@ -1,8 +1,9 @@
 """Takes an error as people paste it, and removes what terminals and launchers have added."""
 
-import codecs
 import re
 from typing import BinaryIO
+
+from checkpoint_doctor.core.jsontext import decode_text
 
 # A program's failure is at the end of its log.
 MOST_BYTES = 2 << 20
@@ -25,20 +26,14 @@ _ERROR = re.compile(r"\b[A-Z]\w{0,60}(?:Error|Exception)\b(?=:|$)", re.M)
 
 
 def read_tail(stream: BinaryIO) -> str:
-    """Return the end of a log as text, whether it is in UTF-8 or in PowerShell's UTF-16."""
-    head = tail = stream.read(MOST_BYTES)
-    if len(head) == MOST_BYTES and stream.seekable():
-        # An even offset keeps UTF-16 in step.
-        stream.seek(max(stream.seek(0, 2) - MOST_BYTES, MOST_BYTES) & ~1)
+    """Return the end of a log as text. Its first four bytes are kept, for a byte order mark."""
+    start, tail = stream.read(4), stream.read(MOST_BYTES)
+    if len(tail) == MOST_BYTES and stream.seekable():
+        # The offset must not fall inside a character of UTF-16 or UTF-32.
+        stream.seek(max(stream.tell(), stream.seek(0, 2) - MOST_BYTES) // 4 * 4)
     while block := stream.read(MOST_BYTES):
         tail = tail[-MOST_BYTES:] + block
-    even, odd = head[:400:2].count(0), head[1:400:2].count(0)
-    most = len(head[:400]) // 4
-    if head.startswith(codecs.BOM_UTF16_LE) or odd > most > even:
-        return tail.decode("utf-16-le", "replace").lstrip("\ufeff")
-    if head.startswith(codecs.BOM_UTF16_BE) or even > most > odd:
-        return tail.decode("utf-16-be", "replace").lstrip("\ufeff")
-    return tail.decode("utf-8-sig", "replace")
+    return decode_text(start + tail, "replace")
 
 
 def cleaned(text: str) -> str:

@@ -316,7 +316,6 @@ def test_a_model_that_no_guess_builds_gets_its_signature_and_a_factory(cli):
         ("a.json", b'\xef\xbb\xbf{"config": {"width": 5, "norm": "BATCH"}}\r\n'),
         ("a.yml", b"config:\r\n  width: 5\r\n  norm: BATCH\r\n"),
         ("a b.TOML", '[config]\nwidth = 5\nnorm = "BATCH"'.encode("utf-16")),
-        ("a.json", b"config: {width: 5, norm: 1}"),
     ],
 )
 def test_arguments_from_a_file(nets, tmp_path, name, data):
@@ -333,6 +332,9 @@ def test_arguments_from_a_file(nets, tmp_path, name, data):
         ("a.yaml", "a: 1\na: 2", "line 2: `a` is given twice"),
         ("a.toml", "a = ", "a.toml: Invalid value"),
         ("a.json", "", "the file is empty"),
+        ("a.json", "a: 1", "a.json: line 1"),
+        ("a.cfg", '{"a": 1}', "a.cfg: its name must end in .json"),
+        ("a.yaml", b"a: 1\nb: caf\xe9", "a.yaml: line 2 is not UTF-8"),
         ("a.yaml", "- 1", "does not map names to values"),
     ],
 )

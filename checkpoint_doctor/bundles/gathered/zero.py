@@ -12,6 +12,7 @@ from checkpoint_doctor.bundles.pieces.siblings import MOST_PIECES
 from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.errors import ReadError
 from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.jsontext import decode_text
 from checkpoint_doctor.core.text import count_text, list_text, natural_order, shorten
 from checkpoint_doctor.files.place import Place, escapes_folder
 from checkpoint_doctor.formats.registry import ZERO
@@ -40,7 +41,7 @@ def find_step(_: Place, names: list[str]) -> Iterator[Contents]:
 def _tag(folder: Place, names: list[str]) -> str | None:
     """Return the folder that DeepSpeed would load. Accelerate names it without `latest`."""
     if _LATEST in names and not folder.child(_LATEST).is_folder():
-        return folder.child(_LATEST).open().read(0, 1024).decode("utf-8-sig", "replace").strip()
+        return decode_text(folder.child(_LATEST).open().read(0, 1024), "replace").strip()
     usual = [name for name in names if _USUAL_TAG.fullmatch(name)]
     return usual[0] if len(usual) == 1 else None
 

@@ -53,21 +53,14 @@ def vocabulary_in(bundle: Bundle, folder: str) -> Vocabulary | None:
 def read_tokenizer(part: Part) -> Vocabulary | str:
     """Read a tokenizer.json, or say why that fails. Its merges, most of its size, are skipped."""
     try:
-        data = part.source().read(0, limits.HEADER_BYTES)
-        # Latin-1 takes one byte for a character, and the ids are the same.
-        text = decode_text(data) if b"\0" in data[:4] else data.decode("latin-1")
-        del data
+        text = decode_text(part.source().read(0, limits.HEADER_BYTES))
         if not text[-64:].rstrip().endswith("}"):
             return "it is cut short, or is not JSON"
         vocab, tokens = _value_of("vocab", text), _value_of("added_tokens", text) or ()
     except (TextError, ReadError, RecursionError, ValueError) as error:
         return str(error)
     listed = (token for token in tokens if isinstance(token, dict))
-    added = {
-        token["id"]: _text(token).encode("latin-1", "replace").decode(errors="replace")
-        for token in listed
-        if type(token.get("id")) is int
-    }
+    added = {token["id"]: _text(token) for token in listed if type(token.get("id")) is int}
     return _with_added(part.name, _size(vocab), added)
 
 

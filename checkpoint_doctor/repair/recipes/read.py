@@ -61,7 +61,7 @@ def parse_recipe(data: bytes, path: str) -> Recipe:
             "--recipe takes the TOML file that --save-recipe writes."
         )
     try:
-        text = decode_text(data).replace("\r\n", "\n").replace("\r", "\n")
+        text = decode_text(data)
         lines = Lines(text)
         return _recipe(_document(text), lines, path)
     except TextError as error:
