@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Annotated
 
-from checkpoint_doctor.cli.parameters import Argument, Option
+from typer import Argument, Option
 
 
 class TextOrJson(StrEnum):
@@ -42,7 +42,7 @@ Python = Annotated[
 Inputs = Annotated[
     list[str] | None,
     Option(
-        flag="--input",
+        "--input",
         metavar="SPEC",
         help="Run the model on float32[1,3,224,224], 'int64[2,7]<50', a file of tensors or "
         "file.py:function. NAME=SPEC is for a keyword. Repeatable.",
@@ -50,23 +50,23 @@ Inputs = Annotated[
 ]
 TrustRemoteCode = Annotated[
     bool,
-    Option(help="Let a Hugging Face model run the code in its repository."),
+    Option("--trust-remote-code", help="Let a Hugging Face model run the code in its repository."),
 ]
 Key = Annotated[str | None, Option(metavar="PATH", help="Where the weights sit in a nested file.")]
 Only = Annotated[
     list[str] | None, Option(metavar="GLOB", help="Look at these keys alone. Repeatable.")
 ]
 Exclude = Annotated[list[str] | None, Option(metavar="GLOB", help="Skip these paths. Repeatable.")]
-Resume = Annotated[bool, Option(help="Judge it as a point to resume training from.")]
+Resume = Annotated[bool, Option("--resume", help="Judge it as a point to resume training from.")]
 Patch = Annotated[
     str | None,
     Option(metavar="FILE", help="Write the changes to your source as a diff for `git apply`."),
 ]
-Fast = Annotated[bool, Option(help="Read the structure only, no values.")]
-Everything = Annotated[bool, Option(flag="--all", help="Show every row, without folding.")]
-OutputFormat = Annotated[TextOrJson, Option(flag="--format", metavar="NAME", help="text or json.")]
+Fast = Annotated[bool, Option("--fast", help="Read the structure only, no values.")]
+Everything = Annotated[bool, Option("--all", help="Show every row, without folding.")]
+OutputFormat = Annotated[TextOrJson, Option("--format", metavar="NAME", help="text or json.")]
 PageFormat = Annotated[
-    TextJsonOrHtml, Option(flag="--format", metavar="NAME", help="text, json or html.")
+    TextJsonOrHtml, Option("--format", metavar="NAME", help="text, json or html.")
 ]
 Select = Annotated[
     list[str] | None, Option(metavar="RULE", help="Use only these rules. Repeatable.")
@@ -84,17 +84,21 @@ FailOn = Annotated[
 Config = Annotated[
     str | None, Option(metavar="FILE", help="Use this configuration, and the models it names.")
 ]
-Isolated = Annotated[bool, Option(help="Use no configuration file.")]
+Isolated = Annotated[bool, Option("--isolated", help="Use no configuration file.")]
 Jobs = Annotated[
-    int | None, Option(minimum=1, metavar="N", help="Threads. Default: the cores, up to 4.")
+    int | None, Option(min=1, metavar="N", help="Threads. Default: the cores, up to 4.")
 ]
-Debug = Annotated[bool, Option(help="Show the traceback of a failure.")]
+Debug = Annotated[bool, Option("--debug", help="Show the traceback of a failure.")]
 Program = Annotated[
     list[str],
-    Argument(metavar="-- COMMAND...", help="The program, with its arguments.", takes_the_rest=True),
+    Argument(metavar="-- COMMAND...", help="The program, with its arguments."),
 ]
 Report = Annotated[str | None, Option(metavar="FILE", help="Write the report as JSON.")]
-Network = Annotated[bool, Option(help="Let the program reach the network.")]
+Network = Annotated[bool, Option("--network", help="Let the program reach the network.")]
 NoSandbox = Annotated[
-    bool, Option(help="Where the system offers no sandbox, go on in a plain copy of this folder.")
+    bool,
+    Option(
+        "--no-sandbox",
+        help="Where the system offers no sandbox, go on in a plain copy of this folder.",
+    ),
 ]

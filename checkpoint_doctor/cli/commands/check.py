@@ -4,9 +4,10 @@ from enum import StrEnum
 from importlib import import_module
 from typing import Annotated
 
+from typer import Argument, Option
+
 from checkpoint_doctor.cli import options as shared
 from checkpoint_doctor.cli import terminal
-from checkpoint_doctor.cli.parameters import Argument, Option
 
 
 class CheckFormat(StrEnum):
@@ -38,18 +39,19 @@ def check(
     resume: shared.Resume = False,
     exclude: shared.Exclude = None,
     force_exclude: Annotated[
-        bool, Option(help="Skip excluded paths even if they are named.")
+        bool, Option("--force-exclude", help="Skip excluded paths even if they are named.")
     ] = False,
     changed: Annotated[
         bool,
-        Option(help="For a commit hook: check what these files, and git's deletions, bear on."),
+        Option(
+            "--changed",
+            help="For a commit hook: check what these files, and git's deletions, bear on.",
+        ),
     ] = False,
     output_format: Annotated[
         CheckFormat,
         Option(
-            flag="--format",
-            metavar="NAME",
-            help="text, json, sarif, github, junit, markdown or html.",
+            "--format", metavar="NAME", help="text, json, sarif, github, junit, markdown or html."
         ),
     ] = CheckFormat.TEXT,
     select: shared.Select = None,
@@ -57,7 +59,10 @@ def check(
     fail_on: shared.FailOn = None,
     config: shared.Config = None,
     trust_config: Annotated[
-        bool, Option(help="Let a configuration that was found run the code that it names.")
+        bool,
+        Option(
+            "--trust-config", help="Let a configuration that was found run the code that it names."
+        ),
     ] = False,
     isolated: shared.Isolated = False,
     scheduler: Annotated[

@@ -2,18 +2,21 @@
 
 from typing import Annotated
 
+from typer import Option
+
 from checkpoint_doctor.cli import options as shared
 from checkpoint_doctor.cli import terminal
 from checkpoint_doctor.cli.commands.run import report_file
-from checkpoint_doctor.cli.parameters import Option
 
 
 def cure(
     command: shared.Program,
-    apply: Annotated[bool, Option(help="Make the cure's changes in this folder.")] = False,
+    apply: Annotated[
+        bool, Option("--apply", help="Make the cure's changes in this folder.")
+    ] = False,
     patch: shared.Patch = None,
     try_: Annotated[
-        str | None, Option(flag="--try", metavar="FILE", help="Judge this diff, and nothing else.")
+        str | None, Option("--try", metavar="FILE", help="Judge this diff, and nothing else.")
     ] = None,
     lower: Annotated[
         str | None,

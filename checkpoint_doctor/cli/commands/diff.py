@@ -2,9 +2,10 @@
 
 from typing import Annotated
 
+from typer import Argument, Option
+
 from checkpoint_doctor.cli import options as shared
 from checkpoint_doctor.cli import terminal
-from checkpoint_doctor.cli.parameters import Argument, Option
 
 
 def diff(
@@ -16,7 +17,7 @@ def diff(
     atol: Annotated[float, Option(metavar="X", help="Absolute tolerance.")] = 0.0,
     rtol: Annotated[float, Option(metavar="X", help="Tolerance relative to A's value.")] = 0.0,
     ignore_layout: Annotated[
-        bool, Option(help="Do not count strides and ties as differences.")
+        bool, Option("--ignore-layout", help="Do not count strides and ties as differences.")
     ] = False,
     everything: shared.Everything = False,
     output_format: shared.PageFormat = shared.TextJsonOrHtml.TEXT,

@@ -2,9 +2,10 @@
 
 from typing import Annotated
 
+from typer import Argument, Option
+
 from checkpoint_doctor.cli import options as shared
 from checkpoint_doctor.cli import terminal
-from checkpoint_doctor.cli.parameters import Argument, Option
 
 
 def inspect(
@@ -19,7 +20,9 @@ def inspect(
     only: shared.Only = None,
     fast: shared.Fast = False,
     resume: shared.Resume = False,
-    stats: Annotated[bool, Option(help="Add each tensor's statistics and histogram.")] = False,
+    stats: Annotated[
+        bool, Option("--stats", help="Add each tensor's statistics and histogram.")
+    ] = False,
     patch: shared.Patch = None,
     everything: shared.Everything = False,
     output_format: shared.PageFormat = shared.TextJsonOrHtml.TEXT,

@@ -7,10 +7,11 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
+from typer import Option
+
 from checkpoint_doctor.cli import options as shared
 from checkpoint_doctor.cli import terminal
 from checkpoint_doctor.cli.failures import say_failure
-from checkpoint_doctor.cli.parameters import Option
 from checkpoint_doctor.core.errors import DoctorError
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 def run(
     command: shared.Program,
     fix: Annotated[
-        bool, Option(help="Make the safe repairs in flight. No file is changed.")
+        bool, Option("--fix", help="Make the safe repairs in flight. No file is changed.")
     ] = False,
     patch: shared.Patch = None,
     report: shared.Report = None,

@@ -2,9 +2,10 @@
 
 from typing import Annotated
 
+from typer import Argument
+
 from checkpoint_doctor.cli import options as shared
 from checkpoint_doctor.cli import terminal
-from checkpoint_doctor.cli.parameters import Argument
 
 
 def timeline(
