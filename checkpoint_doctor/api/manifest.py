@@ -57,7 +57,7 @@ def make_manifest(
             return manifest_text(wanted, "model"), len(wanted.tensors), notes
         for defect in checkpoint.defects:
             if defect.remedy is not Remedy.REWRITE:
-                raise DoctorError(f"{checkpoint.path}: {defect.message} {defect.hint}")
+                raise DoctorError(f"{checkpoint.path}: {defect.text} {defect.hint}")
         weights = locate_weights(checkpoint, key, wanted)
         weights.require_unambiguous(checkpoint.path)
         index, tensors = as_model(checkpoint, weights), weights.tensors

@@ -69,7 +69,7 @@ def _absorb(merged: Listing, name: str, shard: Checkpoint, weight_map: dict[str,
             tuple(dict.fromkeys(before.obstacles + shard.pickle.obstacles)),
         )
     for defect in shard.defects:
-        defect = replace(defect, message=f"{name}: {defect.message}")  # noqa: PLW2901
+        defect = defect.within(name)  # noqa: PLW2901
         if defect.remedy is Remedy.NONE and not shard.tensors:
             lost = tuple(key for key, owner in weight_map.items() if owner == name)
             defect = replace(defect, keys=lost, remedy=Remedy.SALVAGE)  # noqa: PLW2901

@@ -1,9 +1,10 @@
 """What a reader finds wrong with a container. Rules turn defects into findings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
 
 from checkpoint_doctor.core.findings import Severity
+from checkpoint_doctor.core.text import in_part
 from checkpoint_doctor.core.ways import Way
 
 
@@ -51,13 +52,22 @@ class Defect:
     ways: tuple[Way, ...] = ()
     # What a rewrite is said to have done.
     action: str = "rebuilt the container"
+    # The file that has it, in a checkpoint of several.
+    part: str = ""
+
+    @property
+    def text(self) -> str:
+        return in_part(self.part, self.message)
+
+    def within(self, name: str) -> "Defect":
+        return replace(self, part=self.part or name)
 
 
 class DamageError(Exception):
     """Reading cannot go on. Always caught and reported as a finding."""
 
     def __init__(self, defect: Defect) -> None:
-        super().__init__(defect.message)
+        super().__init__(defect.text)
         self.defect = defect
 
 

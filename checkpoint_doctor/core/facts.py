@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from enum import Enum, auto
-from typing import Any, ClassVar, NamedTuple, dataclass_transform
+from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 
 class Reader(Enum):
@@ -32,6 +32,8 @@ class Facts:
 
     # The rules that report it.
     rules: ClassVar[tuple[str, ...]] = ()
+    # The fields that change the advice, besides flags and enums.
+    told_apart_by: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, **fields: object) -> None:
         vars(self).update(fields)
@@ -48,6 +50,18 @@ class Facts:
 
     def words(self, reader: Reader) -> Words:
         raise NotImplementedError
+
+    def replace(self, **changes: object) -> Self:
+        return type(self)(**vars(self) | changes)
+
+    def variant(self) -> object:
+        """Return what is equal for findings that a report may show as one."""
+        values = {name: getattr(self, name) for name in self.fields()}
+        return type(self), tuple(
+            (name, value)
+            for name, value in values.items()
+            if name in self.told_apart_by or isinstance(value, bool | Enum)
+        )
 
     @classmethod
     def kind(cls) -> str:

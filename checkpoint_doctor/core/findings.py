@@ -61,5 +61,9 @@ class Finding:
     locations: tuple[Location, ...] = ()
     # What was measured. The message and the hint are made from it.
     facts: Facts | None = None
+    # The shard or side file that it was found in, by its name within the checkpoint.
+    part: str = ""
+    # Whether some `fix` of that file helps, with flags or without.
+    offers_fix: bool = False
     # After `check`, for a checkpoint that goes by its folder's path: the file that it is about.
     file: str | None = None

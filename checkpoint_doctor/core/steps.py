@@ -168,6 +168,8 @@ class Repair:
     # What it does, in the past tense: "made contiguous".
     action: str
     steps: tuple[Step, ...]
+    # The entries of the input that an extraction leaves behind.
+    left_out: tuple[str, ...] = ()
 
     @property
     def safety(self) -> Safety:

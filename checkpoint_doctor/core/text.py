@@ -45,6 +45,11 @@ def sentences_of(text: str) -> list[str]:
     return re.split(r"(?<=\.) (?=[A-Z`])", text)
 
 
+def in_part(part: str, message: str) -> str:
+    """Start a message with the shard or side file that it is about, if there is one."""
+    return f"{part}: {message}" if part else message
+
+
 def shorten(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 3]}..."
 

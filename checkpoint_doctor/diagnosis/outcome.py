@@ -102,7 +102,10 @@ class Outcome:
         subject = self._run(subject)
         diagnoses = diagnose(subject)
         # Only --to can make the suffix wrong, and then it is what the user asked for.
-        notes = [*draft.notes, *(d.message for rule, d in diagnoses if rule == WRONG_SUFFIX.name)]
+        notes = [
+            *draft.notes,
+            *(as_finding(*d).message for d in diagnoses if d[0] == WRONG_SUFFIX.name),
+        ]
         diagnoses = [item for item in diagnoses if item[0] != WRONG_SUFFIX.name]
         report = file_report(subject, diagnoses, self.examiner.options.selection)
         notes += filter(None, [FORMATS[source.format].once_gathered])
@@ -136,11 +139,12 @@ def with_plan(report: FileReport, plan: Plan) -> FileReport:
             )
             steps += own
             if repair.action:
+                lost = f", leaving out {list_text(repair.left_out, 6)}" if repair.left_out else ""
                 repairs.append(
                     AppliedRepair(
                         rule=change.rule,
                         safety=repair.safety,
-                        action=repair.action,
+                        action=repair.action + lost,
                         keys=change.keys,
                         grade=_GRADES.get(repair.cost, "safe"),
                         steps=own,

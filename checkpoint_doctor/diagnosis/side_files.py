@@ -1,6 +1,5 @@
 """Extends a folder's verdict to the files that are saved beside its weights."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -14,7 +13,7 @@ from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.model import Model
 from checkpoint_doctor.core.progress import Progress, silent
 from checkpoint_doctor.core.results import FileReport
-from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.core.text import in_part, list_text
 from checkpoint_doctor.diagnosis.examine import Examiner, as_unreadable
 from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.place import Place
@@ -69,11 +68,12 @@ def covering(report: FileReport, side_reports: dict[str, FileReport | None]) -> 
     examined = {name: side for name, side in side_reports.items() if side is not None}
     if not side_reports:
         return report
-    known = {finding.message for finding in report.findings}
+    # The folder's reader opens some side files too, and has reported their damage already.
+    known = {(f.rule, f.severity, f.part) for f in report.findings}
     added = (_within(name, f) for name, side in examined.items() for f in side.findings)
-    findings = [*report.findings, *(f for f in added if f.message not in known)]
+    findings = [*report.findings, *(f for f in added if (f.rule, f.severity, f.part) not in known)]
     excluded = [name for name in side_reports if name not in examined]
-    notes = [f"Excluded, and so not examined: {list_text(excluded)}."] * bool(excluded)
+    notes = [f"Excluded, and so not examined: {list_text(excluded)}."] if excluded else []
     optimizers = {name: side.optimizers for name, side in examined.items()}
     return replace(
         report,
@@ -125,9 +125,8 @@ def with_files(report: FileReport, checkpoint: Checkpoint, folder: Place) -> Fil
     indexes = [part.name for part in parts if part.role is Role.INDEX]
 
     def with_file(finding: Finding) -> Finding:
-        # A reader's message starts with the file that it read.
-        leading = re.split(r":? ", finding.message, maxsplit=1)[0]
-        names = (leading, *map(shards.get, finding.keys), *indexes, *files)
+        named = finding.part or getattr(finding.facts, "file", "")
+        names = (named, *map(shards.get, finding.keys), *indexes, *files)
         return replace(finding, file=next((files[n].label for n in names if n in files), None))
 
     return replace(report, findings=tuple(map(with_file, report.findings)))
@@ -135,11 +134,12 @@ def with_files(report: FileReport, checkpoint: Checkpoint, folder: Place) -> Fil
 
 def _within(name: str, finding: Finding) -> Finding:
     """`fix` carries a side file over as it is, so only a `fix` of that file repairs it."""
-    alone = f" Give `fix` {name} itself for that." * ("`fix" in finding.hint)
+    alone = f" Give `fix` {name} itself for that." if finding.offers_fix else ""
     return replace(
         finding,
         keys=tuple(f"{name}/{key}" for key in finding.keys),
-        message=f"{name}: {finding.message}",
+        message=in_part(name, finding.message),
+        part=name,
         hint=finding.hint + alone,
         repair=None,
     )

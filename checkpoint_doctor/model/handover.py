@@ -67,7 +67,7 @@ class Handover:
         with LocalPlace(given.source) as place:
             checkpoint = open_checkpoint(place)
             if not checkpoint.tensors or not all(map(can_hand_over, checkpoint.tensors)):
-                cause = next((f" {defect.message}" for defect in checkpoint.defects), "")
+                cause = next((f" {defect.text}" for defect in checkpoint.defects), "")
                 raise DoctorError(
                     f"--input {given.label}: the file does not hold plain tensors.{cause} Save a "
                     "tensor, a list or a dict of them, or give file.py:function."

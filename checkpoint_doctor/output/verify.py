@@ -41,7 +41,7 @@ def departures_from_plan(
     planned: Checkpoint, written: Checkpoint, scan: Scan, crcs: Mapping[Storage, int]
 ) -> Iterator[str]:
     """`scan` is of the written file; `crcs` are those of the bytes that were meant to go in it."""
-    yield from (defect.message.rstrip(".") for defect in written.defects if defect.remedy)
+    yield from (defect.text.rstrip(".") for defect in written.defects if defect.remedy)
     if damaged := scan.damaged():
         yield f"{list_text(storage.name for storage in damaged)} did not read back as written"
     pairs, keeps_views = counterparts(planned, written), FORMATS[planned.format].keeps_views

@@ -11,7 +11,7 @@ from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.repair.plan import Change
 from checkpoint_doctor.repair.planner import Planner
 from checkpoint_doctor.repair.request import Request
-from checkpoint_doctor.rules.interface import Diagnoses
+from checkpoint_doctor.rules.interface import Caveat, Diagnoses
 
 
 def blocking(diagnoses: Diagnoses, request: Request) -> Diagnoses:
@@ -34,12 +34,12 @@ def mend_container(planner: Planner, diagnoses: Diagnoses) -> None:
                 REWRITE,
             )
             action = "left out what is lost or damaged"
-            hint = "These are not in the output. Only a new copy has them."
+            caveat = Caveat.LEFT_OUT
             if rule == Fault.PIECE:
-                action, hint = "took one piece alone", "The output lacks what the others hold."
+                action, caveat = "took one piece alone", Caveat.PIECE_ALONE
             repair = Repair(Cost.DAMAGED_TENSORS, action, steps)
             planner.add_round(Change(repair, rule, diagnosis.keys, incidental=True))
-            planner.losses.append((rule, diagnosis._replace(hint=hint)))
+            planner.losses.append((rule, diagnosis._replace(caveat=caveat)))
         elif diagnosis.remedy is not None and diagnosis.repair is not None:
             planner.add_round(Change(diagnosis.repair, rule, diagnosis.keys, incidental=True))
     if planner.losses:

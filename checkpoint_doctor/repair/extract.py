@@ -146,5 +146,4 @@ def extraction(
         return None, []
     notes = notes_on_keys(tensors) + notes_on_attributes(shed_attributes(tensors))
     action = f"extracted the weights{weights.path and ' from '}{weights.path}"
-    action += f", leaving out {list_text(lost, 6)}" if lost else ""
-    return Repair(Cost.EXTRAS, action, (step,)), notes
+    return Repair(Cost.EXTRAS, action, (step,), tuple(lost)), notes

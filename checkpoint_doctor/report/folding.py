@@ -1,6 +1,5 @@
 """Gathers the findings that many files share, so that people read each once."""
 
-import re
 from typing import NamedTuple
 
 from checkpoint_doctor.core.findings import Finding
@@ -25,23 +24,23 @@ def blocks(report: Report) -> list[Block]:
     alike: dict[object, list[tuple[str, Finding]]] = {}
     for file in report.files:
         for finding in file.findings:
-            alike.setdefault(_kind(file.path, finding), []).append((file.path, finding))
+            alike.setdefault(finding_kind(finding), []).append((file.path, finding))
     shared = {}
     for kind, found in alike.items():
         paths, first = list(dict.fromkeys(path for path, _ in found)), found[0][1]
         if len(paths) >= _FEWEST_FOLDED:
             shared[kind] = Block(paths, [first], any(finding != first for _, finding in found))
     own = (
-        Block([file.path], [f for f in file.findings if _kind(file.path, f) not in shared])
+        Block([file.path], [f for f in file.findings if finding_kind(f) not in shared])
         for file in report.files
     )
     return [*(block for block in own if block.findings), *shared.values()]
 
 
-def _kind(path: str, finding: Finding) -> object:
+def finding_kind(finding: Finding) -> object:
     """Findings are alike if the same advice mends them."""
-    advice = re.sub(r"[0-9][0-9,.]*", "0", finding.hint.replace(path, ""))
-    return finding.rule, finding.severity, finding.side, finding.repair, advice
+    variant = finding.facts.variant() if finding.facts else finding.hint
+    return finding.rule, finding.severity, finding.side, finding.repair, variant
 
 
 def paths_text(paths: list[str]) -> str:

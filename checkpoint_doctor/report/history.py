@@ -7,6 +7,7 @@ from typing import NamedTuple
 from checkpoint_doctor.core.findings import Finding, Severity
 from checkpoint_doctor.core.keys import module_of
 from checkpoint_doctor.core.results import LayerHistory, TimelineReport
+from checkpoint_doctor.report.folding import finding_kind
 
 Numbers = Sequence[float | None]
 
@@ -30,7 +31,7 @@ def events(report: TimelineReport, everything: bool) -> list[Event]:
     alike: dict[object, list[tuple[int, Finding]]] = {}
     for at, file in enumerate(report.files):
         for number, finding in enumerate(file.findings):
-            kind = (at, number) if everything else (finding.rule, finding.severity, finding.hint)
+            kind = (at, number) if everything else finding_kind(finding)
             alike.setdefault(kind, []).append((at, finding))
     return [Event(*found[0], len({at for at, _ in found}) - 1) for found in alike.values()]
 
@@ -48,10 +49,8 @@ def spoiled_points(report: TimelineReport) -> list[bool]:
 
 def rows(report: TimelineReport, most: int | None) -> list[Row]:
     """Past `most` rows, tensors are merged by module, except those in the first finding."""
-    first = [event.finding for event in events(report, False)[:1]]
-    words = {word.rstrip(".,") for finding in first for word in finding.message.split()}
-    words.update(key for finding in first for key in finding.keys[:4])
-    named = {layer.name for layer in report.layers if not words.isdisjoint((layer.name, layer.key))}
+    names = {name for event in events(report, False)[:1] for name in _named_by(event.finding)}
+    named = {layer.name for layer in report.layers if not names.isdisjoint((layer.name, layer.key))}
     groups: dict[str, list[LayerHistory]] = {}
     for fold in (None, False, True):
         groups = {}
@@ -62,6 +61,12 @@ def rows(report: TimelineReport, most: int | None) -> list[Row]:
         if most is None or len(groups) <= most:
             break
     return [_row(name, layers, name in named) for name, layers in groups.items()]
+
+
+def _named_by(finding: Finding) -> list[str]:
+    """Return its first keys, and the layers that its facts single out."""
+    owners = [name for names in getattr(finding.facts, "owners", ())[:4] for name in names[:4]]
+    return [*finding.keys[:4], getattr(finding.facts, "layer", ""), *owners]
 
 
 def together(columns: Sequence[Numbers]) -> list[float | None]:

@@ -2,13 +2,24 @@
 
 from collections.abc import Iterable
 
+from checkpoint_doctor.core.defects import Remedy
 from checkpoint_doctor.core.facts import Reader, Words
 from checkpoint_doctor.core.findings import LEVELS, Finding, Safety
 from checkpoint_doctor.core.index import Form
 from checkpoint_doctor.core.steps import Action
+from checkpoint_doctor.core.text import in_part
 from checkpoint_doctor.core.ways import Cost, Way
-from checkpoint_doctor.rules.interface import Diagnoses, Diagnosis, Rule, Subject
+from checkpoint_doctor.rules.interface import Caveat, Diagnoses, Diagnosis, Rule, Subject
 from checkpoint_doctor.rules.registry import RULES
+
+# `{}` stands for the rule's own advice.
+_ADVICE = {
+    None: "{}",
+    Caveat.NOT_DENSE: "`fix` cannot do this: they are not dense.",
+    Caveat.NEEDS_EXTRACT: "{} Add --extract, since the keys of a saved object cannot be changed.",
+    Caveat.LEFT_OUT: "These are not in the output. Only a new copy has them.",
+    Caveat.PIECE_ALONE: "The output lacks what the others hold.",
+}
 
 
 def diagnose(subject: Subject, rules: Iterable[Rule] = RULES.values()) -> Diagnoses:
@@ -29,13 +40,12 @@ def _as_feasible(diagnosis: Diagnosis, subject: Subject) -> Diagnosis:
         return diagnosis
     read = {key for step in repair.steps if step.action is Action.COMPUTE for key in step.sources}
     if read and any(t.key in read and t.form is not Form.DENSE for t in subject.tensors):
-        return diagnosis._replace(repair=None, hint="`fix` cannot do this: they are not dense.")
+        return diagnosis._replace(repair=None, caveat=Caveat.NOT_DENSE)
     if fit.weights.editable or not repair.changes_keys:
         return diagnosis
-    hint = f"{diagnosis.hint} Add --extract, since the keys of a saved object cannot be changed."
-    needs = ("--unsafe",) * (repair.safety is Safety.UNSAFE)
+    needs = ("--unsafe",) if repair.safety is Safety.UNSAFE else ()
     way = Way(("--extract", *needs), max(repair.cost, Cost.EXTRAS))
-    return diagnosis._replace(repair=None, hint=hint, ways=(*diagnosis.ways, way))
+    return diagnosis._replace(repair=None, caveat=Caveat.NEEDS_EXTRACT, ways=(*diagnosis.ways, way))
 
 
 def as_finding(rule: str, diagnosis: Diagnosis, reader: Reader = Reader.FILE) -> Finding:
@@ -46,9 +56,11 @@ def as_finding(rule: str, diagnosis: Diagnosis, reader: Reader = Reader.FILE) ->
         severity=diagnosis.severity,
         side=diagnosis.side,
         keys=diagnosis.keys,
-        message=words.message,
-        hint=words.hint,
+        message=in_part(diagnosis.part, words.message),
+        hint=_ADVICE[diagnosis.caveat].format(words.hint),
         repair=diagnosis.repair.safety if diagnosis.repair else None,
         locations=diagnosis.locations,
         facts=facts,
+        part=diagnosis.part,
+        offers_fix=bool(diagnosis.repair or diagnosis.ways) or diagnosis.remedy is Remedy.SALVAGE,
     )

@@ -1,14 +1,15 @@
 """What a rule is given, and what it gives back."""
 
-import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from checkpoint_doctor.core.defects import Defect, Fault, Remedy
 from checkpoint_doctor.core.dtypes import UINT8
-from checkpoint_doctor.core.facts import Facts
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Location, Severity, Side
 from checkpoint_doctor.core.index import Checkpoint, Form, Tensor
 from checkpoint_doctor.core.layout import Dims
@@ -85,6 +86,16 @@ class Subject:
         return parameter_strides(self.checkpoint, self.fit.model) if self.fit else {}
 
 
+class Caveat(Enum):
+    """What `fix` could not do about a finding, which changes the advice."""
+
+    NOT_DENSE = auto()
+    NEEDS_EXTRACT = auto()
+    # `--salvage` left the keys out.
+    LEFT_OUT = auto()
+    PIECE_ALONE = auto()
+
+
 class Diagnosis(NamedTuple):
     severity: Severity
     side: Side
@@ -100,6 +111,9 @@ class Diagnosis(NamedTuple):
     # Whether a model built with other arguments might use what the safe repair would drop.
     suggests_arguments: bool = False
     facts: Facts | None = None
+    # The shard or side file that it was found in.
+    part: str = ""
+    caveat: Caveat | None = None
 
 
 # Each with the name of its rule.
@@ -133,40 +147,52 @@ def keys_of(tensors: Iterable[Tensor]) -> tuple[str, ...]:
     return tuple(tensor.key for tensor in tensors)
 
 
-def _one_for_many_shards(checkpoint: Checkpoint, fault: Fault) -> Iterator[Defect]:
-    """Join the defects of shards that differ only in their numbers."""
+class ReaderDefect(Facts):
+    """A reader found the container faulty. `detail` and `advice` are that reader's own words."""
+
+    rules = tuple(fault.value for fault in Fault)
+    told_apart_by = ("advice",)
+    fault: Fault
+    detail: str
+    advice: str
+    # In a checkpoint of several files: those that have such a fault. `detail` is the first one's.
+    files: tuple[str, ...]
+
+    def words(self, reader: Reader) -> Words:
+        others = f" There is such a fault in {list_text(self.files[1:])} too."
+        return Words(self.detail + others if self.files[1:] else self.detail, self.advice)
+
+
+def _alike_across_shards(checkpoint: Checkpoint, fault: Fault) -> Iterable[list[Defect]]:
+    """Group the defects that have one remedy. A group has at most one defect of each shard."""
     shards = checkpoint.folder.shards if checkpoint.folder else {}
-    alike: dict[object, list[tuple[str, Defect]]] = {}
+    groups: dict[object, list[Defect]] = {}
+    seen: Counter[object] = Counter()
     for number, defect in enumerate(d for d in checkpoint.defects if d.fault is fault):
-        name, _, words = defect.message.partition(": ")
-        kind = replace(defect, message=re.sub(r"[0-9][0-9,.]*", "", words), keys=())
-        alike.setdefault(kind if name in shards else number, []).append((name, defect))
-    for group in alike.values():
-        names, first = list(dict.fromkeys(name for name, _ in group)), group[0][1]
-        if len(names) == 1:
-            yield from (defect for _, defect in group)
-            continue
-        keys = tuple(key for _, defect in group for key in defect.keys)
-        message = f"{first.message} The same defect is in {list_text(names[1:])}."
-        yield replace(first, message=message, keys=keys)
+        kind = replace(defect, message="", keys=(), part="")
+        seen[kind, defect.part] += 1
+        key = (kind, seen[kind, defect.part]) if defect.part in shards else number
+        groups.setdefault(key, []).append(defect)
+    return groups.values()
 
 
 def defects_of(fault: Fault) -> Check:
     """Return a check that reports what the readers found."""
 
     def check(subject: Subject) -> Iterator[Diagnosis]:
-        for defect in _one_for_many_shards(subject.checkpoint, fault):
-            mendable = defect.remedy is Remedy.REWRITE
-            repair = safe(defect.action, [REWRITE]) if mendable else None
+        for group in _alike_across_shards(subject.checkpoint, fault):
+            first, files = group[0], tuple(defect.part for defect in group if defect.part)
             yield Diagnosis(
-                defect.severity,
+                first.severity,
                 Side.FILE,
-                defect.keys,
-                defect.message,
-                defect.hint,
-                repair,
-                defect.remedy,
-                defect.ways,
+                tuple(key for defect in group for key in defect.keys),
+                repair=safe(first.action, [REWRITE]) if first.remedy is Remedy.REWRITE else None,
+                remedy=first.remedy,
+                ways=first.ways,
+                facts=ReaderDefect(
+                    fault=fault, detail=first.message, advice=first.hint, files=files
+                ),
+                part=first.part,
             )
 
     return check

@@ -78,7 +78,7 @@ class Gathering:
         piece = read_file(self.folder.child(name).open())
         self.listing.size_bytes += piece.size_bytes
         for defect in piece.defects:
-            named = replace(defect, message=f"{name}: {defect.message}", keys=())
+            named = replace(defect.within(name), keys=())
             if defect.remedy in (Remedy.NONE, Remedy.SALVAGE):
                 hint = "Restore that file, or use an earlier checkpoint."
                 raise DamageError(replace(named, hint=hint, remedy=Remedy.NONE, ways=()))

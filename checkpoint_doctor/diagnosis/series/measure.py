@@ -74,7 +74,12 @@ def read_save(
             if subject.checkpoint.piece is None:
                 keys = tuple(join_key(name, key) for key in own.keys)
                 reading.diagnoses.append(
-                    (rule, own._replace(keys=keys, message=f"{name}: {own.message}"))
+                    (
+                        rule,
+                        own._replace(
+                            keys=keys, part=join_key(name, own.part) if own.part else name
+                        ),
+                    )
                 )
         in_order = main.checkpoint.pickle is not None
         owners = state_owners(subject.checkpoint, reading.weights, in_model_order=in_order)

@@ -141,11 +141,7 @@ def _block(
     for step in steps:
         if step.action is Action.EXTRACT:
             place, plain = step.argument("place"), step.argument("plain")
-            # What the plan left behind was the input's, and is told anew for each.
-            does = block.does.partition(", leaving out")[0]
-            block = replace(
-                block, does=does, extract_from=place and escaped(place), keep_classes=not plain
-            )
+            block = replace(block, extract_from=place and escaped(place), keep_classes=not plain)
         elif step.action is Action.RETAG:
             block = replace(block, retag=step.argument("device"))
         elif step.action is Action.CONFIGURE:

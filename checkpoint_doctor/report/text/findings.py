@@ -1,6 +1,5 @@
 """Findings, notes and tallies."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from checkpoint_doctor.core.findings import Finding, Severity, Side
@@ -15,7 +14,6 @@ BLAME = {
     Side.PAIR: "file and model disagree",
 }
 _MOST_KEYS = 8
-_CLOSING_CODE = re.compile(r"(.*:) `([^`]+)`", re.S)
 
 
 def keys_text(keys: Sequence[str], everything: bool = False) -> str:
@@ -51,15 +49,7 @@ def add_findings(
         )
         page.paragraph(keys_text(finding.keys, everything), ("  keys: ", "dim"), "cyan")
         page.paragraph(finding.message, "  ")
-        _add_help(page, finding.hint)
-
-
-def _add_help(page: Page, hint: str) -> None:
-    """Code that ends a hint, after a colon, is never wrapped, so that it can be pasted."""
-    prose, code = found.groups() if (found := _CLOSING_CODE.fullmatch(hint)) else (hint, "")
-    page.paragraph(prose, ("  help: ", "green"))
-    if code:
-        page.add((code, "bold"))
+        page.advice(finding.hint, ("  help: ", "green"))
 
 
 def add_notes(page: Page, notes: Iterable[str]) -> None:

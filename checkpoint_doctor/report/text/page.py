@@ -66,6 +66,16 @@ class Page:
         for number, line in enumerate(lines):
             self.add(" " * indent if number else label, (line.replace(_GLUE, " "), style))
 
+    def advice(self, text: str, label: Span) -> None:
+        """Write a paragraph in which code too long to fit gets a line of its own, to be pasted."""
+        done, indent = 0, len(label[0])
+        for found in _QUOTED.finditer(text):
+            if found[0].startswith("`") and len(found[0]) + 4 > self.width - indent:
+                self.paragraph(text[done : found.start()].lstrip("., "), label)
+                self.add((found[0][1:-1], "bold"))
+                done, label = found.end(), (" " * indent, "")
+        self.paragraph(text[done:].lstrip("., ") if done else text, label)
+
     def table(self, rows: Sequence[tuple[str, Sequence[str], str]]) -> None:
         """Lay out rows of (name, other cells, style). A name too long to fit gets its own line."""
         rows = [(printable(name), list(map(printable, rest)), style) for name, rest, style in rows]

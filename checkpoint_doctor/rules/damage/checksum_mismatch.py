@@ -2,11 +2,27 @@
 
 from collections.abc import Iterator
 
-from checkpoint_doctor.core.defects import SALVAGE_THE_REST, Fault, Remedy
+from checkpoint_doctor.core.defects import GET_A_NEW_COPY, SALVAGE_THE_REST, Fault, Remedy
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import keys_using
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, defects_of
+
+
+class ChangedBytes(Facts):
+    """The bytes of these records of the archive do not match their CRC-32."""
+
+    rules = ("checksum-mismatch",)
+    records: tuple[str, ...]
+    can_salvage: bool
+
+    def words(self, reader: Reader) -> Words:
+        return Words(
+            f"The bytes of {list_text(self.records)} do not match their checksum. torch.load does "
+            "not check, and silently gives wrong values.",
+            SALVAGE_THE_REST if self.can_salvage else GET_A_NEW_COPY,
+        )
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -16,16 +32,14 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     damaged = damaged.intersection(checkpoint.storages) if damaged else damaged
     if damaged:
         keys = keys_using(checkpoint.tensors, damaged)
+        records = tuple(sorted(storage.name for storage in damaged))
         # Damage to code, or to an archive around the whole file, cannot be cut away.
         contained = all(not storage.pinned for storage in damaged)
         yield Diagnosis(
             Severity.ERROR,
             Side.FILE,
             keys,
-            f"The bytes of {list_text(sorted(storage.name for storage in damaged))} do not match "
-            "their checksum: they changed after saving. torch.load does not check, and silently "
-            "gives wrong values.",
-            SALVAGE_THE_REST if contained else "Download or save the file again.",
+            facts=ChangedBytes(records=records, can_salvage=contained),
             remedy=Remedy.SALVAGE if contained else Remedy.NONE,
         )
 

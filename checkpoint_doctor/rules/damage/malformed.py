@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from checkpoint_doctor.core.defects import SALVAGE_THE_REST, Fault, Remedy
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import keys_using
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, defects_of
+from checkpoint_doctor.rules.interface import Diagnosis, ReaderDefect, Rule, Subject, defects_of
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -19,8 +19,9 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             Severity.ERROR,
             Side.FILE,
             keys_using(subject.checkpoint.tensors, set(storages)),
-            broken[storages[0]],
-            SALVAGE_THE_REST,
+            facts=ReaderDefect(
+                fault=Fault.MALFORMED, detail=broken[storages[0]], advice=SALVAGE_THE_REST, files=()
+            ),
             remedy=Remedy.NONE if any(storage.pinned for storage in storages) else Remedy.SALVAGE,
         )
 

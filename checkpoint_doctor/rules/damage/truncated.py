@@ -6,13 +6,28 @@ from math import ceil
 
 from checkpoint_doctor.core.defects import SALVAGE_THE_REST, Fault, Remedy
 from checkpoint_doctor.core.dtypes import Kind
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Tensor
 from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, defects_of, keys_of
 
 # In a shorter row, pruning may leave no zero by chance.
-_TELLING_ROW = 32
+_SHORTEST_ROW = 32
+
+
+class ZeroTail(Facts):
+    """The values stop in the middle of a row of `key`, and every later byte of the file is zero."""
+
+    rules = ("truncated",)
+    key: str
+
+    def words(self, reader: Reader) -> Words:
+        return Words(
+            f"The values break off in the middle of a row of {self.key}, and all after that is "
+            "zero. The file loads without complaint, and these tensors are wrong.",
+            SALVAGE_THE_REST,
+        )
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -23,24 +38,14 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     if (values := subject.values) is None or values.scan.broken:
         return
     for file in checkpoint.folder.shards.values() if checkpoint.folder else [checkpoint]:
-        if lost := _never_downloaded(subject, values, file.tensors):
-            message = (
-                f"The values break off in the middle of a row of {lost[0].key}, and all after that "
-                "is zero, as after a download that reserved its space. The file loads without "
-                "complaint, and these tensors are wrong."
-            )
+        if lost := _zero_tail(subject, values, file.tensors):
+            facts = ZeroTail(key=lost[0].key)
             yield Diagnosis(
-                Severity.ERROR,
-                Side.FILE,
-                keys_of(lost),
-                message,
-                SALVAGE_THE_REST,
-                None,
-                Remedy.SALVAGE,
+                Severity.ERROR, Side.FILE, keys_of(lost), remedy=Remedy.SALVAGE, facts=facts
             )
 
 
-def _never_downloaded(subject: Subject, values: Values, tensors: Sequence[Tensor]) -> list[Tensor]:
+def _zero_tail(subject: Subject, values: Values, tensors: Sequence[Tensor]) -> list[Tensor]:
     summaries = subject.summaries
     offsets = {
         t: t.view.storage.data.base()[1]
@@ -59,7 +64,7 @@ def _never_downloaded(subject: Subject, values: Values, tensors: Sequence[Tensor
     # Padding and triangular masks end in zeros too, but in whole rows of them.
     if filled % row == 0:
         return []
-    abrupt = _TELLING_ROW <= row < filled < view.numel - row
+    abrupt = _SHORTEST_ROW <= row < filled < view.numel - row
     if not abrupt and not any(map(_is_matrix, zeros)):
         return []
     # Pruning, or padding on both axes, leaves zeros before the break as well.
