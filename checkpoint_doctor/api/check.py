@@ -58,23 +58,7 @@ def check(
 
     DoctorError means that the job could not be done, or that there was nothing to check.
     """
-    setup = set_up(
-        model=model,
-        model_args=model_args,
-        model_timeout=model_timeout,
-        python=python,
-        input=input,
-        trust_remote_code=trust_remote_code,
-        key=key,
-        only=only,
-        resume=resume,
-        select=select,
-        ignore=ignore,
-        fail_on=fail_on,
-        config=config,
-        trust_config=trust_config,
-        isolated=isolated,
-    )
+    setup = set_up(locals())
     patterns = as_tuple(exclude)
     discovery = Discovery(
         excludes=lambda p: (

@@ -47,7 +47,7 @@ def cure(
     if budget is not None and not 0 <= budget < float("inf"):
         raise DoctorError(f"--budget takes a number of seconds, not {budget}.")
     words, started = [os.fspath(word) for word in command], time.monotonic()
-    setup = set_up(select=select, ignore=ignore, fail_on=fail_on, config=config, isolated=isolated)
+    setup = set_up(locals())
     figure, output = _figure(lower, higher), patch and patch_file(patch)
     own = None if try_ is None else changes_in(os.fspath(try_))
     with laboratory(words, network=network, is_isolated=not no_sandbox, say=progress) as lab:

@@ -98,20 +98,7 @@ def fix(
         raise DoctorError("--base and --from-model do not go together. Merge first, then port.")
     if from_model_args and from_model is None:
         raise DoctorError("--from-model-args needs --from-model.")
-    setup = set_up(
-        model=model,
-        model_args=model_args,
-        model_timeout=model_timeout,
-        python=python,
-        input=input,
-        trust_remote_code=trust_remote_code,
-        key=key,
-        select=select,
-        ignore=ignore,
-        fail_on=fail_on,
-        config=config,
-        isolated=isolated,
-    )
+    setup = set_up(locals())
     request = Request(
         accepts=Cost.LOSS if unsafe else Cost.NOTHING,
         salvage=salvage,

@@ -56,22 +56,7 @@ def inspect(
     """
     if fast and stats:
         raise DoctorError("--stats needs the values, which --fast does not read. Leave one out.")
-    setup = set_up(
-        model=model,
-        model_args=model_args,
-        model_timeout=model_timeout,
-        python=python,
-        input=input,
-        trust_remote_code=trust_remote_code,
-        key=key,
-        only=only,
-        resume=resume,
-        select=select,
-        ignore=ignore,
-        fail_on=fail_on,
-        config=config,
-        isolated=isolated,
-    )
+    setup = set_up(locals())
     output = None
     if patch is not None:
         from checkpoint_doctor.patching.diff import patch_file
@@ -111,7 +96,9 @@ def inspect(
             # A URL's credentials are never printed, and a command without them would fail.
             if report.findings and is_printable:
                 explained = list(with_other_arguments(diagnoses, subject))
-                adviser = Adviser(examiner, subject, explained, setup.words, report.weight_places)
+                adviser = Adviser(
+                    examiner, subject, explained, setup.repeated, report.weight_places
+                )
                 report = replace(report, next=adviser.next_command())
             if stats and values is not None:
                 _add_statistics(report, subject, jobs, progress)

@@ -8,7 +8,7 @@ from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.config.options import Names, Options, as_tuple
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.findings import Finding, Severity, Side
-from checkpoint_doctor.core.policy import Policy, Selection
+from checkpoint_doctor.core.policy import Selection
 from checkpoint_doctor.core.results import FileReport, LoadError, Report
 from checkpoint_doctor.core.text import list_text, shorten
 from checkpoint_doctor.diagnosis.examine import Examiner
@@ -47,7 +47,7 @@ def load(
         )
     live, engine = LiveModel(model), engine_for()
     selection = Selection(ignore=_IRRELEVANT | rule_names(as_tuple(ignore)))
-    examiner = Examiner(Options(key=key, selection=selection, policy=Policy()), live)
+    examiner = Examiner(Options(key=key, selection=selection), live)
     with locate_existing(path) as place:
         source = open_checkpoint(place)
         subject = examiner.subject(source, read_values(source, engine), key)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from checkpoint_doctor.config.options import Names, set_up
+from checkpoint_doctor.config.options import Names, Setup, set_up
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.results import Report
@@ -33,9 +33,7 @@ def run(
     if isinstance(command, str) or not command:
         raise DoctorError("Give the command as its words, such as: run -- python train.py")
     words = [os.fspath(word) for word in command]
-    journal, conclude = prepare(
-        program_in(words), fix, patch, select, ignore, fail_on, config, isolated
-    )
+    journal, conclude = prepare(program_in(words), set_up(locals()), fix, patch)
     with listening(journal) as environment:
         status = run_command(words, environment)
     report = replace(conclude(), program_status=status)
@@ -46,17 +44,9 @@ def run(
 
 
 def prepare(
-    program: str,
-    fix: bool,
-    patch: PathArgument | None,
-    select: Names,
-    ignore: Names,
-    fail_on: str | None,
-    config: PathArgument | None,
-    isolated: bool,
+    program: str, setup: Setup, fix: bool, patch: PathArgument | None
 ) -> tuple[Journal, Callable[[], Report]]:
-    """Check the arguments. Return an empty journal, and the function that makes a report of it."""
-    setup = set_up(select=select, ignore=ignore, fail_on=fail_on, config=config, isolated=isolated)
+    """Return an empty journal, and the function that makes a report of it."""
     output, journal = patch and patch_file(patch), Journal(setup, program, fix)
 
     def conclude() -> Report:

@@ -34,9 +34,7 @@ def timeline(
 
     DoctorError means that the job could not be done, or that the paths hold no checkpoint.
     """
-    setup = set_up(
-        key=key, select=select, ignore=ignore, fail_on=fail_on, config=config, isolated=isolated
-    )
+    setup = set_up(locals())
     patterns = as_tuple(exclude)
     discovery = Discovery(excludes=lambda p: path_matches(patterns, p, "."), force_exclude=True)
     labels = discovery.search(paths)

@@ -1,9 +1,11 @@
 """Options that several commands share."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
+
+_ONLY_FOR_THE_TERMINAL = ("everything", "output_format", "report", "debug")
 
 
 class TextOrJson(StrEnum):
@@ -102,3 +104,9 @@ NoSandbox = Annotated[
         help="Where the system offers no sandbox, go on in a plain copy of this folder.",
     ),
 ]
+
+
+def keywords(context: Context, **changes: object) -> dict[str, Any]:
+    """Return a command's parameters as keywords for the Python function of the same name."""
+    given = context.params | changes
+    return {k: v for k, v in given.items() if v is not None and k not in _ONLY_FOR_THE_TERMINAL}

@@ -1,13 +1,12 @@
 """Merges a command's arguments with the configuration."""
 
-import json
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from checkpoint_doctor.config.find import load_config
-from checkpoint_doctor.config.settings import Config, Settings
+from checkpoint_doctor.config.settings import Config, Settings, overridden
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.findings import LEVELS
 from checkpoint_doctor.core.policy import Policy, Selection
@@ -20,6 +19,22 @@ from checkpoint_doctor.rules.registry import rule_names
 # One string, or several.
 Names = str | Iterable[str]
 ModelArguments = Mapping[str, Any] | str | None
+
+# The keywords that decide how a checkpoint is judged, so a proposed command repeats them.
+_REPEATED = (
+    "model",
+    "model_args",
+    "model_timeout",
+    "python",
+    "key",
+    "select",
+    "ignore",
+    "config",
+    "input",
+    "trust_remote_code",
+    "isolated",
+)
+_ABOUT_THE_MODEL = ("model", "model_args", "python", "input", "key", "only", "resume")
 
 
 def as_tuple(names: Names) -> tuple[str, ...]:
@@ -61,8 +76,8 @@ class Options:
     resume: bool = False
     # The environment that training would resume in.
     python: str | None = None
-    selection: Selection
-    policy: Policy
+    selection: Selection = field(default_factory=Selection)
+    policy: Policy = field(default_factory=Policy)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -71,123 +86,92 @@ class Setup:
 
     config: Config
     flags: Settings
-    trust_remote_code: bool
     fail_on: str
     # A configuration that was only found may have come with a download, and may not run code.
     is_trusted: bool
-    # The flags as words, for a later command that should judge in the same way.
-    words: dict[str, str | tuple[str, ...] | None]
+
+    @property
+    def repeated(self) -> Settings:
+        """The flags for a later command that should judge in the same way."""
+        return {name: self.flags[name] for name in _REPEATED if name in self.flags}
 
     def options_for(self, *paths: str, is_gate: bool = False) -> Options:
         """Only the gate takes the model, and where its weights are, from any configuration."""
-        settings, flags = self.config.settings_for(*paths), self.flags
+        settings, flags = dict(self.config.settings_for(*paths)), self.flags
         if not (is_gate or self.is_trusted):
-            settings = replace(
-                settings,
-                model=None,
-                model_args=None,
-                python=None,
-                input=None,
-                key=None,
-                only=None,
-                resume=None,
-            )
-        if flags.model is None and settings.model is None:
-            settings = replace(settings, model_args=None)
-        merged = settings.overridden_by(flags)
+            settings = {k: v for k, v in settings.items() if k not in _ABOUT_THE_MODEL}
+        if "model" not in settings:
+            settings.pop("model_args", None)
+        # A rule named by --select is reported even if the configuration ignores it.
+        settings["ignore"] = set(settings.get("ignore", ())).difference(flags.get("select", ()))
+        merged = overridden(settings, flags)
         if not self.is_trusted and (setting := _setting_that_runs_code(merged, flags)):
             raise DoctorError(
                 f"{self.config.path} sets `{setting}`, which would run code. "
                 "If it is yours, add --trust-config or name it with --config. If it came with a "
                 "download, add --isolated."
             )
-        if flags.python is not None and not (merged.model or merged.resume or is_gate):
+        if "python" in flags and not (merged.get("model") or merged.get("resume") or is_gate):
             raise DoctorError("--python needs --model: it names the Python that builds the model.")
-        if flags.input and merged.model is None and not is_gate:
+        if "input" in flags and "model" not in merged and not is_gate:
             raise DoctorError("--input needs --model, the model to run on it.")
-        return Options(
-            model=model_spec(
-                merged.model,
-                merged.model_args,
-                self.trust_remote_code,
-                merged.model_timeout,
-                merged.python,
-            ),
-            inputs=tuple(map(parse_input, merged.input or ())),
-            key=merged.key,
-            only=merged.only or (),
-            resume=bool(merged.resume),
-            python=merged.python,
-            selection=settings.selection(flags.select or frozenset(), flags.ignore),
-            policy=settings.policy,
-        )
+        return _options(merged)
+
+
+def _options(settings: Settings) -> Options:
+    get = settings.get
+    ignored_keys: dict[str, tuple[str, ...]] = {}
+    for pattern, rules in get("per_key_ignores", ()):
+        for rule in rules:
+            ignored_keys[rule] = (*ignored_keys.get(rule, ()), pattern)
+    return Options(
+        model=model_spec(
+            get("model"),
+            get("model_args"),
+            get("trust_remote_code", False),
+            get("model_timeout"),
+            get("python"),
+        ),
+        inputs=tuple(map(parse_input, get("input", ()))),
+        key=get("key"),
+        only=get("only", ()),
+        resume=get("resume", False),
+        python=get("python"),
+        selection=Selection(get("select", frozenset()), frozenset(get("ignore", ())), ignored_keys),
+        policy=Policy(
+            get("allowed_formats"), get("allowed_dtypes"), get("max_size"), get("allowed_globals")
+        ),
+    )
 
 
 def _setting_that_runs_code(merged: Settings, flags: Settings) -> str | None:
     """A Hugging Face model counts too: its config chooses what the libraries import and fetch."""
-    is_built = merged.model is not None and parse_spec(merged.model).kind is not Kind.MANIFEST
-    if is_built and flags.model is None:
+    is_built = "model" in merged and parse_spec(merged["model"]).kind is not Kind.MANIFEST
+    if is_built and "model" not in flags:
         return "model"
-    if (is_built or merged.resume) and flags.python is None and merged.python is not None:
+    if (is_built or merged.get("resume")) and "python" in merged and "python" not in flags:
         return "python"
-    inputs = map(parse_input, merged.input or ()) if merged.model and not flags.input else ()
-    return "input" if any(isinstance(own.source, ModelSpec) for own in inputs) else None
+    inputs = merged.get("input", ()) if "model" in merged and "input" not in flags else ()
+    return "input" if any(isinstance(parse_input(i).source, ModelSpec) for i in inputs) else None
 
 
-def set_up(
-    *,
-    model: PathArgument | None = None,
-    model_args: ModelArguments = None,
-    model_timeout: float | None = None,
-    python: PathArgument | None = None,
-    trust_remote_code: bool = False,
-    key: str | None = None,
-    input: Names = (),
-    only: Names = (),
-    resume: bool = False,
-    select: Names,
-    ignore: Names,
-    fail_on: str | None,
-    config: PathArgument | None,
-    isolated: bool,
-    trust_config: bool = False,
-) -> Setup:
-    found = load_config(config, isolated)
-    flags = Settings(
-        model=None if model is None else os.fspath(model),
-        model_args=model_args or None,
-        model_timeout=model_timeout,
-        python=None if python is None else os.fspath(python),
-        input=as_tuple(input) or None,
-        key=key,
-        only=as_tuple(only) or None,
-        resume=resume or None,
-        select=rule_names(as_tuple(select)) or None,
-        ignore=rule_names(as_tuple(ignore)),
-    )
-    arguments = flags.model_args
-    texts = {
-        "--model": flags.model,
-        "--model-args": json.dumps(dict(arguments), default=repr)
-        if isinstance(arguments, Mapping)
-        else arguments,
-        "--model-timeout": model_timeout and f"{model_timeout:g}",
-        "--python": flags.python,
-        "--key": None if key is None else key or "/",
-        "--select": ",".join(sorted(flags.select or ())),
-        "--ignore": ",".join(sorted(flags.ignore)),
-        "--config": config and os.fspath(config),
+def set_up(keywords: Mapping[str, Any]) -> Setup:
+    """Take a command's `locals()`, and use those of its keywords that say how to judge."""
+    get = keywords.get
+    config = load_config(get("config"), get("isolated", False))
+    given = {
+        **{name: as_tuple(get(name, ())) for name in ("input", "only")},
+        **{name: rule_names(as_tuple(get(name, ()))) for name in ("select", "ignore")},
+        **{name: get(name) for name in ("model_args", "resume", "trust_remote_code", "isolated")},
     }
-    switches = {"--trust-remote-code": trust_remote_code, "--isolated": isolated}
+    flags = {name: value for name, value in given.items() if value}
+    # For these, an empty value or a zero is a choice or a mistake, and not the default.
+    for name in ("model", "python", "config", "key", "model_timeout"):
+        if (value := get(name)) is not None:
+            flags[name] = os.fspath(value) if isinstance(value, os.PathLike) else value
     return Setup(
-        config=found,
+        config=config,
         flags=flags,
-        trust_remote_code=trust_remote_code,
-        fail_on=_level(fail_on, found),
-        is_trusted=trust_config or config is not None,
-        words={
-            **{flag: str(text) for flag, text in texts.items() if text},
-            **({"--input": flags.input} if flags.input else {}),
-            **{flag: None for flag, given in switches.items() if given},
-        },
+        fail_on=_level(get("fail_on"), config),
+        is_trusted=get("trust_config", False) or "config" in flags,
     )

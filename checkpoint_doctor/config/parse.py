@@ -136,8 +136,8 @@ def _settings(table: dict[str, Any], root: str, others: tuple[str, ...]) -> Sett
         said["model_args"] = f"@{os.path.join(root, said['model_args'][1:])}"
     if "input" in said:
         named = map(split_name, said["input"])
-        said["input"] = tuple(f"{name}=" * bool(name) + _beside(root, spec) for name, spec in named)
-    return Settings(**said)
+        said["input"] = tuple((f"{name}=" if name else "") + _beside(root, s) for name, s in named)
+    return said
 
 
 def _beside(root: str, model: str) -> str:
@@ -161,7 +161,7 @@ def parse_config(table: dict[str, Any], path: str) -> Config:
     defaults = _settings(table, root, _TOP_ONLY)
     ignores = _rules_by_pattern("per-path-ignores", table.get("per-path-ignores", {}))
     overrides: list[tuple[tuple[str, ...], Settings]] = [
-        ((p,), Settings(ignore=rules)) for p, rules in ignores
+        ((p,), {"ignore": rules}) for p, rules in ignores
     ]
     entries = table.get("overrides", [])
     if not isinstance(entries, list) or not all(

@@ -3,62 +3,25 @@
 import os
 import unicodedata
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from checkpoint_doctor.core.keys import matches
-from checkpoint_doctor.core.policy import Policy, Selection
 from checkpoint_doctor.files.place import is_url
 
+# What a table of the configuration says, or the flags, by the names of the Python keywords.
+# What is not said is absent. `Setup.options_for` turns the sum of them into `Options`.
+Settings = Mapping[str, Any]
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Settings:
-    """What can be said for all paths, for some, or by flags. None means that nothing was said."""
 
-    select: frozenset[str] | None = None
-    ignore: frozenset[str] = frozenset()
-    # Pairs of a key pattern and the rules to ignore for it.
-    per_key_ignores: tuple[tuple[str, frozenset[str]], ...] = ()
-    model: str | None = None
-    model_args: Mapping[str, Any] | str | None = None
-    model_timeout: float | None = None
-    python: str | None = None
-    input: tuple[str, ...] | None = None
-    key: str | None = None
-    only: tuple[str, ...] | None = None
-    resume: bool | None = None
-    allowed_formats: frozenset[str] | None = None
-    allowed_dtypes: frozenset[str] | None = None
-    allowed_globals: tuple[str, ...] | None = None
-    max_size: int | None = None
-
-    def overridden_by(self, other: "Settings") -> "Settings":
-        said = {
-            f.name: getattr(other, f.name)
-            for f in fields(self)
-            if getattr(other, f.name) is not None
-        }
-        said["ignore"] = self.ignore | other.ignore
-        said["per_key_ignores"] = self.per_key_ignores + other.per_key_ignores
-        if other.model is not None:
-            said["model_args"] = other.model_args
-        return replace(self, **said)
-
-    @property
-    def policy(self) -> Policy:
-        return Policy(
-            self.allowed_formats, self.allowed_dtypes, self.max_size, self.allowed_globals
-        )
-
-    def selection(self, select: frozenset[str], ignore: frozenset[str]) -> Selection:
-        """Add the flags. They win: a rule named by --select is reported even if ignored here."""
-        ignored_keys: dict[str, tuple[str, ...]] = {}
-        for pattern, rules in self.per_key_ignores:
-            for rule in rules:
-                ignored_keys[rule] = (*ignored_keys.get(rule, ()), pattern)
-        return Selection(
-            select or self.select or frozenset(), (self.ignore - select) | ignore, ignored_keys
-        )
+def overridden(settings: Settings, by: Settings) -> Settings:
+    """Ignored rules add up, and another model does not inherit arguments."""
+    merged = {**settings, **by}
+    for name in ("ignore", "per_key_ignores"):
+        merged[name] = (*settings.get(name, ()), *by.get(name, ()))
+    if "model" in by:
+        merged["model_args"] = by.get("model_args")
+    return merged
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -69,7 +32,7 @@ class Config:
     root: str = "."
     fail_on: str | None = None
     exclude: tuple[str, ...] = ()
-    defaults: Settings = field(default_factory=Settings)
+    defaults: Settings = field(default_factory=dict)
     overrides: tuple[tuple[tuple[str, ...], Settings], ...] = ()
 
     def settings_for(self, *paths: str) -> Settings:
@@ -77,7 +40,7 @@ class Config:
         settings = self.defaults
         for patterns, override in self.overrides:
             if any(path_matches(patterns, path, self.root) for path in paths):
-                settings = settings.overridden_by(override)
+                settings = overridden(settings, override)
         return settings
 
     def excludes(self, path: str) -> bool:

@@ -3,11 +3,13 @@
 A `fix` is proposed only once it has been planned here, so that it works when it is run.
 """
 
+import json
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
 
+from checkpoint_doctor.config.settings import Settings
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, GroupKind
@@ -30,7 +32,7 @@ class Adviser:
     subject: Subject
     diagnoses: Diagnoses
     # The flags of this command that the next one needs as well.
-    repeated: Words
+    repeated: Settings
     # Where the weights could be, the likeliest first, if there are several such places.
     places: tuple[str, ...]
 
@@ -90,7 +92,20 @@ class Adviser:
         where = [path]
         if command == "fix":
             where = ["--in", path, "--out", _output_name(self.subject.checkpoint, words)]
-        return ("ckpt-doctor", command, *where, *_spelt_out({**self.repeated, **words}))
+        return ("ckpt-doctor", command, *where, *_spelt_out({**_as_flags(self.repeated), **words}))
+
+
+def _as_flags(keywords: Settings) -> Words:
+    def text(value: object) -> str | tuple[str, ...] | None:
+        if isinstance(value, Mapping):
+            return json.dumps(dict(value), default=repr)
+        if isinstance(value, frozenset):
+            return ",".join(sorted(value))
+        if isinstance(value, bool | tuple):
+            return None if isinstance(value, bool) else value
+        return f"{value:g}" if isinstance(value, float) else str(value) or "/"
+
+    return {f"--{name.replace('_', '-')}": text(value) for name, value in keywords.items()}
 
 
 def _spelt_out(words: Words) -> Iterator[str]:

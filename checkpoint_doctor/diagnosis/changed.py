@@ -30,7 +30,7 @@ def affected_by(paths: list[str], setup: Setup) -> list[str]:
         for path in _git("ls-files")
         if setup.config.path in changed
         or os.path.dirname(path) in emptied
-        or has_changed(setup.flags.model or setup.config.settings_for(path).model)
+        or has_changed(setup.flags.get("model") or setup.config.settings_for(path).get("model"))
     ]
     return [path for path in dict.fromkeys([*paths, *tracked]) if os.path.isfile(path)]
 

@@ -4,7 +4,7 @@ from enum import StrEnum
 from importlib import import_module
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from checkpoint_doctor.cli import options as shared
 from checkpoint_doctor.cli import terminal
@@ -21,6 +21,7 @@ class CheckFormat(StrEnum):
 
 
 def check(
+    context: Context,
     paths: Annotated[
         list[str] | None,
         Argument(
@@ -31,7 +32,7 @@ def check(
     model_args: shared.ModelArgs = None,
     model_timeout: shared.ModelTimeout = None,
     python: shared.Python = None,
-    inputs: shared.Inputs = None,
+    input: shared.Inputs = None,
     trust_remote_code: shared.TrustRemoteCode = False,
     key: shared.Key = None,
     only: shared.Only = None,
@@ -81,31 +82,8 @@ def check(
     """
     from checkpoint_doctor.api.check import check as run
 
-    report = run(
-        paths or ([] if changed else ["."]),
-        model=model,
-        model_args=model_args,
-        model_timeout=model_timeout,
-        python=python,
-        input=inputs or (),
-        trust_remote_code=trust_remote_code,
-        key=key,
-        only=only or (),
-        fast=fast,
-        resume=resume,
-        exclude=exclude or (),
-        force_exclude=force_exclude,
-        changed=changed,
-        select=select or (),
-        ignore=ignore or (),
-        fail_on=fail_on,
-        config=config,
-        trust_config=trust_config,
-        isolated=isolated,
-        scheduler=scheduler,
-        jobs=jobs,
-        progress=terminal.progress_bar,
-    )
+    paths = paths or ([] if changed else ["."])
+    report = run(**shared.keywords(context, paths=paths), progress=terminal.progress_bar)
     if output_format is CheckFormat.TEXT:
         from checkpoint_doctor.report.text.check import render_check
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from checkpoint_doctor.cli import options as shared
 from checkpoint_doctor.cli import terminal
@@ -10,6 +10,7 @@ from checkpoint_doctor.cli.commands.run import report_file
 
 
 def cure(
+    context: Context,
     command: shared.Program,
     apply: Annotated[
         bool, Option("--apply", help="Make the cure's changes in this folder.")
@@ -55,23 +56,7 @@ def cure(
 
     output = report_file(report)
     with terminal.status_line() as progress:
-        result = find_cure(
-            command,
-            apply=apply,
-            patch=patch,
-            try_=try_,
-            lower=lower,
-            higher=higher,
-            budget=budget,
-            network=network,
-            no_sandbox=no_sandbox,
-            select=select or (),
-            ignore=ignore or (),
-            fail_on=fail_on,
-            config=config,
-            isolated=isolated,
-            progress=progress,
-        )
+        result = find_cure(**shared.keywords(context), progress=progress)
     terminal.show(render_cure(result, command, terminal.width()))
     if output is not None:
         output.write(render(result).encode())

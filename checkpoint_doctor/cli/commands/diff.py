@@ -2,13 +2,14 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from checkpoint_doctor.cli import options as shared
 from checkpoint_doctor.cli import terminal
 
 
 def diff(
+    context: Context,
     first: Annotated[str, Argument(metavar="A", help="The checkpoint before.")],
     second: Annotated[str, Argument(metavar="B", help="The checkpoint after, in any format.")],
     key: shared.Key = None,
@@ -33,18 +34,7 @@ def diff(
     """
     from checkpoint_doctor.api.diff import diff as run
 
-    report = run(
-        first,
-        second,
-        key=key,
-        only=only or (),
-        fast=fast,
-        atol=atol,
-        rtol=rtol,
-        ignore_layout=ignore_layout,
-        jobs=jobs,
-        progress=terminal.progress_bar,
-    )
+    report = run(**shared.keywords(context), progress=terminal.progress_bar)
     if output_format is shared.TextJsonOrHtml.JSON:
         from checkpoint_doctor.report.as_json import render
 

@@ -2,13 +2,14 @@
 
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from checkpoint_doctor.cli import options as shared
 from checkpoint_doctor.cli import terminal
 
 
 def fix(
+    context: Context,
     path: Annotated[str, Option("--in", metavar="PATH", help="The checkpoint to repair.")],
     out: Annotated[str | None, Option(metavar="PATH", help="Where to write the result.")] = None,
     in_place: Annotated[
@@ -32,7 +33,7 @@ def fix(
     from_model_args: Annotated[
         str | None, Option(metavar="JSON", help="As --model-args, for --from-model.")
     ] = None,
-    inputs: shared.Inputs = None,
+    input: shared.Inputs = None,
     trust_remote_code: shared.TrustRemoteCode = False,
     key: shared.Key = None,
     unsafe: Annotated[
@@ -106,44 +107,7 @@ def fix(
     """
     from checkpoint_doctor.api.fix import fix as run
 
-    report = run(
-        path,
-        out,
-        in_place=in_place,
-        dry_run=dry_run,
-        backup=backup,
-        force=force,
-        model=model,
-        model_args=model_args,
-        model_timeout=model_timeout,
-        python=python,
-        from_model=from_model,
-        from_model_args=from_model_args,
-        input=inputs or (),
-        trust_remote_code=trust_remote_code,
-        key=key,
-        unsafe=unsafe,
-        salvage=salvage,
-        plain=plain,
-        extract=extract,
-        to=to,
-        dtype=dtype,
-        rename=rename or (),
-        drop=drop or (),
-        map_location=map_location,
-        max_shard_size=max_shard_size,
-        base=base,
-        recipe=recipe,
-        save_recipe=save_recipe,
-        device=device,
-        select=select or (),
-        ignore=ignore or (),
-        fail_on=fail_on,
-        config=config,
-        isolated=isolated,
-        jobs=jobs,
-        progress=terminal.progress_bar,
-    )
+    report = run(**shared.keywords(context), progress=terminal.progress_bar)
     if output_format is shared.TextOrJson.JSON:
         from checkpoint_doctor.report.as_json import render
 

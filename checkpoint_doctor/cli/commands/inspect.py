@@ -2,19 +2,20 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from checkpoint_doctor.cli import options as shared
 from checkpoint_doctor.cli import terminal
 
 
 def inspect(
+    context: Context,
     path: Annotated[str, Argument(metavar="PATH", help="A checkpoint: a file, a folder or a URL.")],
     model: shared.Model = None,
     model_args: shared.ModelArgs = None,
     model_timeout: shared.ModelTimeout = None,
     python: shared.Python = None,
-    inputs: shared.Inputs = None,
+    input: shared.Inputs = None,
     trust_remote_code: shared.TrustRemoteCode = False,
     key: shared.Key = None,
     only: shared.Only = None,
@@ -44,28 +45,8 @@ def inspect(
     """
     from checkpoint_doctor.api.inspect import inspect as run
 
-    report = run(
-        path,
-        model=model,
-        model_args=model_args,
-        model_timeout=model_timeout,
-        python=python,
-        input=inputs or (),
-        trust_remote_code=trust_remote_code,
-        key=key,
-        only=only or (),
-        fast=fast,
-        resume=resume,
-        stats=stats or (output_format is shared.TextJsonOrHtml.HTML and not fast),
-        patch=patch,
-        select=select or (),
-        ignore=ignore or (),
-        fail_on=fail_on,
-        config=config,
-        isolated=isolated,
-        jobs=jobs,
-        progress=terminal.progress_bar,
-    )
+    stats = stats or (output_format is shared.TextJsonOrHtml.HTML and not fast)
+    report = run(**shared.keywords(context, stats=stats), progress=terminal.progress_bar)
     if output_format is shared.TextJsonOrHtml.JSON:
         from checkpoint_doctor.report.as_json import render
 

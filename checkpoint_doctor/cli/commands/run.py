@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from checkpoint_doctor.cli import options as shared
 from checkpoint_doctor.cli import terminal
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 
 def run(
+    context: Context,
     command: shared.Program,
     fix: Annotated[
         bool, Option("--fix", help="Make the safe repairs in flight. No file is changed.")
@@ -48,16 +49,7 @@ def run(
     # A program may run for days.
     gc.enable()
     output = report_file(report)
-    result = watch(
-        command,
-        fix=fix,
-        patch=patch,
-        select=select or (),
-        ignore=ignore or (),
-        fail_on=fail_on,
-        config=config,
-        isolated=isolated,
-    )
+    result = watch(**shared.keywords(context))
     try:
         publish(result, output)
     except (DoctorError, OSError) as error:

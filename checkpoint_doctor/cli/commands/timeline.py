@@ -2,13 +2,14 @@
 
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Context
 
 from checkpoint_doctor.cli import options as shared
 from checkpoint_doctor.cli import terminal
 
 
 def timeline(
+    context: Context,
     paths: Annotated[
         list[str] | None,
         Argument(
@@ -37,18 +38,7 @@ def timeline(
     """
     from checkpoint_doctor.api.timeline import timeline as run
 
-    report = run(
-        paths or ["."],
-        key=key,
-        exclude=exclude or (),
-        select=select or (),
-        ignore=ignore or (),
-        fail_on=fail_on,
-        config=config,
-        isolated=isolated,
-        jobs=jobs,
-        progress=terminal.progress_bar,
-    )
+    report = run(**shared.keywords(context, paths=paths or ["."]), progress=terminal.progress_bar)
     if output_format is shared.TextJsonOrHtml.JSON:
         from checkpoint_doctor.report.as_json import render
 
