@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from math import prod
 
-from checkpoint_doctor.bundles.gathered.copies import are_equal, differing, is_each_ranks_own
 from checkpoint_doctor.bundles.interface import BundleKind, Contents
 from checkpoint_doctor.bundles.metadata_classes import other_globals
+from checkpoint_doctor.bundles.pieces.copies import are_equal, differing, is_each_ranks_own
 from checkpoint_doctor.bundles.tiling import Box, tiling_problem
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.bundle import Role

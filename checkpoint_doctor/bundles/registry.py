@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from checkpoint_doctor.bundles.distributed import DISTRIBUTED_FOLDER
-from checkpoint_doctor.bundles.gathered.rank_files import RANK_FILES
-from checkpoint_doctor.bundles.gathered.rank_safetensors import RANK_SAFETENSORS_FOLDER
-from checkpoint_doctor.bundles.gathered.split_gguf import SPLIT_GGUF
-from checkpoint_doctor.bundles.gathered.tensor_parallel import TENSOR_PARALLEL_FOLDER
-from checkpoint_doctor.bundles.gathered.zero import ZERO_RUN, ZERO_STEP
 from checkpoint_doctor.bundles.indexed_shards import INDEXED_SHARDS
 from checkpoint_doctor.bundles.interface import BundleKind, Contents
 from checkpoint_doctor.bundles.misnamed_weights import MISNAMED_WEIGHTS
+from checkpoint_doctor.bundles.pieces.rank_files import RANK_FILES
+from checkpoint_doctor.bundles.pieces.rank_safetensors import RANK_SAFETENSORS_FOLDER
+from checkpoint_doctor.bundles.pieces.split_gguf import SPLIT_GGUF
+from checkpoint_doctor.bundles.pieces.tensor_parallel import TENSOR_PARALLEL_FOLDER
+from checkpoint_doctor.bundles.pieces.zero import ZERO_RUN, ZERO_STEP
 from checkpoint_doctor.bundles.pipeline import PIPELINE
 from checkpoint_doctor.bundles.single_file import SINGLE_FILE
 from checkpoint_doctor.bundles.training import (

@@ -1,4 +1,4 @@
-"""Recognises one file as a piece of a checkpoint, and says which other pieces are absent.
+"""Checkpoints that were cut between files, with one module for each way of cutting.
 
-There is one module for each way of cutting. `gathered` reads a folder of such pieces as a whole.
+Its `recognise` tells whether one file is such a piece, and its `BundleKind` reads the whole folder.
 """

@@ -1,14 +1,19 @@
 """What each rank writes through torch's HuggingFaceStorageWriter(save_distributed=True)."""
 
 import json
+from collections.abc import Iterator
 
+from checkpoint_doctor.bundles.interface import BundleKind, Contents
+from checkpoint_doctor.bundles.pieces.gathering import ONE_SAVE, Gathering, incomplete
 from checkpoint_doctor.bundles.pieces.siblings import names_beside, read_beside
 from checkpoint_doctor.bundles.tiling import Box, tiling_problem
+from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.defects import DamageError
-from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.index import Checkpoint, View
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.pieces import Piece
 from checkpoint_doctor.files.place import Place
+from checkpoint_doctor.formats.registry import RANK_SAFETENSORS
 from checkpoint_doctor.formats.shard_names import RANK_FILE
 from checkpoint_doctor.formats.stated import SHAPE_ERRORS, stated_dims
 
@@ -24,7 +29,7 @@ _HINT = (
 def recognise(checkpoint: Checkpoint, place: Place) -> Piece | None:
     if _OFFSETS not in checkpoint.metadata:
         return None
-    cut = tuple(key for key, (corner, _) in boxes_in(checkpoint).items() if any(corner))
+    cut = tuple(key for key, (corner, _) in _boxes_in(checkpoint).items() if any(corner))
     named = RANK_FILE.fullmatch(place.name)
     if not (cut or named):
         return None
@@ -47,7 +52,7 @@ def doubts(checkpoint: Checkpoint) -> tuple[str, ...]:
     return (note,) if _OFFSETS in checkpoint.metadata else ()
 
 
-def boxes_in(checkpoint: Checkpoint) -> dict[str, Box]:
+def _boxes_in(checkpoint: Checkpoint) -> dict[str, Box]:
     try:
         stated = json.loads(checkpoint.metadata[_OFFSETS])
         return {
@@ -72,17 +77,51 @@ def _gaps(checkpoint: Checkpoint, place: Place) -> tuple[str, ...]:
     ]
     if len(names) > _MOST_READ_BY_EACH and min(names) < place.name:
         return ()
-    boxes = {key: {box} for key, box in boxes_in(checkpoint).items()}
+    boxes = {key: {box} for key, box in _boxes_in(checkpoint).items()}
     for name in names:
         other = read_beside(place, name)
-        for key, box in boxes_in(other).items() if other else ():
+        for key, box in _boxes_in(other).items() if other else ():
             boxes.get(key, set()).add(box)
     for key, held in boxes.items():
-        if problem := tiling_problem(reach_of(held), [box for box in held if 0 not in box[1]]):
+        if problem := tiling_problem(_reach_of(held), [box for box in held if 0 not in box[1]]):
             return (f"the rest of {key} ({problem})",)
     return ()
 
 
-def reach_of(boxes: set[Box]) -> Dims:
+def _reach_of(boxes: set[Box]) -> Dims:
     ends = [[a + b for a, b in zip(*box, strict=False)] for box in boxes]
     return tuple(map(max, zip(*ends, strict=False)))
+
+
+def find(_: Place, names: list[str]) -> Iterator[Contents]:
+    own = [found for name in names if (found := RANK_FILE.fullmatch(name))]
+    # The first rank alone could be the whole or a small part of it, and stays a piece.
+    if any(int(found["rank"]) > 1 for found in own):
+        yield Contents({found[0]: Role.PIECE for found in own})
+
+
+def read(folder: Place, contents: Contents) -> Checkpoint:
+    files = [found for name in contents.parts if (found := RANK_FILE.fullmatch(name))]
+    with Gathering(folder, contents, RANK_SAFETENSORS) as gathering:
+        totals = {int(found["total"]) for found in files}
+        if len(totals) > 1:
+            raise incomplete("The files' names count to different totals.", ONE_SAVE)
+        numbers = {f"number {int(found['number'])}" for found in files}
+        wanted = (f"number {number}" for number in range(1, max(totals) + 1))
+        gathering.require(wanted, numbers, f"the {max(totals)} sets of files")
+        chunks: dict[str, list[tuple[Dims, View]]] = {}
+        for found in files:
+            piece = gathering.piece(found[0])
+            boxes = _boxes_in(piece)
+            for tensor in piece.tensors:
+                chunks.setdefault(tensor.key, []).append((boxes[tensor.key][0], tensor.view))
+        for key, saved in chunks.items():
+            own = gathering.placed(key, saved)
+            shape = _reach_of({(corner, view.shape) for corner, view in own.items()})
+            gathering.add(key, gathering.tiled(key, shape, own))
+        gathering.listing.metadata["format"] = "pt"
+        gathering.listing.notes.append(RANK_SAFETENSORS.once_gathered)
+    return gathering.finished()
+
+
+RANK_SAFETENSORS_FOLDER = BundleKind(name="rank-safetensors", find=find, read=read)

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 from checkpoint_doctor.bundles.pieces import (
-    deepspeed,
-    distributed_tensors,
+    rank_files,
     rank_safetensors,
     shard,
     split_gguf,
     tensor_parallel,
+    zero,
 )
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.pieces import Piece
@@ -19,8 +19,8 @@ Recogniser = Callable[[Checkpoint, Place], Piece | None]
 # A file of these kinds is still a piece when an index lists it as a shard.
 RANK_PIECES: tuple[Recogniser, ...] = (
     rank_safetensors.recognise,
-    deepspeed.recognise,
-    distributed_tensors.recognise,
+    zero.recognise,
+    rank_files.recognise,
     tensor_parallel.recognise,
     split_gguf.recognise,
 )

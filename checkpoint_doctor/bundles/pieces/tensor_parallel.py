@@ -1,24 +1,50 @@
-"""Plain tensors that were cut between devices, where only the files' names show it."""
+"""Plain tensors that were cut between devices. The files do not say along which axis."""
 
 import re
+from collections.abc import Iterator
+from itertools import accumulate
 
+from checkpoint_doctor.bundles.interface import BundleKind, Contents
+from checkpoint_doctor.bundles.pieces.copies import are_equal
+from checkpoint_doctor.bundles.pieces.gathering import ONE_SAVE, Gathering, incomplete
 from checkpoint_doctor.bundles.pieces.siblings import absent_beside, names_beside
-from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core import layout
+from checkpoint_doctor.core.bundle import Role, settings_in
+from checkpoint_doctor.core.defects import Defect, Fault, Remedy
+from checkpoint_doctor.core.errors import ReadError
+from checkpoint_doctor.core.findings import Severity
+from checkpoint_doctor.core.index import Checkpoint, View
+from checkpoint_doctor.core.jsontext import TextError
+from checkpoint_doctor.core.layout import Dims
+from checkpoint_doctor.core.model import ModelIndex
 from checkpoint_doctor.core.pieces import Piece
-from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.core.text import count_text, dims_text, list_text
 from checkpoint_doctor.files.place import Place
+from checkpoint_doctor.formats.registry import TENSOR_PARALLEL
+from checkpoint_doctor.matching.names import match_names
+from checkpoint_doctor.matching.weights import locate_weights
 
 # Meta's Llama releases, and DeepSpeed with model parallelism. A lone number 00 is a whole model.
-RANK_NAME = re.compile(r"(consolidated\.)(\d\d)(\.pth)|(mp_rank_)(\d\d)(_model_states\.pt)")
+_RANK_NAME = re.compile(r"(consolidated\.)(\d\d)(\.pth)|(mp_rank_)(\d\d)(_model_states\.pt)")
 # The names have two digits.
 _MOST_RANKS = 100
 _HINT = "Load it with the program that wrote it, on as many ranks, or join it with its converter."
+# Meta's releases state the model's width here.
+_PARAMS = "params.json"
+# In place of an axis: every rank has the whole tensor.
+_REPLICA = -1
+# A rank's piece of these holds a share of each of several matrices. Megatron's own names for
+# attention are not among them, since it orders the whole by heads.
+_FUSED = re.compile(
+    r"(^|\.)(w?qkv(_proj)?|gate_up(_proj)?|w1[23]|c_attn|in_proj|linear_fc1)[._](weight|bias)$",
+    re.IGNORECASE,
+)
 
 
 def recognise(checkpoint: Checkpoint, place: Place) -> Piece | None:
-    if not RANK_NAME.fullmatch(place.name) or not checkpoint.tensors:
+    if not _RANK_NAME.fullmatch(place.name) or not checkpoint.tensors:
         return None
-    names = names_of_all_ranks(place.name, names_beside(place), checkpoint)
+    names = _names_of_all_ranks(place.name, names_beside(place), checkpoint)
     if len(names) == 1:
         return None
     others = [name for name in names if name != place.name]
@@ -31,9 +57,9 @@ def recognise(checkpoint: Checkpoint, place: Place) -> Piece | None:
     )
 
 
-def names_of_all_ranks(name: str, present: list[str], checkpoint: Checkpoint) -> list[str]:
+def _names_of_all_ranks(name: str, present: list[str], checkpoint: Checkpoint) -> list[str]:
     """Count up to the highest rank that is present, or as far as the piece itself states."""
-    start, _, end = filter(None, RANK_NAME.findall(name)[0])
+    start, _, end = filter(None, _RANK_NAME.findall(name)[0])
     names = [f"{start}{rank:02d}{end}" for rank in range(_MOST_RANKS)]
     highest = max((names.index(own) for own in (name, *present) if own in names), default=0)
     return names[: max(_stated_ranks(checkpoint), highest + 1)]
@@ -42,3 +68,149 @@ def names_of_all_ranks(name: str, present: list[str], checkpoint: Checkpoint) ->
 def _stated_ranks(checkpoint: Checkpoint) -> int:
     stated = checkpoint.extras.get("mp_world_size", "")
     return int(stated) if stated.isdecimal() else 0
+
+
+def find(_: Place, names: list[str]) -> Iterator[Contents]:
+    own = [name for name in names if _RANK_NAME.fullmatch(name)]
+    kinds = {name.rpartition(".")[2] for name in own}
+    if len(own) > 1 and len(kinds) == 1:
+        yield Contents(dict.fromkeys(own, Role.PIECE))
+
+
+def read(folder: Place, contents: Contents, model: ModelIndex | None = None) -> Checkpoint:
+    with Gathering(folder, contents, TENSOR_PARALLEL) as gathering:
+        pieces = _pieces(gathering, [name for name in contents.parts if _RANK_NAME.fullmatch(name)])
+        shapes, width = _whole_shapes(pieces, model), _width(gathering)
+        unknown, fused, joined = [], [], dict[tuple[View, ...], View]()
+        for name, views in pieces.items():
+            if tied := joined.get(tuple(views)):
+                gathering.listing.add(name, tied)
+                continue
+            axis = _axis_for(views, shapes[name]) if name in shapes else None
+            axis = _axis_by_width(name, views, width) if axis is None and width else axis
+            if axis is not None:
+                joined[tuple(views)] = _join(gathering, name, views, axis)
+                if axis != _REPLICA and _FUSED.search(name):
+                    fused.append(name)
+                continue
+            unknown.append(name)
+            # The model would find a key of its own for each rank unexpected.
+            for rank, view in enumerate(views[:1] if model else views):
+                key = name if model else f"{name}#{rank}"
+                gathering.add(key, gathering.whole(key, view))
+        if unknown:
+            gathering.listing.defects.append(_undecided(unknown, pieces, shapes if model else None))
+        if fused:
+            gathering.listing.defects.append(_unordered(fused))
+    return gathering.finished()
+
+
+def _pieces(gathering: Gathering, names: list[str]) -> dict[str, list[View]]:
+    files = {name: gathering.piece(name) for name in names}
+    wanted = _names_of_all_ranks(names[0], names, files[names[0]])
+    gathering.require(wanted, names, f"the files that {len(wanted)} ranks saved")
+    if len({file.extras.get("global_steps") for file in files.values()}) > 1:
+        raise incomplete("The ranks' files are from different steps.", ONE_SAVE)
+    weights = {name: locate_weights(file, None, None).tensors for name, file in files.items()}
+    first = weights[names[0]]
+    for name, own in weights.items():
+        if odd := sorted(own.keys() ^ first.keys()):
+            message = f"{names[0]} and {name} hold different tensors, such as {odd[0]}."
+            raise incomplete(message, f"{ONE_SAVE} Stages of a pipeline are not gathered.")
+    gathering.listing.storages += [s for file in files.values() for s in file.storages]
+    return {key: [own[key].view for own in weights.values()] for key in first}
+
+
+def _whole_shapes(pieces: dict[str, list[View]], model: ModelIndex | None) -> dict[str, Dims]:
+    if model is None:
+        return {}
+    matches = match_names({name: views[0].shape for name, views in pieces.items()}, model)
+    wanted = {name: model.tensors.get(match.name) for name, match in matches.items()}
+    return {name: own.shape for name, own in wanted.items() if own and own.shape is not None}
+
+
+def _width(gathering: Gathering) -> int | None:
+    if not (params := gathering.folder.child(_PARAMS)).is_present():
+        return None
+    try:
+        width = settings_in(params.open()).get("dim")
+        if isinstance(width, int | float) and width > 0 and width % 1 == 0:
+            return int(width)
+        cause = "`dim` is absent or not a whole number"
+    except (TextError, ReadError) as error:
+        cause = str(error).rstrip(".")
+    gathering.listing.notes.append(f"{_PARAMS} cannot tell the axes: {cause}.")
+    return None
+
+
+def _joined_shape(views: list[View], axis: int) -> Dims | None:
+    if len({(len(v.shape), *v.shape[:axis], *v.shape[axis + 1 :]) for v in views}) > 1:
+        return None
+    return layout.with_value(views[0].shape, axis, sum(view.shape[axis] for view in views))
+
+
+def _axis_for(views: list[View], shape: Dims) -> int | None:
+    if views[0].shape == shape and are_equal(views):
+        return _REPLICA
+    return next((a for a in range(len(views[0].shape)) if _joined_shape(views, a) == shape), None)
+
+
+def _axis_by_width(name: str, views: list[View], width: int) -> int | None:
+    """Each matrix of a transformer leads to its width or from it."""
+    shape = views[0].shape
+    if len(shape) < 2:
+        # The pieces of a bias that was never trained are equal too.
+        may_be_cut = name.endswith("bias") and shape != (width,)
+        return _REPLICA if not may_be_cut and are_equal(views) else None
+    joined = {axis: _joined_shape(views, axis) for axis in (0, 1) if len(shape) == 2}
+    axes = [axis for axis, whole in joined.items() if whole and width in whole]
+    return axes[0] if len(axes) == 1 and not are_equal(views) else None
+
+
+def _join(gathering: Gathering, name: str, views: list[View], axis: int) -> View:
+    if axis == _REPLICA:
+        return gathering.add(name, gathering.whole(name, views[0]))
+    origin, shape = (0,) * len(views[0].shape), _joined_shape(views, axis)
+    assert shape is not None
+    starts = accumulate((view.shape[axis] for view in views), initial=0)
+    chunks = {layout.with_value(origin, axis, s): v for s, v in zip(starts, views, strict=False)}
+    return gathering.add(name, gathering.tiled(name, shape, chunks))
+
+
+def _unordered(names: list[str]) -> Defect:
+    return Defect(
+        Fault.PIECE,
+        f"By its name, {names[0]} fuses several matrices. Laid end to end, the ranks' pieces "
+        "would have the right shape and might have the wrong order.",
+        "Use the converter of the saving program. `fix --salvage` writes the rest.",
+        tuple(names),
+        Remedy.SALVAGE,
+        Severity.INFO,
+    )
+
+
+def _undecided(
+    names: list[str], pieces: dict[str, list[View]], shapes: dict[str, Dims] | None
+) -> Defect:
+    views = pieces[names[0]]
+    if shapes is None:
+        message = (
+            f"This model was cut between {len(views)} devices, and nothing says along which axis "
+            f"for {count_text(len(names), 'tensor')}. Each rank's piece is listed by itself."
+        )
+        hint = "Give --model, whose shapes tell the axes; `fix` then writes the whole."
+        return Defect(Fault.PIECE, message, hint, (), Remedy.NONE, Severity.INFO)
+    held, wanted = list_text(dims_text(view.shape) for view in views), shapes.get(names[0])
+    cause = "the model has no such tensor"
+    if wanted == views[0].shape:
+        cause = "each has the model's shape, but their values differ"
+    elif wanted is not None:
+        cause = f"no axis joins them to the model's {dims_text(wanted)}"
+    message = f"The ranks' pieces of {names[0]} are {held}, and {cause}."
+    hint = "Check that this is the model that was saved, and that the last rank's file is here."
+    return Defect(Fault.PIECE, message, hint, tuple(names))
+
+
+TENSOR_PARALLEL_FOLDER = BundleKind(
+    name="tensor-parallel", find=find, read=read, read_for_model=read
+)

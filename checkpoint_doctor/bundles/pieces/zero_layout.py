@@ -9,8 +9,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from math import prod
 
-from checkpoint_doctor.bundles.gathered.gathering import ONE_SAVE, Gathering, incomplete
-from checkpoint_doctor.bundles.pieces.deepspeed import FLAT_IN_STAGE_3, FLAT_IN_STAGES_1_AND_2
+from checkpoint_doctor.bundles.pieces.gathering import ONE_SAVE, Gathering, incomplete
 from checkpoint_doctor.core.defects import Defect, Fault
 from checkpoint_doctor.core.dtypes import DTYPES, Kind
 from checkpoint_doctor.core.findings import Severity
@@ -20,6 +19,9 @@ from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.formats.pickled.recognise import dims_of
 from checkpoint_doctor.pickles.nodes import Node, fields_of
 
+# Where an optimizer's file keeps its rank's share of the weights, by the stage of ZeRO.
+FLAT_IN_STAGES_1_AND_2 = "optimizer_state_dict/single_partition_of_fp32_groups"
+FLAT_IN_STAGE_3 = "optimizer_state_dict/fp32_flat_groups"
 _STATE = "optimizer_state_dict"
 _SAMPLES = 16
 _Shapes = dict[str, Dims]

@@ -1,28 +1,86 @@
-"""DeepSpeed ZeRO folders: which files make up a save, and whether they are of one step."""
+"""DeepSpeed ZeRO: what one rank's files are, and how a folder of them is gathered."""
 
 import re
 from collections.abc import Iterator
 
-from checkpoint_doctor.bundles.gathered import zero_layout
-from checkpoint_doctor.bundles.gathered.gathering import ONE_SAVE, Gathering, incomplete
 from checkpoint_doctor.bundles.interface import BundleKind, Contents
 from checkpoint_doctor.bundles.model_files import companions
-from checkpoint_doctor.bundles.pieces.deepspeed import OWN_GLOBALS
-from checkpoint_doctor.bundles.pieces.siblings import MOST_PIECES
+from checkpoint_doctor.bundles.pieces import zero_layout
+from checkpoint_doctor.bundles.pieces.gathering import ONE_SAVE, Gathering, incomplete
+from checkpoint_doctor.bundles.pieces.siblings import MOST_PIECES, absent_beside
 from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.errors import ReadError
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.jsontext import decode_text
+from checkpoint_doctor.core.pieces import Piece
 from checkpoint_doctor.core.text import count_text, list_text, natural_order, shorten
 from checkpoint_doctor.files.place import Place, escapes_folder
 from checkpoint_doctor.formats.registry import ZERO
 from checkpoint_doctor.matching.optimizer_steps import steps_taken
 
+_NAME = re.compile(r"(?P<kind>.*zero_pp_rank_)(?P<rank>\d+)_(?P<end>(?P<mp>mp_rank_\d+)_.*)")
+_FLAT_WEIGHTS = (zero_layout.FLAT_IN_STAGES_1_AND_2, zero_layout.FLAT_IN_STAGE_3)
+_OWN_GLOBALS = frozenset(
+    {
+        "deepspeed.runtime.fp16.loss_scaler.LossScaler",
+        "deepspeed.runtime.fp16.loss_scaler.DynamicLossScaler",
+        "deepspeed.runtime.zero.config.ZeroStageEnum",
+        "deepspeed.utils.tensor_fragment.fragment_address",
+    }
+)
+_HINT = "Run zero_to_fp32.py, which DeepSpeed puts in the checkpoint's folder, to get the weights."
 _LATEST = "latest"
 _OPTIMIZER = re.compile(r"(bf16_)?zero_pp_rank_\d+_mp_rank_00_optim_states\.pt")
 _MODEL = re.compile(r"(zero_pp_rank_\d+_)?mp_rank_00_model_states\.pt")
 _ANY = re.compile(r".*_(model|optim)_states\.pt|layer_\d+-model_(\d+-model_)?states\.pt")
 _USUAL_TAG = re.compile(r"global_step\d+|pytorch_model")
+
+
+def recognise(checkpoint: Checkpoint, place: Place) -> Piece | None:
+    if "optimizer_state_dict" in checkpoint.groups and any(
+        group in checkpoint.groups for group in _FLAT_WEIGHTS
+    ):
+        what, count = (
+            "optimizer state and flattened weights",
+            "optimizer_state_dict/partition_count",
+        )
+        keys = [tensor.key for tensor in checkpoint.tensors if tensor.group in _FLAT_WEIGHTS]
+        companions = ("{mp}_model_states.pt", "zero_pp_rank_{rank}_{mp}_model_states.pt")
+    elif "param_shapes" in checkpoint.extras and (keys := _emptied_parameters(checkpoint)):
+        what, count = "model state, whose weights are empty", "dp_world_size"
+        optimizer = "zero_pp_rank_{rank}_{mp}_optim_states.pt"
+        companions = (optimizer, f"bf16_{optimizer}")
+    else:
+        return None
+    # One count for each group of parameters; those of experts are smaller.
+    ranks = max(map(int, re.findall(r"\d{1,9}", checkpoint.extras.get(count, ""))), default=0)
+    return Piece(
+        what=f"one DeepSpeed ZeRO rank's {what}" + (f" (there are {ranks})" if ranks > 1 else ""),
+        hint=_HINT,
+        absent=_absent(place, min(ranks, MOST_PIECES), companions),
+        counted=bool(ranks),
+        of_one_rank=True,
+        keys=tuple(keys),
+        own_globals=_OWN_GLOBALS,
+    )
+
+
+def _emptied_parameters(checkpoint: Checkpoint) -> list[str]:
+    """ZeRO-3 keeps the values in the optimizer's files. Elsewhere a lone empty tensor is usual."""
+    module = [tensor for tensor in checkpoint.tensors if tensor.group == "module"]
+    empty = [tensor.key for tensor in module if tensor.view.shape == (0,)]
+    return empty if any(key.endswith("weight") for key in empty) else []
+
+
+def _absent(place: Place, ranks: int, companions: tuple[str, str]) -> tuple[str, ...]:
+    """Each rank needs one of the two `companions` as well."""
+    named = _NAME.fullmatch(place.name)
+    if named is None:
+        return ("the other files of its step, which go by this one's original name",)
+    absent = absent_beside(place, (f"{named['kind']}{r}_{named['end']}" for r in range(ranks)))
+    either = [name.format(**named.groupdict()) for name in companions]
+    lacks_both = len(absent_beside(place, either)) == len(either)
+    return (*absent, *([" or ".join(either)] if lacks_both else []))
 
 
 def _parts(names: list[str]) -> dict[str, Role]:
@@ -77,7 +135,7 @@ def read_run(folder: Place, contents: Contents) -> Checkpoint:
 
 
 def read_step(folder: Place, contents: Contents) -> Checkpoint:
-    with Gathering(folder, contents, ZERO, OWN_GLOBALS) as gathering:
+    with Gathering(folder, contents, ZERO, _OWN_GLOBALS) as gathering:
         models, optimizers = _ranks(gathering, contents)
         _require_one_step({n: own.extras.get("global_steps") for n, own in models.items()})
         _require_one_step({name: steps_taken(own) for name, own in optimizers.items()})

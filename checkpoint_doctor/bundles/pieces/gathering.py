@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from checkpoint_doctor.bundles.gathered.copies import are_equal, differing, is_each_ranks_own
 from checkpoint_doctor.bundles.interface import Contents
 from checkpoint_doctor.bundles.model_files import entry_points
+from checkpoint_doctor.bundles.pieces.copies import are_equal, differing, is_each_ranks_own
 from checkpoint_doctor.bundles.tiling import tiling_problem
 from checkpoint_doctor.core.defects import DamageError, Defect, Fault, Remedy
 from checkpoint_doctor.core.findings import Severity

@@ -3,30 +3,28 @@
 import re
 from collections.abc import Iterator
 
-from checkpoint_doctor.bundles.gathered.copies import differing
-from checkpoint_doctor.bundles.gathered.gathering import (
+from checkpoint_doctor.bundles.class_names import full_names
+from checkpoint_doctor.bundles.interface import BundleKind, Contents
+from checkpoint_doctor.bundles.pieces.copies import differing
+from checkpoint_doctor.bundles.pieces.gathering import (
     FETCH_THE_REST,
     ONE_SAVE,
     Gathering,
     incomplete,
 )
-from checkpoint_doctor.bundles.interface import BundleKind, Contents
-from checkpoint_doctor.bundles.pieces.distributed_tensors import (
-    OWN_GLOBALS,
-    shares_in,
-    widest_share,
-)
+from checkpoint_doctor.bundles.pieces.siblings import MOST_PIECES, absent_beside, read_beside
 from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.defects import Defect, Fault
 from checkpoint_doctor.core.errors import ReadError
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, Tensor, View
 from checkpoint_doctor.core.layout import Dims
-from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.core.pieces import Piece
+from checkpoint_doctor.core.text import dims_text, list_text
 from checkpoint_doctor.files.place import Place
 from checkpoint_doctor.formats.detect import read_file
 from checkpoint_doctor.formats.pickled.document import enter_pickle
-from checkpoint_doctor.formats.pickled.dtensors import chunks_of
+from checkpoint_doctor.formats.pickled.dtensors import Share, chunks_of, share_of
 from checkpoint_doctor.formats.pickled.slots import Slot
 from checkpoint_doctor.formats.pickled.tensor_nodes import plain_tensor
 from checkpoint_doctor.formats.registry import DTENSOR_FILES
@@ -34,11 +32,96 @@ from checkpoint_doctor.formats.torch_zip import TORCH_ZIP
 from checkpoint_doctor.pickles.nodes import Node, Pickle
 from checkpoint_doctor.pickles.substitute import substituted
 
+_TENSOR = "torch.distributed.tensor"
+_SHARDED = "torch.distributed._shard"
+_OWN_NAMES = {
+    _TENSOR: "DTensor",
+    f"{_TENSOR}._dtensor_spec": "DTensorSpec TensorMeta ShardOrderEntry",
+    f"{_TENSOR}.placement_types": "Shard Replicate Partial _StridedShard",
+    "torch.distributed._tensor.api": "DTensor",
+    "torch.distributed._tensor.placement_types": "DTensorSpec TensorMeta Shard Replicate",
+    "torch.distributed.device_mesh": "DeviceMesh",
+    "torch.distributed._mesh_layout": "_MeshLayout _FlatLayout",
+    f"{_SHARDED}.metadata": "ShardMetadata",
+    f"{_SHARDED}.sharded_tensor.api": "ShardedTensor ShardedTensor.ProcessGroupState",
+    f"{_SHARDED}.sharded_tensor.shard": "Shard",
+    f"{_SHARDED}.sharded_tensor.metadata": "ShardedTensorMetadata TensorProperties "
+    "MEM_FORMAT_ENCODING",
+    f"{_SHARDED}.sharding_spec.chunk_sharding_spec": "ChunkShardingSpec",
+    "torch.distributed.remote_device": "_remote_device",
+}
+_OWN_GLOBALS = full_names(_OWN_NAMES)
+_HINT = (
+    "Each rank can resume from its own file. For the whole weights, load the pieces on as many "
+    "ranks, and save get_model_state_dict with full_state_dict=True."
+)
 # Each series that is tried costs the reading of an index.
 _MOST_SERIES = 8
 _STEPS = ("step", "global_step", "epoch", "iteration")
 # File names by the number in them.
 _Series = dict[int, str]
+
+
+def recognise(checkpoint: Checkpoint, place: Place) -> Piece | None:
+    shares = _shares_in(checkpoint)
+    cut = [tensor for tensor, share in shares.items() if not share.is_whole]
+    if (share := _widest_share(shares)) is None:
+        return None
+    what = "one rank's piece" if share.rank is None else f"rank {share.rank}'s piece"
+    what += f" of a state that {len(share.ranks) or 'several'} ranks share"
+    if smaller := next((t for t in cut if t.view.shape != shares[t].whole_shape), None):
+        held, whole = dims_text(smaller.view.shape), dims_text(shares[smaller].whole_shape)
+        what += f" ({smaller.key} holds {held} of {whole})"
+    return Piece(
+        what=what,
+        hint=_HINT,
+        absent=_absent(place, share),
+        of_one_rank=True,
+        keys=tuple(tensor.key for tensor in cut),
+        own_globals=_OWN_GLOBALS,
+    )
+
+
+def _shares_in(checkpoint: Checkpoint) -> dict[Tensor, Share]:
+    found = ((tensor, share_of(tensor)) for tensor in checkpoint.tensors if tensor.subclass)
+    return {tensor: share for tensor, share in found if share is not None}
+
+
+def _widest_share(shares: dict[Tensor, Share]) -> Share | None:
+    """Return the share that involves the most ranks; None if this rank has every tensor whole."""
+    is_cut = any(not share.is_whole for share in shares.values())
+    return max(shares.values(), key=lambda share: len(share.ranks)) if is_cut else None
+
+
+def _absent(place: Place, share: Share) -> tuple[str, ...]:
+    """Programs name these files freely, so each number in the name is tried as the rank's."""
+    fewest = None
+    others = [rank for rank in share.ranks[:MOST_PIECES] if rank != share.rank]
+    for start, digits, end in _numbers_in(place.name, share.rank):
+        # `10` may be padded with zeros for the other ranks, or not.
+        for width in sorted({len(digits) if digits.startswith("0") else 1, len(digits)}):
+            names = {rank: f"{start}{rank:0{width}d}{end}" for rank in others}
+            absent = absent_beside(place, names.values())
+            if not absent and _next_rank_agrees(place, share, names):
+                return ()
+            if absent and (fewest is None or len(absent) < len(fewest)):
+                fewest = absent
+    return fewest or ("the other ranks' files",)
+
+
+def _numbers_in(name: str, rank: int | None) -> Iterator[tuple[str, str, str]]:
+    for found in reversed(list(re.finditer("[0-9]+", name))):
+        if int(found[0]) == rank:
+            yield name[: found.start()], found[0], name[found.end() :]
+
+
+def _next_rank_agrees(place: Place, share: Share, names: dict[int, str]) -> bool:
+    """The number may be an epoch's. Each piece reads only the next, which closes a ring."""
+    if not names:
+        return False
+    rank = min(names, key=lambda other: (other < (share.rank or 0), other))
+    other = read_beside(place, names[rank])
+    return other is not None and any(theirs.rank == rank for theirs in _shares_in(other).values())
 
 
 def _series_in(names: list[str]) -> list[_Series]:
@@ -56,7 +139,9 @@ def _counts_ranks(folder: Place, series: _Series) -> bool:
     for number, name in list(series.items())[:2]:
         try:
             place = folder.child(name)
-            share = None if place.is_folder() else widest_share(shares_in(read_file(place.open())))
+            share = (
+                None if place.is_folder() else _widest_share(_shares_in(read_file(place.open())))
+            )
         except ReadError:
             return False
         if share is None or share.rank != number:
@@ -74,7 +159,7 @@ def find(folder: Place, names: list[str]) -> Iterator[Contents]:
 
 
 def read(folder: Place, contents: Contents) -> Checkpoint:
-    with Gathering(folder, contents, DTENSOR_FILES, OWN_GLOBALS) as gathering:
+    with Gathering(folder, contents, DTENSOR_FILES, _OWN_GLOBALS) as gathering:
         names = [name for name, role in contents.parts.items() if role is Role.PIECE]
         files = {name: gathering.piece(name) for name in names}
         _require_one_save(gathering, files, contents)
@@ -82,7 +167,7 @@ def read(folder: Place, contents: Contents) -> Checkpoint:
         tensors = [{tensor.key: tensor for tensor in file.tensors} for file in files.values()]
         wholes: dict[int, Node] = {}
         made: dict[tuple[tuple[Dims, View], ...], View] = {}
-        for tensor, share in shares_in(first).items():
+        for tensor, share in _shares_in(first).items():
             saved = _chunks(tensor.key, [own[tensor.key] for own in tensors])
             chunks = gathering.placed(tensor.key, saved)
             # Tied keys have the same chunks, and stay tied.
@@ -102,7 +187,7 @@ def read(folder: Place, contents: Contents) -> Checkpoint:
 def _require_one_save(
     gathering: Gathering, files: dict[str, Checkpoint], contents: Contents
 ) -> None:
-    shares = [widest_share(shares_in(file)) for file in files.values()]
+    shares = [_widest_share(_shares_in(file)) for file in files.values()]
     counts = {len(share.ranks) if share else 0 for share in shares}
     ranks = [f"rank {share.rank}'s" for share in shares if share]
     if len(counts) > 1 or len(set(ranks)) < len(files):
@@ -119,7 +204,7 @@ def _require_one_save(
     for key in _STEPS:
         if len({file.extras.get(key) for file in files.values()}) > 1:
             raise incomplete(f"The ranks' files differ in `{key}`.", ONE_SAVE)
-    if len({frozenset(t.key for t in shares_in(file)) for file in files.values()}) > 1:
+    if len({frozenset(t.key for t in _shares_in(file)) for file in files.values()}) > 1:
         raise incomplete("The ranks' files hold different tensors.", ONE_SAVE)
 
 
@@ -127,7 +212,7 @@ def _compare_the_rest(
     gathering: Gathering, first: Checkpoint, ranks: list[dict[str, Tensor]]
 ) -> None:
     """The output has the first rank's plain tensors, and must lose none of the other ranks'."""
-    shares = shares_in(first)
+    shares = _shares_in(first)
     cut, with_weights = {tensor.key for tensor in shares}, {tensor.group for tensor in shares}
     plain = {key: t for own in reversed(ranks) for key, t in own.items() if key not in cut}
     # A rank's own loss beside the weights is no fault of the folder, but would be lost too.
