@@ -1,7 +1,7 @@
 """What the module of a kind of folder provides."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.index import Checkpoint
@@ -23,6 +23,8 @@ class Contents:
     is_sought: bool = True
     # Whether only reading tells which shards belong to it.
     is_sharded: bool = False
+    # The inner folders that `BundleKind.components` named, once they are read.
+    components: Mapping[str, Checkpoint] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -32,6 +34,8 @@ class BundleKind:
     find: Callable[[Place, list[str]], Iterable[Contents]]
     # Returns the index of the bundle's tensors. Damage is a defect in it, or a DamageError.
     read: Callable[[Place, Contents], Checkpoint]
+    # The inner folders that are checkpoints of their own. They are read first, for `read`.
+    components: Callable[[Place, Contents], Mapping[str, Place]] = lambda *_: {}
     # Takes the place of `read` where there is a model, if the files alone do not tell enough.
     read_for_model: Callable[[Place, Contents, ModelIndex], Checkpoint] | None = None
     # Given a file's name, the bundle that it opens even where the folder cannot be listed.

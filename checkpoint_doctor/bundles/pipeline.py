@@ -68,12 +68,12 @@ def entered_by(name: str) -> Contents | None:
     return Contents({name: Role.INDEX}, name, is_default=False) if name in INDEXES else None
 
 
-def read(folder: Place, contents: Contents) -> Checkpoint:
-    from checkpoint_doctor.bundles.reading import read_component
+def components_of(folder: Place, contents: Contents) -> dict[str, Place]:
+    return _usable_folders(folder, next(iter(contents.parts))) or {}
 
-    index = next(iter(contents.parts))
-    found = {n: read_component(p) for n, p in (_usable_folders(folder, index) or {}).items()}
-    components = {name: own for name, own in found.items() if own is not None}
+
+def read(folder: Place, contents: Contents) -> Checkpoint:
+    index, components = next(iter(contents.parts)), dict(contents.components)
     if not components:
         message = f"{index} names no component that has weights."
         raise DamageError(Defect(Fault.NOT_A_CHECKPOINT, message, "Name a weight file."))
@@ -127,4 +127,6 @@ def _within(name: str, component: Checkpoint) -> Checkpoint:
     )
 
 
-PIPELINE = BundleKind(name="pipeline", find=find, read=read, entered_by=entered_by)
+PIPELINE = BundleKind(
+    name="pipeline", find=find, components=components_of, read=read, entered_by=entered_by
+)

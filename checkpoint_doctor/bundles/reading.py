@@ -39,7 +39,7 @@ def is_gathered_from(place: Place) -> bool:
     return place.name in parts and Role.PIECE in parts.values()
 
 
-def read_component(folder: Place) -> Checkpoint | None:
+def _read_component(folder: Place) -> Checkpoint | None:
     """Read a pipeline's component, if it has weights. Of several variants, take the first."""
     names = [name for name in folder.names() if name not in INDEXES]
     others = entry_points(names)[1:]
@@ -76,6 +76,8 @@ def _default_bundle(folder: Place) -> tuple[BundleKind, Contents]:
 def _read_bundle(
     folder: Place, kind: BundleKind, contents: Contents, model: Model | None = None
 ) -> Checkpoint:
+    inner = {name: _read_component(p) for name, p in kind.components(folder, contents).items()}
+    contents = replace(contents, components={n: own for n, own in inner.items() if own is not None})
     index = _index_of(model) if model and kind.read_for_model else None
     if index is not None and kind.read_for_model:
         checkpoint = kind.read_for_model(folder, contents, index)

@@ -49,7 +49,7 @@ class Examiner:
     def run(self, subject: Subject, device: str = "cpu") -> Subject:
         """Add what running the model shows, if there is an input, and what resuming restores."""
         if subject.resume:
-            from checkpoint_doctor.diagnosis.resuming import restored_by_the_trainer
+            from checkpoint_doctor.model.restoring import restored_by_the_trainer
 
             restoring = restored_by_the_trainer(subject.checkpoint, self.options.python)
             subject = replace(subject, restoring=restoring)

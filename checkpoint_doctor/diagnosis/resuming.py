@@ -6,14 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from checkpoint_doctor.bundles.opening import open_checkpoint
-from checkpoint_doctor.bundles.pretrained.models import models_in
 from checkpoint_doctor.bundles.registry import bundles_in
-from checkpoint_doctor.bundles.side_files import TRAINER_STATE
 from checkpoint_doctor.core.errors import ReadError
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.model import Model
-from checkpoint_doctor.core.restoring import Restoring
 from checkpoint_doctor.core.results import FileReport
 from checkpoint_doctor.core.text import list_text, natural_order
 from checkpoint_doctor.diagnosis.neighbours import Neighbours
@@ -21,23 +18,10 @@ from checkpoint_doctor.files.locate import locate
 from checkpoint_doctor.files.place import Place
 from checkpoint_doctor.formats.naming import WEIGHT_SUFFIXES
 from checkpoint_doctor.matching.optimizer_steps import whole_number
-from checkpoint_doctor.model.restoring import restoring
 
 _SAVE = re.compile(r"(checkpoint|ckpt|(global_)?step|epoch|iter)[-_=]?\d+")
 _SAVE_FILE = re.compile(r".*\.ckpt|.*\d\.(pt|pth|pth\.tar)")
 _LOWERS_THE_STATE = ("cannot-resume", "optimizer-mismatch")
-
-
-def restored_by_the_trainer(checkpoint: Checkpoint, python: str | None) -> Restoring | None:
-    """Return None unless the Trainer would resume from weights that `save_pretrained` wrote."""
-    names = [part.name for part in checkpoint.bundle.parts] if checkpoint.bundle else []
-    if TRAINER_STATE not in names or checkpoint.defects:
-        return None
-    # DeepSpeed and FSDP resume from their own copy, which has the model's own names.
-    if any(name.startswith(("global_step", "pytorch_model_fsdp")) for name in names):
-        return None
-    model = next((own for own in models_in(checkpoint) if own.is_transformers), None)
-    return model and restoring(model.settings, model.tensors, python)
 
 
 def _folders_of_saves(folder: Place) -> list[Place]:

@@ -3,9 +3,10 @@
 import json
 from contextlib import closing
 from functools import lru_cache
-from typing import Any
 
-from checkpoint_doctor.core.index import Tensor
+from checkpoint_doctor.bundles.pretrained.models import models_in
+from checkpoint_doctor.bundles.side_files import TRAINER_STATE
+from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.model import Offer
 from checkpoint_doctor.core.restoring import Restoring
@@ -13,9 +14,19 @@ from checkpoint_doctor.model.spec import Kind, ModelSpec
 from checkpoint_doctor.model.worker import RequestError, Worker, WorkerLostError
 
 
-def restoring(config: dict[str, Any], tensors: dict[str, Tensor], python: str | None) -> Restoring:
-    outline = tuple((name, (t.view.dtype.name, t.view.shape)) for name, t in tensors.items())
-    return _asked(json.dumps(config), outline, python)
+def restored_by_the_trainer(checkpoint: Checkpoint, python: str | None) -> Restoring | None:
+    """Return None unless the Trainer would resume from weights that `save_pretrained` wrote."""
+    names = [part.name for part in checkpoint.bundle.parts] if checkpoint.bundle else []
+    if TRAINER_STATE not in names or checkpoint.defects:
+        return None
+    # DeepSpeed and FSDP resume from their own copy, which has the model's own names.
+    if any(name.startswith(("global_step", "pytorch_model_fsdp")) for name in names):
+        return None
+    model = next((own for own in models_in(checkpoint) if own.is_transformers), None)
+    if model is None:
+        return None
+    outline = tuple((name, (t.view.dtype.name, t.view.shape)) for name, t in model.tensors.items())
+    return _asked(json.dumps(model.settings), outline, python)
 
 
 # All saves of a run have one answer, and a worker takes seconds to start.

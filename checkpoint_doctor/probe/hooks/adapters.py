@@ -20,7 +20,7 @@ from torch import nn
 
 from ..tensors import all_tensors, has_plain_values, shape_of
 from . import lines
-from .escapes import attach, evidence_of
+from .error_evidence import attach, evidence_of
 from .folders import on_disk
 from .live_model import described
 from .sources import Sources

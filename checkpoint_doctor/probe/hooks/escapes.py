@@ -12,18 +12,7 @@ from . import lines
 from .watch import Watch
 from .wrapping import Call, wrap
 
-_EVIDENCE = "_ckpt_doctor"
 _LONGEST_TEXT = 50_000
-
-
-def attach(error: BaseException, **evidence: object) -> None:
-    """Keep plain data with an error, for the case that nothing catches it."""
-    vars(error)[_EVIDENCE] = evidence
-
-
-def evidence_of(error: BaseException) -> dict[str, Any]:
-    evidence: dict[str, Any] = vars(error).get(_EVIDENCE, {})
-    return evidence
 
 
 def escaped(watch: Watch, error: BaseException | None, *, for_certain: bool = True) -> None:

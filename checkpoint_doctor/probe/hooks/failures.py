@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import torch
 
 from . import devices, lines, views
-from .escapes import attach, evidence_of
+from .error_evidence import attach, evidence_of
 from .sources import Sources
 from .watch import Watch
 

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from . import contents, devices, lines, modes
-from .escapes import attach
+from .error_evidence import attach
 from .first_calls import FirstCalls
 from .handlers import would_be_caught
 from .sources import Sources

@@ -11,7 +11,7 @@ from typing import Any
 from torch import nn
 
 from . import adapters, lines
-from .escapes import attach
+from .error_evidence import attach
 from .files import concerns_the_file, mapped
 from .first_calls import note_load
 from .folders import on_disk

@@ -13,7 +13,7 @@ import torch
 from ..tensors import dense_copy, is_strided, memory_of
 from ..unregistered import unregistered_in
 from . import contents, files, lines, views
-from .escapes import attach
+from .error_evidence import attach
 from .handlers import would_be_caught
 from .models import every_model
 from .outline import tensors_in

@@ -14,7 +14,7 @@ from torch import nn
 from ..failures import brief
 from ..tensors import all_tensors, dense_copy, dtype_name, identity, memory_of, raw_bytes
 from . import contents, lines, modes, views
-from .escapes import attach
+from .error_evidence import attach
 from .first_calls import note_load
 from .handlers import would_be_caught
 from .ledger import Ledger, is_given, note_slots

@@ -10,7 +10,7 @@ import torch
 
 from ..tensors import is_strided
 from . import lines
-from .escapes import attach
+from .error_evidence import attach
 from .models import every_model
 from .sources import Sources
 from .watch import Watch

@@ -17,7 +17,7 @@ import torch
 from ..places import is_users
 from ..tensors import is_strided, memory_of
 from . import lines
-from .escapes import attach
+from .error_evidence import attach
 from .handlers import would_be_caught
 from .methods import wrap_method
 from .view_copies import linked_view
