@@ -7,6 +7,7 @@ from torch import nn
 from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.config.options import Names, Options, as_tuple
 from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Finding, Severity, Side
 from checkpoint_doctor.core.policy import Selection
 from checkpoint_doctor.core.results import FileReport, LoadError, Report
@@ -22,7 +23,8 @@ from checkpoint_doctor.output.in_memory import state_dict_of
 from checkpoint_doctor.probe.tensors import all_tensors
 from checkpoint_doctor.repair.request import Request
 from checkpoint_doctor.repair.target import Target
-from checkpoint_doctor.rules.diagnose import diagnose
+from checkpoint_doctor.rules.diagnose import as_finding, diagnose
+from checkpoint_doctor.rules.interface import Diagnosis
 from checkpoint_doctor.rules.registry import rule_names
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.reading import read_values
@@ -31,6 +33,16 @@ from checkpoint_doctor.values.reading import read_values
 _IRRELEVANT = frozenset(
     ("expanded", "non-contiguous", "oversized-storage", "needs-unsafe-load", "device-tag")
 )
+
+
+class RefusedByTorch(Facts):
+    """`checkpoint_doctor.load` found no fault, and the model's load_state_dict raised `error`."""
+
+    rules = ("load-failure",)
+    error: str
+
+    def words(self, reader: Reader) -> Words:
+        return Words(f"torch refused the load: {self.error}")
 
 
 def load(
@@ -79,13 +91,5 @@ def _as_report(file: FileReport) -> Report:
 
 
 def _refusal(error: Exception) -> Finding:
-    message = f"torch refused the load: {shorten(' '.join(str(error).split()), 2000)}"
-    return Finding(
-        rule="load-failure",
-        severity=Severity.ERROR,
-        side=Side.PAIR,
-        keys=(),
-        message=message,
-        hint="",
-        repair=None,
-    )
+    facts = RefusedByTorch(error=shorten(" ".join(str(error).split()), 2000))
+    return as_finding("load-failure", Diagnosis(Severity.ERROR, Side.PAIR, (), facts=facts))

@@ -21,7 +21,7 @@ from checkpoint_doctor.matching.optimizer_steps import whole_number
 
 _SAVE = re.compile(r"(checkpoint|ckpt|(global_)?step|epoch|iter)[-_=]?\d+")
 _SAVE_FILE = re.compile(r".*\.ckpt|.*\d\.(pt|pth|pth\.tar)")
-_LOWERS_THE_STATE = ("cannot-resume", "optimizer-mismatch")
+_INEXACT_RESUME_RULES = ("cannot-resume", "optimizer-mismatch")
 
 
 def _folders_of_saves(folder: Place) -> list[Place]:
@@ -65,7 +65,7 @@ def resumes(report: FileReport) -> bool:
 
 def _resumes_exactly(report: FileReport) -> bool:
     doubts = (f for f in report.findings if f.severity is Severity.WARNING)
-    return resumes(report) and not any(f.rule in _LOWERS_THE_STATE for f in doubts)
+    return resumes(report) and not any(f.rule in _INEXACT_RESUME_RULES for f in doubts)
 
 
 def _step(report: FileReport) -> int | None:
@@ -118,7 +118,7 @@ def with_advice(reports: Sequence[FileReport]) -> dict[str, FileReport]:
         best, words = advice_for(run)
         noted = best or newest_first(run)[0]
         for report in run:
-            notes = (*report.notes, *[words] * (report is noted))
+            notes = (*report.notes, words) if report is noted else report.notes
             marked[report.path] = replace(
                 report, notes=notes, resume_from=best.path if best else None
             )

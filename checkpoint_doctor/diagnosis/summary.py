@@ -13,7 +13,6 @@ from checkpoint_doctor.core.policy import Selection
 from checkpoint_doctor.core.results import FileReport, ModelTensorInfo, OptimizerInfo, TensorInfo
 from checkpoint_doctor.core.text import count_text, list_text, shorten
 from checkpoint_doctor.diagnosis.other_arguments import with_other_arguments
-from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.matching.optimizer_kinds import kind_of
 from checkpoint_doctor.matching.optimizers import optimizer_state
 from checkpoint_doctor.matching.weights import locate_weights
@@ -149,7 +148,7 @@ def _unexamined(subject: Subject) -> Iterable[str]:
     if subject.values is None and checkpoint.tensors:
         yield "Values were not read (--fast), so checksums, NaN, casts and ties went unchecked."
     elif checkpoint.tensors:
-        yield from _unexamined_values(checkpoint, subject.tensors)
+        yield from _unexamined_values(subject.tensors)
     if checkpoint.bundle is not None and fit is None:
         yield from _unexamined_configs(checkpoint, subject.base is None)
     if fit is not None:
@@ -164,9 +163,7 @@ def _unexamined(subject: Subject) -> Iterable[str]:
             yield f"Keys and shapes were compared without a trial load: {fit.trial.predicted}."
 
 
-def _unexamined_values(checkpoint: Checkpoint, tensors: list[Tensor]) -> Iterable[str]:
-    if not FORMATS[checkpoint.format].has_checksums:
-        yield f"{checkpoint.format} has no checksums, so a changed value cannot be detected."
+def _unexamined_values(tensors: list[Tensor]) -> Iterable[str]:
     unread = {
         tensor.view.dtype.name if tensor.form is not Form.WRAPPER else "wrapped"
         for tensor in tensors

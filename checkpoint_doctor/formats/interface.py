@@ -109,12 +109,8 @@ class Format:
     gives: Literal["tensors", "arrays", "other"] = "tensors"
     # Ends "This is ...", where people would expect torch.load to open it.
     surprise: str | None = None
-    # What happens to another format under one of its suffixes.
-    misnamed_symptom: str = "its loader fails"
-    # What happens to a pickle with foreign classes; None if they are imported without a word.
-    pickle_refusal: str | None = (
-        'Since torch 2.6, a default torch.load refuses it with "Weights only load failed"'
-    )
+    # Whether its loader refuses a pickle's foreign classes by default, or imports them unasked.
+    refuses_globals: bool = True
     # The call that opens it even so.
     unsafe_load: str = "torch.load(file, weights_only=False)"
     # Globs of the names to which the loader gives a meaning without running them.

@@ -168,6 +168,5 @@ NPY = Format(
     holds_bare_tensor=True,
     holds_state_dict=False,
     gives="arrays",
-    pickle_refusal="numpy.load refuses it without allow_pickle=True",
     unsafe_load="numpy.load(file, allow_pickle=True)",
 )

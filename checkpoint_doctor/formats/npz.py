@@ -91,6 +91,5 @@ NPZ = Format(
     holds_name=lambda name: is_unicode(name) and not escapes_folder(name + _SUFFIX),
     has_checksums=True,
     gives="arrays",
-    pickle_refusal=npy.NPY.pickle_refusal,
     unsafe_load=npy.NPY.unsafe_load,
 )

@@ -41,15 +41,13 @@ DISTRIBUTED = Format(
     name="torch-distributed",
     loader="torch.distributed.checkpoint.load",
     surprise="a torch.distributed.checkpoint folder",
-    pickle_refusal=None,
+    refuses_globals=False,
     read=lambda _: None,
     keeps_objects=True,
     has_checksums=True,
     successor=TORCH_ZIP.name,
 )
-_RANK_FILES = replace(
-    DISTRIBUTED, family="torch", pickle_refusal=TORCH_ZIP.pickle_refusal, keeps_objects=False
-)
+_RANK_FILES = replace(DISTRIBUTED, family="torch", refuses_globals=True, keeps_objects=False)
 ZERO = replace(
     _RANK_FILES,
     name="deepspeed-zero",

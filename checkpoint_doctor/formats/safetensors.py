@@ -227,5 +227,4 @@ SAFETENSORS = Format(
     keeps_metadata=True,
     records_ties=True,
     hides_reserved_space=True,
-    misnamed_symptom='torch.load and safetensors both fail with "Error while deserializing header"',
 )

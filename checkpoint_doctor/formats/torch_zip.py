@@ -63,7 +63,6 @@ TORCH_ZIP = replace(
     suffixes=(".pt", ".pth", ".bin", ".ckpt", ".pth.tar", ".pt.tar", ".ckpt.tar"),
     other_suffixes=(".pt.gz", ".pth.gz"),
     shard_suffix=".bin",
-    misnamed_symptom='torch.load fails with "invalid load key" or "Weights only load failed"',
 )
 LIBTORCH_PICKLE = replace(
     PICKLED,

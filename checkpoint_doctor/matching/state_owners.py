@@ -10,7 +10,6 @@ from checkpoint_doctor.matching.optimizers import StateEntry, optimizer_state
 
 # Adam and its kin, RMSprop and Adadelta, Adamax, and Adagrad divide their updates by these.
 SECOND_MOMENTS = ("exp_avg_sq", "max_exp_avg_sq", "square_avg", "exp_inf", "sum")
-_LEAD = " That state belongs to "
 
 
 def state_owners(
@@ -43,11 +42,11 @@ def state_owners(
     return {tensor.key: owners[entry] for tensor, entry in state.items()}
 
 
-def with_owners(message: str, owners: Iterable[tuple[str, ...]]) -> str:
-    """End a message with the layers that its state belongs to, in place of any that it names."""
+def owners_text(owners: Iterable[tuple[str, ...]]) -> str:
+    """Return a sentence, after a space, that names the layers which a state belongs to."""
     texts = [
         names[0] if len(names) == 1 else f"one of {list_text(names)}"
         for names in dict.fromkeys(owners)
         if names
     ]
-    return f"{message.partition(_LEAD)[0]}{_LEAD}{list_text(texts)}." if texts else message
+    return f" That state belongs to {list_text(texts)}." if texts else ""

@@ -96,7 +96,7 @@ def _result(file: FileReport, finding: Finding, rule_index: int) -> dict[str, An
         "ruleId": finding.rule,
         "ruleIndex": rule_index,
         "level": _LEVELS[finding.severity],
-        "message": _message(f"{file.path}: " * is_url(file.path) + sentence(finding)),
+        "message": _message((f"{file.path}: " if is_url(file.path) else "") + sentence(finding)),
         "locations": [location],
         "partialFingerprints": {
             "primaryLocationLineHash": hashlib.sha256(identity.encode()).hexdigest()[:32]

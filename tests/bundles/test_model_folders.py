@@ -87,7 +87,9 @@ def test_a_wrong_field_is_named_and_mended(field, value, repair, shard_size):
     healthy = settings("m/config.json")
     edit("m/config.json", **{field: value})
     found = finding(doctor.check("."), "config-mismatch")
-    assert f"`{field}` {value}" in found.message
+    assert (field, value) in [
+        size[:2] for size in getattr(found.facts, "sizes", None) or [found.facts.depth]
+    ]
     assert found.repair == repair
     assert problems(doctor.fix("m", dry_run=True, unsafe=True)) == []
     assert problems(doctor.fix("m", "out", unsafe=repair == "unsafe")) == []
@@ -111,7 +113,7 @@ def test_labels_against_the_classifier():
     llama(kind, num_labels=5).save_pretrained("m")
     assert problems(doctor.inspect("m")) == []
     edit("m/config.json", id2label=None, label2id=None)
-    assert "2 labels" in finding(doctor.inspect("m"), "config-mismatch").message
+    assert finding(doctor.inspect("m"), "config-mismatch").facts.sizes == (("id2label", 2, 5),)
     doctor.fix("m", in_place=True)
     assert reloaded("m", kind).config.num_labels == 5
 
@@ -153,7 +155,10 @@ def test_tokens_against_rows(words, added, unigram):
     report = doctor.inspect("m")
     assert problems(report) == ["tokenizer-mismatch"] * (count > 40)
     if count > 40:
-        assert all(text in report.findings[0].message for text in (f"{count} tokens", *added))
+        assert (report.findings[0].facts.tokens, report.findings[0].facts.beyond) == (
+            count,
+            tuple(added),
+        )
 
 
 def test_a_placeholder_for_images_needs_no_row():
@@ -225,7 +230,7 @@ def test_a_file_that_is_cut_short(name):
     llama().save_pretrained("m")
     save_tokenizer("m", 40)
     write(f"m/{name}", read(f"m/{name}")[:-40])
-    assert name in finding(doctor.inspect("m"), "unreadable-config").message
+    assert finding(doctor.inspect("m"), "unreadable-config").facts.file == name
 
 
 def test_no_value_in_a_config_crashes():

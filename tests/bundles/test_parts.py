@@ -42,7 +42,7 @@ def test_a_part_beside_the_weights_still_faces_the_gate(monkeypatch):
     report = doctor.check("run")
     assert [file.path for file in report.files] == ["run", "run/adam.pt"]
     assert [own.rule for own in report.files[1].findings] == ["needs-unsafe-load"]
-    assert finding(doctor.inspect("run"), "needs-unsafe-load").message.startswith("adam.pt: ")
+    assert finding(doctor.inspect("run"), "needs-unsafe-load").part == "adam.pt"
 
 
 def configure(name):

@@ -96,13 +96,13 @@ def test_what_the_index_names_must_be_there(lost):
     with pytest.raises((OSError, ValueError)):
         diffusers.DiffusionPipeline.from_pretrained("pipe")
     for report in (doctor.check("."), doctor.fix("pipe", "out")):
-        assert lost.split("/")[1] in finding(report, "missing-component").message
+        assert finding(report, "missing-component").facts.folder == lost.split("/")[1]
 
 
 def test_damage_in_a_component_or_in_the_index():
     pipeline()
     write(UNET, read(UNET)[:-9])
-    assert finding(doctor.inspect("pipe"), "truncated").message.startswith("unet")
+    assert finding(doctor.inspect("pipe"), "truncated").part.startswith("unet")
     write("pipe/model_index.json", read("pipe/model_index.json")[:-9])
     assert "unreadable-config" in problems(doctor.check("pipe"))
 
@@ -123,7 +123,7 @@ def test_a_component_outside_the_folder_is_not_read():
         "pipe/model_index.json", **{"../outside": ["diffusers", "UNet2DModel"], "off": [None, None]}
     )
     report = doctor.inspect("pipe")
-    assert "../outside" in finding(report, "missing-component").message
+    assert finding(report, "missing-component").facts.folder == "../outside"
     assert not any("outside" in tensor.key for tensor in report.files[0].tensors)
 
 

@@ -99,7 +99,7 @@ def test_check_lists_each_file_by_its_path_and_counts_the_folder_once(run, cli):
 def test_without_either_file_the_trainer_starts_a_fresh_optimizer(run, name):
     os.remove(f"{NEWEST}/{name}")
     assert doctor.inspect(NEWEST).ok
-    assert name in finding(doctor.inspect(NEWEST, resume=True), "cannot-resume").message
+    assert name in finding(doctor.inspect(NEWEST, resume=True), "cannot-resume").facts.names
     state = train(llama(), "again", 5, NEWEST).optimizer.state_dict()["state"]
     assert state[0]["step"] == 1
 
@@ -115,7 +115,7 @@ def test_every_part_is_missed(run, name):
 @pytest.mark.parametrize("text", ["", "{", "[]", '{"global_step": "4"}'])
 def test_a_broken_record_of_the_step(run, text):
     write(f"{NEWEST}/trainer_state.json", text)
-    assert "trainer_state.json" in finding(doctor.inspect(NEWEST), "cannot-resume").message
+    assert finding(doctor.inspect(NEWEST), "cannot-resume").facts.kind() == "unusable-progress"
 
 
 def test_the_advice_passes_over_a_save_that_never_began(run, cli):
@@ -132,7 +132,7 @@ def test_the_advice_passes_over_a_save_that_never_began(run, cli):
 def test_the_verdict_covers_a_cut_optimizer(run):
     write(f"{NEWEST}/optimizer.pt", read(f"{NEWEST}/optimizer.pt")[:-3000])
     for report in (doctor.inspect(NEWEST), doctor.fix(NEWEST, "out")):
-        assert finding(report, "truncated").message.startswith("optimizer.pt: ")
+        assert finding(report, "truncated").part == "optimizer.pt"
     failed = {file.path: problems(file) for file in doctor.check("run").files if problems(file)}
     assert failed == {f"{NEWEST}/optimizer.pt": ["truncated"]}
     excluded = doctor.check("run", exclude="optimizer.pt")
@@ -171,7 +171,7 @@ def test_a_smaller_optimizer_is_judged_by_what_the_model_trains(spec):
 def test_an_optimizer_from_another_step(run):
     shutil.copy("run/checkpoint-2/optimizer.pt", NEWEST)
     report = doctor.inspect(NEWEST, resume=True)
-    assert "optimizer.pt is from step 2" in finding(report, "cannot-resume").message
+    assert finding(report, "cannot-resume").facts.counts == {"optimizer.pt": 2}
 
 
 def test_tied_weights_stacked_experts_and_adafactor_raise_no_alarm():
@@ -185,7 +185,10 @@ def test_tied_weights_stacked_experts_and_adafactor_raise_no_alarm():
 def test_the_weights_keep_the_rules_of_a_model_and_of_an_adapter(run):
     config = json.loads(read(f"{NEWEST}/config.json"))
     write(f"{NEWEST}/config.json", json.dumps(config | {"intermediate_size": 40}))
-    assert "intermediate_size" in doctor.check("run", resume=True).findings[0].message
+    assert doctor.check("run", resume=True).findings[0].facts.sizes[0][:2] == (
+        "intermediate_size",
+        40,
+    )
     lora = peft.LoraConfig(r=2, target_modules=["q_proj"], modules_to_save=["lm_head"])
     train(peft.get_peft_model(llama(), lora), "lora", 2)
     assert not doctor.check("lora", resume=True).findings
@@ -236,7 +239,9 @@ def test_accelerate_with_two_models():
     os.remove("state/optimizer.bin")
     with pytest.raises(FileNotFoundError):
         accelerator.load_state("state")
-    assert "optimizer.bin" in finding(doctor.check("state", resume=True), "cannot-resume").message
+    assert (
+        "optimizer.bin" in finding(doctor.check("state", resume=True), "cannot-resume").facts.names
+    )
 
 
 def test_a_lightning_run_goes_by_its_steps():
@@ -248,7 +253,7 @@ def test_a_lightning_run_goes_by_its_steps():
     save(whole | {"global_step": 9}, "run/best.ckpt")
     assert doctor.check("run").ok
     report = doctor.check("run", resume=True)
-    assert "optimizer_states" in finding(report, "cannot-resume").message
+    assert "optimizer_states" in finding(report, "cannot-resume").facts.names
     assert report.files[0].resume_from == "run/last.ckpt"
 
 
@@ -381,7 +386,7 @@ def test_without_transformers_a_save_does_not_pass(run, monkeypatch):
     monkeypatch.setattr(restoring, "Worker", worker.Worker)
     venv.create("bare")
     report = doctor.inspect(NEWEST, resume=True, python="bare")
-    assert "--python" in finding(report, "cannot-resume").hint
+    assert finding(report, "cannot-resume").facts.version == ""
     assert not report.ok
 
 

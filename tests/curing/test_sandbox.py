@@ -30,7 +30,7 @@ with socket.create_server(("127.0.0.1", 0)) as own:
     socket.create_connection(own.getsockname())
 with contextlib.suppress(OSError):
     socket.create_connection(("127.0.0.1", int(sys.argv[1])), 2)
-"""  # noqa: E501
+"""
 
 
 def lay_out():
@@ -88,7 +88,7 @@ def test_an_ordinary_user_has_the_sandbox_too():
             write(f"{folder}/{name}", "kept")
         for path in (folder, *Path(folder).rglob("*")):
             shutil.chown(path, 65534, 65534)
-        script = "echo lost >mine.txt && rm ../outside.txt && grep -q lost mine.txt && id -u | grep 65534"  # noqa: E501
+        script = "echo lost >mine.txt && rm ../outside.txt && grep -q lost mine.txt && id -u | grep 65534"
         assert as_nobody("sh", "-c", script, folder=folder).returncode == 0
         assert {Path(folder, n).read_text() for n in ("project/mine.txt", "outside.txt")} == {
             "kept"

@@ -67,26 +67,43 @@ def reschedule(run):
     run.scheduler = schedules.StepLR(run.optimizer, 100)
 
 
+INNER, OUTER = "inner.weight", (("outer.weight",),)
 FAULTS = {
-    "jump": (jump, "norm-jump", "inner.weight rose"),
-    "small jump": (lambda r: r.model.inner.weight.data.mul_(20), "norm-jump", "inner.weight"),
-    "collapse": (lambda r: r.model.inner.weight.data.mul_(0.001), "norm-jump", "inner.weight fell"),
-    "nan": (swamp(math.nan), "non-finite", "NaN"),
-    "infinite moment": (swamp(1e25), "non-finite", "belongs to outer.weight."),
-    "huge moment": (swamp(1e12), "stalled-layer", "belongs to outer.weight."),
-    "frozen late": (freeze, "stalled-layer", "inner.weight learnt at first"),
-    "new optimizer": (renew, "state-reset", "optimizer had counted 30 steps"),
-    "new schedule": (reschedule, "state-reset", "scheduler had counted 30 steps"),
+    "jump": (jump, "norm-jump", lambda f: f.layer == INNER and f.new_norm > f.old_norm),
+    "small jump": (
+        lambda r: r.model.inner.weight.data.mul_(20),
+        "norm-jump",
+        lambda f: f.layer == INNER and f.new_norm > 8 * f.old_norm,
+    ),
+    "collapse": (
+        lambda r: r.model.inner.weight.data.mul_(0.001),
+        "norm-jump",
+        lambda f: f.layer == INNER and f.new_norm < f.old_norm,
+    ),
+    "nan": (swamp(math.nan), "non-finite", lambda f: f.nans > 0),
+    "infinite moment": (swamp(1e25), "non-finite", lambda f: f.owners == OUTER),
+    "huge moment": (swamp(1e12), "stalled-layer", lambda f: f.owners == OUTER),
+    "frozen late": (freeze, "stalled-layer", lambda f: INNER in f.layers),
+    "new optimizer": (
+        renew,
+        "state-reset",
+        lambda f: (f.counter, f.old_count) == ("optimizer", 30),
+    ),
+    "new schedule": (
+        reschedule,
+        "state-reset",
+        lambda f: (f.counter, f.old_count) == ("scheduler", 30),
+    ),
 }
 
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_fault_is_found_where_it_begins(name):
-    fault, rule, words = FAULTS[name]
+    fault, rule, holds = FAULTS[name]
     slow = Run(optimizer=lambda p: optim.AdamW(p, 1e-3), schedule=lambda o: schedules.StepLR(o, 99))
     report = doctor.timeline(slow.train({31: fault}, steps=50))
     assert report.last_good == "run/step30.pt" and not report.ok
-    assert words in finding(report.files[3], rule).message
+    assert holds(finding(report.files[3], rule).facts)
 
 
 def test_all_that_follows_a_jump_is_marked(cli):
@@ -215,7 +232,7 @@ def test_a_trainers_folders(cli):
     assert names(report) == [f"checkpoint-{step}" for step in report.steps]
     assert report.last_good == "run/checkpoint-12" and all(report.losses)
     (found,) = report.files[3].findings
-    assert found.message.endswith("belongs to model.layers.0.self_attn.v_proj.weight.")
+    assert set(found.facts.owners) == {("model.layers.0.self_attn.v_proj.weight",)}
     write("run/checkpoint-12/optimizer.pt", read("run/checkpoint-12/optimizer.pt")[:900])
     assert doctor.timeline("run").last_good == "run/checkpoint-8"
 
@@ -264,8 +281,8 @@ def test_one_file_with_an_infinite_second_moment():
     run = Run()
     run.train({5: swamp(1e25)}, steps=10)
     assert run.model(torch.randn(4, 8)).isfinite().all()
-    message = finding(doctor.inspect("run/step10.pt"), "non-finite").message
-    assert "stall" in message and "outer.weight" in message and "NaN" not in message
+    facts = finding(doctor.inspect("run/step10.pt"), "non-finite").facts
+    assert (facts.holder, facts.nans) == ("second-moments", 0) and "outer.weight" in facts.owners[0]
 
 
 @pytest.mark.parametrize("change", ["shape", "gone", "buffer"])

@@ -136,7 +136,7 @@ def test_a_lone_array_is_repaired_and_converted():
 
 def test_an_object_array_is_never_unpickled():
     np.savez("in.npz", w=np.ones((2, 3)).T, objects=np.array([RunsCommand()]))
-    assert "system" in finding(doctor.fix("in.npz", "out.npz"), "needs-unsafe-load").message
+    assert "system" in finding(doctor.fix("in.npz", "out.npz"), "needs-unsafe-load").facts.names[0]
     assert not os.path.exists("ran")
 
 

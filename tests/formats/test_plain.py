@@ -131,7 +131,7 @@ def test_no_entry_is_lost_to_its_key():
 
 def test_a_tensor_is_never_lost_with_an_objects_bookkeeping():
     config = OmegaConf.create({"w": torch.ones(2), "part": {"a": 1}}, flags={"allow_objects": True})
-    assert "--plain" not in finding(doctor.inspect(save(config.part)), "needs-unsafe-load").hint
+    assert not finding(doctor.inspect(save(config.part)), "needs-unsafe-load").facts.plain
     with pytest.raises(doctor.DoctorError, match="would lose"):
         doctor.fix("in.pt", "out.pt", plain=True)
 

@@ -33,7 +33,7 @@ def test_torchscript_is_repaired_in_its_own_format_and_still_runs(traced):
     (torch.jit.trace(model, batch) if traced else torch.jit.script(model)).save("in.pt")
     report = doctor.inspect("in.pt")
     assert problems(report) == ["expanded", "non-contiguous"]
-    assert "torch.jit.load" in finding(report, "other-loader").message
+    assert "torch.jit.load" in finding(report, "other-loader").facts.loader
 
     assert doctor.fix("in.pt", "out.pt").ok
     repaired = torch.jit.load("out.pt")

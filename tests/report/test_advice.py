@@ -140,7 +140,7 @@ def test_an_object_in_the_way_is_dropped_and_every_network_is_kept(cli, legacy, 
 def test_an_object_that_is_held_twice_is_not_promised_to_go():
     shared = Foreign()
     state = {"model": nn.Linear(3, 3).state_dict(), "cfg": shared, "pair": (torch.ones(1), shared)}
-    assert "--drop" not in doctor.inspect(save(state)).findings[0].hint
+    assert not doctor.inspect(save(state)).findings[0].facts.drop
 
 
 def test_extraction_is_not_proposed_where_it_would_lose_other_weights(spec):
@@ -163,7 +163,7 @@ def test_extraction_is_not_proposed_where_it_would_lose_the_optimizer(spec, as_o
     for options in ({}, {"model": spec(model)}, {"resume": True, "key": "model"}):
         report = doctor.inspect("in.pt", **options)
         assert report.files[0].next is None
-        assert "leaves out the optimizer's state" in finding(report, "needs-unsafe-load").hint
+        assert finding(report, "needs-unsafe-load").facts.has_optimizer
     assert "--extract" in doctor.inspect("in.pt", key="model").files[0].next
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 import checkpoint_doctor as doctor
+from checkpoint_doctor.rules.registry import RULES
 from tests.support import FIXTURES
 from tests.support.files import RunsCommand, read, save, save_from_gpu, transposed, write
 from tests.support.judge import assert_same_tensors, finding, notes, problems
@@ -35,7 +36,8 @@ def test_the_error_that_non_contiguous_quotes_is_torchs():
     with pytest.raises(RuntimeError) as caught:
         torch.load("in.pt")["w"].view(-1)
     assert (found.rule, found.keys, found.repair) == ("non-contiguous", ("w",), "safe")
-    assert found.message.split('"')[1] in str(caught.value)
+    assert any(symptom in str(caught.value) for symptom in RULES[found.rule].symptoms)
+    assert found.facts.stride == torch.load("in.pt")["w"].stride()
 
 
 @pytest.mark.parametrize("value", [NAN, math.inf, -math.inf])
@@ -83,7 +85,7 @@ def test_foreign_globals_are_named():
     found = only_finding({"args": argparse.Namespace(), "w": torch.ones(1)})
     assert (found.rule, found.severity) == ("needs-unsafe-load", "warning")
     for name in torch.serialization.get_unsafe_globals_in_checkpoint("in.pt"):
-        assert name in found.message
+        assert name in found.facts.names
 
 
 @pytest.mark.parametrize("legacy", [False, True])
@@ -91,7 +93,7 @@ def test_no_command_runs_a_checkpoints_code(cli, spec, legacy):
     model = nn.Linear(2, 2)
     found = only_finding({"model": model.state_dict(), "x": RunsCommand()}, legacy=legacy)
     assert found.severity == "error"
-    assert "system, which can run a command" in found.message
+    assert [name.rpartition(".")[2] for name in found.facts.names] == ["system"]
 
     assert cli("check", "in.pt", "--model", spec(model)).status == 1
     assert cli("fix", "--in", "in.pt", "--out", "kept.pt", "--dtype", "half").status == 1
@@ -169,9 +171,8 @@ def test_a_healthy_file_raises_no_alarm_and_is_copied_as_it_is(name, legacy):
     assert read("out.pt") == read("in.pt")
 
 
-def test_what_was_not_examined_is_said():
-    path = FIXTURES / "healthy/transformer.safetensors"
-    assert "no checksums" in notes(doctor.inspect(path))
+def test_notes_say_what_was_not_examined_in_this_file():
+    assert not notes(doctor.inspect(FIXTURES / "healthy/transformer.safetensors"))
     fast = doctor.inspect(save({"a": torch.tensor(NAN), "b": torch.ones(1)}), fast=True)
     assert (fast.ok, fast.files[0].values_read) == (True, False)
     assert "Values were not read" in notes(fast)

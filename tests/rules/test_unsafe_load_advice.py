@@ -6,7 +6,6 @@ import enum
 import os
 import pathlib
 import pickle
-import re
 
 import numpy as np
 import pytest
@@ -86,26 +85,26 @@ def test_the_pasted_line_opens_the_file(cli, name, legacy):
 def test_plain_is_offered_exactly_where_it_is_enough(name):
     value, _, is_enough = CASES[name]
     doctor.fix(save({"model": weights(1), "other": value}), "out.pt", plain=True)
-    assert ("--plain" in advice().hint, loads("out.pt")) == (is_enough, is_enough)
+    assert (advice().facts.plain, loads("out.pt")) == (is_enough, is_enough)
 
 
 def test_allowing_names_does_not_help_another_protocol_or_a_plain_pickle():
     value = {"args": argparse.Namespace(), "w": torch.ones(2)}
     for path in (save(value, pickle_protocol=4), write("in.pkl", pickle.dumps(value, 2))):
-        assert "add_safe_globals" not in advice(path).hint
-        assert "--plain" in advice(path).hint
+        assert advice(path).facts.allowing_line is None
+        assert advice(path).facts.plain
 
 
 def test_a_name_from_the_file_cannot_add_code_to_the_line():
     data = read(save(Foreign(), legacy=True)).replace(b"Foreign", b"X');1#x")
-    assert "add_safe_globals" not in advice(write("in.pt", data)).hint
+    assert advice(write("in.pt", data)).facts.allowing_line is None
 
 
 @pytest.mark.parametrize("other", [Foreign(), RunsCommand(), np.random.get_state()])
 def test_extraction_is_offered_only_where_there_are_weights(other):
-    assert "--extract" in advice(save({"model": weights(1), "other": other})).hint
-    assert "--extract" not in advice(save({"cpu": torch.get_rng_state(), "other": other})).hint
-    assert "--extract" not in advice(save(other)).hint
+    assert advice(save({"model": weights(1), "other": other})).facts.can_extract
+    assert not advice(save({"cpu": torch.get_rng_state(), "other": other})).facts.can_extract
+    assert not advice(save(other)).facts.can_extract
 
 
 @pytest.mark.parametrize("value", [b"\xe9", np.float64(0.3), Foreign(raw=b"\xe9")])
@@ -114,19 +113,19 @@ def test_python_2_is_named_as_the_cause(value):
     with pytest.raises(UnicodeDecodeError):
         torch.load(path, weights_only=False)
     found = advice()
-    assert ("Python 2" in found.message, found.repair) == (True, None)
+    assert (found.facts.unsafe_load_fails, found.repair) == (True, None)
     if isinstance(value, Foreign):
-        (call,) = re.findall(r"`(torch.load.*?)`", found.hint)
+        call = found.facts.unsafe_load
         assert eval(call, {"torch": torch, "file": path})["value"].raw == "é"
     else:
-        assert "--plain" in found.hint
+        assert found.facts.plain
 
 
 def test_python_2_text_is_no_obstacle_unless_it_is_long():
     assert doctor.inspect(save({b"a": "é".encode()}, pickle_module=PYTHON_2)).ok
     assert loads("in.pt")
     assert not loads(save({b"a": b"x" * 300}, pickle_module=PYTHON_2))
-    assert (advice().repair, "--plain" in advice().hint) == (None, True)
+    assert (advice().repair, advice().facts.plain) == (None, True)
 
 
 def test_another_systems_path_is_named_as_the_cause():
@@ -137,7 +136,9 @@ def test_another_systems_path_is_named_as_the_cause():
     with pytest.raises(NotImplementedError, match="cannot instantiate"):
         torch.load(write("in.pt", data), weights_only=False)
     found = advice()
-    assert f"{other.decode()}Path cannot be made" in found.message
-    assert "add_safe_globals" not in found.hint
+    assert [name.rpartition(".")[2] for name in found.facts.unavailable] == [
+        f"{other.decode()}Path"
+    ]
+    assert found.facts.allowing_line is None
     doctor.fix("in.pt", "out.pt", plain=True)
     assert torch.load("out.pt") == {"out": "a"}

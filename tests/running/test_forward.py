@@ -48,7 +48,7 @@ def test_state_that_is_never_saved(cli):
     words = ["a.pt", "--model", "net.py:Net", "--input", "float32[2,4]", "--format", "json"]
     (finding,) = cli("inspect", *words).json["files"][0]["findings"]
     assert (finding["rule"], finding["keys"]) == ("unsaved-state", ["mix"])
-    assert "layers.0" in finding["message"]
+    assert finding["facts"]["layer"]["name"] == "layers.0"
 
 
 @pytest.mark.usefixtures("in_process")
@@ -70,7 +70,7 @@ class TestInProcess:
     def test_a_nan_from_code_without_weights(self):
         saved(returned="self.layers((x - 100).log())")
         (finding,) = inspected().findings
-        assert "NaN is the model's own forward" in finding.message
+        assert (finding.facts.values, finding.facts.layer.name) == (("NaN",), "")
 
     @pytest.mark.parametrize(
         "returned",

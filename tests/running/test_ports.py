@@ -164,20 +164,17 @@ def test_a_wrong_step_fails_the_proof(monkeypatch, dry_run):
     report = port("Transformer", {"attention": "fused"}, {}, dry_run=dry_run)
     (finding,) = report.findings
     assert report.exit_status == 1 and os.listdir() == ["in.pt"]
-    assert "failed its proof" in finding.message and "blocks.1.attend" in finding.message
+    assert finding.facts.parting.difference > 0
+    assert finding.facts.parting.new.first.name.startswith("blocks.1.attend")
 
 
 @pytest.mark.parametrize(
     ("change", "new_place", "old_place"),
     [
-        (
-            {"activation": "tanh"},
-            "in blocks.0.feed.act (GELU(approximate='tanh')",
-            "in blocks.0.feed.act",
-        ),
-        ({"eps": 1e-12}, "in blocks.0.before (LayerNorm((32,), eps=1e-12", "in blocks.0.before"),
-        ({"scale": 1}, "and blocks.0.attend.out", "and blocks.0.attend.out"),
-        ({"depth": 1}, "and head", "in blocks.1.before"),
+        ({"activation": "tanh"}, "blocks.0.feed.act", "blocks.0.feed.act"),
+        ({"eps": 1e-12}, "blocks.0.before", "blocks.0.before"),
+        ({"scale": 1}, "blocks.0.attend.out", "blocks.0.attend.out"),
+        ({"depth": 1}, "head", "blocks.1.before"),
     ],
     ids=["activation", "epsilon", "scale", "depth"],
 )
@@ -186,9 +183,9 @@ def test_models_that_differ_are_told_apart(monkeypatch, change, new_place, old_p
     trained("Transformer")
     report = port("Transformer", {}, change)
     (finding,) = report.findings
-    new, old = finding.message.split("--from-model")[:2]
+    parting = finding.facts.parting
     assert finding.rule == "models-differ" and os.listdir() == ["in.pt"]
-    assert new_place in new and old_place in old
+    assert (parting.new.first.name, parting.old.first.name) == (new_place, old_place)
     assert all(place.path.endswith("twins.py") for place in finding.locations)
 
 

@@ -10,6 +10,7 @@ from itertools import dropwhile, pairwise
 
 from checkpoint_doctor.config.options import Options
 from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.facts import Reader
 from checkpoint_doctor.core.findings import Finding, Severity
 from checkpoint_doctor.core.index import Tensor
 from checkpoint_doctor.core.keys import outline
@@ -17,15 +18,16 @@ from checkpoint_doctor.core.policy import Selection
 from checkpoint_doctor.core.progress import Advance
 from checkpoint_doctor.core.results import FileReport, LayerHistory, TimelineReport
 from checkpoint_doctor.core.series import Point, Series, least_moved
+from checkpoint_doctor.core.text import in_part
 from checkpoint_doctor.diagnosis.neighbours import Neighbours
 from checkpoint_doctor.diagnosis.series import records
 from checkpoint_doctor.diagnosis.series.measure import read_save
 from checkpoint_doctor.diagnosis.series.order import Order
 from checkpoint_doctor.diagnosis.series.resumable import obstacles
 from checkpoint_doctor.diagnosis.summary import file_report
-from checkpoint_doctor.matching.state_owners import with_owners
 from checkpoint_doctor.rules.diagnose import as_finding
 from checkpoint_doctor.rules.registry import RULES
+from checkpoint_doctor.rules.values.non_finite import NonFiniteValues
 from checkpoint_doctor.values.engine import Engine
 
 
@@ -148,12 +150,14 @@ def _has_problems(report: FileReport) -> bool:
 
 
 def _name_the_layers(own: _Examined, series: Series, at: int) -> None:
-    findings = []
-    for finding in own.report.findings:
-        owners = (least_moved(series, at, own.owners[k]) for k in finding.keys if k in own.owners)
-        is_state = own.owners.keys() >= set(finding.keys)
-        message = with_owners(finding.message, owners) if is_state else finding.message
-        findings.append(replace(finding, message=message))
+    """Layers of one shape may own a state equally well. The run shows which of them stalled."""
+    findings = list(own.report.findings)
+    for number, finding in enumerate(findings):
+        if isinstance(finding.facts, NonFiniteValues) and own.owners.keys() >= set(finding.keys):
+            owners = tuple(least_moved(series, at, own.owners[key]) for key in finding.keys)
+            facts = finding.facts.replace(owners=owners)
+            message = in_part(finding.part, facts.words(Reader.FILE).message)
+            findings[number] = replace(finding, facts=facts, message=message)
     own.report = replace(own.report, findings=tuple(findings))
 
 

@@ -85,7 +85,7 @@ def _by_names(saves: Sequence[Save]) -> Order:
         note = (
             "The checkpoints have no steps and no numbers, so they are in the order of their names."
         )
-        return _ordered(saves, places, {}, "step", [note] * (len(saves) > 1))
+        return _ordered(saves, places, {}, "step", [note] if len(saves) > 1 else [])
     places = {s: numbers.get(s, (math.inf,)) for s in saves if s in numbers or _is_newest(s)}
     # Where just one number changes from name to name, that is the count.
     columns = [own for own in zip(*numbers.values(), strict=False) if len(set(own)) > 1]

@@ -30,7 +30,8 @@ class _Module:
 
 def inspect_page(file: FileReport, everything: bool = False, with_model: bool = False) -> str:
     facts = [file.format, size_text(file.size_bytes), count_text(file.tensor_count, "tensor")]
-    facts += [count_text(file.parameter_count, "parameter")] * bool(file.parameter_count)
+    if file.parameter_count:
+        facts.append(count_text(file.parameter_count, "parameter"))
     command = [["Next: ", tag("code", command_text(file.next))]] if file.next else []
     tones = {
         key: tone
@@ -98,7 +99,8 @@ def _tree(tensors: Sequence[TensorInfo], tones: dict[str, str], everything: bool
             module.size_bytes += 0 if tensor.tied_to else tensor.size_bytes
             module.count += 1
             module.tone = "error" if module.tone == "error" else tones.get(tensor.key, module.tone)
-        modules[-1].tensors += [(leaf, tensor)] * is_shown
+        if is_shown:
+            modules[-1].tensors.append((leaf, tensor))
         hidden += not is_shown
     yield tag("div.tree", _contents(root, root, tones))
     if hidden:

@@ -63,7 +63,7 @@ def _charts(report: TimelineReport, rows: list[Row]) -> Iterator[Html]:
     curves += [(f"Norm of {own.name}", own.norms) for own in rows if own.is_named_by_a_finding][:2]
     for name, numbers in curves:
         if span := history.span_text(numbers):
-            span += ", on a log scale" * history.is_logarithmic(numbers)
+            span += ", on a log scale" if history.is_logarithmic(numbers) else ""
             label = tag("div", name, tag("span.dim", span))
             drawing = _drawing("", len(numbers), f"{name}: {span}", shade, _curve(report, numbers))
             yield tag("div.lane.chart", label, drawing)
@@ -153,8 +153,8 @@ def _checkpoints(report: TimelineReport) -> Html:
             file.path,
             "" if step is None else f"{step:,}",
             *("" if number is None else f"{number:.4g}" for number in numbers),
-            ", ".join(["the last good one"] * is_last + list(rules)),
-            style=tone * (is_last or tone != "good"),
+            ", ".join(["the last good one", *rules] if is_last else rules),
+            style=tone if is_last or tone != "good" else "",
         )
 
     headings = ("path", report.unit, "loss", "learning rate", "findings")

@@ -58,7 +58,7 @@ def _rows(step: StepInfo) -> Iterator[tuple[str, str]]:
         )
         return
     for old, new in zip(step.sources, step.targets or step.sources, strict=False):
-        yield old or "(the tensor)", f" -> {new}" * (new != old)
+        yield old or "(the tensor)", f" -> {new}" if new != old else ""
 
 
 def _line(family: Family) -> str:

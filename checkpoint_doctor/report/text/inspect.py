@@ -18,10 +18,13 @@ def render_inspect(
     file: FileReport, width: int, everything: bool = False, with_model: bool = False
 ) -> Page:
     page = Page(width)
+    page.add((file.path, "bold"))
+    if file.findings:
+        add_findings(page, file.findings, everything)
+        page.gap()
     _add_summary(page, file, everything)
     add_table(page, file, everything)
     add_statistics(page, file, everything)
-    add_findings(page, file.findings, everything)
     add_notes(page, file.notes)
     add_verdict(page, inspect_verdict(file, with_model), file)
     return page
@@ -31,7 +34,6 @@ def _add_summary(page: Page, file: FileReport, everything: bool) -> None:
     def row(label: str, text: str) -> None:
         page.paragraph(text, (f"  {label:<10}", "dim"), hang="  ")
 
-    page.add((file.path, "bold"))
     row("format", f"{file.format}, {size_text(file.size_bytes)}")
     if file.tensors:
         parameters = f", with {count_text(file.parameter_count, 'parameter')}"

@@ -68,5 +68,5 @@ def _verdict(report: Report) -> str:
     if status := report.program_status:
         ending = f"exited with status {status}" if status > 0 else f"was ended by signal {-status}"
         unexplained = "" if problems(report.findings) else ", for a reason that no rule explains"
-        verdict += f" The program {ending}{unexplained * (status > 0)}."
+        verdict += f" The program {ending}{unexplained if status > 0 else ''}."
     return verdict

@@ -83,8 +83,8 @@ def add_table(page: Page, file: FileReport, everything: bool) -> None:
     page.gap()
     page.table(rows)
     hidden = len(entries) - len(state) - sum(entry.key_count for entry in shown)
-    left_out = [count_text(hidden, "more tensor")] * bool(hidden)
-    left_out += [f"{len(state):,} of optimizer state"] * bool(state)
+    left_out = [count_text(hidden, "more tensor")] if hidden else []
+    left_out += [f"{len(state):,} of optimizer state"] if state else []
     if state and not hidden:
         left_out = [f"{count_text(len(state), 'tensor')} of optimizer state"]
     if left_out:
@@ -185,11 +185,11 @@ def _rows_for(entry: _Entry, first: Sequence[str], *others: Sequence[str]) -> li
 
 def _file_rows(entries: list[_Entry]) -> list[_Row]:
     tagged = any(entry.file and entry.file.device != "cpu" for entry in entries)
-    rows: list[_Row] = [("  key", (*_HEADINGS, "size", "device" * tagged), "bold")]
+    rows: list[_Row] = [("  key", (*_HEADINGS, "size", "device" if tagged else ""), "bold")]
     for entry in entries:
         info = entry.file
         assert info is not None
-        device = shorten(info.device, 12) * tagged
+        device = shorten(info.device, 12) if tagged else ""
         rows += _rows_for(entry, (*_cells(info), size_text(info.size_bytes), device))
     return rows
 

@@ -60,7 +60,7 @@ def _add_layers(page: Page, report: TimelineReport, cells: int, everything: bool
             is_frozen = set(row.moved) == {None, 0.0}
             moved = "frozen" if is_frozen else _sparkline(row.moved, cells, from_zero=True)
             own = [_sparkline(row.norms, cells), history.span_text(row.norms), moved]
-            lines.append((f"  {row.name}", own, "red" * row.is_named_by_a_finding))
+            lines.append((f"  {row.name}", own, "red" if row.is_named_by_a_finding else ""))
     page.gap()
     page.table(lines)
     if hidden := len(rows) - len(lines) + 1:

@@ -41,7 +41,7 @@ def inspect_verdict(file: FileReport, with_model: bool) -> str:
             (f.rule, f.severity, f.repair) == ("needs-unsafe-load", Severity.WARNING, None)
             for f in found
         )
-        return f"Found {counted}.{fit}{_ONLY_REFUSED * is_only_refused}"
+        return f"Found {counted}.{fit}{_ONLY_REFUSED if is_only_refused else ''}"
     if file.suppressed:
         return f"Nothing to report: {counted}.{fit}"
     if file.is_piece:
@@ -49,16 +49,18 @@ def inspect_verdict(file: FileReport, with_model: bool) -> str:
     read = "Healthy" if file.values_read or not file.tensors else "Healthy in structure"
     if file.fits:
         return f"{read}, and it fits the model: {counted}."
-    unasked = " That covers the file alone; --model checks that it fits a model." * bool(
-        file.tensors
+    unasked = (
+        " That covers the file alone; --model checks that it fits a model." if file.tensors else ""
     )
     return f"{read}: {counted}.{fit or unasked}"
 
 
 def fix_verdict(file: FileReport, dry_run: bool) -> str:
     remaining, costs = problems(file.findings), _costs(file)
-    left = f" Left: {tally(file.findings, file.suppressed)}." * bool(
-        file.findings or file.suppressed
+    left = (
+        f" Left: {tally(file.findings, file.suppressed)}."
+        if file.findings or file.suppressed
+        else ""
     )
     if any(finding.side is Side.MODEL for finding in remaining):
         left += " The model must change; no checkpoint can mend that."
@@ -94,8 +96,12 @@ def _costs(file: FileReport) -> str:
     costs = []
     if losses and file.untrained_share is not None:
         costs.append(f"{percent_text(file.untrained_share)} untrained")
-    costs += [f"{count_text(dropped, 'tensor')} dropped"] * bool(dropped)
-    costs += [f"the values of {count_text(changed, 'tensor')} changed"] * bool(changed)
-    costs += ["a loss"] * (bool(losses) and not costs)
-    is_guessed = any(repair.grade == "guess" for repair in file.repairs)
-    return list_text(costs + ["a guess that nothing has proved"] * is_guessed, 9)
+    if dropped:
+        costs.append(f"{count_text(dropped, 'tensor')} dropped")
+    if changed:
+        costs.append(f"the values of {count_text(changed, 'tensor')} changed")
+    if losses and not costs:
+        costs.append("a loss")
+    if any(repair.grade == "guess" for repair in file.repairs):
+        costs.append("a guess that nothing has proved")
+    return list_text(costs, 9)

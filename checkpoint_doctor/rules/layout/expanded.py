@@ -4,7 +4,9 @@ import ast
 from collections.abc import Iterator
 
 from checkpoint_doctor.core import layout
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.model import ModelTensor
 from checkpoint_doctor.core.steps import (
     lay_out,
@@ -15,21 +17,57 @@ from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 
+class ExpandedInFile(Facts):
+    """Elements of these tensors share memory. `shape` and `stride` are the first one's."""
+
+    rules = ("expanded",)
+    shape: Dims
+    stride: Dims
+    # Of all of them, once each element has its own memory.
+    full_size_bytes: int
+
+    def words(self, reader: Reader) -> Words:
+        return Words(
+            f"Elements share memory: shape {dims_text(self.shape)} has stride "
+            f"{dims_text(self.stride)}. A default load is right, but after assign=True or "
+            "from_pretrained, writing to it fails.",
+            f"`fix` gives each element its own memory ({size_text(self.full_size_bytes)} in all).",
+        )
+
+
+class ExpandedInModel(Facts):
+    """The model registers a tensor whose elements share memory, at `location`."""
+
+    rules = ("expanded",)
+    shape: Dims
+    stride: Dims
+    location: str
+    # That line with `.clone()` added, where it could be parsed.
+    cloning_line: str | None
+
+    def words(self, reader: Reader) -> Words:
+        at = f" at {self.location}" if self.location else ""
+        outcome = "fails on every file" if 0 in self.stride else "silently leaves wrong values"
+        line = self.cloning_line
+        change = f"change that line to `{line}`" if line else "add .clone() where it is made."
+        return Words(
+            f"The model registers an expanded tensor{at}: shape {dims_text(self.shape)}, stride "
+            f"{dims_text(self.stride)}. load_state_dict {outcome}. No change to the checkpoint "
+            "helps.",
+            f"Call checkpoint_doctor.heal(model) before loading, or {change}",
+        )
+
+
 def check(subject: Subject) -> Iterator[Diagnosis]:
     tensors = [t for t in subject.dense if layout.overlaps(t.view.shape, t.view.stride)]
     if tensors:
-        view = tensors[0].view
+        view, size_bytes = tensors[0].view, sum(t.view.size_bytes for t in tensors)
         yield Diagnosis(
             Severity.WARNING,
             Side.FILE,
             keys_of(tensors),
-            f"Elements share memory, as after expand(): shape {dims_text(view.shape)} has stride "
-            f"{dims_text(view.stride)}. A default load gives the right values, but after "
-            'assign=True or from_pretrained, writing to it fails with "more than one element of '
-            'the written-to tensor refers to a single memory location".',
-            "`fix` gives each element its own memory "
-            f"({size_text(sum(t.view.size_bytes for t in tensors))} in all).",
-            safe("gave each element its own memory", map(lay_out, keys_of(tensors))),
+            repair=safe("gave each element its own memory", map(lay_out, keys_of(tensors))),
+            facts=ExpandedInFile(shape=view.shape, stride=view.stride, full_size_bytes=size_bytes),
         )
     if subject.fit is not None:
         yield from _in_model(subject.fit)
@@ -42,23 +80,16 @@ def _in_model(fit: Fit) -> Iterator[Diagnosis]:
             by_line.setdefault(wanted.location, []).append(wanted)
     for location, tensors in by_line.items():
         first = tensors[0]
-        if 0 in (first.stride or ()):
-            outcome = (
-                'fails on every file, with "more than one element of the written-to tensor refers '
-                'to a single memory location", although the shapes are equal'
-            )
-        else:
-            outcome = "writes over its own values, and silently leaves wrong ones"
-        changed = _with_clone(first.code)
         yield Diagnosis(
             Severity.ERROR if fit.model.loader.copies else Severity.INFO,
             Side.MODEL,
             tuple(tensor.name for tensor in tensors),
-            f"The model registers an expanded tensor{location and ' at '}{location}: shape "
-            f"{dims_text(first.shape or ())}, stride {dims_text(first.stride or ())}. "
-            f"load_state_dict {outcome}. No change to the checkpoint helps.",
-            (f"Change that line to `{changed}`" if changed else "Add .clone() where it is made")
-            + ", or call checkpoint_doctor.heal(model) before loading.",
+            facts=ExpandedInModel(
+                shape=first.shape or (),
+                stride=first.stride or (),
+                location=location,
+                cloning_line=_with_clone(first.code),
+            ),
             locations=first.locations,
         )
 

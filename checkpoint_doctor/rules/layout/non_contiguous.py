@@ -1,10 +1,13 @@
 """Tensors that are not in row-major order."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from checkpoint_doctor.core import layout
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import GroupKind, Tensor, View
+from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.steps import (
     lay_out,
     safe,
@@ -14,12 +17,71 @@ from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.matching.optimizers import optimizer_state
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
-_FOLLOWS_MODEL = "The layout is the model's own, so it is kept."
-_KEEPS_A_TIE = "It shares its memory with another tensor of the model, and a copy would untie them."
-_FOLLOWS_OPTIMIZER = (
-    "Optimizer state is laid out like this, as for a channels_last model. A fused optimizer is "
-    "silently wrong when state and parameter differ in layout, so without --model both are kept."
-)
+_Reason = Literal["model", "tie", "optimizer"]
+_REASONS: dict[_Reason, str] = {
+    "model": "The layout is the model's own.",
+    "tie": "It shares its memory with another tensor of the model, and a copy would untie them.",
+    "optimizer": "Optimizer state has this layout too, and a fused optimizer is silently wrong "
+    "when state and parameter differ in layout.",
+}
+
+
+class KeptLayout(Facts):
+    """These tensors are not contiguous, and `fix` keeps them so for the sake of `reason`."""
+
+    rules = ("non-contiguous",)
+    told_apart_by = ("reason",)
+    reason: _Reason
+
+    def words(self, reader: Reader) -> Words:
+        message = f"Not contiguous, and kept so. {_REASONS[self.reason]}"
+        asks = self.reason == "optimizer" and reader is Reader.FILE
+        return Words(message, "Give --model to decide." if asks else "Nothing to do.")
+
+
+class StridedInFile(Facts):
+    """These tensors are not in row-major order. `shape` and `stride` are the first one's."""
+
+    rules = ("non-contiguous",)
+    shape: Dims
+    stride: Dims
+    is_channels_last: bool
+    # The keys that cover the bytes of another key, and no longer would after a repair.
+    sharing: tuple[str, ...]
+
+    def words(self, reader: Reader) -> Words:
+        hint = "`fix` writes the same values in row-major order."
+        if self.is_channels_last:
+            return Words(
+                "In channels_last order. Loading works; safetensors refuses to save them.", hint
+            )
+        if self.sharing:
+            hint += (
+                f" {list_text(self.sharing)} then no longer shares memory with another key; "
+                "--model keeps that where the model has the tie."
+            )
+        return Words(
+            f"Not contiguous: shape {dims_text(self.shape)} has stride {dims_text(self.stride)}. A "
+            "default load is right, but after assign=True or from_pretrained, .view() fails and "
+            "safetensors refuses to save it.",
+            hint,
+        )
+
+
+class StridedInModel(Facts):
+    """The model's own tensors are not in row-major order. The first is made at `location`."""
+
+    rules = ("non-contiguous",)
+    stride: Dims
+    location: str
+
+    def words(self, reader: Reader) -> Words:
+        origin = f", from {self.location}" if self.location else ""
+        return Words(
+            f"The model's own tensor is not contiguous{origin}: stride {dims_text(self.stride)}. "
+            "Loading works, but .view() on it fails and safetensors refuses to save it.",
+            "Add .contiguous() where it is made, or call checkpoint_doctor.heal(model).",
+        )
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -37,49 +99,28 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
 def _in_file(subject: Subject, odd: list[Tensor]) -> Iterator[Diagnosis]:
     views = _other_views(subject, odd)
     reasons = _reasons_to_keep(subject, odd, views)
-    for reason in (_FOLLOWS_MODEL, _KEEPS_A_TIE, _FOLLOWS_OPTIMIZER):
+    for reason in _REASONS:
         if kept := [tensor for tensor in odd if reasons.get(tensor.view) == reason]:
-            message = f"Not contiguous, on purpose. {reason}"
-            hint = "Give --model to decide." if reason == _FOLLOWS_OPTIMIZER else "Nothing to do."
-            yield Diagnosis(Severity.INFO, Side.FILE, keys_of(kept), message, hint)
+            yield Diagnosis(
+                Severity.INFO, Side.FILE, keys_of(kept), facts=KeptLayout(reason=reason)
+            )
     # State that is at odds with its parameter is the business of optimizer-layout.
     tensors = [t for t in odd if t.view not in reasons and t not in subject.parameter_strides]
-    tensors, meant = _apart_from_channels_last(tensors)
-    if meant:
-        yield Diagnosis(
-            Severity.INFO,
-            Side.FILE,
-            keys_of(meant),
-            "In channels_last order, as `model.to(memory_format=torch.channels_last)` leaves "
-            "convolutions. Loading works; safetensors refuses to save them as they are.",
-            "`fix` writes the same values in row-major order.",
-            safe("made contiguous", map(lay_out, keys_of(meant))),
-        )
-    if tensors:
-        view, sharing = tensors[0].view, [tensor for tensor in tensors if tensor in views]
-        yield Diagnosis(
-            Severity.WARNING,
-            Side.FILE,
-            keys_of(tensors),
-            "Not contiguous, as after a transpose, permute or slice: shape "
-            f"{dims_text(view.shape)} has stride {dims_text(view.stride)}. A default load gives "
-            'the right values, but after assign=True or from_pretrained, .view() fails with "view '
-            "size is not compatible with input tensor's size and stride\", and safetensors refuses "
-            "to save it.",
-            "`fix` writes the same values in row-major order."
-            + (
-                f" {list_text(keys_of(sharing))} then no longer shares memory with another key; "
-                "--model keeps that where the model has the tie."
-                if sharing
-                else ""
-            ),
-            safe("made contiguous", map(lay_out, keys_of(tensors))),
-        )
-
-
-def _apart_from_channels_last(tensors: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-    meant = {t for t in tensors if layout.is_channels_last(t.view.shape, t.view.stride)}
-    return [t for t in tensors if t not in meant], [t for t in tensors if t in meant]
+    last = {t for t in tensors if layout.is_channels_last(t.view.shape, t.view.stride)}
+    for is_channels_last in (True, False):
+        if own := [tensor for tensor in tensors if (tensor in last) == is_channels_last]:
+            yield Diagnosis(
+                Severity.INFO if is_channels_last else Severity.WARNING,
+                Side.FILE,
+                keys_of(own),
+                repair=safe("made contiguous", map(lay_out, keys_of(own))),
+                facts=StridedInFile(
+                    shape=own[0].view.shape,
+                    stride=own[0].view.stride,
+                    is_channels_last=is_channels_last,
+                    sharing=keys_of(tensor for tensor in own if tensor in views),
+                ),
+            )
 
 
 def _other_views(subject: Subject, tensors: list[Tensor]) -> set[Tensor]:
@@ -88,7 +129,9 @@ def _other_views(subject: Subject, tensors: list[Tensor]) -> set[Tensor]:
     return {tensor for tensor in tensors if (tensor.view.storage, tensor.view.byte_range) in whole}
 
 
-def _reasons_to_keep(subject: Subject, odd: list[Tensor], views: set[Tensor]) -> dict[View, str]:
+def _reasons_to_keep(
+    subject: Subject, odd: list[Tensor], views: set[Tensor]
+) -> dict[View, _Reason]:
     permuted = [t for t in odd if layout.is_dense(t.view.shape, t.view.stride)]
     state, known = optimizer_state(subject.checkpoint), subject.parameter_strides
     unexplained = {(t.view.shape, t.view.stride) for t in state if t not in known}
@@ -97,8 +140,8 @@ def _reasons_to_keep(subject: Subject, odd: list[Tensor], views: set[Tensor]) ->
     by_name = {tensor.name: wanted for tensor, wanted in paired.items()}
     # A saved module is its own model.
     groups = subject.checkpoint.groups
-    reasons = {
-        tensor.view: _KEEPS_A_TIE
+    reasons: dict[View, _Reason] = {
+        tensor.view: "tie"
         for tensor in views.intersection(permuted)
         if (tensor in paired and paired[tensor].within)
         or (tensor.group is not None and groups[tensor.group].kind is GroupKind.MODULE)
@@ -113,13 +156,13 @@ def _reasons_to_keep(subject: Subject, odd: list[Tensor], views: set[Tensor]) ->
         ):
             stride = wanted.stride
         if stride is not None and layout.same_layout(view.shape, view.stride, stride):
-            reasons[view] = _FOLLOWS_MODEL
+            reasons[view] = "model"
         elif (
             (view.shape, view.stride) in unexplained
             and tensor not in paired
             and tensor not in known
         ):
-            reasons.setdefault(view, _FOLLOWS_OPTIMIZER)
+            reasons.setdefault(view, "optimizer")
     return reasons
 
 
@@ -141,11 +184,7 @@ def _in_model(fit: Fit) -> Iterator[Diagnosis]:
             Severity.WARNING if fit.model.loader.copies else Severity.INFO,
             Side.MODEL,
             tuple(tensor.name for tensor in tensors),
-            "The model's own tensor is not "
-            f"contiguous{first.location and ', from '}{first.location}: stride "
-            f"{dims_text(first.stride or ())}. Loading works, but .view() on it fails, safetensors "
-            "refuses to save it, and every torch.save carries the layout on.",
-            "Add .contiguous() where it is made, or call checkpoint_doctor.heal(model).",
+            facts=StridedInModel(stride=first.stride or (), location=first.location),
             locations=tuple(dict.fromkeys(at for tensor in tensors for at in tensor.locations)),
         )
 

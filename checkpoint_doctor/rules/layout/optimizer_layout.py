@@ -3,13 +3,33 @@
 from collections.abc import Iterator
 
 from checkpoint_doctor.core import layout
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.steps import (
     lay_out,
     safe,
 )
 from checkpoint_doctor.core.text import dims_text
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
+
+
+class StateLayout(Facts):
+    """Optimizer state has other strides than its parameter. These are the first key's."""
+
+    rules = ("optimizer-layout",)
+    stride: Dims
+    parameter_stride: Dims
+
+    def words(self, reader: Reader) -> Words:
+        return Words(
+            f"Optimizer state has stride {dims_text(self.stride)}, and its parameter in the model "
+            f"{dims_text(self.parameter_stride)}. load_state_dict keeps the difference; a fused "
+            "step is then silently wrong on the CPU, or refused.",
+            "`fix --model` lays the state out like the model's parameters."
+            if reader is Reader.FILE
+            else "Copy each state into `torch.empty_like(parameter)` after loading it.",
+        )
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -26,11 +46,10 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             Severity.WARNING,
             Side.PAIR,
             keys_of(tensors),
-            f"Optimizer state has stride {dims_text(tensors[0].view.stride)}, and its parameter in "
-            f"the model {dims_text(strides[tensors[0]])}. load_state_dict keeps the difference; a "
-            "fused step is then silently wrong on the CPU, or refused.",
-            "`fix --model` lays the state out like the model's parameters.",
-            safe("laid out like its parameter", (lay_out(t.key, strides[t]) for t in tensors)),
+            facts=StateLayout(stride=tensors[0].view.stride, parameter_stride=strides[tensors[0]]),
+            repair=safe(
+                "laid out like its parameter", (lay_out(t.key, strides[t]) for t in tensors)
+            ),
         )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from checkpoint_doctor.core import layout
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Form, Storage, View
 from checkpoint_doctor.core.steps import (
@@ -15,6 +16,21 @@ from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 _SMALLEST_WASTE_BYTES = 1024
 # In a large storage, a smaller share of waste is worth having back.
 _LARGE_WASTE_BYTES = 1 << 20
+
+
+class UnusedStorage(Facts):
+    """The storages of these tensors hold `stored_bytes`, of which all views use `used_bytes`."""
+
+    rules = ("oversized-storage",)
+    used_bytes: int
+    stored_bytes: int
+
+    def words(self, reader: Reader) -> Words:
+        return Words(
+            f"A view was saved with the whole of its storage: {size_text(self.used_bytes)} of "
+            f"{size_text(self.stored_bytes)} are used. Anyone with the file can read the rest.",
+            "`fix` keeps only the values in use. When saving, .clone() a slice.",
+        )
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -36,15 +52,15 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     if waste:
         tensors = [tensor for tensor in subject.dense if tensor.view.storage in waste]
         total_bytes = sum(storage.size_bytes for storage in waste)
+        steps = (lay_out(t.key, _dense_stride(t.view)) for t in tensors)
         yield Diagnosis(
             Severity.WARNING,
             Side.FILE,
             keys_of(tensors),
-            "A view was saved with the whole of its storage: "
-            f"{size_text(total_bytes - sum(waste.values()))} of {size_text(total_bytes)} are used. "
-            "The rest fills disk and memory, and anyone with the file can read it.",
-            "`fix` keeps only the values in use. When saving, .clone() a slice.",
-            safe("compacted the storage", (lay_out(t.key, _dense_stride(t.view)) for t in tensors)),
+            repair=safe("compacted the storage", steps),
+            facts=UnusedStorage(
+                used_bytes=total_bytes - sum(waste.values()), stored_bytes=total_bytes
+            ),
         )
 
 

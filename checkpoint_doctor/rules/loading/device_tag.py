@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from checkpoint_doctor.core.device_tags import is_known_tag
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.core.ways import Way
@@ -10,6 +11,26 @@ from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 _RETAG = 'Load with map_location="cpu", or rewrite the tags with `fix --map-location cpu`.'
 _WAYS = (Way(("--map-location", "cpu")),)
+
+
+class DeviceTags(Facts):
+    """Tensors are tagged for these devices. There are none to name if a stream was read."""
+
+    rules = ("device-tag",)
+    devices: tuple[str, ...]
+    # Whether torch knows such a kind of device.
+    are_known: bool
+
+    def words(self, reader: Reader) -> Words:
+        if self.are_known:
+            message = (
+                f"Tagged for {list_text(self.devices) or 'a GPU'}. Where there is no such device, "
+                "torch.load fails without map_location."
+            )
+        else:
+            tags = list_text(f"`{tag}`" for tag in self.devices)
+            message = f"Tagged for {tags}, which torch does not know. A bare torch.load fails."
+        return Words(message, _RETAG)
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -20,10 +41,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             Severity.WARNING,
             Side.FILE,
             keys_of(tensor for tensor in tagged if tensor.device in unknown),
-            f"Tagged for {list_text(f'`{tag}`' for tag in sorted(unknown))}, which torch does not "
-            "know: the tag is damaged, or needs a plug-in. A bare torch.load fails with \"don't "
-            'know how to restore data location".',
-            _RETAG,
+            facts=DeviceTags(devices=tuple(sorted(unknown)), are_known=False),
             ways=_WAYS,
         )
     if tensors := [tensor for tensor in tagged if tensor.device not in unknown]:
@@ -31,10 +49,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             Severity.INFO,
             Side.FILE,
             keys_of(tensors),
-            f"Tagged for {list_text(sorted({tensor.device for tensor in tensors}))}. Where there "
-            'is no such device, a bare torch.load fails with "Attempting to deserialize object on '
-            'a CUDA device" or the like.',
-            _RETAG,
+            facts=DeviceTags(devices=tuple(sorted({t.device for t in tensors})), are_known=True),
             ways=_WAYS,
         )
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Form
 from checkpoint_doctor.core.text import list_text
@@ -12,46 +13,66 @@ if TYPE_CHECKING:
     from checkpoint_doctor.formats.interface import Format
 
 
+class DtypesTorchLacks(Facts):
+    """These tensors have dtypes that torch has not, so `loader` fails on the whole file."""
+
+    rules = ("other-loader",)
+    dtypes: tuple[str, ...]
+    loader: str
+
+    def words(self, reader: Reader) -> Words:
+        return Words(
+            f"torch has no dtype for these {list_text(self.dtypes)} tensors. {self.loader} fails "
+            "on the whole file.",
+            "Open it with the program that wrote it, or leave these tensors out with `fix --drop`.",
+        )
+
+
+class OwnLoader(Facts):
+    """The file is `content`, which `loader` opens. `tried` is the loader that a program called."""
+
+    rules = ("other-loader",)
+    told_apart_by = ("loader", "tried")
+    content: str
+    loader: str
+    tried: str | None
+
+    def words(self, reader: Reader) -> Words:
+        if self.tried == "torch.jit.load":
+            return Words(
+                "torch.jit.load, like torch::jit::load in C++, needs a TorchScript archive, which "
+                f"has the model's code. This file is {self.content}, which {self.loader} opens.",
+                "Build the model in Python, load these weights into it, and export it with "
+                '`torch.jit.script(model).save("scripted.pt")`, or with torch.jit.trace.',
+            )
+        return Words(
+            f"This is {self.content}. It opens with {self.loader}, not with a default torch.load.",
+            "`fix --extract --out weights.pt` writes a plain state dict.",
+        )
+
+
 def check(subject: Subject) -> Iterator[Diagnosis]:
     foreign = [tensor for tensor in subject.tensors if tensor.form is Form.FOREIGN]
     if foreign and subject.format.gives == "tensors":
-        dtypes = list_text(sorted({tensor.view.dtype.name for tensor in foreign}))
-        yield Diagnosis(
-            Severity.WARNING,
-            Side.FILE,
-            keys_of(foreign),
-            f"torch has no dtype for these {dtypes} tensors: it has no six-bit floats, and keeps "
-            f"four-bit ones in pairs along a row. {subject.format.loader} fails on the whole file.",
-            "Open it with the program that wrote it, or leave these tensors out with `fix --drop`.",
-        )
+        dtypes = tuple(sorted({tensor.view.dtype.name for tensor in foreign}))
+        lacking = DtypesTorchLacks(dtypes=dtypes, loader=subject.format.loader)
+        yield Diagnosis(Severity.WARNING, Side.FILE, keys_of(foreign), facts=lacking)
     kind, loader = subject.format.surprise, subject.format.loader
     if kind is not None and subject.checkpoint.tensors:
-        yield Diagnosis(
-            Severity.INFO,
-            Side.FILE,
-            (),
-            f"This is {kind}. It opens with {loader}, not with a default torch.load.",
-            "`fix --extract --out weights.pt` writes a plain state dict.",
-        )
+        facts = OwnLoader(content=kind, loader=loader, tried=None)
+        yield Diagnosis(Severity.INFO, Side.FILE, (), facts=facts)
 
 
 def misapplied(loader: str, own: "Format") -> Diagnosis | None:
     """Say why a program's loader cannot open an intact file of this format."""
     if loader == "torch.jit.load" and not own.is_program:
-        message = (
-            f"torch.jit.load, like torch::jit::load in C++, needs a TorchScript archive, which has "
-            f"the model's code. This file is {own.name}, which {own.loader} opens."
-        )
-        hint = (
-            "Build the model in Python, load these weights into it, and export it with "
-            '`torch.jit.script(model).save("scripted.pt")`, or with torch.jit.trace.'
-        )
+        content = own.name
     elif loader == "torch.load" and own.surprise is not None:
-        message = f"This is {own.surprise}, which this torch.load does not open."
-        hint = f"Open it with {own.loader}. Or `fix --extract` writes a plain state dict."
+        content = own.surprise
     else:
         return None
-    return Diagnosis(Severity.ERROR, Side.PAIR, (), message, hint)
+    facts = OwnLoader(content=content, loader=own.loader, tried=loader)
+    return Diagnosis(Severity.ERROR, Side.PAIR, (), facts=facts)
 
 
 RULE = Rule(

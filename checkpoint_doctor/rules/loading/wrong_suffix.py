@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.steps import (
     REWRITE,
@@ -11,20 +12,36 @@ from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 
 
+class WrongSuffix(Facts):
+    """The suffix names the format `promised`, and the file is in the format `content`."""
+
+    rules = ("wrong-suffix",)
+    promised: str
+    content: str
+    # The misnamed shards, in a folder.
+    files: tuple[str, ...]
+
+    def words(self, reader: Reader) -> Words:
+        whose = f" of {list_text(self.files)}" if self.files else ""
+        return Words(
+            f"The suffix{whose} promises {self.promised}, but the content is {self.content}. A "
+            "loader that goes by the name fails.",
+            "Rename the file. Or `fix` converts it to what the suffix of the output names.",
+        )
+
+
 def check(subject: Subject) -> Iterator[Diagnosis]:
     checkpoint = subject.checkpoint
     if subject.misnamed:
-        wrong, (first, promised) = list(subject.misnamed), next(iter(subject.misnamed.items()))
+        first, promised = next(iter(subject.misnamed.items()))
         content = (checkpoint.folder.shards[first] if checkpoint.folder else checkpoint).format
-        whose = f" of {list_text(wrong)}" if checkpoint.folder else ""
+        files = tuple(subject.misnamed) if checkpoint.folder else ()
         yield Diagnosis(
             Severity.WARNING,
             Side.FILE,
             (),
-            f"The suffix{whose} promises {promised.to or promised.name}, but the content is "
-            f"{content}. Under this name, {promised.misnamed_symptom}.",
-            "Rename the file. Or `fix` converts it to what the suffix of the output names.",
-            safe("made the content agree with the suffix", [REWRITE] if whose else ()),
+            repair=safe("made the content agree with the suffix", [REWRITE] if files else ()),
+            facts=WrongSuffix(promised=promised.to or promised.name, content=content, files=files),
         )
 
 

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from checkpoint_doctor.core.bundle import Bundle
-from checkpoint_doctor.core.findings import Severity, Side
+from checkpoint_doctor.core.facts import Facts, Reader, Words
+from checkpoint_doctor.core.findings import Safety, Severity, Side
 from checkpoint_doctor.core.steps import configure, guess, safe
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
@@ -19,6 +20,63 @@ _WIDTHS = ("hidden_size", "n_embd", "dim", "d_model")
 _TOKENIZER = re.compile(r"(tokenizer|spiece|sentencepiece)[^/]*$")
 
 
+class Size(NamedTuple):
+    field: str
+    stated: int
+    found: int
+
+
+class ConfigSizes(Facts):
+    """The config `file` states other sizes than the weights have."""
+
+    rules = ("config-mismatch",)
+    told_apart_by = ("repair",)
+    file: str
+    sizes: tuple[Size, ...]
+    # The rows that the token ids need, where the weights have fewer.
+    needed_rows: int | None
+    repair: Safety | None
+
+    def words(self, reader: Reader) -> Words:
+        sizes = (
+            f"{stated} labels in `{field}`, where the weights have {found}"
+            if field == "id2label"
+            else f"`{field}` {stated}, where the weights have {found}"
+            for field, stated, found in self.sizes
+        )
+        hint = _RESTORE
+        if self.needed_rows is not None:
+            hint = (
+                f"Token ids need {self.needed_rows:,} rows, so restore the weights that go with "
+                "this config."
+            )
+        elif self.repair is Safety.SAFE:
+            hint = "`fix` writes the size of the weights into the config."
+        elif self.repair is Safety.UNSAFE:
+            hint += " `fix --unsafe` makes the sizes agree, but corrects no other field."
+        return Words(f"{self.file} has {'; and '.join(sizes)}. from_pretrained fails.", hint)
+
+
+class ConfigDepth(Facts):
+    """The config `file` states another number of layers than the weights have."""
+
+    rules = ("config-mismatch",)
+    file: str
+    depth: Size
+    lacks_layers: bool
+    can_correct: bool
+
+    def words(self, reader: Reader) -> Words:
+        field, stated, found = self.depth
+        effect = "leaves the absent ones random" if self.lacks_layers else "skips the others"
+        correct = " If the weights are complete, `fix --unsafe` corrects the field."
+        return Words(
+            f"{self.file} has `{field}` {stated}, where the weights have {found} layers. "
+            f"from_pretrained {effect}.",
+            _RESTORE + correct if self.can_correct else _RESTORE,
+        )
+
+
 def check(subject: Subject) -> Iterator[Diagnosis]:
     if subject.checkpoint.bundle is None or _model_objects(subject):
         return
@@ -29,8 +87,8 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         if (section := sizes.known_section(model)) is None:
             continue
         conflicts = [*sizes.size_conflicts(model, section), sizes.label_conflict(model)]
-        if heard := [c for c in conflicts if c and not chosen.isdisjoint(c.tensors)]:
-            yield _sizes(model, section, heard, _tokens(subject.checkpoint.bundle, model))
+        if relevant := [c for c in conflicts if c and not chosen.isdisjoint(c.tensors)]:
+            yield _sizes(model, section, relevant, _tokens(subject.checkpoint.bundle, model))
         # The layers of a lost shard are that damage's finding.
         if not subject.checkpoint.defects and len(chosen) == len(subject.checkpoint.tensors):
             yield from _depth(model, section)
@@ -58,19 +116,16 @@ def _sizes(
 ) -> Diagnosis:
     from checkpoint_doctor.bundles.pretrained.sizes import numbered_labels
 
-    file, repair, hint = model.config.name, None, _RESTORE
-    facts = [
-        f"{c.stated} labels in `id2label`, where the weights have {c.found}"
-        if c.field == "id2label"
-        else f"`{section.prefix}{c.field}` {c.stated}, where the weights have {c.found}"
+    file, repair = model.config.name, None
+    sizes = tuple(
+        Size(c.field if c.field == "id2label" else section.prefix + c.field, c.stated, c.found)
         for c in conflicts
-    ]
+    )
     rows = next((c.found for c in conflicts if c.field == "vocab_size"), None)
     pad = section.settings.get("pad_token_id")
     needed = max(tokens or 0, pad + 1 if type(pad) is int else 0)
-    if rows is not None and rows < needed:
-        hint = f"Token ids need {needed:,} rows, so restore the weights that go with this config."
-    elif all(conflict.settles for conflict in conflicts):
+    lacks_rows = rows is not None and rows < needed
+    if not lacks_rows and all(conflict.settles for conflict in conflicts):
         fields: dict[str, object] = {}
         for c in conflicts:
             is_labels = c.field == "id2label"
@@ -81,18 +136,17 @@ def _sizes(
         repair = (safe if is_alone else guess)(
             f"set {settings} in {file}", [configure(file, fields)]
         )
-        hint = (
-            "`fix` writes the size of the weights into the config."
-            if is_alone
-            else f"{_RESTORE} `fix --unsafe` makes the sizes agree, but corrects no other field."
-        )
     return Diagnosis(
         Severity.ERROR,
         Side.FILE,
         keys_of(dict.fromkeys(tensor for c in conflicts for tensor in c.tensors)),
-        f"{file} has {'; and '.join(facts)}. from_pretrained fails with a size mismatch.",
-        hint,
-        repair,
+        repair=repair,
+        facts=ConfigSizes(
+            file=file,
+            sizes=sizes,
+            needed_rows=needed if lacks_rows else None,
+            repair=repair.safety if repair else None,
+        ),
     )
 
 
@@ -119,23 +173,22 @@ def _depth(model: "Pretrained", section: "Section") -> Iterator[Diagnosis]:
     surplus = [
         tensor for number, tensors in blocks.items() if number >= stated for tensor in tensors
     ]
-    if sum(number < stated for number in blocks) < stated:
-        severity, effect = Severity.ERROR, "leaves the absent ones at random values"
-    elif surplus:
-        severity, effect = Severity.WARNING, "skips the others"
-    else:
+    lacks_layers = sum(number < stated for number in blocks) < stated
+    if not lacks_layers and not surplus:
         return
-    repair, hint = None, _RESTORE
+    repair = None
     # `layer_types` has an entry for each layer, which the weights cannot tell.
     if len(blocks) == max(blocks) + 1 and not section.settings.get("layer_types"):
         steps = [configure(file, {field: len(blocks)})]
         repair = guess(f"set {field} to {len(blocks)} in {file}", steps)
-        hint += " If the weights are complete, `fix --unsafe` corrects the field."
-    message = (
-        f"{file} has `{field}` {stated}, where the weights have {len(blocks)} layers. "
-        f"from_pretrained {effect}."
+    facts = ConfigDepth(
+        file=file,
+        depth=Size(field, stated, len(blocks)),
+        lacks_layers=lacks_layers,
+        can_correct=repair is not None,
     )
-    yield Diagnosis(severity, Side.FILE, keys_of(surplus), message, hint, repair)
+    severity = Severity.ERROR if lacks_layers else Severity.WARNING
+    yield Diagnosis(severity, Side.FILE, keys_of(surplus), repair=repair, facts=facts)
 
 
 RULE = Rule(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.steps import configure, guess, safe
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
@@ -11,6 +12,31 @@ if TYPE_CHECKING:
     from checkpoint_doctor.bundles.pretrained.models import Pretrained
 
 _FIELD = "tie_word_embeddings"
+
+
+class ConfigTie(Facts):
+    """`file` ties two tensors that differ or, without `is_tied`, unties a head that is absent."""
+
+    rules = ("config-tie",)
+    file: str
+    is_tied: bool
+    can_correct: bool
+
+    def words(self, reader: Reader) -> Words:
+        if not self.is_tied:
+            return Words(
+                f"{self.file} has `{_FIELD}` false, but the weights have no output layer. "
+                "from_pretrained leaves it at random values.",
+                "If the model was trained with the two tied, `fix --unsafe` sets the field to "
+                "true. Otherwise save the model again, with its head.",
+            )
+        return Words(
+            f"{self.file} has `{_FIELD}` true, but the output layer and the embedding differ. "
+            "transformers 5 keeps both, with a warning; transformers 4 loses one of them.",
+            f"`fix` sets `{_FIELD}` to false."
+            if self.can_correct
+            else f"If `{_FIELD}` ties nothing else in this architecture, set it to false.",
+        )
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -39,21 +65,16 @@ def _two_tensors(subject: Subject, model: "Pretrained") -> Iterator[Diagnosis]:
         return
     # In some architectures the field also ties whole blocks, which the file then holds only once.
     section = known_section(model)
-    hint = f"If `{_FIELD}` ties nothing else in this architecture, set it to false."
     repair = None
     if section is not None and not section.prefix:
-        hint = f"`fix` sets `{_FIELD}` to false."
         repair = safe(f"set {_FIELD} to false in {file}", [configure(file, {_FIELD: False})])
     yield Diagnosis(
         # With a model, its own loader was asked, and what that gets wrong is another finding.
         Severity.INFO if subject.fit else Severity.WARNING,
         Side.FILE,
         (head.key, embedding.key),
-        f"{file} has `{_FIELD}` true, but the output layer and the embedding have different "
-        "values. transformers 5 keeps both, with a warning; transformers 4 and other loaders that "
-        "trust the config lose one of them.",
-        hint,
-        repair,
+        repair=repair,
+        facts=ConfigTie(file=file, is_tied=True, can_correct=repair is not None),
     )
 
 
@@ -69,11 +90,8 @@ def _no_head(model: "Pretrained") -> Iterator[Diagnosis]:
             Severity.ERROR,
             Side.FILE,
             ("lm_head.weight",),
-            f"{file} has `{_FIELD}` false, but the weights have no output layer. from_pretrained "
-            "leaves it at random values.",
-            "If the model was trained with the two tied, `fix --unsafe` sets the field to true. "
-            "Otherwise save the model again, with its head.",
-            guess(f"set {_FIELD} to true in {file}", [configure(file, {_FIELD: True})]),
+            facts=ConfigTie(file=file, is_tied=False, can_correct=True),
+            repair=guess(f"set {_FIELD} to true in {file}", [configure(file, {_FIELD: True})]),
         )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.steps import REWRITE, Action, Step, safe
 from checkpoint_doctor.core.text import list_text
@@ -9,6 +10,20 @@ from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 
 _ACCEPTED = ("pt", "tf", "flax", "mlx")
 _TAG = Step(Action.SET_METADATA, arguments=(("format", "pt"),))
+
+
+class NoFormatTag(Facts):
+    """The metadata of these safetensors files has no `format` that transformers knows."""
+
+    rules = ("format-tag",)
+    files: tuple[str, ...]
+
+    def words(self, reader: Reader) -> Words:
+        return Words(
+            f"The metadata of {list_text(self.files)} has no `format` that transformers knows. "
+            "transformers 5 loads the model; most releases of transformers 4 refuse it.",
+            '`fix` adds the tag. When saving, pass metadata={"format": "pt"} to save_file.',
+        )
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -31,10 +46,8 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             Severity.INFO if subject.fit else Severity.WARNING,
             Side.FILE,
             (),
-            f"The metadata of {list_text(untagged)} has no `format` that transformers knows. "
-            "transformers 5 loads the model; most releases of transformers 4 refuse it.",
-            '`fix` adds the tag. When saving, pass metadata={"format": "pt"} to save_file.',
-            safe("tagged as `format: pt`", [step]),
+            facts=NoFormatTag(files=tuple(untagged)),
+            repair=safe("tagged as `format: pt`", [step]),
         )
 
 

@@ -4,17 +4,56 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Tensor
-from checkpoint_doctor.core.text import list_text, shorten
+from checkpoint_doctor.core.text import (
+    list_text,
+    shorten,
+)
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 if TYPE_CHECKING:
     from checkpoint_doctor.bundles.pretrained.models import Pretrained
 
-_RESIZE = "Call model.resize_token_embeddings(len(tokenizer)) and train the new rows"
 _NOT_FOR_TEXT = re.compile(r"pos|patch|type|audio|vision|image|code|\.[0-9]+\.")
 _GGUF_TOKENS = "tokenizer.ggml.tokens"
+
+
+class TokensBeyondRows(Facts):
+    """The tokenizer `file` has more tokens than the embedding has rows."""
+
+    rules = ("tokenizer-mismatch",)
+    file: str
+    tokens: int
+    rows: int
+    # The added tokens that have no row.
+    beyond: tuple[str, ...]
+
+    def words(self, reader: Reader) -> Words:
+        named = f", and none for {list_text(self.beyond)}" if self.beyond else ""
+        return Words(
+            f"{self.file} has {self.tokens:,} tokens, but the embedding has {self.rows:,} "
+            f"rows{named}. The model loads, and fails when such a token comes up.",
+            "Call model.resize_token_embeddings(len(tokenizer)) and train the new rows, or restore "
+            "the tokenizer that the model was trained with.",
+        )
+
+
+class GgufTokens(Facts):
+    """A GGUF file lists another number of tokens than its embedding has rows."""
+
+    rules = ("tokenizer-mismatch",)
+    told_apart_by = ("tokens", "rows")
+    tokens: int
+    rows: int
+
+    def words(self, reader: Reader) -> Words:
+        return Words(
+            f"`{_GGUF_TOKENS}` has {self.tokens:,} tokens, but the embedding has {self.rows:,} "
+            "rows. llama.cpp refuses the file.",
+            _side_to_change(self.tokens, self.rows),
+        )
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -36,15 +75,10 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         if vocabulary is None or vocabulary.size <= rows + sum(further):
             continue
         beyond = [shorten(text, 40) for n, text in sorted(vocabulary.added.items()) if n >= rows]
-        yield Diagnosis(
-            Severity.ERROR,
-            Side.FILE,
-            keys_of(tables),
-            f"{vocabulary.file} has {vocabulary.size:,} tokens, but the embedding has {rows:,} "
-            f"rows{f', and none for {list_text(beyond)}' * bool(beyond)}. The model loads, and "
-            'fails with "index out of range in self" when such a token comes up.',
-            f"{_RESIZE}, or restore the tokenizer that the model was trained with.",
+        facts = TokensBeyondRows(
+            file=vocabulary.file, tokens=vocabulary.size, rows=rows, beyond=tuple(beyond)
         )
+        yield Diagnosis(Severity.ERROR, Side.FILE, keys_of(tables), facts=facts)
 
 
 def _tables_by_size(model: "Pretrained") -> list[Tensor]:
@@ -71,14 +105,8 @@ def _in_gguf(subject: Subject) -> Iterator[Diagnosis]:
     count = int(listed[1].replace(",", "") or 0)
     tables = [t for t in subject.tensors if t.key == "token_embd.weight" and len(t.view.shape) == 2]
     if tables and (rows := tables[0].view.shape[0]) != count:
-        yield Diagnosis(
-            Severity.ERROR,
-            Side.FILE,
-            keys_of(tables),
-            f"`{_GGUF_TOKENS}` has {count:,} tokens, but the embedding has {rows:,} rows. "
-            "llama.cpp fails with \"tensor 'token_embd.weight' has wrong shape\".",
-            _side_to_change(count, rows),
-        )
+        facts = GgufTokens(tokens=count, rows=rows)
+        yield Diagnosis(Severity.ERROR, Side.FILE, keys_of(tables), facts=facts)
 
 
 def _side_to_change(count: int, rows: int) -> str:

@@ -2,9 +2,25 @@
 
 from collections.abc import Iterator
 
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.running import Layer, Raised
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
+
+
+class ForwardRaised(Facts):
+    """The weights load, and `layer` raises `error` when the model runs."""
+
+    rules = ("forward-failure",)
+    layer: Layer
+    error: str
+
+    def words(self, reader: Reader) -> Words:
+        return Words(
+            f"The weights load, and the forward pass fails in {self.layer}: {self.error}",
+            "Check that --input has the shape, dtype and range of a real input. If it has, look at "
+            "that layer.",
+        )
 
 
 def keys_for(layer: Layer, subject: Subject) -> tuple[str, ...]:
@@ -19,9 +35,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
                 Severity.ERROR,
                 Side.PAIR,
                 keys_for(found.layer, subject),
-                f"The weights load, and the forward pass fails in {found.layer}: {found.error}",
-                "Check that --input has the shape, dtype and range of a real input. If it has, "
-                "look at that layer.",
+                facts=ForwardRaised(layer=found.layer, error=found.error),
                 locations=found.layer.locations,
             )
 

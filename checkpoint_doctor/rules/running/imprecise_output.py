@@ -2,10 +2,27 @@
 
 from collections.abc import Iterator
 
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.core.running import Imprecise
+from checkpoint_doctor.core.running import Imprecise, Layer
 from checkpoint_doctor.core.text import percent_text
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
+
+
+class ImpreciseOutput(Facts):
+    """In `dtype` the output is `relative_error` off that in float32, first in `layer`."""
+
+    rules = ("imprecise-output",)
+    dtype: str
+    relative_error: float
+    layer: Layer
+
+    def words(self, reader: Reader) -> Words:
+        return Words(
+            f"In {self.dtype}, the output is {percent_text(self.relative_error)} off what the same "
+            f"weights give in float32. That first shows in the result of {self.layer}.",
+            "Compute that part in float32, or use another dtype.",
+        )
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -15,10 +32,9 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
                 Severity.ERROR,
                 Side.PAIR,
                 (),
-                f"In {found.dtype}, the output is {percent_text(found.error)} off what the same "
-                f"weights give in float32. That first shows in the result of {found.layer}.",
-                "Look there, and just before it, for a square, a sum or an epsilon that "
-                f"{found.dtype} cannot hold. Compute that in float32, or use another dtype.",
+                facts=ImpreciseOutput(
+                    dtype=found.dtype, relative_error=found.error, layer=found.layer
+                ),
                 locations=found.layer.locations,
             )
 

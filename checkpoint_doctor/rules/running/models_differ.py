@@ -2,10 +2,21 @@
 
 from collections.abc import Iterator
 
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.running import Departure, Parting
 from checkpoint_doctor.core.text import dims_text, list_text
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
+
+
+class ModelsDiffer(Facts):
+    """Where each model of a port first computes values that the other does not."""
+
+    rules = ("models-differ",)
+    parting: Parting
+
+    def words(self, reader: Reader) -> Words:
+        return Words(" ".join(_sentences(self.parting)), _hint(self.parting))
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -15,8 +26,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
             Severity.ERROR,
             Side.MODEL,
             (),
-            " ".join(_sentences(parting)),
-            _hint(parting),
+            facts=ModelsDiffer(parting=parting),
             locations=tuple(place for layer in layers if layer for place in layer.locations),
         )
 
@@ -24,7 +34,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
 def _sentences(parting: Parting) -> Iterator[str]:
     if parting.difference is not None:
         yield f"The port failed its proof: the outputs differ by up to {parting.difference:.2g}."
-    yield f"--model first parts from the other {_where(parting.new)}."
+    yield f"--model first differs from the other {_where(parting.new)}."
     yield f"--from-model does so {_where(parting.old)}."
     if parting.lacking is not None:
         name, shape = parting.lacking
@@ -52,10 +62,7 @@ def _hint(parting: Parting) -> str:
         return "--from-model gives NaN, which proves nothing. `inspect --input` says where."
     if parting.ran_out_of_time:
         return "The search ran out of time there. Give a smaller --input, or raise --model-timeout."
-    return (
-        "Compare the two there: an activation, an epsilon, a scale, a mask, a padding, or the "
-        "order of steps. Make --model compute the same, and port again."
-    )
+    return "Compare the two there. Make --model compute the same, and port again."
 
 
 RULE = Rule(

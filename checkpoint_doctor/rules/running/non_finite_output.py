@@ -2,29 +2,43 @@
 
 from collections.abc import Iterator
 
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.core.running import NonFinite
+from checkpoint_doctor.core.running import Layer, NonFinite
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 from checkpoint_doctor.rules.running.forward_failure import keys_for
 
 
+class NonFiniteOutput(Facts):
+    """`layer` is the first to turn finite inputs into `values`."""
+
+    rules = ("non-finite-output",)
+    layer: Layer
+    values: tuple[str, ...]
+    reaches_output: bool
+
+    def words(self, reader: Reader) -> Words:
+        fate = "It reaches the output." if self.reaches_output else "A later layer hides it."
+        return Words(
+            f"The first layer to turn finite inputs into {list_text(self.values)} is {self.layer}. "
+            f"{fate}",
+            "`inspect --stats` shows the range of its weights and of those before it."
+            if self.layer.tensors
+            else "Look at what that line computes from this input.",
+        )
+
+
 def check(subject: Subject) -> Iterator[Diagnosis]:
     for found in subject.forward:
         if isinstance(found, NonFinite):
-            keys = keys_for(found.layer, subject)
-            fate = "It reaches the output." if found.reaches_output else "A later layer hides it."
             yield Diagnosis(
                 Severity.ERROR if found.reaches_output else Severity.WARNING,
                 Side.PAIR,
-                keys,
-                f"The first layer to turn finite inputs into {list_text(found.values)} is "
-                f"{found.layer}. {fate}",
-                "Look for huge values in its weights and those before it, with `inspect --stats`. "
-                "In float16, a wider dtype may be enough."
-                if keys
-                else "Look there for a division, logarithm, root or softmax that this input takes "
-                "out of range, or for a sum that overflows.",
+                keys_for(found.layer, subject),
+                facts=NonFiniteOutput(
+                    layer=found.layer, values=found.values, reaches_output=found.reaches_output
+                ),
                 locations=found.layer.locations,
             )
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.core.running import Unsteady
+from checkpoint_doctor.core.running import Layer, Unsteady
 from checkpoint_doctor.core.text import list_text, percent_text
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 
@@ -28,26 +28,39 @@ class ChangesWithSeed(Facts):
         )
 
 
+class BuildsDiffer(Facts):
+    """Two fresh builds, loaded from one file, first give different results in `layer`."""
+
+    rules = ("unsaved-state",)
+    layer: Layer
+    # The tensors outside the state dict that differ between the builds.
+    unsaved: tuple[str, ...]
+
+    def words(self, reader: Reader) -> Words:
+        message = (
+            "Two fresh builds, loaded from this file, give different outputs, starting at "
+            f"{self.layer}."
+        )
+        if not self.unsaved:
+            return Words(
+                f"{message} No tensor that the layers hold differs.",
+                "Find what else that layer reads, and save it with the model.",
+            )
+        return Words(
+            f"{message} They differ in {list_text(self.unsaved)}, outside the state dict.",
+            "Keep such tensors in an nn.Parameter or a persistent buffer, and layers in an "
+            "nn.ModuleList. The values that training used are not in this file.",
+        )
+
+
 def check(subject: Subject) -> Iterator[Diagnosis]:
     for found in subject.forward:
         if isinstance(found, Unsteady):
-            cause = (
-                f"The builds differ in {list_text(found.unsaved)}, outside the state dict."
-                if found.unsaved
-                else "No tensor that the layers hold explains it."
-            )
             yield Diagnosis(
                 Severity.ERROR,
                 Side.MODEL,
                 found.unsaved,
-                "Two fresh builds, loaded from this file, give different outputs, starting at "
-                f"{found.layer}. {cause}",
-                "Keep such tensors in an nn.Parameter or a persistent buffer, and layers in an "
-                "nn.ModuleList. The values that training used are not in this file: only its seed "
-                "can bring them back."
-                if found.unsaved
-                else "Look for numbers drawn with `random` or NumPy, for a global tensor, or for "
-                "the order of a set, and save them with the model.",
+                facts=BuildsDiffer(layer=found.layer, unsaved=found.unsaved),
                 locations=found.layer.locations,
             )
 

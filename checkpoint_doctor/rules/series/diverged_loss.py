@@ -3,11 +3,27 @@
 import math
 from collections.abc import Iterator
 
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.series import Series
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, checked_elsewhere
 
 _EXPLOSION = 1000
+
+
+class DivergedLoss(Facts):
+    """The stored loss is `loss` here (null if not finite), and does not recover."""
+
+    rules = ("diverged-loss",)
+    loss: float
+    largest_before: float
+
+    def words(self, reader: Reader) -> Words:
+        return Words(
+            f"The stored loss is {self.loss:.3g}, and does not recover. It had been "
+            f"{self.largest_before:.3g} at most.",
+            "Resume from before it.",
+        )
 
 
 def check(series: Series) -> Iterator[tuple[int, Diagnosis]]:
@@ -21,10 +37,8 @@ def check(series: Series) -> Iterator[tuple[int, Diagnosis]]:
             # One bad batch, from which the run recovered, spoils nothing.
             largest, first = max(largest, abs(loss)), None
     if first is not None:
-        message = f"The stored loss is {first[1]:.3g}, and stays so high or worse. It had been "
-        message += f"{largest:.3g} at most."
-        hint = "Resume from before it, with a lower learning rate or clipped gradients."
-        yield first[0], Diagnosis(Severity.WARNING, Side.FILE, (), message, hint)
+        facts = DivergedLoss(loss=first[1], largest_before=largest)
+        yield first[0], Diagnosis(Severity.WARNING, Side.FILE, (), facts=facts)
 
 
 RULE = Rule(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.series import Measure, Point, Series, median, steps_between
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, checked_elsewhere
@@ -13,6 +14,25 @@ _COLLAPSE = 20
 _FIRST_JUMP = 100
 _RUNAWAY = 1000
 _BEYOND_ITS_PACE = 10
+
+
+class NormJump(Facts):
+    """Of the keys, `layer` changed its norm most: by the checkpoint `until`, or else by this."""
+
+    rules = ("norm-jump",)
+    layer: str
+    old_norm: float
+    new_norm: float
+    until: str | None
+
+    def words(self, reader: Reader) -> Words:
+        verb = "rose" if self.new_norm > self.old_norm else "fell"
+        when = f"by {self.until}" if self.until else "since the checkpoint before"
+        return Words(
+            f"The norm of {self.layer} {verb} from {self.old_norm:.3g} to {self.new_norm:.3g} "
+            f"{when}.",
+            "Resume from before it.",
+        )
 
 
 def check(series: Series) -> Iterator[tuple[int, Diagnosis]]:
@@ -27,20 +47,10 @@ def check(series: Series) -> Iterator[tuple[int, Diagnosis]]:
         }
         name = max(spans, key=lambda n: abs(math.log(_ratio(*spans[n]) or 1e-300)))
         (old, new), seen = spans[name], layers[name]
-        when = "since the checkpoint before" if seen == at else f"by {series[seen].path}"
-        others = " The other keys changed likewise." * (len(layers) > 1)
-        yield (
-            at,
-            Diagnosis(
-                Severity.WARNING,
-                Side.FILE,
-                tuple(new.key for _, new in spans.values()),
-                f"The norm of {name} {'rose' if new.norm > old.norm else 'fell'} from "
-                f"{old.norm:.3g} to {new.norm:.3g} {when}.{others}",
-                "Resume from before it, with a lower learning rate or clipped gradients, and look "
-                "for code that writes to this layer.",
-            ),
-        )
+        until = None if seen == at else series[seen].path
+        facts = NormJump(layer=name, old_norm=old.norm, new_norm=new.norm, until=until)
+        keys = tuple(new.key for _, new in spans.values())
+        yield at, Diagnosis(Severity.WARNING, Side.FILE, keys, facts=facts)
 
 
 def _usual_size(point: Point) -> float:

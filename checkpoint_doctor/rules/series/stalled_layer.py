@@ -3,23 +3,58 @@
 import math
 from collections.abc import Iterator
 
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.series import Measure, Series, least_moved, median, steps_between
 from checkpoint_doctor.core.text import list_text
-from checkpoint_doctor.matching.state_owners import with_owners
+from checkpoint_doctor.matching.state_owners import owners_text
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, checked_elsewhere
 
 _STILL = 1e-3
 # A gradient 10,000 times the usual one, squared.
-_SWAMPED = 1e8
+_MOMENT_LEAP = 1e8
 # Updates that are within this factor of a type's rounding may simply be rounded away.
 _ABOVE_ROUNDING = 1000
+
+
+class StoppedLayers(Facts):
+    """These layers moved earlier in the run, but not after the checkpoint `since`."""
+
+    rules = ("stalled-layer",)
+    layers: tuple[str, ...]
+    since: str
+
+    def words(self, reader: Reader) -> Words:
+        return Words(
+            f"{list_text(self.layers)} learnt at first, but not since {self.since}, while other "
+            "layers went on.",
+            "Check that it still gets gradients, and that the optimizer holds it. If it was frozen "
+            "on purpose, add --ignore stalled-layer.",
+        )
+
+
+class MomentLeap(Facts):
+    """The largest value of an optimizer's second moment leapt between two checkpoints."""
+
+    rules = ("stalled-layer",)
+    old: float
+    new: float
+    # The layers that the key may belong to.
+    owners: tuple[tuple[str, ...], ...]
+
+    def words(self, reader: Reader) -> Words:
+        return Words(
+            f"An optimizer's second moment leapt from {self.old:.0e} to {self.new:.0e}. Updates "
+            "are divided by its root, so the layer hardly learns until it has decayed."
+            f"{owners_text(self.owners)}",
+            "Resume from before it, and clip the gradients.",
+        )
 
 
 def check(series: Series) -> Iterator[tuple[int, Diagnosis]]:
     explained: set[str] = set()
     for at in range(len(series)):
-        for key, owners in _swamped(series, at).items():
+        for key, owners in _leapt_moments(series, at).items():
             is_new = not explained.issuperset(owners)
             explained.update(owners)
             # An infinite one is the rule `non-finite`'s.
@@ -30,41 +65,26 @@ def check(series: Series) -> Iterator[tuple[int, Diagnosis]]:
         if name not in explained:
             stopped.setdefault(at, []).append(name)
     for at, names in stopped.items():
-        yield (
-            at,
-            Diagnosis(
-                Severity.WARNING,
-                Side.FILE,
-                tuple(series[at].layers[name].key for name in names),
-                f"{list_text(names)} learnt at first, but not since {series[at - 1].path}, while "
-                "other layers went on.",
-                "Look for a detach, a change of requires_grad, dead units, or a parameter that was "
-                "replaced after the optimizer was made. If it was frozen on purpose, add --ignore "
-                "stalled-layer.",
-            ),
-        )
+        keys = tuple(series[at].layers[name].key for name in names)
+        facts = StoppedLayers(layers=tuple(names), since=series[at - 1].path)
+        yield at, Diagnosis(Severity.WARNING, Side.FILE, keys, facts=facts)
 
 
-def _swamped(series: Series, at: int) -> dict[str, tuple[str, ...]]:
+def _leapt_moments(series: Series, at: int) -> dict[str, tuple[str, ...]]:
     moments, before = series[at].moments, series[at - 1].moments if at else {}
     usual = median([moment.largest for moment in moments.values()] or [0.0])
     return {
         key: least_moved(series, at, moment.owners)
         for key, moment in moments.items()
         if moment.largest == math.inf
-        or (key in before and moment.largest > _SWAMPED * max(before[key].largest, usual, 1e-8))
+        or (key in before and moment.largest > _MOMENT_LEAP * max(before[key].largest, usual, 1e-8))
     }
 
 
 def _second_moment(series: Series, at: int, key: str, owners: tuple[str, ...]) -> Diagnosis:
     old, new = (point.moments[key].largest for point in series[at - 1 : at + 1])
-    message = (
-        f"An optimizer's second moment leapt from {old:.0e} to {new:.0e}, after an enormous "
-        "gradient. Updates are divided by its root, so the layer hardly learns until it has "
-        "decayed."
-    )
-    hint = "Resume from before it, and clip the gradients."
-    return Diagnosis(Severity.WARNING, Side.FILE, (key,), with_owners(message, [owners]), hint)
+    facts = MomentLeap(old=old, new=new, owners=(owners,))
+    return Diagnosis(Severity.WARNING, Side.FILE, (key,), facts=facts)
 
 
 def _stopped(series: Series) -> dict[str, int]:

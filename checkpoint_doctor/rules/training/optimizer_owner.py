@@ -10,6 +10,7 @@ from math import prod
 
 from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.dtypes import Kind
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Checkpoint, Optimizer, Tensor
 from checkpoint_doctor.core.layout import Dims
@@ -26,6 +27,55 @@ _PARAMETERS = ("weight", "bias")
 _HINT = "Restore this checkpoint's own optimizer state, or resume with a fresh optimizer."
 
 
+class StateWithoutWeights(Facts):
+    """`foreign` of an optimizer's `count` states have `shapes` that no weight is left for."""
+
+    rules = ("optimizer-mismatch",)
+    file: str
+    place: str
+    count: int
+    foreign: int
+    shapes: tuple[Dims, ...]
+
+    def words(self, reader: Reader) -> Words:
+        return Words(
+            f"{_label(self.file, self.place)} has {count_text(self.count, 'parameter')}, and the "
+            f"weights have no counterpart for {self.foreign:,} (shaped "
+            f"{list_text(map(dims_text, self.shapes))}). Resuming fails on loading the state or at "
+            "the first step.",
+            _HINT,
+        )
+
+
+class ParameterCount(Facts):
+    """An optimizer has `count` parameters; the model, or else the file, has `expected` to train."""
+
+    rules = ("optimizer-mismatch",)
+    file: str
+    place: str
+    count: int
+    expected: int
+    has_model: bool
+
+    def words(self, reader: Reader) -> Words:
+        has = f"{_label(self.file, self.place)} has {count_text(self.count, 'parameter')}"
+        if not self.has_model:
+            return Words(
+                f"{has}, and there are {self.expected:,} weights. The files cannot show whether "
+                "the rest was frozen.",
+                "--model can tell." if reader is Reader.FILE else "",
+            )
+        return Words(
+            f"{has}, and the model trains {self.expected:,}. An optimizer over those refuses the "
+            "state.",
+            f"Freeze what was frozen in training, if anything was. {_HINT}",
+        )
+
+
+def _label(file: str, place: str) -> str:
+    return "The optimizer" + (f" in {file}" if file else "") + (f" under {place}" if place else "")
+
+
 def foreign_optimizers(subject: Subject) -> Iterator[Diagnosis]:
     checkpoint = subject.checkpoint
     if checkpoint.piece is not None or any(defect.remedy for defect in checkpoint.defects):
@@ -36,22 +86,21 @@ def foreign_optimizers(subject: Subject) -> Iterator[Diagnosis]:
     found = [(name, own, optimizer) for name, own in holders for optimizer in own.optimizers]
     weights = _weights(checkpoint) if found else []
     for name, holder, optimizer in found if weights else ():
-        label = f"The optimizer in {name}" if name else "The optimizer"
-        label += f" under {optimizer.path}" * bool(optimizer.path)
         shapes, count = _shapes(holder, optimizer), sum(map(len, optimizer.groups))
         if any(tensor.subclass for tensor in holder.tensors) or _is_flattened(holder):
             continue
         if foreign := _without_weights(shapes, weights, subject):
-            message = (
-                f"{label} is another model's: of its {count_text(count, 'parameter')}, "
-                f"{foreign.total():,} {'has' if foreign.total() == 1 else 'have'} no counterpart "
-                f"among the weights (shaped {list_text(map(dims_text, foreign))}). Resuming fails "
-                "on loading the state or at the first step, where a fused optimizer may crash."
+            facts = StateWithoutWeights(
+                file=name,
+                place=optimizer.path,
+                count=count,
+                foreign=foreign.total(),
+                shapes=tuple(foreign),
             )
             severity = Severity.ERROR if subject.resume else Severity.WARNING
-            yield Diagnosis(severity, Side.FILE, (), message, _HINT)
+            yield Diagnosis(severity, Side.FILE, (), facts=facts)
         elif name and len(found) == 1:
-            yield from _against_the_count(label, count, weights, subject)
+            yield from _against_the_count(name, optimizer.path, count, weights, subject)
 
 
 def _weights(checkpoint: Checkpoint) -> list[Tensor]:
@@ -101,28 +150,26 @@ def _elements(shapes: Counter[Dims]) -> int:
 
 
 def _against_the_count(
-    label: str, count: int, weights: list[Tensor], subject: Subject
+    file: str, place: str, count: int, weights: list[Tensor], subject: Subject
 ) -> Iterator[Diagnosis]:
     """Every state has a place, but the optimizer may still be that of a smaller model."""
-    fit, has = subject.fit, f"{label} has {count_text(count, 'parameter')}"
+    fit = subject.fit
     if fit is not None and len(fit.pairs) == len(weights):
         parameters = parameters_of(fit.model)
         trainable = sum(parameter.trainable for parameter in parameters)
         if count not in (trainable, len(parameters)):
             is_sure = count > len(parameters)
-            message = (
-                f"{has}, and the model trains {trainable:,}. An optimizer over those refuses the "
-                "state: it is another model's" + ("." if is_sure else ", or the rest was frozen.")
+            facts = ParameterCount(
+                file=file, place=place, count=count, expected=trainable, has_model=True
             )
             severity = Severity.WARNING if is_sure or subject.resume else Severity.INFO
-            yield Diagnosis(severity, Side.PAIR, (), message, f"Freeze what was frozen. {_HINT}")
+            yield Diagnosis(severity, Side.PAIR, (), facts=facts)
     elif subject.resume:
         learnt = {
             t.view for t in weights if t.view.dtype.kind is Kind.FLOAT and t.leaf in _PARAMETERS
         }
         if count < len(learnt) and not any("experts" in tensor.name for tensor in weights):
-            message = (
-                f"{has}, and there are {len(learnt):,} weights. The rest was frozen, or it is the "
-                "optimizer of a smaller model; the files cannot show which."
+            facts = ParameterCount(
+                file=file, place=place, count=count, expected=len(learnt), has_model=False
             )
-            yield Diagnosis(Severity.INFO, Side.FILE, (), message, "--model can tell.")
+            yield Diagnosis(Severity.INFO, Side.FILE, (), facts=facts)

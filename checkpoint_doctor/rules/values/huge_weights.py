@@ -2,12 +2,29 @@
 
 from collections.abc import Iterator
 
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 from checkpoint_doctor.rules.values import known_names as names
 
 # About the cube root of each type's largest number. float16 is too narrow to tell by.
 _TOO_LARGE = {"float32": 2.0**42, "bfloat16": 2.0**42, "float64": 2.0**341}
+
+
+class HugeWeights(Facts):
+    """Finite weights reach at least `largest`, past the cube root of their dtype's range."""
+
+    rules = ("huge-weights",)
+    largest: float
+    dtype: str
+
+    def words(self, reader: Reader) -> Words:
+        return Words(
+            f"The weights reach {self.largest:.0e} or more. A product of a few such factors "
+            f"overflows {self.dtype}.",
+            "Go back to an earlier checkpoint. `ckpt-doctor timeline FOLDER` finds the last good "
+            "one.",
+        )
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -21,16 +38,8 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     }
     if found:
         worst = max(found, key=found.__getitem__)
-        yield Diagnosis(
-            Severity.WARNING,
-            Side.FILE,
-            keys_of(found),
-            f"The weights reach {found[worst]:.0e} or more. They are finite, but the forward pass "
-            f"and its loss multiply them, and a few such factors overflow {worst.view.dtype}. "
-            "Training has diverged.",
-            "Go back to an earlier checkpoint. `ckpt-doctor timeline FOLDER` finds the last good "
-            "one.",
-        )
+        facts = HugeWeights(largest=found[worst], dtype=worst.view.dtype.name)
+        yield Diagnosis(Severity.WARNING, Side.FILE, keys_of(found), facts=facts)
 
 
 RULE = Rule(

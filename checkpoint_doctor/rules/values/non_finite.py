@@ -1,17 +1,57 @@
 """NaN and infinity where numbers should be."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
+from typing import Literal
 
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Checkpoint, Tensor
 from checkpoint_doctor.core.model import ModelTensor
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.core.values import Summary
 from checkpoint_doctor.matching.optimizers import optimizer_state
-from checkpoint_doctor.matching.state_owners import SECOND_MOMENTS, state_owners, with_owners
+from checkpoint_doctor.matching.state_owners import SECOND_MOMENTS, owners_text, state_owners
 from checkpoint_doctor.matching.weights import locate_weights
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 from checkpoint_doctor.rules.values import known_names as names
+
+_Holder = Literal["weights", "records", "optimizer", "second-moments"]
+
+
+class NonFiniteValues(Facts):
+    """These tensors hold NaN or infinity. `holder` says what kind of tensors they are."""
+
+    rules = ("non-finite",)
+    told_apart_by = ("holder",)
+    holder: _Holder
+    nans: int
+    infinities: int
+    # For an optimizer's state: the layers that each key may belong to.
+    owners: tuple[tuple[str, ...], ...]
+
+    def words(self, reader: Reader) -> Words:
+        counts = [count_text(self.nans, "NaN")] if self.nans else []
+        if self.infinities:
+            counts.append(count_text(self.infinities, "infinity", "infinities"))
+        counted = list_text(counts)
+        if self.holder == "records":
+            return Words(
+                f"Records beside the weights hold {counted}.", "Nothing to do for loading."
+            )
+        if self.holder == "weights":
+            return Words(
+                f"The values include {counted}. The file loads without complaint.",
+                "Go back to an earlier checkpoint: the true values cannot be recovered.",
+            )
+        effect = (
+            "Updates are divided by this second moment, so they stall for good."
+            if self.holder == "second-moments"
+            else "The next step after resuming spreads that to the weights."
+        )
+        return Words(
+            f"An optimizer's state includes {counted}. {effect}{owners_text(self.owners)}",
+            "Resume from an earlier checkpoint, or from these weights with a new optimizer.",
+        )
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -23,46 +63,28 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     if found and optimizer_state(subject.checkpoint).keys() >= found.keys():
         yield _in_an_optimizer(subject.checkpoint, found)
     elif found:
-        yield Diagnosis(
-            Severity.ERROR,
-            Side.FILE,
-            keys_of(found),
-            f"The values include {_counted(found.values())}. The file loads without complaint, and "
-            "the model then puts out NaN. Training diverged, or a cast to half precision "
-            "overflowed.",
-            "Go back to an earlier checkpoint: the true values cannot be recovered.",
-        )
+        yield Diagnosis(Severity.ERROR, Side.FILE, keys_of(found), facts=_counted("weights", found))
     if records:
-        message = f"Records beside the weights hold {_counted(records.values())}."
-        hint = "Nothing to do, unless it shows that training diverged."
-        yield Diagnosis(Severity.INFO, Side.FILE, keys_of(records), message, hint)
+        facts = _counted("records", records)
+        yield Diagnosis(Severity.INFO, Side.FILE, keys_of(records), facts=facts)
 
 
 def _in_an_optimizer(checkpoint: Checkpoint, found: dict[Tensor, Summary]) -> Diagnosis:
     stalls = all(t.name in SECOND_MOMENTS and not own.nans for t, own in found.items())
-    message = f"An optimizer's state includes {_counted(found.values())}. " + (
-        "A gradient was too large to square. The weights are sound, but updates are divided by "
-        "this second moment, so they stall: the layer never learns again."
-        if stalls
-        else "The weights are sound, but the next step after resuming makes them NaN."
-    )
     weights = locate_weights(checkpoint, None, None).tensors
     owners = state_owners(checkpoint, weights, in_model_order=checkpoint.pickle is not None)
-    return Diagnosis(
-        Severity.ERROR,
-        Side.FILE,
-        keys_of(found),
-        with_owners(message, (owners[tensor.key] for tensor in found)),
-        "Resume from an earlier checkpoint, or from these weights with a new optimizer, and clip "
-        "the gradients.",
+    facts = _counted("second-moments" if stalls else "optimizer", found)
+    facts = facts.replace(owners=tuple(owners[tensor.key] for tensor in found))
+    return Diagnosis(Severity.ERROR, Side.FILE, keys_of(found), facts=facts)
+
+
+def _counted(holder: _Holder, found: dict[Tensor, Summary]) -> NonFiniteValues:
+    return NonFiniteValues(
+        holder=holder,
+        nans=sum(summary.nans for summary in found.values()),
+        infinities=sum(s.positive_infinities + s.negative_infinities for s in found.values()),
+        owners=(),
     )
-
-
-def _counted(summaries: Collection[Summary]) -> str:
-    nans = sum(summary.nans for summary in summaries)
-    infinities = sum(s.positive_infinities + s.negative_infinities for s in summaries)
-    counts = [count_text(nans, "NaN")] * bool(nans)
-    return list_text(counts + [count_text(infinities, "infinity", "infinities")] * bool(infinities))
 
 
 def _beside_the_weights(subject: Subject, tensors: list[Tensor]) -> list[Tensor]:

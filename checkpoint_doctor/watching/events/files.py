@@ -1,7 +1,6 @@
 """Files that the program fails to read, and files that it has just saved."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,6 +19,8 @@ from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.fit import unregistered_layers
 from checkpoint_doctor.rules.interface import Diagnoses, Diagnosis, Rule
 from checkpoint_doctor.rules.loading import other_loader
+from checkpoint_doctor.rules.loading.device_tag import DeviceTags
+from checkpoint_doctor.rules.loading.pickle_facts import RefusedPickle
 from checkpoint_doctor.rules.loading.pickle_globals import acts_on_the_system
 from checkpoint_doctor.rules.program import pickled_class
 from checkpoint_doctor.rules.registry import GROUPS, RULES
@@ -36,13 +37,7 @@ from checkpoint_doctor.watching.unexplained import unexplained
 _AT_A_SAVE = (*GROUPS["Values"], RULES["ungathered-shards"])
 _AT_A_READ = (*GROUPS["Damage"], *GROUPS["Loading"])
 _MAPPED = safe("mapped the file's tensors to the CPU", ())
-_TAGGED = Diagnosis(
-    Severity.ERROR,
-    Side.FILE,
-    (),
-    "The tensors were saved on a GPU, and this torch.load, without map_location, puts them back.",
-    'Pass map_location="cpu" there. If a library makes the call, a later version may do so.',
-)
+_TAGGED = Diagnosis(Severity.ERROR, Side.FILE, (), facts=DeviceTags(devices=(), are_known=True))
 
 
 @contextmanager
@@ -129,24 +124,13 @@ def _for_another_loader(event: Event, checkpoint: Checkpoint | None) -> Item | N
 
 
 def _refusal(event: Event, found: Diagnosis) -> Diagnosis:
-    """The program may need every entry, so its file is best left as it is."""
-    if "weights only load failed" not in event["text"].lower() or "Even an unsafe" in found.message:
-        return found._replace(severity=Severity.ERROR)
-    call = location(event["stack"][0])
-    cure = f"If you trust the file, pass `weights_only=False` at {call}."
-    if is_installed(event["stack"][0][0]):
-        cure = (
-            f"A library makes the call, at {call}, and an upgrade of it or of torch may have "
-            "brought this on. If you trust the file, pass `weights_only=False` if the library "
-            "takes it, or set TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1 for this command."
-        )
-    allowing = re.search("if you trust these names.*", found.hint)
-    return found._replace(
-        severity=Severity.ERROR,
-        side=Side.PAIR,
-        message=f"The file is intact, and this load refuses objects. {found.message}",
-        hint=f"{cure} Or, {allowing[0]}" if allowing else cure,
-    )
+    """Add the call that refused the file, if `weights_only` is all that stands in the way."""
+    facts, frame = found.facts, event["stack"][0]
+    is_refusal = "weights only load failed" in event["text"].lower()
+    if is_refusal and isinstance(facts, RefusedPickle) and not facts.unsafe_load_fails:
+        facts = facts.replace(call=str(location(frame)), is_library_call=is_installed(frame[0]))
+        found = found._replace(side=Side.PAIR, facts=facts)
+    return found._replace(severity=Severity.ERROR)
 
 
 def _device_tag(event: Event, found: Diagnosis) -> Item:
@@ -157,8 +141,9 @@ def _device_tag(event: Event, found: Diagnosis) -> Item:
 
 
 def mapped(journal: Journal, event: Event) -> None:
-    found = Diagnosis(Severity.ERROR, Side.FILE, (), "", "")
-    journal.add(replace(event, facts={**event.facts, "mending": True}), [_device_tag(event, found)])
+    journal.add(
+        replace(event, facts={**event.facts, "mending": True}), [_device_tag(event, _TAGGED)]
+    )
 
 
 def save(journal: Journal, event: Event) -> None:
