@@ -1,24 +1,37 @@
-"""The typer application."""
+"""The typer application: help, completion, and messages about wrong usage."""
 
 from collections.abc import Sequence
 from functools import wraps
 from inspect import signature
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 from typer.core import TyperGroup
 
 from checkpoint_doctor import __version__
 from checkpoint_doctor.cli.commands import COMMANDS
-from checkpoint_doctor.cli.failures import Command, run_reporting_failures
+from checkpoint_doctor.cli.failures import run_reporting_failures
+from checkpoint_doctor.cli.parameters import Argument, Command
 from checkpoint_doctor.files.credentials import without_credentials
 
 
-def _with_exit_status(command: Command) -> Any:
+def _for_typer(command: Command) -> Any:
     @wraps(command)
     def run(**arguments: Any) -> None:
         raise typer.Exit(run_reporting_failures(command, arguments))
 
+    parameters = []
+    for name, parameter in signature(command).parameters.items():
+        kind, about = get_args(parameter.annotation)
+        if isinstance(about, Argument):
+            info = typer.Argument(help=about.help, metavar=about.metavar, show_default=False)
+        else:
+            info = typer.Option(
+                about.flag_for(name), help=about.help, metavar=about.metavar, min=about.minimum
+            )
+        parameters.append(parameter.replace(annotation=Annotated[kind, info]))
+    run.__signature__ = signature(command).replace(parameters=parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
 
 
@@ -60,7 +73,7 @@ def _group_that_hides_credentials(words: Sequence[str]) -> type[TyperGroup]:
     return Group
 
 
-def make_app(words: Sequence[str] = ()) -> typer.Typer:
+def make_app(commands: dict[str, Command] = COMMANDS, words: Sequence[str] = ()) -> typer.Typer:
     app = typer.Typer(
         cls=_group_that_hides_credentials(words),
         name="ckpt-doctor",
@@ -70,8 +83,8 @@ def make_app(words: Sequence[str] = ()) -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for name, command in COMMANDS.items():
-        # After the first word of a program to run, the options are that program's.
-        settings = {"allow_interspersed_args": "command" not in signature(command).parameters}
-        app.command(name, context_settings=settings)(_with_exit_status(command))
+    for name, command in commands.items():
+        abouts = (get_args(p.annotation)[1] for p in signature(command).parameters.values())
+        mixes = not any(isinstance(about, Argument) and about.takes_the_rest for about in abouts)
+        app.command(name, context_settings={"allow_interspersed_args": mixes})(_for_typer(command))
     return app

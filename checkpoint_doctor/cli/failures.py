@@ -1,16 +1,13 @@
 """Turns every failure into a short message and exit status 2."""
 
 import sys
-from collections.abc import Callable
 from typing import Any
 
 from checkpoint_doctor.cli import terminal
+from checkpoint_doctor.cli.parameters import Command
 from checkpoint_doctor.core.errors import DoctorError, ErrorWithCode
 from checkpoint_doctor.files.credentials import without_credentials
 from checkpoint_doctor.report.text.page import Page
-
-# Takes its parameters by keyword, and returns the exit status.
-Command = Callable[..., int]
 
 COULD_NOT_RUN = 2
 INTERRUPTED = 130

@@ -4,7 +4,9 @@ import gc
 import signal
 import sys
 
-from checkpoint_doctor.cli.app import make_app
+from checkpoint_doctor.cli import quick
+from checkpoint_doctor.cli.commands import COMMANDS
+from checkpoint_doctor.cli.failures import run_reporting_failures
 
 _ENDING_SIGNALS = [
     getattr(signal, name)
@@ -14,8 +16,14 @@ _ENDING_SIGNALS = [
 
 
 def run(words: list[str]) -> int:
+    command = COMMANDS.get(words[0]) if words else None
+    arguments = quick.parse(command, words[1:]) if command else None
+    if command is not None and arguments is not None:
+        return run_reporting_failures(command, arguments)
+    from checkpoint_doctor.cli.app import make_app
+
     try:
-        make_app(words)(words, prog_name="ckpt-doctor")
+        make_app(words=words)(words, prog_name="ckpt-doctor")
     except SystemExit as ending:
         return ending.code if isinstance(ending.code, int) else 0
     return 0

@@ -1,11 +1,11 @@
 """Options that several commands share."""
 
+from collections.abc import Callable, Mapping
 from enum import StrEnum
+from inspect import signature
 from typing import Annotated, Any
 
-from typer import Argument, Context, Option
-
-_ONLY_FOR_THE_TERMINAL = ("everything", "output_format", "report", "debug")
+from checkpoint_doctor.cli.parameters import Argument, Option
 
 
 class TextOrJson(StrEnum):
@@ -44,7 +44,6 @@ Python = Annotated[
 Inputs = Annotated[
     list[str] | None,
     Option(
-        "--input",
         metavar="SPEC",
         help="Run the model on float32[1,3,224,224], 'int64[2,7]<50', a file of tensors or "
         "file.py:function. NAME=SPEC is for a keyword. Repeatable.",
@@ -52,23 +51,23 @@ Inputs = Annotated[
 ]
 TrustRemoteCode = Annotated[
     bool,
-    Option("--trust-remote-code", help="Let a Hugging Face model run the code in its repository."),
+    Option(help="Let a Hugging Face model run the code in its repository."),
 ]
 Key = Annotated[str | None, Option(metavar="PATH", help="Where the weights sit in a nested file.")]
 Only = Annotated[
     list[str] | None, Option(metavar="GLOB", help="Look at these keys alone. Repeatable.")
 ]
 Exclude = Annotated[list[str] | None, Option(metavar="GLOB", help="Skip these paths. Repeatable.")]
-Resume = Annotated[bool, Option("--resume", help="Judge it as a point to resume training from.")]
+Resume = Annotated[bool, Option(help="Judge it as a point to resume training from.")]
 Patch = Annotated[
     str | None,
     Option(metavar="FILE", help="Write the changes to your source as a diff for `git apply`."),
 ]
-Fast = Annotated[bool, Option("--fast", help="Read the structure only, no values.")]
-Everything = Annotated[bool, Option("--all", help="Show every row, without folding.")]
-OutputFormat = Annotated[TextOrJson, Option("--format", metavar="NAME", help="text or json.")]
+Fast = Annotated[bool, Option(help="Read the structure only, no values.")]
+Everything = Annotated[bool, Option(flag="--all", help="Show every row, without folding.")]
+OutputFormat = Annotated[TextOrJson, Option(flag="--format", metavar="NAME", help="text or json.")]
 PageFormat = Annotated[
-    TextJsonOrHtml, Option("--format", metavar="NAME", help="text, json or html.")
+    TextJsonOrHtml, Option(flag="--format", metavar="NAME", help="text, json or html.")
 ]
 Select = Annotated[
     list[str] | None, Option(metavar="RULE", help="Use only these rules. Repeatable.")
@@ -86,27 +85,23 @@ FailOn = Annotated[
 Config = Annotated[
     str | None, Option(metavar="FILE", help="Use this configuration, and the models it names.")
 ]
-Isolated = Annotated[bool, Option("--isolated", help="Use no configuration file.")]
+Isolated = Annotated[bool, Option(help="Use no configuration file.")]
 Jobs = Annotated[
-    int | None, Option(min=1, metavar="N", help="Threads. Default: the cores, up to 4.")
+    int | None, Option(minimum=1, metavar="N", help="Threads. Default: the cores, up to 4.")
 ]
-Debug = Annotated[bool, Option("--debug", help="Show the traceback of a failure.")]
+Debug = Annotated[bool, Option(help="Show the traceback of a failure.")]
 Program = Annotated[
     list[str],
-    Argument(metavar="-- COMMAND...", help="The program, with its arguments."),
+    Argument(metavar="-- COMMAND...", help="The program, with its arguments.", takes_the_rest=True),
 ]
 Report = Annotated[str | None, Option(metavar="FILE", help="Write the report as JSON.")]
-Network = Annotated[bool, Option("--network", help="Let the program reach the network.")]
+Network = Annotated[bool, Option(help="Let the program reach the network.")]
 NoSandbox = Annotated[
-    bool,
-    Option(
-        "--no-sandbox",
-        help="Where the system offers no sandbox, go on in a plain copy of this folder.",
-    ),
+    bool, Option(help="Where the system offers no sandbox, go on in a plain copy of this folder.")
 ]
 
 
-def keywords(context: Context, **changes: object) -> dict[str, Any]:
-    """Return a command's parameters as keywords for the Python function of the same name."""
-    given = context.params | changes
-    return {k: v for k, v in given.items() if v is not None and k not in _ONLY_FOR_THE_TERMINAL}
+def keywords_for(function: Callable[..., object], given: Mapping[str, Any]) -> dict[str, Any]:
+    """From a command's `locals()`, take the arguments for the Python function behind it."""
+    names = signature(function).parameters
+    return {name: value for name, value in given.items() if name in names and value is not None}

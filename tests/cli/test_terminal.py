@@ -62,7 +62,7 @@ def test_an_ascii_terminal_gets_ascii():
 
 
 def test_a_fast_inspection_imports_nothing_heavy():
-    heavy = ["torch", "numpy", "rich", "fsspec"]
+    heavy = ["torch", "numpy", "typer", "rich", "fsspec"]
     absent = f"import sys; sys.modules.update(dict.fromkeys({heavy}))"
     result = process.run("inspect", save(weights()), "--fast", setup=absent)
     assert (result.returncode, result.stderr) == (0, "")

@@ -8,11 +8,11 @@ from xml.etree import ElementTree
 import pytest
 import torch
 import yaml
-from typer.main import get_command
 
 import checkpoint_doctor as doctor
 from checkpoint_doctor.bundles import registry as bundles
-from checkpoint_doctor.cli.app import make_app
+from checkpoint_doctor.cli import quick
+from checkpoint_doctor.cli.commands import COMMANDS
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.formats import detect, registry
 from checkpoint_doctor.matching.conventions import registry as conventions
@@ -76,7 +76,7 @@ def test_examples_run_and_links_lead_somewhere(page, monkeypatch):
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         if line.startswith("ckpt-doctor"):
             _, command, *words = shlex.split(line)
-            assert get_command(make_app()).commands[command].make_context(command, words)
+            assert quick.parse(COMMANDS[command], words), line
 
     for path, anchor in re.findall(r"\]\(([^:)#]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
         target = page.parent / path if path else page

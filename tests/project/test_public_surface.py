@@ -13,6 +13,7 @@ from typer.main import get_command
 
 import checkpoint_doctor as doctor
 from checkpoint_doctor.cli.app import make_app
+from checkpoint_doctor.cli.commands import COMMANDS
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.rules.registry import RULES
 from tests.support import FIXTURES, ROOT
@@ -115,3 +116,13 @@ def test_a_version_1_configuration_keeps_opening():
         "transformer.safetensors": [],
     }
     assert (report.fail_on, report.files[-1].model is not None) == ("error", True)
+
+
+@pytest.mark.parametrize("name", sorted(COMMANDS.keys() & set(doctor.__all__)))
+def test_every_flag_is_a_keyword_of_the_same_name(name):
+    """A command passes its parameters on by name, so one that is named otherwise would be lost."""
+    flags, keywords = (
+        inspect.signature(function).parameters
+        for function in (COMMANDS[name], getattr(doctor, name))
+    )
+    assert flags.keys() - keywords.keys() <= {"everything", "output_format", "report", "debug"}

@@ -11,7 +11,7 @@ from checkpoint_doctor.cli.commands import (
     run,
     timeline,
 )
-from checkpoint_doctor.cli.failures import Command
+from checkpoint_doctor.cli.parameters import Command
 
 COMMANDS: dict[str, Command] = {
     "cure": cure.cure,

@@ -4,10 +4,9 @@ from enum import StrEnum
 from importlib import import_module
 from typing import Annotated
 
-from typer import Argument, Context, Option
-
 from checkpoint_doctor.cli import options as shared
 from checkpoint_doctor.cli import terminal
+from checkpoint_doctor.cli.parameters import Argument, Option
 
 
 class CheckFormat(StrEnum):
@@ -21,7 +20,6 @@ class CheckFormat(StrEnum):
 
 
 def check(
-    context: Context,
     paths: Annotated[
         list[str] | None,
         Argument(
@@ -40,19 +38,18 @@ def check(
     resume: shared.Resume = False,
     exclude: shared.Exclude = None,
     force_exclude: Annotated[
-        bool, Option("--force-exclude", help="Skip excluded paths even if they are named.")
+        bool, Option(help="Skip excluded paths even if they are named.")
     ] = False,
     changed: Annotated[
         bool,
-        Option(
-            "--changed",
-            help="For a commit hook: check what these files, and git's deletions, bear on.",
-        ),
+        Option(help="For a commit hook: check what these files, and git's deletions, bear on."),
     ] = False,
     output_format: Annotated[
         CheckFormat,
         Option(
-            "--format", metavar="NAME", help="text, json, sarif, github, junit, markdown or html."
+            flag="--format",
+            metavar="NAME",
+            help="text, json, sarif, github, junit, markdown or html.",
         ),
     ] = CheckFormat.TEXT,
     select: shared.Select = None,
@@ -60,10 +57,7 @@ def check(
     fail_on: shared.FailOn = None,
     config: shared.Config = None,
     trust_config: Annotated[
-        bool,
-        Option(
-            "--trust-config", help="Let a configuration that was found run the code that it names."
-        ),
+        bool, Option(help="Let a configuration that was found run the code that it names.")
     ] = False,
     isolated: shared.Isolated = False,
     scheduler: Annotated[
@@ -83,7 +77,7 @@ def check(
     from checkpoint_doctor.api.check import check as run
 
     paths = paths or ([] if changed else ["."])
-    report = run(**shared.keywords(context, paths=paths), progress=terminal.progress_bar)
+    report = run(**shared.keywords_for(run, locals()), progress=terminal.progress_bar)
     if output_format is CheckFormat.TEXT:
         from checkpoint_doctor.report.text.check import render_check
 

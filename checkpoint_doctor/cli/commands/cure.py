@@ -2,22 +2,18 @@
 
 from typing import Annotated
 
-from typer import Context, Option
-
 from checkpoint_doctor.cli import options as shared
 from checkpoint_doctor.cli import terminal
 from checkpoint_doctor.cli.commands.run import report_file
+from checkpoint_doctor.cli.parameters import Option
 
 
 def cure(
-    context: Context,
     command: shared.Program,
-    apply: Annotated[
-        bool, Option("--apply", help="Make the cure's changes in this folder.")
-    ] = False,
+    apply: Annotated[bool, Option(help="Make the cure's changes in this folder.")] = False,
     patch: shared.Patch = None,
     try_: Annotated[
-        str | None, Option("--try", metavar="FILE", help="Judge this diff, and nothing else.")
+        str | None, Option(flag="--try", metavar="FILE", help="Judge this diff, and nothing else.")
     ] = None,
     lower: Annotated[
         str | None,
@@ -56,7 +52,7 @@ def cure(
 
     output = report_file(report)
     with terminal.status_line() as progress:
-        result = find_cure(**shared.keywords(context), progress=progress)
+        result = find_cure(**shared.keywords_for(find_cure, locals()))
     terminal.show(render_cure(result, command, terminal.width()))
     if output is not None:
         output.write(render(result).encode())

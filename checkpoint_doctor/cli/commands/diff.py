@@ -2,14 +2,12 @@
 
 from typing import Annotated
 
-from typer import Argument, Context, Option
-
 from checkpoint_doctor.cli import options as shared
 from checkpoint_doctor.cli import terminal
+from checkpoint_doctor.cli.parameters import Argument, Option
 
 
 def diff(
-    context: Context,
     first: Annotated[str, Argument(metavar="A", help="The checkpoint before.")],
     second: Annotated[str, Argument(metavar="B", help="The checkpoint after, in any format.")],
     key: shared.Key = None,
@@ -18,7 +16,7 @@ def diff(
     atol: Annotated[float, Option(metavar="X", help="Absolute tolerance.")] = 0.0,
     rtol: Annotated[float, Option(metavar="X", help="Tolerance relative to A's value.")] = 0.0,
     ignore_layout: Annotated[
-        bool, Option("--ignore-layout", help="Do not count strides and ties as differences.")
+        bool, Option(help="Do not count strides and ties as differences.")
     ] = False,
     everything: shared.Everything = False,
     output_format: shared.PageFormat = shared.TextJsonOrHtml.TEXT,
@@ -34,7 +32,7 @@ def diff(
     """
     from checkpoint_doctor.api.diff import diff as run
 
-    report = run(**shared.keywords(context), progress=terminal.progress_bar)
+    report = run(**shared.keywords_for(run, locals()), progress=terminal.progress_bar)
     if output_format is shared.TextJsonOrHtml.JSON:
         from checkpoint_doctor.report.as_json import render
 

@@ -4,9 +4,8 @@ import os
 import sys
 from typing import Annotated
 
-from typer import Argument
-
 from checkpoint_doctor.cli import terminal
+from checkpoint_doctor.cli.parameters import Argument
 from checkpoint_doctor.core.errors import DoctorError
 
 

@@ -2,26 +2,18 @@
 
 from typing import Annotated
 
-from typer import Context, Option
-
 from checkpoint_doctor.cli import options as shared
 from checkpoint_doctor.cli import terminal
+from checkpoint_doctor.cli.parameters import Option
 
 
 def fix(
-    context: Context,
-    path: Annotated[str, Option("--in", metavar="PATH", help="The checkpoint to repair.")],
+    path: Annotated[str, Option(flag="--in", metavar="PATH", help="The checkpoint to repair.")],
     out: Annotated[str | None, Option(metavar="PATH", help="Where to write the result.")] = None,
-    in_place: Annotated[
-        bool, Option("--in-place", help="Replace the input, all or nothing.")
-    ] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Show the plan, and write nothing.")] = False,
-    backup: Annotated[
-        bool, Option("--backup", help="With --in-place, keep the input as PATH.bak.")
-    ] = False,
-    force: Annotated[
-        bool, Option("--force", help="Replace an existing --out or --save-recipe.")
-    ] = False,
+    in_place: Annotated[bool, Option(help="Replace the input, all or nothing.")] = False,
+    dry_run: Annotated[bool, Option(help="Show the plan, and write nothing.")] = False,
+    backup: Annotated[bool, Option(help="With --in-place, keep the input as PATH.bak.")] = False,
+    force: Annotated[bool, Option(help="Replace an existing --out or --save-recipe.")] = False,
     model: shared.Model = None,
     model_args: shared.ModelArgs = None,
     model_timeout: shared.ModelTimeout = None,
@@ -36,18 +28,13 @@ def fix(
     input: shared.Inputs = None,
     trust_remote_code: shared.TrustRemoteCode = False,
     key: shared.Key = None,
-    unsafe: Annotated[
-        bool, Option("--unsafe", help="Also make repairs that guess or lose something.")
-    ] = False,
-    salvage: Annotated[
-        bool, Option("--salvage", help="From a damaged file, write what is intact.")
-    ] = False,
+    unsafe: Annotated[bool, Option(help="Also make repairs that guess or lose something.")] = False,
+    salvage: Annotated[bool, Option(help="From a damaged file, write what is intact.")] = False,
     plain: Annotated[
-        bool,
-        Option("--plain", help="Turn harmless objects into plain data, for a default torch.load."),
+        bool, Option(help="Turn harmless objects into plain data, for a default torch.load.")
     ] = False,
     extract: Annotated[
-        bool, Option("--extract", help="Write the weights alone, as a plain state dict.")
+        bool, Option(help="Write the weights alone, as a plain state dict.")
     ] = False,
     to: Annotated[
         str | None,
@@ -107,7 +94,7 @@ def fix(
     """
     from checkpoint_doctor.api.fix import fix as run
 
-    report = run(**shared.keywords(context), progress=terminal.progress_bar)
+    report = run(**shared.keywords_for(run, locals()), progress=terminal.progress_bar)
     if output_format is shared.TextOrJson.JSON:
         from checkpoint_doctor.report.as_json import render
 

@@ -2,14 +2,12 @@
 
 from typing import Annotated
 
-from typer import Argument, Context, Option
-
 from checkpoint_doctor.cli import options as shared
 from checkpoint_doctor.cli import terminal
+from checkpoint_doctor.cli.parameters import Argument, Option
 
 
 def inspect(
-    context: Context,
     path: Annotated[str, Argument(metavar="PATH", help="A checkpoint: a file, a folder or a URL.")],
     model: shared.Model = None,
     model_args: shared.ModelArgs = None,
@@ -21,9 +19,7 @@ def inspect(
     only: shared.Only = None,
     fast: shared.Fast = False,
     resume: shared.Resume = False,
-    stats: Annotated[
-        bool, Option("--stats", help="Add each tensor's statistics and histogram.")
-    ] = False,
+    stats: Annotated[bool, Option(help="Add each tensor's statistics and histogram.")] = False,
     patch: shared.Patch = None,
     everything: shared.Everything = False,
     output_format: shared.PageFormat = shared.TextJsonOrHtml.TEXT,
@@ -46,7 +42,7 @@ def inspect(
     from checkpoint_doctor.api.inspect import inspect as run
 
     stats = stats or (output_format is shared.TextJsonOrHtml.HTML and not fast)
-    report = run(**shared.keywords(context, stats=stats), progress=terminal.progress_bar)
+    report = run(**shared.keywords_for(run, locals()), progress=terminal.progress_bar)
     if output_format is shared.TextJsonOrHtml.JSON:
         from checkpoint_doctor.report.as_json import render
 

@@ -3,10 +3,9 @@
 import sys
 from typing import Annotated
 
-from typer import Argument, Option
-
 from checkpoint_doctor.cli import options as shared
 from checkpoint_doctor.cli import terminal
+from checkpoint_doctor.cli.parameters import Argument, Option
 from checkpoint_doctor.core.text import count_text, printable
 
 
@@ -23,12 +22,8 @@ def manifest(
     python: shared.Python = None,
     trust_remote_code: shared.TrustRemoteCode = False,
     key: shared.Key = None,
-    hashes: Annotated[
-        bool, Option("--hashes", help="Record a hash of each tensor's values.")
-    ] = False,
-    force: Annotated[
-        bool, Option("--force", help="Replace an --out that is not a manifest.")
-    ] = False,
+    hashes: Annotated[bool, Option(help="Record a hash of each tensor's values.")] = False,
+    force: Annotated[bool, Option(help="Replace an --out that is not a manifest.")] = False,
     debug: shared.Debug = False,
 ) -> int:
     """Describe a model or checkpoint in JSON, to stand in for --model.

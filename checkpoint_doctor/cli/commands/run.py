@@ -7,11 +7,10 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Context, Option
-
 from checkpoint_doctor.cli import options as shared
 from checkpoint_doctor.cli import terminal
 from checkpoint_doctor.cli.failures import say_failure
+from checkpoint_doctor.cli.parameters import Option
 from checkpoint_doctor.core.errors import DoctorError
 
 if TYPE_CHECKING:
@@ -20,10 +19,9 @@ if TYPE_CHECKING:
 
 
 def run(
-    context: Context,
     command: shared.Program,
     fix: Annotated[
-        bool, Option("--fix", help="Make the safe repairs in flight. No file is changed.")
+        bool, Option(help="Make the safe repairs in flight. No file is changed.")
     ] = False,
     patch: shared.Patch = None,
     report: shared.Report = None,
@@ -49,7 +47,7 @@ def run(
     # A program may run for days.
     gc.enable()
     output = report_file(report)
-    result = watch(**shared.keywords(context))
+    result = watch(**shared.keywords_for(watch, locals()))
     try:
         publish(result, output)
     except (DoctorError, OSError) as error:

@@ -2,14 +2,12 @@
 
 from typing import Annotated
 
-from typer import Argument, Context
-
 from checkpoint_doctor.cli import options as shared
 from checkpoint_doctor.cli import terminal
+from checkpoint_doctor.cli.parameters import Argument
 
 
 def timeline(
-    context: Context,
     paths: Annotated[
         list[str] | None,
         Argument(
@@ -38,7 +36,8 @@ def timeline(
     """
     from checkpoint_doctor.api.timeline import timeline as run
 
-    report = run(**shared.keywords(context, paths=paths or ["."]), progress=terminal.progress_bar)
+    paths = paths or ["."]
+    report = run(**shared.keywords_for(run, locals()), progress=terminal.progress_bar)
     if output_format is shared.TextJsonOrHtml.JSON:
         from checkpoint_doctor.report.as_json import render
 
