@@ -27,7 +27,7 @@ def test_a_fault_on_every_key_hides_no_other(cli, spec):
 
 
 def table_of(out):
-    return next(b for b in out.split("\n\n") if b.split()[:1] == ["key"]).splitlines()
+    return next(b for b in out.split("\n\n") if "contig" in b.split()).splitlines()
 
 
 def test_optimizer_state_takes_one_line_and_its_faults_a_few(cli):

@@ -29,7 +29,7 @@ def test_shards_with_one_defect_are_one_finding(job, bert):
     program = job(AUTO.format("bert")).watched()
     assert program.found == [("not-a-checkpoint", "error")]
     (finding,) = doctor.inspect("bert").findings
-    assert shards[1].name in finding.message
+    assert finding.facts.files == tuple(shard.name for shard in shards)
     assert set(finding.keys) == set(bert.state_dict())
 
 
@@ -79,6 +79,10 @@ def test_diffusers_loaders(job):
     assert job(code).watched().found == [("not-a-checkpoint", "error")]
 
 
+def resume_points(program):
+    return [f["facts"]["path"] for f in program.findings if f["facts"]["kind"] == "resume-point"]
+
+
 TRAINER = """
     import transformers
     class Model(nn.Linear):
@@ -101,7 +105,7 @@ def test_a_resume_names_the_newest_whole_checkpoint(job, name):
     broken.write_bytes(broken.read_bytes()[:90])
     program = job(TRAINER.format(steps=4, resume=True, loss=0)).watched()
     assert name in program.said
-    assert f"whole is {Path('out/checkpoint-2')}:" in program.said
+    assert resume_points(program) == [str(Path("out/checkpoint-2"))]
     assert job(TRAINER.format(steps=4, resume="'out/checkpoint-2'", loss=0)).watched().found == []
 
 
@@ -118,7 +122,7 @@ def test_load_state(job):
     Path("run/step_2/optimizer.bin").unlink()
     program = job(code.format("load_state('run/step_2')")).watched()
     assert "optimizer.bin" in program.said
-    assert f"whole is {Path('run/step_1')}:" in program.said
+    assert resume_points(program) == [str(Path("run/step_1"))]
 
 
 @pytest.mark.parametrize(("token", "rules"), [(6, []), (7, ["tokenizer-mismatch"])])

@@ -45,5 +45,5 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
 RULE = Rule(
     "huge-weights",
     check,
-    summary="Weights are so large that the forward pass overflows",
+    summary="Weights are so large that their products overflow",
 )

@@ -6,15 +6,13 @@ from dataclasses import replace
 from functools import partial
 from glob import escape, glob
 
-from checkpoint_doctor.bundles.adapters.advice import as_a_model
 from checkpoint_doctor.bundles.adapters.config import FILE
 from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.facts import Facts
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.results import FileReport
-from checkpoint_doctor.core.shell import command_text
-from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.resuming import is_result_of_a_run, judge_run
 from checkpoint_doctor.diagnosis.side_files import SideFiles, covering
@@ -27,6 +25,11 @@ from checkpoint_doctor.rules.registry import GROUPS, RULES
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.reading import read_values
 from checkpoint_doctor.watching.event import Event
+from checkpoint_doctor.watching.events.folder_facts import (
+    NotAModelFolder,
+    ResumePoint,
+    UnopenedFolder,
+)
 from checkpoint_doctor.watching.item import Item
 from checkpoint_doctor.watching.journal import Journal
 from checkpoint_doctor.watching.unexplained import unexplained
@@ -55,11 +58,11 @@ def causes_in(journal: Journal, event: Event, resume: bool = False) -> list[Item
     except DoctorError as error:
         # A config is loaded from a folder without weights just as well.
         lacks_weights = any(word in event["text"] for word in ("safetensors", ".bin", "checkpoint"))
-        return [_item("load-failure", str(error), "")] * lacks_weights
+        return [_item("load-failure", UnopenedFolder(error=str(error)))] if lacks_weights else []
     journal.formats[event.path or ""] = report.format
     text = event["text"].lower()
     return [
-        Item(f.rule, Diagnosis(Severity.ERROR, f.side, f.keys, f.message, f.hint))
+        Item(f.rule, Diagnosis(Severity.ERROR, f.side, f.keys, facts=f.facts, part=f.part))
         for f in report.findings
         if f.rule not in _NEVER_THE_CAUSE
         if f.severity is Severity.ERROR
@@ -67,61 +70,40 @@ def causes_in(journal: Journal, event: Event, resume: bool = False) -> list[Item
     ]
 
 
-def _item(rule: str, message: str, hint: str) -> Item:
-    return Item(rule, Diagnosis(Severity.ERROR, Side.FILE, (), message, hint))
+def _item(rule: str, facts: Facts, side: Side = Side.FILE) -> Item:
+    return Item(rule, Diagnosis(Severity.ERROR, side, (), facts=facts))
 
 
 def _not_a_model(event: Event) -> Iterator[Item]:
     path, loader = event.path or "", event["loader"]
+    given = partial(NotAModelFolder, path=path, loader=loader, library=event["library"])
     if os.path.isfile(path) and loader == "from_pretrained" and not event["is_known"]:
-        hint = "Give it a folder with the config and the weights, as save_pretrained writes."
-        if event["library"] == "diffusers":
-            hint = f"Load a single Stable Diffusion file with `from_single_file`. Or g{hint[1:]}"
-        message = "from_pretrained takes a folder, and was given one file."
-        yield Item("other-loader", Diagnosis(Severity.ERROR, Side.PAIR, (), message, hint))
+        yield _item("other-loader", given(found="file"), Side.PAIR)
     if not os.path.isdir(path) or event["library"] == "peft":
         return
     if any(os.path.exists(os.path.join(path, name)) for name in _CONFIGS):
         return
     if os.path.exists(os.path.join(path, FILE)):
-        message = (
-            f"{loader} was given a PEFT adapter, not a model. It has no config.json and none of "
-            "the base's weights, so a copy of the base's config.json would not help."
-        )
-        yield _item("unmerged-adapter", message, as_a_model(path))
+        yield _item("unmerged-adapter", given(found="adapter"))
     elif any(glob(os.path.join(escape(path), pattern)) for pattern in _BY_RANKS):
-        message = (
-            f"{loader} was given a checkpoint that the ranks of FSDP or DeepSpeed wrote in pieces, "
-            "not a model folder."
-        )
-        hint = (
-            "Make a new folder with the base model's config.json and tokenizer, and gather the "
-            f"weights into it: `ckpt-doctor fix --in {command_text([path])} --extract --out "
-            "NEW/model.safetensors`"
-        )
-        yield _item("ungathered-shards", message, hint)
+        yield _item("ungathered-shards", given(found="pieces"))
     elif any(word in event["text"] for word in (*_CONFIGS, "model_type")):
         found = (f for name in _CONFIGS for f in glob(os.path.join(escape(path), "*", name)))
-        hint = "Put the config that was saved with these weights beside them."
-        if inner := sorted(map(os.path.dirname, found)):
-            hint = f"Give it a folder that has one: {list_text(inner)}."
-        yield _item("load-failure", f"The folder has no config.json, which {loader} needs.", hint)
+        inner = tuple(sorted(map(os.path.dirname, found)))
+        yield _item("load-failure", given(found="no-config", with_config=inner))
 
 
-def _with_way_back(journal: Journal, event: Event, item: Item) -> Item:
+def _resume_point(journal: Journal, event: Event) -> list[Item]:
     path = event.path or ""
     if not is_result_of_a_run(os.path.dirname(event["path"])):
-        return item
+        return []
     with locate_existing(os.path.dirname(path) or ".") as run:
         try:
             whole = judge_run(run, None, partial(_judge, journal, True)).resume_from
         except DoctorError:
-            return item
-    words = "No other checkpoint of this run can be resumed from."
-    if whole is not None:
-        words = f"The newest checkpoint that is whole is {whole}: give that to {event['loader']}."
-    hint = f"{item.diagnosis.hint} {words}".lstrip()
-    return replace(item, diagnosis=item.diagnosis._replace(hint=hint))
+            return []
+    facts = ResumePoint(path=whole, loader=event["loader"])
+    return [Item("cannot-resume", Diagnosis(Severity.INFO, Side.FILE, (), facts=facts))]
 
 
 def folder(journal: Journal, event: Event) -> bool:
@@ -132,7 +114,7 @@ def folder(journal: Journal, event: Event) -> bool:
     if not items and event["is_known"]:
         return False
     if items and is_resumed:
-        items[0] = _with_way_back(journal, event, items[0])
+        items += _resume_point(journal, event)
     journal.counts["load"] += not event["is_known"]
     journal.add(event, [i.at(event.site) for i in items] or [unexplained(event, event["loader"])])
     return True
