@@ -6,12 +6,15 @@ from checkpoint_doctor.core.defects import Remedy
 from checkpoint_doctor.core.facts import Reader, Words
 from checkpoint_doctor.core.findings import LEVELS, Finding, Safety
 from checkpoint_doctor.core.index import Form
+from checkpoint_doctor.core.policy import Policy
 from checkpoint_doctor.core.steps import Action
 from checkpoint_doctor.core.text import in_part
 from checkpoint_doctor.core.ways import Cost, Way
 from checkpoint_doctor.rules.interface import Caveat, Diagnoses, Diagnosis, Rule, Subject
-from checkpoint_doctor.rules.registry import RULES
+from checkpoint_doctor.rules.registry import FOLDERS, RULES
 
+# These also judge a file for which there is no model.
+_FIT_WITHOUT_MODEL = ("ungathered-shards", "optimizer-mismatch")
 # `{}` stands for the rule's own advice.
 _ADVICE = {
     None: "{}",
@@ -22,8 +25,10 @@ _ADVICE = {
 }
 
 
-def diagnose(subject: Subject, rules: Iterable[Rule] = RULES.values()) -> Diagnoses:
+def diagnose(subject: Subject, rules: Iterable[Rule] | None = None) -> Diagnoses:
     """Return each diagnosis with its rule's name, the most severe first."""
+    if rules is None:
+        rules = [RULES[name] for name in names_for(subject)]
     kind = subject.checkpoint.bundle.kind if subject.checkpoint.bundle else None
     rules = [rule for rule in rules if not rule.bundles or kind in rule.bundles]
     if subject.checkpoint.piece is not None:
@@ -31,6 +36,22 @@ def diagnose(subject: Subject, rules: Iterable[Rule] = RULES.values()) -> Diagno
         rules = [rule for rule in rules if not rule.needs_model]
     found = [(rule.name, _as_feasible(d, subject)) for rule in rules for d in rule.check(subject)]
     return sorted(found, key=lambda item: -LEVELS.index(item[1].severity))
+
+
+def names_for(subject: Subject) -> list[str]:
+    """Leave out the rules that have nothing to look at, so that they need not be imported."""
+    applies = {
+        "fit": subject.fit is not None,
+        "running": bool(subject.forward or subject.parting),
+        "policy": subject.policy != Policy(),
+        "series": False,
+        "program": False,
+    }
+    return [
+        name
+        for name, folder in FOLDERS.items()
+        if applies.get(folder, True) or name in _FIT_WITHOUT_MODEL
+    ]
 
 
 def _as_feasible(diagnosis: Diagnosis, subject: Subject) -> Diagnosis:

@@ -1,208 +1,178 @@
-"""Every rule. To add one, write its file and list it here."""
+"""Every rule. To add one, write its file and list its name here.
 
-from collections.abc import Iterable
+A rule's file is imported when the rule is first asked for, since most commands need few of them.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from importlib import import_module
+from typing import TypeVar
 
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.text import suggestion
-from checkpoint_doctor.rules.damage import (
-    archive_layout,
-    checksum_mismatch,
-    malformed,
-    not_a_checkpoint,
-    out_of_bounds,
-    over_limit,
-    shard_index,
-    truncated,
-    unreadable,
-)
-from checkpoint_doctor.rules.fit import (
-    dtype_mismatch,
-    hash_mismatch,
-    ignored_scales,
-    load_failure,
-    lossy_cast,
-    missing_key,
-    nested_weights,
-    optimizer_mismatch,
-    other_parametrization,
-    renamed_keys,
-    shape_mismatch,
-    tie_conflict,
-    unexpected_key,
-    ungathered_shards,
-    unmerged_adapter,
-    unregistered_layers,
-)
 from checkpoint_doctor.rules.interface import Rule
-from checkpoint_doctor.rules.layout import (
-    expanded,
-    non_contiguous,
-    optimizer_layout,
-    oversized_storage,
-)
-from checkpoint_doctor.rules.loading import (
-    byte_order,
-    device_tag,
-    needs_unsafe_load,
-    other_loader,
-    wrong_suffix,
-)
-from checkpoint_doctor.rules.models import (
-    adapter_base,
-    adapter_config,
-    adapter_keys,
-    adapter_kind,
-    config_mismatch,
-    config_tie,
-    empty_adapter,
-    format_tag,
-    missing_component,
-    rounded_update,
-    tokenizer_mismatch,
-    unreadable_config,
-)
-from checkpoint_doctor.rules.policy import (
-    disallowed_dtype,
-    disallowed_format,
-    disallowed_global,
-    too_large,
-)
-from checkpoint_doctor.rules.program import (
-    discarded_weights,
-    foreign_state,
-    missing_device,
-    other_contents,
-    pickled_class,
-    program_failed,
-    reinitialized_weights,
-    setting_differs,
-    shared_tensors,
-    training_mode,
-)
-from checkpoint_doctor.rules.running import (
-    forward_failure,
-    imprecise_output,
-    models_differ,
-    non_finite_output,
-    unsaved_state,
-)
-from checkpoint_doctor.rules.series import (
-    changed_layers,
-    diverged_loss,
-    norm_jump,
-    stalled_layer,
-    state_reset,
-)
-from checkpoint_doctor.rules.training import cannot_resume
-from checkpoint_doctor.rules.values import (
-    all_zero,
-    huge_weights,
-    meta_tensor,
-    negative_variance,
-    non_finite,
-)
 
-GROUPS: dict[str, tuple[Rule, ...]] = {
+# Each group's folder, and its rules in the order of a report.
+NAMES: dict[str, tuple[str, tuple[str, ...]]] = {
     "Damage": (
-        not_a_checkpoint.RULE,
-        truncated.RULE,
-        checksum_mismatch.RULE,
-        malformed.RULE,
-        out_of_bounds.RULE,
-        shard_index.RULE,
-        archive_layout.RULE,
-        over_limit.RULE,
-        unreadable.RULE,
+        "damage",
+        (
+            "not-a-checkpoint",
+            "truncated",
+            "checksum-mismatch",
+            "malformed",
+            "out-of-bounds",
+            "shard-index",
+            "archive-layout",
+            "over-limit",
+            "unreadable",
+        ),
     ),
     "Layout": (
-        expanded.RULE,
-        non_contiguous.RULE,
-        oversized_storage.RULE,
-        optimizer_layout.RULE,
+        "layout",
+        (
+            "expanded",
+            "non-contiguous",
+            "oversized-storage",
+            "optimizer-layout",
+        ),
     ),
     "Values": (
-        non_finite.RULE,
-        huge_weights.RULE,
-        negative_variance.RULE,
-        all_zero.RULE,
-        meta_tensor.RULE,
+        "values",
+        (
+            "non-finite",
+            "huge-weights",
+            "negative-variance",
+            "all-zero",
+            "meta-tensor",
+        ),
     ),
     "Fit to the model": (
-        renamed_keys.RULE,
-        missing_key.RULE,
-        unexpected_key.RULE,
-        shape_mismatch.RULE,
-        dtype_mismatch.RULE,
-        lossy_cast.RULE,
-        tie_conflict.RULE,
-        hash_mismatch.RULE,
-        nested_weights.RULE,
-        unmerged_adapter.RULE,
-        ungathered_shards.RULE,
-        ignored_scales.RULE,
-        other_parametrization.RULE,
-        optimizer_mismatch.RULE,
-        load_failure.RULE,
-        unregistered_layers.RULE,
+        "fit",
+        (
+            "renamed-keys",
+            "missing-key",
+            "unexpected-key",
+            "shape-mismatch",
+            "dtype-mismatch",
+            "lossy-cast",
+            "tie-conflict",
+            "hash-mismatch",
+            "nested-weights",
+            "unmerged-adapter",
+            "ungathered-shards",
+            "ignored-scales",
+            "other-parametrization",
+            "optimizer-mismatch",
+            "load-failure",
+            "unregistered-layers",
+        ),
     ),
     "Model folders": (
-        unreadable_config.RULE,
-        missing_component.RULE,
-        config_mismatch.RULE,
-        config_tie.RULE,
-        tokenizer_mismatch.RULE,
-        format_tag.RULE,
+        "models",
+        (
+            "unreadable-config",
+            "missing-component",
+            "config-mismatch",
+            "config-tie",
+            "tokenizer-mismatch",
+            "format-tag",
+        ),
     ),
     "Adapters": (
-        empty_adapter.RULE,
-        adapter_config.RULE,
-        adapter_keys.RULE,
-        adapter_base.RULE,
-        adapter_kind.RULE,
-        rounded_update.RULE,
+        "models",
+        (
+            "empty-adapter",
+            "adapter-config",
+            "adapter-keys",
+            "adapter-base",
+            "adapter-kind",
+            "rounded-update",
+        ),
     ),
     "Running the model": (
-        forward_failure.RULE,
-        non_finite_output.RULE,
-        imprecise_output.RULE,
-        unsaved_state.RULE,
-        models_differ.RULE,
+        "running",
+        (
+            "forward-failure",
+            "non-finite-output",
+            "imprecise-output",
+            "unsaved-state",
+            "models-differ",
+        ),
     ),
     "Loading": (
-        needs_unsafe_load.RULE,
-        wrong_suffix.RULE,
-        device_tag.RULE,
-        other_loader.RULE,
-        byte_order.RULE,
+        "loading",
+        (
+            "needs-unsafe-load",
+            "wrong-suffix",
+            "device-tag",
+            "other-loader",
+            "byte-order",
+        ),
     ),
-    "Resuming": (cannot_resume.RULE,),
+    "Resuming": ("training", ("cannot-resume",)),
     "A training run": (
-        norm_jump.RULE,
-        stalled_layer.RULE,
-        state_reset.RULE,
-        diverged_loss.RULE,
-        changed_layers.RULE,
+        "series",
+        (
+            "norm-jump",
+            "stalled-layer",
+            "state-reset",
+            "diverged-loss",
+            "changed-layers",
+        ),
     ),
     "A running program": (
-        reinitialized_weights.RULE,
-        other_contents.RULE,
-        pickled_class.RULE,
-        discarded_weights.RULE,
-        training_mode.RULE,
-        foreign_state.RULE,
-        missing_device.RULE,
-        shared_tensors.RULE,
-        setting_differs.RULE,
-        program_failed.RULE,
+        "program",
+        (
+            "reinitialized-weights",
+            "other-contents",
+            "pickled-class",
+            "discarded-weights",
+            "training-mode",
+            "foreign-state",
+            "missing-device",
+            "shared-tensors",
+            "setting-differs",
+            "program-failed",
+        ),
     ),
     "Policy": (
-        disallowed_format.RULE,
-        disallowed_dtype.RULE,
-        disallowed_global.RULE,
-        too_large.RULE,
+        "policy",
+        (
+            "disallowed-format",
+            "disallowed-dtype",
+            "disallowed-global",
+            "too-large",
+        ),
     ),
 }
-RULES = {rule.name: rule for rules in GROUPS.values() for rule in rules}
+FOLDERS = {name: folder for folder, names in NAMES.values() for name in names}
+_Value = TypeVar("_Value")
+
+
+class _Lazy(Mapping[str, _Value]):
+    def __init__(self, table: Mapping[str, object], load: Callable[[str], _Value]) -> None:
+        self._table, self._load = table, load
+
+    def __getitem__(self, key: str) -> _Value:
+        return self._load(key)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._table
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._table)
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+
+def _rule(name: str) -> Rule:
+    rule: Rule = import_module(f"{__package__}.{FOLDERS[name]}.{name.replace('-', '_')}").RULE
+    return rule
+
+
+RULES = _Lazy(FOLDERS, _rule)
+GROUPS = _Lazy(NAMES, lambda title: tuple(map(_rule, NAMES[title][1])))
 
 
 def rule_names(names: Iterable[str]) -> frozenset[str]:

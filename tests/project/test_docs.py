@@ -3,6 +3,7 @@
 import re
 import shlex
 import sys
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
@@ -17,7 +18,7 @@ from checkpoint_doctor.core import limits
 from checkpoint_doctor.formats import detect, registry
 from checkpoint_doctor.matching.conventions import registry as conventions
 from checkpoint_doctor.repair.recipes.read import parse_recipe
-from checkpoint_doctor.rules.registry import RULES
+from checkpoint_doctor.rules.registry import FOLDERS, RULES
 from checkpoint_doctor.values.operations.registry import OPERATIONS
 from scripts import make_docs
 from tests.support import ROOT
@@ -86,9 +87,15 @@ def test_examples_run_and_links_lead_somewhere(page, monkeypatch):
             assert anchor in [heading.replace(" ", "-") for heading in headings]
 
 
+def add_rule(monkeypatch, rule):
+    module = f"checkpoint_doctor.rules.values.{rule.name.replace('-', '_')}"
+    monkeypatch.setitem(sys.modules, module, SimpleNamespace(RULE=rule))
+    monkeypatch.setitem(FOLDERS, rule.name, "values")
+
+
 def test_the_contributors_rule_and_format_work(monkeypatch):
     names = run_python(ROOT / "docs/contributing.md")
-    monkeypatch.setitem(RULES, names["RULE"].name, names["RULE"])
+    add_rule(monkeypatch, names["RULE"])
     monkeypatch.setitem(registry.FORMATS, "raw", names["RAW"])
     monkeypatch.setattr(detect, "FILE_FORMATS", (names["RAW"], *registry.FILE_FORMATS))
     assert doctor.inspect(save(torch.ones(1).double())).findings[0].rule == "double-precision"
@@ -105,7 +112,7 @@ def test_the_contributors_rule_and_format_work(monkeypatch):
 def test_the_contributors_operation_works(monkeypatch):
     names = run_python(ROOT / "docs/contributing.md")
     monkeypatch.setitem(OPERATIONS, "square", names["build_square"])
-    monkeypatch.setitem(RULES, "running-std", names["DEVIATION_RULE"])
+    add_rule(monkeypatch, names["DEVIATION_RULE"])
     deviation = torch.rand(3, 5).t()
     assert doctor.fix(save({"bn.running_std": deviation}), "out.pt", unsafe=True).ok
     torch.testing.assert_close(dict(torch.load("out.pt")), {"bn.running_var": deviation**2})
@@ -114,7 +121,7 @@ def test_the_contributors_operation_works(monkeypatch):
 def test_the_contributors_kind_of_folder_works(monkeypatch):
     names = run_python(ROOT / "docs/contributing.md")
     monkeypatch.setattr(bundles, "KINDS", [names["CODEC"], *bundles.KINDS])
-    monkeypatch.setitem(RULES, "codec-width", names["WIDTH_RULE"])
+    add_rule(monkeypatch, names["WIDTH_RULE"])
     for name in ("encoder", "decoder"):
         save({f"{name}.weight": torch.ones(4)}, f"runs/a/{name}.pt")
     save({"w": torch.ones(3)}, "runs/other.pt")

@@ -80,7 +80,7 @@ def test_diffusers_loaders(job):
 
 
 def resume_points(program):
-    return [f["facts"]["path"] for f in program.findings if f["facts"]["kind"] == "resume-point"]
+    return [f.facts.path for f in program.report.findings if f.facts.kind() == "resume-point"]
 
 
 TRAINER = """
