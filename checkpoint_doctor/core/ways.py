@@ -5,7 +5,7 @@ from enum import IntEnum
 
 
 class Cost(IntEnum):
-    """From the cheapest to the dearest."""
+    """From the lowest cost to the highest."""
 
     NOTHING = 0
     # The weights are kept, and what is saved beside them is not: an optimizer, an epoch.

@@ -61,7 +61,7 @@ class Comparer:
         comparable = old.coding == new.coding
         absolute = relative = 0.0
         for first, second in zip(before, after, strict=True):
-            # Indices and scales are not values, but say what the values mean.
+            # Indices and scales are compared too, since they change what the values mean.
             count = 0 if _describes_values(old, first) else first.numel
             if first.shape != second.shape:
                 comparable, total = False, total + count
@@ -85,7 +85,7 @@ class Comparer:
         if not comparable:
             changed = total = max(total, 1)
         if not comparable or (changed and not old.view.dtype.is_number):
-            # What is stored does not say how far the values moved.
+            # The stored codes do not show how much the values changed.
             absolute = relative = math.inf
         return ValueChange(
             changed=changed, total=total, largest_absolute=absolute, largest_relative=relative

@@ -9,7 +9,7 @@ from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.jsontext import TextError
 from checkpoint_doctor.core.text import shorten
 
-# These say how the folder came to be. Any other field may change what the model computes.
+# These record where and how it was saved. Any other field may change what the model computes.
 _RECORDS = frozenset(
     {"transformers_version", "_diffusers_version", "peft_version", "_name_or_path", "_commit_hash"}
     | {"_attn_implementation_autoset", "use_cache", "initializer_range", "inference_mode"}

@@ -114,7 +114,7 @@ def _sound_adapter(
         destination.check_apart(folder)
     examiner = Examiner(replace(options, key=None, policy=Policy()))
     subject = examiner.subject(checkpoint, read_values(checkpoint, engine), None)
-    # What a safe repair would mend does not matter here. Ignoring damage does not lift it.
+    # Faults with a safe repair do not block a merge. Damage does, even if it is ignored.
     faults = [
         (rule, found)
         for rule, found in diagnose(subject)

@@ -32,7 +32,7 @@ class Saved:
     optimizers: dict[str, list[str]]
 
     def only_accompanies(self, name: str) -> bool:
-        """Tell whether a file is part of a save that another file stands for."""
+        """Tell whether a file belongs to a save that is reported under another file's name."""
         return name not in self.weights and bool(self.optimizers.get(name, self.weights))
 
 
@@ -112,7 +112,7 @@ def _goes_with(optimizer: str, weights: list[str]) -> list[str]:
         if starts_alike or (more[-len(fewer) :] == fewer and own is more):
             scores[name] = (len(words & _words(name)), own == numbers)
     best = [name for name, score in scores.items() if score == max(scores.values())]
-    # A file that every save overwrites is the last one's.
+    # A file that every save overwrites belongs to the last save.
     newest = max(map(_numbers, best), default=())
     return [name for name in best if numbers or _numbers(name) == newest]
 

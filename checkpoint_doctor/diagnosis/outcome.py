@@ -80,7 +80,7 @@ class Outcome:
     def _run(self, subject: Subject) -> Subject:
         options, model = self.examiner.options, self.examiner.model
         if self.porter is not None:
-            # Its proof has run the model, but in float32.
+            # The port was verified in float32, so only a cast needs another run.
             options = replace(options, inputs=self.porter.worker.inputs if self.cast_to else ())
         if not options.inputs or model is None:
             return subject

@@ -81,7 +81,7 @@ class Porter:
     _input: Subject | None = None
 
     def subject(self, checkpoint: Checkpoint, values: Values | None, key: str | None) -> Subject:
-        """Examine the input, which is the old model's."""
+        """Examine the input against the old model."""
         with _about_the_old_model():
             subject = self.old.subject(checkpoint, values, key)
         self._input = self._input or subject
@@ -142,7 +142,7 @@ class Porter:
             )
 
     def prove(self, output: Subject) -> str:
-        """Run both models, the new one on the output, and return what to say of it."""
+        """Run both models, the new one on the output, and return a note on the result."""
         assert output.fit is not None
         tensors = {n: t for n, t in tensors_by_name(output.fit).items() if can_hand_over(t)}
         rounded = {

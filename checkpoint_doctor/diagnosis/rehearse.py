@@ -72,7 +72,7 @@ def _wants_weights_alone(subject: Subject, options: Options) -> bool:
     """Tell whether an extraction may leave the optimizer's state behind."""
     if options.resume:
         return False
-    # Gathering a folder's pieces is done for the weights.
+    # Someone who gathers a folder's pieces wants the weights.
     if options.key is not None or subject.checkpoint.folder or subject.checkpoint.bundle:
         return True
     # A pickled module is refused by torch.load whatever the user means to do with the file.

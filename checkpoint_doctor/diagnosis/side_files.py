@@ -99,7 +99,7 @@ def file_by_file(
     for name, side in side_reports.items():
         if side is None:
             continue
-        # What the folder's own rules said as well was not added, and is not repeated here.
+        # `covering` skipped the findings that the folder has too, so skip them here.
         findings = tuple(f for f in side.findings if _within(name, f) in own)
         for finding in findings:
             own.remove(_within(name, finding))

@@ -1,4 +1,4 @@
-"""The way of one `fix`: read, diagnose, plan, write, prove."""
+"""The steps of one `fix`: read, diagnose, plan, write, prove."""
 
 from contextlib import ExitStack
 from dataclasses import replace
@@ -130,7 +130,7 @@ def _recipe_to_save(
         return None
     from checkpoint_doctor.repair.recipes.save import recipe_to_save
 
-    # What the plan left because of the model or of --ignore, a replay must leave as well.
+    # A replay must also skip the repairs that the model or --ignore ruled out.
     draft = prescription.draft
     predicted = replace(draft.checkpoint, path="")
     found = diagnose(Examiner(examiner.options).subject(predicted, values, draft.key))

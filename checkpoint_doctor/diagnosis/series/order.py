@@ -56,7 +56,7 @@ def _telling(counts: list[int | None]) -> list[int | None]:
 
 
 def _count_by_name(save: Save, known: dict[Save, int]) -> int | None:
-    """A damaged file's name tells its step, if similar names tell those of their files."""
+    """Take a damaged file's step from its name, if similar names match their files' steps."""
     alike = [other for other in known if outline(other.path) == outline(save.path)]
     for at, number in enumerate(numbers_of(save.path)) if alike else ():
         if all(numbers_of(other.path)[at : at + 1] == (known[other],) for other in alike):
@@ -102,7 +102,7 @@ def _ordered(
     unit: str,
     notes: list[str],
 ) -> Order:
-    # Of two saves at one step, the one with a number lasts: `last.ckpt` will be overwritten.
+    # Of two saves at one step, prefer the numbered one: `last.ckpt` will be overwritten.
     placed = sorted(
         (s for s in saves if s in places), key=lambda s: (places[s], bool(numbers_of(s.path)))
     )

@@ -39,7 +39,7 @@ def numbers_of(path: str) -> tuple[int, ...]:
 
 
 def opened(target: Target, place: Place) -> Checkpoint:
-    """A file that cannot be read is one more fact about the run."""
+    """A file that cannot be read becomes a finding, and does not end the command."""
     try:
         if target.error is not None:
             raise ReadError(target.error)

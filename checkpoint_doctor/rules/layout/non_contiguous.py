@@ -104,7 +104,7 @@ def _in_file(subject: Subject, odd: list[Tensor]) -> Iterator[Diagnosis]:
             yield Diagnosis(
                 Severity.INFO, Side.FILE, keys_of(kept), facts=KeptLayout(reason=reason)
             )
-    # State that is at odds with its parameter is the business of optimizer-layout.
+    # `optimizer-layout` reports state that is laid out unlike its parameter.
     tensors = [t for t in odd if t.view not in reasons and t not in subject.parameter_strides]
     last = {t for t in tensors if layout.is_channels_last(t.view.shape, t.view.stride)}
     for is_channels_last in (True, False):

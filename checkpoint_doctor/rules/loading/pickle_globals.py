@@ -7,7 +7,7 @@ from checkpoint_doctor.core.keys import matches
 from checkpoint_doctor.core.torch_load import DEFAULT_GLOBALS
 from checkpoint_doctor.rules.interface import Subject
 
-# Only for plain speech about the best-known ones: every foreign global is reported.
+# These only raise the severity to an error. Every foreign global is reported.
 _ACTING_MODULES = (
     "os posix nt subprocess commands pty sys shutil socket runpy importlib ctypes code codeop pdb "
     "bdb timeit webbrowser pip urllib requests http httplib multiprocessing marshal pickle _pickle"

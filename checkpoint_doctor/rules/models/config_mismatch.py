@@ -78,7 +78,7 @@ class ConfigDepth(Facts):
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
-    if subject.checkpoint.bundle is None or _model_objects(subject):
+    if subject.checkpoint.bundle is None or _does_not_fit_the_model(subject):
         return
     from checkpoint_doctor.bundles.pretrained import models, sizes
 
@@ -89,13 +89,13 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         conflicts = [*sizes.size_conflicts(model, section), sizes.label_conflict(model)]
         if relevant := [c for c in conflicts if c and not chosen.isdisjoint(c.tensors)]:
             yield _sizes(model, section, relevant, _tokens(subject.checkpoint.bundle, model))
-        # The layers of a lost shard are that damage's finding.
+        # The layers of a lost shard are reported as damage.
         if not subject.checkpoint.defects and len(chosen) == len(subject.checkpoint.tensors):
             yield from _depth(model, section)
 
 
-def _model_objects(subject: Subject) -> bool:
-    """Given a model that the weights do not fit, its findings say more."""
+def _does_not_fit_the_model(subject: Subject) -> bool:
+    """The findings about the fit then give more detail."""
     fit = subject.fit
     return fit is not None and bool(fit.trial.mismatched or fit.trial.missing)
 

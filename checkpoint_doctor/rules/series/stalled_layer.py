@@ -57,7 +57,7 @@ def check(series: Series) -> Iterator[tuple[int, Diagnosis]]:
         for key, owners in _leapt_moments(series, at).items():
             is_new = not explained.issuperset(owners)
             explained.update(owners)
-            # An infinite one is the rule `non-finite`'s.
+            # `non-finite` reports an infinite one.
             if is_new and math.isfinite(series[at].moments[key].largest):
                 yield at, _second_moment(series, at, key, owners)
     stopped: dict[int, list[str]] = {}

@@ -13,7 +13,7 @@ LEARNT = NameTable(
     Name(r"exp_avg", "max_exp_avg_sq", "torch.optim.Adam"),
     Name(r"momentum", "loss_momentum_buffer", "torch.optim.SGD"),
 )
-# Learnt numbers, which a module named like a metric does not turn into records.
+# Learnt scalars. They are not records, even inside a module that is named like a metric.
 TUNED = NameTable(
     Name(r"alpha|beta|gamma|sigma|tau", "score_head.gamma", "Greek letters from papers"),
     Name(r"temp|scale|gain", "loss_fn.temperature", "contrastive losses, layer scale"),

@@ -62,7 +62,12 @@ def causes_in(journal: Journal, event: Event, resume: bool = False) -> list[Item
     journal.formats[event.path or ""] = report.format
     text = event["text"].lower()
     return [
-        Item(f.rule, Diagnosis(Severity.ERROR, f.side, f.keys, facts=f.facts, part=f.part))
+        Item(
+            f.rule,
+            Diagnosis(
+                Severity.ERROR, f.side, f.keys, f.message, f.hint, facts=f.facts, part=f.part
+            ),
+        )
         for f in report.findings
         if f.rule not in _NEVER_THE_CAUSE
         if f.severity is Severity.ERROR
