@@ -87,6 +87,8 @@ def kinds_of_facts() -> list[type[Facts]]:
     for kind in found:
         found += kind.__subclasses__()
     own = {kind for kind in found if kind.__module__.startswith("checkpoint_doctor.")}
+    # A class that only shares its fields with others names no rule.
+    own = {kind for kind in own if kind.rules or not kind.__subclasses__()}
     return sorted(own, key=lambda kind: kind.kind())
 
 

@@ -26,8 +26,7 @@ def explain_error(text: str) -> Explanation | Rule:
     rules = rules_for_error(failure[failure.rindex(last) :] if last else text)
     if len(rules) == 1 and not last:
         return rules[0]
-    cause = "It can be a symptom of what these rules look for."
-    answer = Answer(cause, None, rules=tuple(rule.name for rule in rules), command=RUN)
+    answer = Answer((), None, tuple(rule.name for rule in rules), RUN)
     return Explanation(answer, origin_of(failure), (last,) if last else ())
 
 

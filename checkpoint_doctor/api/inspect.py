@@ -14,7 +14,6 @@ from checkpoint_doctor.core.results import FileReport, Report
 from checkpoint_doctor.core.values import Scan
 from checkpoint_doctor.diagnosis.advice import Adviser
 from checkpoint_doctor.diagnosis.examine import Examiner
-from checkpoint_doctor.diagnosis.other_arguments import with_other_arguments
 from checkpoint_doctor.diagnosis.side_files import SideFiles, covering
 from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.locate import PathArgument, locate_existing, path_text
@@ -95,9 +94,8 @@ def inspect(
             report = covering(report, side_files.examine(place, checkpoint, examiner.model))
             # A URL's credentials are never printed, and a command without them would fail.
             if report.findings and is_printable:
-                explained = list(with_other_arguments(diagnoses, subject))
                 adviser = Adviser(
-                    examiner, subject, explained, setup.repeated, report.weight_places
+                    examiner, subject, diagnoses, setup.repeated, report.weight_places
                 )
                 report = replace(report, next=adviser.next_command())
             if stats and values is not None:

@@ -23,6 +23,9 @@ class Loader:
     # Endings of keys that files may leave out, with the reason.
     optional: tuple[tuple[str, str], ...] = ()
 
+    def __str__(self) -> str:
+        return self.name
+
     @property
     def unexpected_severity(self) -> Severity:
         return Severity.ERROR if self.strict else Severity.INFO

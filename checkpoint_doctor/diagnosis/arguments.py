@@ -12,7 +12,6 @@ from checkpoint_doctor.core.progress import Progress, silent
 from checkpoint_doctor.core.shell import command_text
 from checkpoint_doctor.core.text import list_text, shorten
 from checkpoint_doctor.diagnosis.examine import Examiner
-from checkpoint_doctor.diagnosis.other_arguments import is_misfit
 from checkpoint_doctor.model.choosing import choose_attribute
 from checkpoint_doctor.model.client import WorkerModel
 from checkpoint_doctor.model.fitting import Fitting, arguments_text, with_arguments, with_guesses
@@ -20,6 +19,7 @@ from checkpoint_doctor.model.own_config import is_own_config
 from checkpoint_doctor.model.search.find import Found
 from checkpoint_doctor.model.worker import RequestError, WorkerLostError
 from checkpoint_doctor.rules.diagnose import diagnose
+from checkpoint_doctor.rules.fit.claimed import is_misfit
 from checkpoint_doctor.rules.interface import Diagnosis
 
 # A gate may be given hundreds of files that do not fit.
@@ -56,7 +56,7 @@ def finding_arguments(
     def model_for(checkpoint: Checkpoint) -> Model:
         if not settled:
             fitting = Fitting(model, checkpoint, examiner.options.key, progress)
-            settled.append(_settle(fitting, examiner, adopt, explain))
+            settled.append(_settle(fitting, adopt, examiner if explain else None))
         return settled[0]
 
     return replace(examiner, model_for=model_for)
@@ -66,14 +66,14 @@ def index_for(model: Model, checkpoint: Checkpoint | None, key: str | None) -> M
     """Return the model's index, with the arguments that it needs taken from the checkpoint."""
     if not isinstance(model, WorkerModel):
         return model.index
-    notes, _, _ = _build(Fitting(model, checkpoint or Checkpoint(""), key, silent), adopt=True)
-    return replace(model.index, notes=(*model.index.notes, *notes))
+    return _settle(Fitting(model, checkpoint or Checkpoint(""), key, silent), True, None).index
 
 
-def _settle(fitting: Fitting, examiner: Examiner, adopt: bool, explain: bool) -> Model:
+def _settle(fitting: Fitting, adopt: bool, examiner: Examiner | None) -> Model:
+    """Build the model. With an `examiner` to judge the fit, search for better arguments too."""
     notes, found, searched = _build(fitting, adopt)
     index = fitting.model.index
-    if explain and not searched and not fitting.checkpoint.defects and not index.quantized:
+    if examiner and not searched and not fitting.checkpoint.defects and not index.quantized:
         given = fitting.model.spec
         try:
             better, more_notes = _better_arguments(fitting, examiner)
@@ -153,7 +153,7 @@ def _better_arguments(
     found = model.searches.get(question)
     if not isinstance(found, Found):
         return None, []
-    ended = ["The search for arguments that fit ran out of time."] * found.cut_short
+    ended = ["The search for arguments that fit ran out of time."] if found.cut_short else []
     if not found.changes:
         return None, ended
     # The loader and the rules have the last word on what the search has found.
@@ -182,4 +182,4 @@ def _diagnoses(examiner: Examiner, checkpoint: Checkpoint) -> list[tuple[str, Di
 
 
 def _misfits(diagnoses: list[tuple[str, Diagnosis]]) -> set[str]:
-    return {key for rule, d in diagnoses if is_misfit(rule, d) for key in d.keys}
+    return {key for _, d in diagnoses if is_misfit(d) for key in d.keys}

@@ -12,7 +12,6 @@ from checkpoint_doctor.core.model import ModelTensor
 from checkpoint_doctor.core.policy import Selection
 from checkpoint_doctor.core.results import FileReport, ModelTensorInfo, OptimizerInfo, TensorInfo
 from checkpoint_doctor.core.text import count_text, list_text, shorten
-from checkpoint_doctor.diagnosis.other_arguments import with_other_arguments
 from checkpoint_doctor.matching.optimizer_kinds import kind_of
 from checkpoint_doctor.matching.optimizers import optimizer_state
 from checkpoint_doctor.matching.weights import locate_weights
@@ -29,7 +28,6 @@ def file_report(
     list_tensors: bool = True,
 ) -> FileReport:
     checkpoint, fit = subject.checkpoint, subject.fit
-    diagnoses = with_other_arguments(diagnoses, subject)
     findings = _within_chosen_keys([as_finding(*item) for item in diagnoses], subject)
     heard = [selection.narrow(finding) for finding in findings]
     ties = tie_groups(checkpoint.tensors)

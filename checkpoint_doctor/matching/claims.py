@@ -9,6 +9,7 @@ from checkpoint_doctor.core.index import Tensor
 from checkpoint_doctor.core.model import ModelTensor
 from checkpoint_doctor.core.steps import Term
 from checkpoint_doctor.core.ways import Cost, Way
+from checkpoint_doctor.matching.mismatch import Mismatch
 
 # Given the formula of a tensor, returns the formula of its values in another arrangement.
 Rearrange = Callable[[Term], Term]
@@ -41,8 +42,7 @@ class Claim:
     # The rule that reports it.
     rule: str
     moves: tuple[Move, ...]
-    message: str
-    hint: str
+    facts: Mismatch
     severity: Severity = Severity.ERROR
     # What the repair does, in the past tense. Without one, there is no repair.
     action: str | None = None
@@ -52,7 +52,5 @@ class Claim:
     entry_renames: tuple[tuple[str, str], ...] = ()
     # Whether it stands for every other missing and unexpected key too, until it is mended.
     covers_rest: bool = False
-    # Whether a model built with other arguments might use what the safe repair would drop.
-    suggests_arguments: bool = False
     # Whether it is the cause of an error that the loader raises in words of its own.
     explains_error: bool = False

@@ -5,23 +5,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from checkpoint_doctor.core.layout import Dims
-from checkpoint_doctor.core.text import count_text
 
 _RECURRENT_LAYER = re.compile(r"(?:weight|bias)_[ih][hr]_l([0-9]{1,4})(?:_reverse)?")
+_BLOCK = re.compile(r"((?:[^.]+\.)*?[0-9]+)\.")
 
 
 class DepthChange(NamedTuple):
     stack: str
     in_file: int
     in_model: int
-
-    @property
-    def text(self) -> str:
-        where = f" in {self.stack}" if self.stack else ""
-        return (
-            f"The depth changed: the file has {count_text(self.in_file, 'layer')}{where}, and "
-            f"the model {self.in_model}."
-        )
 
 
 def _layers(name: str) -> Iterator[tuple[str, int]]:
@@ -41,51 +33,28 @@ def _stacks(names: Iterable[str]) -> dict[str, set[int]]:
     return stacks
 
 
-class _Unequal(NamedTuple):
-    """A stack that has another number of layers in the file than in the model."""
-
-    change: DepthChange
-    # The number of the last layer in the file, and in the model.
-    ends: tuple[int, int]
-
-
-def _unequal_stacks(file_names: Iterable[str], model_names: Iterable[str]) -> dict[str, _Unequal]:
-    ours, theirs = _stacks(file_names), _stacks(model_names)
-    return {
-        stack: _Unequal(
-            DepthChange(stack, len(ours[stack]), len(theirs[stack])),
-            (max(ours[stack]), max(theirs[stack])),
-        )
-        for stack in ours.keys() & theirs.keys()
-        if len(ours[stack]) != len(theirs[stack])
-    }
+def block_of(name: str) -> str | None:
+    """Return the outermost numbered block that a key lies in, such as `encoder.layers.3`."""
+    found = _BLOCK.match(name)
+    return found[1] if found else None
 
 
 def depth_changes(
     names: Iterable[str], file_names: Iterable[str], model_names: Iterable[str]
 ) -> dict[str, DepthChange]:
     """Return, for each name that lies beyond the other side's last layer, the change."""
-    unequal, changes = _unequal_stacks(file_names, model_names), {}
+    ours, theirs, changes = _stacks(file_names), _stacks(model_names), {}
+    shared_ends = {
+        stack: min(max(ours[stack]), max(theirs[stack]))
+        for stack in ours.keys() & theirs.keys()
+        if len(ours[stack]) != len(theirs[stack])
+    }
     for name in names:
         for stack, number in _layers(name):
-            if stack in unequal and number > min(unequal[stack].ends):
-                changes[name] = unequal[stack].change
+            if number > shared_ends.get(stack, number):
+                changes[name] = DepthChange(stack, len(ours[stack]), len(theirs[stack]))
                 break
     return changes
-
-
-def displaced_outputs(
-    held: Mapping[str, Dims], wanted: Mapping[str, Dims | None]
-) -> dict[str, DepthChange]:
-    """Return the keys of each last layer that the other side has too, under a higher number."""
-    unequal, displaced = _unequal_stacks(held, wanted), {}
-    for name in held if unequal else ():
-        for stack, number in _layers(name):
-            if stack in unequal and number == min(unequal[stack].ends):
-                own, other = (_renumbered(name, stack, end) for end in unequal[stack].ends)
-                if own in held and held[own][:1] == (wanted.get(other) or ())[:1]:
-                    displaced[name] = unequal[stack].change
-    return displaced
 
 
 def _renumbered(name: str, stack: str, number: int) -> str:

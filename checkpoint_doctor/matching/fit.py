@@ -4,6 +4,7 @@ Proved renames come first. Then each convention in turn claims what it can expla
 are still open. Only what is left after the last is missing or unexpected.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from checkpoint_doctor.core.index import Tensor
@@ -11,7 +12,7 @@ from checkpoint_doctor.core.model import Described, Model, ModelIndex, ModelTens
 from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.matching.claims import Claim, Pair
-from checkpoint_doctor.matching.ledger import Ledger
+from checkpoint_doctor.matching.ledger import Convention, KeyLedger
 from checkpoint_doctor.matching.renames import rename_claims, settle_names, try_load
 from checkpoint_doctor.matching.weights import Weights
 
@@ -52,7 +53,12 @@ class Fit:
 
 
 def fit_weights(
-    weights: Weights, model: Model, values: Values | None, *, ties_are_restored: bool = False
+    weights: Weights,
+    model: Model,
+    values: Values | None,
+    *,
+    ties_are_restored: bool = False,
+    conventions: Iterable[Convention] | None = None,
 ) -> Fit:
     # A run without a model need not wait for these.
     from checkpoint_doctor.matching.conventions.registry import CONVENTIONS
@@ -66,15 +72,16 @@ def fit_weights(
             Described(outline, as_saved.predicted),
             values,
             ties_are_restored=ties_are_restored,
+            conventions=conventions,
         )
     naming = settle_names(weights, model, as_saved)
     names = {tensor: naming.name_for(name) for name, tensor in weights.tensors.items()}
-    ledger = Ledger(
+    ledger = KeyLedger(
         model, weights, names, naming.trial, values, ties_are_restored=ties_are_restored
     )
     claims = []
-    for convention in CONVENTIONS:
-        for claim in convention.claims(ledger) if convention.claims else ():
+    for convention in conventions or CONVENTIONS:
+        for claim in convention(ledger):
             ledger.settle(claim)
             claims.append(claim)
     pairs = _pairs(ledger, claims)
@@ -101,7 +108,7 @@ def _has_saved_names(weights: Weights, saved: dict[str, ModelTensor], model: Mod
     return any(name in saved and name not in model.tensors for name in weights.tensors)
 
 
-def _pairs(ledger: Ledger, claims: list[Claim]) -> tuple[Pair, ...]:
+def _pairs(ledger: KeyLedger, claims: list[Claim]) -> tuple[Pair, ...]:
     moves = (move for claim in claims for move in claim.moves)
     stay = {m.sources[0] for m in moves if m.stays(ledger.names)}.union(ledger.held.values())
     wanted = ledger.model.tensors

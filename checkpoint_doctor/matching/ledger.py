@@ -1,27 +1,24 @@
 """The keys of a file and of a model that no claim has accounted for yet."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from checkpoint_doctor.core.index import Form, Tensor
 from checkpoint_doctor.core.model import Model, ModelIndex, Trial
 from checkpoint_doctor.core.steps import Term
 from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.matching.claims import Claim, Move, Pair, Rearrange
-
-if TYPE_CHECKING:
-    from checkpoint_doctor.matching.weights import Weights
+from checkpoint_doctor.matching.weights import Weights
 
 
 @dataclass(slots=True, init=False)
-class Ledger:
+class KeyLedger:
     """Tensors go by the names that they have once wrappers and old spellings are dealt with."""
 
     model: ModelIndex
     # Gives a freshly built model's values, if it has any.
     builder: Model
-    weights: "Weights"
+    weights: Weights
     trial: Trial
     # None under `--fast`.
     values: Values | None
@@ -41,7 +38,7 @@ class Ledger:
     def __init__(
         self,
         model: Model,
-        weights: "Weights",
+        weights: Weights,
         names: dict[Tensor, str],
         trial: Trial,
         values: Values | None,
@@ -112,3 +109,6 @@ class Ledger:
             self.close([n for n in self.missing if n in wanted and wanted[n].memory in memories])
         if claim.covers_rest:
             self.close([*self.extra, *self.missing, *self.other_entries])
+
+
+Convention = Callable[[KeyLedger], Iterable[Claim]]

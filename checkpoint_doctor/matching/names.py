@@ -1,28 +1,22 @@
 """Matches keys that provably name the same tensor. Every step is a look-up, never all pairs."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from math import prod
 from typing import NamedTuple
 
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.model import ModelIndex
-from checkpoint_doctor.matching.conventions.interface import Spelling
 from checkpoint_doctor.matching.known_names import WRAPPERS
+from checkpoint_doctor.matching.spellings import SPELLINGS, Spelling, usual_spelling
 
 _DEEPEST_PREFIX = 4
 
 
-class Match(NamedTuple):
+class NameMatch(NamedTuple):
     name: str
     # None where at most wrappers and prefixes differ.
     spelling: Spelling | None = None
-
-
-def spellings() -> list[Spelling]:
-    from checkpoint_doctor.matching.conventions.registry import CONVENTIONS
-
-    return [convention.spelling for convention in CONVENTIONS if convention.spelling]
 
 
 def unwrapped(name: str) -> str:
@@ -35,21 +29,8 @@ def part_of(name: str) -> str:
     return unwrapped(name).partition(".")[0]
 
 
-def _speller() -> Callable[[str], str]:
-    """Return what gives a name its usual spelling, by every convention."""
-    known = [spelling.usual for spelling in spellings()]
-
-    def spelt(name: str) -> str:
-        for usual in known:
-            name = usual(name)
-        return name
-
-    return spelt
-
-
 def _by_canonical(names: Iterable[str]) -> dict[str, str]:
-    spelt = _speller()
-    pairs = [(spelt(unwrapped(name)), name) for name in names]
+    pairs = [(usual_spelling(unwrapped(name)), name) for name in names]
     counts = Counter(canonical for canonical, _ in pairs)
     return {canonical: name for canonical, name in pairs if counts[canonical] == 1}
 
@@ -63,26 +44,26 @@ def _splits(name: str) -> Iterator[tuple[str, str]]:
         yield name[: at + 1], name[at + 1 :]
 
 
-def match_names(shapes: Mapping[str, Dims], model: ModelIndex) -> dict[str, Match]:
+def match_names(shapes: Mapping[str, Dims], model: ModelIndex) -> dict[str, NameMatch]:
     """Return what each of the file's keys should be called, which is often what it is called."""
-    result = {name: Match(name) for name in shapes}
+    result = {name: NameMatch(name) for name in shapes}
     known = {*model.tensors, *model.other_keys}
     if known >= shapes.keys() or shapes.keys() >= known:
         return result
     wanted = _by_canonical([*model.tensors, *model.other_keys, *model.non_persistent])
     strip, add = _prefix_change(_by_canonical(shapes), wanted, shapes, model)
     keeps_wrappers = any(unwrapped(name) != name for name in model.tensors)
-    proposals, spelt = {}, _speller()
+    proposals = {}
     for name in shapes:
         plain = unwrapped(name)
         moved = add + plain.removeprefix(strip) if plain.startswith(strip) else plain
-        if name not in known and spelt(unwrapped(moved)) not in wanted:
+        if name not in known and usual_spelling(unwrapped(moved)) not in wanted:
             # A trainer's module within the model.
             inner = moved.replace(".model.", ".", 1)
-            moved = inner if spelt(inner) in wanted else moved
+            moved = inner if usual_spelling(inner) in wanted else moved
         if name in known and moved == plain:
             continue
-        target = moved if moved in known else wanted.get(spelt(unwrapped(moved)))
+        target = moved if moved in known else wanted.get(usual_spelling(unwrapped(moved)))
         if target is None and name not in known:
             target = name if keeps_wrappers else moved
         if target not in (None, name) and (match := _explain(moved, target, shapes[name], model)):
@@ -92,14 +73,14 @@ def match_names(shapes: Mapping[str, Dims], model: ModelIndex) -> dict[str, Matc
     return result | {n: m for n, m in unique.items() if m.name not in shapes or m.name in unique}
 
 
-def _explain(moved: str, target: str, shape: Dims, model: ModelIndex) -> Match | None:
+def _explain(moved: str, target: str, shape: Dims, model: ModelIndex) -> NameMatch | None:
     if unwrapped(target) == moved:
-        return Match(target)
+        return NameMatch(target)
     wanted = model.tensors.get(target)
     if wanted is None or (wanted.shape is not None and prod(wanted.shape) != prod(shape)):
         return None
-    used = (s for s in spellings() if s.usual(moved) != moved or s.usual(target) != target)
-    return Match(target, next(used, None))
+    used = (s for s in SPELLINGS if s.usual(moved) != moved or s.usual(target) != target)
+    return NameMatch(target, next(used, None))
 
 
 def _prefix_change(
@@ -150,9 +131,8 @@ def whole_copies(shapes: Mapping[str, Dims], model: ModelIndex) -> list[str]:
 def rename_modules(paths: Iterable[str], renames: Mapping[str, str]) -> dict[str, str]:
     """Return, for a state dict's `_metadata`, the old module path that each new path takes over."""
     moves: dict[str, str] = {}
-    spelt = _speller()
     for old_name, new_name in renames.items():
-        old, new = (spelt(name).split(".")[:-1] for name in (old_name, new_name))
+        old, new = (usual_spelling(name).split(".")[:-1] for name in (old_name, new_name))
         moves.setdefault(".".join(old), ".".join(new))
         while old:
             if new[-1:] == old[-1:] or len(new) == len(old):

@@ -1,7 +1,7 @@
 """What `load_state_dict` would say, for when the model's own code cannot be asked."""
 
 from checkpoint_doctor.core.model import ModelIndex, Offer, Trial
-from checkpoint_doctor.matching.names import spellings
+from checkpoint_doctor.matching.spellings import SPELLINGS
 
 _VERSION_WITH_BATCH_COUNT = 2
 
@@ -9,7 +9,7 @@ _VERSION_WITH_BATCH_COUNT = 2
 def predict_trial(model: ModelIndex, offer: Offer, reason: str) -> Trial:
     offered = {*offer.tensors, *offer.other_keys}
     missing, accepted = set(), {*model.tensors, *model.other_keys}
-    hooks = [spelling.usual for spelling in spellings() if spelling.accepted]
+    hooks = [spelling.usual for spelling in SPELLINGS if spelling.accepted]
     for name in accepted - offered:
         path, _, leaf = name.rpartition(".")
         version = (offer.versions or {}).get(path) or 0

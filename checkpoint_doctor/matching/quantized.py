@@ -8,13 +8,29 @@ from checkpoint_doctor.core.model import ModelTensor
 from checkpoint_doctor.core.steps import Term, formula
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.matching.claims import Claim, Move
-from checkpoint_doctor.matching.ledger import Ledger
+from checkpoint_doctor.matching.ledger import KeyLedger
+from checkpoint_doctor.matching.mismatch import Mismatch, Phrases
 
 _INSIDE_LAYER = re.compile(r"(?<![^.])(weight\.(quant_state\.)?|_packed_params\.)?[^.]*$")
-SYMPTOM = (
-    "A strict load fails; without the scales it may pass, and the weights would be off by orders "
-    "of magnitude."
-)
+
+
+class QuantizedWeights(Mismatch):
+    """The file has quantized weights with scales, and the model has no place for the scales."""
+
+    rules = ("ignored-scales",)
+    # None where the names and shapes do not settle it.
+    encoding: str | None
+
+    def phrases(self) -> Phrases:
+        encoding = f" ({self.encoding})" if self.encoding else ""
+        return Phrases(
+            f"The weights are quantized{encoding} and come with scales, which the model has no "
+            "place for.",
+            "A strict load fails.",
+            "Load the file with the library that quantized it. Without the scales, the weights "
+            "would be off by orders of magnitude.",
+            "dequantizes the weights, and removes quantization_config from a folder's config.json",
+        )
 
 
 def holder(name: str) -> str:
@@ -22,7 +38,7 @@ def holder(name: str) -> str:
     return _INSIDE_LAYER.sub("", name)
 
 
-def wants_plain(ledger: Ledger, name: str) -> bool:
+def wants_plain(ledger: KeyLedger, name: str) -> bool:
     """Tell whether the model wants this weight as floats: under its name, or perhaps another."""
     wanted = ledger.model.tensors.get(name)
     if wanted is None:
@@ -36,7 +52,7 @@ def _is_plain(wanted: ModelTensor) -> bool:
     return wanted.dtype.kind is Kind.FLOAT and wanted.dtype.size_bytes > 1
 
 
-def for_model(ledger: Ledger, name: str, term: Term, *, as_linear: bool) -> Term:
+def for_model(ledger: KeyLedger, name: str, term: Term, *, as_linear: bool) -> Term:
     """`as_linear` says that the quantizer keeps a Conv1D's weight as a Linear would."""
     wanted = ledger.model.tensors.get(name)
     if as_linear and wanted and wanted.owner == "Conv1D":
@@ -45,16 +61,12 @@ def for_model(ledger: Ledger, name: str, term: Term, *, as_linear: bool) -> Term
     return formula("cast", term, dtype=wanted.dtype.name)
 
 
-def dequantized(ledger: Ledger, moves: list[Move], how: str) -> Iterator[Claim]:
+def dequantized(ledger: KeyLedger, moves: list[Move], how: str) -> Iterator[Claim]:
     if moves:
         yield Claim(
             rule="ignored-scales",
             moves=tuple(moves),
-            message=f"The weights are quantized ({how}) and come with scales, which the model has "
-            f"no place for. {SYMPTOM}",
-            hint="Load the file with the library that quantized it. Or `fix --unsafe` dequantizes "
-            "the weights, and removes quantization_config from a folder's config.json. What "
-            "quantizing rounded away does not come back.",
+            facts=QuantizedWeights(encoding=how),
             action=f"dequantized ({how})",
             cost=Cost.GUESS,
             covers_rest=any(move.targets[0] not in ledger.model.tensors for move in moves),

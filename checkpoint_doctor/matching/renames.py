@@ -1,21 +1,60 @@
 """The renames that are proved: which of them the loader needs, and the claims that make them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from checkpoint_doctor.core.findings import Severity
-from checkpoint_doctor.core.index import Tensor
 from checkpoint_doctor.core.keys import is_module_state
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.model import Model, ModelIndex, Offer, Trial
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.matching.claims import Claim, Move
 from checkpoint_doctor.matching.known_names import WRAPPERS
-from checkpoint_doctor.matching.names import Match, match_names, rename_modules, spellings
+from checkpoint_doctor.matching.mismatch import Mismatch, Phrases
+from checkpoint_doctor.matching.names import NameMatch, match_names, rename_modules
 from checkpoint_doctor.matching.predict import predict_trial
+from checkpoint_doctor.matching.spellings import SPELLINGS
 from checkpoint_doctor.matching.weights import Weights
 
-_STILL_WRAPPED = " A program that wraps the model before it loads needs them as they are."
+
+class RenamedKeys(Mismatch):
+    """The file's `key` is the model's `name`: they differ by prefixes or by a known spelling."""
+
+    rules = ("renamed-keys",)
+    key: str
+    name: str
+    spelling: str | None = None
+    # Segments of the keys that only one side has.
+    only_in_file: tuple[str, ...]
+    only_in_model: tuple[str, ...]
+    # Set if taking this off every key is the whole rename.
+    prefix: str | None = None
+    # Whether the model's load hooks take the keys as they are.
+    is_accepted: bool = False
+
+    def phrases(self) -> Phrases:
+        ours, theirs = _segments_text(self.only_in_file), _segments_text(self.only_in_model)
+        is_prefix = self.key.endswith(self.name) or self.name.endswith(self.key)
+        what = "the prefix" if is_prefix else "the segment"
+        if self.spelling:
+            cause = f"The keys are spelt differently ({self.spelling})"
+        elif ours and theirs:
+            cause = f"The keys have {ours} where the model has {theirs}"
+        else:
+            cause = f"Only the {'file' if ours else 'model'}'s keys have {what} {ours or theirs}"
+        problem = f"{cause}: the file's {self.key} is the model's {self.name}."
+        if self.is_accepted:
+            return Phrases(
+                problem, "The model's load hooks accept these names.", "", "renames them"
+            )
+        advice = "Rename the keys."
+        if self.prefix:
+            advice = f"Load `{{k.removeprefix({self.prefix!r}): v for k, v in state.items()}}`."
+        return Phrases(problem, self.loader.on_renamed, advice, "renames them")
+
+
+def _segments_text(parts: tuple[str, ...]) -> str:
+    return list_text(f"`{p}.` (from {WRAPPERS[p]})" if p in WRAPPERS else f"`{p}.`" for p in parts)
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +63,7 @@ class Naming:
     as_saved: Trial
     trial: Trial
     # By the file's names, of tensors and of entries such as `_extra_state`.
-    renames: dict[str, Match] = field(default_factory=dict)
+    renames: dict[str, NameMatch] = field(default_factory=dict)
     # Whether the loader makes these renames itself.
     handled: bool = False
 
@@ -78,7 +117,7 @@ def try_load(model: Model, weights: Weights, renames: dict[str, str]) -> Trial:
 
 def rename_claims(naming: Naming, weights: Weights, model: ModelIndex) -> Iterator[Claim]:
     renames = {} if naming.handled else naming.renames
-    for spelling in (None, *spellings()):
+    for spelling in (None, *SPELLINGS):
         own = {old: match.name for old, match in renames.items() if match.spelling is spelling}
         names = {weights.tensors[old]: new for old, new in own.items() if old in weights.tensors}
         if not names:
@@ -88,41 +127,30 @@ def rename_claims(naming: Naming, weights: Weights, model: ModelIndex) -> Iterat
             t.name in verdict.unexpected or n in verdict.missing for t, n in names.items()
         )
         tensor, name = max(names.items(), key=lambda item: item[1] in model.tensors)
+        prefix = tensor.name.removesuffix(name)
+        is_uniform = all(
+            old.removeprefix(prefix) == naming.name_for(old) for old in weights.tensors
+        )
         yield Claim(
             rule="renamed-keys",
             severity=Severity.ERROR if refused else Severity.INFO,
             moves=tuple(Move((t,), (new,), (t.key,), same=True) for t, new in names.items()),
             entry_renames=tuple(item for item in own.items() if item[0] not in weights.tensors),
-            message=f"{spelling.cause if spelling else _wrapping(names)}: the file's {tensor.name} "
-            f"is the model's {name}. "
-            + (
-                model.loader.on_renamed if refused else "The model's load hooks accept these names."
+            facts=RenamedKeys(
+                key=tensor.name,
+                name=name,
+                spelling=spelling.name if spelling else None,
+                only_in_file=_own_segments((t.name, new) for t, new in names.items()),
+                only_in_model=_own_segments((new, t.name) for t, new in names.items()),
+                prefix=prefix if is_uniform else None,
+                is_accepted=not refused,
             ),
-            hint="`fix --model` renames them." + _STILL_WRAPPED * (tensor.name == f"module.{name}"),
             action=f"renamed ({tensor.name} -> {name})",
         )
 
 
-def _wrapping(names: dict[Tensor, str]) -> str:
-    extra: dict[str, None] = {}
-    lacking: dict[str, None] = {}
-    for tensor, name in names.items():
-        old, new = tensor.name.split("."), name.split(".")
-        extra |= {part: None for part in old if old.count(part) > new.count(part)}
-        lacking |= {part: None for part in new if new.count(part) > old.count(part)}
-
-    def explained(parts: dict[str, None]) -> str:
-        return list_text(
-            f"`{p}.`" + (f" (from {WRAPPERS[p]})" if p in WRAPPERS else "") for p in parts
-        )
-
-    if extra and lacking:
-        return (
-            f"The keys have the prefix {explained(extra)} where the model has {explained(lacking)}"
-        )
-    if extra:
-        return (
-            f"The model was saved inside a wrapper, which put the prefix {explained(extra)} into "
-            "its keys"
-        )
-    return f"The model's keys have the prefix {explained(lacking)}, which the file's lack"
+def _own_segments(pairs: Iterable[tuple[str, str]]) -> tuple[str, ...]:
+    """Return the segments that the first name of a pair has more often than the second."""
+    split = ((own.split("."), other.split(".")) for own, other in pairs)
+    parts = (part for own, other in split for part in own if own.count(part) > other.count(part))
+    return tuple(dict.fromkeys(parts))

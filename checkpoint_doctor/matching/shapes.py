@@ -1,77 +1,141 @@
-"""Says which quantity changed, where tensors have other sizes than the model's."""
+"""The facts about tensors that have another shape than the model's."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from math import gcd
+from collections.abc import Iterable, Sequence
+from enum import StrEnum, auto
+from typing import NamedTuple
 
 from checkpoint_doctor.core.keys import layer_path
+from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.model import ModelIndex, ModelTensor
 from checkpoint_doctor.core.text import dims_text, list_text
 from checkpoint_doctor.matching.claims import Pair
-from checkpoint_doctor.matching.depth import DepthChange, displaced_outputs
-from checkpoint_doctor.matching.known_names import EMBEDDINGS, HEADS, POSITION_TABLES
-from checkpoint_doctor.matching.ledger import Ledger
+from checkpoint_doctor.matching.known_names import POSITION_TABLES
+from checkpoint_doctor.matching.mismatch import Mismatch, Phrases
 
-# A size in the file, and the one in the model.
-Sizes = tuple[int, int]
-WIDTH = "width"
-VOCABULARY = "vocabulary size"
-POSITIONS = "number of positions"
-CLASSES = "number of classes (outputs)"
 SIZE_SYMPTOM = 'Loading fails with "size mismatch".'
+_MOST_EXAMPLES = 3
+_USE_THE_FILES = "Build the model with the file's sizes, or use the matching checkpoint."
 
 
-@dataclass(slots=True)
-class Resize:
-    """Keys that differ for one reason. Without quantities, even their rank differs."""
-
-    pairs: list[Pair] = field(default_factory=list)
-    quantities: dict[tuple[str, Sizes], None] = field(default_factory=dict)
-    # Set if these are the last layer of one side and an inner layer of the other.
-    depth: DepthChange | None = None
+class Shapes(NamedTuple):
+    name: str
+    in_file: Dims
+    in_model: Dims
 
     @property
-    def message(self) -> str:
-        return f"{self._cause()} {shapes_text(self.pairs[0])}. {SIZE_SYMPTOM}"
-
-    def _cause(self) -> str:
-        if self.depth is not None:
-            return f"{self.depth.text} So the last layer of one meets an inner layer of the other:"
-        by_quantity: dict[str, list[Sizes]] = {}
-        for quantity, sizes in self.quantities:
-            by_quantity.setdefault(quantity, []).append(sizes)
-        # Larger widths are mostly multiples of the smallest.
-        changes = [
-            f"the {quantity} went from {min(sizes)[0]} to {min(sizes)[1]}"
-            for quantity, sizes in sorted(by_quantity.items(), key=lambda item: item[0] == WIDTH)
-        ]
+    def text(self) -> str:
         return (
-            "The file is of another variant of the model, or the model is set up otherwise: "
-            f"{list_text(changes) or 'the kind of layer changed'}."
+            f"{self.name} is {dims_text(self.in_file)} in the file and "
+            f"{dims_text(self.in_model)} in the model"
         )
 
 
-def shapes_text(pair: Pair) -> str:
-    return (
-        f"{pair.tensor.name} is {dims_text(pair.tensor.view.shape)} in the file and "
-        f"{dims_text(pair.wanted.shape or ())} in the model"
-    )
+class SizeChange(NamedTuple):
+    in_file: int
+    in_model: int
+    is_kernel: bool = False
 
 
-def resizes(ledger: Ledger) -> list[Resize]:
-    """Group the open tensors of another shape by their cause."""
-    misfits = ledger.misfits()
-    if not misfits:
-        return []
-    displaced = displaced_outputs(
-        {name: tensor.view.shape for tensor, name in ledger.names.items()},
-        {name: tensor.shape for name, tensor in ledger.model.tensors.items()},
+class ShapeDifference(StrEnum):
+    SIZES = auto()
+    # A table or a head has more or fewer rows, and nothing else differs.
+    ROWS = auto()
+    GRID = auto()
+    ONES = auto()
+    # torch lets [1] into [].
+    ONE_FOR_A_SCALAR = auto()
+    MERGED_AXES = auto()
+    TRANSPOSED = auto()
+    PERMUTED = auto()
+    EMPTY_BUFFER = auto()
+
+
+class OtherShapes(Mismatch):
+    """Tensors have other shapes than the model's. `sizes` are the lengths that differ."""
+
+    rules = ("shape-mismatch",)
+    difference: ShapeDifference
+    examples: tuple[Shapes, ...] = ()
+    sizes: tuple[SizeChange, ...] = ()
+    # Square weights that fit, among layers of their kind whose axes are in another order.
+    square_keys: tuple[str, ...] = ()
+
+    def phrases(self) -> Phrases:
+        problem, advice, repair = self._about_the_difference()
+        examples = "; ".join(example.text for example in self.examples)
+        problem = f"{problem}: {examples}." if examples else f"{problem}."
+        outcome = SIZE_SYMPTOM
+        if self.difference is ShapeDifference.ONE_FOR_A_SCALAR:
+            outcome = "torch accepts this one case."
+        return Phrases(problem + squares_text(self.square_keys), outcome, advice, repair)
+
+    def _about_the_difference(self) -> tuple[str, str, str]:
+        sizes = list_text(
+            f"{'kernel size ' if is_kernel else ''}{in_file} against {in_model}"
+            for in_file, in_model, is_kernel in self.sizes
+        )
+        differ = f"Sizes differ ({sizes})" if sizes else "The shapes differ"
+        compare = "Compare the model's outputs afterwards"
+        match self.difference:
+            case ShapeDifference.SIZES:
+                keeps = "keeps what fits, and takes these untrained from the model"
+                return differ, _USE_THE_FILES, keeps
+            case ShapeDifference.ROWS:
+                held, wanted, _ = self.sizes[0]
+                rest = "takes the rest untrained from the model" if wanted > held else "no others"
+                keeps = f"keeps the first {min(held, wanted):,} rows, and {rest}"
+                return differ, _USE_THE_FILES, f"{keeps}. They must still mean the same"
+            case ShapeDifference.GRID:
+                return differ, _USE_THE_FILES, "resamples the table as a grid of positions"
+            case ShapeDifference.ONES | ShapeDifference.ONE_FOR_A_SCALAR:
+                problem = "The shapes differ only in dimensions of size 1"
+                return problem, "", "reshapes them; no value changes"
+            case ShapeDifference.MERGED_AXES:
+                problem = "Both sides have equally many values, and one has merged some axes"
+                return problem, "", f"reshapes them. {compare}"
+            case ShapeDifference.TRANSPOSED:
+                return "The shapes are transposed", "", f"transposes them all. {compare}"
+            case ShapeDifference.PERMUTED:
+                return "The axes are in another order", "", f"permutes them all. {compare}"
+            case ShapeDifference.EMPTY_BUFFER:
+                advice = (
+                    "Before the load, give each the file's size: "
+                    "`model.get_buffer(key).resize_(state[key].shape)`"
+                )
+                return "These buffers are empty in the model", advice, ""
+
+
+def squares_text(keys: Sequence[str]) -> str:
+    if not keys:
+        return ""
+    return f" Square weights of the same kind ({list_text(keys)}) load whichever way they lie."
+
+
+def shapes_of(pair: Pair) -> Shapes:
+    return Shapes(pair.tensor.name, pair.tensor.view.shape, pair.wanted.shape or ())
+
+
+def size_changes(pair: Pair) -> dict[int, SizeChange]:
+    """Return the sizes that differ, by axis. There are none if the ranks differ."""
+    _, held, wanted = shapes_of(pair)
+    axes = enumerate(zip(held, wanted, strict=True)) if len(held) == len(wanted) else ()
+    return {
+        axis: SizeChange(ours, theirs, axis >= 2 and is_kernel(pair.wanted))
+        for axis, (ours, theirs) in axes
+        if ours != theirs
+    }
+
+
+def other_sizes(pairs: Sequence[Pair], difference: ShapeDifference) -> OtherShapes:
+    """The examples are the first tensor with each change of size."""
+    firsts: dict[SizeChange, Pair] = {}
+    for pair in pairs:
+        for change in size_changes(pair).values():
+            firsts.setdefault(change, pair)
+    examples = tuple(map(shapes_of, dict.fromkeys([pairs[0], *firsts.values()])))
+    return OtherShapes(
+        difference=difference, examples=examples[:_MOST_EXAMPLES], sizes=tuple(firsts)
     )
-    groups = _group_resizes(misfits, ledger.model)
-    for resize in groups:
-        if all(pair.wanted.name in displaced for pair in resize.pairs):
-            resize.depth = displaced[resize.pairs[0].wanted.name]
-    return groups
 
 
 def resized_layers(misfits: Iterable[Pair]) -> set[str]:
@@ -97,62 +161,3 @@ def patch_layer_for(table: ModelTensor, model: ModelIndex) -> ModelTensor | None
         if cuts and beside and other.parameter and shape[:1] == (table.shape or ())[-1:]:
             return other
     return None
-
-
-def _module(wanted: ModelTensor) -> str:
-    return wanted.name.rpartition(".")[0]
-
-
-def _quantity(wanted: ModelTensor, axis: int, ends: tuple[str, str]) -> str:
-    """`ends` are the model's first and last modules with a matrix."""
-    name = wanted.name.lower()
-    if axis >= 2 and is_kernel(wanted):
-        return "kernel size"
-    if POSITION_TABLES.has(name) and axis == len(wanted.shape or ()) - 2:
-        return POSITIONS
-    embeds = "Embedding" in wanted.owner if wanted.owner else EMBEDDINGS.has(name)
-    if embeds and axis == 0:
-        return VOCABULARY
-    is_head = _module(wanted) == ends[1] or HEADS.has(_module(wanted).rpartition(".")[2])
-    if is_head and axis == 0 and "Norm" not in wanted.owner:
-        return CLASSES
-    if _module(wanted) == ends[0] and axis == 1 and is_kernel(wanted):
-        return "number of input channels"
-    return WIDTH
-
-
-def _group_resizes(pairs: list[Pair], model: ModelIndex) -> list[Resize]:
-    """Keys that share a change of size have one cause, as have all changes within one key."""
-    matrices = [t for t in model.tensors.values() if t.parameter and len(t.shape or ()) > 1]
-    ends = (_module(matrices[0]), _module(matrices[-1])) if matrices else ("?", "?")
-    leader: dict[Sizes, Sizes] = {}
-    widths: dict[Sizes, Sizes] = {}
-
-    def find(sizes: Sizes) -> Sizes:
-        while leader.setdefault(sizes, sizes) != sizes:
-            sizes = leader[sizes]
-        return sizes
-
-    changes: list[list[tuple[str, Sizes]]] = []
-    for tensor, wanted in pairs:
-        shapes = (tensor.view.shape, wanted.shape or ())
-        axes = enumerate(zip(*shapes, strict=True)) if len(shapes[0]) == len(shapes[1]) else ()
-        changes.append([(_quantity(wanted, a, ends), s) for a, s in axes if s[0] != s[1]])
-        for quantity, sizes in changes[-1]:
-            leader[find(sizes)] = find(changes[-1][0][1])
-            if quantity == WIDTH:
-                # Widths that changed in the same ratio are multiples of one.
-                ratio = (sizes[0] // gcd(*sizes), sizes[1] // gcd(*sizes))
-                leader[find(sizes)] = find(widths.setdefault(ratio, sizes))
-    groups: dict[Sizes | None, Resize] = {}
-    for pair, own in zip(pairs, changes, strict=True):
-        resize = groups.setdefault(find(own[0][1]) if own else None, Resize())
-        resize.pairs.append(pair)
-        resize.quantities |= dict.fromkeys(own)
-    for resize in groups.values():
-        # An output layer that changed along with the vocabulary or the width says nothing new.
-        others = {s for name, s in resize.quantities if name != CLASSES}
-        for name, sizes in list(resize.quantities):
-            if name == CLASSES and sizes in others:
-                del resize.quantities[name, sizes]
-    return list(groups.values())

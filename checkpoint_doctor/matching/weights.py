@@ -135,7 +135,7 @@ def _candidates(checkpoint: Checkpoint) -> list[Weights]:
         if not any(is_module_state(part) or part == "#constants" for part in path.split("/"))
     ]
     # Scalars and integers alone are losses, counters and random states.
-    weighty = [
+    likely = [
         weights
         for weights in found
         if any(
@@ -143,7 +143,7 @@ def _candidates(checkpoint: Checkpoint) -> list[Weights]:
         )
         or _usual(weights) < len(_USUAL_NAMES)
     ]
-    return sorted(weighty or found, key=lambda weights: -len(weights.tensors))[:_MOST_CANDIDATES]
+    return sorted(likely or found, key=lambda weights: -len(weights.tensors))[:_MOST_CANDIDATES]
 
 
 def _best_fitting(candidates: list[Weights], model: ModelIndex) -> list[Weights]:

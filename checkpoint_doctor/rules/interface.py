@@ -108,8 +108,6 @@ class Diagnosis(NamedTuple):
     # The commands that help, besides the plain `fix` that `repair` implies.
     ways: tuple[Way, ...] = ()
     locations: tuple[Location, ...] = ()
-    # Whether a model built with other arguments might use what the safe repair would drop.
-    suggests_arguments: bool = False
     facts: Facts | None = None
     # The shard or side file that it was found in.
     part: str = ""

@@ -1,38 +1,52 @@
 """What an error's text says about its cause."""
 
 from dataclasses import dataclass
-from enum import Enum
+from enum import Enum, auto
+
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 
 # In a command, PATH stands for the checkpoint.
 INSPECT = "ckpt-doctor inspect PATH"
 FIX = "ckpt-doctor fix --in PATH --out FIXED"
-WITH_MODEL = " --model file.py:Net"
 RUN = "ckpt-doctor run -- python PROGRAM"
 
 
-class Fault(Enum):
+class Blame(Enum):
     FILE = "The file's."
     LOADING = "The loading code's. Nothing here speaks against the file."
-    SAVING = "The saving code's."
-    PAIRING = "Neither's alone: the file and the model were made differently."
+    PAIRING = "The file and the model disagree."
     ENVIRONMENT = "The environment's. Nothing here speaks against the file."
-    DEFAULT = "The loader's default, which changed. Nothing here speaks against the file."
-    NOBODY = "Nobody's, if this is what you meant to do."
+    DEFAULT = "The loader's default. Nothing here speaks against the file."
+
+
+class Context(Enum):
+    """Where else an error's wording arises, which decides whether `run` may report it."""
+
+    CHECKPOINTS_ONLY = auto()
+    # Also in a program that reads no checkpoint.
+    ANY_PROGRAM = auto()
+    # From unpickling anything. `run` knows by itself when that was a checkpoint.
+    ANY_PICKLE = auto()
 
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    cause: str
-    # None where the text does not decide. The cause then says what is possible.
-    fault: Fault | None
-    cure: str = ""
+    facts: tuple[Facts, ...]
+    # None where the text does not decide the cause.
+    blame: Blame | None
     # The names of the rules that look for it in a file.
     rules: tuple[str, ...] = ()
     command: str = ""
+    context: Context = Context.CHECKPOINTS_ONLY
+
+    def words(self) -> Words:
+        each = [facts.words(Reader.ERROR_TEXT) for facts in self.facts]
+        hints = dict.fromkeys(words.hint for words in each if words.hint)
+        return Words(" ".join(words.message for words in each), " ".join(hints))
 
 
 @dataclass(frozen=True, slots=True)
-class Origin:
+class ErrorSite:
     """What a traceback shows of the user's own program. Any of it may be empty."""
 
     checkpoint: str = ""
@@ -45,6 +59,6 @@ class Origin:
 @dataclass(frozen=True, slots=True)
 class Explanation:
     answer: Answer
-    origin: Origin
+    origin: ErrorSite
     # What was read, and what the answer does not cover.
     notes: tuple[str, ...] = ()

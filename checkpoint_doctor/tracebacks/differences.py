@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.text import count_text, list_text
+from checkpoint_doctor.matching.shapes import Shapes
 from checkpoint_doctor.tracebacks.paste import squeezed, wording
 
 _MOST_KEYS = 20_000
@@ -59,24 +59,13 @@ _ROW = re.compile(
 )
 
 
-class Misfit(NamedTuple):
-    name: str
-    in_file: Dims
-    in_model: Dims
-
-
 @dataclass(frozen=True, slots=True)
-class Differences:
+class ListedKeys:
     missing: tuple[str, ...]
     unexpected: tuple[str, ...]
-    misfits: tuple[Misfit, ...]
-    # Whether a list is visibly cut short, and whether the start of the loader's message is there.
+    misfits: tuple[Shapes, ...]
+    # Whether a list is visibly cut short.
     is_elided: bool
-    has_start: bool
-
-    @property
-    def keys(self) -> tuple[str, ...]:
-        return self.missing + self.unexpected
 
     @property
     def text(self) -> str:
@@ -86,22 +75,20 @@ class Differences:
             ([misfit.name for misfit in self.misfits], "other shape"),
         )
         counts = (
-            f"{count_text(len(names), noun)} ({names[0]}{', ...' * (len(names) > 1)})"
+            f"{count_text(len(names), noun)} ({names[0]}{', ...' if len(names) > 1 else ''})"
             for names, noun in kinds
             if names
         )
         return list_text(counts) + (", in lists that are cut short." if self.is_elided else ".")
 
 
-def read_differences(text: str) -> Differences | None:
+def read_differences(text: str) -> ListedKeys | None:
     """Read the last load that the text tells of."""
     starts = [found.start() for found in _LOAD.finditer(text)]
-    return (_read(text[starts[-1] :], has_start=True) if starts else None) or _read(
-        text, has_start="You should probably TRAIN" in text
-    )
+    return (_read(text[starts[-1] :]) if starts else None) or _read(text)
 
 
-def _read(text: str, *, has_start: bool) -> Differences | None:
+def _read(text: str) -> ListedKeys | None:
     tight = squeezed(text)
     missing, missing_is_cut = _listed(_MISSING, tight)
     unexpected, unexpected_is_cut = _listed(_UNEXPECTED, tight)
@@ -120,15 +107,14 @@ def _read(text: str, *, has_start: bool) -> Differences | None:
         elif found["file"] is not None:
             misfits |= dict.fromkeys(names, (_dims(found["file"]), _dims(found["model"])))
     # torch states both shapes for any failure to copy, also where they are equal.
-    unequal = tuple(Misfit(name, *pair) for name, pair in misfits.items() if pair[0] != pair[1])
+    unequal = tuple(Shapes(name, *pair) for name, pair in misfits.items() if pair[0] != pair[1])
     if not (missing or unexpected or unequal):
         return None
-    return Differences(
+    return ListedKeys(
         tuple(dict.fromkeys(missing)),
         tuple(dict.fromkeys(unexpected)),
         unequal,
         missing_is_cut or unexpected_is_cut or bool(re.search(r"\]\)\.(\.\.|\u2026)", tight)),
-        has_start,
     )
 
 

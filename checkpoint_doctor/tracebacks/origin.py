@@ -2,7 +2,7 @@
 
 import re
 
-from checkpoint_doctor.tracebacks.answer import Origin
+from checkpoint_doctor.tracebacks.answer import ErrorSite
 
 _FRAME = re.compile(
     r'File "([^"\n]{1,400})", line (\d{1,7})(?:, in \S{1,99})?(?:\n {4}(.{1,300}))?'
@@ -17,7 +17,7 @@ _SAVES = re.compile(r"\bsave")
 _JOINED = re.compile(r"join\(|[+/] *f?[\"']\S+[\"']|hf_hub_download")
 
 
-def origin_of(failure: str) -> Origin:
+def origin_of(failure: str) -> ErrorSite:
     frames = [frame for frame in _FRAME.findall(failure) if not _LIBRARY.search(frame[0])]
     lines = [code for _, _, code in frames if not (_SAVES.search(code) or _JOINED.search(code))]
     paths = {found[2] for line in lines for found in _QUOTED.finditer(line)}
@@ -27,7 +27,7 @@ def origin_of(failure: str) -> Origin:
     paths = paths or set(_FOLDER.findall(failure))
     checkpoint = paths.pop() if len(paths) == 1 else ""
     if not frames:
-        return Origin(checkpoint)
+        return ErrorSite(checkpoint)
     path, line, code = frames[-1]
     program = frames[0][0] if frames[0][0].endswith(".py") and "ipykernel" not in path else ""
-    return Origin(checkpoint, program, f"{path}:{line}", code.strip())
+    return ErrorSite(checkpoint, program, f"{path}:{line}", code.strip())

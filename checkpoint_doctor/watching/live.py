@@ -28,6 +28,7 @@ from checkpoint_doctor.watching.event import Event, ProgramBytes
 
 NOT_STRICT = replace(
     LOAD_STATE_DICT,
+    name="load_state_dict(strict=False)",
     strict=False,
     on_missing="With strict=False they silently keep their random values.",
     on_unexpected="With strict=False they are silently skipped.",

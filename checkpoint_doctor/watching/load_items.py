@@ -9,7 +9,6 @@ from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.patching.cures import cures_for_model
 from checkpoint_doctor.rules.interface import Diagnosis, Subject
 from checkpoint_doctor.watching.event import Event, is_installed, location
-from checkpoint_doctor.watching.in_code import for_a_program
 from checkpoint_doctor.watching.item import Item
 
 
@@ -18,11 +17,9 @@ def items_of(
 ) -> Iterator[Item]:
     fit = subject.fit
     for rule, diagnosis in diagnoses:
-        is_own_load = fit is not None and not fit.model.pretrained
-        as_for_a_file = for_a_program(rule, diagnosis, fit) if fit and is_own_load else diagnosis
         # `run --fix` neither guesses nor loses.
-        is_safe = as_for_a_file.repair is not None and as_for_a_file.repair.safety is Safety.SAFE
-        found = as_for_a_file if is_safe else as_for_a_file._replace(repair=None)
+        is_safe = diagnosis.repair is not None and diagnosis.repair.safety is Safety.SAFE
+        found = diagnosis if is_safe else diagnosis._replace(repair=None)
         item = Item(
             rule, found, tuple(cures_for_model(rule, found.locations, fit.model)) if fit else ()
         )
@@ -54,11 +51,5 @@ def _layer_lines(event: Event, fit: Fit, keys: Collection[str]) -> list[Location
 
 def _nested(found: Diagnosis, path: str, is_a_dict: bool) -> Diagnosis:
     """A file may well nest its weights, but this program passed on the whole."""
-    found = found._replace(severity=Severity.ERROR, side=Side.PAIR)
-    if not is_a_dict:
-        return found
-    subscripts = "".join(f'["{name}"]' for name in path.split("/"))
-    return found._replace(
-        hint=f"Pass the part that holds the weights: `load_state_dict(checkpoint{subscripts})`",
-        repair=safe(f"loaded the weights under {path}", ()),
-    )
+    repair = safe(f"loaded the weights under {path}", ()) if is_a_dict else None
+    return found._replace(severity=Severity.ERROR, side=Side.PAIR, repair=repair)

@@ -1,31 +1,51 @@
-"""What is said of a failed load that no rule explains."""
+"""What is said of an error that no rule explains: what `explain` knows of its text."""
+
+import traceback
+from collections.abc import Iterator
 
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.text import shorten
 from checkpoint_doctor.files.credentials import without_credentials
+from checkpoint_doctor.rules.fit.load_failure import LoadRaised
 from checkpoint_doctor.rules.interface import Diagnosis
-from checkpoint_doctor.tracebacks.answer import Fault
+from checkpoint_doctor.tracebacks.answer import Answer, Blame, Context
 from checkpoint_doctor.tracebacks.known.registry import known_answer
-from checkpoint_doctor.watching.event import Event
+from checkpoint_doctor.watching.event import Event, is_installed
 from checkpoint_doctor.watching.item import Item
+from checkpoint_doctor.watching.observed import Failure
 
-_SIDES = {Fault.LOADING: Side.MODEL, Fault.ENVIRONMENT: Side.PAIR, Fault.PAIRING: Side.PAIR}
+_SIDES = {Blame.FILE: Side.FILE, Blame.LOADING: Side.MODEL}
 
 
-def _by_its_wording(event: Event) -> Item | None:
-    """Return what `explain` would say of an error, if its text decides the cause."""
-    answer = known_answer(event["text"])
-    if answer is None or answer.fault not in _SIDES:
-        return None
-    found = Diagnosis(Severity.ERROR, _SIDES[answer.fault], (), answer.cause, answer.cure)
-    return Item("load-failure", found).at(event.site)
+def _items(answer: Answer) -> Iterator[Item]:
+    side = _SIDES.get(answer.blame, Side.PAIR) if answer.blame else Side.PAIR
+    for facts in answer.facts:
+        rule = next((name for name in answer.rules if name in facts.rules), "load-failure")
+        yield Item(rule, Diagnosis(Severity.ERROR, side, (), facts=facts))
 
 
 def unexplained(event: Event, loader: str) -> Item:
-    if known := _by_its_wording(event):
-        return known
-    text = shorten(without_credentials(" ".join(event["text"].split())), 400)
-    message = f"{loader} failed, and no rule explains why: {text}"
-    return Item("load-failure", Diagnosis(Severity.ERROR, Side.PAIR, (), message, "")).at(
-        event.site
-    )
+    """Report a failed load. If the file were at fault, its rules would have said so."""
+    text = without_credentials(" ".join(event["text"].split()))
+    answer = known_answer(text)
+    if answer and answer.blame in (Blame.LOADING, Blame.ENVIRONMENT, Blame.PAIRING):
+        return next(_items(answer)).at(event.site)
+    facts = LoadRaised(error=shorten(text, 400), loader=loader)
+    found = Diagnosis(Severity.ERROR, Side.PAIR, (), facts=facts)
+    return Item("load-failure", found).at(event.site)
+
+
+def uncaught(failure: Failure, *, has_loaded: bool) -> list[Item]:
+    """Explain an error that ended the program, if it is known to concern a checkpoint."""
+    from checkpoint_doctor.tracebacks.diagnose import diagnose
+
+    frames = [(line.path, line.line, "f", None) for line in reversed(failure.lines)]
+    stack = "".join(traceback.StackSummary.from_list(frames).format())
+    error = f"{failure.kind}: {without_credentials(failure.text)}"
+    found = diagnose(f"Traceback (most recent call last):\n{stack}{error}")
+    if found is None or found.answer.context is Context.ANY_PICKLE:
+        return []
+    if found.answer.context is Context.ANY_PROGRAM and not has_loaded:
+        return []
+    own = [line for line in failure.lines if not is_installed(line.path)]
+    return [item.at(*own[:1]) for item in _items(found.answer)]

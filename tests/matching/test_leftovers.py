@@ -24,7 +24,7 @@ def only_finding(spec, state, model):
 def test_a_tool_is_named_and_its_buffers_dropped_safely(spec, row):
     original = Classifier()
     state = original.state_dict() | {row.example: torch.ones(1)}
-    assert row.source in only_finding(spec, state, Classifier()).message
+    assert only_finding(spec, state, Classifier()).facts.tool == row.source
     save({f"module.{key}": value for key, value in state.items()})
     assert_repairs(spec, original, Classifier())
 
@@ -42,7 +42,7 @@ def test_fake_quantizers_change_the_outputs_and_so_need_consent(spec):
     original.qconfig = quantization.get_default_qat_qconfig()
     quantization.prepare_qat(original, inplace=True)(torch.randn(3, 2))
     found = only_finding(spec, original.state_dict(), nn.Sequential(nn.Linear(2, 2)))
-    assert "quantization-aware" in found.message
+    assert found.facts.buffers == "fake_quantizers"
     assert found.repair == "unsafe"
 
 
@@ -54,7 +54,7 @@ def test_untracked_statistics_are_never_safe_to_drop(spec, affine):
 
     state = build(True).state_dict()
     found = only_finding(spec, state, build(False))
-    assert ("track_running_stats=True" in found.hint, found.repair) == (True, "unsafe")
+    assert (found.facts.buffers, found.repair) == ("statistics", "unsafe")
 
     old = {key: value for key, value in state.items() if "num_batches" not in key}
     assert only_finding(spec, old, build(False)).repair == "unsafe"

@@ -103,7 +103,7 @@ def test_other_renames_are_suggested_and_need_consent(spec):
     save(renamed(original.state_dict(), lambda key: key.replace("fc.", "classifier.")))
     report = doctor.fix("in.pt", "out.pt", model=spec(Classifier()))
     assert (problems(report), report.files[0].repairs) == (["renamed-keys"], ())
-    assert "classifier.weight -> fc.weight" in report.findings[0].message
+    assert ("classifier.weight", "fc.weight") in report.findings[0].facts.examples
     assert [r.safety for r in assert_repairs(spec, original, Classifier(), unsafe=True)] == [
         "unsafe"
     ]
@@ -124,7 +124,7 @@ def test_the_sorted_keys_of_safetensors_are_guessed_by_name_and_never_by_order(s
     )
     report = doctor.inspect(path, model=spec(attention("one", "two", "three", "four")))
     assert problems(report) == ["missing-key"]
-    assert "ambiguous" in report.findings[0].message
+    assert report.findings[0].facts.kind() == "ambiguous-keys"
 
 
 def test_100_000_keys_with_nothing_in_common_are_not_compared_in_pairs(monkeypatch):
@@ -194,7 +194,7 @@ def test_weights_are_found_in_a_trainers_dict_and_extracted(spec):
     original = Classifier()
     save({"epoch": 3, "state_dict": inside("model", original).state_dict(), "loss": torch.ones(())})
     report = doctor.inspect("in.pt", model=spec(Classifier()))
-    assert "`state_dict`" in finding(report, "nested-weights").message
+    assert finding(report, "nested-weights").facts.path == "state_dict"
 
     assert doctor.fix("in.pt", "nested.pt", model=spec(Classifier())).ok
     assert list(torch.load("nested.pt")) == ["epoch", "state_dict", "loss"]
@@ -238,8 +238,8 @@ def test_a_manifest_names_the_same_cause_as_the_model(cli, spec):
     write("net.json", cli("manifest", "--model", spec(Classifier()), "--out", "-").out)
     live, stored = (doctor.inspect("in.pt", model=m) for m in (spec(Classifier()), "net.json"))
     assert problems(live) == ["renamed-keys", "shape-mismatch"]
-    assert [(f.keys, f.message) for f in stored.findings] == [
-        (f.keys, f.message) for f in live.findings
+    assert [(f.keys, f.facts) for f in stored.findings] == [
+        (f.keys, f.facts) for f in live.findings
     ]
 
 
@@ -263,7 +263,7 @@ def test_a_model_that_is_in_one_state_dict_twice_needs_a_key(spec):
     pair = nn.ModuleDict({"student": Classifier(), "teacher": Classifier()})
     (found,) = doctor.inspect(save({"net": pair.state_dict()}), model=spec(Classifier())).findings
     assert (found.rule, found.severity) == ("nested-weights", "error")
-    assert "net/teacher" in found.message
+    assert found.facts.rivals == ("net/teacher",)
     assert_repairs(spec, pair.teacher, Classifier(), key="net/teacher", extract=True)
     assert torch.load("out.pt")._metadata == pair.teacher.state_dict()._metadata
 

@@ -70,7 +70,7 @@ def test_another_parameter_count_is_named(spec):
         resumed(Classifier(), "in.pt")
     found = finding(doctor.inspect("in.pt", model=spec(model)), "optimizer-mismatch")
     assert found.severity == "warning"
-    assert "7 parameters, and the model 6" in found.message
+    assert (found.facts.group_sizes, found.facts.model_count) == ((7,), 6)
 
 
 def test_another_order_is_named(spec):
@@ -78,7 +78,7 @@ def test_another_order_is_named(spec):
     train(model, list(model.parameters())[::-1])
     found = finding(doctor.inspect("in.pt", model=spec(model)), "optimizer-mismatch")
     assert found.severity == "warning"
-    assert "another order" in found.message
+    assert found.facts.difference == "order"
 
 
 def test_parameter_groups_are_named_without_an_alarm(spec):
@@ -87,7 +87,7 @@ def test_parameter_groups_are_named_without_an_alarm(spec):
     train(model, [{"params": parameters[::2]}, {"params": parameters[1::2]}])
     report = doctor.inspect("in.pt", model=spec(model))
     assert report.ok
-    assert "in 2 groups" in finding(report, "optimizer-mismatch").message
+    assert finding(report, "optimizer-mismatch").facts.group_sizes == (3, 3)
 
 
 def test_another_order_is_named_although_the_shapes_agree(spec):

@@ -30,7 +30,7 @@ def test_a_backbone_is_not_taken_for_a_model_with_fewer_stages():
     report = doctor.inspect(
         save(nn.ModuleDict({"body": stack(3)}).state_dict()), model="net.py:Detector"
     )
-    assert "nothing for `neck` and `refine`" in finding(report, "missing-key").message
+    assert {key.split(".")[0] for key in finding(report, "missing-key").keys} == {"neck", "refine"}
     assert report.files[0].next is None
 
 
@@ -39,7 +39,7 @@ def test_a_second_copy_that_is_not_repaired_is_named(spec):
     student = {f"s{n}.weight": tensor.clone() for n, tensor in enumerate(teacher.values())}
     model = nn.ModuleDict({"old": stack(2), "new": stack(1)})
     report = doctor.inspect(save({"student": student, "teacher": teacher}), model=spec(model))
-    assert "`--key student`" in finding(report, "nested-weights").hint
+    assert finding(report, "nested-weights").facts.twins == ("student",)
 
 
 def test_layers_that_are_alike_by_chance_are_not_taken_for_renamed(spec):
@@ -49,7 +49,7 @@ def test_layers_that_are_alike_by_chance_are_not_taken_for_renamed(spec):
 
     report = doctor.inspect(save(net("flow", 10).state_dict()), model=spec(net("ups", 20)))
     assert {found.rule for found in report.findings} == {"missing-key", "unexpected-key"}
-    assert "No key is on both sides" in finding(report, "missing-key").message
+    assert not finding(report, "missing-key").facts.shares_any_tensor
 
 
 def test_a_model_that_was_built_by_a_guess_blames_no_file():
@@ -61,7 +61,7 @@ def test_a_model_that_was_built_by_a_guess_blames_no_file():
         "        self.net = net\n"
     )
     report = doctor.inspect(save(Detector().state_dict()), model="net.py:Trainer")
-    assert [found.message[:13] for found in report.findings] == ["I cannot tell"]
+    assert [(f.facts.arguments_are_guessed, f.repair) for f in report.findings] == [(True, None)]
 
 
 def test_a_config_file_fills_the_one_argument():
@@ -76,7 +76,7 @@ def test_a_config_file_fills_the_one_argument():
 def test_a_normaliser_of_its_own_is_not_taken_for_torchs(spec):
     state = {f"scaler.{leaf}": torch.ones(1) for leaf in ("running_mean", "running_var", "count")}
     report = doctor.inspect(save(stack(2).state_dict() | state), model=spec(stack(2)))
-    assert ["track_running_stats" in found.hint for found in report.findings] == [False]
+    assert [found.facts.kind() for found in report.findings] == ["unmatched-keys"]
 
 
 def convolutions(*, norms=False, wrapped=()):
@@ -89,16 +89,17 @@ def convolutions(*, norms=False, wrapped=()):
 
 
 @pytest.mark.parametrize(
-    ("saved", "model", "said"),
+    ("saved", "model", "facts"),
     [
-        (convolutions(norms=True), convolutions(), "the file has 4 BatchNorm layers"),
-        (convolutions(), convolutions(norms=True), "the model has 4 BatchNorm layers"),
-        (convolutions(wrapped=(0, 2)), convolutions(wrapped=range(4)), "a further module"),
+        (convolutions(norms=True), convolutions(), ("one-sided-norms", "file")),
+        (convolutions(), convolutions(norms=True), ("one-sided-norms", "model")),
+        (convolutions(wrapped=(0, 2)), convolutions(wrapped=range(4)), ("further-module", "model")),
     ],
 )
-def test_layers_that_change_the_outputs_are_not_renamed_away(spec, saved, model, said):
+def test_layers_that_change_the_outputs_are_not_renamed_away(spec, saved, model, facts):
     report = doctor.inspect(save(saved.state_dict()), model=spec(model))
-    assert [(said in found.message, found.repair) for found in report.findings] == [(True, None)]
+    (found,) = report.findings
+    assert (found.facts.kind(), found.facts.only_in, found.repair) == (*facts, None)
 
 
 def test_one_layer_is_not_proved_to_be_the_first_of_several(spec):
@@ -131,13 +132,13 @@ def test_a_tied_key_under_an_old_name_is_renamed(spec):
     assert [r.rule for r in doctor.inspect("in.pt", model=spec(model)).findings] == ["renamed-keys"]
 
 
-def test_another_body_under_the_same_head_is_another_architecture(spec):
+def test_another_body_under_the_same_head_has_little_in_common(spec):
     def net(name, first):
         blocks = (nn.ModuleDict({name: nn.Conv1d(n, n, 1)}) for n in range(first, first + 7))
         return nn.ModuleDict({"body": nn.Sequential(*blocks), "head": nn.Linear(4, 2)})
 
     report = doctor.inspect(save(net("depthwise", 20).state_dict()), model=spec(net("conv", 2)))
-    assert ["another architecture" in found.message for found in report.findings] == [True, True]
+    assert [found.facts.file_layers[:2] for found in report.findings] == [(8, 7), (8, 7)]
 
 
 def test_a_buffer_that_is_filled_later_is_resized_as_the_help_says(spec):
@@ -158,4 +159,4 @@ def test_norms_with_weights_on_one_side_are_no_change_of_depth(spec):
         return nn.Sequential(nn.Linear(4, 4), nn.LayerNorm(4, elementwise_affine=affine))
 
     report = doctor.inspect(save(net(True).state_dict()), model=spec(net(False)))
-    assert "depth" not in finding(report, "unexpected-key").message
+    assert finding(report, "unexpected-key").facts.depth is None

@@ -56,4 +56,4 @@ def test_one_shard_is_not_filled_up_with_untrained_values(spec):
     report = doctor.inspect("model/model-00001-of-00009.safetensors", model=spec(Classifier()))
     (found,) = report.findings
     assert (found.rule, found.severity) == ("ungathered-shards", "error")
-    assert (found.repair, "Give the folder" in found.hint) == (None, True)
+    assert (found.repair, found.facts.kind()) == (None, "one-piece")

@@ -228,8 +228,7 @@ def test_a_list_of_experts_against_one_tensor_that_is_fused_too(spec, stacked_in
 def test_what_is_ambiguous_is_said_to_be_and_is_not_dropped(spec, saved, model):
     save(state := saved.state_dict(), "in.safetensors")
     (found,) = doctor.fix("in.safetensors", "out.pt", model=spec(model), unsafe=True).findings
-    assert "ambiguous" in found.message
-    assert "--from-model" in found.hint
+    assert found.facts.kind() == "ambiguous-keys"
     assert_same_tensors(state, torch.load("out.pt"))
 
 
@@ -298,7 +297,8 @@ def test_optimizer_state_that_cannot_follow_is_said_not_to(spec):
     save(trained(original, torch.optim.Adam(original.parameters())))
     model = spec(linears(*"qkv"))
     assert (
-        "state does not follow" in finding(doctor.inspect("in.pt", model=model), "missing-key").hint
+        finding(doctor.inspect("in.pt", model=model), "missing-key").facts.optimizer_follows
+        is False
     )
     (repair,) = doctor.fix("in.pt", "out.pt", model=model, unsafe=True).files[0].repairs
     assert "state does not follow" in repair.action
@@ -357,7 +357,7 @@ def test_one_guess_does_not_make_sorted_keys_look_ordered(spec):
     report = doctor.fix(
         save(saved.state_dict(), "in.safetensors"), "out.pt", model=spec(model), unsafe=True
     )
-    assert "ambiguous" in finding(report, "missing-key").message
+    assert finding(report, "missing-key").facts.kind() == "ambiguous-keys"
     assert {"z.bias", "left.bias"} < torch.load("out.pt").keys()
 
 

@@ -37,7 +37,7 @@ def test_a_vocabulary_keeps_its_words(spec, tie, words):
     (found,) = doctor.inspect(
         save(saved.state_dict()), model=spec(Tagger(words=words, tie=tie))
     ).findings
-    assert f"vocabulary size went from 11 to {words}" in found.message
+    assert (found.facts.difference, found.facts.sizes) == ("rows", ((11, words, False),))
     model = repaired(spec, saved, Tagger(words=words, tie=tie))
     torch.testing.assert_close(model()[:, :shared], saved()[:, :shared])
     state = torch.load("out.pt")
@@ -54,7 +54,7 @@ def test_classes_that_grew_keep_their_scores(spec):
 def test_a_grid_of_positions_is_resampled_as_torch_would(spec, tokens, old, new):
     saved, model = (vision(1, tokens + side**2, 4) for side in (old, new))
     found = finding(doctor.inspect(save(saved.state_dict()), model=spec(model)), "shape-mismatch")
-    assert f"from {old}x{old} to {new}x{new}" in found.message
+    assert found.facts.difference == "grid"
     first, grid = saved.pos_embed.split([tokens, old**2], 1)
     expected = torch.cat([first, bicubic(grid.view(1, old, old, 4), new).flatten(1, 2)], 1)
     torch.testing.assert_close(repaired(spec, saved, model).pos_embed, expected)

@@ -28,6 +28,12 @@ def test_dimensions_of_size_1_are_reshaped(spec, saved, wanted):
     assert_same_tensors({"x": state["x"].view(wanted)}, torch.load("out.pt"))
 
 
+def first_change(found):
+    if found.rule == "shape-mismatch":
+        return next(iter(found.facts.sizes), None)
+    return found.facts.depth
+
+
 def test_transposed_weights_include_the_square_ones_of_their_kind(spec):
     original = Tagger()
     state = original.state_dict()
@@ -35,25 +41,25 @@ def test_transposed_weights_include_the_square_ones_of_their_kind(spec):
     state.update({key: state[key].t().contiguous() for key in flipped})
     (found,) = doctor.inspect(save(state), model=spec(Tagger())).findings
     assert (sorted(found.keys), found.repair) == (sorted(flipped), "unsafe")
-    assert "blocks.0.mix.weight" in found.message
+    assert "blocks.0.mix.weight" in found.facts.square_keys
     assert not doctor.fix("in.pt", "out.pt", model=spec(Tagger())).ok
     assert_repairs(spec, original, Tagger(), unsafe=True)
 
 
 @pytest.mark.parametrize(
-    ("kind", "stale", "cause"),
+    ("kind", "stale", "change"),
     [
-        (Classifier, {"kernel": 5}, "kernel size went from 5 to 3"),
-        (Classifier, {"classes": 100}, "number of classes (outputs) went from 100 to 7"),
-        (Tagger, {"width": 8}, "width went from 8 to 6"),
-        (Tagger, {"depth": 1}, "the file has 1 layer in blocks, and the model 2"),
-        (Tagger, {"depth": 5}, "the file has 5 layers in blocks, and the model 2"),
+        (Classifier, {"kernel": 5}, (5, 3, True)),
+        (Classifier, {"classes": 100}, (100, 7, False)),
+        (Tagger, {"width": 8}, (8, 6, False)),
+        (Tagger, {"depth": 1}, ("blocks", 1, 2)),
+        (Tagger, {"depth": 5}, ("blocks", 5, 2)),
     ],
 )
-def test_another_variant_is_one_finding_that_names_the_quantity(spec, kind, stale, cause):
+def test_other_sizes_are_one_finding_that_shows_them(spec, kind, stale, change):
     state, model = kind(**stale).state_dict(), kind()
     (found,) = doctor.inspect(save(state), model=spec(model)).findings
-    assert cause in found.message
+    assert first_change(found) == change
 
     (repair,) = doctor.fix("in.pt", "out.pt", model=spec(model), unsafe=True).files[0].repairs
     fresh = model.state_dict()
@@ -132,18 +138,18 @@ def flattening(width):
 
 
 @pytest.mark.parametrize(
-    ("saved", "model", "cause"),
+    ("saved", "model", "change"),
     [
-        (nn.Conv2d(2, 3, (7, 1)), nn.Conv2d(2, 3, (1, 7)), "kernel size went from"),
-        (nn.Conv2d(1, 4, 3), nn.Conv2d(3, 4, 3), "number of input channels went from 1 to 3"),
-        (nn.LayerNorm(4), nn.LayerNorm([4, 4]), "the kind of layer changed"),
-        (flattening(4), flattening(6), "width went from 4 to 6"),
-        (nn.LSTM(2, 3, 1), nn.LSTM(2, 3, 3), "the file has 1 layer, and the model 3"),
+        (nn.Conv2d(2, 3, (7, 1)), nn.Conv2d(2, 3, (1, 7)), (7, 1, True)),
+        (nn.Conv2d(1, 4, 3), nn.Conv2d(3, 4, 3), (1, 3, False)),
+        (nn.LayerNorm(4), nn.LayerNorm([4, 4]), None),
+        (flattening(4), flattening(6), (4, 6, False)),
+        (nn.LSTM(2, 3, 1), nn.LSTM(2, 3, 3), ("", 1, 3)),
     ],
 )
-def test_other_causes_are_one_finding_without_a_safe_repair(spec, saved, model, cause):
+def test_other_causes_are_one_finding_without_a_safe_repair(spec, saved, model, change):
     (found,) = doctor.inspect(save(saved.state_dict()), model=spec(model)).findings
-    assert cause in found.message
+    assert first_change(found) == change
     assert (found.side, found.repair) == ("pair", "unsafe")
 
 
@@ -153,14 +159,15 @@ def test_a_few_values_that_round_to_zero_are_no_lossy_cast(spec):
 
 
 @pytest.mark.parametrize(("saved", "built"), [(1, 2), (3, 1)])
-def test_another_hidden_layer_is_not_taken_for_another_width(spec, saved, built):
+def test_another_hidden_layer_is_not_taken_for_a_head_that_grew(spec, saved, built):
     def perceptron(hidden):
         inner = [part for _ in range(hidden - 1) for part in (nn.Linear(8, 8), nn.ReLU())]
         return nn.Sequential(nn.Linear(5, 8), nn.ReLU(), *inner, nn.Linear(8, 2))
 
     report = doctor.inspect(save(perceptron(saved).state_dict()), model=spec(perceptron(built)))
-    cause = f"the file has {saved + 1} layers, and the model {built + 1}."
-    assert cause in finding(report, "shape-mismatch").message
+    assert finding(report, "shape-mismatch").facts.difference == "sizes"
+    unmatched = finding(report, "missing-key" if saved < built else "unexpected-key")
+    assert unmatched.facts.depth == ("", saved + 1, built + 1)
 
 
 def test_a_dynamically_quantized_model_is_one_finding_against_its_float_model(spec):
@@ -172,16 +179,10 @@ def test_a_dynamically_quantized_model_is_one_finding_against_its_float_model(sp
         doctor.fix(save(quantized), "out.pt", extract=True)
 
 
-def test_a_table_called_pos_is_no_vocabulary(spec):
-    saved, model = (nn.ModuleDict({"pos": nn.Embedding(count, 4)}) for count in (12, 20))
-    found = finding(doctor.inspect(save(saved.state_dict()), model=spec(model)), "shape-mismatch")
-    assert "positions went from 12 to 20" in found.message
-
-
 def test_parallel_heads_are_no_stack_of_layers(spec):
     saved, model = (nn.ModuleList(nn.Linear(4, n) for n in ns) for ns in ((3, 5), (3, 7, 9)))
     found = finding(doctor.inspect(save(saved.state_dict()), model=spec(model)), "shape-mismatch")
-    assert "from 5 to 7" in found.message
+    assert first_change(found) == (5, 7, False)
 
 
 FORMS = {

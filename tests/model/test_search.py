@@ -163,9 +163,7 @@ def test_required_arguments_are_adopted_except_by_the_gate(nets, cli):
 
 def test_a_wrong_default_stays_a_finding_and_is_named(nets):
     report = found_for(nets, "conv", groups=4)
-    message = finding(report, "shape-mismatch").message
-    assert "`groups` is 1 where the file needs 4" in message
-    assert "width" not in message
+    assert finding(report, "shape-mismatch").facts.rebuilt.changes == (("groups", 1, 4),)
     assert report.files[0].model_args == {"groups": 4}
     assert not doctor.check("in.pt", model="nets.py:conv").ok
     assert not doctor.inspect("in.pt", model="nets.py:conv", model_args={"groups": 4}).findings
@@ -181,9 +179,9 @@ def test_a_range_of_sizes_and_the_heads_are_said_to_be_open(nets):
 def test_where_nothing_fits_the_nearest_is_given_with_what_remains(nets):
     save(nets["conv"](classes=3).state_dict() | {"stray": torch.ones(9)})
     report = doctor.inspect("in.pt", model="nets.py:conv")
-    message = finding(report, "shape-mismatch").message
-    assert "In the nearest, `classes` is 10 where the file needs 3. That leaves stray." in message
-    assert "nearest" not in finding(report, "unexpected-key").message
+    rebuilt = finding(report, "shape-mismatch").facts.rebuilt
+    assert (rebuilt.changes, rebuilt.remaining) == ((("classes", 10, 3),), ("stray",))
+    assert finding(report, "unexpected-key").facts.rebuilt is None
 
 
 def test_a_smaller_model_is_not_the_nearest_to_a_foreign_file(nets):
@@ -288,7 +286,7 @@ def test_a_wrong_field_of_a_config_is_named_and_written(cli):
         write("gpt/config.json", json.dumps(json.load(file) | {"n_layer": 2, "vocab_size": 30}))
     report = doctor.inspect("gpt", model="gpt")
     assert report.files[0].model_args == {"n_layer": 3, "vocab_size": 20}
-    assert "`vocab_size` is 30 where the file needs 20" in finding(report, "shape-mismatch").message
+    assert ("vocab_size", 30, 20) in finding(report, "shape-mismatch").facts.rebuilt.changes
 
     wrong = read("gpt/config.json")
     assert cli(*report.files[0].next[1:]).status == 0

@@ -136,7 +136,7 @@ def test_the_contributors_kind_of_folder_works(monkeypatch):
 
 
 def test_the_contributors_convention_works(monkeypatch, spec):
-    convention = run_python(ROOT / "docs/contributing.md")["CONVENTION"]
+    convention = run_python(ROOT / "docs/contributing.md")["claims"]
     monkeypatch.setattr(conventions, "CONVENTIONS", [convention, *conventions.CONVENTIONS])
     save({"module.weight_minus_one": torch.tensor([0.5, -2])})
     assert doctor.fix("in.pt", "out.pt", model=spec(torch.nn.RMSNorm(2))).ok

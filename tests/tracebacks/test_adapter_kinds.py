@@ -15,20 +15,20 @@ def saved(*keys):
 
 
 @pytest.mark.parametrize(
-    ("keys", "words"),
+    ("keys", "layout"),
     [
-        (("lycoris_fc.lokr_w1", "lycoris_fc.lokr_w2"), "create_lycoris_from_weights"),
-        (("lora_unet_fc.hada_w1_a", "lora_unet_fc.hada_w1_b"), "LoHa"),
-        (("base_model.model.fc.lokr_w1",), "PeftModel.from_pretrained"),
-        (("<teapot>",), "load_textual_inversion"),
+        (("lycoris_fc.lokr_w1", "lycoris_fc.lokr_w2"), "lycoris"),
+        (("lora_unet_fc.hada_w1_a", "lora_unet_fc.hada_w1_b"), "web_ui"),
+        (("base_model.model.fc.lokr_w1",), "peft"),
+        (("<teapot>",), "textual_inversion"),
     ],
 )
-def test_another_kind_is_named_alone_and_with_a_model(keys, words):
+def test_another_kind_is_named_alone_and_with_a_model(keys, layout):
     (alone,) = doctor.inspect(saved(*keys)).findings
     assert (alone.rule, alone.severity.value) == ("adapter-kind", "info")
     Path("net.py").write_text("import torch\ndef net(): return torch.nn.Linear(3, 5)", "utf-8")
     (paired,) = doctor.inspect(saved(*keys), model="net.py:net").findings
-    assert all(words in found.message + found.hint for found in (alone, paired))
+    assert alone.facts.layout == paired.facts.layout == layout
 
 
 def test_a_wrappers_prefix_and_a_second_spelling_are_renamed(cli):

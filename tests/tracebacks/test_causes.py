@@ -54,6 +54,10 @@ def said(cli, *words):
     return " ".join(result.out.split())
 
 
+def facts_of(text):
+    return [facts.as_data() for facts in diagnose(text).answer.facts]
+
+
 def normed():
     model = net()
     nn.utils.parametrizations.weight_norm(model["stem"])
@@ -64,34 +68,74 @@ WRAPPED = nn.DataParallel(net()).state_dict()
 CANNOT = "I cannot tell"
 
 
+FOUR_FOR_TEN = "fc.weight is [4, 8] in the file and [10, 8] in the model"
+
+
+def sizes(*pairs):
+    return {"sizes": [{"in_file": a, "in_model": b, "is_kernel": False} for a, b in pairs]}
+
+
 @pytest.mark.parametrize(
-    ("weights", "cause"),
+    ("weights", "expected"),
     [
-        (WRAPPED, "prefix `module.` (from DataParallel"),
-        ({"epoch": 1, "model": state()}, 'checkpoint["model"]'),
-        (state(classes=4), "classes (outputs) differs: 4 in the file, 10 in the model"),
-        (state(channels=1), "input channels differs: 1 in the file, 3 in the model"),
-        (state(tokens=52), "vocabulary size differs: 52 in the file, 50 in the model"),
-        (state(channels=1, classes=4), "3 in the model (stem.weight). The number of classes"),
-        (state(width=16), "width differs: 16 in the file, 8 in the model"),
-        (state(width=16, depth=3), "another size or variant"),
-        (state(depth=4), "only the file has blocks.2 and blocks.3"),
-        (state(depth=1), "only the model has blocks.1"),
-        (normed(), "The file has weight norm"),
-        (state() | {"fc.weight": torch.ones(0)}, "empty pieces"),
-        (state() | {"fc.weight": torch.ones(8, 10)}, "transposed"),
-        (state() | {"fc.weight_scale": torch.ones(1)}, "are quantized"),
-        (state() | {"position_ids": torch.ones(1)}, "Only buffers"),
-        ({"fc.lora_A.weight": torch.ones(1)}, "with a LoRA adapter"),
-        (nn.TransformerEncoderLayer(4, 1, 4).state_dict(), "another architecture"),
-        ({k.replace("fc.", "out."): v for k, v in state().items()}, CANNOT),
-        (state() | {"blocks.1.gate.weight": torch.ones(1)}, CANNOT),
+        (WRAPPED, [{"prefix": "module."}]),
+        ({"epoch": 1, "model": state()}, [{"weights_entry": "model"}]),
+        (state(classes=4), [sizes((4, 10))]),
+        (state(channels=1, classes=4), [sizes((1, 3), (4, 10))]),
+        (state(width=16, depth=3), [sizes((16, 8), (32, 16)), {"parts": ["blocks.2"]}]),
+        (state(depth=4), [{"only_in": "file", "parts": ["blocks.2", "blocks.3"]}]),
+        (state(depth=1), [{"only_in": "model", "parts": ["blocks.1"]}]),
+        (normed(), [{"kind": "parametrized", "has_parts": "file"}]),
+        (state() | {"fc.weight": torch.ones(0)}, [{"kind": "ungathered-weights"}]),
+        (state() | {"fc.bias": torch.ones(1, 10)}, [{"difference": "ones"}]),
+        (state() | {"fc.weight_scale": torch.ones(1)}, [{"kind": "quantized-weights"}]),
+        (state() | {"fc.total_ops": torch.ones(1)}, [{"buffers": "bookkeeping"}]),
+        ({"fc.lora_A.weight": torch.ones(1)}, [{"kind": "unmerged-lora", "has_base": False}]),
+        (
+            {k.replace("fc.", "fc.inner."): v for k, v in state().items()},
+            [{"key": "fc.inner.weight", "name": "fc.weight"}],
+        ),
+        (
+            {k.replace("fc.", "out."): v for k, v in state().items()},
+            [{"only_in": "model", "parts": ["fc"]}, {"only_in": "file", "parts": ["out"]}],
+        ),
     ],
 )
-def test_keys_and_shapes_name_the_cause(cli, weights, cause):
-    answer = said(cli, refusal(weights))
-    assert cause in answer
-    assert (CANNOT in answer) == (cause in (CANNOT, "transposed"))
+def test_keys_and_shapes_become_facts(cli, weights, expected):
+    text = refusal(weights)
+    found = facts_of(text)
+    assert [{k: f[k] for k in e} for f, e in zip(found, expected, strict=True)] == expected
+    assert (CANNOT in said(cli, text)) == all(f["kind"] == "unmatched-keys" for f in found)
+
+
+def test_a_wrapper_that_both_sides_have_is_no_rename():
+    model = nn.DataParallel(net(depth=1))
+    (facts,) = facts_of(error_of(lambda: model.load_state_dict(WRAPPED)))
+    assert (facts["kind"], facts["parts"]) == ("unmatched-keys", ["blocks.1"])
+
+
+@settings(max_examples=150)
+@given(st.data())
+def test_any_two_lists_of_keys_are_answered(data):
+    parts = st.sampled_from(
+        [
+            "module",
+            "model",
+            "0",
+            "fc",
+            "weight",
+            "gamma",
+            "weight_g",
+            "weight_orig",
+            "lora_A",
+            "num_batches_tracked",
+        ]
+    )
+    keys = data.draw(st.lists(st.lists(parts, min_size=1, max_size=4).map(".".join), min_size=1))
+    cut = data.draw(st.integers(0, len(keys)))
+    answer = diagnose(f"missing_keys={keys[:cut]}, unexpected_keys={keys[cut:]}").answer
+    assert answer.words().message
+    assert set(answer.rules) <= RULES.keys()
 
 
 def wrapped_anywhere(text):
@@ -113,12 +157,12 @@ def wrapped_anywhere(text):
 def test_a_log_is_read_however_it_was_kept(cli, monkeypatch, mangle, encoding):
     monkeypatch.setattr(paste, "MOST_BYTES", 6000)
     Path("my log.txt").write_bytes(mangle(refusal(state(classes=4))).encode(encoding))
-    assert "4 in the file, 10 in the model" in said(cli, "my log.txt")
+    assert FOUR_FOR_TEN in said(cli, "my log.txt")
 
 
-def test_elided_lists_still_show_a_wrapper(cli):
+def test_elided_lists_still_show_a_wrapper():
     text = 'Missing key(s) in state_dict: "a.weight", ... Unexpected key(s) in state_dict: ..., '
-    assert "prefix `module.`" in said(cli, text + '"module.z.bias".')
+    assert facts_of(text + '"module.z.bias".')[0]["prefix"] == "module."
 
 
 def test_the_next_command_uses_the_path_and_works(cli):
@@ -136,9 +180,9 @@ def test_the_next_command_uses_the_path_and_works(cli):
     [
         (b"<!DOCTYPE html>", "a web page"),
         (b"version https://git-lfs", "Git LFS pointer"),
-        (b'{"error": 404}', "is JSON"),
+        (b'{"error": 404}', "JSON"),
         (gzip.compress(b"x", mtime=0), "gzip"),
-        (pickle.dumps({}, 2), "torch.save did not write"),
+        (pickle.dumps({}, 2), "pickle.load"),
         (b"\x89HDF\r\n", CANNOT),
     ],
 )
@@ -147,13 +191,15 @@ def test_a_load_key_has_a_meaning(cli, content, cause, weights_only):
     assert cause in said(cli, text)
 
 
-def test_an_earlier_warning_is_not_the_cause_of_a_later_error(cli):
+def test_an_earlier_warning_is_not_the_cause_of_a_later_error():
     warning = "and are newly initialized: ['classifier.bias', 'classifier.weight']\n"
-    assert said(cli, warning).startswith("The file has no weights for the model's head")
-    assert said(cli, warning + error_of(lambda: 1 / 0)).startswith(CANNOT)
+    assert facts_of(warning)[0]["parts"] == ["classifier"]
+    warning = "were not used when initializing Net: ['fc.total_ops']\n"
+    assert diagnose(warning).answer.blame
+    assert not diagnose(warning + error_of(lambda: 1 / 0)).answer.blame
 
 
-def test_the_load_report_of_transformers(cli):
+def test_the_load_report_of_transformers():
     report = pytest.importorskip("transformers.utils.loading_report")
 
     def table(missing=(), mismatched=()):
@@ -161,9 +207,9 @@ def test_the_load_report_of_transformers(cli):
         return "Net LOAD REPORT from: net\n" + info.create_loading_report()
 
     deeper = [f"h.{n}.{part}.weight" for n in range(12, 24) for part in ("attn", "mlp")]
-    assert "up to number 23" in said(cli, table(deeper))
+    assert set(facts_of(table(deeper))[0]["parts"]) == {f"h.{n}" for n in range(12, 24)}
     head = ("classifier.weight", torch.Size([2, 8]), torch.Size([5, 8]))
-    assert "2 in the file, 5 in the model" in said(cli, table(mismatched=[head]))
+    assert facts_of(table(mismatched=[head]))[0]["sizes"] == sizes((2, 5))["sizes"]
 
 
 def test_a_checkpoint_is_not_taken_for_a_log(cli):
@@ -173,11 +219,12 @@ def test_a_checkpoint_is_not_taken_for_a_log(cli):
 
 
 def test_every_known_error_is_well_formed():
+    assert len({known.pattern for known in KNOWN}) == len(KNOWN)
     for known in KNOWN:
         groups = ["x"] * paste.wording(known.pattern).groups
         assert (known.cause + known.cure).format(*groups)
         assert set(known.rules.split()) <= RULES.keys()
-        assert known.cure if known.fault else known.command
+        assert known.cure if known.blame else known.command
 
 
 @settings(max_examples=150, derandomize=True, deadline=None)
@@ -186,7 +233,7 @@ def test_any_piece_of_an_error_is_read_without_blaming_the_wrong_thing(data):
     text = refusal(state(width=16))
     start = data.draw(st.integers(0, len(text)))
     found = diagnose(text[start : data.draw(st.integers(start, len(text)))])
-    assert not found or not found.answer.fault or "width" in found.answer.cause
+    assert not found or found.answer.rules == ("shape-mismatch",)
 
 
 def resume_with_another_optimizer():
@@ -207,7 +254,7 @@ def load_without_its_module():
 @pytest.mark.parametrize(
     ("fail", "cause"),
     [
-        (resume_with_another_optimizer, "another kind of optimizer"),
+        (resume_with_another_optimizer, "state has no `"),
         (load_without_its_module, "objects of the module `not_here`"),
         (lambda: __import__("not_here"), CANNOT),
         (lambda: net().load_state_dict("a.pt"), "was given a path"),
@@ -221,35 +268,25 @@ def test_a_wording_names_the_cause(cli, fail, cause):
     assert cause in said(cli, error_of(fail))
 
 
-def test_an_adapter_for_another_class(cli):
+def test_an_adapter_for_another_class():
     text = (
-        "found missing adapter keys: ['m.layer.0.q.lora_A.default.weight'] and "
+        "found missing adapter keys: ['m.layer.0.q.lora_A.weight'] and "
         "unexpected adapter keys: ['m.bert.layer.0.q.lora_A.weight']."
     )
-    assert "another class of model" in said(cli, text)
+    assert facts_of(text)[0]["only_in_file"] == ["bert"]
 
 
-def test_the_first_misfit_of_diffusers_tells_only_at_the_input(cli):
-    text = "Cannot load u because {}.weight expected shape {}, but got {}. If you want"
+def test_the_misfit_of_diffusers_is_read():
     shapes = torch.Size([4, 9, 3, 3]), torch.Size([4, 3, 3, 3])
-    assert "channels differs: 3 in the file, 9" in said(cli, text.format("conv_in", *shapes))
-    assert CANNOT in said(cli, text.format("mid.conv", *shapes))
+    text = "Cannot load u because conv.weight expected shape {}, but got {}. If".format(*shapes)
+    assert facts_of(text)[0]["sizes"] == sizes((3, 9))["sizes"]
 
 
 def test_a_pipe_is_read_with_a_dash(cli, monkeypatch):
     Path("log").write_text(refusal(state(classes=4)), encoding="utf-8")
     with Path("log").open(encoding="utf-8") as log:
         monkeypatch.setattr("sys.stdin", log)
-        assert "4 in the file, 10 in the model" in said(cli, "-")
-
-
-@pytest.mark.parametrize(
-    ("option", "cause"),
-    [({"num_layers": 2}, "further recurrent layers"), ({"bidirectional": True}, "backward")],
-)
-def test_an_argument_of_a_layer_is_named(cli, option, cause):
-    weights = nn.LSTM(2, 2, **option).state_dict()
-    assert cause in said(cli, error_of(lambda: nn.LSTM(2, 2).load_state_dict(weights)))
+        assert FOUR_FOR_TEN in said(cli, "-")
 
 
 def test_a_weights_only_refusal_is_not_blamed_on_the_file(cli, monkeypatch):
@@ -273,21 +310,14 @@ def test_a_rename_that_leaves_keys_over_is_not_the_next_step(cli):
 
 def test_an_earlier_traceback_is_explained_if_the_last_is_unknown(cli):
     answer = said(cli, refusal(state(classes=4)) + error_of(lambda: 1 / 0))
-    assert answer.startswith("The number of classes")
+    assert FOUR_FOR_TEN in answer
     assert "The log ends in `ZeroDivisionError" in answer
 
 
-def test_a_missing_entry_is_told_from_another_key_error(cli):
+def test_a_missing_entry_is_told_from_another_key_error():
     ckpt, colours = {}, {}
-    assert "weights alone" in said(cli, error_of(lambda: ckpt["optimizer"]))
-    assert "another model's file" in said(cli, error_of(lambda: ckpt["decoder"]))
+    assert facts_of(error_of(lambda: ckpt["optimizer"]))[0]["entry"] == "optimizer"
     assert diagnose(error_of(lambda: colours["red"])) is None
-
-
-def test_a_model_without_parameters_is_one_of_two_causes(cli):
-    answer = said(cli, error_of(lambda: nn.Module().load_state_dict(state())))
-    assert answer.startswith(CANNOT)
-    assert "no parameters at all" in answer
 
 
 def test_target_modules_decide_only_by_a_wrappers_prefix(cli):

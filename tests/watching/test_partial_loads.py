@@ -62,21 +62,13 @@ def test_a_pretrained_part_is_no_fault_in_a_program_that_trains(job):
     assert trained.found == [("missing-key", "info")]
 
 
-@pytest.mark.parametrize(
-    "key",
-    [
-        "'module.' + k",
-        "k.replace('encoder.', 'model.body.').replace('decoder.', 'model.up.')",
-        "k.replace('decoder.5', 'decoder.7')",
-    ],
-)
-def test_the_line_that_renames_works(job, key):
+def test_the_line_that_takes_off_a_prefix_works(job):
     program = job(f"""{NET}
     saved = Net().state_dict()
-    weights = {{{key}: v for k, v in saved.items()}}
+    state = {{"module." + k: v for k, v in saved.items()}}
     # here
-    model.load_state_dict(weights)""").watched()
-    line = re.search("`(weights = .*?)`", program.said)[1]
+    model.load_state_dict(state)""").watched()
+    line = "state = " + re.search("`({k.*?)`", program.said)[1]
     Path("job.py").write_text(Path("job.py").read_text().replace("# here", line))
     names = program.alone()
     torch.testing.assert_close(names["model"].state_dict(), names["saved"], rtol=0, atol=0)
@@ -134,20 +126,21 @@ def test_a_new_head_is_not_the_old_one_renamed(job):
 
 
 @pytest.mark.parametrize(
-    ("load", "said"),
+    ("load", "part_counts"),
     [
-        ("model.load_state_dict({})", "The state dict is empty"),
-        ("Shell().load_state_dict(model.state_dict())", "no tensors"),
-        ("nn.GRU(5, 7).load_state_dict(model.state_dict())", "No key is on both sides"),
+        ("model.load_state_dict({})", (0, 2)),
+        ("Shell().load_state_dict(model.state_dict())", (2, 0)),
+        ("nn.GRU(5, 7).load_state_dict(model.state_dict())", (2, 4)),
     ],
 )
-def test_a_load_with_nothing_in_common_is_one_finding(job, load, said):
+def test_a_load_with_nothing_in_common_is_one_finding(job, load, part_counts):
     program = job(f"""{NET}
     class Shell(nn.Module):
         def __init__(self, inner=None):
             super().__init__()
     {load}""").watched()
-    assert (len(program.found), said in program.said) == (1, True)
+    assert len(program.found) == 1
+    assert (len(program.facts.file_parts), len(program.facts.model_parts)) == part_counts
 
 
 def test_damage_that_was_caught_explains_a_later_failure(job):

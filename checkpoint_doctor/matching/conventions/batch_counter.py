@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from checkpoint_doctor.core.steps import formula
 from checkpoint_doctor.core.ways import Cost
+from checkpoint_doctor.matching.buffers import BufferKind, UnmatchedBuffers
 from checkpoint_doctor.matching.claims import Claim
-from checkpoint_doctor.matching.conventions.interface import Convention
-from checkpoint_doctor.matching.ledger import Ledger
+from checkpoint_doctor.matching.ledger import KeyLedger
 
 
-def claims(ledger: Ledger) -> Iterator[Claim]:
+def claims(ledger: KeyLedger) -> Iterator[Claim]:
     counters = [
         wanted
         for name in ledger.missing
@@ -25,15 +25,9 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
                 ledger.move([], {w.name: formula("constant", values=0, dtype=w.dtype.name)})
                 for w in counters
             ),
-            message="BatchNorm's counter of batches is absent, although `_metadata` promises it. "
-            + ledger.model.loader.on_missing,
-            hint="With momentum=None the counter weighs the average, so only `fix --unsafe` sets "
-            "it to 0."
-            if matters
-            else "`fix --model` adds it as 0, which changes no output.",
+            facts=UnmatchedBuffers(
+                buffers=BufferKind.ABSENT_USED_COUNTER if matters else BufferKind.ABSENT_COUNTER
+            ),
             action="added the counter as 0",
             cost=Cost.LOSS if matters else Cost.NOTHING,
         )
-
-
-CONVENTION = Convention(claims)

@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 
 from checkpoint_doctor.matching.claims import Claim
-from checkpoint_doctor.matching.conventions.interface import Convention
-from checkpoint_doctor.matching.ledger import Ledger
-from checkpoint_doctor.matching.shapes import SIZE_SYMPTOM, shapes_text
+from checkpoint_doctor.matching.ledger import KeyLedger
+from checkpoint_doctor.matching.shapes import (
+    OtherShapes,
+    ShapeDifference,
+    shapes_of,
+)
 
 
-def claims(ledger: Ledger) -> Iterator[Claim]:
+def claims(ledger: KeyLedger) -> Iterator[Claim]:
     pairs = [
         pair
         for pair in ledger.misfits()
@@ -18,11 +21,7 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
         yield Claim(
             rule="shape-mismatch",
             moves=ledger.stuck(pair.wanted.name for pair in pairs),
-            message="These buffers are empty in a new model, and were filled before the file was "
-            f"saved: {shapes_text(pairs[0])}. {SIZE_SYMPTOM}",
-            hint="Before the load, give each the file's size: "
-            "`model.get_buffer(key).resize_(state[key].shape)`",
+            facts=OtherShapes(
+                difference=ShapeDifference.EMPTY_BUFFER, examples=(shapes_of(pairs[0]),)
+            ),
         )
-
-
-CONVENTION = Convention(claims)

@@ -15,10 +15,9 @@ from checkpoint_doctor.core.index import Tensor
 from checkpoint_doctor.core.steps import Term, formula
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.matching.claims import Claim
-from checkpoint_doctor.matching.conventions.interface import Convention
-from checkpoint_doctor.matching.ledger import Ledger
+from checkpoint_doctor.matching.ledger import KeyLedger
 from checkpoint_doctor.matching.quantized import (
-    SYMPTOM,
+    QuantizedWeights,
     dequantized,
     for_model,
     wants_plain,
@@ -52,7 +51,7 @@ def _covers(scales: Tensor, block: object, count: int) -> bool:
     return type(block) is int and block > 0 and scales.view.shape == (-(-count // block),)
 
 
-def _weight(ledger: Ledger, name: str, settings: dict[str, Any]) -> Term | None:
+def _weight(ledger: KeyLedger, name: str, settings: dict[str, Any]) -> Term | None:
     """Return None unless every part is there and has the size that the settings promise."""
     shape, block = layout.as_dims(settings.get("shape")), settings.get("blocksize", 0)
     names = name, f"{name}.quant_map", f"{name}.absmax"
@@ -80,7 +79,7 @@ def _weight(ledger: Ledger, name: str, settings: dict[str, Any]) -> Term | None:
     return formula("reshape", _scaled(codes, table, scales, block, count), shape=shape)
 
 
-def claims(ledger: Ledger) -> Iterator[Claim]:
+def claims(ledger: KeyLedger) -> Iterator[Claim]:
     moves, broken, kinds = [], [], set()
     for state in [name for name in ledger.extra if _STATE.fullmatch(name)]:
         name, _, kind = state.rpartition(".quant_state.bitsandbytes__")
@@ -104,11 +103,6 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
         yield Claim(
             rule="ignored-scales",
             moves=ledger.stuck(broken),
-            message="The weights are in bitsandbytes' 4 bits, and cannot be dequantized for this "
-            f"model: it has no plain weights there, or a part is absent or unfit. {SYMPTOM}",
-            hint="Load the file with the library that quantized it.",
+            facts=QuantizedWeights(encoding="bitsandbytes' 4 bits"),
             explains_error=True,
         )
-
-
-CONVENTION = Convention(claims)

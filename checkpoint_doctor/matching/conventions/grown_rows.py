@@ -1,56 +1,71 @@
-"""A vocabulary, classes or positions that grew at the end, so that the old rows still hold."""
+"""A table or a head that grew or shrank at its end, so that the other rows may still hold."""
 
 from collections.abc import Iterator
+from math import prod
 
 from checkpoint_doctor.core.dtypes import Kind
 from checkpoint_doctor.core.index import Form
+from checkpoint_doctor.core.model import ModelIndex
 from checkpoint_doctor.core.steps import Term, formula, fresh
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.matching.claims import Claim, Move, Pair
-from checkpoint_doctor.matching.conventions.interface import Convention
-from checkpoint_doctor.matching.ledger import Ledger
+from checkpoint_doctor.matching.depth import depth_changes
+from checkpoint_doctor.matching.heads import is_head
+from checkpoint_doctor.matching.known_names import EMBEDDINGS, POSITION_TABLES
+from checkpoint_doctor.matching.ledger import KeyLedger
 from checkpoint_doctor.matching.shapes import (
-    CLASSES,
-    POSITIONS,
-    VOCABULARY,
-    Resize,
+    ShapeDifference,
+    SizeChange,
+    other_sizes,
     patch_layer_for,
-    resizes,
+    size_changes,
 )
 
 
-def _changed_axes(pair: Pair) -> list[int]:
-    sizes = enumerate(zip(pair.tensor.view.shape, pair.wanted.shape or (), strict=True))
-    return [axis for axis, (held, wanted) in sizes if held != wanted]
-
-
-def _keeps_rows(ledger: Ledger, resize: Resize) -> bool:
-    quantities = {quantity for quantity, _ in resize.quantities}
-    sizes = {sizes for _, sizes in resize.quantities}
-    if len(sizes) != 1 or resize.depth is not None:
-        return False
-    grew = all(held < wanted for held, wanted in sizes)
-    # Fewer classes are other classes. A vocabulary or a context shrinks at its end.
-    if not quantities & {VOCABULARY, POSITIONS} and not (CLASSES in quantities and grew):
-        return False
-    return (ledger.builder.has_values or not grew) and all(
-        pair.tensor.form is Form.DENSE
-        and (not pair.wanted.parameter or len(_changed_axes(pair)) == 1)
-        and pair.tensor.view.dtype.kind is pair.wanted.dtype.kind
+def _is_table(pair: Pair, model: ModelIndex) -> bool:
+    """Tell whether it is a table whose number of rows differs."""
+    wanted, axes = pair.wanted, size_changes(pair)
+    if POSITION_TABLES.has(wanted.name.lower()) and len(wanted.shape or ()) - 2 in axes:
         # The rows of an image's positions are no sequence.
-        and not (POSITIONS in quantities and patch_layer_for(pair.wanted, ledger.model))
-        for pair in resize.pairs
+        return not patch_layer_for(wanted, model)
+    embeds = "Embedding" in wanted.owner if wanted.owner else EMBEDDINGS.has(wanted.name.lower())
+    return embeds and 0 in axes
+
+
+def _are_outputs(ledger: KeyLedger, pairs: list[Pair]) -> bool:
+    wanted = ledger.model.tensors
+    sizes = {name: prod(t.shape or ()) for name, t in wanted.items() if t.parameter}
+    return (
+        all(size_changes(pair).keys() == {0} for pair in pairs)
+        and any(len(pair.tensor.view.shape) > 1 for pair in pairs)
+        and is_head({pair.wanted.name for pair in pairs}, sizes)
+        # In a deeper file, an inner layer has the name of the model's last.
+        and not depth_changes(ledger.extra, ledger.names.values(), wanted)
     )
+
+
+def _keeps_rows(ledger: KeyLedger, change: SizeChange, pairs: list[Pair]) -> bool:
+    grew = change.in_file < change.in_model
+    if (grew and not ledger.builder.has_values) or not all(
+        pair.tensor.form is Form.DENSE
+        and set(size_changes(pair).values()) == {change}
+        and (not pair.wanted.parameter or len(size_changes(pair)) == 1)
+        and pair.tensor.view.dtype.kind is pair.wanted.dtype.kind
+        for pair in pairs
+    ):
+        return False
+    # Fewer classes are other classes. A vocabulary or a context shrinks at its end.
+    has_table = any(_is_table(pair, ledger.model) for pair in pairs)
+    return has_table or (grew and _are_outputs(ledger, pairs))
 
 
 def _rows(pair: Pair) -> Term:
     tensor, wanted = pair
     term: Term = tensor.key
-    for axis in _changed_axes(pair):
-        held, size = tensor.view.shape[axis], (wanted.shape or ())[axis]
+    for axis, (held, size, _) in size_changes(pair).items():
         if held > size:
             term = formula("slice", term, axis=axis, start=0, stop=size)
-        elif len(_changed_axes(pair)) > 1:
+        elif len(size_changes(pair)) > 1:
             # A buffer such as a causal mask, which the model computes.
             return fresh(wanted.name)
         else:
@@ -63,28 +78,20 @@ def _rows(pair: Pair) -> Term:
     return term
 
 
-def claims(ledger: Ledger) -> Iterator[Claim]:
-    for resize in resizes(ledger):
-        if _keeps_rows(ledger, resize):
-            _, (held, wanted) = next(iter(resize.quantities))
-            rest = (
-                f"takes {wanted - held:,} more, untrained, from the model"
-                if wanted > held
-                else f"drops the other {held - wanted:,}"
-            )
+def claims(ledger: KeyLedger) -> Iterator[Claim]:
+    by_change: dict[SizeChange, list[Pair]] = {}
+    for pair in ledger.misfits():
+        for change in set(size_changes(pair).values()):
+            by_change.setdefault(change, []).append(pair)
+    for change, pairs in by_change.items():
+        if _keeps_rows(ledger, change, pairs):
+            fewer, more = sorted((change.in_file, change.in_model))
             yield Claim(
                 rule="shape-mismatch",
                 moves=tuple(
-                    Move((p.tensor,), (p.wanted.name,), (_rows(p),), same=True)
-                    for p in resize.pairs
+                    Move((p.tensor,), (p.wanted.name,), (_rows(p),), same=True) for p in pairs
                 ),
-                message=resize.message,
-                hint="Build the model with the file's sizes, or use the matching checkpoint. If "
-                f"the first {min(held, wanted):,} rows still mean the same, `fix --unsafe` keeps "
-                f"them, and {rest}.",
-                action=f"kept the first {min(held, wanted):,} of {max(held, wanted):,} rows",
+                facts=other_sizes(pairs, ShapeDifference.ROWS),
+                action=f"kept the first {fewer:,} of {more:,} rows",
                 cost=Cost.LOSS,
             )
-
-
-CONVENTION = Convention(claims)

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from checkpoint_doctor.core.keys import layer_path, leaf_name
 from checkpoint_doctor.core.name_table import Name, NameTable
 from checkpoint_doctor.core.ways import Cost
+from checkpoint_doctor.matching.buffers import BufferKind, UnmatchedBuffers
 from checkpoint_doctor.matching.claims import Claim
-from checkpoint_doctor.matching.conventions.interface import Convention
-from checkpoint_doctor.matching.ledger import Ledger
+from checkpoint_doctor.matching.ledger import KeyLedger
 
-# No output ever depended on these. Each source is worded to follow "left behind by".
+# No output ever depended on these. Each source is worded to follow "buffers of".
 BOOKKEEPING = NameTable(
     Name(r"(^|\.)total_(ops|params)$", "fc.total_ops", "the profiler thop"),
     Name(
@@ -23,7 +23,7 @@ BOOKKEEPING = NameTable(
 _SWITCH = "fake_quant_enabled"
 
 
-def claims(ledger: Ledger) -> Iterator[Claim]:
+def claims(ledger: KeyLedger) -> Iterator[Claim]:
     yield from _fake_quantizers(ledger)
     tools: dict[str, list[str]] = {}
     for name, tensor in ledger.extra.items():
@@ -35,14 +35,12 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
             rule="unexpected-key",
             severity=loader.unexpected_severity,
             moves=tuple(ledger.move([name], {}) for name in names),
-            message=f"These buffers were left behind by {tool}, and no output depends on them. "
-            + loader.on_unexpected,
-            hint="`fix --model` drops them.",
+            facts=UnmatchedBuffers(buffers=BufferKind.BOOKKEEPING, tool=tool),
             action=f"dropped what {tool} left behind",
         )
 
 
-def _fake_quantizers(ledger: Ledger) -> Iterator[Claim]:
+def _fake_quantizers(ledger: KeyLedger) -> Iterator[Claim]:
     """Unlike observers, these round what passes through them."""
     paths = {layer_path(name) for name in ledger.extra if leaf_name(name) == _SWITCH}
     names = [n for n in ledger.extra if paths & {layer_path(n), layer_path(layer_path(n)[:-1])}]
@@ -51,13 +49,7 @@ def _fake_quantizers(ledger: Ledger) -> Iterator[Claim]:
             rule="unexpected-key",
             severity=ledger.model.loader.unexpected_severity,
             moves=tuple(ledger.move([name], {}) for name in names),
-            message="These are the fake quantizers of quantization-aware training, which the model "
-            f"lacks. {ledger.model.loader.on_unexpected}",
-            hint="Prepare the model as it was trained, with prepare_qat. Or `fix --unsafe` drops "
-            "them, and the model then computes without their rounding.",
+            facts=UnmatchedBuffers(buffers=BufferKind.FAKE_QUANTIZERS),
             action="dropped the fake quantizers",
             cost=Cost.LOSS,
         )
-
-
-CONVENTION = Convention(claims)

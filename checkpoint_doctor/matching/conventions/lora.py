@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from checkpoint_doctor.core.name_table import Name, NameTable
 from checkpoint_doctor.matching.adapter_kinds import other_kind
 from checkpoint_doctor.matching.claims import Claim
-from checkpoint_doctor.matching.conventions.interface import Convention
-from checkpoint_doctor.matching.ledger import Ledger
+from checkpoint_doctor.matching.ledger import KeyLedger
+from checkpoint_doctor.matching.mismatch import Mismatch, Phrases
 
 
 def _part(names: str) -> str:
@@ -25,7 +25,27 @@ ADAPTER_KEYS = NameTable(
 )
 
 
-def claims(ledger: Ledger) -> Iterator[Claim]:
+class UnmergedLora(Mismatch):
+    """The file has a LoRA's factors, such as `example`, with or without the weights of its base."""
+
+    rules = ("unmerged-adapter",)
+    example: str
+    has_base: bool
+
+    def phrases(self) -> Phrases:
+        problem = f"The file holds a LoRA adapter ({self.example}), which cannot be loaded alone."
+        advice = (
+            "Load the base first, and the adapter on top: `PeftModel.from_pretrained(model, "
+            "folder)`, or load_lora_weights for a diffusion pipeline."
+        )
+        if self.has_base:
+            problem = f"The file holds base weights with an unmerged LoRA adapter ({self.example})."
+            advice = "Load it into the PEFT model, call merge_and_unload(), and save that."
+        outcome = "A strict load fails, and dropping the adapter's keys would undo the fine-tuning."
+        return Phrases(problem, outcome, advice)
+
+
+def claims(ledger: KeyLedger) -> Iterator[Claim]:
     if not (ledger.extra or ledger.missing or ledger.mismatched):
         return
     held = ledger.held
@@ -33,8 +53,7 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
         yield Claim(
             rule="unmerged-adapter",
             moves=ledger.stuck(held),
-            message=kind.message,
-            hint=kind.hint,
+            facts=kind,
             covers_rest=True,
             explains_error=True,
         )
@@ -48,26 +67,11 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
     if not names:
         return
     has_base = any("base_layer." in name for name in held)
-    if has_base or len(held) - len(adapter) > len(ledger.model.tensors) // 2:
-        cause = "The file holds base weights with a LoRA adapter that was never merged."
-        hint = "Load it into the PEFT model, call merge_and_unload(), and save that."
-    else:
-        cause = "The file is a LoRA adapter alone, without the base weights."
-        hint = (
-            "Load the base model first, then PeftModel.from_pretrained(model, adapter_folder). "
-            "Name the adapter's folder, with its config, to have it checked against this model."
-        )
-        if names[0].startswith(("unet.", "transformer.", "text_encoder", "lora_unet_", "lora_te")):
-            hint = f"For a diffusion pipeline, use load_lora_weights. For PEFT: {hint}"
+    has_base = has_base or len(held) - len(adapter) > len(ledger.model.tensors) // 2
     yield Claim(
         rule="unmerged-adapter",
         moves=ledger.stuck(names),
-        message=f"{cause} A strict load fails, and dropping the adapter's keys would silently undo "
-        "the fine-tuning.",
-        hint=hint,
+        facts=UnmergedLora(example=names[0], has_base=has_base),
         covers_rest=True,
         explains_error=True,
     )
-
-
-CONVENTION = Convention(claims)

@@ -3,20 +3,12 @@
 from collections.abc import Iterator
 
 from checkpoint_doctor.core.ways import Cost
+from checkpoint_doctor.matching.buffers import BufferKind, UnmatchedBuffers
 from checkpoint_doctor.matching.claims import Claim
-from checkpoint_doctor.matching.conventions.interface import Convention
-from checkpoint_doctor.matching.ledger import Ledger
-
-_HINTS = {
-    True: "The model computes the same values, so `fix --model` drops them.",
-    False: "The model computes other values. Make the buffer persistent, or drop it with `fix "
-    "--unsafe`.",
-    None: "`fix --model` drops them if the model proves to compute the same values; --unsafe, in "
-    "any case.",
-}
+from checkpoint_doctor.matching.ledger import KeyLedger
 
 
-def _equal_to_the_models(ledger: Ledger, names: list[str]) -> dict[str, bool | None]:
+def _equal_to_the_models(ledger: KeyLedger, names: list[str]) -> dict[str, bool | None]:
     equal: dict[str, bool | None] = dict.fromkeys(names)
     if ledger.values is not None and names:
         built = ledger.builder.fresh(names) if ledger.builder.has_values else {}
@@ -29,7 +21,7 @@ def _equal_to_the_models(ledger: Ledger, names: list[str]) -> dict[str, bool | N
     return equal
 
 
-def claims(ledger: Ledger) -> Iterator[Claim]:
+def claims(ledger: KeyLedger) -> Iterator[Claim]:
     loader = ledger.model.loader
     equal = _equal_to_the_models(
         ledger, [n for n in ledger.extra if n in ledger.model.non_persistent]
@@ -40,12 +32,9 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
                 rule="unexpected-key",
                 severity=loader.unexpected_severity,
                 moves=tuple(ledger.move([name], {}) for name in names),
-                message="The model keeps this buffer as non-persistent, and the file has a copy. "
-                + loader.on_unexpected,
-                hint=_HINTS[equal[names[0]]] if loader.strict else "Nothing to do.",
+                facts=UnmatchedBuffers(
+                    buffers=BufferKind.NON_PERSISTENT, values_are_equal=equal[names[0]]
+                ),
                 action="dropped a buffer that the model computes",
                 cost=Cost.NOTHING if proved and loader.strict else Cost.LOSS,
             )
-
-
-CONVENTION = Convention(claims)

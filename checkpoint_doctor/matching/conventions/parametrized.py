@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator
 
+from checkpoint_doctor.core.findings import Side
 from checkpoint_doctor.core.name_table import Name, NameTable
 from checkpoint_doctor.matching.claims import Claim
-from checkpoint_doctor.matching.conventions.interface import Convention
-from checkpoint_doctor.matching.ledger import Ledger
+from checkpoint_doctor.matching.ledger import KeyLedger
+from checkpoint_doctor.matching.parts import Parametrized
 
 # What is kept in place of a weight. The group is the weight's own name.
 PARTS = NameTable(
@@ -25,23 +26,17 @@ def _weight_of(name: str) -> str:
     return re.sub(row.pattern, r"\1", name) if row else name
 
 
-def claims(ledger: Ledger) -> Iterator[Claim]:
+def claims(ledger: KeyLedger) -> Iterator[Claim]:
     if not (ledger.extra and ledger.missing):
         return
     shared = set(map(_weight_of, ledger.missing)) & set(map(_weight_of, ledger.extra))
-    if shared:
+    names = [name for name in (*ledger.extra, *ledger.missing) if _weight_of(name) in shared]
+    if parts := list(filter(PARTS.has, names)):
+        sides = {Side.FILE if name in ledger.extra else Side.MODEL for name in parts}
+        has_parts = sides.pop() if len(sides) == 1 else Side.PAIR
         yield Claim(
             rule="other-parametrization",
-            moves=ledger.stuck(
-                n for n in (*ledger.extra, *ledger.missing) if _weight_of(n) in shared
-            ),
-            message="One side computes these weights from parts (pruning, weight_norm, "
-            "spectral_norm or a parametrization), and the other does not, or does it differently. "
-            "A strict load fails, and no part alone is the weight.",
-            hint="Give the model the parametrization that the file was saved with, and load. Then "
-            "remove it if you wish, and save again.",
+            moves=ledger.stuck(names),
+            facts=Parametrized(method=None, has_parts=has_parts, example=parts[0]),
             explains_error=True,
         )
-
-
-CONVENTION = Convention(claims)

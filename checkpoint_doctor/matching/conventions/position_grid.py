@@ -11,13 +11,12 @@ from checkpoint_doctor.core.model import ModelIndex
 from checkpoint_doctor.core.steps import Term, formula
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.matching.claims import Claim, Move, Pair
-from checkpoint_doctor.matching.conventions.interface import Convention
 from checkpoint_doctor.matching.known_names import POSITION_TABLES
-from checkpoint_doctor.matching.ledger import Ledger
+from checkpoint_doctor.matching.ledger import KeyLedger
 from checkpoint_doctor.matching.shapes import (
-    SIZE_SYMPTOM,
+    ShapeDifference,
+    other_sizes,
     patch_layer_for,
-    shapes_text,
 )
 
 # The class token, a distillation token and registers come before the patches.
@@ -93,21 +92,15 @@ def _grid(pair: Pair, model: ModelIndex) -> _Grid | None:
     )
 
 
-def claims(ledger: Ledger) -> Iterator[Claim]:
+def claims(ledger: KeyLedger) -> Iterator[Claim]:
     grids = {pair: grid for pair in ledger.misfits() if (grid := _grid(pair, ledger.model))}
     if grids:
-        pair, grid = next(iter(grids.items()))
+        grid = next(iter(grids.values()))
         before, after = ("x".join(map(str, sizes)) for sizes in (grid.before, grid.after))
         yield Claim(
             rule="shape-mismatch",
             moves=tuple(Move((t,), (w.name,), (g.term,), same=True) for (t, w), g in grids.items()),
-            message=f"The grid of positions went from {before} to {after}, as for images of "
-            f"another size: {shapes_text(pair)}. {SIZE_SYMPTOM}",
-            hint="Build the model for the file's image size. Or `fix --unsafe` resamples the grid, "
-            "which usually wants some fine-tuning afterwards.",
+            facts=other_sizes(list(grids), ShapeDifference.GRID),
             action=f"resampled the positions from {before} to {after}",
             cost=Cost.LOSS,
         )
-
-
-CONVENTION = Convention(claims)

@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterator
 
+from checkpoint_doctor.core.findings import Side
 from checkpoint_doctor.core.steps import formula
 from checkpoint_doctor.matching.claims import Claim
-from checkpoint_doctor.matching.conventions.interface import Convention
-from checkpoint_doctor.matching.ledger import Ledger
+from checkpoint_doctor.matching.ledger import KeyLedger
 from checkpoint_doctor.matching.parts import (
-    FOLD_HINT,
     are_floating,
     as_stored,
     has_place,
@@ -19,7 +18,7 @@ from checkpoint_doctor.matching.parts import (
 _MASK = re.compile(r"(.*)_mask", re.S)
 
 
-def claims(ledger: Ledger) -> Iterator[Claim]:
+def claims(ledger: KeyLedger) -> Iterator[Claim]:
     folds = []
     for name, mask in stems(ledger.extra, _MASK).items():
         original = f"{name}_orig"
@@ -31,8 +30,7 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
                 ledger, formula("multiply", weight.key, ledger.held[mask].key), weight, name
             )
             folds.append(ledger.move([original, mask], {name: pruned}))
-    cause = "The file was saved with pruning masks, and the model has plain weights."
-    yield from mended(ledger, folds, cause, FOLD_HINT, "applied the pruning masks")
+    yield from mended(ledger, folds, "pruning", Side.FILE, "applied the pruning masks")
 
     unfolds = []
     for name, mask in stems(ledger.missing, _MASK).items():
@@ -52,9 +50,4 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
             )
             ones = formula("reshape", ones, shape=weight.view.shape)
             unfolds.append(ledger.move([name], {f"{name}_orig": weight.key, mask: ones}))
-    cause = "The model has pruning masks, and the file has plain weights."
-    hint = "`fix --model` adds masks that prune nothing. The outputs stay the same."
-    yield from mended(ledger, unfolds, cause, hint, "added masks that prune nothing")
-
-
-CONVENTION = Convention(claims)
+    yield from mended(ledger, unfolds, "pruning", Side.MODEL, "added masks that prune nothing")

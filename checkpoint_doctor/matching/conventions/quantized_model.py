@@ -6,12 +6,11 @@ Each quantizer has names of its own and need not be installed, so any unknown ke
 from collections.abc import Iterable
 
 from checkpoint_doctor.matching.claims import Claim
-from checkpoint_doctor.matching.conventions.interface import Convention
-from checkpoint_doctor.matching.ledger import Ledger
+from checkpoint_doctor.matching.ledger import KeyLedger
 from checkpoint_doctor.matching.quantized import holder
 
 
-def claims(ledger: Ledger) -> Iterable[Claim]:
+def claims(ledger: KeyLedger) -> Iterable[Claim]:
     if ledger.model.quantized:
         foreign = ledger.foreign()
         layers = set(map(holder, foreign))
@@ -25,6 +24,3 @@ def claims(ledger: Ledger) -> Iterable[Claim]:
             ]
         )
     return ()
-
-
-CONVENTION = Convention(claims)

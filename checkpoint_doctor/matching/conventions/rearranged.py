@@ -6,41 +6,41 @@ These come together, so one guess is made for the whole model, and it is one cla
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
-from math import prod
 from typing import NamedTuple
 
 from checkpoint_doctor.core import layout
+from checkpoint_doctor.core.findings import Side
 from checkpoint_doctor.core.index import Form
 from checkpoint_doctor.core.keys import layer_path, leaf_name
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.name_table import Name, NameTable
 from checkpoint_doctor.core.steps import Term, formula
-from checkpoint_doctor.core.text import dims_text, list_text
+from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.matching.claims import Claim, Move, Pair
-from checkpoint_doctor.matching.conventions.interface import Convention
-from checkpoint_doctor.matching.guessing.axes import Slot, choose_orders
+from checkpoint_doctor.matching.guessing.axes import Placement, choose_orders
+from checkpoint_doctor.matching.guessing.facts import AmbiguousKeys, FurtherModule, LooksRearranged
 from checkpoint_doctor.matching.guessing.look_alikes import Sides, without_numbers
-from checkpoint_doctor.matching.guessing.pieces import Piece
+from checkpoint_doctor.matching.guessing.pieces import KeyPiece
 from checkpoint_doctor.matching.guessing.search import COUNTER, Guess, guess
-from checkpoint_doctor.matching.ledger import Ledger
+from checkpoint_doctor.matching.ledger import KeyLedger
+from checkpoint_doctor.matching.overlap import count_layers, is_another_model
 from checkpoint_doctor.matching.shapes import (
-    SIZE_SYMPTOM,
+    OtherShapes,
+    ShapeDifference,
     is_kernel,
     resized_layers,
-    shapes_text,
+    shapes_of,
 )
 
 # Fused tensors that hold q, k and v head by head. How many heads there are, no shape tells.
 INTERLEAVED = NameTable(Name(r"query_key_value", "query_key_value", "GPT-NeoX, BLOOM, Falcon"))
 _MOST_EXAMPLES = 3
-_MOST_LEFT_OVER = 0.3
-_PORT = "`fix --from-model OLD` works it out by running both models."
 
 
 class _Change(NamedTuple):
-    old: Piece
-    new: Piece
+    old: KeyPiece
+    new: KeyPiece
     axes: Dims | None
 
     @property
@@ -60,8 +60,8 @@ class _Change(NamedTuple):
             yield "transposed" if len(self.axes) == 2 else "permuted"
 
     @property
-    def text(self) -> str:
-        return f"{_keys_text(self.old.keys)} -> {_keys_text(self.new.keys)}"
+    def names(self) -> tuple[str, str]:
+        return _keys_text(self.old.keys), _keys_text(self.new.keys)
 
 
 def _keys_text(keys: list[str]) -> str:
@@ -80,7 +80,7 @@ def _shared_length(paths: list[list[str]]) -> int:
     return len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))))
 
 
-def claims(ledger: Ledger) -> Iterator[Claim]:
+def claims(ledger: KeyLedger) -> Iterator[Claim]:
     if not (ledger.mismatched or (ledger.extra and ledger.missing)):
         return
     found, pairs = guess(ledger), []
@@ -98,32 +98,30 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
     if any(change.axes for change in moved):
         moved, turned = moved + turned, []
     if moved:
-        yield _guessed(ledger, moved)
+        yield _wrapped_elsewhere(ledger, moved) or _guessed(ledger, moved)
     if turned:
         yield _transposed(ledger, turned)
     if found.doubts:
         yield _ambiguous(ledger, found.doubts)
 
 
-def _is_chance(ledger: Ledger, found: Guess) -> bool:
+def _is_chance(ledger: KeyLedger, found: Guess) -> bool:
     """Any two models have some layers of equal size. A true guess accounts for most of a side."""
     sides = (
         {name: tensor.view.shape for tensor, name in ledger.names.items()},
         {name: tensor.shape or () for name, tensor in ledger.model.tensors.items()},
     )
-    shares = []
+    counts = []
     open_names = set(ledger.extra), set(ledger.missing)
     for side, (shapes, unpaired) in enumerate(zip(sides, open_names, strict=True)):
         guessed = {key for pair in found.pairs for key in pair[side].keys}
         guessed.update(key for d in found.doubts for key in d[side][: min(map(len, d))])
-        sizes = {name: prod(shape) for name, shape in shapes.items() if len(shape) > 1}
-        left = [size for name, size in sizes.items() if name in unpaired and name not in guessed]
-        shares += [len(left) / max(len(sizes), 1), sum(left) / max(sum(sizes.values()), 1)]
-    return min(shares) > _MOST_LEFT_OVER
+        counts.append(count_layers(shapes, unpaired - guessed))
+    return is_another_model(*counts)
 
 
 def _with_axes(
-    ledger: Ledger, pairs: list[tuple[Piece, Piece]], doubted: set[str]
+    ledger: KeyLedger, pairs: list[tuple[KeyPiece, KeyPiece]], doubted: set[str]
 ) -> list[_Change]:
     """Add the tensors that keep their names, since they too tell how their kind was saved."""
     taken = doubted | {key for pair in pairs for piece in pair for key in piece.keys}
@@ -134,20 +132,20 @@ def _with_axes(
         other_kernel = is_kernel(wanted) and shape[:2] == target[:2] and shape[2:] != target[2:]
         turned = name in ledger.mismatched and layer_path(name) not in resized and not other_kernel
         if name not in taken and tensor.form is Form.DENSE and (shape == target or turned):
-            pairs.append((Piece(name, shape, True), Piece(name, target, True)))
+            pairs.append((KeyPiece(name, shape, True), KeyPiece(name, target, True)))
     slots = [_slot(ledger, old, new) for old, new in pairs]
     orders = choose_orders(slots)
     return [_change(*pair, orders.get(slot)) for pair, slot in zip(pairs, slots, strict=True)]
 
 
-def _square_part(old: Piece, new: Piece) -> Dims | None:
+def _square_part(old: KeyPiece, new: KeyPiece) -> Dims | None:
     """Square matrices fit the fused one whether or not each of them is transposed."""
     parts = {part.shape for piece in (old, new) if piece.axis is not None for part in piece.parts}
     fits = old.shape == new.shape and len(old.shape) == 2 and bool(old.parts) != bool(new.parts)
     return parts.pop() if fits and parts == {(min(old.shape),) * 2} else None
 
 
-def _change(old: Piece, new: Piece, axes: Dims | None) -> _Change:
+def _change(old: KeyPiece, new: KeyPiece, axes: Dims | None) -> _Change:
     if axes and _square_part(old, new):
         old, new = (
             p if p.axis is None else replace(p, shape=p.shape[::-1], axis=1 - p.axis)
@@ -156,7 +154,7 @@ def _change(old: Piece, new: Piece, axes: Dims | None) -> _Change:
     return _Change(old, new, axes)
 
 
-def _slot(ledger: Ledger, old: Piece, new: Piece) -> Slot:
+def _slot(ledger: KeyLedger, old: KeyPiece, new: KeyPiece) -> Placement:
     wanted, shapes = ledger.model.tensors[new.keys[0]], (old.shape, new.shape)
     if len(old.shape) != len(new.shape):
         shapes = layout.squeezed(old.shape), layout.squeezed(new.shape)
@@ -169,10 +167,10 @@ def _slot(ledger: Ledger, old: Piece, new: Piece) -> Slot:
         len(shapes[0]),
     )
     kinds = (kind, leaf_name(old.name), old.keys == new.keys), kind
-    return Slot(new.name, *shapes, is_kernel(wanted), kinds)
+    return Placement(new.name, *shapes, is_kernel(wanted), kinds)
 
 
-def _joined(ledger: Ledger, piece: Piece) -> Term:
+def _joined(ledger: KeyLedger, piece: KeyPiece) -> Term:
     if not piece.parts:
         return ledger.held[piece.name].key
     parts = [_joined(ledger, part) for part in piece.parts]
@@ -191,7 +189,7 @@ def _joined(ledger: Ledger, piece: Piece) -> Term:
     return formula("concatenate", *parts, axis=piece.axis or 0)
 
 
-def _split(term: Term, piece: Piece) -> dict[str, Term]:
+def _split(term: Term, piece: KeyPiece) -> dict[str, Term]:
     if not piece.parts:
         return {piece.name: term}
     targets: dict[str, Term] = {}
@@ -206,7 +204,7 @@ def _split(term: Term, piece: Piece) -> dict[str, Term]:
     return targets
 
 
-def _move(ledger: Ledger, change: _Change) -> Move:
+def _move(ledger: KeyLedger, change: _Change) -> Move:
     old, new, axes = change
 
     def rearrange(term: Term) -> Term:
@@ -221,7 +219,7 @@ def _move(ledger: Ledger, change: _Change) -> Move:
     return ledger.rearranged(old.name, new.name, rearrange)
 
 
-def _counters(ledger: Ledger, changes: list[_Change]) -> Iterator[Move]:
+def _counters(ledger: KeyLedger, changes: list[_Change]) -> Iterator[Move]:
     taken = {change.old.name for change in changes}
     for old, new, _ in changes:
         source, target = (layer_path(piece.name) + COUNTER for piece in (old, new))
@@ -234,40 +232,30 @@ def _counters(ledger: Ledger, changes: list[_Change]) -> Iterator[Move]:
             yield ledger.rearranged(source, target)
 
 
-def _guessed(ledger: Ledger, changes: list[_Change]) -> Claim:
+def _guessed(ledger: KeyLedger, changes: list[_Change]) -> Claim:
     kinds = dict.fromkeys(kind for change in changes for kind in change.kinds)
     # The first layer speaks for the others, and one example of each kind of change comes first.
-    alike = {without_numbers(c.text): c for c in reversed(changes) if c.renamed}
+    alike = {tuple(map(without_numbers, c.names)): c for c in reversed(changes) if c.renamed}
     examples = list(reversed(alike.values()))
     firsts = {tuple(change.kinds): change for change in reversed(examples)}
     chosen = list(dict.fromkeys([*reversed(firsts.values()), *examples]))[:_MOST_EXAMPLES]
-    more = sum(change.renamed for change in changes) - len(chosen)
-    shown = list_text([*(change.text for change in chosen), *[f"{more:,} more"] * bool(more)])
-    if wrapped := _wrapped_elsewhere(ledger, changes):
-        return wrapped
-    if kinds.keys() == {"renamed"}:
-        cause = "These look renamed"
-        hint = (
-            "If the two versions of the model compute the same, `fix --unsafe` applies it; or name "
-            "each with --rename OLD=NEW."
-        )
-    else:
-        cause = f"These look like the model's values, once {list_text(kinds, 7)}"
-        hint = (
-            f"If that is right, `fix --unsafe` applies it; compare the outputs afterwards. {_PORT}"
-        )
+    facts = LooksRearranged(
+        changes=tuple(kinds),
+        examples=tuple(change.names for change in chosen),
+        count=sum(change.renamed for change in changes),
+        square_keys=_squares(changes),
+    )
+    action = f"{list_text(kinds, 7)} by a guess"
     return Claim(
         rule="renamed-keys" if "renamed" in kinds else "missing-key",
         moves=(*(_move(ledger, change) for change in changes), *_counters(ledger, changes)),
-        message=f"{cause}, going by shape, name and order: {shown}.{_squares(changes)} "
-        + ledger.model.loader.on_renamed,
-        hint=hint,
-        action=f"{list_text(kinds, 7)} by a guess" + f" ({shown})" * (kinds.keys() == {"renamed"}),
+        facts=facts,
+        action=f"{action} ({facts.examples_text})" if kinds.keys() == {"renamed"} else action,
         cost=Cost.GUESS,
     )
 
 
-def _wrapped_elsewhere(ledger: Ledger, changes: list[_Change]) -> Claim | None:
+def _wrapped_elsewhere(ledger: KeyLedger, changes: list[_Change]) -> Claim | None:
     """A refactoring wraps every layer of a kind. Where only some are, the model is another."""
     if any(change.old.parts or change.new.parts or change.axes for change in changes):
         return None
@@ -278,14 +266,11 @@ def _wrapped_elsewhere(ledger: Ledger, changes: list[_Change]) -> Claim | None:
     if len(inserted) != 1 or None in inserted or longer.isdisjoint(map(without_numbers, kept)):
         return None
     old, new = names[0]
-    has, lacks = ("model", "file") if len(new) > len(old) else ("file", "model")
+    only_in = Side.MODEL if len(new) > len(old) else Side.FILE
     return Claim(
         rule="renamed-keys",
         moves=ledger.stuck(name for pair in names for name in pair),
-        message=f"The {has} has a further module around these layers ({max(old, new, key=len)}), "
-        f"which the {lacks} has only around others of their kind. {ledger.model.loader.on_renamed}",
-        hint="Build the model with that module in the same blocks as when the file was saved. It "
-        "has no weights, so a rename would load, and the model would compute something else.",
+        facts=FurtherModule(only_in=only_in, example=max(old, new, key=len)),
     )
 
 
@@ -295,41 +280,27 @@ def _inserted(short: str, long: str) -> str | None:
     return next(found, None)
 
 
-def _squares(changes: list[_Change]) -> str:
-    names = [c.old.keys[0] for c in changes if c.axes and c.old.shape == c.new.shape]
-    return (
-        f" Square weights of the same kind ({list_text(names)}) are probably transposed too, and "
-        "would load silently wrong."
-    ) * bool(names)
+def _squares(changes: list[_Change]) -> tuple[str, ...]:
+    return tuple(c.old.keys[0] for c in changes if c.axes and c.old.shape == c.new.shape)
 
 
-def _transposed(ledger: Ledger, changes: list[_Change]) -> Claim:
+def _transposed(ledger: KeyLedger, changes: list[_Change]) -> Claim:
     changes = sorted(changes, key=lambda change: change.old.shape == change.new.shape)
     name, axes = changes[0].new.name, changes[0].axes or ()
-    example = shapes_text(Pair(ledger.held[name], ledger.model.tensors[name]))
-    if len(axes) == 2:
-        cause, verb, action = (
-            "The weights are transposed, as between Conv1D and Linear",
-            "transposes",
-            "transposed",
-        )
-    else:
-        cause, verb, action = (
-            f"The axes are in another order, which {dims_text(axes)} puts right",
-            "permutes",
-            "permuted",
-        )
+    difference = ShapeDifference.TRANSPOSED if len(axes) == 2 else ShapeDifference.PERMUTED
+    example = shapes_of(Pair(ledger.held[name], ledger.model.tensors[name]))
     return Claim(
         rule="shape-mismatch",
         moves=tuple(_move(ledger, change) for change in changes),
-        message=f"{cause}: {example}. {SIZE_SYMPTOM}{_squares(changes)}",
-        hint=f"`fix --unsafe` {verb} them all. Compare the model's outputs afterwards.",
-        action=action,
+        facts=OtherShapes(
+            difference=difference, examples=(example,), square_keys=_squares(changes)
+        ),
+        action=difference.value,
         cost=Cost.GUESS,
     )
 
 
-def _ambiguous(ledger: Ledger, doubts: list[Sides]) -> Claim:
+def _ambiguous(ledger: KeyLedger, doubts: list[Sides]) -> Claim:
     old, new = doubts[0]
     names = [name for sides in doubts for side in sides for name in side]
     counters = [layer_path(name) + COUNTER for name in names if name.endswith("running_mean")]
@@ -337,12 +308,5 @@ def _ambiguous(ledger: Ledger, doubts: list[Sides]) -> Claim:
     return Claim(
         rule="missing-key",
         moves=ledger.stuck(dict.fromkeys(names)),
-        message="The file has the sizes that the model lacks, under other names, but it is "
-        f"ambiguous which values go where: {list_text(old)} could be {list_text(new)} in more than "
-        f"one way. {ledger.model.loader.on_renamed}",
-        hint=f"{_PORT} Or say which is which with --rename OLD=NEW, and leave out the rest with "
-        "--drop.",
+        facts=AmbiguousKeys(keys=tuple(old), names=tuple(new)),
     )
-
-
-CONVENTION = Convention(claims)

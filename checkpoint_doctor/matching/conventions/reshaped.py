@@ -8,9 +8,12 @@ from operator import mul
 from checkpoint_doctor.core.steps import formula
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.matching.claims import Claim, Pair
-from checkpoint_doctor.matching.conventions.interface import Convention
-from checkpoint_doctor.matching.ledger import Ledger
-from checkpoint_doctor.matching.shapes import SIZE_SYMPTOM, shapes_text
+from checkpoint_doctor.matching.ledger import KeyLedger
+from checkpoint_doctor.matching.shapes import (
+    OtherShapes,
+    ShapeDifference,
+    shapes_of,
+)
 
 
 def _merges_axes(pair: Pair) -> bool:
@@ -19,7 +22,7 @@ def _merges_axes(pair: Pair) -> bool:
     return len(shorter) < len(longer) and few[-1] == many[-1] and set(few) <= set(many)
 
 
-def claims(ledger: Ledger) -> Iterator[Claim]:
+def claims(ledger: KeyLedger) -> Iterator[Claim]:
     if pairs := list(filter(_merges_axes, ledger.misfits())):
         yield Claim(
             rule="shape-mismatch",
@@ -27,13 +30,9 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
                 ledger.rearranged(w.name, w.name, partial(formula, "reshape", shape=w.shape))
                 for _, w in pairs
             ),
-            message="Both sides have equally many values, and one has merged some axes: "
-            f"{shapes_text(pairs[0])}. {SIZE_SYMPTOM}",
-            hint="`fix --unsafe` reshapes them, which is right if the merged axes were in the same "
-            "order. Compare the model's outputs afterwards.",
+            facts=OtherShapes(
+                difference=ShapeDifference.MERGED_AXES, examples=(shapes_of(pairs[0]),)
+            ),
             action="reshaped by a guess",
             cost=Cost.GUESS,
         )
-
-
-CONVENTION = Convention(claims)

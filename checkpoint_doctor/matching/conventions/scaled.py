@@ -14,10 +14,9 @@ from checkpoint_doctor.core.steps import Term, formula
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.matching.blocks import block_sizes, plausible_sizes, stated_blocks
 from checkpoint_doctor.matching.claims import Claim
-from checkpoint_doctor.matching.conventions.interface import Convention
-from checkpoint_doctor.matching.ledger import Ledger
+from checkpoint_doctor.matching.ledger import KeyLedger
 from checkpoint_doctor.matching.quantized import (
-    SYMPTOM,
+    QuantizedWeights,
     dequantized,
     for_model,
     holder,
@@ -88,7 +87,7 @@ def _grid(codes: Dims, scales: Dims) -> Dims | None:
     return scales if fits else None
 
 
-def _layers(ledger: Ledger) -> Iterator[_Layer]:
+def _layers(ledger: KeyLedger) -> Iterator[_Layer]:
     by_layer: dict[str, list[str]] = {}
     for name in ledger.extra:
         by_layer.setdefault(holder(name), []).append(name)
@@ -118,7 +117,7 @@ def _layers(ledger: Ledger) -> Iterator[_Layer]:
             break
 
 
-def _is_in_rows(ledger: Ledger, name: str) -> bool:
+def _is_in_rows(ledger: KeyLedger, name: str) -> bool:
     """bitsandbytes may keep its codes in a GPU's tiles. It says so in a number, or once in text."""
     if (tensor := ledger.held.get(name)) is None:
         texts = (t for other, t in ledger.weights.group.others.items() if other.endswith(name))
@@ -168,7 +167,7 @@ def _weight(layer: _Layer, stated: frozenset[Dims], shared: set[int]) -> Term | 
     )
 
 
-def _fits(ledger: Ledger, layer: _Layer) -> bool:
+def _fits(ledger: KeyLedger, layer: _Layer) -> bool:
     """Codes that are packed several to a byte have fewer elements than the weight."""
     wanted = ledger.model.tensors.get(layer.name)
     if wanted is None:
@@ -176,7 +175,7 @@ def _fits(ledger: Ledger, layer: _Layer) -> bool:
     return prod(wanted.shape or ()) == layer.codes.view.numel and wants_plain(ledger, layer.name)
 
 
-def claims(ledger: Ledger) -> Iterator[Claim]:
+def claims(ledger: KeyLedger) -> Iterator[Claim]:
     if not ledger.extra:
         return
     layers = [layer for layer in _layers(ledger) if _fits(ledger, layer)]
@@ -196,16 +195,12 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
         yield Claim(
             rule="ignored-scales",
             moves=ledger.stuck(names),
-            message="The weights are quantized (fp8, int8 or packed) and come with scales, which "
-            f"the model has no place for. {SYMPTOM}",
-            hint="The names and shapes do not settle how the codes are laid out, or how many share "
-            "a scale. Load the file with the library that quantized it, dequantize there, and save "
-            "again.",
+            facts=QuantizedWeights(encoding=None),
             explains_error=True,
         )
 
 
-def _other_quantized_keys(ledger: Ledger) -> list[str]:
+def _other_quantized_keys(ledger: KeyLedger) -> list[str]:
     """Return quantized weights that the model takes for plain ones, and what goes with them."""
     foreign = ledger.foreign()
     packed_layers = {
@@ -226,6 +221,3 @@ def _other_quantized_keys(ledger: Ledger) -> list[str]:
     layers = set(weights.values())
     others = (*ledger.extra, *ledger.missing, *ledger.other_entries)
     return list(dict.fromkeys([*weights, *(name for name in others if holder(name) in layers)]))
-
-
-CONVENTION = Convention(claims)

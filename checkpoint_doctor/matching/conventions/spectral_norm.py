@@ -6,13 +6,12 @@ A plain weight cannot be unfolded, since the model would divide it by its larges
 import re
 from collections.abc import Iterator
 
+from checkpoint_doctor.core.findings import Side
 from checkpoint_doctor.core.steps import formula
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.matching.claims import Claim, Move
-from checkpoint_doctor.matching.conventions.interface import Convention
-from checkpoint_doctor.matching.ledger import Ledger
+from checkpoint_doctor.matching.ledger import KeyLedger
 from checkpoint_doctor.matching.parts import (
-    FOLD_HINT,
     are_floating,
     as_stored,
     has_place,
@@ -34,7 +33,7 @@ def _parts(original: str) -> tuple[str, str, str]:
     return original, f"{stem}u", f"{stem}v"
 
 
-def _rows_axis(ledger: Ledger, name: str, parts: tuple[str, str, str]) -> tuple[int, bool]:
+def _rows_axis(ledger: KeyLedger, name: str, parts: tuple[str, str, str]) -> tuple[int, bool]:
     """Return the axis that u runs along, and whether that is certain. No key records `dim`."""
     weight, u, v = (ledger.held[part].view for part in parts)
     fitting = [axis for axis, size in enumerate(weight.shape) if size == u.numel]
@@ -48,7 +47,7 @@ def _rows_axis(ledger: Ledger, name: str, parts: tuple[str, str, str]) -> tuple[
     return default if default in fitting else fitting[0], False
 
 
-def claims(ledger: Ledger) -> Iterator[Claim]:
+def claims(ledger: KeyLedger) -> Iterator[Claim]:
     folds: list[Move] = []
     renames: list[Move] = []
     certain = True
@@ -72,19 +71,6 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
             folded = formula("divide", weight.key, formula("reshape", sigma, shape=()))
             folds.append(ledger.move(parts, {name: as_stored(ledger, folded, weight, name)}))
             certain &= sure
-    cause = "The file was saved with spectral_norm, and the model has plain weights."
-    hint = (
-        FOLD_HINT
-        if certain
-        else "Several axes have the length of u. `fix --model` computes the weights if the values "
-        "show which was meant; otherwise --unsafe takes torch's default."
-    )
     cost = Cost.NOTHING if certain else Cost.GUESS
-    yield from mended(ledger, folds, cause, hint, "folded the spectral norm", cost)
-    cause = "File and model use different spectral_norm APIs."
-    yield from mended(
-        ledger, renames, cause, "`fix --model` renames the parts.", "renamed the parts"
-    )
-
-
-CONVENTION = Convention(claims)
+    yield from mended(ledger, folds, "spectral_norm", Side.FILE, "folded the spectral norm", cost)
+    yield from mended(ledger, renames, "spectral_norm", Side.PAIR, "renamed the parts")

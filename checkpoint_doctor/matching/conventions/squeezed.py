@@ -8,13 +8,13 @@ from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.keys import layer_path
 from checkpoint_doctor.core.steps import formula
 from checkpoint_doctor.matching.claims import Claim, Pair
-from checkpoint_doctor.matching.conventions.interface import Convention
-from checkpoint_doctor.matching.ledger import Ledger
+from checkpoint_doctor.matching.ledger import KeyLedger
 from checkpoint_doctor.matching.shapes import (
-    SIZE_SYMPTOM,
+    OtherShapes,
+    ShapeDifference,
     is_kernel,
     resized_layers,
-    shapes_text,
+    shapes_of,
 )
 
 
@@ -28,7 +28,7 @@ def _only_ones_differ(pair: Pair, resized: set[str]) -> bool:
     return len(shape) != len(wanted) or not axis_moves
 
 
-def claims(ledger: Ledger) -> Iterator[Claim]:
+def claims(ledger: KeyLedger) -> Iterator[Claim]:
     misfits = ledger.misfits()
     resized = resized_layers(misfits)
     refused = [pair for pair in misfits if _only_ones_differ(pair, resized)]
@@ -39,6 +39,7 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
         if (pair.tensor.view.shape, pair.wanted.shape) == ((1,), ()) and pair not in refused
     ]
     if pairs := refused + accepted:
+        difference = ShapeDifference.ONES if refused else ShapeDifference.ONE_FOR_A_SCALAR
         yield Claim(
             rule="shape-mismatch",
             severity=Severity.ERROR if refused else Severity.INFO,
@@ -46,11 +47,6 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
                 ledger.rearranged(w.name, w.name, partial(formula, "reshape", shape=w.shape or ()))
                 for _, w in pairs
             ),
-            message=f"The shapes differ only in dimensions of size 1: {shapes_text(pairs[0])}. "
-            + (SIZE_SYMPTOM if refused else "torch accepts this one case."),
-            hint="`fix --model` reshapes them; no value changes.",
+            facts=OtherShapes(difference=difference, examples=(shapes_of(pairs[0]),)),
             action="reshaped",
         )
-
-
-CONVENTION = Convention(claims)

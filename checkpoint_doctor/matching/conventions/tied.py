@@ -6,12 +6,30 @@ from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.model import ModelTensor
 from checkpoint_doctor.matching.claims import Claim, Pair
-from checkpoint_doctor.matching.conventions.interface import Convention
-from checkpoint_doctor.matching.ledger import Ledger
+from checkpoint_doctor.matching.ledger import KeyLedger
+from checkpoint_doctor.matching.mismatch import Mismatch, Phrases
 from checkpoint_doctor.matching.ties import by_memory, settled_values, tie_formula
 
 
-def _sources(ledger: Ledger) -> dict[ModelTensor, Pair]:
+class AbsentTie(Mismatch):
+    """The model ties `name` to `tied_to`, and the file has only the second."""
+
+    rules = ("missing-key",)
+    name: str
+    tied_to: str
+    # Whether the loaders of the file's format make up for it.
+    is_restored: bool
+
+    def phrases(self) -> Phrases:
+        problem = f"The model ties {self.name} to {self.tied_to}, and the file has only the second."
+        if self.is_restored:
+            outcome = "safetensors' loaders tie them again; a plain load_state_dict misses the key."
+            return Phrases(problem, outcome, "Load with safetensors.torch.load_model.")
+        repair = "restores the key, with the values of its tie"
+        return Phrases(problem, self.loader.on_missing, repair=repair)
+
+
+def _sources(ledger: KeyLedger) -> dict[ModelTensor, Pair]:
     pairs = ledger.pairs() if ledger.missing else []
     largest = {memory: sharers[0] for memory, sharers in by_memory(pairs).items()}
     # The file may have the tied key too, under another name.
@@ -27,12 +45,11 @@ def _sources(ledger: Ledger) -> dict[ModelTensor, Pair]:
     }
 
 
-def claims(ledger: Ledger) -> Iterator[Claim]:
+def claims(ledger: KeyLedger) -> Iterator[Claim]:
     sources = _sources(ledger)
     if not sources:
         return
     first, (tensor, _) = next(iter(sources.items()))
-    cause = f"The model ties {first.name} to {tensor.name}, and the file has only the second."
     moves = tuple(
         ledger.move([], {absent.name: tie_formula(source.tensor.key, source.wanted, absent)})
         for absent, source in sources.items()
@@ -43,23 +60,11 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
         for absent, source in sources.items()
         for t in (absent, source.wanted)
     )
-    if ledger.ties_are_restored and not transposed:
-        yield Claim(
-            rule="missing-key",
-            severity=Severity.INFO,
-            moves=moves,
-            message=f"{cause} That is usual in safetensors, whose loaders tie them again; a plain "
-            "load_state_dict would miss the key.",
-            hint="Load with safetensors.torch.load_model.",
-        )
-    else:
-        yield Claim(
-            rule="missing-key",
-            moves=moves,
-            message=f"{cause} {ledger.model.loader.on_missing}",
-            hint="`fix --model` restores the key, with the values of its tie.",
-            action="restored the tied key",
-        )
-
-
-CONVENTION = Convention(claims)
+    is_restored = ledger.ties_are_restored and not transposed
+    yield Claim(
+        rule="missing-key",
+        severity=Severity.INFO if is_restored else Severity.ERROR,
+        moves=moves,
+        facts=AbsentTie(name=first.name, tied_to=tensor.name, is_restored=is_restored),
+        action=None if is_restored else "restored the tied key",
+    )

@@ -5,16 +5,36 @@ from math import prod
 
 from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.index import Tensor
+from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.model import ModelIndex, ModelTensor
 from checkpoint_doctor.core.name_table import Name, NameTable
+from checkpoint_doctor.core.text import dims_text
 from checkpoint_doctor.matching.claims import Claim
-from checkpoint_doctor.matching.conventions.interface import Convention
-from checkpoint_doctor.matching.ledger import Ledger
+from checkpoint_doctor.matching.ledger import KeyLedger
+from checkpoint_doctor.matching.mismatch import Mismatch, Phrases
 
 FLAT_PARAMETERS = NameTable(
     Name(r"(^|\.)_?flat_param$", "_flat_param", "torch's FSDP"),
     Name(r"(^|\.)_?flat_param_\d+$", "flat_param_0", "FairScale's FSDP"),
 )
+
+
+class UngatheredWeights(Mismatch):
+    """Weights such as `example` are empty, flat or DTensors, as one rank's share of them is."""
+
+    rules = ("ungathered-shards",)
+    example: str
+    shape: Dims
+
+    def phrases(self) -> Phrases:
+        return Phrases(
+            "The weights are empty, flattened or distributed, as one rank's piece is under "
+            f"DeepSpeed ZeRO-3 or FSDP: {self.example} is {dims_text(self.shape)}.",
+            "A plain model refuses them.",
+            "Give the folder that save_checkpoint wrote to `fix`, if there is one. To save whole "
+            "weights, use engine.save_16bit_model with stage3_gather_16bit_weights_on_model_save; "
+            "under FSDP, get_model_state_dict with full_state_dict=True.",
+        )
 
 
 def ungathered_keys(tensors: Mapping[str, Tensor], model: ModelIndex | None) -> list[str]:
@@ -44,20 +64,15 @@ def _is_matrix(wanted: ModelTensor) -> bool:
     return wanted.parameter and len(layout.squeezed(wanted.shape or ())) > 1
 
 
-def claims(ledger: Ledger) -> Iterator[Claim]:
+def claims(ledger: KeyLedger) -> Iterator[Claim]:
     objects = ledger.extra or ledger.missing or ledger.mismatched
     if not objects and not any(tensor.subclass for tensor in ledger.held.values()):
         return
     if names := ungathered_keys(ledger.held, ledger.model):
-        # The rule has the words, since it also reports this without a model.
         yield Claim(
             rule="ungathered-shards",
             moves=ledger.stuck(names),
-            message="",
-            hint="",
+            facts=UngatheredWeights(example=names[0], shape=ledger.held[names[0]].view.shape),
             covers_rest=any(name not in ledger.model.tensors for name in names),
             explains_error=True,
         )
-
-
-CONVENTION = Convention(claims)

@@ -4,18 +4,16 @@ from collections.abc import Iterator
 
 from checkpoint_doctor.core.keys import layer_path, leaf_name
 from checkpoint_doctor.core.ways import Cost
+from checkpoint_doctor.matching.buffers import STATISTICS_OBJECTION, BufferKind, UnmatchedBuffers
 from checkpoint_doctor.matching.claims import Claim
-from checkpoint_doctor.matching.conventions.interface import Convention
-from checkpoint_doctor.matching.ledger import Ledger
+from checkpoint_doctor.matching.ledger import KeyLedger
 
 _STATISTICS = ("running_mean", "running_var")
 _COUNTER = "num_batches_tracked"
-# InstanceNorm's own objection to a file from before it recorded its version.
-_OBJECTION = "Unexpected running stats"
 
 
-def claims(ledger: Ledger) -> Iterator[Claim]:
-    objects = _OBJECTION in (ledger.trial.error or "")
+def claims(ledger: KeyLedger) -> Iterator[Claim]:
+    objects = STATISTICS_OBJECTION in (ledger.trial.error or "")
     if not (ledger.extra or objects):
         return
     foreign, wanted, loader = ledger.foreign(), ledger.model.tensors, ledger.model.loader
@@ -51,13 +49,9 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
         yield Claim(
             rule="unexpected-key",
             moves=tuple(ledger.move([path + leaf], {}) for path in old for leaf in _STATISTICS),
-            message="Before torch 0.4, InstanceNorm saved running statistics. The model's layers "
-            f'do not track any, and load_state_dict fails with "{_OBJECTION} buffer(s)".',
-            hint="To use them, build the layers with track_running_stats=True. Or `fix --unsafe` "
-            "drops them, as torch advises; the file cannot show whether eval mode relied on them.",
+            facts=UnmatchedBuffers(buffers=BufferKind.UNVERSIONED_STATISTICS),
             action="dropped statistics that the layers do not track",
             cost=Cost.LOSS,
-            suggests_arguments=True,
             explains_error=True,
         )
     names = [
@@ -68,10 +62,7 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
             rule="unexpected-key",
             severity=loader.unexpected_severity,
             moves=tuple(ledger.move([name], {}) for name in names),
-            message="The saved model's norm layers tracked running statistics, and this model has "
-            f"no place for them. {loader.on_unexpected}",
-            hint="Build the layers as they were, with track_running_stats=True. Or `fix --unsafe` "
-            "drops them, which changes the outputs in eval mode.",
+            facts=UnmatchedBuffers(buffers=BufferKind.STATISTICS),
             action="dropped statistics that the layers do not track",
             cost=Cost.LOSS,
             explains_error=objects,
@@ -86,11 +77,6 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
             rule="unexpected-key",
             severity=loader.unexpected_severity,
             moves=tuple(ledger.move([name], {}) for name in counters),
-            message="The model's norm layers count no batches, as a frozen BatchNorm does not. "
-            + loader.on_unexpected,
-            hint="`fix --model` drops the counters, which changes no output.",
+            facts=UnmatchedBuffers(buffers=BufferKind.SPARE_COUNTER),
             action="dropped the counters",
         )
-
-
-CONVENTION = Convention(claims)

@@ -7,14 +7,13 @@ torch has two APIs for it. The older calls the parts `weight_g` and `weight_v`, 
 import re
 from collections.abc import Iterator
 
+from checkpoint_doctor.core.findings import Side
 from checkpoint_doctor.core.index import Tensor
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.steps import Term, formula
 from checkpoint_doctor.matching.claims import Claim
-from checkpoint_doctor.matching.conventions.interface import Convention, Spelling
-from checkpoint_doctor.matching.ledger import Ledger
+from checkpoint_doctor.matching.ledger import KeyLedger
 from checkpoint_doctor.matching.parts import (
-    FOLD_HINT,
     are_floating,
     as_stored,
     has_place,
@@ -23,12 +22,7 @@ from checkpoint_doctor.matching.parts import (
     stems,
 )
 
-_NEWER = re.compile(r"parametrizations\.(\w+)\.original([01])$")
 _LENGTH = re.compile(r"(.*)_g|(.*)parametrizations\.(\w+)\.original0", re.S)
-
-
-def _older_name(name: str) -> str:
-    return _NEWER.sub(lambda found: f"{found[1]}_{'gv'[int(found[2])]}", name)
 
 
 def _direction_of(length: str) -> str:
@@ -44,7 +38,7 @@ def _normed_axes(length: Dims | None, direction: Dims | None) -> Dims | None:
     return tuple(axis for axis in range(len(direction)) if axis not in kept)
 
 
-def _folded(ledger: Ledger, length: str) -> Term | None:
+def _folded(ledger: KeyLedger, length: str) -> Term | None:
     if not are_floating(ledger, (length, _direction_of(length))):
         return None
     g, v = ledger.held[length], ledger.held[_direction_of(length)]
@@ -54,7 +48,7 @@ def _folded(ledger: Ledger, length: str) -> Term | None:
     return formula("multiply", v.key, formula("divide", g.key, formula("norm", v.key, axes=axes)))
 
 
-def _unfolded(ledger: Ledger, weight: Term, like: Tensor, length: str) -> dict[str, Term]:
+def _unfolded(ledger: KeyLedger, weight: Term, like: Tensor, length: str) -> dict[str, Term]:
     g, v = (ledger.model.tensors.get(name) for name in (length, _direction_of(length)))
     axes = _normed_axes(g.shape, v.shape) if g and v and v.shape == like.view.shape else None
     if g is None or v is None or axes is None:
@@ -68,7 +62,7 @@ def _unfolded(ledger: Ledger, weight: Term, like: Tensor, length: str) -> dict[s
     }
 
 
-def claims(ledger: Ledger) -> Iterator[Claim]:
+def claims(ledger: KeyLedger) -> Iterator[Claim]:
     folds = []
     for name, length in stems(ledger.extra, _LENGTH).items():
         parts = length, _direction_of(length)
@@ -76,8 +70,7 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
             v = ledger.held[parts[1]]
             if has_place(ledger, name, v.view.shape, _LENGTH):
                 folds.append(ledger.move(parts, {name: as_stored(ledger, weight, v, name)}))
-    cause = "The file was saved with weight_norm, and the model has plain weights."
-    yield from mended(ledger, folds, cause, FOLD_HINT, "folded the weight norm")
+    yield from mended(ledger, folds, "weight_norm", Side.FILE, "folded the weight norm")
 
     unfolds = [
         ledger.move([name], targets)
@@ -87,9 +80,7 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
         and (targets := _unfolded(ledger, ledger.held[name].key, ledger.held[name], length))
         and ledger.missing.keys() >= targets.keys()
     ]
-    cause = "The model has weight_norm, and the file has plain weights."
-    hint = "`fix --model` splits each into its length and its direction. The outputs stay the same."
-    yield from mended(ledger, unfolds, cause, hint, "split for weight norm")
+    yield from mended(ledger, unfolds, "weight_norm", Side.MODEL, "split for weight norm")
 
     turns = [
         ledger.move(targets, targets)
@@ -97,14 +88,4 @@ def claims(ledger: Ledger) -> Iterator[Claim]:
         if (weight := _folded(ledger, length))
         and (targets := _unfolded(ledger, weight, ledger.held[_direction_of(length)], length))
     ]
-    cause = "File and model take weight_norm over different dimensions."
-    hint = "`fix --model` computes the parts again. The outputs stay the same."
-    symptom = 'Loading fails with "size mismatch".'
-    yield from mended(
-        ledger, turns, cause, hint, "normed over the model's dimensions", symptom=symptom
-    )
-
-
-CONVENTION = Convention(
-    claims, Spelling(_older_name, "File and model use different weight_norm APIs", accepted=True)
-)
+    yield from mended(ledger, turns, "weight_norm", Side.PAIR, "normed over the model's dimensions")

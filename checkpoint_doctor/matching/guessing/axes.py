@@ -22,7 +22,7 @@ KERNEL_LAYOUTS: dict[Dims, str] = {
 _HIGHEST_RANK = 6
 
 
-class Slot(NamedTuple):
+class Placement(NamedTuple):
     """A tensor of the file, and its place in the model."""
 
     name: str
@@ -43,7 +43,7 @@ def fitting_orders(shape: Dims, wanted: Dims) -> list[Dims]:
     return [axes for axes in permutations(range(len(shape))) if layout.pick(shape, axes) == wanted]
 
 
-def choose_orders(slots: Sequence[Slot]) -> dict[Slot, Dims]:
+def choose_orders(slots: Sequence[Placement]) -> dict[Placement, Dims]:
     """Return the order of axes for each slot in which any move."""
     turned = {
         s: orders
@@ -80,7 +80,7 @@ def _likeliest(orders: list[Dims], is_kernel: bool) -> Dims:
     return next(known, orders[0])
 
 
-def _places(slot: Slot) -> Iterator[tuple[Hashable, str]]:
+def _places(slot: Placement) -> Iterator[tuple[Hashable, str]]:
     """Yield where to look for layers like this one, the nearest first."""
     for kind in slot.kinds:
         name = slot.name

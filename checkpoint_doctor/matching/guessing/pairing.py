@@ -11,16 +11,16 @@ from checkpoint_doctor.matching.guessing.look_alikes import (
     grouped,
     pair_look_alikes,
 )
-from checkpoint_doctor.matching.guessing.pieces import Piece, Pieces
+from checkpoint_doctor.matching.guessing.pieces import KeyPiece, Pieces
 from checkpoint_doctor.matching.guessing.words import usual_word
 
 _ROLES = ("weight", "bias", "mean", "var")
 # What a thing must share with its partner.
-Sign = Callable[[Piece], Hashable]
+Sign = Callable[[KeyPiece], Hashable]
 
 
 @dataclass(frozen=True, slots=True)
-class Evidence:
+class Clues:
     # Whether the file lists its keys as its model declared them.
     ordered: bool
     # Names that a change of depth explains. Where one side has too many, these are the excess.
@@ -28,7 +28,7 @@ class Evidence:
 
 
 def pair_pieces(
-    ours: Pieces, theirs: Pieces, evidence: Evidence, region: Sign = lambda _: None
+    ours: Pieces, theirs: Pieces, clues: Clues, region: Sign = lambda _: None
 ) -> Pairing:
     """Pair whole layers, then layers whose tensors are called otherwise, then single tensors."""
     result, rest = Pairing(), (dict(ours), dict(theirs))
@@ -36,7 +36,7 @@ def pair_pieces(
     sizes = [Counter(piece.size for piece in side.values()) for side in rest]
     # Once some tensor must have been transposed, an exact shape is no sign of a partner.
     turned = (shapes[0] & shapes[1]).total() < (sizes[0] & sizes[1]).total()
-    matcher = _Matcher(ours, theirs, evidence, turned)
+    matcher = _Matcher(ours, theirs, clues, turned)
 
     def take(found: Pairing) -> None:
         result.add(found)
@@ -68,14 +68,14 @@ def _clash(old: str, new: str) -> bool:
 class _Matcher:
     ours: Pieces
     theirs: Pieces
-    evidence: Evidence
+    clues: Clues
     turned: bool
 
     def tensors(self, ours: Pieces, theirs: Pieces, sign: Sign) -> Pairing:
         old, new = ({name: sign(piece) for name, piece in side.items()} for side in (ours, theirs))
         found = Pairing()
-        for sides in _look_alikes(old, new, self.evidence.spare):
-            found.add(pair_look_alikes(*sides, self._exact, ordered=self.evidence.ordered))
+        for sides in _look_alikes(old, new, self.clues.spare):
+            found.add(pair_look_alikes(*sides, self._exact, ordered=self.clues.ordered))
         found.pairs = {a: b for a, b in found.pairs.items() if not _clash(a, b)}
         return found
 
@@ -94,7 +94,7 @@ class _Matcher:
             return not self.turned and shapes == sorted(theirs[n].shape for n in new[second])
 
         spare, both = (
-            set(map(layer_path, self.evidence.spare)),
+            set(map(layer_path, self.clues.spare)),
             (signs(old, ours), signs(new, theirs)),
         )
         sets = [s for s in _look_alikes(*both, spare) if not even or len(s[0]) == len(s[1])]
@@ -105,9 +105,9 @@ class _Matcher:
         before = [dict(zip(list(side)[1:], side, strict=False)) for side in (old, new)]
         for left, right in sorted(sets, key=lambda sides: sides[0][0] in vectors):
             # A norm is declared right after its convolution, wherever that is.
-            follows = self.evidence.ordered and left[0] in vectors
+            follows = self.clues.ordered and left[0] in vectors
             found = _followers(left, right, before, layers.pairs) if follows else None
-            layers.add(found or pair_look_alikes(left, right, exact, ordered=self.evidence.ordered))
+            layers.add(found or pair_look_alikes(left, right, exact, ordered=self.clues.ordered))
         for first, second in layers.pairs.items():
             inside = {n: ours[n] for n in old[first]}, {n: theirs[n] for n in new[second]}
             found = self.tensors(*inside, sign)

@@ -28,13 +28,13 @@ Size = tuple[Dims, bool]
 
 
 @dataclass(frozen=True, slots=True)
-class Piece:
+class KeyPiece:
     """A tensor, or several that are taken for one under a made-up name."""
 
     name: str
     shape: Dims
     floating: bool
-    parts: tuple["Piece", ...] = ()
+    parts: tuple["KeyPiece", ...] = ()
     # The axis along which the parts lie end to end. None if they are stacked on a new first one.
     axis: int | None = None
 
@@ -48,7 +48,7 @@ class Piece:
         return [key for part in self.parts for key in part.keys] if self.parts else [self.name]
 
 
-Pieces = Mapping[str, Piece]
+Pieces = Mapping[str, KeyPiece]
 
 
 class _Joining(NamedTuple):
@@ -56,7 +56,7 @@ class _Joining(NamedTuple):
 
     # 0 for the file, and 1 for the model.
     side: int
-    joins: list[Piece]
+    joins: list[KeyPiece]
     keys: frozenset[tuple[int, str]]
     # What it adds to the count, for each size, of the file's pieces less the model's.
     effect: Counter[Size]
@@ -72,7 +72,7 @@ def joined(ours: Pieces, theirs: Pieces, *, by_name: bool) -> tuple[Pieces, Piec
     if not any(surplus.values()):
         return ours, theirs
     options = [*_joinings(0, ours, theirs, by_name), *_joinings(1, theirs, ours, by_name)]
-    homes: dict[tuple[int, str], Piece] = {}
+    homes: dict[tuple[int, str], KeyPiece] = {}
 
     def gain(chosen: tuple[_Joining, ...]) -> int:
         sizes = {size for joining in chosen for size in joining.effect}
@@ -103,7 +103,7 @@ def _joinings(side: int, own: Pieces, other: Pieces, by_name: bool) -> Iterator[
     stacks = [*_stacks({f.name: f for f in reversed(fusions)}), *_stacks(own)]
     # A Linear's outputs are its rows. Any other tensor is joined as the other side has it.
     fusions.sort(key=lambda f: not f.name.endswith(".weight") and f.shape not in shapes)
-    alike: dict[tuple[str, Dims, int | None], list[Piece]] = {}
+    alike: dict[tuple[str, Dims, int | None], list[KeyPiece]] = {}
     for join in (*stacks, *fusions):
         if join.size in sizes:
             template = re.sub("[0-9]+", "#", join.name)
@@ -116,19 +116,19 @@ def _joinings(side: int, own: Pieces, other: Pieces, by_name: bool) -> Iterator[
         yield _Joining(side, joins, frozenset((side, key) for key in keys), effect)
 
 
-def _end_to_end(name: str, parts: list[Piece]) -> Iterator[Piece]:
+def _end_to_end(name: str, parts: list[KeyPiece]) -> Iterator[KeyPiece]:
     first = parts[0]
     for axis in sorted({0, len(first.shape) - 1}) if first.shape else ():
         if all(len(part.shape) == len(first.shape) for part in parts) and (
             len({(layout.with_value(p.shape, axis, 0), p.floating) for p in parts}) == 1
         ):
             shape = layout.with_value(first.shape, axis, sum(part.shape[axis] for part in parts))
-            yield Piece(name, shape, first.floating, tuple(parts), axis)
+            yield KeyPiece(name, shape, first.floating, tuple(parts), axis)
 
 
-def _known_fusions(pieces: Pieces) -> Iterator[Piece]:
+def _known_fusions(pieces: Pieces) -> Iterator[KeyPiece]:
     """Names that differ in one word, such as `q_proj.weight` and `k_proj.weight`."""
-    families: dict[tuple[str, str], dict[str, Piece]] = {}
+    families: dict[tuple[str, str], dict[str, KeyPiece]] = {}
     for name, piece in pieces.items():
         for word in _WORD.finditer(name):
             if (role := usual_word(word[0])) in _ROLES:
@@ -139,7 +139,7 @@ def _known_fusions(pieces: Pieces) -> Iterator[Piece]:
                 yield from _end_to_end(head + fused + tail, [members[role] for role in roles])
 
 
-def _neighbours(pieces: Pieces) -> Iterator[Piece]:
+def _neighbours(pieces: Pieces) -> Iterator[KeyPiece]:
     """The same tensor of all the layers within one module, or all of one layer's own."""
 
     def across_layers(name: str) -> str:
@@ -157,9 +157,9 @@ def _neighbours(pieces: Pieces) -> Iterator[Piece]:
                 yield from _end_to_end(name, [pieces[member] for member in members])
 
 
-def _stacks(pieces: Pieces) -> Iterator[Piece]:
+def _stacks(pieces: Pieces) -> Iterator[KeyPiece]:
     """Names that differ in one number, the innermost first."""
-    families: dict[tuple[int, str, str], list[Piece]] = {}
+    families: dict[tuple[int, str, str], list[KeyPiece]] = {}
     for name, piece in pieces.items():
         for depth, number in enumerate(reversed(list(re.finditer("[0-9]+", name)))):
             family = depth, name[: number.start()], name[number.end() :]

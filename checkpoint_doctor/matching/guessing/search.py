@@ -7,9 +7,9 @@ from checkpoint_doctor.core.dtypes import Kind
 from checkpoint_doctor.core.keys import layer_path, leaf_name
 from checkpoint_doctor.matching.depth import depth_changes, renumberings
 from checkpoint_doctor.matching.guessing.look_alikes import Sides, grouped, without_numbers
-from checkpoint_doctor.matching.guessing.pairing import Evidence, pair_pieces
-from checkpoint_doctor.matching.guessing.pieces import Piece, Pieces, joined
-from checkpoint_doctor.matching.ledger import Ledger
+from checkpoint_doctor.matching.guessing.pairing import Clues, pair_pieces
+from checkpoint_doctor.matching.guessing.pieces import KeyPiece, Pieces, joined
+from checkpoint_doctor.matching.ledger import KeyLedger
 
 # A load that finds no BatchNorm at all does not call its counter missing, so it follows its layer.
 COUNTER = "num_batches_tracked"
@@ -18,23 +18,23 @@ COUNTER = "num_batches_tracked"
 @dataclass(slots=True)
 class Guess:
     # A piece of the file, and the piece of the model that it becomes.
-    pairs: list[tuple[Piece, Piece]] = field(default_factory=list)
+    pairs: list[tuple[KeyPiece, KeyPiece]] = field(default_factory=list)
     # Keys among which one pairing is as good as another.
     doubts: list[Sides] = field(default_factory=list)
     complete: bool = True
 
 
-def guess(ledger: Ledger) -> Guess:
+def guess(ledger: KeyLedger) -> Guess:
     if sum(map(bool, (ledger.extra, ledger.missing, ledger.mismatched))) < 2:
         return Guess()
     optional = _optional_parameters(ledger)
     wanted = ledger.model.tensors
     held = {
-        name: Piece(name, t.view.shape, t.view.dtype.kind is Kind.FLOAT)
+        name: KeyPiece(name, t.view.shape, t.view.dtype.kind is Kind.FLOAT)
         for name, t in ledger.held.items()
     }
     places = {
-        name: Piece(name, t.shape, t.dtype.kind is Kind.FLOAT)
+        name: KeyPiece(name, t.shape, t.dtype.kind is Kind.FLOAT)
         for name, t in wanted.items()
         if t.shape is not None and (name in held or name in ledger.missing)
     }
@@ -42,11 +42,11 @@ def guess(ledger: Ledger) -> Guess:
         {n: p.shape for n, p in held.items()}, {n: t.shape for n, t in wanted.items()}
     )
     renumbered = [
-        (held.pop(old), Piece(new, wanted[new].shape or (), True)) for old, new in moves.items()
+        (held.pop(old), KeyPiece(new, wanted[new].shape or (), True)) for old, new in moves.items()
     ]
     for name in moves.values():
         places.pop(name, None)
-    evidence = Evidence(_keeps_order(ledger), _spare(ledger))
+    clues = Clues(_keeps_order(ledger), _spare(ledger))
     for doubted in _doubted_layers(ledger, optional):
         both = {n for n in held if n in places and layer_path(n) in doubted}
         ours, theirs = (
@@ -57,7 +57,7 @@ def guess(ledger: Ledger) -> Guess:
             }
             for side, open_keys in ((held, ledger.extra), (places, ledger.missing))
         )
-        found = _pair_all(ours, theirs, evidence, ledger)
+        found = _pair_all(ours, theirs, clues, ledger)
         if found.complete:
             break
     moved = {
@@ -74,7 +74,7 @@ def guess(ledger: Ledger) -> Guess:
     return found
 
 
-def _optional_parameters(ledger: Ledger) -> set[str]:
+def _optional_parameters(ledger: KeyLedger) -> set[str]:
     """Return what one side's layer was built without: a bias, or a norm's weight and bias."""
     agreed = {p.wanted.name for p in ledger.pairs() if p.wanted.name not in ledger.mismatched}
     layers = {layer_path(n) for n in agreed if leaf_name(n) in ("weight", "running_mean")}
@@ -85,7 +85,7 @@ def _optional_parameters(ledger: Ledger) -> set[str]:
     }
 
 
-def _doubted_layers(ledger: Ledger, optional: set[str]) -> list[set[str]]:
+def _doubted_layers(ledger: KeyLedger, optional: set[str]) -> list[set[str]]:
     """Layers that both sides have may be misplaced too. That is believed only if all adds up."""
     misfits = set(map(layer_path, ledger.mismatched))
 
@@ -101,7 +101,7 @@ def _doubted_layers(ledger: Ledger, optional: set[str]) -> list[set[str]]:
     return [layers for at, layers in enumerate(tries) if layers not in tries[:at]]
 
 
-def _keeps_order(ledger: Ledger) -> bool:
+def _keeps_order(ledger: KeyLedger) -> bool:
     """The safetensors library sorts by dtype and name, which hides the order of the layers."""
     group, tensors = ledger.weights.group, ledger.weights.tensors
 
@@ -122,7 +122,7 @@ def _keeps_order(ledger: Ledger) -> bool:
     return not is_sorted(tensors) or layers == sorted(layers)
 
 
-def _spare(ledger: Ledger) -> set[str]:
+def _spare(ledger: KeyLedger) -> set[str]:
     """Return the keys that need no partner: of layers beyond the other side's last, or ties."""
     wanted, extra = ledger.model.tensors, ledger.extra
     spare = set(depth_changes((*extra, *ledger.missing), ledger.names.values(), wanted))
@@ -130,32 +130,32 @@ def _spare(ledger: Ledger) -> set[str]:
     return spare
 
 
-def _pair_all(ours: Pieces, theirs: Pieces, evidence: Evidence, ledger: Ledger) -> Guess:
+def _pair_all(ours: Pieces, theirs: Pieces, clues: Clues, ledger: KeyLedger) -> Guess:
     result = Guess()
     for by_name in (True, False):
         fused, split = joined(ours, theirs, by_name=by_name)
         if not by_name and len(fused) + len(split) == len(ours) + len(theirs):
             break
-        pairing = pair_pieces(fused, split, evidence)
+        pairing = pair_pieces(fused, split, clues)
         pairs = [(fused[old], split[new]) for old, new in pairing.pairs.items()]
         result.doubts = [
             ([k for n in old for k in fused[n].keys], [k for n in new for k in split[n].keys])
             for old, new in pairing.doubts
         ]
         for old, new in pairs:
-            if by_name or evidence.ordered or _order_of_parts_is_known(old):
+            if by_name or clues.ordered or _order_of_parts_is_known(old):
                 result.pairs.append((old, new))
             else:
                 result.doubts.append((old.keys, new.keys))
         ours, theirs = _unpaired(ours, theirs, result)
-    if result.doubts and evidence.ordered:
-        _settle_by_neighbours(ours, theirs, evidence, ledger, result)
+    if result.doubts and clues.ordered:
+        _settle_by_neighbours(ours, theirs, clues, ledger, result)
     ours, theirs = _unpaired(ours, theirs, result)
     result.complete = not (ours or theirs)
     return result
 
 
-def _order_of_parts_is_known(piece: Piece) -> bool:
+def _order_of_parts_is_known(piece: KeyPiece) -> bool:
     return len(set(map(without_numbers, piece.keys))) == 1
 
 
@@ -168,7 +168,7 @@ def _unpaired(ours: Pieces, theirs: Pieces, found: Guess) -> tuple[Pieces, Piece
 
 
 def _settle_by_neighbours(
-    ours: Pieces, theirs: Pieces, evidence: Evidence, ledger: Ledger, found: Guess
+    ours: Pieces, theirs: Pieces, clues: Clues, ledger: KeyLedger, found: Guess
 ) -> None:
     """Where one side has a layer more, look-alikes after the same known layer are partners."""
     known = {pair.wanted.name: pair.wanted.name for pair in ledger.pairs()}
@@ -187,7 +187,7 @@ def _settle_by_neighbours(
                 last = layer_path(anchors[name])
     for old, new in list(found.doubts):
         sides = {n: ours[n] for n in old if n in ours}, {n: theirs[n] for n in new if n in theirs}
-        pairs = pair_pieces(*sides, evidence, lambda piece: after[id(piece)]).pairs
+        pairs = pair_pieces(*sides, clues, lambda piece: after[id(piece)]).pairs
         if len(pairs) == min(len(old), len(new)):
             found.doubts.remove((old, new))
             found.pairs += [(ours[first], theirs[second]) for first, second in pairs.items()]

@@ -8,7 +8,7 @@ from pathlib import PureWindowsPath
 from checkpoint_doctor.report.text.page import Page
 from checkpoint_doctor.rules.interface import Rule
 from checkpoint_doctor.rules.pages import FENCE, HEADINGS, rule_page
-from checkpoint_doctor.tracebacks.answer import RUN, Explanation, Origin
+from checkpoint_doctor.tracebacks.answer import RUN, ErrorSite, Explanation
 
 
 def _command(rules: Sequence[Rule]) -> str:
@@ -62,16 +62,18 @@ def render_likely_rule(rule: Rule, width: int) -> Page:
 
 def render_explanation(explanation: Explanation, rules: Mapping[str, Rule], width: int) -> Page:
     page, answer, origin = Page(width), explanation.answer, explanation.origin
-    if answer.fault is None:
-        page.paragraph(f"I cannot tell the cause from this text. {answer.cause}", style="bold")
+    cause, cure = answer.words()
+    if answer.blame is None:
+        cause = cause or "It can be a symptom of what these rules look for."
+        page.paragraph(f"I cannot tell the cause from this text. {cause}", style="bold")
     else:
-        page.paragraph(answer.cause, style="bold")
-        page.paragraph(answer.fault.value, "  fault: ")
+        page.paragraph(cause, style="bold")
+        page.paragraph(answer.blame.value, "  fault: ")
     if origin.location:
         page.paragraph(origin.location + (f": `{origin.code}`" if origin.code else ""), "  where: ")
     for note in explanation.notes:
         page.paragraph(note, "  read:  ")
-    page.paragraph(answer.cure, ("  cure:  " if answer.fault else "  try:   ", "green"))
+    page.paragraph(cure, ("  try:   ", "green"))
     page.gap()
     named = [rules[name] for name in answer.rules]
     for rule in named:
@@ -87,7 +89,7 @@ def render_explanation(explanation: Explanation, rules: Mapping[str, Rule], widt
     return page
 
 
-def _filled(command: str, origin: Origin) -> str:
+def _filled(command: str, origin: ErrorSite) -> str:
     """Put in the paths that the traceback shows."""
     # It takes either kind of slash.
     path = PureWindowsPath(origin.checkpoint or "model.pt")

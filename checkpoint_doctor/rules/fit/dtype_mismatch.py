@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.core.text import list_text
-from checkpoint_doctor.rules.fit.casts import casts, conversions, is_lossy
+from checkpoint_doctor.rules.fit.casts import SilentCast, casts, conversions, is_lossy
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 
@@ -13,18 +12,8 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     if harmless:
         pairs = [pair for pair, _ in harmless]
         proved = all(loss is not None for _, loss in harmless)
-        yield Diagnosis(
-            Severity.INFO,
-            Side.PAIR,
-            keys_of(pair.tensor for pair in pairs),
-            f"Loading casts {list_text(conversions(pairs))}. "
-            + (
-                "The values survive it, apart from rounding."
-                if proved
-                else "Whether the values survive it was not examined."
-            ),
-            "Nothing to do. With assign=True, the model takes the file's dtype instead.",
-        )
+        facts = SilentCast(casts=conversions(pairs), values_were_read=proved)
+        yield Diagnosis(Severity.INFO, Side.PAIR, keys_of(p.tensor for p in pairs), facts=facts)
 
 
 RULE = Rule(

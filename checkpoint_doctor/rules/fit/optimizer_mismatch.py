@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from enum import StrEnum, auto
 
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Optimizer, Tensor
 from checkpoint_doctor.core.model import ModelTensor
@@ -12,8 +14,46 @@ from checkpoint_doctor.matching.optimizers import by_position, optimizer_state, 
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 from checkpoint_doctor.rules.training.optimizer_owner import foreign_optimizers
 
-_HINT = "Build the model and the optimizer as they were, or resume with a fresh optimizer."
-_SIZE_SYMPTOM = '"loaded state dict contains a parameter group that doesn\'t match the size"'
+
+class StateDifference(StrEnum):
+    # No optimizer over the model's parameters can take it.
+    COUNT = auto()
+    # It is over some of the parameters, or in several groups.
+    SELECTION = auto()
+    # It has more parameters, and the file has other tensors of their shapes.
+    FURTHER_TENSORS = auto()
+    ORDER = auto()
+    SHAPES = auto()
+
+
+class OptimizerDiffers(Facts):
+    """The optimizer under `place`, with groups of these sizes, differs from the model."""
+
+    rules = ("optimizer-mismatch",)
+    place: str
+    difference: StateDifference
+    group_sizes: tuple[int, ...]
+    model_count: int
+
+    def words(self, reader: Reader) -> Words:
+        sizes = self.group_sizes
+        groups = f" in {len(sizes)} groups (of {list_text(map(str, sizes))})" if sizes[1:] else ""
+        has = (
+            f"has {count_text(sum(sizes), 'parameter')}{groups}, and the model {self.model_count}."
+        )
+        problem = {
+            StateDifference.COUNT: f"{has} Resuming fails on loading the state.",
+            StateDifference.SELECTION: f"{has} One made from model.parameters() would refuse it.",
+            StateDifference.FURTHER_TENSORS: f"{has} The file's other tensors fit the rest.",
+            StateDifference.ORDER: "lists the parameters in another order than the model. One made "
+            "from model.parameters() loads it, and gives each moment to the wrong parameter.",
+            StateDifference.SHAPES: "has state of other shapes than the parameters. It loads, and "
+            "the first step fails.",
+        }[self.difference]
+        return Words(
+            f"The optimizer{self.place and ' under '}{self.place} {problem}",
+            "To resume, build the optimizer over the same parameters, or start a fresh one.",
+        )
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -40,51 +80,44 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
                 largest[parameter_id] = tensor
         verdict = _judge(optimizer, largest, fit, beside)
         if verdict is not None and chosen.issuperset(largest.values()):
-            severity, problem, tensors = verdict
+            difference, tensors = verdict
             # With several optimizers, one may well serve another model.
-            severity = severity if len(subject.checkpoint.optimizers) == 1 else Severity.INFO
-            message = f"The optimizer{optimizer.path and ' under '}{optimizer.path} {problem}"
-            hint = (
-                _HINT
-                if severity is not Severity.INFO
-                else "Build the optimizer as it was to resume."
+            is_usual = len(counts) > 1 or difference in (
+                StateDifference.SELECTION,
+                StateDifference.FURTHER_TENSORS,
             )
-            yield Diagnosis(severity, Side.PAIR, keys_of(tensors), message, hint)
+            facts = OptimizerDiffers(
+                place=optimizer.path,
+                difference=difference,
+                group_sizes=tuple(map(len, optimizer.groups)),
+                model_count=len(parameters_of(fit.model)),
+            )
+            severity = Severity.INFO if is_usual else Severity.WARNING
+            yield Diagnosis(severity, Side.PAIR, keys_of(tensors), facts=facts)
 
 
 def _judge(
     optimizer: Optimizer, largest: dict[str, Tensor], fit: Fit, beside: list[Tensor]
-) -> tuple[Severity, str, list[Tensor]] | None:
+) -> tuple[StateDifference, list[Tensor]] | None:
     """`beside` are the file's other tensors, such as a decoder's that was trained jointly."""
     owners, parameters = by_position(optimizer, fit.model), parameters_of(fit.model)
     if owners is not None:
         return _judge_order(optimizer, largest, owners, fit)
     count = sum(map(len, optimizer.groups))
-    grouping = ""
-    if len(optimizer.groups) > 1:
-        grouping = (
-            f" in {len(optimizer.groups)} groups (of "
-            f"{list_text(str(len(g)) for g in optimizer.groups)})"
-        )
-    problem = f"has {count_text(count, 'parameter')}{grouping}, and the model {len(parameters)}."
     foreign = Counter(t.view.shape for t in largest.values()) - Counter(
         p.shape or () for p in parameters
     )
     shapes_beside = Counter(tensor.view.shape for tensor in beside)
     if 0 < count - len(parameters) <= len(beside) and foreign <= shapes_beside:
-        return Severity.INFO, f"{problem} The file has other tensors that would be the rest.", []
+        return StateDifference.FURTHER_TENSORS, []
     if count > len(parameters) or (foreign and count != len(parameters)):
-        return (
-            Severity.WARNING,
-            f"{problem} The parameter count changed, so resuming fails with {_SIZE_SYMPTOM}.",
-            [],
-        )
-    return Severity.INFO, f"{problem} One made from model.parameters() would refuse this state.", []
+        return StateDifference.COUNT, []
+    return StateDifference.SELECTION, []
 
 
 def _judge_order(
     optimizer: Optimizer, largest: dict[str, Tensor], owners: dict[str, ModelTensor], fit: Fit
-) -> tuple[Severity, str, list[Tensor]] | None:
+) -> tuple[StateDifference, list[Tensor]] | None:
     names = [owner.name for owner in owners.values()]
     known = set(names)
     saved = [optimizer.names.get(parameter_id, "") for parameter_id in owners]
@@ -98,22 +131,12 @@ def _judge_order(
         o.shape for o in owners.values()
     )
     if (odd and permuted) or (set(saved) == known and saved != names and largest):
-        problem = (
-            "lists the parameters in another order than the model. One made from "
-            "model.parameters() loads it, and gives each moment to the wrong parameter."
-        )
-        return Severity.WARNING, problem, odd
+        return StateDifference.ORDER, odd
     # Factored optimizers such as Adafactor keep state of other shapes by design.
     resized = [
         tensor for tensor in odd if tensor.name in ("exp_avg", "exp_avg_sq", "momentum_buffer")
     ]
-    if resized:
-        return (
-            Severity.WARNING,
-            "has state of other shapes than the parameters. It loads, and the first step fails.",
-            resized,
-        )
-    return None
+    return (StateDifference.SHAPES, resized) if resized else None
 
 
 RULE = Rule(

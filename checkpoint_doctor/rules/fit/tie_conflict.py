@@ -2,11 +2,40 @@
 
 from collections.abc import Iterator
 
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Tensor
+from checkpoint_doctor.core.loaders import Loader
 from checkpoint_doctor.core.ways import Cost, Way
 from checkpoint_doctor.matching.ties import by_memory, settled_values
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
+
+
+class TiedKeysInFile(Facts):
+    """The model ties these keys, and the file has each of them."""
+
+    rules = ("tie-conflict",)
+    values_differ: bool
+    loader: Loader
+
+    def words(self, reader: Reader) -> Words:
+        if not self.values_differ:
+            return Words(
+                "The model ties these keys, and the file has each of them. load_state_dict takes "
+                "that; safetensors.torch.load_model calls all but one unexpected.",
+                "Load with model.load_state_dict(load_file(path)), or keep one with `fix --drop "
+                "KEY`.",
+            )
+        problem = "The model ties these keys, but the file has different values for them."
+        if not self.loader.copies:
+            return Words(
+                f"{problem} {self.loader} leaves them untied, so each keeps its own.",
+                "If that is meant, nothing to do.",
+            )
+        return Words(
+            f'{problem} load_state_dict says "All keys matched", and the last one silently wins.',
+            "Untie them in the model; or choose, by leaving one out with `fix --drop KEY`.",
+        )
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -30,36 +59,16 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         differs = values and any(values.equal(*both) is False for both in comparable)
         (conflicting if differs else repeated).extend(p.tensor for p in (first, *others))
         copies += [] if differs else [pair.tensor for pair in others]
-    cause = "The model ties these keys, but the file has different values for them."
-    if conflicting and not loader.copies:
-        yield Diagnosis(
-            Severity.INFO,
-            Side.PAIR,
-            keys_of(conflicting),
-            f"{cause} {loader.name} leaves them untied, so each keeps its own.",
-            "If that is meant, nothing to do.",
-        )
-    elif conflicting:
-        yield Diagnosis(
-            Severity.ERROR,
-            Side.PAIR,
-            keys_of(conflicting),
-            f'{cause} load_state_dict says "All keys matched", and the last one silently wins.',
-            "Untie them in the model; or choose, by leaving one out with `fix --drop KEY`.",
-            ways=tuple(Way(("--drop", tensor.key), Cost.LOSS) for tensor in conflicting),
-        )
+    if conflicting:
+        ways = tuple(Way(("--drop", t.key), Cost.LOSS) for t in conflicting if loader.copies)
+        severity = Severity.ERROR if loader.copies else Severity.INFO
+        facts = TiedKeysInFile(values_differ=True, loader=loader)
+        yield Diagnosis(severity, Side.PAIR, keys_of(conflicting), ways=ways, facts=facts)
     if repeated and subject.format.records_ties and loader.strict:
-        yield Diagnosis(
-            Severity.INFO,
-            Side.PAIR,
-            keys_of(repeated),
-            "The model ties these keys, and the file has each of them. load_state_dict takes that; "
-            "safetensors.torch.load_model calls all but one unexpected.",
-            "Load with model.load_state_dict(load_file(path)), or keep one with `fix --drop KEY`.",
-            ways=(Way(tuple(word for tensor in copies for word in ("--drop", tensor.key))),)
-            if values
-            else (),
-        )
+        drops = tuple(word for tensor in copies for word in ("--drop", tensor.key))
+        ways = (Way(drops),) if values else ()
+        facts = TiedKeysInFile(values_differ=False, loader=loader)
+        yield Diagnosis(Severity.INFO, Side.PAIR, keys_of(repeated), ways=ways, facts=facts)
 
 
 RULE = Rule(

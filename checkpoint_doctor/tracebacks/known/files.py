@@ -2,7 +2,7 @@
 
 import re
 
-from checkpoint_doctor.tracebacks.answer import INSPECT, RUN, Fault
+from checkpoint_doctor.tracebacks.answer import INSPECT, RUN, Blame, Context
 from checkpoint_doctor.tracebacks.known.interface import Known
 
 _AGAIN = "Download or copy it again."
@@ -11,10 +11,7 @@ _TRUSTED = (
     "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1, which works unless it passes weights_only=True itself, or "
     "allow each class with `torch.serialization.add_safe_globals([...])` before the load."
 )
-_NEW_DEFAULT = (
-    "That is the default since torch 2.6, and Lightning passes it on since its own 2.6, so an "
-    "upgrade stops a sound file from loading."
-)
+_NEW_DEFAULT = "That is the default since torch 2.6, and in Lightning since its own 2.6."
 
 
 def _starts_with(byte: int) -> str:
@@ -25,37 +22,41 @@ def _starts_with(byte: int) -> str:
 ERRORS = (
     Known(
         _starts_with(ord("<")) + r"|invalid magic characters: '<[!h?]",
-        "The file is a web page: the download saved a login, error or preview page.",
-        Fault.FILE,
+        "The file starts with `<`, as a web page does.",
+        Blame.FILE,
         "Download it from the direct link: /resolve/ in place of /blob/ on Hugging Face, gdown "
         "for Google Drive.",
         "not-a-checkpoint",
+        context=Context.ANY_PICKLE,
     ),
     Known(
         _starts_with(ord("v")) + r"|invalid magic characters: 'vers'|without having git-lfs",
-        "The file is a Git LFS pointer: a few lines of text in place of the weights.",
-        Fault.FILE,
+        "The file starts as a Git LFS pointer does: a few lines of text in place of the weights.",
+        Blame.FILE,
         "Run `git lfs install` and `git lfs pull` in the repository.",
         "not-a-checkpoint",
+        context=Context.ANY_PICKLE,
     ),
     Known(
         _starts_with(ord("{")),
-        "The file is JSON, such as a config, an index or a server's error message.",
-        Fault.FILE,
+        "The file starts as JSON does.",
+        Blame.FILE,
         "Open it as text. Then load the weights beside it, or download it again.",
         "not-a-checkpoint",
+        context=Context.ANY_PICKLE,
     ),
     Known(
         _starts_with(0x1F),
         "The file is compressed with gzip.",
-        Fault.FILE,
+        Blame.FILE,
         "Unpack it with gunzip, or with `tar xzf` if it is an archive, and load what comes out.",
+        context=Context.ANY_PICKLE,
     ),
     Known(
         r"Unsupported operand 149(?!\d)",
         "The file is a pickle of protocol 4 or 5, which weights_only=True cannot read. "
         + _NEW_DEFAULT,
-        Fault.DEFAULT,
+        Blame.DEFAULT,
         "If you trust it, use pickle.load for what pickle.dump wrote, and weights_only=False for "
         "what torch.save wrote.",
         "needs-unsafe-load",
@@ -63,16 +64,15 @@ ERRORS = (
     ),
     Known(
         r"invalid load key, '|Unsupported operand \d|unpickling stack underflow",
-        "What is read is not a pickle. The file may be of another format (safetensors, GGUF, "
-        "HDF5, ONNX), be text, or be damaged.",
+        "What is read is not a pickle.",
         None,
         rules="wrong-suffix not-a-checkpoint",
         command=INSPECT,
+        context=Context.ANY_PICKLE,
     ),
     Known(
         r"failed finding central directory",
-        "torch finds no end of the zip archive. Most often the save, copy or download was cut "
-        "short, or is still going on. An intact file of another format gives this error too.",
+        "torch finds no end of a zip archive: the file is cut short, or is of another format.",
         None,
         "",
         "truncated other-loader",
@@ -81,10 +81,11 @@ ERRORS = (
     Known(
         r"unexpected EOF, expected \d|pickle data was truncated|MetadataIncompleteBuffer"
         r"|incomplete metadata, file not fully covered",
-        "The file does not have the length that it states: most often it was cut short.",
-        Fault.FILE,
+        "The file does not have the length that it states.",
+        Blame.FILE,
         _AGAIN,
         "truncated",
+        context=Context.ANY_PICKLE,
     ),
     Known(
         r"EOFError: Ran out of input|header too small|HeaderTooSmall",
@@ -93,11 +94,11 @@ ERRORS = (
         "For an open file or a BytesIO, call `seek(0)` first.",
         "truncated not-a-checkpoint",
         INSPECT,
+        context=Context.ANY_PICKLE,
     ),
     Known(
         r"header too large|HeaderTooLarge",
-        "The file is not in the safetensors format. It may be a torch file under that name, a Git "
-        "LFS pointer or a web page.",
+        "The file is not in the safetensors format.",
         None,
         rules="wrong-suffix not-a-checkpoint",
         command=INSPECT,
@@ -105,23 +106,20 @@ ERRORS = (
     Known(
         r"invalid header length|InvalidHeaderLength",
         "The file ends within its safetensors header.",
-        Fault.FILE,
+        Blame.FILE,
         _AGAIN,
         "truncated",
     ),
     Known(
         r"filename 'storages' not found",
-        "torch takes the file for a tar archive, and it is not one of torch's. It may be an "
-        "archive to unpack, or start with zeros after a failed copy.",
+        "torch takes the file for a tar archive, and it is not one of torch's.",
         None,
         rules="not-a-checkpoint",
         command=INSPECT,
     ),
     Known(
         r"Invalid magic number; corrupt file",
-        "The file does not start as torch.save's do. It may be a pickle that "
-        "torch.save did not write, "
-        "or be damaged.",
+        "The file does not start as torch.save's do.",
         None,
         "If you trust it, read it as it was written: with pickle.load or joblib.load.",
         "needs-unsafe-load",
@@ -130,13 +128,13 @@ ERRORS = (
     Known(
         r"A load persistent id instruction was encountered",
         "pickle.load was given a file that torch.save wrote.",
-        Fault.LOADING,
+        Blame.LOADING,
         "Read it with torch.load.",
     ),
     Known(
         r"failed locating file constants\.pkl",
         "torch.jit.load, or torch::jit::load, was given a file of torch.save, not TorchScript.",
-        Fault.LOADING,
+        Blame.LOADING,
         "Read it with torch.load. For C++, load it into its model in Python, and save "
         "`torch.jit.script(model)`.",
         "other-loader",
@@ -144,66 +142,65 @@ ERRORS = (
     Known(
         r"with TorchScript archives passed to",
         "The file is a TorchScript program, not a state dict.",
-        Fault.LOADING,
+        Blame.LOADING,
         "If you trust it, use `torch.jit.load(path)`. Its `state_dict()` has the weights.",
         "other-loader",
     ),
     Known(
         r"Attempted to read a PyTorch file with version (\d{1,4})",
         "This torch is too old for the file, whose format has version {0}.",
-        Fault.ENVIRONMENT,
+        Blame.ENVIRONMENT,
         "Upgrade torch or LibTorch to the version that saved it.",
     ),
     Known(
         r"Unsupported global: GLOBAL ([\w.]{1,200}?) was not",
         "The file holds a Python object ({0}), which torch.load refuses under weights_only=True. "
         + _NEW_DEFAULT,
-        Fault.DEFAULT,
+        Blame.DEFAULT,
         _TRUSTED,
         "needs-unsafe-load",
     ),
     Known(
         r"WeightsUnpickler error: (?:Can only|Trying to|Tried to)",
         f"torch.load refuses a Python object in the file under weights_only=True. {_NEW_DEFAULT}",
-        Fault.DEFAULT,
+        Blame.DEFAULT,
         _TRUSTED,
         "needs-unsafe-load",
     ),
     Known(
         r"Can't get attribute '([\w.]{1,99})' on <module '(?:__main__|__mp_main__)'",
         "The file pickles `{0}`, which the script that saved it defined, and this program does "
-        "not. This may be another file than the program is meant to read, such as a training "
-        "state in place of the exported model. Or it is the right one, and the class is missing.",
+        "not.",
         None,
         "Look for a file that was exported for this program. If this is it, import `{0}` in the "
         "script that you start.",
         "needs-unsafe-load",
         RUN,
+        context=Context.ANY_PICKLE,
     ),
     Known(
         r"Can't get attribute '([\w.]{1,99})' on <module '([\w.]{1,200})'",
-        "The file pickles `{0}` by name, and the module `{1}` has no such thing here. That may be "
-        "another version of the module, or another project's module of the same name.",
+        "The file pickles `{0}` by name, and the module `{1}` has no such thing here.",
         None,
         "Use the version of `{1}` that saved the file, and check `{1}.__file__`.",
         "needs-unsafe-load",
         RUN,
+        context=Context.ANY_PICKLE,
     ),
     Known(
         r"No module named '([\w.]{1,200})'",
-        "The file pickles objects of the module `{0}`, which cannot be imported "
-        "here. It may not be "
-        "installed, be off sys.path, or have moved; or the file is meant for another program.",
+        "The file pickles objects of the module `{0}`, which cannot be imported here.",
         None,
         "Install it in the version that saved the file, or put its code on sys.path.",
         "needs-unsafe-load",
         RUN,
         within="unpickler.load()",
+        context=Context.ANY_PICKLE,
     ),
     Known(
         r"Attempting to deserialize object on (?:a )?(\w{2,12}?) device",
         "The tensors were saved on a {0} device that this machine does not have.",
-        Fault.LOADING,
+        Blame.LOADING,
         'Pass `map_location="cpu"` to torch.load.',
         "device-tag",
     ),

@@ -1,14 +1,13 @@
 """Errors of transformers, Trainer, accelerate, PEFT and diffusers."""
 
 from checkpoint_doctor.matching.adapter_kinds import LOAD_LYCORIS
-from checkpoint_doctor.tracebacks.answer import INSPECT, RUN, Fault
+from checkpoint_doctor.tracebacks.answer import INSPECT, RUN, Blame, Context
 from checkpoint_doctor.tracebacks.known.interface import Known
 
 ERRORS = (
     Known(
         r"Can't find a valid checkpoint at",
-        "The folder may be the one above checkpoint-N, or an unfinished save. Under DeepSpeed it "
-        "may lack global_stepN, which `save_only_model=True` leaves out.",
+        "The Trainer finds no checkpoint that it can resume from in that folder.",
         None,
         "",
         "cannot-resume",
@@ -17,13 +16,12 @@ ERRORS = (
     Known(
         r"No valid checkpoint found in output directory",
         "resume_from_checkpoint=True finds no checkpoint-N folder in output_dir.",
-        Fault.LOADING,
+        Blame.LOADING,
         "Leave it out on a first run, or give it the path of the checkpoint.",
     ),
     Known(
         r"No such file or directory: '[^']{0,400}?(trainer_state\.json|optimizer\.bin)'",
-        "There is no {0} at that path. The folder may hold a saved model or an unfinished save, or "
-        "the path may be wrong.",
+        "There is no {0} at that path.",
         None,
         "Resume from a complete checkpoint, or load the weights and start a new run.",
         "cannot-resume",
@@ -32,41 +30,38 @@ ERRORS = (
     Known(
         r"but folder does not exist",
         "accelerate's load_state was given a path that is not a folder.",
-        Fault.LOADING,
+        Blame.LOADING,
         "Give it the folder that save_state wrote.",
         within="Triedtofind",
     ),
     Known(
         r"we now require users to upgrade torch to at least v2\.6",
         "transformers refuses to call torch.load with a torch older than 2.6.",
-        Fault.ENVIRONMENT,
+        Blame.ENVIRONMENT,
         "Upgrade torch. Weights in safetensors load without that; an optimizer's state does not.",
     ),
     Known(
         r"has model type `([\w-]{1,99})` but Transformers does not recognize",
-        "This transformers does not know the architecture `{0}`. It may be too old, or the model "
-        "needs a package of its own, or the name was one of a development version.",
+        "This transformers does not know the architecture `{0}`.",
         None,
         "Upgrade transformers, or install the package that the model's card names.",
         command=INSPECT,
     ),
     Known(
         r"Should have a `model_type` key in its",
-        "The folder has no config.json that names a model_type. It may hold an adapter, a "
-        "pipeline or another library's model.",
+        "The folder has no config.json that names a model_type.",
         None,
         command=INSPECT,
     ),
     Known(
         r"Error no file named (?:pytorch_model|model\.)",
-        "The folder has no weights under a name that from_pretrained looks for. It may hold an "
-        "adapter, shards without their index, or nothing yet.",
+        "The folder has no weights under a name that from_pretrained looks for.",
         None,
         command=INSPECT,
     ),
     Known(
         r"Can't find 'adapter_config\.json' at",
-        "PEFT finds no adapter there. The path may be wrong, or hold a whole model.",
+        "PEFT finds no adapter there.",
         None,
         "Name the folder, not a file in it. Load a whole or merged model without PEFT.",
         "adapter-config",
@@ -74,51 +69,49 @@ ERRORS = (
     ),
     Known(
         r"(LoraConfig)\.__init__\(\) got an unexpected keyword argument '(\w{1,99})'",
-        "This PEFT's {0} has no `{1}`. If that comes from adapter_config.json, a newer PEFT "
-        "wrote it.",
-        Fault.ENVIRONMENT,
+        "This PEFT's {0} has no `{1}`.",
+        Blame.ENVIRONMENT,
         "Upgrade peft.",
+        context=Context.ANY_PROGRAM,
     ),
     Known(
         r"Target modules [{\[]'((?:base_model\.model\.|module\.|_orig_mod\.){1,9})\w",
-        "The adapter's layer names begin with `{0}`, which a wrapper added (get_peft_model, "
-        "DistributedDataParallel or torch.compile). The model's own layers have no such prefix.",
-        Fault.PAIRING,
+        "The adapter's layer names begin with `{0}`, a wrapper's prefix, and name no layer of the "
+        "model.",
+        Blame.PAIRING,
         "Take `{0}` out of the names. If a LoRA's keys mix lora.down and lora_A, make them all "
         "lora_A and lora_B too, or diffusers loads only a part.",
         "adapter-kind",
         INSPECT,
+        context=Context.ANY_PROGRAM,
     ),
     Known(
         r"(?:Error:|renamed:?|at this point)[^']{0,200}'[\w.]{1,300}\.(lokr_w|hada_w)[12]",
         "The keys ({0}1, {0}2) are those of a LyCORIS adapter, which this loader does not read.",
-        Fault.LOADING,
+        Blame.LOADING,
         LOAD_LYCORIS,
         "adapter-kind",
         INSPECT,
     ),
     Known(
         r"not found in the base model\. Please check the target modules",
-        "The model has none of the layers that the adapter's target_modules name. The names may "
-        "have a prefix or another tool's spelling, be for another base, or be mistyped.",
+        "The model has none of the layers that the adapter's target_modules name.",
         None,
         "Compare them with `model.named_modules()`.",
         "adapter-base adapter-kind",
         RUN,
+        context=Context.ANY_PROGRAM,
     ),
     Known(
         r"Found missing adapter keys while loading",
-        "PEFT did not find the adapter's weights, and left them untrained. The file's keys may "
-        "have another prefix, or be for another class of model.",
+        "PEFT did not find the adapter's weights, and left them untrained.",
         None,
         rules="adapter-keys",
         command=INSPECT,
     ),
     Known(
         r"Invalid LoRA checkpoint",
-        "The file has keys that are not a LoRA's. It may be a LyCORIS adapter, a "
-        "textual inversion or "
-        "a whole model, none of which load_lora_weights reads.",
+        "The file has keys that are not a LoRA's.",
         None,
         "`inspect` tells the first two by their keys, and says what loads them.",
         "adapter-kind",
@@ -126,8 +119,7 @@ ERRORS = (
     ),
     Known(
         r"keys have not been correctly (?:be )?renamed|state_dict` should be empty at this point",
-        "diffusers cannot convert some keys of this LoRA. It may be for another base model, be "
-        "another kind of adapter, or have a layout that only a newer diffusers knows.",
+        "diffusers cannot convert some keys of this LoRA.",
         None,
         "Check that it is a plain LoRA for this base model, and upgrade diffusers.",
         "adapter-kind",
@@ -143,13 +135,12 @@ ERRORS = (
     Known(
         r"PEFT backend is required for",
         "diffusers needs peft for LoRA, and finds none that is new enough.",
-        Fault.ENVIRONMENT,
+        Blame.ENVIRONMENT,
         "Run `pip install -U peft transformers`.",
     ),
     Known(
         r"Failed to load (\w{1,99})\. Weights for this component appear to be missing",
-        "diffusers finds no weights for the pipeline's {0} in the single file. The file may leave "
-        "it out, or be for another pipeline.",
+        "diffusers finds no weights for the pipeline's {0} in the single file.",
         None,
         "If the pipeline is right, load that component by itself, and pass it to from_single_file.",
         command=INSPECT,

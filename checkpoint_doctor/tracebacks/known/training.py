@@ -1,13 +1,13 @@
 """Errors of load_state_dict, optimizers, schedulers and Lightning."""
 
-from checkpoint_doctor.tracebacks.answer import INSPECT, RUN, Fault
+from checkpoint_doctor.tracebacks.answer import INSPECT, RUN, Blame, Context
 from checkpoint_doctor.tracebacks.known.interface import Known
 
 ERRORS = (
     Known(
         r"Expected state_dict to be dict-like, got <class '(?:str|pathlib[\w.]{1,30})'",
         "load_state_dict was given a path.",
-        Fault.LOADING,
+        Blame.LOADING,
         "Read the file first: `model.load_state_dict(torch.load(path))`.",
     ),
     Known(
@@ -20,7 +20,7 @@ ERRORS = (
     Known(
         r"Expected state_dict to be dict-like, got <class '(\w{1,99}\.[\w.]{1,200})'",
         "load_state_dict was given a {0}, not a state dict.",
-        Fault.LOADING,
+        Blame.LOADING,
         "If that is a whole model, use it as it is, or pass its `state_dict()`.",
         "nested-weights",
     ),
@@ -28,15 +28,15 @@ ERRORS = (
         r"'(?:collections\.OrderedDict|dict)' object has no attribute '(eval|state_dict)'"
         r"|'collections\.OrderedDict' object has no attribute '(to|cuda|parameters|train)'",
         "`{0}` is called on a dict, as if it were a model. A file of weights holds no model.",
-        Fault.LOADING,
+        Blame.LOADING,
         "Build the model, and call `model.load_state_dict(torch.load(path))`.",
+        context=Context.ANY_PROGRAM,
     ),
     Known(
         r"loaded state dict has a different number of parameter groups"
         r"|contains a parameter group that doesn't match the size",
-        "The optimizer has other parameters or groups than the one that was saved. Layers may be "
-        "frozen, added or grouped differently, or the state may be another optimizer's.",
-        Fault.PAIRING,
+        "The optimizer has other parameters or groups than the one that was saved.",
+        Blame.PAIRING,
         "Check that it is this run's own checkpoint. If so, build the optimizer as the saved run "
         "had it, or load the weights alone.",
         "optimizer-mismatch",
@@ -44,68 +44,65 @@ ERRORS = (
     ),
     Known(
         r"KeyError: 'param_groups'",
-        "The optimizer was given something that is not an optimizer's state dict. The program may "
-        "pass the wrong entry, or the file may hold an empty or a sharded one.",
+        "The optimizer was given something that is not an optimizer's state dict.",
         None,
         command=RUN,
+        context=Context.ANY_PROGRAM,
     ),
     Known(
         r"KeyError: '(step|exp_avg|exp_avg_sq|betas|momentum)'",
-        "The optimizer's state has no `{0}`, as when another kind of optimizer, or another version "
-        "of it, saved the state.",
-        Fault.PAIRING,
+        "The optimizer's state has no `{0}`, which this optimizer needs.",
+        Blame.PAIRING,
         "Resume with the kind that was saved, or load the weights alone.",
         "optimizer-mismatch",
         INSPECT,
         within="optimizer.py",
+        context=Context.ANY_PROGRAM,
     ),
     Known(
         r"param 'initial_lr' is not specified",
-        "A scheduler is built with last_epoch for an optimizer without `initial_lr`. The optimizer "
-        "may not be restored yet, or have been saved without a scheduler.",
+        "A scheduler is built with last_epoch for an optimizer without `initial_lr`.",
         None,
         "Build the scheduler without last_epoch, then load the state dicts of both.",
         command=RUN,
+        context=Context.ANY_PROGRAM,
     ),
     Known(
         r"Tried to step \d+ times\. The specified number of total steps is (\d{1,12})",
-        "OneCycleLR has used up its {0} steps. A loaded state restores that total, or the program "
-        "steps more often than it was told.",
+        "OneCycleLR has used up its {0} steps. Loading its state restores that total too.",
         None,
         "To train for longer, build a new scheduler and do not load its state.",
         command=RUN,
+        context=Context.ANY_PROGRAM,
     ),
     Known(
         r"Missing key in checkpoint state_dict:",
-        "A distributed checkpoint lacks a key that the program asks for. It may be nested or "
-        "prefixed otherwise, or never have been saved.",
+        "A distributed checkpoint lacks a key that the program asks for.",
         None,
         command=INSPECT,
     ),
     Known(
         r"but checkpoint contains only the model",
-        "The checkpoint has no optimizer's state, so training cannot resume from it. "
-        "save_weights_only=True writes such files, and published ones are often stripped.",
-        Fault.PAIRING,
+        "The checkpoint has no optimizer's state, so training cannot resume from it.",
+        Blame.PAIRING,
         "Start from its weights: `load_from_checkpoint(path)`, then `fit` without ckpt_path.",
         "cannot-resume",
     ),
     Known(
         r"You restored a checkpoint with current_epoch=(\d{1,9}), but you have set",
         "The checkpoint is at epoch {0}, past max_epochs, which counts from the run's start.",
-        Fault.LOADING,
+        Blame.LOADING,
         "Set max_epochs above {0}.",
     ),
     Known(
         r"KeyError: 'pytorch-lightning_version'",
         "Lightning was given a file that its Trainer did not save, such as a plain state dict.",
-        Fault.LOADING,
+        Blame.LOADING,
         "Build the module, and use load_state_dict.",
     ),
     Known(
         r"__init__\(\) missing \d+ required positional",
-        "The module needs arguments that the checkpoint does not give. They may never have been "
-        "saved, or the class has changed since, or the file is another class's.",
+        "The module needs arguments that the checkpoint does not give.",
         None,
         "Pass them as keywords to load_from_checkpoint. `self.save_hyperparameters()` in "
         "`__init__` stores them in future checkpoints.",

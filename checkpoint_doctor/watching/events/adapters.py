@@ -84,7 +84,7 @@ def _causes(
         other = other_kind(keys or [])
         if kind := other or misnamed_lora(keys or []):
             side = Side.PAIR if other else Side.FILE
-            return [("adapter-kind", Diagnosis(Severity.ERROR, side, (), kind.message, kind.hint))]
+            return [("adapter-kind", Diagnosis(Severity.ERROR, side, (), facts=kind))]
     live = [found for outcome in outcomes for found in explain(outcome)]
     if any(outcome.is_wrapped_twice for outcome in outcomes):
         return live

@@ -8,8 +8,8 @@ from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.matching.fit import Fit
+from checkpoint_doctor.matching.unmatched import LittleInCommon
 from checkpoint_doctor.rules.diagnose import diagnose
-from checkpoint_doctor.rules.fit.common import little_in_common
 from checkpoint_doctor.rules.interface import Subject
 from checkpoint_doctor.rules.registry import GROUPS, RULES
 from checkpoint_doctor.values.devices import engine_for
@@ -86,7 +86,7 @@ def record(
     fit = subject.fit
     if fit is not None:
         note_misfit(journal, event, fit)
-    items = _without_repeats(event, fit, items)
+    items = _without_repeats(event, items)
     if event.failed:
         is_explained = any(item.diagnosis.severity is Severity.ERROR for item in items)
         journal.add(event, items if is_explained else [unexplained(event, loader), *items])
@@ -117,12 +117,11 @@ def note_misfit(journal: Journal, event: Event, fit: Fit) -> None:
     )
 
 
-def _without_repeats(event: Event, fit: Fit | None, items: list[Item]) -> list[Item]:
+def _without_repeats(event: Event, items: list[Item]) -> list[Item]:
     """Leave out what says the same again, and what is beside the point of a failure."""
     rules = {item.rule for item in items}
     if event.failed and not event.facts.get("strict", True) and "shape-mismatch" in rules:
         return [item for item in items if item.rule not in ("missing-key", "unexpected-key")]
-    if words := fit and little_in_common(fit):
-        return [item for item in items if item.diagnosis.hint == words[1]][:1] or items
-    hints = {item.diagnosis.hint for item in items if item.rule == "missing-key"}
-    return [i for i in items if i.rule != "unexpected-key" or i.diagnosis.hint not in hints]
+    # One of these tells of both sides.
+    repeats = [item for item in items if isinstance(item.diagnosis.facts, LittleInCommon)][1:]
+    return [item for item in items if item not in repeats]
