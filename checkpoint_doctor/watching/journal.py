@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from checkpoint_doctor.config.options import Setup
 from checkpoint_doctor.core.facts import Reader
-from checkpoint_doctor.core.findings import LEVELS, Finding, Location, Safety
+from checkpoint_doctor.core.findings import LEVELS, Finding, Location, Safety, Severity
 from checkpoint_doctor.core.results import AppliedRepair, FileReport
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.diagnosis.screening import Screen
@@ -16,7 +16,8 @@ from checkpoint_doctor.rules.registry import GROUPS, RULES
 from checkpoint_doctor.watching.event import Event
 from checkpoint_doctor.watching.item import Item
 from checkpoint_doctor.watching.ledger import Ledger
-from checkpoint_doctor.watching.observed import Observed
+from checkpoint_doctor.watching.observed import Failure, Observed
+from checkpoint_doctor.watching.unexplained import uncaught
 
 _UNWATCHED = (
     "No process that imports torch was watched. Python must read PYTHONPATH for that: -I, -E and "
@@ -52,6 +53,7 @@ class Journal:
         self._mendings: dict[str, _Entry] = {}
         # The processes that ended in an error which no event explains.
         self._unexplained: set[int] = set()
+        self._without_entry: list[Failure] = []
         self._notes: dict[str, None] = {}
 
     def note(self, text: str) -> None:
@@ -89,16 +91,19 @@ class Journal:
             self._entries[token] = self._mendings.pop(token)
         self._entries[token].is_mended = True
 
-    def escaped(self, process: int, token: str | None, text: str) -> None:
+    def escaped(self, process: int, token: str | None, failure: Failure) -> None:
         """An error that a worker handed over is known again by its text."""
         own = [
             entry
             for key, entry in self._entries.items()
             if key == token
-            or (entry.process != process and entry.pending and entry.pending in text)
+            or (entry.process != process and entry.pending and entry.pending in failure.text)
         ]
         for entry in own:
             entry.pending = None
+        self.observed.failures.append(failure)
+        if not own:
+            self._without_entry.append(failure)
         if not own and token is None:
             self._unexplained.add(process)
 
@@ -117,6 +122,19 @@ class Journal:
         for path, item in self.ledger.items(trains=bool(self.counts["optimizer"])):
             yield path or self.program, item, False
 
+    def _with_uncaught_errors(self) -> Iterator[tuple[str, Item, bool]]:
+        """Add what `explain` knows of each error at whose lines there is no finding."""
+        covered: set[Location] = set()
+        for path, item, is_mended in self._items():
+            if item.diagnosis.severity is Severity.ERROR and not is_mended:
+                covered.update(item.diagnosis.locations[:1])
+            yield path, item, is_mended
+        has_loaded = bool(self.counts["load"] or self.counts["read"])
+        for failure in self._without_entry:
+            if covered.isdisjoint(failure.lines):
+                for item in uncaught(failure, has_loaded=has_loaded):
+                    yield self.program, item, False
+
     def conclude(self) -> tuple[list[FileReport], list[SourceFix]]:
         """Return a report for each checkpoint that has something to say, and last the program's."""
         findings: dict[str, list[Finding]] = {}
@@ -127,7 +145,7 @@ class Journal:
         self._caught_damage()
         self.observed.accounts = self.ledger.accounts
         self.observed.trains = bool(self.counts["optimizer"])
-        for path, item, is_mended in self._items():
+        for path, item, is_mended in self._with_uncaught_errors():
             whole = as_finding(item.rule, item.diagnosis, Reader.PROGRAM)
             repair = item.diagnosis.repair
             # Every rank finds the same, perhaps each in a file of its own.

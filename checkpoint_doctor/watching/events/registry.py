@@ -32,9 +32,8 @@ def _fault(journal: Journal, text: str) -> None:
 
 
 def _escape(journal: Journal, event: Event) -> None:
-    journal.escaped(event["process"], event["token"], event["text"])
     lines = tuple(map(location, event["stack"]))
-    journal.observed.failures.append(Failure(event["error"], event["text"], lines))
+    journal.escaped(event["process"], event["token"], Failure(event["error"], event["text"], lines))
 
 
 HANDLERS: dict[str, Callable[[Journal, Event], Any]] = {
