@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 from checkpoint_doctor.core.dtypes import DTYPES, DType
 from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.steps import Action
 from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.repair.plan import Change
-from checkpoint_doctor.repair.recipes.recipe import Recipe, Verb
+from checkpoint_doctor.repair.recipes.recipe import Recipe
 
 # Given a base joined with its adapter, and whether a folder is written: the merge, and notes.
 Merger = Callable[[Checkpoint, Values, bool], tuple[list[Change], list[str]]]
@@ -43,7 +44,7 @@ class Request:
     def cast_to(self) -> DType | None:
         """The dtype that was asked for: by `--dtype`, or else last in the recipe."""
         blocks = self.recipe.blocks if self.recipe else ()
-        casts = [entry.value for b in blocks for entry in b.entries if entry.verb is Verb.CAST]
+        casts = [entry.value for b in blocks for entry in b.entries if entry.action is Action.CAST]
         return self.dtype or (DTYPES[casts[-1]] if casts else None)
 
     @property

@@ -1,6 +1,5 @@
 """Fills a recipe's patterns from the keys of a checkpoint, and turns its entries into steps."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -16,7 +15,7 @@ from checkpoint_doctor.repair.recipes.key_patterns import (
     Pattern,
     pattern_of,
 )
-from checkpoint_doctor.repair.recipes.recipe import WITH_FORMULA, Block, Entry, LineError, Verb
+from checkpoint_doctor.repair.recipes.recipe import WITH_FORMULA, Block, Entry, LineError
 
 
 class Keys:
@@ -39,8 +38,10 @@ class Keys:
         # Keys that a pattern would match if its numbers went on.
         self.beyond: dict[str, int] = {}
 
-    def has(self, key: str, verb: Verb) -> bool:
-        return key in self.tensors or (verb in (Verb.DROP, Verb.RENAME) and key in self.others)
+    def has(self, key: str, action: Action) -> bool:
+        return key in self.tensors or (
+            action in (Action.DROP, Action.RENAME) and key in self.others
+        )
 
     def spend(self, tries: int, entry: Entry) -> None:
         self.tries += tries
@@ -56,7 +57,7 @@ class Keys:
         self.spend(len(candidates), entry)
         regex = pattern.regex() if candidates else None
         for key in candidates:
-            found = regex and self.has(key, entry.verb) and regex.fullmatch(key)
+            found = regex and self.has(key, entry.action) and regex.fullmatch(key)
             if found and (filling := pattern.filling(found)) is not None:
                 yield key, filling
 
@@ -119,11 +120,11 @@ def _required(entry: Entry, keys: Keys) -> list[tuple[Filling, Entry]]:
         raise keys.unmatched(entry, max(entry.sources, key=lambda k: k.count("{")), is_alone=True)
     for _, own in filled:
         for key in own.sources:
-            if not keys.has(key, entry.verb):
+            if not keys.has(key, entry.action):
                 raise keys.unmatched(entry, key, is_alone=len(filled) == len(own.sources) == 1)
-        if own.verb is Verb.RENAME and not is_under(own.value, keys.others.get(own.key, "")):
+        if own.action is Action.RENAME and not is_under(own.value, keys.others.get(own.key, "")):
             raise LineError(entry.line, f"{own.key} is not a tensor, so it must stay in its dict.")
-        if own.verb is not Verb.COMPUTE and "" in own.targets:
+        if own.action is not Action.COMPUTE and "" in own.targets:
             raise LineError(entry.line, "the new key is empty. Give it a name.")
     return filled
 
@@ -133,17 +134,12 @@ def steps_of(block: Block, entries: Sequence[Entry]) -> list[Step]:
     beside = None if block.beside is None else _literal(block.beside, block)
     groups: dict[object, list[Entry]] = {}
     for position, entry in enumerate(entries):
-        group: object = Verb.EXTRACT if entry.verb is Verb.EXTRACT else position
+        group: object = Action.EXTRACT if entry.action is Action.EXTRACT else position
         # The parts of one tensor are one step, so none of them sees another's result.
-        if entry.verb is Verb.COMPUTE:
+        if entry.action is Action.COMPUTE:
             group = entry.sources[:1] if beside is None else (beside,)
         groups.setdefault(group, []).append(entry)
-    found = [_step(group, block, beside) for group in groups.values()]
-    if block.retag:
-        found.append(Step(Action.RETAG, arguments=(("device", block.retag),)))
-    if block.metadata:
-        found.append(Step(Action.SET_METADATA, arguments=block.metadata))
-    return found + [steps.configure(file, json.loads(fields)) for file, fields in block.configs]
+    return [*(_step(group, block, beside) for group in groups.values()), *block.steps]
 
 
 def _literal(text: str, block: Block) -> str:
@@ -157,22 +153,22 @@ def _literal(text: str, block: Block) -> str:
 
 def _step(entries: list[Entry], block: Block, beside: str | None) -> Step:
     first = entries[0]
-    if first.verb in WITH_FORMULA:
-        make = steps.compute if first.verb is Verb.COMPUTE else steps.derive
+    if first.action in WITH_FORMULA:
+        make = steps.compute if first.action is Action.COMPUTE else steps.derive
         step = make({entry.key: entry.value for entry in entries})
         return step if beside is None else replace(step, sources=_once([beside, *step.sources]))
-    if first.verb is Verb.EXTRACT:
+    if first.action is Action.EXTRACT:
         place = block.extract_from
         arguments = () if place is None else (("place", _literal(place, block)),)
         sources, targets = zip(*(entry.keys for entry in entries), strict=True)
         return Step(
             Action.EXTRACT, sources, targets, (), (*arguments, ("plain", not block.keep_classes))
         )
-    if first.verb is Verb.DROP:
+    if first.action is Action.DROP:
         return steps.drop(first.key)
-    if first.verb is Verb.RENAME:
+    if first.action is Action.RENAME:
         return steps.rename(first.key, first.value)
-    return (steps.cast if first.verb is Verb.CAST else steps.lay_out)(first.key, first.value)
+    return (steps.cast if first.action is Action.CAST else steps.lay_out)(first.key, first.value)
 
 
 def _once(keys: Iterable[str]) -> tuple[str, ...]:

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from itertools import repeat
 
 from checkpoint_doctor.core.patterns import Family, families
+from checkpoint_doctor.core.steps import Action
 from checkpoint_doctor.repair.recipes.expand import Keys
 from checkpoint_doctor.repair.recipes.key_patterns import ANY_TEXT, escaped, runs_text
-from checkpoint_doctor.repair.recipes.recipe import WITH_NEW_KEY, Entry, LineError, Verb
+from checkpoint_doctor.repair.recipes.recipe import WITH_NEW_KEY, Entry, LineError
 
 
 def literal(entry: Entry) -> Entry:
@@ -15,8 +16,8 @@ def literal(entry: Entry) -> Entry:
 
 
 def folded(entries: Sequence[Entry], keys: Keys) -> list[Entry]:
-    """`entries` have one verb."""
-    if entries[0].verb in WITH_NEW_KEY and (whole := _prefix_change(entries, keys)):
+    """`entries` have one action."""
+    if entries[0].action in WITH_NEW_KEY and (whole := _prefix_change(entries, keys)):
         return [whole]
     # Numbers in arguments are sizes, so only entries that agree on them are alike.
     alike: dict[object, list[int]] = {}
@@ -87,7 +88,7 @@ def _prefix_change(entries: Sequence[Entry], keys: Keys) -> Entry | None:
         if all(not prefix or prefix[-1] in "./" for prefix in (old, new)):
             pattern = first.with_keys(f"{escaped(prefix)}{{{ANY_TEXT}}}" for prefix in (old, new))
             # Without a prefix of its own, a rename would match any checkpoint at all.
-            is_telling = first.verb is Verb.EXTRACT or old.endswith(".")
+            is_telling = first.action is Action.EXTRACT or old.endswith(".")
             if is_telling and _means(pattern, entries, keys):
                 return pattern
     return None

@@ -1,6 +1,5 @@
 """Turns a plan into the shortest recipe that is seen to do the same to the same input."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -16,9 +15,9 @@ from checkpoint_doctor.repair.recipes.expand import Keys, expanded, steps_of
 from checkpoint_doctor.repair.recipes.fold import folded, literal
 from checkpoint_doctor.repair.recipes.guards import left_over
 from checkpoint_doctor.repair.recipes.key_patterns import escaped
-from checkpoint_doctor.repair.recipes.recipe import Block, Entry, LineError, Verb
+from checkpoint_doctor.repair.recipes.recipe import WITH_FORMULA, Block, Entry, LineError
 
-_WITH_FORMULAS = (Action.COMPUTE, Action.DERIVE)
+_WITHOUT_KEYS = (Action.RETAG, Action.SET_METADATA, Action.CONFIGURE)
 
 
 def blocks_for(plan: Plan, stages: Sequence[Stage]) -> list[Block]:
@@ -89,7 +88,7 @@ def _round(changes: list[Change], stage: Stage) -> list[Block]:
 
 
 def _is_valid_toml(block: Block) -> bool:
-    names = [(entry.verb, entry.key) for entry in block.entries]
+    names = [(entry.table, entry.key) for entry in block.entries]
     return len(names) == len(set(names))
 
 
@@ -101,7 +100,7 @@ def _effect(steps: Sequence[Step], after: Checkpoint) -> object:
         if step.in_place:
             in_place.setdefault(step.sources[0], []).append(repr((step.formulas, step.arguments)))
         else:
-            at_once.update(repr(e) for e in _entries(step, set()) if e.verb is not Verb.DROP)
+            at_once.update(repr(e) for e in _entries(step, set()) if e.action is not Action.DROP)
     return (
         in_place,
         at_once,
@@ -114,17 +113,17 @@ def _apart(steps: Sequence[Step]) -> Iterator[Sequence[Step]]:
     """Give each step with formulas a block of its own, and keep the order of all."""
     for action, run in groupby(dict.fromkeys(steps), lambda step: step.action):
         alike = list(run)
-        yield from ([step] for step in alike) if action in _WITH_FORMULAS else [alike]
+        yield from ([step] for step in alike) if action in WITH_FORMULA else [alike]
 
 
 def _block(
     change: Change, steps: Sequence[Step], present: set[str], keys: Keys | None, *, pinned: bool
 ) -> Block:
-    by_verb: dict[Verb, dict[Entry, None]] = {Verb.DROP: {}}
+    by_table: dict[str, dict[Entry, None]] = {"drop": {}}
     for step in steps:
         for entry in _entries(step, present):
-            by_verb.setdefault(entry.verb, {})[entry] = None
-    tables = (list(own) for own in by_verb.values() if own)
+            by_table.setdefault(entry.table, {})[entry] = None
+    tables = (list(own) for own in by_table.values() if own)
     action, first = change.repair.action, steps[0]
     block = Block(
         does=f"{change.rule}: {action}" if change.rule else action,
@@ -132,6 +131,7 @@ def _block(
         entries=tuple(
             e for own in tables for e in (folded(own, keys) if keys else map(literal, own))
         ),
+        steps=tuple(step for step in steps if step.action in _WITHOUT_KEYS),
     )
     if pinned and first.formulas and first.sources:
         usual = {entry.sources[:1] for entry in _entries(first, present) if entry.targets}
@@ -142,30 +142,22 @@ def _block(
         if step.action is Action.EXTRACT:
             place, plain = step.argument("place"), step.argument("plain")
             block = replace(block, extract_from=place and escaped(place), keep_classes=not plain)
-        elif step.action is Action.RETAG:
-            block = replace(block, retag=step.argument("device"))
-        elif step.action is Action.CONFIGURE:
-            configs, file = dict(block.configs), step.argument("file")
-            fields = json.loads(configs.get(file, "{}")) | json.loads(step.argument("fields"))
-            block = replace(block, configs=tuple((configs | {file: json.dumps(fields)}).items()))
-        elif step.action is Action.SET_METADATA:
-            block = replace(block, metadata=block.metadata + step.arguments)
     return block
 
 
 def _entries(step: Step, present: set[str]) -> list[Entry]:
     """`present` are the keys that the round's other steps leave."""
-    if step.action in _WITH_FORMULAS:
+    if step.action in WITH_FORMULA:
         made = list(zip(step.targets, step.formulas, strict=True))
         if step.action is Action.DERIVE:
-            return [Entry(Verb.REPLACE if key in present else Verb.ADD, key, t) for key, t in made]
-        entries = [Entry(Verb.COMPUTE, key, term) for key, term in made]
+            return [Entry(step.action, key, t, replaces=key in present) for key, t in made]
+        entries = [Entry(Action.COMPUTE, key, term) for key, term in made]
         read = {key for entry in entries for key in entry.sources}
-        return entries + [Entry(Verb.DROP, key) for key in step.sources if key not in read]
+        return entries + [Entry(Action.DROP, key) for key in step.sources if key not in read]
     if step.action in (Action.RENAME, Action.EXTRACT):
         pairs = zip(step.sources, step.targets, strict=True)
-        return [Entry(Verb(step.action.value), old, new) for old, new in pairs]
+        return [Entry(step.action, old, new) for old, new in pairs]
     if step.action in (Action.DROP, Action.CAST, Action.LAY_OUT):
         value = step.argument("dtype") or step.argument("stride")
-        return [Entry(Verb(step.action.value), key, value) for key in step.sources]
+        return [Entry(step.action, key, value) for key in step.sources]
     return []

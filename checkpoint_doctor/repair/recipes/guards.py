@@ -5,10 +5,10 @@ from math import prod
 
 from checkpoint_doctor.core import layout, limits
 from checkpoint_doctor.core.index import Checkpoint, Tensor, View
-from checkpoint_doctor.core.steps import Formula, Term, terms_in
+from checkpoint_doctor.core.steps import Action, Formula, Term, terms_in
 from checkpoint_doctor.core.text import dims_text, size_text
 from checkpoint_doctor.repair.recipes.expand import Keys
-from checkpoint_doctor.repair.recipes.recipe import WITH_FORMULA, Entry, LineError, Verb
+from checkpoint_doctor.repair.recipes.recipe import WITH_FORMULA, Entry, LineError
 from checkpoint_doctor.values.computed import operand_of
 from checkpoint_doctor.values.expression import nodes
 
@@ -17,23 +17,23 @@ def refuse_twice(entries: Sequence[Entry], keys: Keys) -> None:
     """Refuse a round that would give two entries one key, or rename one key twice."""
     taken: dict[str, Entry] = {}
     for entry in entries:
-        moves = entry.verb in (Verb.DROP, Verb.RENAME) or (
-            entry.verb is Verb.COMPUTE and not _in_place(entry)
+        moves = entry.action in (Action.DROP, Action.RENAME) or (
+            entry.action is Action.COMPUTE and not _in_place(entry)
         )
         for key in entry.sources if moves else ():
             other = taken.setdefault(key, entry)
-            if other is not entry and other.verb is entry.verb is Verb.RENAME:
+            if other is not entry and other.action is entry.action is Action.RENAME:
                 raise LineError(
                     entry.line, f"{key} is renamed on line {other.line} too. Remove one."
                 )
     made: dict[tuple[bool, str], Entry] = {}
     # What is replaced may have been made in this round.
-    for entry in sorted(entries, key=lambda entry: entry.verb is Verb.REPLACE):
+    for entry in sorted(entries, key=lambda entry: entry.replaces):
         for key in () if _in_place(entry) and entry.key not in taken else entry.targets:
-            is_apart = entry.verb is Verb.EXTRACT
+            is_apart = entry.action is Action.EXTRACT
             other = made.setdefault((is_apart, key), entry)
-            stays = not is_apart and keys.has(key, Verb.DROP) and key not in taken
-            if entry.verb is Verb.REPLACE:
+            stays = not is_apart and keys.has(key, Action.DROP) and key not in taken
+            if entry.replaces:
                 if other is entry and not stays:
                     raise keys.unmatched(entry, key, is_alone=False)
             elif stays or (other is not entry and not (_in_place(entry) or _in_place(other))):
@@ -48,12 +48,12 @@ def refuse_twice(entries: Sequence[Entry], keys: Keys) -> None:
 
 
 def _in_place(entry: Entry) -> bool:
-    return entry.verb is Verb.COMPUTE and set(entry.sources) == {entry.key}
+    return entry.action is Action.COMPUTE and set(entry.sources) == {entry.key}
 
 
 def refuse_odd_strides(entries: Sequence[Entry], keys: Keys) -> None:
     for entry in entries:
-        if entry.verb is Verb.LAY_OUT and entry.value:
+        if entry.action is Action.LAY_OUT and entry.value:
             shape = keys.tensors[entry.key].view.shape
             if len(shape) != len(entry.value) or not layout.is_dense(shape, entry.value):
                 raise LineError(
@@ -66,14 +66,14 @@ def refuse_odd_strides(entries: Sequence[Entry], keys: Keys) -> None:
 def left_over(entries: Sequence[Entry], before: Checkpoint, after: Checkpoint) -> dict[Entry, str]:
     """Find slices that together take less than the tensors they use up, as of a wider model."""
     old, new = ({t.key: t.view for t in checkpoint.tensors} for checkpoint in (before, after))
-    moved = {entry.key: entry.value for entry in entries if entry.verb is Verb.RENAME}
+    moved = {entry.key: entry.value for entry in entries if entry.action is Action.RENAME}
     readers: dict[str, list[Entry]] = {}
     for entry in entries:
-        for key in dict.fromkeys(entry.sources) if entry.verb is Verb.COMPUTE else ():
+        for key in dict.fromkeys(entry.sources) if entry.action is Action.COMPUTE else ():
             readers.setdefault(key, []).append(entry)
     found, seen = dict[Entry, str](), set[Entry]()
     for entry in entries:
-        if entry in seen or entry.verb is not Verb.COMPUTE or not _slices(entry.value):
+        if entry in seen or entry.action is not Action.COMPUTE or not _slices(entry.value):
             continue
         related, sources = [entry], set[str]()
         seen.add(entry)
@@ -112,19 +112,19 @@ class Budget:
     def check_formulas(self, entries: Sequence[Entry]) -> None:
         arrived: dict[str, tuple[int, int]] = {}
         for entry in sorted(
-            entries, key=lambda entry: not (_in_place(entry) or entry.verb is Verb.CAST)
+            entries, key=lambda entry: not (_in_place(entry) or entry.action is Action.CAST)
         ):
-            if entry.verb is Verb.CAST:
+            if entry.action is Action.CAST:
                 tree = self._tree(Formula("cast", (entry.key,)))
             else:
-                tree = self._tree(entry.value if entry.verb in WITH_FORMULA else entry.key)
+                tree = self._tree(entry.value if entry.action in WITH_FORMULA else entry.key)
             if tree[0] > limits.RECIPE_OPERATIONS or tree[1] > limits.RECIPE_DEPTH:
                 raise LineError(
                     entry.line,
                     f"{entry.key} is past the limit of {limits.RECIPE_OPERATIONS:,} operations for "
                     f"one tensor, {limits.RECIPE_DEPTH} levels deep. Apply the recipe in parts.",
                 )
-            if _in_place(entry) or entry.verb is Verb.CAST:
+            if _in_place(entry) or entry.action is Action.CAST:
                 self.trees[entry.key] = tree
             else:
                 arrived |= dict.fromkeys(entry.targets, tree)
@@ -135,7 +135,7 @@ class Budget:
     ) -> None:
         self.most_bytes += sum(view.size_bytes for view in untrained.values())
         views = {tensor.key: tensor.view for tensor in after.tensors}
-        moved = {entry.key: entry.value for entry in entries if entry.verb is Verb.RENAME}
+        moved = {entry.key: entry.value for entry in entries if entry.action is Action.RENAME}
         total = _size_bytes(after.tensors)
         sizes = {
             entry: max(
@@ -143,7 +143,7 @@ class Budget:
             )
             for entry in entries
             for key in (entry.key, moved.get(entry.key))
-            if entry.verb in WITH_FORMULA and key in views
+            if entry.action in WITH_FORMULA and key in views
         }
         if sizes and (size_bytes := max(total, *sizes.values())) > self.most_bytes:
             raise LineError(

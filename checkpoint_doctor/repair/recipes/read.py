@@ -12,6 +12,7 @@ from checkpoint_doctor.core.device_tags import is_known_tag
 from checkpoint_doctor.core.dtypes import Kind, dtype_named
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.jsontext import TextError, decode_text, parse_json
+from checkpoint_doctor.core.steps import Action, Step, configure
 from checkpoint_doctor.core.text import list_text, parse_size, shorten, size_text, suggestion
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.repair.recipes.formulas import parse_formula
@@ -20,13 +21,13 @@ from checkpoint_doctor.repair.recipes.lines import Lines
 from checkpoint_doctor.repair.recipes.recipe import (
     CONTIGUOUS,
     GRADES,
+    TABLES,
     VERSION,
     WITH_FORMULA,
     Block,
     Entry,
     LineError,
     Recipe,
-    Verb,
 )
 from checkpoint_doctor.rules.registry import RULES
 
@@ -34,7 +35,7 @@ _TOP = {"version": int, "plain": bool, "max-shard-size": str, "leave": list, "ch
 _CHANGE: dict[str, type] = {
     **dict.fromkeys(("does", "grade", "beside", "extract-from", "convert", "retag"), str),
     **dict.fromkeys(("same-round", "partial", "keep-classes"), bool),
-    **{verb.value: list if verb is Verb.DROP else dict for verb in Verb},
+    **{name: list if name == "drop" else dict for name in TABLES},
     "metadata": dict,
     "configure": dict,
 }
@@ -146,33 +147,37 @@ def _recipe(document: dict[str, Any], lines: Lines, path: str) -> Recipe:
 
 def _block(table: _Table) -> Block:
     table.check(_CHANGE)
-    values, metadata = table.values, table.values.get("metadata", {})
-    if not is_known_tag(device := values.get("retag", "cpu")) or device == "meta":
-        raise table.error("retag", "retag takes a device such as cpu, cuda:0 or mps.")
-    for name, text in metadata.items():
-        if text is not False and not isinstance(text, str):
-            raise table.error(name, "metadata takes a name and text in quotes, or false to remove.")
+    values = table.values
     block = Block(
         does=values.get("does", ""),
         cost=GRADES[table.choice("grade", GRADES) or "safe"],
         same_round=values.get("same-round", False),
-        entries=tuple(e for name in values if name in list(Verb) for e in _entries(table, name)),
+        entries=tuple(e for name in values if name in TABLES for e in _entries(table, name)),
         beside=values.get("beside"),
         partial=values.get("partial", False),
         extract_from=values.get("extract-from"),
         keep_classes=values.get("keep-classes", False),
         convert=table.choice("convert", [name for name, own in FORMATS.items() if own.write]),
-        retag=values.get("retag"),
-        metadata=tuple((name, None if text is False else text) for name, text in metadata.items()),
-        configs=tuple(_configs(table)),
+        steps=tuple(_steps_without_keys(table)),
         line=table.lines.of_block(table.block),
     )
-    if not (block.entries or block.convert or block.retag or block.metadata or block.configs):
+    if not (block.entries or block.convert or block.steps):
         raise LineError(block.line, "this change does nothing. Give it an entry, or remove it.")
     return block
 
 
-def _configs(table: _Table) -> Iterator[tuple[str, str]]:
+def _steps_without_keys(table: _Table) -> Iterator[Step]:
+    if (device := table.values.get("retag")) is not None:
+        if not is_known_tag(device) or device == "meta":
+            raise table.error("retag", "retag takes a device such as cpu, cuda:0 or mps.")
+        yield Step(Action.RETAG, arguments=(("device", device),))
+    metadata = table.values.get("metadata", {})
+    for name, text in metadata.items():
+        if text is not False and not isinstance(text, str):
+            raise table.error(name, "metadata takes a name and text in quotes, or false to remove.")
+    if metadata:
+        given = tuple((name, None if text is False else text) for name, text in metadata.items())
+        yield Step(Action.SET_METADATA, arguments=given)
     for file, text in table.values.get("configure", {}).items():
         try:
             fields = parse_json(text)[0] if isinstance(text, str) else None
@@ -180,44 +185,46 @@ def _configs(table: _Table) -> Iterator[tuple[str, str]]:
             fields = None
         if not isinstance(fields, dict):
             raise table.error(file, """configure takes JSON, as in "config.json" = '{"a": 1}'.""")
-        if found := _NAMES_CODE.search(spelt := json.dumps(fields)):
+        if found := _NAMES_CODE.search(json.dumps(fields)):
             raise table.error(
                 file, f"a recipe may not set `{found[0]}`, which chooses code to run."
             )
-        yield file, spelt
+        yield configure(file, fields)
 
 
 def _entries(table: _Table, name: str) -> Iterator[Entry]:
-    verb, given, start = Verb(name), table.values[name], table.lines.of(table.block, name)
+    action, given, start = TABLES[name], table.values[name], table.lines.of(table.block, name)
     for key in given:
         if not isinstance(key, str):
             raise LineError(start, "drop takes a list of keys in quotes.")
-        line = table.lines.of(table.block, key, start, is_set=verb is not Verb.DROP)
+        line = table.lines.of(table.block, key, start, is_set=action is not Action.DROP)
         try:
-            entry = Entry(verb, key, None if verb is Verb.DROP else _value(verb, given[key]), line)
+            value = None if action is Action.DROP else _value(name, given[key])
+            entry = Entry(action, key, value, line, replaces=name == "replace")
             _check_blanks(entry)
         except ValueError as error:
-            raise LineError(line, str(error) + "." * (str(error)[-1] != "?")) from None
+            raise LineError(line, str(error) if str(error).endswith("?") else f"{error}.") from None
         yield entry
 
 
-def _value(verb: Verb, value: object) -> object:
+def _value(table: str, value: object) -> object:
+    action = TABLES[table]
     if isinstance(value, dict):
         raise ValueError("a key with dots needs quotes around it")
-    if verb is Verb.LAY_OUT:
+    if action is Action.LAY_OUT:
         stride = layout.as_dims(value) if isinstance(value, list) else None
         if value != CONTIGUOUS and not stride:
             raise ValueError(f'lay-out takes "{CONTIGUOUS}", or strides such as [1, 4]')
         return stride
     if not isinstance(value, str):
-        raise ValueError(f"{verb} takes text in quotes")
-    if verb is Verb.CAST:
+        raise ValueError(f"{table} takes text in quotes")
+    if action is Action.CAST:
         if (dtype := dtype_named(value)) is None or dtype.kind is not Kind.FLOAT:
             raise ValueError(
                 f"cast takes a floating type such as float16, not {shorten(value, 40)}"
             )
         return dtype.name
-    return parse_formula(value) if verb in WITH_FORMULA else value
+    return parse_formula(value) if action in WITH_FORMULA else value
 
 
 def _check_blanks(entry: Entry) -> None:

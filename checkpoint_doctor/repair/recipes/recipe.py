@@ -1,54 +1,58 @@
-"""What a recipe file says: blocks of entries, whose keys are patterns."""
+"""What a recipe file says: the steps of a plan, with patterns for keys and one key to a line."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from typing import Any
 
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.steps import FRESH, Formula, Term, terms_in
+from checkpoint_doctor.core.steps import FRESH, Action, Formula, Step, Term, terms_in
 from checkpoint_doctor.core.ways import Cost
 
 VERSION = 1
 GRADES = {"safe": Cost.NOTHING, "extras": Cost.EXTRAS, "guess": Cost.GUESS, "loss": Cost.LOSS}
 CONTIGUOUS = "contiguous"
-
-
-class Verb(StrEnum):
-    DROP = "drop"
-    RENAME = "rename"
-    COMPUTE = "compute"
-    ADD = "add"
-    REPLACE = "replace"
-    CAST = "cast"
-    LAY_OUT = "lay-out"
-    EXTRACT = "extract"
-
-
-WITH_FORMULA = (Verb.COMPUTE, Verb.ADD, Verb.REPLACE)
-WITH_NEW_KEY = (Verb.RENAME, Verb.EXTRACT)
+# The tables of a change, each with the action of its steps. `replace` expects the key to exist.
+TABLES = {
+    "drop": Action.DROP,
+    "rename": Action.RENAME,
+    "compute": Action.COMPUTE,
+    "add": Action.DERIVE,
+    "replace": Action.DERIVE,
+    "cast": Action.CAST,
+    "lay-out": Action.LAY_OUT,
+    "extract": Action.EXTRACT,
+}
+WITH_FORMULA = (Action.COMPUTE, Action.DERIVE)
+WITH_NEW_KEY = (Action.RENAME, Action.EXTRACT)
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """`key = value` under a verb. The value is a new key, a formula, a dtype or strides."""
+    """What a step does to one key. The value is a new key, a formula, a dtype or strides."""
 
-    verb: Verb
+    action: Action
     key: str
     value: Any = None
     line: int = 0
+    replaces: bool = False
+
+    @property
+    def table(self) -> str:
+        if self.action is Action.DERIVE:
+            return "replace" if self.replaces else "add"
+        return self.action.value
 
     @property
     def sources(self) -> tuple[str, ...]:
-        if self.verb in WITH_FORMULA:
+        if self.action in WITH_FORMULA:
             return tuple(term for term in terms_in(self.value) if isinstance(term, str))
         return (self.key,)
 
     @property
     def targets(self) -> tuple[str, ...]:
-        if self.verb in WITH_FORMULA:
+        if self.action in WITH_FORMULA:
             return (self.key,)
-        return (self.value,) if self.verb in WITH_NEW_KEY else ()
+        return (self.value,) if self.action in WITH_NEW_KEY else ()
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -56,16 +60,16 @@ class Entry:
 
     @property
     def needs_model(self) -> bool:
-        terms = terms_in(self.value) if self.verb in WITH_FORMULA else ()
+        terms = terms_in(self.value) if self.action in WITH_FORMULA else ()
         return any(isinstance(term, Formula) and term.operation == FRESH for term in terms)
 
     def with_keys(self, keys: Iterable[str]) -> "Entry":
         """Take one key for each of `keys`, in that order."""
         given = iter(keys)
-        if self.verb in WITH_FORMULA:
+        if self.action in WITH_FORMULA:
             value = _with_keys(self.value, given)
-            return Entry(self.verb, next(given), value, self.line)
-        return Entry(self.verb, next(given), next(given, self.value), self.line)
+            return Entry(self.action, next(given), value, self.line, self.replaces)
+        return Entry(self.action, next(given), next(given, self.value), self.line)
 
 
 def _with_keys(term: Term, keys: Iterator[str]) -> Term:
@@ -87,11 +91,8 @@ class Block:
     extract_from: str | None = None
     keep_classes: bool = False
     convert: str | None = None
-    retag: str | None = None
-    # A value of None removes that entry.
-    metadata: tuple[tuple[str, str | None], ...] = ()
-    # Each file beside the weights, with the fields to set in it as JSON.
-    configs: tuple[tuple[str, str], ...] = ()
+    # Those that name no key: retag, set metadata and configure.
+    steps: tuple[Step, ...] = ()
     line: int = 0
 
 
@@ -110,7 +111,9 @@ class Recipe:
 
     @property
     def extracts(self) -> bool:
-        return any(entry.verb is Verb.EXTRACT for block in self.blocks for entry in block.entries)
+        return any(
+            entry.action is Action.EXTRACT for block in self.blocks for entry in block.entries
+        )
 
     @property
     def needing_model(self) -> list[Entry]:

@@ -18,20 +18,22 @@ from checkpoint_doctor.repair.extract import left_out
 from checkpoint_doctor.repair.plan import Change
 from checkpoint_doctor.repair.recipes import guards
 from checkpoint_doctor.repair.recipes.expand import Keys, expanded, steps_of
-from checkpoint_doctor.repair.recipes.recipe import Block, Entry, LineError, Recipe, Verb
+from checkpoint_doctor.repair.recipes.recipe import Block, Entry, LineError, Recipe
 
 if TYPE_CHECKING:
     from checkpoint_doctor.repair.planner import Planner
 
 _DONE = {
-    Verb.DROP: "dropped",
-    Verb.RENAME: "renamed",
-    Verb.COMPUTE: "computed",
-    Verb.ADD: "added",
-    Verb.REPLACE: "replaced",
-    Verb.CAST: "cast",
-    Verb.LAY_OUT: "laid out anew",
-    Verb.EXTRACT: "extracted the weights",
+    Action.DROP: "dropped",
+    Action.RENAME: "renamed",
+    Action.COMPUTE: "computed",
+    Action.DERIVE: "added",
+    Action.CAST: "cast",
+    Action.LAY_OUT: "laid out anew",
+    Action.EXTRACT: "extracted the weights",
+    Action.RETAG: "changed the device tag",
+    Action.SET_METADATA: "set metadata",
+    Action.CONFIGURE: "edited the config",
 }
 
 
@@ -61,10 +63,10 @@ class _Replay:
         steps, notes = conversion(
             planner.checkpoint, FORMATS[name], flat=planner.target.flat, may_shed=may_shed
         )
-        action = f"converted from {source} to {name}" * (source != name)
+        action = f"converted from {source} to {name}" if source != name else ""
         if name != planner.target.format:
             steps = [s for s in steps if s.action is Action.EXTRACT and s.sources != s.targets]
-            action, notes = "took the tensors out of their nesting" * bool(steps), []
+            action, notes = "took the tensors out of their nesting", []
         if steps:
             planner.add_round(Change(Repair(Cost.NOTHING, action, tuple(steps))))
             planner.key = None
@@ -105,12 +107,14 @@ class _Replay:
 
     def change(self, block: Block, entries: list[Entry], keys: Keys) -> Change:
         entries, cost = self.checked_casts(entries, keys, block.cost)
-        block = self.with_configs_at_hand(block)
+        block = self.without_absent_configs(block)
         steps = steps_of(block, entries)
-        done = [_DONE[verb] for verb in dict.fromkeys(entry.verb for entry in entries)]
-        done += [f"tagged for {block.retag}"] * bool(block.retag)
-        done += ["set metadata"] * bool(block.metadata)
-        done += ["edited the config"] * bool(block.configs)
+        done = dict.fromkeys(
+            [
+                *("replaced" if entry.replaces else _DONE[entry.action] for entry in entries),
+                *(_DONE[step.action] for step in block.steps),
+            ]
+        )
         action = " ".join(block.does.split())[:400] or list_text(done, len(done))
         for step in steps:
             if step.action is Action.EXTRACT:
@@ -118,17 +122,18 @@ class _Replay:
         touched = (key for step in steps if step.action is not Action.EXTRACT for key in step.keys)
         return Change(Repair(cost, action, tuple(steps)), None, tuple(dict.fromkeys(touched)))
 
-    def with_configs_at_hand(self, block: Block) -> Block:
+    def without_absent_configs(self, block: Block) -> Block:
         planner, bundle = self.planner, self.planner.checkpoint.bundle
-        kept = []
-        for file, fields in block.configs:
+        kept = list(block.steps)
+        for step in (step for step in block.steps if step.action is Action.CONFIGURE):
+            file, fields = step.argument("file"), step.argument("fields")
             part = bundle.part(file) if bundle and planner.target.is_folder else None
             if part is not None and part.role is Role.CONFIG:
-                kept.append((file, fields))
                 planner.notes.append(f"The recipe set {shorten(fields, 300)} in {file}.")
             else:
+                kept.remove(step)
                 planner.notes.append(f"Line {block.line} was not applied to {file}: there is none.")
-        return replace(block, configs=tuple(kept))
+        return replace(block, steps=tuple(kept))
 
     def extraction(self, block: Block, step: Step, keys: Keys) -> str:
         """Refuse to leave behind more than the grade allows, and else say what is left."""
@@ -157,8 +162,8 @@ class _Replay:
         # A forecast is planned before the values are read.
         if planner.subject.values is None:
             return entries, cost
-        for dtype in dict.fromkeys(entry.value for entry in entries if entry.verb is Verb.CAST):
-            own = {e.key: e for e in entries if e.verb is Verb.CAST and e.value == dtype}
+        for dtype in dict.fromkeys(entry.value for entry in entries if entry.action is Action.CAST):
+            own = {e.key: e for e in entries if e.action is Action.CAST and e.value == dtype}
             tensors = [keys.tensors[key] for key in own]
             losses, notes = tensors_to_cast(
                 planner.checkpoint, tensors, DTYPES[dtype], planner.subject.values
@@ -176,7 +181,7 @@ class _Replay:
                     )
                 planner.notes.append(f"Values in {list_text(spoiled)} overflow {dtype}.")
                 cost = Cost.LOSS
-        return [e for e in entries if e.verb is not Verb.CAST or e.key not in spared], cost
+        return [e for e in entries if e.action is not Action.CAST or e.key not in spared], cost
 
 
 def _merged(changes: list[Change]) -> list[Change]:

@@ -1,9 +1,11 @@
 """Writes a recipe as TOML."""
 
+import json
 from typing import Any
 
 import tomli_w
 
+from checkpoint_doctor.core.steps import Action
 from checkpoint_doctor.repair.recipes.formulas import formula_text
 from checkpoint_doctor.repair.recipes.recipe import (
     CONTIGUOUS,
@@ -12,7 +14,6 @@ from checkpoint_doctor.repair.recipes.recipe import (
     WITH_FORMULA,
     Block,
     Recipe,
-    Verb,
 )
 
 _HEADING = "# Apply this with: ckpt-doctor fix --in CHECKPOINT --out OUTPUT --recipe THIS_FILE"
@@ -47,18 +48,23 @@ def _table(block: Block) -> dict[str, Any]:
         "extract-from": block.extract_from,
         "keep-classes": block.keep_classes or None,
         "convert": block.convert,
-        "retag": block.retag,
     }
     table = _given(settings)
     for entry in block.entries:
-        if entry.verb is Verb.DROP:
-            table.setdefault(entry.verb.value, []).append(entry.key)
+        if entry.action is Action.DROP:
+            table.setdefault(entry.table, []).append(entry.key)
         else:
-            value = formula_text(entry.value) if entry.verb in WITH_FORMULA else entry.value
-            entries = table.setdefault(entry.verb.value, {})
+            value = formula_text(entry.value) if entry.action in WITH_FORMULA else entry.value
+            entries = table.setdefault(entry.table, {})
             entries[entry.key] = CONTIGUOUS if value is None else value
-    if block.configs:
-        table["configure"] = dict(block.configs)
-    if block.metadata:
-        table["metadata"] = {name: False if text is None else text for name, text in block.metadata}
+    for step in block.steps:
+        if step.action is Action.RETAG:
+            table["retag"] = step.argument("device")
+        elif step.action is Action.SET_METADATA:
+            metadata = {name: False if text is None else text for name, text in step.arguments}
+            table.setdefault("metadata", {}).update(metadata)
+        else:
+            configs, file = table.setdefault("configure", {}), step.argument("file")
+            fields = json.loads(configs.get(file, "{}")) | json.loads(step.argument("fields"))
+            configs[file] = json.dumps(fields)
     return table
