@@ -216,7 +216,7 @@ class Folder:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Checkpoint:
-    """What was read, or what a plan would write. A reader builds it as a `Listing`."""
+    """What a checkpoint holds, whether it is stored or predicted. A reader fills a `Listing`."""
 
     format: str
     path: str = ""
@@ -248,8 +248,6 @@ class Checkpoint:
     attachments: Mapping[str, Storage] = field(default_factory=dict)
     # Whatever the format needs to write the checkpoint back.
     document: object = None
-    # How many objects of each kind `--plain` has turned into plain data.
-    made_plain: tuple[tuple[str, int], ...] = ()
 
 
 def keys_using(tensors: Sequence[Tensor], storages: set[Storage]) -> tuple[str, ...]:

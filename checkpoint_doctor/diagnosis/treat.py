@@ -54,7 +54,8 @@ def treat(
         source = joined(source, request.adapter)
     if request.plain:
         # Arrays that become tensors are read, judged and verified like any others.
-        source = made_plain(source)
+        source, counts = made_plain(source)
+        request = replace(request, made_plain=counts)
     target = _target(source, destination, request)
     folder = place if place.is_folder() or source.folder is None else place.parent()
     if examiner.model is not None and target.is_folder:

@@ -10,7 +10,6 @@ from checkpoint_doctor.core.keys import is_under, join_key
 from checkpoint_doctor.core.steps import Action, Step
 from checkpoint_doctor.formats.pickled.document import Script
 from checkpoint_doctor.formats.pickled.edit import Edits, edited
-from checkpoint_doctor.formats.pickled.plain.index import made_plain
 from checkpoint_doctor.repair.configs import apply_configure
 from checkpoint_doctor.repair.convert import apply_convert
 from checkpoint_doctor.repair.edits import edits_for
@@ -22,7 +21,8 @@ from checkpoint_doctor.repair.retag import apply_retag
 _ON_THE_WHOLE: dict[Action, Callable[[Checkpoint, Step], Checkpoint]] = {
     Action.REWRITE: lambda checkpoint, _: checkpoint,
     Action.EXTRACT: apply_extract,
-    Action.PLAIN: lambda checkpoint, _: made_plain(checkpoint),
+    # The input is made plain before its values are read, and the step only records that.
+    Action.PLAIN: lambda checkpoint, _: checkpoint,
     Action.CONVERT: apply_convert,
     Action.RETAG: apply_retag,
     Action.SET_METADATA: apply_set_metadata,

@@ -10,7 +10,6 @@ from checkpoint_doctor.core.steps import (
 )
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.core.ways import Cost
-from checkpoint_doctor.formats.pickled.plain.index import made_plain
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.formats.safetensors import recorded_ties
 from checkpoint_doctor.repair.casting import tensors_to_cast
@@ -25,8 +24,7 @@ from checkpoint_doctor.repair.retag import staying_on_cpu
 
 
 def make_plain(planner: Planner) -> None:
-    planner.checkpoint = made_plain(planner.checkpoint)
-    if counts := planner.checkpoint.made_plain:
+    if counts := planner.request.made_plain.items():
         kinds = list_text((count_text(count, kind) for kind, count in counts), len(counts))
         planner.add_round(Change(safe(f"turned {kinds} into plain data", [Step(Action.PLAIN)])))
     elif planner.checkpoint.document is None and planner.checkpoint.pickle is not None:

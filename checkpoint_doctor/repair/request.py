@@ -21,6 +21,8 @@ class Request:
     accepts: Cost = Cost.NOTHING
     salvage: bool = False
     plain: bool = False
+    # With `plain`: how many objects of each kind were turned into data as the input was opened.
+    made_plain: Mapping[str, int] = field(default_factory=dict)
     extract: bool = False
     # The name of the output's format, if it was named.
     to: str | None = None

@@ -28,7 +28,7 @@ def foreign_entries(checkpoint: Checkpoint) -> ForeignEntries | None:
     if checkpoint.format not in ("torch-zip", "torch-legacy") or checkpoint.folder:
         return None
     try:
-        plain = made_plain(checkpoint)
+        plain, counts = made_plain(checkpoint)
     except DoctorError:
         return None
     entries = dict(_refused_entries(plain))
@@ -38,7 +38,7 @@ def foreign_entries(checkpoint: Checkpoint) -> ForeignEntries | None:
         return None
     if not all(map(_LITERAL_KEY.fullmatch, entries)) or not _opens_without(plain, entries):
         return None
-    return ForeignEntries(tuple(entries), needs_plain=bool(plain.made_plain))
+    return ForeignEntries(tuple(entries), needs_plain=bool(counts))
 
 
 def _refused_entries(checkpoint: Checkpoint) -> Iterator[tuple[str, Node]]:

@@ -37,10 +37,11 @@ def opens_once_plain(checkpoint: Checkpoint) -> bool:
     return found is not None and found[2].opens_by_default and not _lost_keys(checkpoint, found[2])
 
 
-def made_plain(checkpoint: Checkpoint) -> Checkpoint:
-    found = None if checkpoint.made_plain else _plain_graph(checkpoint)
+def made_plain(checkpoint: Checkpoint) -> tuple[Checkpoint, dict[str, int]]:
+    """Return the new index, and how many objects of each kind became plain data."""
+    found = _plain_graph(checkpoint)
     if found is None:
-        return checkpoint
+        return checkpoint, {}
     old, plain, needs = found
     if lost := _lost_keys(checkpoint, needs):
         raise DoctorError(
@@ -60,7 +61,6 @@ def made_plain(checkpoint: Checkpoint) -> Checkpoint:
     return replace(
         indexed_anew(checkpoint, listing),
         storages=[*checkpoint.storages, *plain.storages],
-        made_plain=tuple(plain.changed.most_common()),
         notes=[note for note in checkpoint.notes if note != NUMPY_NOTE] + listing.notes,
         defects=[*checkpoint.defects, *listing.defects],
-    )
+    ), dict(plain.changed.most_common())
