@@ -128,7 +128,7 @@ def check(
     for target in targets:
         whole = advised.get(target.label, reports[target])
         for file in file_by_file(whole, beside[target], target.weights_label):
-            # A file may be named beside the checkpoint that it is part of, which knows more.
+            # If a file is named as well as its folder, the folder's report on it is the fuller.
             if file.path not in files or (file.folder and not files[file.path].folder):
                 files[file.path] = file
     return Report(

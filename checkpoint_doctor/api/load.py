@@ -53,9 +53,9 @@ def load(
     The model's expanded tensors are healed first. If an error remains that `ignore` does not name,
     or torch refuses, the model is left untouched and LoadError carries the report.
     """
-    if hollow := [name for name, tensor in all_tensors(model).items() if tensor.is_meta]:
+    if on_meta := [name for name, tensor in all_tensors(model).items() if tensor.is_meta]:
         raise DoctorError(
-            f"{list_text(hollow)} are on the meta device. Call model.to_empty(device=...) first."
+            f"{list_text(on_meta)} are on the meta device. Call model.to_empty(device=...) first."
         )
     live, engine = LiveModel(model), engine_for()
     selection = Selection(ignore=_IRRELEVANT | rule_names(as_tuple(ignore)))

@@ -52,5 +52,5 @@ def timeline(
             engine_for(jobs=jobs),
             advance,
         )
-    notes = [f"Not examined, since they go with no weights: {list_text(strays)}."] * bool(strays)
+    notes = [f"Not examined, since they go with no weights: {list_text(strays)}."] if strays else []
     return replace(report, fail_on=setup.fail_on, notes=(*report.notes, *notes))

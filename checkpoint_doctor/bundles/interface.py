@@ -15,13 +15,13 @@ class Contents:
 
     # By their paths within the folder.
     parts: Mapping[str, Role]
-    # The file that stands for it, where the folder's own name cannot.
+    # The file that identifies it, such as an index, where the folder's name does not.
     entry: str | None = None
     # Whether it is what opening the folder gives.
     is_default: bool = True
     # Whether a search takes it as one checkpoint, rather than finding its files one by one.
     is_sought: bool = True
-    # Whether only reading tells which shards belong to it.
+    # Whether its shards are known only once it is read.
     is_sharded: bool = False
     # The inner folders that `BundleKind.components` named, once they are read.
     components: Mapping[str, Checkpoint] = field(default_factory=dict)

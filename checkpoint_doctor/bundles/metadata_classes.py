@@ -37,7 +37,7 @@ def other_globals(pickle: Pickle, file_name: str) -> dict[str, Global]:
     """
     others = {path: node for path, node in pickle.globals.items() if path not in _OWN}
     for path, node in others.items():
-        meant = None if path in DEFAULT_GLOBALS else _nearly(path) or _misplaced(node)
+        meant = None if path in DEFAULT_GLOBALS else _nearest_known(path) or _misplaced(node)
         if meant is not None:
             raise malformed(
                 f"{file_name} is damaged: it names {path} in place of {meant}. Loading fails with "
@@ -54,13 +54,13 @@ def _misplaced(node: Global) -> str | None:
     return next((f"{home}.{node.name}" for home in homes if node.name not in _PATHS), None)
 
 
-def _nearly(path: str) -> str | None:
+def _nearest_known(path: str) -> str | None:
     """A pickle states a name's length, so damage that leaves it readable keeps that length."""
-    spelt = path.encode(errors="replace")
+    encoded = path.encode(errors="replace")
     changes = {
-        known: sum(a != b for a, b in zip(spelt, known.encode(), strict=True))
+        known: sum(a != b for a, b in zip(encoded, known.encode(), strict=True))
         for known in sorted(_OWN | _OF_TORCH)
-        if len(known) == len(spelt)
+        if len(known) == len(encoded)
     }
     nearest = min(changes, key=changes.__getitem__, default=None)
     return nearest if nearest and 3 * changes[nearest] <= len(nearest) else None

@@ -40,7 +40,7 @@ def require_own_weights(checkpoint: Checkpoint) -> None:
 
 
 def needed_whole(checkpoint: Checkpoint) -> Checkpoint:
-    """Count it as damage that a checkpoint is only a piece."""
+    """Turn being only a piece into a defect, for commands that need the whole checkpoint."""
     require_own_weights(checkpoint)
     if checkpoint.piece is None:
         return checkpoint

@@ -100,7 +100,7 @@ def _read_bundle(
 
 
 def _index_of(model: Model) -> ModelIndex | None:
-    """A model that lacks arguments may still be built, once the checkpoint has told them."""
+    """A model that lacks arguments may still be built, once they are found from the checkpoint."""
     try:
         return model.index
     except DoctorError:

@@ -52,7 +52,7 @@ def write(text: str, stream: TextIO | None = None) -> None:
         stream.write(text)
         stream.flush()
     except BrokenPipeError:
-        # The reader has seen enough. The exit status must still be the report's.
+        # The pipe was closed. The exit status must still be the report's.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 

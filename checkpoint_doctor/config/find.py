@@ -41,7 +41,7 @@ def _read(path: Path) -> Config | None:
         data = path.read_bytes()
     except OSError as error:
         raise DoctorError(f"{shown} cannot be read: {error.strerror}. Check the path.") from error
-    # Someone else's broken pyproject.toml is none of our business.
+    # A pyproject.toml that does not mention us is not parsed, so its errors do not stop us.
     if is_shared and "doctor" not in decode_text(data, "replace"):
         return None
     import tomllib

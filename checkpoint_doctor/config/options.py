@@ -82,7 +82,7 @@ class Options:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Setup:
-    """A configuration, and the flags that are laid over it."""
+    """A configuration, and the flags that override it."""
 
     config: Config
     flags: Settings
@@ -96,7 +96,7 @@ class Setup:
         return {name: self.flags[name] for name in _REPEATED if name in self.flags}
 
     def options_for(self, *paths: str, is_gate: bool = False) -> Options:
-        """Only the gate takes the model, and where its weights are, from any configuration."""
+        """Only `check` (`is_gate`) takes the model from a configuration that was not named."""
         settings, flags = dict(self.config.settings_for(*paths)), self.flags
         if not (is_gate or self.is_trusted):
             settings = {k: v for k, v in settings.items() if k not in _ABOUT_THE_MODEL}

@@ -26,7 +26,7 @@ class Fault(StrEnum):
 class Remedy(Enum):
     """What it takes before a file with the defect can be written again."""
 
-    # Writing the container again mends it, and loses nothing.
+    # Writing the container again repairs it, and loses nothing.
     REWRITE = auto()
     # The defect's keys are lost; the other tensors can be saved.
     SALVAGE = auto()
@@ -45,12 +45,12 @@ class Defect:
     message: str
     hint: str = GET_A_NEW_COPY
     keys: tuple[str, ...] = ()
-    # None if only this format's loader minds, so that the values can still be converted.
+    # None if only this format's loader refuses the file, so that it can still be converted.
     remedy: Remedy | None = Remedy.NONE
     severity: Severity = Severity.ERROR
     # The commands that help, besides those that the remedy implies.
     ways: tuple[Way, ...] = ()
-    # What a rewrite is said to have done.
+    # How the report of `fix` describes the rewrite.
     action: str = "rebuilt the container"
     # The file that has it, in a checkpoint of several.
     part: str = ""

@@ -14,7 +14,7 @@ class Loader:
     strict: bool
     # It copies into the model's tensors, so their layout and their ties stay.
     copies: bool
-    # It makes up for an absent tied key, a base model's prefix and old names.
+    # It handles an absent tied key, a base model's prefix and old names by itself.
     adapts_names: bool
     # What happens to the keys concerned, as whole sentences.
     on_missing: str

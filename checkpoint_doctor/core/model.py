@@ -91,7 +91,7 @@ class FoundArguments:
     repairable: bool = False
     # They are fields of the checkpoint's own config.json, where `fix` can write them.
     in_own_config: bool = False
-    # They merely let the model be built. None that were tried fit.
+    # The model builds with them, but no arguments that were tried fit the file.
     are_guessed: bool = False
 
 
@@ -129,12 +129,12 @@ class Offer(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    """What the loader objects to."""
+    """The errors of a trial load."""
 
     missing: frozenset[str] = frozenset()
     unexpected: frozenset[str] = frozenset()
     mismatched: frozenset[str] = frozenset()
-    # Any other objection, in the loader's words.
+    # Any other error, in the loader's words.
     error: str | None = None
     # Why the loader itself could not be asked, if the result is our own prediction.
     predicted: str | None = field(default=None, kw_only=True)

@@ -21,7 +21,7 @@ class Piece:
     counted: bool = True
     # One process can resume from its own piece, even if the others are on other machines.
     of_one_rank: bool = False
-    # Whether it is judged as one of many files, rather than taken for the checkpoint.
+    # Whether `check` met it among other files. If not, the user named it as the checkpoint.
     among_others: bool = False
     keys: tuple[str, ...] = ()
     # The classes that its own loader expects in the pickle.

@@ -1,4 +1,4 @@
-"""What a team allows, and which findings it wants to hear of."""
+"""What a team allows, and which findings it wants reported."""
 
 from dataclasses import dataclass, field, replace
 

@@ -64,7 +64,7 @@ Forward = tuple[Raised | NonFinite | Unsteady | Imprecise, ...]
 
 
 class Departure(NamedTuple):
-    """Where one of two models first computes something that the other does not."""
+    """The first layer at which two models' values differ."""
 
     model: str
     # The last layer before that, and the first with other values. None at either end of the model.

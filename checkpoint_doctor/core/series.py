@@ -61,7 +61,7 @@ def steps_between(series: Series, at: int) -> int:
 
 
 def least_moved(series: Series, at: int, names: Sequence[str]) -> tuple[str, ...]:
-    """Of several layers that might own some broken state, keep those that then stand still."""
+    """Of several layers that might own some broken state, keep those that stop changing."""
     later = next((point.layers for point in series[at + 1 :] if point.step != series[at].step), {})
     turns = {
         name: own.turned / own.norm

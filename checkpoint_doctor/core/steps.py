@@ -61,7 +61,7 @@ def terms_in(term: Term) -> Iterator[Term]:
 class Action(StrEnum):
     RENAME = "rename"
     DROP = "drop"
-    # The sources give way to the targets.
+    # The targets replace the sources.
     COMPUTE = "compute"
     # The sources stay. A target that is there already is replaced.
     DERIVE = "derive"
@@ -162,7 +162,7 @@ REWRITE = Step(Action.REWRITE)
 
 @dataclass(frozen=True, slots=True)
 class Repair:
-    """Steps that belong together, as those that mend one finding do."""
+    """Steps that belong together, as those that repair one finding do."""
 
     cost: Cost
     # What it does, in the past tense: "made contiguous".

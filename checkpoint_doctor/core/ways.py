@@ -1,11 +1,11 @@
-"""The ways out of a finding, and what each would cost."""
+"""The commands that can resolve a finding, and what each would cost."""
 
 from dataclasses import dataclass
 from enum import IntEnum
 
 
 class Cost(IntEnum):
-    """From the lowest cost to the highest."""
+    """What a repair gives up, from least to most."""
 
     NOTHING = 0
     # The weights are kept, and what is saved beside them is not: an optimizer, an epoch.

@@ -37,7 +37,7 @@ def choose_attribute(fitting: Fitting, names: list[str]) -> list[str]:
             costs[name] = gap_between(held, reply["shapes"], reply["ties"]).cost
     built = dict(specs)
     for name in names[:_MOST_SEARCHED] if len(names) > 1 and min(costs.values()) else ():
-        # The code may not even be imported without the network, which a search lacks.
+        # A search has no network, and the code may need one even to be imported.
         with suppress(RequestError):
             found = fitting.search(specs[name], indexes.get(name), _SECONDS_EACH)
             if isinstance(found, Found):

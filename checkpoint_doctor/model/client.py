@@ -72,7 +72,7 @@ class WorkerModel:
             while self._built is None:
                 try:
                     index = index_from(self._worker.reply(), self.spec.label)
-                    notes = (_ON_THE_CPU,) * (self._placement == "cpu")
+                    notes = (_ON_THE_CPU,) if self._placement == "cpu" else ()
                     self._built = replace(index, notes=(*index.notes, *notes))
                 except RequestError as error:
                     if self._placement == "cpu" or not error.failure["worth_retrying"]:
@@ -116,24 +116,24 @@ class WorkerModel:
         self._trials, self._fresh = trials, fresh
 
     def ask(self, kind: str, /, **fields: object) -> Any:
-        """Put a request to the worker that holds the built model."""
+        """Send a request to the worker that holds the built model."""
         with self._lock:
             _ = self.index
             return self._worker.ask(kind, **fields)
 
     def ask_unbuilt(self, kind: str, /, **fields: object) -> Any:
-        """Put a request that makes sense even if the model would not build."""
+        """Send a request that does not need the model to build."""
         with self._lock:
             self._await_build()
             return self._worker.ask(kind, **fields)
 
     def ask_offline(self, kind: str, /, **fields: object) -> Any:
-        """Put a request that holds guesses."""
+        """Send a request with guessed arguments, to the worker that has no network."""
         with self._lock:
             self._await_build()
             if True not in self._workers:
                 self._workers[True] = self.start(replace(self.spec, offline=True), self._placement)
-                # This build only imports the model's code, so that the search has all its time.
+                # This build imports the model's code before the search's time starts to count.
                 with suppress(RequestError):
                     self._workers[True].reply()
             return self._workers[True].ask(kind, **fields)

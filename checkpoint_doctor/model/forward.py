@@ -27,7 +27,7 @@ def run_forward(
     device: str,
     dtype: DType | None,
 ) -> Forward:
-    """Separate processes also differ in what is drawn on import, and in the order of sets."""
+    """Use two processes, so that random values drawn on import and set orders differ too."""
     with ExitStack() as stack:
         workers = [stack.enter_context(closing(Worker(spec))) for _ in range(2)]
         handover = stack.enter_context(closing(Handover()))

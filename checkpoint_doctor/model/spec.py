@@ -18,7 +18,7 @@ _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _SOURCE_SUFFIXES = (".py", ".ipynb")
 _FORMS = "file.py, file.py:attr, pkg.mod:attr, a Hugging Face folder or id, or a manifest"
 DEFAULT_TIMEOUT_SECONDS = 600
-# The most that a timer takes on every system.
+# The longest timeout that every system's timer accepts.
 _LONGEST_TIMEOUT_SECONDS = 2_000_000
 
 
@@ -40,7 +40,7 @@ class ModelSpec:
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
     # What `--python` says.
     python: str | None = None
-    # Whether some arguments are guesses, or texts from a checkpoint, which no network may see.
+    # Whether some arguments are guesses, or text from a checkpoint, so must stay offline.
     offline: bool = False
 
     def as_request(self) -> dict[str, Any]:

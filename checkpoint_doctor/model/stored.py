@@ -86,10 +86,10 @@ def _beside(path: str) -> Iterator[dict[str, Any]]:
         return
     here = os.path.abspath(path if os.path.isdir(path) else os.path.dirname(path))
     above = os.path.dirname(here)
-    folders = [here, *[above] * (os.path.basename(here) == "checkpoints")]
+    folders = [here, above] if os.path.basename(here) == "checkpoints" else [here]
     for folder in (*folders, *(os.path.join(folder, ".hydra") for folder in folders)):
         for name in filter(_BESIDE.fullmatch, _names_in(folder)):
-            # A file that cannot be read is only one lead fewer.
+            # These files are optional, so one that cannot be read is skipped.
             with suppress(OSError, DoctorError):
                 if os.path.getsize(file := os.path.join(folder, name)) <= _LARGEST_FILE_BYTES:
                     yield read_arguments(file)

@@ -30,7 +30,7 @@ _FRAME = re.compile(r'File "(.*)", line (\d+) in')
 
 
 class RequestError(DoctorError):
-    """The worker could not meet a request, and is still there for the next."""
+    """The worker failed at a request, and is still running."""
 
     def __init__(self, label: str, failure: dict[str, Any]) -> None:
         super().__init__(f"--model {label}: {failure['message']}")

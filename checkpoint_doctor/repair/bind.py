@@ -13,7 +13,7 @@ Fresh = Callable[[Sequence[str]], Mapping[str, View]]
 
 
 def fresh_values(steps: Iterable[Step], fresh: Fresh) -> Mapping[str, View]:
-    """Ask for all at once, since each asking builds the model."""
+    """Fetch all the values in one request, since each request builds the model."""
     terms = (inner for step in steps for term in step.formulas for inner in terms_in(term))
     asked = (t for t in terms if isinstance(t, Formula) and t.operation == FRESH)
     names = list(dict.fromkeys(dict(term.arguments)["name"] for term in asked))

@@ -77,7 +77,7 @@ def _counters(checkpoint: Checkpoint) -> set[Tensor]:
 
 
 def _in_quantized_layers(checkpoint: Checkpoint) -> set[Tensor]:
-    """Codes in a wider type would pass for weights, and a rounded scale changes all of them."""
+    """Cast, quantized codes would look like weights, and a rounded scale would change them all."""
     layers: dict[tuple[str | None, str], list[Tensor]] = {}
     for tensor in checkpoint.tensors:
         layers.setdefault((tensor.group, holder(tensor.name)), []).append(tensor)
@@ -100,5 +100,5 @@ def _is_code(tensor: Tensor) -> bool:
 
 
 def _is_second_moment(tensor: Tensor, is_state: bool) -> bool:
-    """A flat file has no optimizer to go by, and there only Adagrad's `sum` is too plain a name."""
+    """In a flat file the name must tell. Adagrad's `sum` is too common a name for that."""
     return tensor.leaf in SECOND_MOMENTS and (is_state or tensor.leaf != "sum")

@@ -39,12 +39,12 @@ def conversion(
     target: Format,
     *,
     flat: bool,
-    may_shed: bool,
+    may_drop_attributes: bool,
     keeps_nesting: bool = False,
 ) -> tuple[list[Step], list[str]]:
     """Return the steps that move an index to another format, with notes on what that changes.
 
-    `flat` asks for a state dict whatever the format. `may_shed` lets tensors lose their attributes.
+    `flat` asks for a state dict whatever the format.
     `keeps_nesting` is for a pipeline, whose components go to files of their own.
     """
     source = FORMATS[checkpoint.format]
@@ -54,7 +54,7 @@ def conversion(
         flat = True
     if keeps_nesting:
         flat = False
-    steps, notes = _flattening(checkpoint, target, may_shed) if flat else ([], [])
+    steps, notes = _flattening(checkpoint, target, may_drop_attributes) if flat else ([], [])
     if source is not target:
         notes += source.check_conversion(checkpoint) + target.check_conversion(checkpoint)
         steps.append(Step(Action.CONVERT, arguments=(("format", target.name),)))
@@ -69,13 +69,17 @@ def apply_convert(checkpoint: Checkpoint, step: Step) -> Checkpoint:
 
 
 def _flattening(
-    checkpoint: Checkpoint, target: Format, may_shed: bool
+    checkpoint: Checkpoint, target: Format, may_drop_attributes: bool
 ) -> tuple[list[Step], list[str]]:
     tensors, state = checkpoint.tensors, optimizer_state(checkpoint)
     keeps_objects = target.keeps_objects and not target.is_program
     if [(tensor.key, tensor.group) for tensor in tensors] == [("", None)] and not checkpoint.extras:
         named = {"tensor": tensors[0]}
-        notes = [] if keeps_objects else _shedding_attributes(checkpoint, named, target, may_shed)
+        notes = (
+            []
+            if keeps_objects
+            else _dropping_attributes(checkpoint, named, target, may_drop_attributes)
+        )
         if target.holds_bare_tensor or keeps_objects:
             return [], notes
         notes.append("The bare tensor was given the name `tensor`.")
@@ -102,20 +106,20 @@ def _flattening(
         )
     notes = notes_on_keys(named)
     if step.argument("plain"):
-        notes += _shedding_attributes(checkpoint, named, target, may_shed)
+        notes += _dropping_attributes(checkpoint, named, target, may_drop_attributes)
     if paths - {"", None}:
         how = f"taken out of `{group.path}`" if group else "named by their whole paths"
         notes.append(f"The output has no nesting, so the tensors were {how}.")
     return [step], notes
 
 
-def _shedding_attributes(
-    checkpoint: Checkpoint, tensors: dict[str, Tensor], target: Format, may_shed: bool
+def _dropping_attributes(
+    checkpoint: Checkpoint, tensors: dict[str, Tensor], target: Format, may_drop_attributes: bool
 ) -> list[str]:
     """Return notes, or refuse. Private attributes are a library's; others may be the user's."""
     attributes = shed_attributes(tensors)
     public = [name for name in attributes if not name.rpartition(".")[2].startswith("_")]
-    if public and not may_shed:
+    if public and not may_drop_attributes:
         raise DoctorError(
             f"{checkpoint.path}: the output ({target.name}) cannot hold a tensor's attributes: "
             f"{list_text(public, 6)}. Nothing was written. Add --extract to write the values alone."
@@ -143,7 +147,7 @@ def _note_bookkeeping(checkpoint: Checkpoint, target: Format, notes: list[str]) 
         notes.append(f"{target.name} cannot share memory, so each tied key holds its own copy.")
 
 
-def settling(checkpoint: Checkpoint, target: Format) -> list[Step]:
+def row_major_steps(checkpoint: Checkpoint, target: Format) -> list[Step]:
     """Give each tensor exactly one row-major storage, if the format knows nothing else."""
     _refuse_what_does_not_fit(checkpoint, target)
     tensors = () if target.keeps_views else checkpoint.tensors

@@ -1,4 +1,4 @@
-"""What `fix` does about damage: it refuses, salvages what is intact, or mends the container."""
+"""What `fix` does about damage: it refuses, salvages what is intact, or rewrites the container."""
 
 from checkpoint_doctor.core.defects import Fault, Remedy
 from checkpoint_doctor.core.steps import (
@@ -25,7 +25,7 @@ def blocking(diagnoses: Diagnoses, request: Request) -> Diagnoses:
     ]
 
 
-def mend_container(planner: Planner, diagnoses: Diagnoses) -> None:
+def repair_container(planner: Planner, diagnoses: Diagnoses) -> None:
     for rule, diagnosis in diagnoses:
         if diagnosis.remedy is Remedy.SALVAGE:
             present = {tensor.key for tensor in planner.checkpoint.tensors}

@@ -14,8 +14,8 @@ from checkpoint_doctor.formats.naming import format_named_by
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.repair import flags
 from checkpoint_doctor.repair.configs import stating_the_dtype, without_the_quantizer
-from checkpoint_doctor.repair.convert import settling
-from checkpoint_doctor.repair.damage import mend_container
+from checkpoint_doctor.repair.convert import row_major_steps
+from checkpoint_doctor.repair.damage import repair_container
 from checkpoint_doctor.repair.plan import Change, Plan, Stage
 from checkpoint_doctor.repair.planner import Judge, Planner
 from checkpoint_doctor.repair.request import Request
@@ -32,7 +32,7 @@ class Draft:
     # Where the weights sit in it, if the user said so.
     key: str | None
     notes: tuple[str, ...]
-    # What the rules say of it. Only the written file can tell about its container.
+    # The findings that remain. Those about the container are checked on the written file.
     remaining: Diagnoses
     # Damage whose tensors were left out.
     losses: Diagnoses
@@ -48,7 +48,7 @@ def make_draft(
     planner = Planner(subject, request, target, judge)
     if request.plain:
         flags.make_plain(planner)
-    mend_container(planner, diagnoses)
+    repair_container(planner, diagnoses)
     if request.merger is not None:
         flags.merge(planner, request.merger)
     if fields := request.config_fields:
@@ -97,7 +97,7 @@ def _update_configs(planner: Planner) -> None:
 
 def _fit_the_output(planner: Planner) -> None:
     if planner.plan.changes or planner.target.flat:
-        steps = settling(planner.checkpoint, FORMATS[planner.target.format])
+        steps = row_major_steps(planner.checkpoint, FORMATS[planner.target.format])
         if steps:
             planner.add_round(Change(safe("", steps), incidental=True))
     if planner.target.regrouping:

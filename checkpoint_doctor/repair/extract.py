@@ -19,8 +19,8 @@ from checkpoint_doctor.pickles.nodes import Node, bytes_in
 
 
 def extract_step(tensors: Mapping[str, Tensor], place: str | None, *, plain: bool) -> Step:
-    """`place` has the `_metadata` and module state to keep. `plain` sheds Parameters' wrappers."""
-    arguments = (("place", place),) * (place is not None) + (("plain", plain),)
+    """`place` has the `_metadata` and module state to keep. `plain` makes Parameters tensors."""
+    arguments = (("plain", plain),) if place is None else (("place", place), ("plain", plain))
     sources = tuple(tensor.key for tensor in tensors.values())
     return Step(Action.EXTRACT, sources, tuple(tensors), arguments=arguments)
 
@@ -101,14 +101,14 @@ def notes_on_attributes(attributes: list[str]) -> list[str]:
     return [note] if attributes else []
 
 
-def _spelt(key: Node) -> str:
+def _key_text(key: Node) -> str:
     data = bytes_in(key)
     return describe(key) if data is None else shorten(repr(data.read(0, 200)), 200)
 
 
 def notes_on_keys(tensors: Mapping[str, Tensor]) -> list[str]:
     odd = odd_keys(list(tensors.values()))
-    changes = [f'{_spelt(odd[t])} became "{name}"' for name, t in tensors.items() if t in odd]
+    changes = [f'{_key_text(odd[t])} became "{name}"' for name, t in tensors.items() if t in odd]
     return [f"The output's keys are all strings, so {list_text(changes)}."] if changes else []
 
 

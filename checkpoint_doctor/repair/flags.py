@@ -55,7 +55,7 @@ def port(planner: Planner, port: Port) -> None:
 
 
 def drop_and_rename(planner: Planner) -> None:
-    """A tie that safetensors only records must be a key to be renamed, dropped or moved."""
+    """Ties in safetensors' metadata become keys first, so that they can be renamed or dropped."""
     request, own = planner.request, FORMATS[planner.checkpoint.format]
     can_record = FORMATS[planner.target.format].keeps_metadata
     is_needed = own.keeps_metadata and (request.drops or request.renames or not can_record)
@@ -94,10 +94,10 @@ def convert(planner: Planner) -> None:
         planner.checkpoint,
         FORMATS[target.format],
         flat=target.flat,
-        may_shed=planner.request.extracts,
+        may_drop_attributes=planner.request.extracts,
         keeps_nesting=bool(target.is_folder and folder and folder.components),
     )
-    action = f"converted from {source} to {target.format}" * (source != target.format)
+    action = f"converted from {source} to {target.format}" if source != target.format else ""
     planner.add_round(Change(safe(action, steps)))
     planner.notes += notes
     planner.key = planner.key if planner.checkpoint.document is not None else None
@@ -114,7 +114,7 @@ def retag(planner: Planner, device: str) -> None:
         keys = [t.key for t, own in staying.items() if own == reason]
         planner.notes.append(f"Tagged for the CPU, since {reason}: {list_text(keys)}.")
     step = Step(Action.RETAG, moved, moved, arguments=(("device", device),))
-    planner.add_round(Change(safe(f"tagged for {device}" * bool(moved), [step]), None, moved))
+    planner.add_round(Change(safe(f"tagged for {device}" if moved else "", [step]), None, moved))
 
 
 def cast_floats(planner: Planner, beside: set[str]) -> bool:

@@ -9,7 +9,7 @@ from checkpoint_doctor.core.steps import Action, Repair, Step
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """One line of the report. A repair without an action only prepares for others."""
+    """One line of the report. A repair whose `action` is empty is not reported."""
 
     repair: Repair
     # None for what was asked for.
@@ -46,7 +46,7 @@ class Plan:
     def fates(self) -> dict[str, str | None]:
         """Return the last key of each that steps move; None if they drop or recompute it."""
         fates: dict[str, str | None] = {}
-        # The input's key for each present one that is not its own; None where a step made it.
+        # For each renamed key, its key in the input; None where a step created it.
         origins: dict[str, str | None] = {}
         for steps in self.steps():
             moves = {

@@ -22,7 +22,7 @@ from checkpoint_doctor.repair.target import Target
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.interface import Diagnoses, Diagnosis, Subject
 
-# One repair can uncover another, as when a rename lets shapes be compared; never many in a row.
+# One repair can uncover another, as when a rename lets shapes be compared. Such chains are short.
 _MOST_ROUNDS = 12
 # Given an index and where its weights are: the repairs that make them another model's, and notes.
 Port = Callable[[Checkpoint, str | None], tuple[list[Repair], list[str]]]
@@ -88,13 +88,13 @@ class Planner:
                 subject = self.judge.examine(predicted, self.key)
                 known = subject, diagnose(subject)
             (subject, diagnoses), known = known, None
-            # A finding about the container stays until the file is written. Mend it only once.
+            # A finding about the container stays until the file is written. Repair it once.
             done = {change.rule for change in self.plan.changes}
             self.remaining = [(r, d) for r, d in diagnoses if r not in done or not _rewrites(d)]
             changes = [change for item in self.remaining if (change := self.wanted(*item))]
             if not changes:
                 return
-            # A guess is made on what is proved, and values are given up only after both.
+            # Safe repairs come first, then guesses, and last those that lose values.
             cheapest = min(change.repair.cost for change in changes)
             changes = [change for change in changes if change.repair.cost is cheapest]
             if subject.fit is not None and any(change.repair.changes_keys for change in changes):
@@ -115,11 +115,15 @@ class Planner:
         if not self.target.is_folder and any(s.action is Action.CONFIGURE for s in repair.steps):
             return None
 
-        def heard(keys: Iterable[str]) -> tuple[str, ...]:
+        def not_ignored(keys: Iterable[str]) -> tuple[str, ...]:
             return tuple(key for key in keys if not selection.ignores_key(rule, key))
 
-        steps = tuple(step for step in repair.steps if heard(step.keys) == step.keys)
-        return Change(replace(repair, steps=steps), rule, heard(diagnosis.keys)) if steps else None
+        steps = tuple(step for step in repair.steps if not_ignored(step.keys) == step.keys)
+        return (
+            Change(replace(repair, steps=steps), rule, not_ignored(diagnosis.keys))
+            if steps
+            else None
+        )
 
 
 def _rewrites(diagnosis: Diagnosis) -> bool:

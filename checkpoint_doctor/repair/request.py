@@ -17,7 +17,7 @@ Merger = Callable[[Checkpoint, Values, bool], tuple[list[Change], list[str]]]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Request:
-    # The dearest repairs to make. `--unsafe` accepts a loss.
+    # The highest cost of a repair to make. `--unsafe` accepts a loss.
     accepts: Cost = Cost.NOTHING
     salvage: bool = False
     plain: bool = False

@@ -38,7 +38,7 @@ def target_for(source: Checkpoint, out: str | None, request: Request) -> Target:
     names_a_file = path.lower().endswith((*WEIGHT_SUFFIXES, ".dat")) and not os.path.isdir(path)
     is_folder = splits or (folder is not None and (out is None or not names_a_file))
     if folder is not None and folder.components and is_folder:
-        regrouping = "split into shards" * splits
+        regrouping = "split into shards" if splits else ""
         return Target(
             format=request.to or source.format, path=path, is_folder=True, regrouping=regrouping
         )

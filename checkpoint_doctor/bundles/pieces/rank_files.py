@@ -116,7 +116,7 @@ def _numbers_in(name: str, rank: int | None) -> Iterator[tuple[str, str, str]]:
 
 
 def _next_rank_agrees(place: Place, share: Share, names: dict[int, str]) -> bool:
-    """The number may be an epoch's. Each piece reads only the next, which closes a ring."""
+    """The number may be an epoch's. Each piece reads only the next, to keep this linear."""
     if not names:
         return False
     rank = min(names, key=lambda other: (other < (share.rank or 0), other))

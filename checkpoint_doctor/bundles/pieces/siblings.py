@@ -9,7 +9,7 @@ from checkpoint_doctor.formats.detect import read_file
 
 # A damaged count must not start billions of look-ups.
 MOST_PIECES = 100_000
-_MOST_REQUESTS_IN_VAIN = 8
+_MOST_FAILED_REQUESTS = 8
 
 
 def names_beside(place: Place) -> list[str]:
@@ -26,7 +26,7 @@ def absent_beside(place: Place, names: Iterable[str]) -> tuple[str, ...]:
     # A web server need not list its folders.
     absent: list[str] = []
     for name in names:
-        if len(absent) >= _MOST_REQUESTS_IN_VAIN or not _is_present(place.parent().child(name)):
+        if len(absent) >= _MOST_FAILED_REQUESTS or not _is_present(place.parent().child(name)):
             absent.append(name)
     return tuple(absent)
 

@@ -94,7 +94,7 @@ def read(folder: Place, contents: Contents, model: ModelIndex | None = None) -> 
                     fused.append(name)
                 continue
             unknown.append(name)
-            # The model would find a key of its own for each rank unexpected.
+            # With a model, a key for each rank would be reported as unexpected.
             for rank, view in enumerate(views[:1] if model else views):
                 key = name if model else f"{name}#{rank}"
                 gathering.add(key, gathering.whole(key, view))
@@ -156,7 +156,7 @@ def _axis_for(views: list[View], shape: Dims) -> int | None:
 
 
 def _axis_by_width(name: str, views: list[View], width: int) -> int | None:
-    """Each matrix of a transformer leads to its width or from it."""
+    """Each matrix of a transformer has the model's width on one of its axes."""
     shape = views[0].shape
     if len(shape) < 2:
         # The pieces of a bias that was never trained are equal too.

@@ -65,7 +65,7 @@ def read_tokenizer(part: Part) -> Vocabulary | str:
 
 
 def _value_of(field: str, text: str) -> Any:
-    """Parse only this field. A token that is spelt like it has a number after it, not a bracket."""
+    """Parse only this field. A token of the same name is followed by a number, not a bracket."""
     found = re.search(rf'"{field}"\s*:\s*(?=[\[{{])', text)
     return found and json.JSONDecoder().raw_decode(text, found.end())[0]
 

@@ -71,7 +71,7 @@ def publish(report: "Report", output: "SideOutput | None") -> None:
     from checkpoint_doctor.report.as_json import render
     from checkpoint_doctor.report.text.run import render_run
 
-    # The program's stdout is its own, even where stderr is closed or full.
+    # The report never goes to the program's stdout, even if stderr is closed or full.
     with suppress(OSError):
         if sys.stderr is not None:
             terminal.show(render_run(report, terminal.width()), sys.stderr)

@@ -11,12 +11,12 @@ from checkpoint_doctor.model.search.gap import Gap, Shapes, gap_between
 from checkpoint_doctor.model.search.knobs import Knob, Path, Values, arguments_for
 from checkpoint_doctor.model.spec import ModelSpec
 
-# Puts a request to the probe: its kind, then its fields as keywords.
+# Sends a request to the probe: its kind, then its fields as keywords.
 Ask = Callable[..., Any]
 # Given the model's shapes, if it has been built, returns those of the file's weights.
 Held = Callable[[Shapes | None], Mapping[str, Dims]]
 
-# The time is the processor's, so that a busy machine finds what an idle one does.
+# This is CPU time, so that a busy machine finds what an idle one does.
 SECONDS = 6.5
 _MOST_BUILDS = 1500
 UNBUILT_COST = 1 << 60
@@ -63,7 +63,7 @@ class Bench:
 
     def allow(self, seconds: float) -> None:
         """Start a further stage, with a budget of its own."""
-        # However many builds came before, it gets 200.
+        # Each stage gets 200 builds, however many came before.
         self.seconds_left, self.builds = seconds, min(self.builds, _MOST_BUILDS - 200)
 
     def run(self, values: Values, traced: Iterable[Path] = ()) -> Attempt:

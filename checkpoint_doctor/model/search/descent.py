@@ -173,7 +173,7 @@ class Descent:
         return attempt
 
     def _escape(self, best: Attempt) -> Attempt | None:
-        """Take a step that does not help by itself, and go on from there with the others."""
+        """Leave a local minimum: change one argument without gain, and then the others."""
         for slot, aside in self._sidesteps(best):
             moved = aside.gap is not None and not aside.builds_like(best)
             if moved and (better := self._climb(aside, slot)).cost < best.cost:

@@ -36,7 +36,8 @@ def doubts_about(
                 doubts.append(f"{name} (taken as {json.dumps(value)})" if found else name)
             elif found and type(value) is int:
                 best, sizes = _likeliest_in_range(bench, slot, best)
-                doubts += [f"{name} (any of {sizes[0]} to {sizes[-1]} fits)"] * (len(sizes) > 1)
+                if len(sizes) > 1:
+                    doubts.append(f"{name} (any of {sizes[0]} to {sizes[-1]} fits)")
                 effect = changed_features(best, descent.nudged(slot, best)[1])
                 effects.setdefault(effect or name, []).append(name)
     together = [names for names in effects.values() if len(names) > 1]

@@ -87,7 +87,8 @@ class FirstBuild:
             return False
         asked = [path for path in attempt.reply["absent"] if path[-1] == lacked[1]]
         holders = [path for path, knob in knobs.items() if knob.kind == "record"]
-        holders = [()] * self._signature.get("takes_any", False) + holders
+        if self._signature.get("takes_any"):
+            holders.insert(0, ())
         if not asked and not holders:
             return False
         path = asked[-1] if asked else (*holders[-1], lacked[1])

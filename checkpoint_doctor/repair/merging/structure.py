@@ -88,7 +88,7 @@ def _trained_on(adapter: Adapter) -> dict[str, Any]:
 
 
 def _files_suffice(model: Pretrained, found: Structure, adapter: Adapter) -> bool:
-    """Spare the usual adapter, on linear layers of a usual model, the import of transformers."""
+    """Tell whether the merge can do without importing transformers, as on plain linear layers."""
     section, orientations = known_section(model), Orientations(found.slots, adapter)
     if section is None or section.prefix or any(adapter.saved()):
         return False

@@ -25,7 +25,7 @@ class Weight(NamedTuple):
     term: Term
     # The tensor of the base or the adapter that any update is added to.
     source: Tensor
-    # All else that decides the values. Two weights are equal if their sources and these are.
+    # The other inputs to its values. Two weights with equal sources and inputs are equal.
     update: tuple[View | float, ...] = ()
 
 

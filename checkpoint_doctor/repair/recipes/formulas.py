@@ -131,7 +131,7 @@ def _check_call(operation: str, operands: list[Term], arguments: dict[str, objec
     named = {p.name: p for p in parameters if p.kind is p.KEYWORD_ONLY or operation == FRESH}
     least = sum(p.name not in named and p.kind is not p.VAR_POSITIONAL for p in parameters)
     is_open = any(p.kind is p.VAR_POSITIONAL for p in parameters)
-    shown = [*["KEY"] * least, *["..."] * is_open, *(f"{name}=" for name in named)]
+    shown = [*["KEY"] * least, *(["..."] if is_open else []), *(f"{name}=" for name in named)]
     usage = f"Write {operation}({', '.join(shown)})"
     for name, value in arguments.items():
         if name not in named:

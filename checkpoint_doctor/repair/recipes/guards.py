@@ -96,7 +96,7 @@ def _slices(term: Term) -> bool:
 
 
 class Budget:
-    """Bounds the work. A few lines that each use a tensor twice could otherwise ask for years."""
+    """Bounds the work, which doubles with each line that uses a tensor twice."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.most_bytes = limits.decompressed_bytes(_size_bytes(checkpoint.tensors))

@@ -59,9 +59,12 @@ class _Replay:
     def convert(self, name: str) -> None:
         """Later keys are those of the flattened checkpoint, whichever format is written."""
         planner, source = self.planner, self.planner.checkpoint.format
-        may_shed = planner.request.extracts
+        may_drop_attributes = planner.request.extracts
         steps, notes = conversion(
-            planner.checkpoint, FORMATS[name], flat=planner.target.flat, may_shed=may_shed
+            planner.checkpoint,
+            FORMATS[name],
+            flat=planner.target.flat,
+            may_drop_attributes=may_drop_attributes,
         )
         action = f"converted from {source} to {name}" if source != name else ""
         if name != planner.target.format:
@@ -157,7 +160,7 @@ class _Replay:
     def checked_casts(
         self, entries: list[Entry], keys: Keys, cost: Cost
     ) -> tuple[list[Entry], Cost]:
-        """Other values may overflow or vanish where those that the recipe was made for did not."""
+        """Check each cast again, since this file's values may overflow or round to zero."""
         planner, spared = self.planner, set[str]()
         # A forecast is planned before the values are read.
         if planner.subject.values is None:

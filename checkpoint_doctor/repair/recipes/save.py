@@ -69,5 +69,5 @@ def recipe_to_save(path: str, draft: Draft, request: Request, leave: Iterable[st
             f"{list_text(e.key for e in entries)} would take untrained values from the model."
         )
     if any(change.incidental and change.rule for change in draft.plan.changes):
-        notes.append("The recipe leaves out the mending of damage, which concerns this file alone.")
+        notes.append("The recipe leaves out the repair of damage, which concerns this file alone.")
     return SavedRecipe(path, data, tuple(notes))

@@ -52,7 +52,7 @@ def with_steps(path, *rounds):
         for steps in rounds:
             planner.add_round(Change(guess("rearranged", steps)))
 
-    with mock.patch("checkpoint_doctor.repair.draft.mend_container", add):
+    with mock.patch("checkpoint_doctor.repair.draft.repair_container", add):
         first = doctor.fix(path, "out.pt", save_recipe="r.toml", force=True)
     return replayed(path, "out.pt", first)
 
