@@ -9,10 +9,10 @@ from checkpoint_doctor.bundles.pieces.registry import PIECES, piece_in
 from checkpoint_doctor.bundles.pieces.siblings import names_beside
 from checkpoint_doctor.bundles.pretrained.components import INDEXES
 from checkpoint_doctor.bundles.registry import bundle_entered_by, bundles_in
-from checkpoint_doctor.core.bundle import Bundle, Part, Role
+from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.defects import DamageError
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.index import Bundle, Checkpoint, Part
 from checkpoint_doctor.core.model import Model, ModelIndex
 from checkpoint_doctor.core.pieces import Piece
 from checkpoint_doctor.core.text import list_text

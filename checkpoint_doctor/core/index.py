@@ -1,20 +1,18 @@
 """The index: what a checkpoint holds and where, whatever its format. No values."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum, StrEnum, auto
 from math import prod
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 from checkpoint_doctor.core import layout, limits
+from checkpoint_doctor.core.bundle import Role, settings_in
 from checkpoint_doctor.core.defects import Defect
 from checkpoint_doctor.core.dtypes import UINT8, DType, Kind
 from checkpoint_doctor.core.layout import Dims
+from checkpoint_doctor.core.pieces import Piece
 from checkpoint_doctor.core.source import ByteSource
-
-if TYPE_CHECKING:
-    from checkpoint_doctor.core.bundle import Bundle
-    from checkpoint_doctor.core.pieces import Piece
 
 
 @dataclass(slots=True, eq=False)
@@ -215,6 +213,47 @@ class Folder:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class Part:
+    """One file or inner folder of a bundle. Nothing is read until it is asked for."""
+
+    # Its path within the folder.
+    name: str
+    role: Role
+    source: Callable[[], ByteSource]
+    checkpoint: Callable[[], "Checkpoint"]
+    # A plan has edited or added it, so it is written rather than copied.
+    is_new: bool = False
+
+    @property
+    def folder(self) -> str:
+        return self.name.rpartition("/")[0]
+
+    def settings(self) -> dict[str, Any]:
+        return settings_in(self.source())
+
+
+@dataclass(frozen=True, slots=True)
+class Bundle:
+    """The parts of one checkpoint. `kind` names the module of `bundles/` that found them."""
+
+    kind: str
+    parts: tuple[Part, ...]
+    # Whether a model told how to read it, so that a reading without one gives another index.
+    is_read_for_model: bool = False
+
+    def having(self, role: Role) -> list[Part]:
+        return [part for part in self.parts if part.role is role]
+
+    def part(self, name: str) -> Part | None:
+        return next((part for part in self.parts if part.name == name), None)
+
+    def with_parts(self, parts: Iterable[Part]) -> "Bundle":
+        """Add parts, in place of those of the same names."""
+        by_name = {part.name: part for part in (*self.parts, *parts)}
+        return replace(self, parts=tuple(by_name.values()))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Checkpoint:
     """What a checkpoint holds, whether it is stored or predicted. A reader fills a `Listing`."""
 
@@ -234,10 +273,10 @@ class Checkpoint:
     # Room was reserved for the values and they were never written, as under `skip_data`.
     placeholders: bool = False
     # Set if it is kept in several files.
-    bundle: "Bundle | None" = None
+    bundle: Bundle | None = None
     folder: Folder | None = None
     # Set if this is only part of a checkpoint.
-    piece: "Piece | None" = None
+    piece: Piece | None = None
     # Second copies of keys, in other shards than the ones that count.
     shadowed: Sequence[Tensor] = ()
     # The bytes of the checkpoint itself, without any archive around it.

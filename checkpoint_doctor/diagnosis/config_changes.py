@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from checkpoint_doctor.core.bundle import Part, Role
-from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.bundle import Role
+from checkpoint_doctor.core.index import Checkpoint, Part
 from checkpoint_doctor.core.jsontext import TextError
 from checkpoint_doctor.core.text import shorten
 

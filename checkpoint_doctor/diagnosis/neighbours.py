@@ -11,9 +11,9 @@ from checkpoint_doctor.bundles.opening import read_checkpoint
 from checkpoint_doctor.bundles.pieces.siblings import names_beside
 from checkpoint_doctor.bundles.side_files import writers_of
 from checkpoint_doctor.bundles.training import LOOSE_FILES
-from checkpoint_doctor.core.bundle import Bundle, Part, Role
+from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.index import Bundle, Checkpoint, Part
 from checkpoint_doctor.diagnosis.examine import as_unreadable
 from checkpoint_doctor.files.locate import locate
 from checkpoint_doctor.files.place import Place

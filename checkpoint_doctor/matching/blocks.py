@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from checkpoint_doctor.core.bundle import Bundle
 from checkpoint_doctor.core.errors import ReadError
+from checkpoint_doctor.core.index import Bundle
 from checkpoint_doctor.core.jsontext import TextError
 from checkpoint_doctor.core.layout import Dims
 

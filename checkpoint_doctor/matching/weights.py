@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from checkpoint_doctor.core.bundle import Bundle
 from checkpoint_doctor.core.dtypes import Kind
 from checkpoint_doctor.core.errors import DoctorError, NothingChosenError
-from checkpoint_doctor.core.index import Checkpoint, Group, GroupKind, Tensor
+from checkpoint_doctor.core.index import Bundle, Checkpoint, Group, GroupKind, Tensor
 from checkpoint_doctor.core.keys import is_module_state, join_key
 from checkpoint_doctor.core.model import ModelIndex
 from checkpoint_doctor.core.text import list_text, suggestion

@@ -4,9 +4,9 @@ import json
 from dataclasses import dataclass, field, replace
 
 from checkpoint_doctor.bundles.model_files import require_same_entry
-from checkpoint_doctor.core.bundle import Bundle, Role
+from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.index import Checkpoint, Folder, Group, Storage, Tensor
+from checkpoint_doctor.core.index import Bundle, Checkpoint, Folder, Group, Storage, Tensor
 from checkpoint_doctor.core.keys import join_key
 from checkpoint_doctor.core.source import ByteSource
 from checkpoint_doctor.core.values import Scan

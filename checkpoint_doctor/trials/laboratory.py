@@ -8,9 +8,9 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-import checkpoint_doctor
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.trials.host import Site, Status
 from checkpoint_doctor.trials.sandbox import STAGING, remove_tree
@@ -70,7 +70,7 @@ def laboratory(
         network=network,
         is_isolated=is_isolated,
     )
-    package = os.path.dirname(checkpoint_doctor.__path__[0])
+    package = str(Path(__file__).parents[2])
     # -P keeps the person's own modules from hiding those that we import.
     words = [sys.executable, "-P", "-c", f"{_START}; h.main()", package]
     host = subprocess.Popen(

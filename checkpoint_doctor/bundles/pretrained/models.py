@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from checkpoint_doctor.core.bundle import Part
 from checkpoint_doctor.core.errors import ReadError
-from checkpoint_doctor.core.index import Checkpoint, Tensor
+from checkpoint_doctor.core.index import Checkpoint, Part, Tensor
 from checkpoint_doctor.core.jsontext import TextError
 
 # The names that from_pretrained opens, with any variant and shard number.

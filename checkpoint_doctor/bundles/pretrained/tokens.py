@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from checkpoint_doctor.bundles.pretrained.models import settings_of
 from checkpoint_doctor.core import limits
-from checkpoint_doctor.core.bundle import Bundle, Part
 from checkpoint_doctor.core.errors import ReadError
+from checkpoint_doctor.core.index import Bundle, Part
 from checkpoint_doctor.core.jsontext import TextError, decode_text
 
 # A text model may share its tokenizer with a multimodal one, as the smallest Gemma 3 does.

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from checkpoint_doctor.core.bundle import Bundle
 from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Safety, Severity, Side
+from checkpoint_doctor.core.index import Bundle
 from checkpoint_doctor.core.steps import configure, guess, safe
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of

@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from checkpoint_doctor.core.bundle import Part, Role
+from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.errors import ReadError
 from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.index import Checkpoint, Part
 from checkpoint_doctor.core.jsontext import TextError
 from checkpoint_doctor.core.steps import configure, safe
 from checkpoint_doctor.core.text import (

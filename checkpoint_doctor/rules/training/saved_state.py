@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from checkpoint_doctor.core.bundle import Part, Role
-from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.bundle import Role
+from checkpoint_doctor.core.index import Checkpoint, Part
 
 
 def parts_of(checkpoint: Checkpoint, role: Role) -> list[Part]:
