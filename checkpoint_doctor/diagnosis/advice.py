@@ -23,7 +23,7 @@ from checkpoint_doctor.rules.diagnose import as_finding
 from checkpoint_doctor.rules.interface import Diagnoses, Diagnosis, Subject
 
 # Flags with their values; None for one that takes none, and a tuple for one that is repeated.
-Flags = Mapping[str, str | tuple[str, ...] | None]
+Words = Mapping[str, str | tuple[str, ...] | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +51,7 @@ class Adviser:
         for way in ways:
             # These examine something else, so the findings here may no longer apply.
             if way.command != "fix" or way.path is not None or "--model-args" in way.options:
-                return self._command(way.command, way.path or source.path, _as_flags(way.options))
+                return self._command(way.command, way.path or source.path, _as_words(way.options))
         if not ways or source.piece is not None:
             return None
         if _only_lays_out(self.subject, problems):
@@ -75,11 +75,11 @@ class Adviser:
             or (root is not None and root.kind is GroupKind.MODULE)
         )
 
-    def _attempts(self, ways: list[Way]) -> Iterator[Flags]:
+    def _attempts(self, ways: list[Way]) -> Iterator[Words]:
         """Yield the flags to try: first those that repair the most, and of those the shortest."""
-        place: Flags = {"--key": self.places[0]} if self.places else {}
+        place: Words = {"--key": self.places[0]} if self.places else {}
         for highest_cost in sorted({way.cost for way in ways}, reverse=True):
-            words = _as_flags(
+            words = _as_words(
                 tuple(w for way in ways if way.cost <= highest_cost for w in way.options)
             )
             extracting = {flag: v for flag, v in words.items() if flag != "--drop"}
@@ -89,7 +89,7 @@ class Adviser:
                 yield {**words, **(place if self.subject.fit else {})}
             yield {**extracting, **place}
 
-    def _command(self, command: str, path: str, words: Flags) -> tuple[str, ...]:
+    def _command(self, command: str, path: str, words: Words) -> tuple[str, ...]:
         path = os.path.join(os.curdir, path) if path.startswith("-") else path
         where = [path]
         if command == "fix":
@@ -97,7 +97,7 @@ class Adviser:
         return ("ckpt-doctor", command, *where, *_spelt_out({**_as_flags(self.repeated), **words}))
 
 
-def _as_flags(keywords: Settings) -> Flags:
+def _as_flags(keywords: Settings) -> Words:
     def text(value: object) -> str | tuple[str, ...] | None:
         if isinstance(value, Mapping):
             return json.dumps(dict(value), default=repr)
@@ -110,7 +110,7 @@ def _as_flags(keywords: Settings) -> Flags:
     return {f"--{name.replace('_', '-')}": text(value) for name, value in keywords.items()}
 
 
-def _spelt_out(words: Flags) -> Iterator[str]:
+def _spelt_out(words: Words) -> Iterator[str]:
     for flag, given in words.items():
         for value in given if isinstance(given, tuple) else (given,):
             yield from (flag,) if value is None else (flag, value)
@@ -122,10 +122,10 @@ def _ways_out(diagnosis: Diagnosis) -> Iterator[Way]:
         yield Way(("--unsafe",) if repair.cost >= Cost.GUESS else (), repair.cost)
 
 
-def _as_flags(options: tuple[str, ...]) -> Flags:
+def _as_words(options: tuple[str, ...]) -> Words:
     following = (*options[1:], "--")
     pairs = [pair for pair in zip(options, following, strict=False) if pair[0].startswith("--")]
-    words: Flags = {flag: None if value.startswith("--") else value for flag, value in pairs}
+    words: Words = {flag: None if value.startswith("--") else value for flag, value in pairs}
     drops = tuple(value for flag, value in pairs if flag == "--drop")
     return {**words, "--drop": drops} if drops else words
 
@@ -144,7 +144,7 @@ def _only_lays_out(subject: Subject, problems: list[Diagnosis]) -> bool:
     )
 
 
-def _output_name(source: Checkpoint, words: Flags) -> str:
+def _output_name(source: Checkpoint, words: Words) -> str:
     """Return a name that is free, and whose suffix suits what will be written."""
     stem, suffix = "fixed", "" if source.folder else _suffix_for(source, "--extract" in words)
     if source.folder and not is_url(source.path):
