@@ -6,7 +6,7 @@ A `fix` is proposed only once it has been planned here, so that it works when it
 import json
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 from checkpoint_doctor.config.settings import Settings
@@ -21,9 +21,6 @@ from checkpoint_doctor.formats.naming import format_named_by, suffix_misleads
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.rules.diagnose import as_finding
 from checkpoint_doctor.rules.interface import Diagnoses, Diagnosis, Subject
-
-# Flags with their values; None for one that takes none, and a tuple for one that is repeated.
-Words = Mapping[str, str | tuple[str, ...] | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,18 +47,18 @@ class Adviser:
             ways = [way for way in ways if way.cost is not Cost.EXTRAS or way.path is not None]
         for way in ways:
             # These examine something else, so the findings here may no longer apply.
-            if way.command != "fix" or way.path is not None or "--model-args" in way.options:
-                return self._command(way.command, way.path or source.path, _as_words(way.options))
+            if way.command != "fix" or way.path is not None or way.model_args is not None:
+                return self._command(way)
         if not ways or source.piece is not None:
             return None
         if _only_lays_out(self.subject, problems):
-            return self._command("fix", source.path, {})
+            return self._command(Way())
         from checkpoint_doctor.diagnosis.rehearse import would_work
 
-        for words in self._attempts(ways):
-            out = _output_name(source, words)
-            if would_work(self.examiner, self.subject, self.diagnoses, out, words):
-                return self._command("fix", source.path, words)
+        for way in self._attempts(ways):
+            out = _output_name(source, way)
+            if would_work(self.examiner, self.subject, self.diagnoses, out, way):
+                return self._command(way)
         return None
 
     def _wants_weights_alone(self, problems: list[Diagnosis]) -> bool:
@@ -75,59 +72,49 @@ class Adviser:
             or (root is not None and root.kind is GroupKind.MODULE)
         )
 
-    def _attempts(self, ways: list[Way]) -> Iterator[Words]:
-        """Yield the flags to try: first those that repair the most, and of those the shortest."""
-        place: Words = {"--key": self.places[0]} if self.places else {}
-        for highest_cost in sorted({way.cost for way in ways}, reverse=True):
-            words = _as_words(
-                tuple(w for way in ways if way.cost <= highest_cost for w in way.options)
-            )
-            extracting = {flag: v for flag, v in words.items() if flag != "--drop"}
-            extracting["--extract"] = None
+    def _attempts(self, ways: list[Way]) -> Iterator[Way]:
+        """Yield the commands to try: first those that repair the most, then the shortest."""
+        place = self.places[0] if self.places else None
+        for cost in sorted({way.cost for way in ways}, reverse=True):
+            taken = [way for way in ways if way.cost <= cost]
+            tag = next((way.map_location for way in taken if way.map_location), None)
+            joined = Way(cost=cost, map_location=tag)
             # With a model, any repair needs to know the place; without one, only an extraction.
-            if "--extract" not in words:
-                yield {**words, **(place if self.subject.fit else {})}
-            yield {**extracting, **place}
+            if not any(way.extract for way in taken):
+                drop = tuple(key for way in taken for key in way.drop)
+                yield replace(joined, drop=drop, key=place if self.subject.fit else None)
+            yield replace(joined, extract=True, key=place)
 
-    def _command(self, command: str, path: str, words: Words) -> tuple[str, ...]:
+    def _command(self, way: Way) -> tuple[str, ...]:
+        source = self.subject.checkpoint
+        path = way.path or source.path
         path = os.path.join(os.curdir, path) if path.startswith("-") else path
-        where = [path]
-        if command == "fix":
-            where = ["--in", path, "--out", _output_name(self.subject.checkpoint, words)]
-        return ("ckpt-doctor", command, *where, *_spelt_out({**_as_flags(self.repeated), **words}))
+        where = (
+            ["--in", path, "--out", _output_name(source, way)] if way.command == "fix" else [path]
+        )
+        return ("ckpt-doctor", way.command, *where, *_as_flags({**self.repeated, **way.keywords}))
 
 
-def _as_flags(keywords: Settings) -> Words:
-    def text(value: object) -> str | tuple[str, ...] | None:
-        if isinstance(value, Mapping):
-            return json.dumps(dict(value), default=repr)
-        if isinstance(value, frozenset):
-            return ",".join(sorted(value))
-        if isinstance(value, bool | tuple):
-            return None if isinstance(value, bool) else value
-        return f"{value:g}" if isinstance(value, float) else str(value) or "/"
-
-    return {f"--{name.replace('_', '-')}": text(value) for name, value in keywords.items()}
-
-
-def _spelt_out(words: Words) -> Iterator[str]:
-    for flag, given in words.items():
+def _as_flags(keywords: Settings) -> Iterator[str]:
+    for name, given in keywords.items():
+        flag = f"--{name.replace('_', '-')}"
         for value in given if isinstance(given, tuple) else (given,):
-            yield from (flag,) if value is None else (flag, value)
+            yield from (flag,) if value is True else (flag, _as_text(value))
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, Mapping):
+        return json.dumps(dict(value), default=repr)
+    if isinstance(value, frozenset):
+        return ",".join(sorted(value))
+    # An empty `--key` is the top of the file.
+    return f"{value:g}" if isinstance(value, float) else str(value) or "/"
 
 
 def _ways_out(diagnosis: Diagnosis) -> Iterator[Way]:
     yield from diagnosis.ways
-    if (repair := diagnosis.repair) is not None:
-        yield Way(("--unsafe",) if repair.cost >= Cost.GUESS else (), repair.cost)
-
-
-def _as_words(options: tuple[str, ...]) -> Words:
-    following = (*options[1:], "--")
-    pairs = [pair for pair in zip(options, following, strict=False) if pair[0].startswith("--")]
-    words: Words = {flag: None if value.startswith("--") else value for flag, value in pairs}
-    drops = tuple(value for flag, value in pairs if flag == "--drop")
-    return {**words, "--drop": drops} if drops else words
+    if diagnosis.repair is not None:
+        yield Way(cost=diagnosis.repair.cost)
 
 
 def _only_lays_out(subject: Subject, problems: list[Diagnosis]) -> bool:
@@ -144,9 +131,9 @@ def _only_lays_out(subject: Subject, problems: list[Diagnosis]) -> bool:
     )
 
 
-def _output_name(source: Checkpoint, words: Words) -> str:
+def _output_name(source: Checkpoint, way: Way) -> str:
     """Return a name that is free, and whose suffix suits what will be written."""
-    stem, suffix = "fixed", "" if source.folder else _suffix_for(source, "--extract" in words)
+    stem, suffix = "fixed", "" if source.folder else _suffix_for(source, way.extract)
     if source.folder and not is_url(source.path):
         folder = source.path if os.path.isdir(source.path) else os.path.dirname(source.path)
         inside = os.path.join(os.path.realpath(folder), "")

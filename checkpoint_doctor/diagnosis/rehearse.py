@@ -1,18 +1,15 @@
 """Plans a `fix` without writing it, to learn whether it is worth proposing."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from checkpoint_doctor.config.options import Options
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, GroupKind
 from checkpoint_doctor.core.results import FileReport
 from checkpoint_doctor.core.steps import Action
-from checkpoint_doctor.core.ways import Cost
+from checkpoint_doctor.core.ways import Cost, Way
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.prescribe import prescribe
-from checkpoint_doctor.formats.naming import target_format
 from checkpoint_doctor.matching.optimizers import optimizer_state
 from checkpoint_doctor.repair.plan import Plan
 from checkpoint_doctor.repair.request import Request
@@ -26,22 +23,20 @@ def would_work(
     subject: Subject,
     diagnoses: Diagnoses,
     out: str,
-    flags: Mapping[str, str | tuple[str, ...] | None],
+    way: Way,
 ) -> bool:
-    """Tell whether `fix` with these flags writes its output, and gives up no trained value."""
-    fields: dict[str, Any] = {
-        flag.removeprefix("--").replace("-", "_"): value or True for flag, value in flags.items()
-    }
+    """Tell whether this `fix` writes its output, and gives up no trained value."""
     # The proposed `fix` sees every key, since it does not take --only.
-    options = replace(examiner.options, only=(), key=fields.pop("key", examiner.options.key))
-    fields["drops"] = fields.pop("drop", ())
+    key = examiner.options.key if way.key is None else way.key
+    options = replace(examiner.options, only=(), key=key)
     # A model or --key says which weights the user wants. Otherwise all of them count.
     has_chosen = subject.fit is not None or examiner.options.key is not None
     may_lose_optimizer = _wants_weights_alone(subject, examiner.options)
-    accepts = Cost.GUESS if fields.pop("unsafe", False) else Cost.NOTHING
+    accepts = Cost.GUESS if way.cost >= Cost.GUESS else Cost.NOTHING
+    request = Request(
+        accepts=accepts, extract=way.extract, drops=way.drop, map_location=way.map_location
+    )
     try:
-        fields["to"] = target_format(fields["to"]) if "to" in fields else None
-        request = Request(accepts=accepts, **fields)
         if options != examiner.options:
             examiner = replace(examiner, options=options)
             subject = examiner.subject(subject.checkpoint, subject.values, options.key)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from checkpoint_doctor.core.defects import Remedy
 from checkpoint_doctor.core.facts import Reader, Words
-from checkpoint_doctor.core.findings import LEVELS, Finding, Safety
+from checkpoint_doctor.core.findings import LEVELS, Finding
 from checkpoint_doctor.core.index import Form
 from checkpoint_doctor.core.policy import Policy
 from checkpoint_doctor.core.steps import Action
@@ -64,8 +64,7 @@ def _as_feasible(diagnosis: Diagnosis, subject: Subject) -> Diagnosis:
         return diagnosis._replace(repair=None, caveat=Caveat.NOT_DENSE)
     if fit.weights.editable or not repair.changes_keys:
         return diagnosis
-    needs = ("--unsafe",) if repair.safety is Safety.UNSAFE else ()
-    way = Way(("--extract", *needs), max(repair.cost, Cost.EXTRAS))
+    way = Way(extract=True, cost=max(repair.cost, Cost.EXTRAS))
     return diagnosis._replace(repair=None, caveat=Caveat.NEEDS_EXTRACT, ways=(*diagnosis.ways, way))
 
 

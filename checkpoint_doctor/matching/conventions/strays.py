@@ -20,7 +20,7 @@ def claims(ledger: KeyLedger) -> Iterator[Claim]:
             severity=loader.unexpected_severity,
             moves=ledger.stuck(ledger.other_entries),
             facts=UnmatchedBuffers(buffers=BufferKind.NOT_TENSORS),
-            ways=(Way(("--extract",), Cost.EXTRAS),),
+            ways=(Way(extract=True, cost=Cost.EXTRAS),),
         )
     if names := sorted(ledger.mismatched - ledger.held.keys()):
         yield Claim(

@@ -59,7 +59,7 @@ def mismatch(
     remaining = tuple(sorted(found.remaining))
     rebuilt = Rebuilt(found.values, found.changes, remaining, found.in_own_config)
     is_for_fix = found.repairable or (found.in_own_config and not remaining)
-    way = Way(rebuilt.option, command="fix" if is_for_fix else "inspect")
+    way = Way(model_args=found.values, command="fix" if is_for_fix else "inspect")
     return diagnosis._replace(facts=facts.replace(rebuilt=rebuilt), ways=(way, *ways))
 
 

@@ -58,7 +58,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     # A nested dict is one subscript away. Keys with one of two prefixes are not.
     severity = Severity.ERROR if weights.prefixed and weights.rivals else Severity.INFO
     # Which of several places is meant, only the user knows.
-    ways = () if weights.rivals else (Way(("--extract",), Cost.EXTRAS),)
+    ways = () if weights.rivals else (Way(extract=True, cost=Cost.EXTRAS),)
     yield Diagnosis(severity, Side.FILE, (), ways=ways, facts=facts)
 
 

@@ -60,13 +60,12 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         (conflicting if differs else repeated).extend(p.tensor for p in (first, *others))
         copies += [] if differs else [pair.tensor for pair in others]
     if conflicting:
-        ways = tuple(Way(("--drop", t.key), Cost.LOSS) for t in conflicting if loader.copies)
+        ways = tuple(Way(drop=(t.key,), cost=Cost.LOSS) for t in conflicting if loader.copies)
         severity = Severity.ERROR if loader.copies else Severity.INFO
         facts = TiedKeysInFile(values_differ=True, loader=loader)
         yield Diagnosis(severity, Side.PAIR, keys_of(conflicting), ways=ways, facts=facts)
     if repeated and subject.format.records_ties and loader.strict:
-        drops = tuple(word for tensor in copies for word in ("--drop", tensor.key))
-        ways = (Way(drops),) if values else ()
+        ways = (Way(drop=tuple(tensor.key for tensor in copies)),) if values else ()
         facts = TiedKeysInFile(values_differ=False, loader=loader)
         yield Diagnosis(Severity.INFO, Side.PAIR, keys_of(repeated), ways=ways, facts=facts)
 

@@ -10,7 +10,7 @@ from checkpoint_doctor.core.ways import Way
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 _RETAG = 'Load with map_location="cpu", or rewrite the tags with `fix --map-location cpu`.'
-_WAYS = (Way(("--map-location", "cpu")),)
+_WAYS = (Way(map_location="cpu"),)
 
 
 class DeviceTags(Facts):

@@ -24,7 +24,7 @@ from checkpoint_doctor.rules.loading.pickle_globals import (
     why_unavailable,
 )
 
-_EXTRACT = Way(("--extract",), Cost.EXTRAS)
+_EXTRACT = Way(extract=True, cost=Cost.EXTRAS)
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
@@ -96,8 +96,7 @@ def _with_ways_round(subject: Subject, facts: RefusedPickle, ways: tuple[Way, ..
     elif ways and (entries := foreign_entries(checkpoint)):
         facts = facts.replace(plain=entries.needs_plain, drop=entries.keys)
         if not entries.needs_plain:
-            flags = tuple(word for key in entries.keys for word in ("--drop", key))
-            ways = (Way(flags, Cost.EXTRAS), *ways)
+            ways = (Way(drop=entries.keys, cost=Cost.EXTRAS), *ways)
     return Diagnosis(Severity.WARNING, Side.FILE, (), ways=ways, facts=facts)
 
 

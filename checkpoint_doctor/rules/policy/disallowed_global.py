@@ -32,7 +32,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         return
     if paths := [path for path in foreign_globals(subject) if not matches(allowed, path)]:
         facts = DisallowedGlobals(names=tuple(paths))
-        ways = (Way(("--extract",), Cost.EXTRAS),)
+        ways = (Way(extract=True, cost=Cost.EXTRAS),)
         yield Diagnosis(Severity.ERROR, Side.FILE, (), ways=ways, facts=facts)
 
 
