@@ -1,0 +1,205 @@
+"""Whole searches. The cured command is then run, and must print what the trained model gives.
+
+Each search starts torch three times, so one program often has several faults.
+"""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import pytest
+import torch
+
+import checkpoint_doctor as doctor
+from checkpoint_doctor.report.as_json import render
+from tests.support import ROOT
+from tests.support.files import RunsCommand
+
+pytestmark = pytest.mark.needs_sandbox
+
+OPTIONS = """
+    import argparse, torch
+    from net import Net, show
+    parser = argparse.ArgumentParser()
+    parser.add_argument("weights")
+    parser.add_argument("--epochs", type=int, default=8)
+    parser.add_argument("--size", default="small")
+    parser.add_argument("--classes", type=int, default=10)
+    parser.add_argument("--gain", type=float, default=1.0)
+    args = parser.parse_args()
+    model = Net({"small": 8, "base": 16}[args.size], args.classes, args.gain)
+    model.load_state_dict(torch.load(args.weights))
+    show(model)
+"""
+
+
+def test_two_options_are_found_and_another_file_is_no_cure(project):
+    project.write("job.py", OPTIONS)
+    right = project.trained("w.pt", width=16, classes=3)
+    project.trained("other.pt")
+    before = project.contents()
+    assert project.printed_once_cured("job.py", "w.pt") == right
+    assert project.contents() == before
+    assert [own.command[-1] for own in project.report.rivals] == ["other.pt"]
+    schema = json.loads((ROOT / "docs/report.schema.json").read_text())
+    jsonschema.validate(json.loads(render(project.report)), schema)
+
+
+def test_a_recorded_setting_is_taken_only_where_it_changes_the_outputs(project):
+    project.write("job.py", OPTIONS.replace("args = ", "parser.add_argument('--tag'); args = "))
+    right = project.trained("run/w.pt", gain=0.25)
+    project.write("run/opt.txt", "epochs: 300\ntag: first\ngain: 0.25\n")
+    assert project.printed_once_cured("job.py", "run/w.pt") == right
+    assert [finding.rule for finding in project.report.findings] == ["setting-differs"]
+    assert project.report.cures[0].command[3:] == ("--gain", "0.25")
+
+
+def test_variants_that_nothing_chooses_between_are_rivals_until_a_figure_does(project):
+    project.write(
+        "job.py",
+        """
+        import json, sys, torch
+        from net import Net
+        model = Net(**json.load(open(sys.argv[1])))
+        model.load_state_dict(torch.load("w.pt"))
+        print("error", abs(model.eval()(torch.ones(4)).sum().item() - float(sys.argv[2])))
+        """,
+    )
+    for name, width, gain in ("a", 8, 1), ("b", 16, 1), ("c", 16, 0.1):
+        project.write(f"configs/{name}.json", json.dumps({"width": width, "gain": gain}))
+    words = "job.py", "configs/a.json", project.trained("w.pt", width=16, gain=0.1)
+    report = project.cure(*words)
+    assert (report.cures, report.exit_status) == ((), 1)
+    assert [own.command[2] for own in report.rivals] == ["configs/b.json", "configs/c.json"]
+    assert project.cure(*words, lower=r"error (\S+)").cures[0].command[2] == "configs/c.json"
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_one_fault_after_another_in_a_training_that_never_ends(project):
+    project.write(
+        "job.py",
+        """
+        import torch
+        def build(kernel):
+            model = torch.nn.Conv1d(2, 2, kernel)
+            model.register_buffer("loc", torch.zeros(1).expand(2))  # the prior
+            return model
+        model = build(3).cuda()
+        start = torch.cuda.Event(enable_timing=True)
+        model.load_state_dict(torch.load("w.pt"))
+        optimizer = torch.optim.SGD(model.parameters(), 1e-3)
+        while True:
+            start.record()
+            model(torch.ones(3, 2, 5, device="cuda")).permute(2, 1, 0).view(-1).sum().backward()
+            optimizer.step()
+            torch.cuda.synchronize()
+        """,
+    )
+    saved = {**torch.nn.Conv1d(2, 2, 2).state_dict(), "loc": torch.rand(2)}
+    torch.save(saved, "w.pt")
+    before = Path("job.py").read_text()
+    report = project.cure("job.py", apply=True, patch="../cure.diff")
+    assert set(report.cures[0].suspects) == {"devices", "layouts", "sizes"}, report.trials
+    cured = Path("job.py").read_text()
+    assert Path("job.py.orig").read_text() == before and "# the prior" in cured
+    names = {}
+    exec(cured.replace("while True:", "for _ in range(1):").replace("1e-3", "0"), names)
+    torch.testing.assert_close(dict(names["model"].state_dict()), saved)
+    subprocess.run(["git", "apply", "--reverse", "../cure.diff"], check=True)
+    assert Path("job.py").read_text() == before
+
+
+LATEST = """
+    import glob, torch
+    from net import Net, show
+    model = Net()
+    model.load_state_dict(torch.load(max(glob.glob("runs/*.pt")), weights_only=False)["model"])
+    dict(zip("abcdefghij", model(torch.ones(4)), strict=True))
+    show(model)
+"""
+
+
+@pytest.mark.parametrize("is_harmless", [True, False])
+def test_a_stale_file_is_set_aside_unless_the_next_would_run_code(project, is_harmless):
+    project.write("job.py", LATEST)
+    right = project.trained("runs/3.pt", {} if is_harmless else {"extra": RunsCommand()})
+    project.trained("runs/9.pt", {}, classes=99)
+    weights = sorted(data for path, data in project.contents().items() if path.suffix == ".pt")
+    if is_harmless:
+        assert project.printed_once_cured("job.py") == right
+    else:
+        assert not project.cure("job.py", apply=True).cures
+        assert "could not test" in [trial.outcome for trial in project.report.trials]
+    assert sorted(d for path, d in project.contents().items() if path.suffix == ".pt") == weights
+
+
+@pytest.mark.parametrize(
+    ("load", "passes"), [("saved['head'], strict=False", False), ("saved['model']", True)]
+)
+def test_ones_own_diff_meets_the_same_judge(project, load, passes):
+    lines = "import torch, net", "model, saved = net.Net(), torch.load('w.pt')"
+    start = "\n".join(lines) + "\nmodel.load_state_dict("
+    body = {k: v for k, v in project.names["Net"]().state_dict().items() if "body" in k}
+    project.trained("w.pt", {"head": body})
+    project.write("job.py", f"{start}saved)\n")
+    old, new = (f"model.load_state_dict({given})" for given in ("saved", load))
+    diff = f"--- a/job.py\n+++ b/job.py\n@@ -2,2 +2,2 @@\n {lines[1]}\n-{old}\n+{new}\n"
+    Path("../mine.diff").write_text(diff)
+    assert bool(project.cure("job.py", try_="../mine.diff").cures) == passes
+
+
+def test_the_newest_commit_that_fits_is_laid_beside_the_tree(project):
+    def commit():
+        who = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
+        subprocess.run(["git", "add", "net.py", "job.py"], check=True)
+        subprocess.run(["git", *who, "commit", "-qm", "-"], check=True)
+
+    project.write("job.py", OPTIONS)
+    right = project.trained("w.pt")
+    subprocess.run(["git", "init", "-q"], check=True)
+    commit()
+    newer = Path("net.py").read_text().replace("body", "stem").replace("tanh", "relu")
+    project.write("net.py", newer)
+    commit()
+    assert project.printed_once_cured("job.py", "w.pt") == right
+    assert Path("net.py").read_text() == newer
+
+
+def test_a_shell_script_is_edited_and_a_whole_model_finds_its_classes(project):
+    project.write("lib/zoo.py", "import torch\nclass Block(torch.nn.Linear): pass\n")
+    save = "import torch, zoo; torch.save(zoo.Block(2, 3), '../w.pt')"
+    subprocess.run([sys.executable, "-c", save], cwd="lib", check=True)
+    project.write(
+        "job.py",
+        """
+        import argparse, torch
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--device", default="cuda:99")
+        model = torch.load("w.pt", weights_only=False).to(parser.parse_args().device)
+        print(tuple(model(torch.ones(2)).shape))
+        """,
+    )
+    project.write("run.sh", f"{sys.executable} job.py \\\n  --device cuda:98 > out.txt\n")
+    report = doctor.cure(["sh", "run.sh"], apply=True, budget=300)
+    subprocess.run(report.cures[0].command, check=True)
+    assert Path("out.txt").read_text() == "(3,)\n"
+
+
+@pytest.mark.parametrize(
+    ("labels", "found"), [("set('abcdefgh')", ["unsaved-state"]), ("sorted('abcdefgh')", [])]
+)
+def test_results_that_depend_on_the_order_of_a_set(project, labels, found):
+    project.write(
+        "job.py",
+        f"""
+        import torch, net
+        model, numbers = net.Net().eval(), {{label: n for n, label in enumerate({labels})}}
+        model.load_state_dict(torch.load("w.pt"))
+        for word in set(["abcd", "hgab", "ccca"]):
+            model(torch.tensor([numbers[letter] / 4 for letter in word]))
+        """,
+    )
+    project.trained("w.pt")
+    assert [finding.rule for finding in project.cure("job.py").findings] == found
