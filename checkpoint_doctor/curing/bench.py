@@ -77,14 +77,13 @@ class Bench:
         self._seen: set[object] = set()
         self._forks: bool | None = None
         self._screen: Screen | None = None
-        runs.warm_up(job.command, [])
+        runs.warm_up(job.command)
         runs.say("Running the command as it is")
         setting = Setting(job.command)
         self._first = Order(setting=setting, setup=job.setup, limits=self._first_limits())
         outcome = runs.run(self._first)
         self.control = Attempt(setting=setting, outcome=outcome, verdict=Verdict.SAME_FAULT)
         self._seen.add(setting.key())
-        runs.warm_up(job.command, list(outcome.observed.libraries))
         usual = max(_LEAST_BUDGET_SECONDS, _FIRST_RUNS_IN_A_BUDGET * outcome.seconds)
         self.budget_seconds = usual if job.budget_seconds is None else job.budget_seconds
         self._deadline = time.monotonic() + self.budget_seconds
@@ -165,9 +164,10 @@ class Bench:
     def _may_fork(self) -> bool:
         """A fork serves only if the unchanged command does in it what it does in a new process."""
         if self._forks is None:
-            self._forks = False
-            if self.runs.has_fork_server:
-                self._forks = True
+            started = time.monotonic()
+            self._forks = self.runs.prepare_forks(list(self.control.outcome.observed.libraries))
+            self._deadline += time.monotonic() - started
+            if self._forks:
                 again = self.runs.run(self.order(self.control.setting, self.control.outcome))
                 self._forks = signature(again) == signature(self.control.outcome)
         return self._forks

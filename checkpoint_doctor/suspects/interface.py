@@ -25,6 +25,7 @@ class Basis(IntEnum):
     RECORD = auto()
     PROJECT = auto()
     MECHANICAL = auto()
+    OLD_DEFAULT = auto()
     VARIANT = auto()
     HISTORY = auto()
     OTHER_FILE = auto()

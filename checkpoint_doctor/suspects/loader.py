@@ -41,14 +41,15 @@ def _subscripts(place: str) -> str:
     return "".join(f"[{json.dumps(name)}]" for name in place.split("/") if name)
 
 
-def _entries(source: Source, line: int, places: list[str]) -> Iterator[Proposal]:
+def _entries(source: Source, line: int, places: list[str], is_too_wide: bool) -> Iterator[Proposal]:
     statement = source.statement_at(line)
     for node in ast.walk(statement) if statement and not hasattr(statement, "body") else ():
-        if isinstance(node, ast.Subscript) and isinstance(getattr(node.slice, "value", None), str):
+        if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
             holder = ast.unparse(node.value)
-            for new in (holder + _subscripts(place) for place in places):
+            for place in (place for place in places if place != ast.literal_eval(node.slice)):
+                new = holder + _subscripts(place)
                 yield _proposal(f"read {new}", replace(source, node, new))
-        elif isinstance(node, ast.Call) and called(node) == "load_state_dict":
+        elif isinstance(node, ast.Call) and called(node) == "load_state_dict" and is_too_wide:
             given = argument(node, 0, "state_dict")
             for ending in (
                 (*filter(None, map(_subscripts, places)), ".state_dict()") if given else ()
@@ -115,7 +116,8 @@ def propose(evidence: Evidence) -> Iterator[Proposal]:
         lines: list[Location] = [*finding.locations[:1], *reads[:1]]
         for at in (at for at in dict.fromkeys(lines) if is_editable(at.path)):
             if source := read_source(at.path):
-                yield from _entries(source, at.line, list(contents))
+                is_too_wide = finding.rule in _RULES[:2]
+                yield from _entries(source, at.line, list(contents), is_too_wide)
                 yield from _prefixes(
                     source, at.line, [n for names in contents.values() for n in names]
                 )

@@ -4,6 +4,7 @@ from checkpoint_doctor.suspects import (
     choices,
     devices,
     history,
+    input_scale,
     layouts,
     loader,
     other_files,
@@ -13,6 +14,7 @@ from checkpoint_doctor.suspects import (
     sizes,
     training_call,
     variants,
+    witnessed,
 )
 from checkpoint_doctor.suspects.interface import Suspect
 
@@ -22,6 +24,8 @@ SUSPECTS: tuple[Suspect, ...] = (
     layouts.SUSPECT,
     loader.SUSPECT,
     pickled_classes.SUSPECT,
+    witnessed.SUSPECT,
+    input_scale.SUSPECT,
     choices.SUSPECT,
     variants.SUSPECT,
     training_call.SUSPECT,

@@ -10,6 +10,8 @@ from typing import Any
 
 from checkpoint_doctor.watching.server import FORK_SERVER
 
+_MOST_SECONDS_TO_IMPORT = 600
+
 
 def can_fork(command: Sequence[str]) -> bool:
     """Tell whether the command is `python script` or `python -m module`, with nothing between."""
@@ -42,12 +44,14 @@ class ForkServer:
         return int(self.process.stdout.readline() or -1)
 
     def prepare(self, modules: list[str]) -> None:
+        """Wait until torch, and then these, are imported."""
         self._send("import", modules)
+        for _ in range(2):
+            self._receive(_MOST_SECONDS_TO_IMPORT)
 
     def start(self, words: Sequence[str], environment: Mapping[str, str], output: str) -> "Fork":
         self._send("run", list(words[1:]), dict(environment), os.getcwd(), output)
-        # The imports must end first, and they count towards no trial's time.
-        number = self._receive(600)
+        number = self._receive(_MOST_SECONDS_TO_IMPORT)
         if number is None or number < 0:
             raise OSError("the fork server has ended")
         return Fork(self, number)

@@ -49,21 +49,24 @@ class Runs:
         self._server: ForkServer | None = None
         self._most_memory = _SHARE_OF_MEMORY * _available_memory()
 
-    @property
-    def has_fork_server(self) -> bool:
-        return self._server is not None
-
     def close(self) -> None:
         if self._server is not None:
             self._server.process.kill()
 
-    def warm_up(self, command: list[str], modules: list[str]) -> None:
-        """Have the libraries imported for the trials to come. It does not wait."""
+    def warm_up(self, command: list[str]) -> None:
+        """Have torch imported for the trials to come, while the first run goes on."""
         if can_fork(command) and isinstance(self.sandbox, Namespaces):
             with suppress(OSError):
                 environment = hooked_environment() | {"PYTHONHASHSEED": HASH_SEED}
-                self._server = self._server or ForkServer(command[0], environment)
+                self._server = ForkServer(command[0], environment)
+
+    def prepare_forks(self, modules: list[str]) -> bool:
+        """Return whether trials can be forked. Libraries write caches as they are imported."""
+        with suppress(OSError), self.sandbox.fresh_disk():
+            if self._server is not None:
                 self._server.prepare(modules)
+                return True
+        return False
 
     @contextmanager
     def laid_out(self, setting: Setting, lasting: bool = False) -> Iterator[None]:

@@ -116,6 +116,8 @@ class Observed:
     opened: dict[str, None] = field(default_factory=dict)
     libraries: dict[str, None] = field(default_factory=dict)
     misfits: list[Misfit] = field(default_factory=list)
+    # By the kind of a witness's facts: the stacks of the lines that it is about.
+    witnessed: dict[str, list[Lines]] = field(default_factory=dict)
     failures: list[Failure] = field(default_factory=list)
     accounts: list[Account] = field(default_factory=list)
     # By process.

@@ -13,7 +13,7 @@ LOADED = """
     nn.Linear(1, 1).load_state_dict(torch.load("w.pt"))
     class Net(nn.Module):
         def forward(self, x):
-            return nn.Softmax(dim=-1)(x)
+            return nn.Softmax(dim=-1).eval()(x) + len(self.state_dict())
     class Tenfold(nn.Module):
         def __call__(self, x):
             return super().__call__(x) * 10

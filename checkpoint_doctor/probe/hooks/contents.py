@@ -19,9 +19,8 @@ import torch
 from torch import nn
 
 from ..arguments.listing import is_plain
-from ..tensors import all_tensors
+from ..tensors import all_tensors, layers_in
 from . import lines
-from .models import layers_of
 
 _DEEPEST = 3
 _MOST_ENTRIES = 200
@@ -60,7 +59,7 @@ def outline(value: object, at: tuple[str, ...] = ()) -> Contents:
         for name, item in dict.items(value):
             found.update(outline(item, (*at, str(name))))
     elif isinstance(value, nn.Module):
-        found[at]["layers"] = list({type(module).__name__ for module in layers_of(value)})
+        found[at]["layers"] = list({type(module).__name__ for module in layers_in(value)})
     return found
 
 

@@ -12,13 +12,14 @@ from typing import Any
 
 import torch
 
-from . import contents, devices, lines, modes
+from . import contents, devices, lines
 from .error_evidence import attach
 from .first_calls import FirstCalls
 from .handlers import would_be_caught
 from .sources import Sources
 from .watch import Watch
 from .wire import Answers
+from .witnesses import modes
 from .wrapping import Call, wrap
 
 

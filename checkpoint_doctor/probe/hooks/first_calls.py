@@ -8,18 +8,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 from torch.nn.modules import module as module_hooks
 
-from ..tensors import memory_of
+from ..tensors import layers_in, memory_of
 from . import lines
-from .events import Ran, Stepped
+from .events import Ran, Stack, Stepped
 from .ledger import Ledger, take_account
 from .methods import never_compile
-from .models import ByModule, every_model, layers_of
+from .models import ByModule, every_model
 from .samples import is_traced
 from .sources import Sources
 from .steps import on_each_step
@@ -29,8 +29,24 @@ from .wrapping import Call, wrap
 # A model that is driven by `generate()` or `forward()` never shows that its first call has ended.
 _MOST_CALLS = 20_000
 
-# Given a layer that is called for the first time, and its arguments.
-Listener = Callable[[Watch, nn.Module, tuple[Any, ...]], None]
+
+class FirstCall(NamedTuple):
+    """A layer that is called for the first time since weights were read, as a witness sees it."""
+
+    layer: nn.Module
+    arguments: tuple[Any, ...]
+    # Of the model that it is in: its token, and the layer's name there.
+    token: str
+    name: str
+    # Whether this call begins the model's.
+    is_the_first: bool
+    # The model's file, if it has one, and the lines that loaded and that called the model.
+    path: str | None
+    loaded_at: Stack
+    called_at: Stack
+
+
+Listener = Callable[[Watch, FirstCall], None]
 
 
 @dataclass
@@ -39,6 +55,11 @@ class _Run:
 
     token: str
     predicts: bool
+    called_at: Stack
+    # By the identities of its layers.
+    names: dict[int, str]
+    path: str | None = None
+    loaded_at: Stack = field(default_factory=list)
     # The tokens of the layers that were called, in order, each with its input's memory.
     called: dict[str, int | None] = field(default_factory=dict)
     # The layers that only make a module's second output, and that output, until a layer reads it.
@@ -100,7 +121,7 @@ class FirstCalls:
         if not self._handles or self._seen.get(layer) or is_traced():
             return
         self._seen.put(layer, True)
-        if self._within.get(layer) is None and has_tensors(layer):
+        if is_the_first := self._within.get(layer) is None and has_tensors(layer):
             self._begin(watch, self._model_of(watch, layer))
         run, own = self._within.get(layer), watch.part(Ledger).layers.get(layer)
         if run is not None and not run.is_over:
@@ -110,14 +131,17 @@ class FirstCalls:
             ]
             if own is not None:
                 run.called[own.token] = read
-        for listener in self.listeners:
-            watch.safely(listener, watch, layer, arguments)
+        if run is not None:
+            name, stacks = run.names.get(id(layer), ""), (run.loaded_at, run.called_at)
+            call = FirstCall(layer, arguments, run.token, name, is_the_first, run.path, *stacks)
+            for listener in self.listeners:
+                watch.safely(listener, watch, call)
 
     def _model_of(self, watch: Watch, layer: nn.Module) -> nn.Module:
         """Searching the heap takes as long as a few steps of training, so it comes last."""
         loaded = [module for module, own in watch.part(Ledger).models.items() if own.is_loaded]
         if holders := [module for module in loaded if _contains(module, layer)]:
-            return max(holders, key=lambda module: len(list(layers_of(module))))
+            return max(holders, key=lambda module: len(list(layers_in(module))))
         if any(_contains(layer, module) for module in loaded):
             return layer
         if self._outermost is None:
@@ -129,15 +153,18 @@ class FirstCalls:
     def _begin(self, watch: Watch, model: nn.Module) -> None:
         ledger = watch.part(Ledger)
         own = ledger.model(watch, model)
-        run = _Run(own.token, predicts=not (model.training and torch.is_grad_enabled()))
-        for layer in layers_of(model):
+        names = {id(layer): name for name, layer in nn.Module.named_modules(model)}
+        predicts = not (model.training and torch.is_grad_enabled())
+        run = _Run(own.token, predicts, lines.stack(), names)
+        for layer in layers_in(model):
             self._within.put(layer, run)
         # A model that has run since its own load stays as it was, whatever else is read.
-        parts = [part for part in map(ledger.models.get, layers_of(model)) if part is not None]
+        parts = [part for part in map(ledger.models.get, layers_in(model)) if part is not None]
         is_new = not all(part.is_settled for part in parts) or any(
             not read.holders for read in watch.part(Sources).with_weights()
         )
-        if is_new and take_account(watch, model):
+        if is_new and (account := take_account(watch, model)):
+            run.path, run.loaded_at = account["path"], account["stack"]
             self._runs.put(model, run)
             for part in parts:
                 part.is_settled = True
@@ -149,7 +176,7 @@ class FirstCalls:
             return
         if isinstance(output, (tuple, Mapping)) and len(outputs := _tensors(output)) > 1:
             # A pooler reads the model's main output, which is whole without it.
-            tokens = (watch.part(Ledger).layers.get(inner) for inner in layers_of(layer))
+            tokens = (watch.part(Ledger).layers.get(inner) for inner in layers_in(layer))
             own = {inner.token for inner in tokens if inner is not None}
             order = [token for token in run.called if token in own]
             reads = [run.called[token] == memory_of(outputs[0]) for token in order]
@@ -178,12 +205,12 @@ class FirstCalls:
 
 def has_tensors(module: nn.Module) -> bool:
     return any(
-        len(layer._parameters.keys()) or len(layer._buffers.keys()) for layer in layers_of(module)
+        len(layer._parameters.keys()) or len(layer._buffers.keys()) for layer in layers_in(module)
     )
 
 
 def _contains(model: nn.Module, layer: nn.Module) -> bool:
-    return any(own is layer for own in layers_of(model))
+    return any(own is layer for own in layers_in(model))
 
 
 def _tensors(values: Any) -> list[torch.Tensor]:

@@ -11,6 +11,7 @@ from . import escapes, wire
 from .imports import Installer, after_import
 from .trial.events import TERMS
 from .watch import Watch
+from .witnesses.registry import WITNESSES
 
 # The program may clear its environment.
 _ADDRESS_AT_START = os.environ.get(wire.ADDRESS)
@@ -41,7 +42,6 @@ INSTALLERS: dict[str, Installer] = {
         "training_state.into_torch",
         "views.into_torch",
         "devices.into_torch",
-        "modes.into_torch",
         "escapes.into_torch",
     ),
     "torch._dynamo.variables.tensor": _from("methods.into_dynamos_table"),
@@ -77,6 +77,8 @@ _IN_A_TRIAL: dict[str, Installer] = {
 
 def start(watch: Watch) -> None:
     after_import(watch, INSTALLERS)
+    homes = WITNESSES.items()
+    after_import(watch, {name: _from(*(f"witnesses.{own}" for own in its)) for name, its in homes})
 
 
 def _consult(event: wire.Event, answers: wire.Answers) -> Any:

@@ -14,12 +14,12 @@ from typing import NamedTuple
 import torch
 from torch import nn
 
-from ..tensors import slots
+from ..tensors import layers_in, slots
 from . import lines
 from .events import Account, Stack, Weight
 from .initialisers import Initial
 from .live_model import described, layer_lines
-from .models import ByModule, layers_of
+from .models import ByModule
 from .samples import Sample, is_constant, is_traced, sample_of
 from .sources import Read, Sources, Stored
 from .watch import Watch
@@ -211,17 +211,17 @@ class _Accountant:
         )
 
 
-def take_account(watch: Watch, module: nn.Module) -> bool:
-    """Tell the doctor where a model has its weights from. Return False if no file concerns it."""
+def take_account(watch: Watch, module: nn.Module) -> Account | None:
+    """Tell the doctor where a model has its weights from. Return None if no file concerns it."""
     if is_traced():
-        return False
+        return None
     ledger, books = watch.part(Ledger), _Accountant(watch, module)
     model = ledger.model(watch, module)
-    parts = [own for own in map(ledger.models.get, layers_of(module)) if own is not None]
+    parts = [own for own in map(ledger.models.get, layers_in(module)) if own is not None]
     loaded = [part for part in parts if part.is_loaded]
     meant = None if books.fed_by else books.meant_for()
     if not (books.fed_by or loaded or meant):
-        return False
+        return None
     for read, stored in books.stored.values():
         read.placed.add(stored.sample)
         read.holders.add(model.token)
@@ -241,19 +241,18 @@ def take_account(watch: Watch, module: nn.Module) -> bool:
     latest = next((source for source in sources if source.path), sources[0])
     is_lacking = any(weight["origin"] == "initial" for weight in weights.values())
     ledger.has_news = True
-    watch.send(
-        Account(
-            kind="account",
-            token=model.token,
-            replaces=[part.token for part in parts],
-            name=type(module).__name__,
-            weights=weights,
-            unplaced=unplaced,
-            path=latest.path,
-            stack=latest.stack,
-            is_discarded=meant is not None and bool(meant.holders) and not loaded,
-            model=described(watch, module) if is_lacking else None,
-            built=layer_lines(watch, module) if is_lacking else {},
-        )
+    account = Account(
+        kind="account",
+        token=model.token,
+        replaces=[part.token for part in parts],
+        name=type(module).__name__,
+        weights=weights,
+        unplaced=unplaced,
+        path=latest.path,
+        stack=latest.stack,
+        is_discarded=meant is not None and bool(meant.holders) and not loaded,
+        model=described(watch, module) if is_lacking else None,
+        built=layer_lines(watch, module) if is_lacking else {},
     )
-    return True
+    watch.send(account)
+    return account

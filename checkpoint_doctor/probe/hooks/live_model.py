@@ -8,11 +8,10 @@ from typing import Any
 from torch import nn
 
 from ..describe import describe
-from ..tensors import all_tensors, memory_of
+from ..tensors import all_tensors, layers_in, memory_of
 from . import views
 from .events import Stack
 from .initialisers import Initial
-from .models import layers_of
 from .watch import Watch
 
 _PRETRAINED = ("PreTrainedModel", "ModelMixin")
@@ -20,7 +19,7 @@ _PRETRAINED = ("PreTrainedModel", "ModelMixin")
 
 def described(watch: Watch, model: nn.Module) -> dict[str, Any] | None:
     # FSDP's state_dict() waits for every rank, and the others may never call it.
-    if any("_fsdp_wrapped_module" in module._modules for module in layers_of(model)):
+    if any("_fsdp_wrapped_module" in module._modules for module in layers_in(model)):
         return None
     description, origins = describe(model), watch.part(views.Origins)
     description |= {"label": type(model).__name__, "expanded": {}}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import weakref
-from collections.abc import Iterator
 from itertools import compress
 from typing import Generic, TypeVar
 
@@ -37,17 +36,6 @@ class ByModule(Generic[_Note]):
     def items(self) -> list[tuple[nn.Module, _Note]]:
         found = ((reference(), note) for reference, note in list(self._notes.values()))
         return [(module, note) for module, note in found if module is not None]
-
-
-def layers_of(model: nn.Module) -> Iterator[nn.Module]:
-    """Yield the model and all within it. An attribute of its own may hide `modules()`."""
-    seen, queue = {id(model)}, [model]
-    for module in queue:
-        yield module
-        for child in vars(module).get("_modules", {}).values():
-            if child is not None and id(child) not in seen:
-                seen.add(id(child))
-                queue.append(child)
 
 
 def every_model() -> list[nn.Module]:

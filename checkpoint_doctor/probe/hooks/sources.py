@@ -15,6 +15,7 @@ from .outline import tensors_in
 from .samples import Sample, is_traced, sample_of, with_casts
 
 _REMEMBERED_FILES = 64
+_COUNTERS = ("epoch", "step", "global_step", "iteration", "iter", "iter_num")
 
 
 class Stored(NamedTuple):
@@ -42,6 +43,8 @@ class Read:
     # Both empty unless it holds weights. The second has each sample in every dtype.
     tensors: list[Stored] = field(default_factory=list)
     by_sample: dict[Sample, Stored] = field(default_factory=dict)
+    # Its entries such as `epoch` and `step`.
+    counters: dict[str, int] = field(default_factory=dict)
     # Whether `load_state_dict` was given some of it.
     is_used: bool = False
     # The samples that some model was seen to have.
@@ -69,6 +72,9 @@ class Sources:
                     read.tensors.append(stored := Stored(place, name, tuple(tensor.shape), sample))
                     for cast in with_casts(sample):
                         read.by_sample.setdefault(cast, stored)
+        if isinstance(loaded, dict):
+            entries = ((name, dict.get(loaded, name)) for name in _COUNTERS)
+            read.counters = {name: count for name, count in entries if type(count) is int}
         self.reads.appendleft(read)
         return read
 

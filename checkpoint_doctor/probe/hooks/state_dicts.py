@@ -13,7 +13,7 @@ from torch import nn
 
 from ..failures import brief
 from ..tensors import all_tensors, dense_copy, dtype_name, identity, memory_of, raw_bytes
-from . import contents, lines, modes, views
+from . import contents, lines, views
 from .error_evidence import attach
 from .first_calls import note_load
 from .handlers import would_be_caught
@@ -22,6 +22,7 @@ from .live_model import described, layer_lines
 from .outline import Outline, form_of
 from .sources import Sources
 from .watch import Watch
+from .witnesses import modes
 from .wrapping import Call, wrap
 
 _MISMATCH = re.compile(r"size mismatch for (.*?): copying a param", re.S)

@@ -98,8 +98,14 @@ def _pass_for_builtin(watch: Watch, original: object, wrapper: object) -> None:
         watch.undo.append(lambda: table.pop(id(wrapper), None))
 
 
-def _watched(watch: Watch, function: Callable[..., Any], hook: Hook) -> Callable[..., Any]:
-    def advance(steps: Iterator[None]) -> None:
+def _watched(own: Watch, function: Callable[..., Any], own_hook: Hook) -> Callable[..., Any]:
+    # torch.compile may trace the wrapper, and can look at a closure that holds only functions.
+    is_being_compiled = getattr(sys.modules.get("torch.compiler"), "is_dynamo_compiling", bool)
+
+    def parts() -> tuple[Watch, Hook]:
+        return own, own_hook
+
+    def advance(watch: Watch, steps: Iterator[None]) -> None:
         watch.thread.inside = True
         try:
             watch.safely(next, steps, None)
@@ -109,10 +115,13 @@ def _watched(watch: Watch, function: Callable[..., Any], hook: Hook) -> Callable
     @functools.wraps(function)
     @unseen
     def watched(*args: Any, **kwargs: Any) -> Any:
+        if is_being_compiled():
+            return function(*args, **kwargs)
+        watch, hook = parts()
         call, steps = Call(function, args, kwargs), None
         was_inside = getattr(watch.thread, "inside", False)
         if watch.active and not was_inside:
-            advance(steps := hook(watch, call))
+            advance(watch, steps := hook(watch, call))
             watch.thread.inside = call.as_a_whole
         try:
             call.result = function(*call.args, **call.kwargs)
@@ -121,14 +130,14 @@ def _watched(watch: Watch, function: Callable[..., Any], hook: Hook) -> Callable
             if steps is None or not isinstance(error, Exception):
                 raise
             call.error = error
-            advance(steps)
+            advance(watch, steps)
             if call.error is not None:
                 # Otherwise the error and this frame would keep each other alive.
                 call.error = None
                 raise
         else:
             if steps is not None:
-                advance(steps)
+                advance(watch, steps)
         finally:
             watch.thread.inside = was_inside
         return call.result

@@ -31,6 +31,7 @@ def serve() -> None:
             kind, *fields = pickle.load(requests)
             if kind == "import":
                 _import(*fields)
+                os.write(replies, b"0\n")
             elif child := os.fork():
                 os.write(replies, b"%d\n" % child)
                 os.write(replies, b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))

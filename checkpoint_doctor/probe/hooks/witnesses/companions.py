@@ -1,0 +1,94 @@
+"""Labels, settings and a vocabulary that differ from those saved in the model's own folder."""
+
+from __future__ import annotations
+
+import json
+import os
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ...tensors import layers_in
+from ..first_calls import FirstCall, FirstCalls
+from ..ledger import Ledger
+from ..watch import Watch
+from ..wrapping import Call, wrap
+from .interface import testify
+
+# No shape shows these, and nobody changes them for a trained model on purpose.
+_FIELDS = ("num_attention_heads", "n_head", "n_heads", "hidden_act", "activation_function")
+
+
+class _Tokenizers(list["weakref.ref[Any]"]):
+    pass
+
+
+def into_torch(watch: Watch, _: object) -> None:
+    watch.part(FirstCalls).listeners.append(_called)
+
+
+def into_tokenizers(watch: Watch, module: Any) -> None:
+    wrap(watch, module.PreTrainedTokenizerBase, "__init__", _made)
+
+
+def _made(watch: Watch, call: Call) -> Iterator[None]:
+    call.as_a_whole = False
+    watch.part(_Tokenizers).append(weakref.ref(call.args[0]))
+    yield
+
+
+def _json(folder: str, name: str) -> Any:
+    path = Path(folder, name)
+    return json.loads(path.read_bytes()) if path.is_file() else {}
+
+
+def _called(watch: Watch, call: FirstCall) -> None:
+    for layer in layers_in(call.layer) if call.is_the_first else ():
+        model = watch.part(Ledger).models.get(layer)
+        if model and model.path and os.path.isdir(model.path) and "config" in vars(layer):
+            for what, saved, used in _differences(watch, layer.config, model.path):
+                fields = {"what": what, "saved": str(saved), "used": str(used)}
+                testify(
+                    watch,
+                    "companion-differs",
+                    model.path,
+                    model.stack,
+                    unless_it_trains=True,
+                    **fields,
+                )
+
+
+def _differences(watch: Watch, config: Any, folder: str) -> Iterator[tuple[str, object, object]]:
+    saved, live = _json(folder, "config.json"), vars(config)
+    for name in _FIELDS:
+        if type(saved.get(name)) is type(live.get(name)) and saved.get(name) != live.get(name):
+            yield name, saved[name], live[name]
+    theirs = {label: int(number) for number, label in (saved.get("id2label") or {}).items()}
+    ours = {label: int(number) for number, label in (live.get("id2label") or {}).items()}
+    # Other names for the same numbers, in place of LABEL_0, are no fault.
+    if theirs.keys() == ours.keys():
+        for label in (label for label in theirs if theirs[label] != ours[label]):
+            yield f"the number of the label {label}", theirs[label], ours[label]
+    yield from _other_vocabulary(watch, folder)
+
+
+def _other_vocabulary(watch: Watch, folder: str) -> Iterator[tuple[str, object, object]]:
+    alive = [
+        own for own in (reference() for reference in watch.part(_Tokenizers)) if own is not None
+    ]
+    homes = [str(getattr(own, "name_or_path", "")) for own in alive]
+    # A program with several tokenizers has several models, and we cannot tell whose each is.
+    if len(set(homes)) != 1 or os.path.realpath(homes[0]) == os.path.realpath(folder):
+        return
+    saved = (_json(folder, "tokenizer.json").get("model") or {}).get("vocab")
+    if isinstance(saved, dict):
+        used = alive[0].get_vocab()
+        differing = [token for token, number in saved.items() if used.get(token) != number]
+        # A few reserved tokens are often given new names.
+        if 10 * len(differing) > len(saved):
+            yield (
+                f"the number of the token {differing[-1]}",
+                saved[differing[-1]],
+                used.get(differing[-1]),
+            )

@@ -1,0 +1,134 @@
+"""Each witness with its fault, and with the sound program that is most like it."""
+
+import pytest
+
+CNN = """
+    def cnn():
+        layers = (m for n in (3, 8) for m in (nn.Conv2d(n, 8, 3), nn.BatchNorm2d(8, momentum=1)))
+        return nn.Sequential(*layers)
+    pictures = nn.functional.interpolate(torch.rand(8, 3, 4, 4), 32, mode="bilinear")
+    def normalised(x): return (x - 0.5) / 0.2
+    trained, model = cnn(), cnn()
+    trained({training})
+    torch.save(trained.state_dict(), "w.pt")
+    model.load_state_dict(torch.load("w.pt"))
+    model.eval()({given})
+"""
+
+
+@pytest.mark.parametrize(
+    ("training", "given", "is_far"),
+    [
+        ("normalised(pictures)", "pictures", True),
+        ("pictures", "pictures * 255", True),
+        ("pictures * 255", "pictures", True),
+        ("normalised(pictures)", "normalised(pictures[:1] * 0.1 + 0.4)", False),
+        ("pictures", "pictures[:1] * 0.1 + 0.4", False),
+        ("normalised(pictures)", "torch.rand(1, 3, 32, 32)", False),
+        ("pictures * 255", "torch.zeros(1, 3, 32, 32)", False),
+    ],
+)
+def test_an_input_of_another_scale(job, training, given, is_far):
+    program = job(CNN.format(training=training, given=given)).watched()
+    assert program.found == [("far-from-training", "warning")] * is_far
+    assert not is_far or program.facts.layer == "1"
+
+
+RESUME = """
+    from copy import deepcopy
+    def make():
+        model = nn.Linear(2, 1)
+        optimizer = torch.optim.Adam(model.parameters())
+        return model, optimizer, torch.optim.lr_scheduler.MultiStepLR(optimizer, [4])
+    def train(epochs):
+        for epoch in epochs:
+            model(torch.ones(2)).sum().backward(), optimizer.step(), scheduler.step()
+            torch.save(dict(model=model.state_dict(), optimizer=optimizer.state_dict(),
+                            scheduler=scheduler.state_dict(), epoch=epoch), "last.pt")
+    model, optimizer, scheduler = make()
+"""
+WEIGHTS = "saved = torch.load('last.pt'); model.load_state_dict(saved['model']); "
+OPTIMIZER = "optimizer.load_state_dict(saved['optimizer']); "
+SCHEDULER = "scheduler.load_state_dict(saved['scheduler']); "
+
+
+@pytest.mark.parametrize(
+    ("code", "kind", "state"),
+    [
+        (f"{WEIGHTS}{OPTIMIZER}{SCHEDULER}train([3])", None, None),
+        (f"{WEIGHTS}{OPTIMIZER}scheduler.last_epoch = 3; train([3])", None, None),
+        (f"{WEIGHTS}train([0, 1])", None, None),
+        (f"{WEIGHTS}{OPTIMIZER}train([3])", "not-restored", "MultiStepLR"),
+        (f"{WEIGHTS}train([3])", "not-restored", "optimizer"),
+        (f"model = make()[0]; {WEIGHTS}train([0])", "owns-other-weights", None),
+        (
+            "train([0]); a = model.state_dict(); train([1]); model.load_state_dict(a)",
+            "kept-without-a-copy",
+            None,
+        ),
+        ("train([0]); a = model.state_dict(); model.load_state_dict(a)", None, None),
+        (
+            "train([0]); a = deepcopy(model.state_dict()); train([1]); model.load_state_dict(a)",
+            None,
+            None,
+        ),
+    ],
+)
+def test_training_that_goes_on(job, code, kind, state):
+    job(f"{RESUME}    train([0, 1, 2])").alone()
+    findings = job(f"{RESUME}    {code}").watched().report.findings
+    found = [(f.facts.kind(), getattr(f.facts, "state", None)) for f in findings]
+    assert found == ([(kind, state)] if kind else [])
+
+
+@pytest.mark.parametrize(
+    ("is_old", "argument", "found"),
+    [(True, "", ["changed-default"]), (False, "", []), (True, ", align_corners=False", [])],
+)
+@pytest.mark.filterwarnings("always")
+def test_a_default_that_has_changed(job, is_old, argument, found):
+    program = job(f"""
+        class Warp(nn.Conv2d):
+            def forward(self, x):
+                return nn.functional.grid_sample(x, torch.zeros(1, 2, 2, 2){argument})
+        state = Warp(1, 1, 1).state_dict()
+        torch.save(state, "w.pt", _use_new_zipfile_serialization={not is_old})
+        model = Warp(1, 1, 1)
+        model.load_state_dict(torch.load("w.pt"))
+        model(torch.ones(1, 1, 2, 2))""").watched()
+    assert [rule for rule, _ in program.found] == found
+
+
+@pytest.mark.parametrize(
+    ("change", "is_fault"),
+    [
+        ("id2label={0: 'b', 1: 'a'}", True),
+        ("num_attention_heads=2", True),
+        ("id2label={0: 'no', 1: 'yes'}, hidden_dropout_prob=0.5", False),
+    ],
+)
+def test_a_config_that_differs_from_the_folders(job, change, is_fault):
+    program = job(f"""
+        from transformers import BertConfig, BertForSequenceClassification as Bert
+        sizes = dict(hidden_size=8, num_attention_heads=1, intermediate_size=8, vocab_size=9)
+        config = BertConfig(num_hidden_layers=1, id2label={{0: "a", 1: "b"}}, **sizes)
+        Bert(config).save_pretrained("m")
+        Bert.from_pretrained("m", {change})(torch.ones(1, 2, dtype=torch.long))""").watched()
+    assert program.found == [("other-companion", "warning")] * is_fault
+
+
+@pytest.mark.parametrize(
+    ("count", "step", "is_fault"), [(0, 1, True), (9999, 1, False), (0, 0, False)]
+)
+def test_a_normaliser_that_starts_empty_and_learns(job, count, step, is_fault):
+    program = job(f"""
+        class RunningMeanStd:
+            pass
+        statistics, model = RunningMeanStd(), nn.Linear(3, 1)
+        statistics.mean, statistics.count = torch.zeros(3), {count}
+        torch.save(nn.Linear(3, 1).state_dict(), "w.pt")
+        model.load_state_dict(torch.load("w.pt"))
+        for _ in range(3):
+            statistics.count += {step}
+            model(torch.ones(3) - statistics.mean)""").watched()
+    assert program.found == [("other-companion", "warning")] * is_fault
