@@ -41,10 +41,6 @@ def natural_order(path: str) -> tuple[list[list[str | int]], str]:
     return [[int(run) if n % 2 else run for n, run in enumerate(runs)] for runs in parts], path
 
 
-def sentences_of(text: str) -> list[str]:
-    return re.split(r"(?<=\.) (?=[A-Z`])", text)
-
-
 def in_part(part: str, message: str) -> str:
     """Start a message with the shard or side file that it is about, if there is one."""
     return f"{part}: {message}" if part else message

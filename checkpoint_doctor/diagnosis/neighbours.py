@@ -19,7 +19,7 @@ from checkpoint_doctor.files.locate import locate
 from checkpoint_doctor.files.place import Place
 from checkpoint_doctor.formats.likeness import may_be_weights
 from checkpoint_doctor.formats.shard_names import series_of
-from checkpoint_doctor.matching.weighty import has_weights
+from checkpoint_doctor.matching.weights import has_weights
 
 
 @dataclass(frozen=True, slots=True)

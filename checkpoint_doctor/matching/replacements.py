@@ -64,5 +64,6 @@ def _options(old: str, new: str) -> list[tuple[str, str]]:
         for before, after in ((1, 0), (0, 0), (1, 1), (2, 0), (i1, 0), (i1, len(ours))):
             head, tail = ours[max(i1 - before, 0) : i1], ours[i2 : i2 + after]
             pair = "".join([*head, *ours[i1:i2], *tail]), "".join([*head, *theirs[j1:j2], *tail])
-            options += [pair] * bool(pair[0])
+            if pair[0]:
+                options.append(pair)
     return list(dict.fromkeys(options))

@@ -58,6 +58,22 @@ def locate_weights(checkpoint: Checkpoint, key: str | None, model: ModelIndex | 
     return replace(_locate(checkpoint, key, model), bundle=checkpoint.bundle)
 
 
+def are_weights(weights: Weights) -> bool:
+    """Whole numbers and scalars alone are counters, seeds and losses, unless a module had them."""
+    from_a_module = bool(weights.tensors) and weights.group.modules is not None
+    return from_a_module or any(
+        tensor.requires_grad
+        or "." in name
+        or "weight" in name
+        or (tensor.view.shape and tensor.view.dtype.kind not in (Kind.INTEGER, Kind.BOOL))
+        for name, tensor in weights.tensors.items()
+    )
+
+
+def has_weights(checkpoint: Checkpoint) -> bool:
+    return are_weights(locate_weights(checkpoint, None, None))
+
+
 def _locate(checkpoint: Checkpoint, key: str | None, model: ModelIndex | None) -> Weights:
     if key is not None:
         return _at(checkpoint, key.strip("/"))

@@ -13,8 +13,7 @@ from checkpoint_doctor.core.torch_load import DEFAULT_GLOBALS
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.formats.pickled.describe import describe
 from checkpoint_doctor.formats.pickled.slots import Slot, attribute_names, odd_keys
-from checkpoint_doctor.matching.weights import locate_weights
-from checkpoint_doctor.matching.weighty import are_weights
+from checkpoint_doctor.matching.weights import are_weights, locate_weights
 from checkpoint_doctor.pickles.nodes import Node, bytes_in
 
 

@@ -17,7 +17,7 @@ from checkpoint_doctor.diagnosis.series.records import of_the_run, records_in, t
 from checkpoint_doctor.files.locate import locate
 from checkpoint_doctor.files.place import Place, is_url
 from checkpoint_doctor.formats.likeness import is_trainer_state
-from checkpoint_doctor.matching.weighty import has_weights
+from checkpoint_doctor.matching.weights import has_weights
 
 _DIGITS = re.compile(r"[0-9]{1,18}")
 

@@ -10,7 +10,7 @@ from checkpoint_doctor.core.steps import REWRITE, safe
 from checkpoint_doctor.core.torch_load import PYTHON_2_STRINGS
 from checkpoint_doctor.core.ways import Cost, Way
 from checkpoint_doctor.matching.optimizers import optimizer_state
-from checkpoint_doctor.matching.weighty import has_weights
+from checkpoint_doctor.matching.weights import has_weights
 from checkpoint_doctor.pickles.nodes import Pickle
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 from checkpoint_doctor.rules.loading.pickle_facts import (

@@ -12,7 +12,7 @@ from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.jsontext import TextError
 from checkpoint_doctor.core.restoring import Restoring
 from checkpoint_doctor.matching.optimizer_steps import steps_taken, whole_number
-from checkpoint_doctor.matching.weighty import has_weights
+from checkpoint_doctor.matching.weights import has_weights
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 from checkpoint_doctor.rules.training.lightning import for_lightning, is_lightning
 from checkpoint_doctor.rules.training.resume_facts import (
