@@ -25,8 +25,8 @@ class Context(Enum):
     CHECKPOINTS_ONLY = auto()
     # Also in a program that reads no checkpoint.
     ANY_PROGRAM = auto()
-    # From unpickling anything. `run` knows by itself when that was a checkpoint.
-    ANY_PICKLE = auto()
+    # From any pickle or dict. The hooks of `run` know when that was a checkpoint.
+    ANY_DATA = auto()
 
 
 @dataclass(frozen=True, slots=True)

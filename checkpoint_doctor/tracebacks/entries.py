@@ -58,7 +58,7 @@ def absent_entry(failure: str) -> Answer | None:
     code = failure[: failure.rindex(error[0])].rpartition('File "')[2].partition("\n")[2][-2000:]
     if not re.search(rf"""(?={_CHECKPOINT}).{{0,200}}\[["']{re.escape(key)}["']\]""", code):
         return None
-    return Answer((KeyErrorOnEntry(entry=key),), None, command=RUN, context=Context.ANY_PROGRAM)
+    return Answer((KeyErrorOnEntry(entry=key),), None, command=RUN, context=Context.ANY_DATA)
 
 
 def whole_checkpoint(found: ListedKeys) -> Answer | None:

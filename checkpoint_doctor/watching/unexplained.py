@@ -43,7 +43,7 @@ def uncaught(failure: Failure, *, has_loaded: bool) -> list[Item]:
     stack = "".join(traceback.StackSummary.from_list(frames).format())
     error = f"{failure.kind}: {without_credentials(failure.text)}"
     found = diagnose(f"Traceback (most recent call last):\n{stack}{error}")
-    if found is None or found.answer.context is Context.ANY_PICKLE:
+    if found is None or found.answer.context is Context.ANY_DATA:
         return []
     if found.answer.context is Context.ANY_PROGRAM and not has_loaded:
         return []

@@ -27,7 +27,7 @@ ERRORS = (
         "Download it from the direct link: /resolve/ in place of /blob/ on Hugging Face, gdown "
         "for Google Drive.",
         "not-a-checkpoint",
-        context=Context.ANY_PICKLE,
+        context=Context.ANY_DATA,
     ),
     Known(
         _starts_with(ord("v")) + r"|invalid magic characters: 'vers'|without having git-lfs",
@@ -35,7 +35,7 @@ ERRORS = (
         Blame.FILE,
         "Run `git lfs install` and `git lfs pull` in the repository.",
         "not-a-checkpoint",
-        context=Context.ANY_PICKLE,
+        context=Context.ANY_DATA,
     ),
     Known(
         _starts_with(ord("{")),
@@ -43,14 +43,14 @@ ERRORS = (
         Blame.FILE,
         "Open it as text. Then load the weights beside it, or download it again.",
         "not-a-checkpoint",
-        context=Context.ANY_PICKLE,
+        context=Context.ANY_DATA,
     ),
     Known(
         _starts_with(0x1F),
         "The file is compressed with gzip.",
         Blame.FILE,
         "Unpack it with gunzip, or with `tar xzf` if it is an archive, and load what comes out.",
-        context=Context.ANY_PICKLE,
+        context=Context.ANY_DATA,
     ),
     Known(
         r"Unsupported operand 149(?!\d)",
@@ -68,7 +68,7 @@ ERRORS = (
         None,
         rules="wrong-suffix not-a-checkpoint",
         command=INSPECT,
-        context=Context.ANY_PICKLE,
+        context=Context.ANY_DATA,
     ),
     Known(
         r"failed finding central directory",
@@ -85,7 +85,7 @@ ERRORS = (
         Blame.FILE,
         _AGAIN,
         "truncated",
-        context=Context.ANY_PICKLE,
+        context=Context.ANY_DATA,
     ),
     Known(
         r"EOFError: Ran out of input|header too small|HeaderTooSmall",
@@ -94,7 +94,7 @@ ERRORS = (
         "For an open file or a BytesIO, call `seek(0)` first.",
         "truncated not-a-checkpoint",
         INSPECT,
-        context=Context.ANY_PICKLE,
+        context=Context.ANY_DATA,
     ),
     Known(
         r"header too large|HeaderTooLarge",
@@ -176,7 +176,7 @@ ERRORS = (
         "script that you start.",
         "needs-unsafe-load",
         RUN,
-        context=Context.ANY_PICKLE,
+        context=Context.ANY_DATA,
     ),
     Known(
         r"Can't get attribute '([\w.]{1,99})' on <module '([\w.]{1,200})'",
@@ -185,7 +185,7 @@ ERRORS = (
         "Use the version of `{1}` that saved the file, and check `{1}.__file__`.",
         "needs-unsafe-load",
         RUN,
-        context=Context.ANY_PICKLE,
+        context=Context.ANY_DATA,
     ),
     Known(
         r"No module named '([\w.]{1,200})'",
@@ -195,7 +195,7 @@ ERRORS = (
         "needs-unsafe-load",
         RUN,
         within="unpickler.load()",
-        context=Context.ANY_PICKLE,
+        context=Context.ANY_DATA,
     ),
     Known(
         r"Attempting to deserialize object on (?:a )?(\w{2,12}?) device",

@@ -30,7 +30,7 @@ ERRORS = (
         "`{0}` is called on a dict, as if it were a model. A file of weights holds no model.",
         Blame.LOADING,
         "Build the model, and call `model.load_state_dict(torch.load(path))`.",
-        context=Context.ANY_PROGRAM,
+        context=Context.ANY_DATA,
     ),
     Known(
         r"loaded state dict has a different number of parameter groups"
