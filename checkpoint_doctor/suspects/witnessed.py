@@ -8,7 +8,7 @@ from checkpoint_doctor.patching.cures import with_keyword
 from checkpoint_doctor.patching.edits import OLD, imports, replace
 from checkpoint_doctor.patching.syntax import Source, called, read_source
 from checkpoint_doctor.rules.program.changed_default import DefaultChanged
-from checkpoint_doctor.rules.program.incomplete_resume import NotRestored
+from checkpoint_doctor.rules.program.incomplete_resume import StartsAfresh
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
 from checkpoint_doctor.trials.changes import Patch, is_editable
 from checkpoint_doctor.watching.observed import Lines
@@ -90,8 +90,8 @@ def _same_model(evidence: Evidence) -> Iterator[Proposal]:
 
 
 def _restored(evidence: Evidence) -> Iterator[Proposal]:
-    for _, facts in evidence.facts(NotRestored):
-        loads = list(statements(_stack(evidence, "not-restored")))[:1]
+    for _, facts in evidence.facts(StartsAfresh):
+        loads = list(statements(_stack(evidence, "starts-afresh")))[:1]
         for source, statement in loads if facts.entry else ():
             subscripts = "".join(f"[{json.dumps(name)}]" for name in (facts.entry or "").split("/"))
             holders = [n.value for n in ast.walk(statement) if isinstance(n, ast.Subscript)]
@@ -100,7 +100,7 @@ def _restored(evidence: Evidence) -> Iterator[Proposal]:
                 for holder in map(ast.unparse, holders[:1]):
                     code = f"{name}.load_state_dict({holder}{subscripts})"
                     yield _one(f"add {code}", source, statement, f"{OLD}\n{code}")
-        for source, statement in statements(_stack(evidence, "not-restored", 1)[:1]):
+        for source, statement in statements(_stack(evidence, "starts-afresh", 1)[:1]):
             yield from _counted_on(source, statement)
 
 

@@ -58,8 +58,8 @@ SCHEDULER = "scheduler.load_state_dict(saved['scheduler']); "
         (f"{WEIGHTS}{OPTIMIZER}{SCHEDULER}train([3])", None, None),
         (f"{WEIGHTS}{OPTIMIZER}scheduler.last_epoch = 3; train([3])", None, None),
         (f"{WEIGHTS}train([0, 1])", None, None),
-        (f"{WEIGHTS}{OPTIMIZER}train([3])", "not-restored", "MultiStepLR"),
-        (f"{WEIGHTS}train([3])", "not-restored", "optimizer"),
+        (f"{WEIGHTS}{OPTIMIZER}train([3])", "starts-afresh", "MultiStepLR"),
+        (f"{WEIGHTS}train([3])", "starts-afresh", "optimizer"),
         (f"model = make()[0]; {WEIGHTS}train([0])", "owns-other-weights", None),
         (
             "train([0]); a = model.state_dict(); train([1]); model.load_state_dict(a)",

@@ -6,7 +6,7 @@ from checkpoint_doctor.rules.interface import Rule, checked_elsewhere
 from checkpoint_doctor.rules.program.witnessed import Witnessed
 
 
-class NotRestored(Witnessed):
+class StartsAfresh(Witnessed):
     """Training went on from a file, and this `state`, which it has at `entry`, began afresh."""
 
     rules = ("incomplete-resume",)

@@ -107,7 +107,7 @@ def _scheduled(watch: Watch, call: Call) -> Iterator[None]:
         # Whether a stored epoch is the last that ran, or the next, differs between programs.
         if read and epoch and not (period and (epoch % period == 0 or (epoch + 1) % period == 0)):
             entry = _entry_with(read, "last_epoch")
-            testify(watch, "not-restored", path, stack, lines.stack(), state=name, entry=entry)
+            testify(watch, "starts-afresh", path, stack, lines.stack(), state=name, entry=entry)
     yield
 
 
@@ -135,7 +135,7 @@ def _scaled(watch: Watch, call: Call) -> Iterator[None]:
         training.scalers_restored = True
         for read in (own for own in list(watch.part(Sources).reads) if own.path == load[0]):
             if entry := _entry_with(read, "_growth_tracker"):
-                testify(watch, "not-restored", *load, state="GradScaler", entry=entry)
+                testify(watch, "starts-afresh", *load, state="GradScaler", entry=entry)
     yield
 
 
@@ -160,6 +160,6 @@ def _saved(watch: Watch, call: Call) -> Iterator[None]:
             has_state = any(optimizer.state for optimizer in training.optimizers)
             if goes_on and entry and has_state:
                 testify(
-                    watch, "not-restored", read.path, read.stack, state="optimizer", entry=entry
+                    watch, "starts-afresh", read.path, read.stack, state="optimizer", entry=entry
                 )
     yield
