@@ -36,6 +36,7 @@ def run(
     journal, conclude = prepare(program_in(words), set_up(locals()), fix, patch)
     with listening(journal) as environment:
         status = run_command(words, environment)
+    journal.has_ended_well = status == 0
     report = replace(conclude(), program_status=status)
     *files, own = report.files
     if any(finding.severity is not Severity.INFO for finding in report.findings):

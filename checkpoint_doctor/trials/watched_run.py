@@ -119,6 +119,7 @@ class Runs:
             took = time.monotonic() - started
             output.seek(max(os.fstat(output.fileno()).st_size - _OUTPUT_BYTES, 0))
             text = output.read().decode(errors="replace")
+        journal.has_ended_well = ending is Ending.EXITED and status == 0
         files, cures = journal.conclude()
         return Outcome(
             ending=ending,

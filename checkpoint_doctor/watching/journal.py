@@ -41,6 +41,7 @@ class Journal:
         self.setup, self.program, self.fix = setup, program, fix
         self.counts: Counter[str] = Counter()
         self.ledger = Ledger()
+        self.has_ended_well = False
         # The calls that made tensors non-contiguous in a DataLoader's workers.
         self.origins: dict[tuple[object, ...], None] = {}
         # The lines whose mended views the program has written through.
@@ -55,6 +56,14 @@ class Journal:
         self._unexplained: set[int] = set()
         self._without_entry: list[Failure] = []
         self._notes: dict[str, None] = {}
+
+    @property
+    def trains(self) -> bool:
+        """A script that only evaluates often makes its optimizer all the same."""
+        only_predicts = (
+            self.has_ended_well and self.ledger.has_predicted and not self.ledger.has_stepped
+        )
+        return bool(self.counts["optimizer"]) and not only_predicts
 
     def note(self, text: str) -> None:
         self._notes[text] = None
@@ -119,7 +128,7 @@ class Journal:
         for entry in self._entries.values():
             for item in entry.items() if entry.pending is None or entry.is_mended else ():
                 yield entry.path or self.program, item, entry.is_mended
-        for path, item in self.ledger.items(trains=bool(self.counts["optimizer"])):
+        for path, item in self.ledger.items(trains=self.trains):
             yield path or self.program, item, False
 
     def _with_uncaught_errors(self) -> Iterator[tuple[str, Item, bool]]:
@@ -144,7 +153,7 @@ class Journal:
         cures: list[SourceFix] = []
         self._caught_damage()
         self.observed.accounts = self.ledger.accounts
-        self.observed.trains = bool(self.counts["optimizer"])
+        self.observed.trains = self.trains
         for path, item, is_mended in self._with_uncaught_errors():
             whole = as_finding(item.rule, item.diagnosis, Reader.PROGRAM)
             repair = item.diagnosis.repair

@@ -78,6 +78,7 @@ class _Book:
 class Ledger:
     def __init__(self) -> None:
         self.attempts: list[Attempt] = []
+        self.has_predicted = self.has_stepped = False
         self._open: dict[str, _Book] = {}
         # Training has changed their weights, so no later load can mend them.
         self._closed: list[_Book] = []
@@ -97,10 +98,12 @@ class Ledger:
                 self._placed.setdefault(shown(weight["path"]), set()).add(weight["key"])
 
     def ran(self, ran: Ran) -> None:
+        self.has_predicted |= ran["predicts"]
         if ran["token"] in self._open:
             self._open[ran["token"]].ran = ran
 
     def close(self, process: int) -> None:
+        self.has_stepped = True
         for token in [token for token, book in self._open.items() if book.process == process]:
             self._closed.append(self._open.pop(token))
 

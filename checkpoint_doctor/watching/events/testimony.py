@@ -29,6 +29,4 @@ def testimony(journal: Journal, event: Event) -> None:
     item = Item(facts.rules[0], Diagnosis(facts.severity(), Side.MODEL, (), facts=facts)).at(*lines)
     stacks = (told["stack"], *told["others"])
     journal.observed.witnessed[facts.kind()] = [tuple(map(location, stack)) for stack in stacks]
-    journal.add(
-        event, lambda: [] if told["unless_it_trains"] and journal.counts["optimizer"] else [item]
-    )
+    journal.add(event, lambda: [] if told["unless_it_trains"] and journal.trains else [item])
