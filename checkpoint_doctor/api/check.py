@@ -14,7 +14,7 @@ from checkpoint_doctor.core.policy import Policy
 from checkpoint_doctor.core.progress import Progress, silent
 from checkpoint_doctor.core.results import FileReport, Report
 from checkpoint_doctor.core.text import count_text, list_text, natural_order
-from checkpoint_doctor.diagnosis.discover import Discovery, Target
+from checkpoint_doctor.diagnosis.discover import Discovered, Discovery
 from checkpoint_doctor.diagnosis.examine import Examiner, as_unreadable
 from checkpoint_doctor.diagnosis.neighbours import Neighbours
 from checkpoint_doctor.diagnosis.reading_ahead import ValuesOf, start_reading
@@ -101,7 +101,7 @@ def check(
         options[target] = replace(options[target], model=None, key=None, only=(), resume=False)
     if as_tuple(input) and targets and not any(own.model for own in options.values()):
         raise DoctorError("--input needs --model, the model to run on it.")
-    by_model: dict[str, list[Target]] = {}
+    by_model: dict[str, list[Discovered]] = {}
     for target in targets:
         by_model.setdefault(repr(options[target].model), []).append(target)
     reports, beside = {}, {}
@@ -146,7 +146,7 @@ def _is_covered(path: str, setup: Setup) -> bool:
     return named or options.model is not None or options.policy != Policy()
 
 
-def _options_for(target: Target, setup: Setup) -> Options:
+def _options_for(target: Discovered, setup: Setup) -> Options:
     paths = (target.label, target.index_label or target.label, *map(label_for, target.parts))
     options = setup.options_for(*paths, is_gate=True)
     if is_trainer_state(os.path.basename(target.label)):
@@ -157,7 +157,7 @@ def _options_for(target: Target, setup: Setup) -> Options:
     return options
 
 
-def _accompanying(targets: list[Target], neighbours: Neighbours) -> Iterator[Target]:
+def _accompanying(targets: list[Discovered], neighbours: Neighbours) -> Iterator[Discovered]:
     """Yield the files that are not resumed from, since another of the targets stands for them."""
     labels = {label for target in targets for label in (target.label, target.index_label)}
     for target in targets:
@@ -170,7 +170,7 @@ def _accompanying(targets: list[Target], neighbours: Neighbours) -> Iterator[Tar
 
 
 def _check_one(
-    target: Target,
+    target: Discovered,
     options: Options,
     model: Model | None,
     values_of: ValuesOf,

@@ -26,7 +26,7 @@ from checkpoint_doctor.formats.pickled.tensor_nodes import plain_tensor
 from checkpoint_doctor.formats.registry import DISTRIBUTED
 from checkpoint_doctor.formats.stated import SHAPE_ERRORS
 from checkpoint_doctor.pickles.nodes import (
-    Call,
+    CallNode,
     Dict,
     Global,
     Node,
@@ -165,7 +165,7 @@ class _Reader:
 
 def _fields(node: Node) -> dict[str, Node]:
     """Return an object's attributes. Unpickling fails on a name that is not text."""
-    if type(node) is not Call or not node.path or len(node.steps or ()) > 1:
+    if type(node) is not CallNode or not node.path or len(node.steps or ()) > 1:
         raise ValueError("an object is something else")
     if not all(type(name) is str for name in (flat_items(node.state) or [])[::2]):
         raise ValueError("an attribute's name is not text")

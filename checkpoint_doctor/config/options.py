@@ -13,7 +13,7 @@ from checkpoint_doctor.core.policy import Policy, Selection
 from checkpoint_doctor.core.text import list_text, suggestion
 from checkpoint_doctor.files.locate import PathArgument
 from checkpoint_doctor.model.inputs import Input, parse_input
-from checkpoint_doctor.model.spec import Kind, ModelSpec, parse_spec
+from checkpoint_doctor.model.spec import ModelSpec, SpecKind, parse_spec
 from checkpoint_doctor.rules.registry import rule_names
 
 # One string, or several.
@@ -146,7 +146,7 @@ def _options(settings: Settings) -> Options:
 
 def _setting_that_runs_code(merged: Settings, flags: Settings) -> str | None:
     """A Hugging Face model counts too: its config chooses what the libraries import and fetch."""
-    is_built = "model" in merged and parse_spec(merged["model"]).kind is not Kind.MANIFEST
+    is_built = "model" in merged and parse_spec(merged["model"]).kind is not SpecKind.MANIFEST
     if is_built and "model" not in flags:
         return "model"
     if (is_built or merged.get("resume")) and "python" in merged and "python" not in flags:

@@ -10,7 +10,7 @@ from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.model import locations_at
 
 
-class Layer(NamedTuple):
+class LayerInfo(NamedTuple):
     # Its path in the model; empty for the model itself.
     name: str
     # Its class, with the arguments that it prints.
@@ -30,12 +30,12 @@ class Layer(NamedTuple):
 
 
 class Raised(NamedTuple):
-    layer: Layer
+    layer: LayerInfo
     error: str
 
 
 class NonFinite(NamedTuple):
-    layer: Layer
+    layer: LayerInfo
     # NaN, infinity or -infinity.
     values: tuple[str, ...]
     reaches_output: bool
@@ -45,7 +45,7 @@ class Unsteady(NamedTuple):
     """Two fresh builds, loaded from the same file, gave different outputs."""
 
     # The first whose results differ.
-    layer: Layer
+    layer: LayerInfo
     # The tensors outside the state dict that differ between the builds.
     unsaved: tuple[str, ...]
 
@@ -54,7 +54,7 @@ class Imprecise(NamedTuple):
     """The same weights gave other outputs in the dtype that they were cast to than in float32."""
 
     # The first whose result is that far off.
-    layer: Layer
+    layer: LayerInfo
     dtype: str
     # The norm of the difference over that of the larger output.
     error: float
@@ -68,8 +68,8 @@ class Departure(NamedTuple):
 
     model: str
     # The last layer before that, and the first with other values. None at either end of the model.
-    last: Layer | None
-    first: Layer | None
+    last: LayerInfo | None
+    first: LayerInfo | None
     # Whether the values differ already when they go into `first`.
     at_input: bool
     output_shapes: tuple[Dims, ...]

@@ -7,7 +7,7 @@ from functools import cache
 from checkpoint_doctor.config.options import Setup
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.formats.naming import WEIGHT_SUFFIXES
-from checkpoint_doctor.model.spec import Kind, parse_spec
+from checkpoint_doctor.model.spec import SpecKind, parse_spec
 
 
 def affected_by(paths: list[str], setup: Setup) -> list[str]:
@@ -20,7 +20,7 @@ def affected_by(paths: list[str], setup: Setup) -> list[str]:
 
     @cache
     def has_changed(model: str | None) -> bool:
-        if model is not None and parse_spec(model).kind is Kind.MANIFEST:
+        if model is not None and parse_spec(model).kind is SpecKind.MANIFEST:
             return os.path.abspath(model) in changed
         # Code may import or read any file.
         return model is not None and not all(path.endswith(WEIGHT_SUFFIXES) for path in changed)

@@ -38,7 +38,7 @@ _DEEPEST_URL_LEVELS = 32
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
-class Target(NamedTuple):
+class Discovered(NamedTuple):
     label: str
     # For opening it here. It may hold credentials.
     path: str
@@ -66,7 +66,7 @@ class Discovery:
     resumes: Callable[[str], bool] = lambda _: False
     # Whether a file stands for the checkpoint that it is part of, as a config does for its model.
     widens: bool = False
-    targets: dict[str, Target] = field(default_factory=dict)
+    targets: dict[str, Discovered] = field(default_factory=dict)
     # The labels of weights in formats that are not read.
     unread: set[str] = field(default_factory=set)
     excluded: int = 0
@@ -101,7 +101,7 @@ class Discovery:
         # A shell's `*` also brings READMEs and configs.
         self._add_place(place, named=not (among_several and is_plainly_something_else(place.name)))
 
-    def sorted_targets(self) -> list[Target]:
+    def sorted_targets(self) -> list[Discovered]:
         return sorted(self.targets.values(), key=lambda target: natural_order(target.label))
 
     def data_files(self) -> tuple[str, ...]:
@@ -154,7 +154,7 @@ class Discovery:
         path = place.address if is_url(place.address) else place.label
         self.targets.setdefault(
             place.address,
-            Target(place.label, path, parts or (place.address,), error, index, has_one_file),
+            Discovered(place.label, path, parts or (place.address,), error, index, has_one_file),
         )
 
     def _walk(self, root: Place) -> None:

@@ -25,10 +25,10 @@ from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.diagnosis.treat import treat
 from checkpoint_doctor.files.place import Place
 from checkpoint_doctor.model.adaptable import BaseWorker
-from checkpoint_doctor.model.spec import Kind, ModelSpec
+from checkpoint_doctor.model.spec import ModelSpec, SpecKind
 from checkpoint_doctor.output.destination import Destination
 from checkpoint_doctor.repair.merging.plan import merging
-from checkpoint_doctor.repair.plan import Change
+from checkpoint_doctor.repair.plan import PlannedChange
 from checkpoint_doctor.repair.request import Request
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.interface import Diagnoses, Subject
@@ -52,7 +52,7 @@ def merge(
     if destination is not None:
         destination.check(base.address)
     subject = _sound_adapter(place, destination, examiner.options, engine)
-    spec = ModelSpec(base.label, Kind.PRETRAINED, base.label, "", {}, trust_remote_code=False)
+    spec = ModelSpec(base.label, SpecKind.PRETRAINED, base.label, "", {}, trust_remote_code=False)
     worker = stack.enter_context(closing(BaseWorker(spec)))
     merger = _Merger(subject, request, worker)
     # Each of our threads multiplies matrices. Threads of BLAS inside them triple the work.
@@ -80,11 +80,14 @@ class _Merger:
 
     def changes(
         self, joined: Checkpoint, values: Values, is_folder: bool
-    ) -> tuple[list[Change], list[str]]:
+    ) -> tuple[list[PlannedChange], list[str]]:
         adapter, dtype = self.adapter.checkpoint, self.request.dtype
         plan = merging(joined, adapter, values, self.worker, dtype, writes_config=is_folder)
         self.worker.close()
-        changes = [Change(plan.repairs[0], None, plan.keys), *map(Change, plan.repairs[1:])]
+        changes = [
+            PlannedChange(plan.repairs[0], None, plan.keys),
+            *map(PlannedChange, plan.repairs[1:]),
+        ]
         if plan.rounding is None:
             return changes, plan.notes
         is_accepted = dtype is not None or self.request.accepts is Cost.LOSS
@@ -96,7 +99,7 @@ class _Merger:
             return changes, [*plan.notes, note]
         if not is_accepted:
             raise RefusedError(refusal(self.adapter, self.losses, f"it would lose {lost}"))
-        return [*changes, Change(lossy(f"rounded away {lost}", ()))], plan.notes
+        return [*changes, PlannedChange(lossy(f"rounded away {lost}", ()))], plan.notes
 
 
 def _sound_adapter(

@@ -42,7 +42,7 @@ _GRADES = {Cost.GUESS: "guess", Cost.LOSS: "loss", Cost.DAMAGED_TENSORS: "loss"}
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class FixOutcome:
     examiner: Examiner
     prescription: Prescription
     # The values of the input.

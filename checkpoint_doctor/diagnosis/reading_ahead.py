@@ -7,14 +7,14 @@ from contextlib import ExitStack
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.values import Values
-from checkpoint_doctor.diagnosis.discover import Target
+from checkpoint_doctor.diagnosis.discover import Discovered
 
 _SMALL_BYTES = 8 << 20
-ValuesOf = Callable[[Target, Checkpoint], Values | None]
+ValuesOf = Callable[[Discovered, Checkpoint], Values | None]
 
 
 def start_reading(
-    targets: list[Target], scheduler: str | None, jobs: int | None, stack: ExitStack
+    targets: list[Discovered], scheduler: str | None, jobs: int | None, stack: ExitStack
 ) -> ValuesOf:
     from checkpoint_doctor.diagnosis import spread
     from checkpoint_doctor.values.devices import engine_for
@@ -30,7 +30,7 @@ def start_reading(
         if target.error is None and (scheduler is not None or not _is_small(target))
     }
 
-    def values_of(target: Target, checkpoint: Checkpoint) -> Values:
+    def values_of(target: Discovered, checkpoint: Checkpoint) -> Values:
         if checkpoint.bundle and checkpoint.bundle.is_read_for_model:
             for future in futures.pop(target, ()):
                 future.cancel()
@@ -50,7 +50,7 @@ def start_reading(
     return values_of
 
 
-def _is_small(target: Target) -> bool:
+def _is_small(target: Discovered) -> bool:
     """A thread would index the file a second time, which costs more than reading a small one."""
     try:
         return os.path.isfile(target.path) and os.path.getsize(target.path) < _SMALL_BYTES

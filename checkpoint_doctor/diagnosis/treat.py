@@ -16,12 +16,12 @@ from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.one_pass import forecast, read_for_fix
-from checkpoint_doctor.diagnosis.outcome import Outcome
+from checkpoint_doctor.diagnosis.outcome import FixOutcome
 from checkpoint_doctor.diagnosis.prescribe import Prescription, RefusedError, prescribe
 from checkpoint_doctor.diagnosis.side_files import SideFiles, covering
 from checkpoint_doctor.files.place import Place, is_web
 from checkpoint_doctor.formats.pickled.plain.index import made_plain
-from checkpoint_doctor.model.spec import Kind
+from checkpoint_doctor.model.spec import SpecKind
 from checkpoint_doctor.output.destination import Destination
 from checkpoint_doctor.output.write import Writer
 from checkpoint_doctor.repair.request import Request
@@ -73,7 +73,7 @@ def treat(
     if isinstance(prescription, FileReport):
         raise RefusedError(prescription)
     recipe = _recipe_to_save(prescription, request, examiner, values)
-    outcome = Outcome(
+    outcome = FixOutcome(
         examiner, prescription, values, progress, request.device, porter, request.cast_to
     )
     crcs = dict(values.scan.crcs)
@@ -149,7 +149,7 @@ def _notes_on_companions(
     if not folder.child("config.json").exists():
         return []
     spec = examiner.options.model
-    wanted = dict(spec.arguments) if spec and spec.kind is Kind.PRETRAINED else {}
+    wanted = dict(spec.arguments) if spec and spec.kind is SpecKind.PRETRAINED else {}
     settings = settings_of(planned.bundle.part("config.json") if planned.bundle else None)
     stated = {"num_labels": stated_labels(settings)}
     changed = [name for name, value in wanted.items() if (stated | settings).get(name) != value]

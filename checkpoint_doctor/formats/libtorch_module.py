@@ -10,7 +10,7 @@ from checkpoint_doctor.formats.pickled.rewrite import StorageKeys
 from checkpoint_doctor.formats.pickled.tensor_nodes import plain_tensor
 from checkpoint_doctor.formats.zips.write import literal
 from checkpoint_doctor.pickles.emit import emit, emit_lazily
-from checkpoint_doctor.pickles.nodes import Call, Dict, Step, Style, named
+from checkpoint_doctor.pickles.nodes import CallNode, Dict, Mutation, Style, named
 
 _USABLE_NAME = re.compile(r'[^"\\\x00-\x1f\ud800-\udfff]+')
 _LONGEST_SEQUENTIAL = 1000
@@ -26,9 +26,9 @@ class _Module:
     def package(self) -> str:
         return f"__torch__.___torch_mangle_{self.number}" if self.number else "__torch__"
 
-    def node(self) -> Call:
-        return Call(
-            named(f"{self.package}.Module"), (), Style.NEW, steps=[(Step.BUILD, self.items)]
+    def node(self) -> CallNode:
+        return CallNode(
+            named(f"{self.package}.Module"), (), Style.NEW, steps=[(Mutation.BUILD, self.items)]
         )
 
 

@@ -7,7 +7,7 @@ from checkpoint_doctor.formats.interface import Candidate, Format
 from checkpoint_doctor.formats.pickled.document import enter_pickle
 from checkpoint_doctor.formats.pickled.storages import use_of
 from checkpoint_doctor.formats.torch_legacy import read_stream, starts_with_magic
-from checkpoint_doctor.pickles.nodes import Call, Global, Node, bytes_in
+from checkpoint_doctor.pickles.nodes import CallNode, Global, Node, bytes_in
 from checkpoint_doctor.pickles.parse import parse
 
 _LOAD_FROM_BYTES = "torch.storage._load_from_bytes"
@@ -22,10 +22,10 @@ def read(candidate: Candidate) -> Listing | None:
         return None
     listing = Listing(PLAIN_PICKLE.name)
     inner_globals: dict[str, Global] = {}
-    unread: list[Call] = []
+    unread: list[CallNode] = []
 
     def on_call(function: Node, arguments: Node) -> Node:
-        call = Call(function, arguments)
+        call = CallNode(function, arguments)
         data = _bytes_of(arguments) if call.path == _LOAD_FROM_BYTES else None
         if data is None or not starts_with_magic(data.read(0, 64)):
             unread.extend([call] if call.path == _LOAD_FROM_BYTES else [])

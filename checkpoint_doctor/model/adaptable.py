@@ -9,7 +9,7 @@ from checkpoint_doctor.model.spec import ModelSpec
 from checkpoint_doctor.model.worker import Worker
 
 
-class Slot(NamedTuple):
+class BaseTensor(NamedTuple):
     """A tensor of the model."""
 
     shape: Dims
@@ -27,7 +27,7 @@ class Slot(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Structure:
-    slots: dict[str, Slot]
+    slots: dict[str, BaseTensor]
     # The model's name for each of the adapter's that it knows.
     places: dict[str, str]
     # The class, if a model was asked.
@@ -55,7 +55,7 @@ class BaseWorker:
         reply = self._worker.ask(
             "adaptable", settings=settings, classes=classes, task=task, keys=keys, names=names
         )
-        slots = {name: Slot(**row) for name, row in reply["slots"].items()}
+        slots = {name: BaseTensor(**row) for name, row in reply["slots"].items()}
         return Structure(**reply | {"slots": slots})
 
     def close(self) -> None:

@@ -19,8 +19,8 @@ from checkpoint_doctor.model.client import WorkerModel
 from checkpoint_doctor.model.search.bench import SECONDS
 from checkpoint_doctor.model.search.find import Found, Unbuilt, find_arguments
 from checkpoint_doctor.model.search.gap import Shapes, index_of
-from checkpoint_doctor.model.spec import Kind, ModelSpec
-from checkpoint_doctor.model.stored import Stored, stored_arguments
+from checkpoint_doctor.model.spec import ModelSpec, SpecKind
+from checkpoint_doctor.model.stored import StoredArguments, stored_arguments
 from checkpoint_doctor.model.worker import RequestError
 
 
@@ -33,7 +33,7 @@ class Fitting:
         self.model, self.checkpoint, self._key, self._progress = model, checkpoint, key, progress
 
     @cached_property
-    def _stored(self) -> Stored:
+    def _stored(self) -> StoredArguments:
         return stored_arguments(self.checkpoint)
 
     def shapes_for(self, index: ModelIndex | None) -> dict[str, Dims]:
@@ -71,7 +71,7 @@ class Fitting:
     def hyper_parameters(self, spec: ModelSpec) -> dict[str, Any]:
         """Return what Lightning's load_from_checkpoint would pass besides the user's arguments."""
         names = (*self.checkpoint.extras, *self.checkpoint.groups)
-        if spec.kind is Kind.PRETRAINED or not any(
+        if spec.kind is SpecKind.PRETRAINED or not any(
             name.startswith(("hyper_parameters", "hparams")) for name in names
         ):
             return {}
@@ -88,7 +88,7 @@ class Fitting:
 
     def as_one_argument(self, spec: ModelSpec) -> dict[str, Any]:
         """Take a config file's fields for the one object that the constructor needs."""
-        if not spec.arguments or spec.kind is Kind.PRETRAINED:
+        if not spec.arguments or spec.kind is SpecKind.PRETRAINED:
             return {}
         signature = self.model.ask_unbuilt("signature", spec=spec.as_request())
         required = {row["path"][0] for row in signature["rows"] if "default" not in row}
@@ -99,7 +99,7 @@ class Fitting:
     def required(self, error: RequestError) -> Found:
         """Find arguments with which the model builds; or raise, with what is known."""
         spec = self.model.spec
-        if not error.failure["in_constructor"] or spec.kind is Kind.PRETRAINED:
+        if not error.failure["in_constructor"] or spec.kind is SpecKind.PRETRAINED:
             raise error
         result = None
         if self.checkpoint.tensors:
@@ -145,7 +145,7 @@ def will_not_build(model: WorkerModel, error: RequestError, tried: Unbuilt | Non
             "something, give all its arguments yourself."
         )
     module = os.path.splitext(os.path.basename(spec.target))[0]
-    beside = " beside it" if spec.kind is Kind.FILE else ""
+    beside = " beside it" if spec.kind is SpecKind.FILE else ""
     required = [row["path"][0] for row in signature["rows"] if "default" not in row]
     placeholders = ", ".join(f"{name}=..." for name in dict.fromkeys(required))
     lines = (

@@ -8,7 +8,14 @@ from typing import Any
 from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Tensor
-from checkpoint_doctor.core.running import Forward, Imprecise, Layer, NonFinite, Raised, Unsteady
+from checkpoint_doctor.core.running import (
+    Forward,
+    Imprecise,
+    LayerInfo,
+    NonFinite,
+    Raised,
+    Unsteady,
+)
 from checkpoint_doctor.model.handover import Handover
 from checkpoint_doctor.model.inputs import Input
 from checkpoint_doctor.model.spec import ModelSpec
@@ -54,7 +61,7 @@ def _imprecise(narrow: dict[str, Any], wide: dict[str, Any], dtype: DType) -> It
     if error > _CAST_TOLERANCE:
         calls = zip(narrow["layers"], wide["layers"], strict=False)
         name, line = next((a[:2] for a, b in calls if _error(a[2], b[2]) >= error / 2), ("", ""))
-        yield Imprecise(Layer(name=name, line=line), dtype.name, error)
+        yield Imprecise(LayerInfo(name=name, line=line), dtype.name, error)
 
 
 def _error(found: Sequence[float], wanted: Sequence[float]) -> float:
@@ -64,9 +71,9 @@ def _error(found: Sequence[float], wanted: Sequence[float]) -> float:
     return dist(found, wanted) / (max(hypot(*wanted), hypot(*found)) or 1)
 
 
-def layer_from(reply: dict[str, Any]) -> Layer:
+def layer_from(reply: dict[str, Any]) -> LayerInfo:
     name, kind, line = reply["name"], reply["kind"], reply["line"]
-    return Layer(name=name, kind=kind, line=line, tensors=tuple(reply["tensors"]))
+    return LayerInfo(name=name, kind=kind, line=line, tensors=tuple(reply["tensors"]))
 
 
 def _non_finite(found: dict[str, Any] | None) -> Iterator[NonFinite]:
@@ -87,7 +94,7 @@ def _unsteady(first: dict[str, Any], second: dict[str, Any]) -> Iterator[Unstead
     unsaved = (
         n for n, checksum in first["unsaved"].items() if second["unsaved"].get(n) != checksum
     )
-    yield Unsteady(layer=Layer(name=name, line=line), unsaved=tuple(unsaved))
+    yield Unsteady(layer=LayerInfo(name=name, line=line), unsaved=tuple(unsaved))
 
 
 def _are_close(first: Sequence[float], second: Sequence[float]) -> bool:

@@ -8,8 +8,7 @@ from math import prod
 from checkpoint_doctor.core.dtypes import Kind, dtype_named
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.layout import Dims
-from checkpoint_doctor.model.spec import Kind as SpecKind
-from checkpoint_doctor.model.spec import ModelSpec, parse_spec
+from checkpoint_doctor.model.spec import ModelSpec, SpecKind, parse_spec
 
 _RANDOM = re.compile(r"([\w.]+)\s*\[([^\]]*)\]\s*(?:<\s*(.*))?")
 _FORMS = "float32[1,3,224,224], int64[2,7]<50, a file of tensors, or file.py:function"

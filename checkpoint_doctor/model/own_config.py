@@ -10,12 +10,12 @@ from checkpoint_doctor.bundles.pretrained.sizes import numbered_labels
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.model import Model
 from checkpoint_doctor.model.client import WorkerModel
-from checkpoint_doctor.model.spec import Kind, ModelSpec
+from checkpoint_doctor.model.spec import ModelSpec, SpecKind
 
 
 def is_own_config(spec: ModelSpec, folder: str) -> bool:
     both_here = os.path.isdir(spec.target) and os.path.isdir(folder)
-    return spec.kind is Kind.PRETRAINED and both_here and os.path.samefile(spec.target, folder)
+    return spec.kind is SpecKind.PRETRAINED and both_here and os.path.samefile(spec.target, folder)
 
 
 def fields_to_set(model: Model, source: Checkpoint, folder: str) -> dict[str, object]:

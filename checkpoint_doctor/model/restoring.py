@@ -10,7 +10,7 @@ from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.model import Offer
 from checkpoint_doctor.core.restoring import Restoring
-from checkpoint_doctor.model.spec import Kind, ModelSpec
+from checkpoint_doctor.model.spec import ModelSpec, SpecKind
 from checkpoint_doctor.model.worker import RequestError, Worker, WorkerLostError
 
 
@@ -34,7 +34,7 @@ def restored_by_the_trainer(checkpoint: Checkpoint, python: str | None) -> Resto
 def _asked(
     config: str, outline: tuple[tuple[str, tuple[str, Dims]], ...], python: str | None
 ) -> Restoring:
-    spec = ModelSpec("config.json", Kind.PRETRAINED, "", "", {}, False, python=python)
+    spec = ModelSpec("config.json", SpecKind.PRETRAINED, "", "", {}, False, python=python)
     with closing(Worker(spec)) as worker:
         try:
             reply = worker.ask(

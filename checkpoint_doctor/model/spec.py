@@ -22,7 +22,7 @@ DEFAULT_TIMEOUT_SECONDS = 600
 _LONGEST_TIMEOUT_SECONDS = 2_000_000
 
 
-class Kind(Enum):
+class SpecKind(Enum):
     FILE = auto()
     MODULE = auto()
     PRETRAINED = auto()
@@ -32,7 +32,7 @@ class Kind(Enum):
 @dataclass(frozen=True, slots=True)
 class ModelSpec:
     label: str
-    kind: Kind
+    kind: SpecKind
     target: str
     attribute: str
     arguments: dict[str, Any]
@@ -61,7 +61,7 @@ def parse_spec(
     seconds = min(timeout_seconds or DEFAULT_TIMEOUT_SECONDS, _LONGEST_TIMEOUT_SECONDS)
     kind, target, attribute = _classify(text)
     parsed = _parse_arguments(arguments) if isinstance(arguments, str) else dict(arguments or {})
-    if parsed and kind is Kind.MANIFEST:
+    if parsed and kind is SpecKind.MANIFEST:
         raise DoctorError(f"--model {text} is a manifest, which takes no --model-args.")
     return ModelSpec(text, kind, target, attribute, parsed, trust_remote_code, seconds, python)
 
@@ -76,26 +76,26 @@ def files_named(model: str | os.PathLike[str] | None, arguments: object) -> list
     return [*paths, str(arguments)[1:]] if is_in_file else paths
 
 
-def _classify(text: str) -> tuple[Kind, str, str]:
+def _classify(text: str) -> tuple[SpecKind, str, str]:
     if is_url(text):
         raise DoctorError(f"--model {label_for(text)}: a URL is not read. Download it first.")
     if os.path.isdir(text):
-        return Kind.PRETRAINED, text, ""
+        return SpecKind.PRETRAINED, text, ""
     if os.path.isfile(text):
         if text.lower().endswith(_SOURCE_SUFFIXES):
-            return Kind.FILE, text, ""
+            return SpecKind.FILE, text, ""
         if os.path.basename(text) == "config.json":
-            return Kind.PRETRAINED, os.path.dirname(text) or ".", ""
-        return Kind.MANIFEST, text, ""
+            return SpecKind.PRETRAINED, os.path.dirname(text) or ".", ""
+        return SpecKind.MANIFEST, text, ""
     target, _, attribute = text.rpartition(":")
     if target and re.fullmatch(_DOTTED, attribute):
         if os.path.isfile(target):
-            return Kind.FILE, target, attribute
+            return SpecKind.FILE, target, attribute
         if re.fullmatch(_DOTTED, target) and not target.endswith(_SOURCE_SUFFIXES):
-            return Kind.MODULE, target, attribute
+            return SpecKind.MODULE, target, attribute
         raise DoctorError(f"--model {text}: there is no file {target}. Check the path.")
     if _HUB_ID.fullmatch(text) and not text.endswith((".json", *_SOURCE_SUFFIXES)):
-        return Kind.PRETRAINED, text, ""
+        return SpecKind.PRETRAINED, text, ""
     raise DoctorError(f"--model {text}: no such file or folder. Give {_FORMS}.")
 
 

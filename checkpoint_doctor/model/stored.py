@@ -17,7 +17,15 @@ from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.jsontext import TextError, parse_json
 from checkpoint_doctor.model.argument_files import read_arguments
-from checkpoint_doctor.pickles.nodes import Call, Dict, Node, Pickle, fields_of, flat_items, text_of
+from checkpoint_doctor.pickles.nodes import (
+    CallNode,
+    Dict,
+    Node,
+    Pickle,
+    fields_of,
+    flat_items,
+    text_of,
+)
 
 _BESIDE = re.compile(r"(hparams|config|args|params|opts?|hyperparameters)\.(json|ya?ml|toml)")
 # Not a path, an address, a dotted name or an expression, which a constructor might act on.
@@ -32,7 +40,7 @@ _LARGEST_FILE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, slots=True)
-class Stored:
+class StoredArguments:
     # By a field's own name: each path that ends in it, with its value. The file's come first.
     fields: dict[str, list[tuple[tuple[str, ...], Any]]] = field(default_factory=dict)
     # What Lightning's load_from_checkpoint passes, and the argument that takes it all, if one does.
@@ -49,7 +57,7 @@ class Stored:
         return [value for _, value in sorted(found, key=lambda item: -shared(item[0]))]
 
 
-def stored_arguments(checkpoint: Checkpoint, *, beside: bool = True) -> Stored:
+def stored_arguments(checkpoint: Checkpoint, *, beside: bool = True) -> StoredArguments:
     document = checkpoint.document
     own = _Reader().plain(document.root) if isinstance(document, Pickle) else {}
     own = own if isinstance(own, dict) else {}
@@ -59,7 +67,7 @@ def stored_arguments(checkpoint: Checkpoint, *, beside: bool = True) -> Stored:
         for path, value in _leaves(source, ()):
             fields.setdefault(path[-1], []).append((path, value))
     hyper, name = own.get("hyper_parameters", own.get("hparams")), own.get("hparams_name")
-    return Stored(fields, hyper if isinstance(hyper, dict) else None, name)
+    return StoredArguments(fields, hyper if isinstance(hyper, dict) else None, name)
 
 
 def _leaves(value: Any, at: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
@@ -131,9 +139,9 @@ class _Reader:
         return self._record(node, depth)
 
     def _record(self, node: Node, depth: int) -> Any:
-        if type(node) is Call and node.path.startswith("torch._"):
+        if type(node) is CallNode and node.path.startswith("torch._"):
             return _ABSENT
-        is_object = type(node) is Call and type(node.state) is Dict
+        is_object = type(node) is CallNode and type(node.state) is Dict
         if type(node) is not dict and flat_items(node) is None and not is_object:
             return _ABSENT
         fields = node if type(node) is dict else fields_of(node)

@@ -13,21 +13,21 @@ from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.core.index import Checkpoint, Form, Tensor, View
 from checkpoint_doctor.core.keys import is_under, join_key
 from checkpoint_doctor.formats.pickled.describe import name_of
-from checkpoint_doctor.formats.pickled.recognise import Found, recognise
+from checkpoint_doctor.formats.pickled.recognise import FoundTensor, recognise
 from checkpoint_doctor.formats.pickled.slots import Slot, entry_slots
 from checkpoint_doctor.formats.pickled.storages import use_of
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.output.verify import counterparts
 from checkpoint_doctor.pickles.long_bytes import same_content
 from checkpoint_doctor.pickles.nodes import (
-    Call,
+    CallNode,
     Dict,
     Global,
+    Mutation,
     Node,
     Persistent,
     Pickle,
     Set,
-    Step,
     bytes_in,
     flat_items,
     pairs_of,
@@ -69,7 +69,7 @@ def losses_from_input(
             yield f"{tensor.key} is not as it was in the input"
 
 
-def _same_values(old: Tensor | Found, new: Tensor, licence: Licence) -> bool:
+def _same_values(old: Tensor | FoundTensor, new: Tensor, licence: Licence) -> bool:
     if (old.form, old.view.shape, old.parts) != (new.form, new.view.shape, new.parts):
         return False
     before, after = operand_of(old.view), operand_of(new.view)
@@ -135,7 +135,7 @@ class _GraphComparison:
             changes = self.changes.get(id(before), changes)
             if (changes and changes.gone) or (id(before), id(after), id(changes)) in seen:
                 continue
-            if type(before) in (list, tuple, Dict, Set, Call):
+            if type(before) in (list, tuple, Dict, Set, CallNode):
                 seen.add((id(before), id(after), id(changes)))
             parts = self.parts(before, after, changes, key)
             if parts is None:
@@ -160,7 +160,7 @@ class _GraphComparison:
         ]
 
     def tensor_parts(
-        self, old: Found, new: Found | None, planned: Tensor | None, key: str
+        self, old: FoundTensor, new: FoundTensor | None, planned: Tensor | None, key: str
     ) -> list[_Pair] | None:
         if new is None or _traits(old) != _traits(new):
             return None
@@ -191,7 +191,7 @@ class _GraphComparison:
                 parts += [(old_key, new_key, None, path), (value, found, own, path)]
             else:
                 parts.append((value, by_name.get(name, _ABSENT), own, path))
-        if type(old) is Call:
+        if type(old) is CallNode:
             edited = {id(items[2 * position + 1]) for position in inside}
             ours, others = (_beside_items(node) for node in (old, new))
             if len(ours) != len(others):
@@ -206,7 +206,7 @@ class _GraphComparison:
 _ABSENT = object()
 
 
-def _traits(found: Found) -> tuple[object, ...]:
+def _traits(found: FoundTensor) -> tuple[object, ...]:
     dtype = None if found.form is Form.DENSE else found.view.dtype
     return found.form, found.view.shape, dtype, found.requires_grad, found.subclass, found.coding
 
@@ -222,10 +222,10 @@ def _spelling(key: Node) -> object:
     return (type(key), name_of(key, 0)) if data is None else data.read_all()
 
 
-def _beside_items(node: Call) -> list[Node]:
+def _beside_items(node: CallNode) -> list[Node]:
     """Return the class, arguments and attributes of a dict's subclass."""
     arguments = () if node.path == "collections.OrderedDict" else node.arguments
-    others = (value for step, value in node.steps or () if step is not Step.SET_ITEMS)
+    others = (value for step, value in node.steps or () if step is not Mutation.SET_ITEMS)
     return [node.function, arguments, *others]
 
 
@@ -249,8 +249,8 @@ def _outline(node: Node) -> tuple[object, list[Node] | tuple[Node, ...]]:
         return kind, node
     if kind is Set:
         name = "frozenset" if node.frozen else "set"
-        return _outline(Call(Global("builtins", name, f"builtins.{name}"), (node.items,)))
-    if kind is Call:
+        return _outline(CallNode(Global("builtins", name, f"builtins.{name}"), (node.items,)))
+    if kind is CallNode:
         steps = node.steps or []
         added = [x for step, value in steps for x in (value if step in _BATCHED else [value])]
         label = node.style, [step for step, _ in steps if step not in _BATCHED]
@@ -273,4 +273,4 @@ def _count(size_bytes: int, dtype: DType | None) -> int:
     return size_bytes // (dtype.size_bytes if dtype else 1)
 
 
-_BATCHED = (Step.APPEND, Step.ADD_ITEMS, Step.SET_ITEMS)
+_BATCHED = (Mutation.APPEND, Mutation.ADD_ITEMS, Mutation.SET_ITEMS)

@@ -9,13 +9,13 @@ from collections.abc import Callable
 from checkpoint_doctor.core.dtypes import DTYPES
 from checkpoint_doctor.core.torch_load import DEFAULT_GLOBALS
 from checkpoint_doctor.pickles.nodes import (
-    Call,
+    CallNode,
     Dict,
     Global,
+    Mutation,
     Node,
     Persistent,
     Set,
-    Step,
     text_of,
 )
 
@@ -41,7 +41,7 @@ def _is_device(arguments: _Arguments) -> bool:
 def _is_size(arguments: _Arguments) -> bool:
     if _kinds(arguments) not in ((tuple,), (list,)):
         return not arguments
-    return {int, Call}.issuperset(_kinds(arguments[0]))
+    return {int, CallNode}.issuperset(_kinds(arguments[0]))
 
 
 def _is_bytes(arguments: _Arguments) -> bool:
@@ -83,13 +83,15 @@ def check_call(function: Node, arguments: Node) -> None:
         accepts = _ACCEPTS.get(function.path)
         if accepts is not None and not (type(arguments) is tuple and accepts(arguments)):
             raise ValueError(f"{function.path} is called with arguments that it refuses")
-    elif type(function) not in (Call, Persistent) or _is_plain_data(function):
+    elif type(function) not in (CallNode, Persistent) or _is_plain_data(function):
         raise ValueError("it calls something that is not a function or a class")
 
 
-def check_change(target: Call, step: Step, value: Node) -> None:
+def check_change(target: CallNode, step: Mutation, value: Node) -> None:
     if target.path == _ORDERED_DICT:
-        fits = step is Step.SET_ITEMS or (step is Step.BUILD and type(value) in (Dict, Call))
+        fits = step is Mutation.SET_ITEMS or (
+            step is Mutation.BUILD and type(value) in (Dict, CallNode)
+        )
     else:
         fits = target.path not in _FINISHED
     if not fits:
@@ -97,12 +99,12 @@ def check_change(target: Call, step: Step, value: Node) -> None:
 
 
 def hashable(nodes: list[Node] | tuple[Node, ...], depth: int = 0) -> bool:
-    if {list, Dict, Set, Call, tuple}.isdisjoint(map(type, nodes)):
+    if {list, Dict, Set, CallNode, tuple}.isdisjoint(map(type, nodes)):
         return True
     return not any(
         type(node) in (list, Dict)
         or (type(node) is Set and not node.frozen)
-        or (type(node) is Call and node.path in (_ORDERED_DICT, "builtins.set"))
+        or (type(node) is CallNode and node.path in (_ORDERED_DICT, "builtins.set"))
         # Tuples can share members without bound, so only the start of one is looked at.
         or (type(node) is tuple and not depth and not hashable(node[:_MOST_MEMBERS], 1))
         for node in nodes
@@ -110,4 +112,4 @@ def hashable(nodes: list[Node] | tuple[Node, ...], depth: int = 0) -> bool:
 
 
 def _is_plain_data(node: Node) -> bool:
-    return type(node) is Call and (node.path in _FINISHED or node.path == _ORDERED_DICT)
+    return type(node) is CallNode and (node.path in _FINISHED or node.path == _ORDERED_DICT)

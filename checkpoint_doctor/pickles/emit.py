@@ -13,14 +13,14 @@ from checkpoint_doctor.core.source import ByteSource, Joined, MemoryBytes
 from checkpoint_doctor.pickles.long_bytes import spelling_of
 from checkpoint_doctor.pickles.nodes import (
     Blob,
-    Call,
+    CallNode,
     Dict,
     Global,
+    Mutation,
     Node,
     OldString,
     Persistent,
     Set,
-    Step,
     Style,
     named,
 )
@@ -207,7 +207,7 @@ class _Writer:
     def set_(self, node: Set) -> _Children:
         if self.protocol < 4:
             # The list is remembered, so a cycle through the set ends there.
-            yield Call(_FROZENSET if node.frozen else _SET, (node.items,))
+            yield CallNode(_FROZENSET if node.frozen else _SET, (node.items,))
             self.settle(node)
         elif node.frozen:
             self.out += op.MARK
@@ -225,7 +225,7 @@ class _Writer:
         if mutable and self.protocol >= 5:
             self.run(op.BYTEARRAY8, 8, data)
         elif mutable:
-            yield Call(_BYTEARRAY, (Blob(data),))
+            yield CallNode(_BYTEARRAY, (Blob(data),))
         elif self.protocol < 3:
             yield _ENCODE
             self.text_run(spelling_of(data))
@@ -237,7 +237,7 @@ class _Writer:
             self.run(op.BINBYTES8, 8, data)
         self.remember(id(node))
 
-    def call(self, node: Call) -> _Children:
+    def call(self, node: CallNode) -> _Children:
         if node.style is Style.INSTANCE:
             self.out += op.MARK
             yield from (node.function, *node.arguments)
@@ -254,15 +254,15 @@ class _Writer:
         if self.for_libtorch:
             self.refuse_cycle(node)
         for step, value in node.steps or ():
-            if step in (Step.BUILD, Step.EFFECT):
+            if step in (Mutation.BUILD, Mutation.EFFECT):
                 yield value
-                self.out += op.BUILD if step is Step.BUILD else op.POP
+                self.out += op.BUILD if step is Mutation.BUILD else op.POP
             else:
                 yield from self.batches(value, _STEP_OPCODES[step])
         if self.for_libtorch:
             self.settle(node)
 
-    def refuse_cycle(self, node: Call) -> None:
+    def refuse_cycle(self, node: CallNode) -> None:
         if id(node) in self.begun:
             raise DoctorError("An object in this archive holds itself, which LibTorch cannot read.")
         self.begun.add(id(node))
@@ -278,7 +278,11 @@ class _Writer:
             self.remember(id(written))
 
 
-_STEP_OPCODES = {Step.APPEND: op.APPENDS, Step.SET_ITEMS: op.SETITEMS, Step.ADD_ITEMS: op.ADDITEMS}
+_STEP_OPCODES = {
+    Mutation.APPEND: op.APPENDS,
+    Mutation.SET_ITEMS: op.SETITEMS,
+    Mutation.ADD_ITEMS: op.ADDITEMS,
+}
 _COMPOUNDS: dict[type, Callable[[_Writer, Node], _Children]] = {
     tuple: _Writer.tuple_,
     list: _Writer.list_,
@@ -287,6 +291,6 @@ _COMPOUNDS: dict[type, Callable[[_Writer, Node], _Children]] = {
     bytes: _Writer.binary,
     bytearray: _Writer.binary,
     Blob: _Writer.binary,
-    Call: _Writer.call,
+    CallNode: _Writer.call,
     Persistent: _Writer.persistent_,
 }

@@ -11,13 +11,13 @@ from checkpoint_doctor.core.source import ByteSource, Window
 from checkpoint_doctor.pickles.calls import check_change, hashable
 from checkpoint_doctor.pickles.nodes import (
     Blob,
-    Call,
+    CallNode,
     Dict,
     Global,
+    Mutation,
     Node,
     Pickle,
     Set,
-    Step,
 )
 
 _FIRST_WINDOW_BYTES = 1 << 13
@@ -200,18 +200,18 @@ class Machine:
     def find_by_lines(self) -> Global:
         return self.find(self.line().decode(), self.line().decode())
 
-    def change(self, step: Step, value: Node) -> None:
+    def change(self, step: Mutation, value: Node) -> None:
         target = self.stack[-1]
-        if step is Step.SET_ITEMS and len(value) % 2:
+        if step is Mutation.SET_ITEMS and len(value) % 2:
             raise ValueError("a key lacks its value")
-        if step is Step.SET_ITEMS and not hashable(value[::2]):
+        if step is Mutation.SET_ITEMS and not hashable(value[::2]):
             raise ValueError("a list, dict or set is used as a key")
-        if type(target) is Call:
+        if type(target) is CallNode:
             check_change(target, step, value)
             target.add(step, value)
-        elif type(target) is list and step is Step.APPEND:
+        elif type(target) is list and step is Mutation.APPEND:
             target.extend(value)
-        elif (type(target), step) in ((Dict, Step.SET_ITEMS), (Set, Step.ADD_ITEMS)):
+        elif (type(target), step) in ((Dict, Mutation.SET_ITEMS), (Set, Mutation.ADD_ITEMS)):
             target.items.extend(value)
         else:
             raise ValueError("an opcode is applied to an object that cannot take it")
@@ -219,12 +219,12 @@ class Machine:
     def discard(self, nodes: list[Node]) -> None:
         """Keep calls that are made for their effect, such as state setters."""
         for node in nodes:
-            if type(node) is not Call:
+            if type(node) is not CallNode:
                 continue
             owner = self.stack[-1] if self.stack else None
             first = node.arguments[:1] if type(node.arguments) is tuple else ()
-            if type(owner) is Call and first and first[0] is owner:
-                owner.add(Step.EFFECT, node)
+            if type(owner) is CallNode and first and first[0] is owner:
+                owner.add(Mutation.EFFECT, node)
             elif not self.stands_in_for_a_memo_entry():
                 self.result.effects.append(node)
 

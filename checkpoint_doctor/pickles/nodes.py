@@ -55,7 +55,7 @@ class Global:
     path: str
 
 
-class Step(Enum):
+class Mutation(Enum):
     """What a pickle does to an object after making it."""
 
     BUILD = auto()
@@ -74,14 +74,14 @@ class Style(Enum):
 
 
 @dataclass(slots=True, eq=False)
-class Call:
+class CallNode:
     """The object that calling `function` would return."""
 
     function: Node
     arguments: Node
     style: Style = Style.REDUCE
     keywords: Node = None
-    steps: list[tuple[Step, Node]] | None = None
+    steps: list[tuple[Mutation, Node]] | None = None
 
     @property
     def path(self) -> str:
@@ -90,11 +90,11 @@ class Call:
     @property
     def state(self) -> Node:
         for step, value in reversed(self.steps or ()):
-            if step is Step.BUILD:
+            if step is Mutation.BUILD:
                 return value
         return None
 
-    def add(self, step: Step, value: Node) -> None:
+    def add(self, step: Mutation, value: Node) -> None:
         if self.steps is None:
             self.steps = []
         self.steps.append((step, value))
@@ -141,12 +141,12 @@ def text_of(node: Node) -> str | None:
 
 def bytes_in(node: Node) -> ByteSource | None:
     """Return a run of bytes, however its protocol spells it."""
-    if type(node) is Call and type(node.arguments) is tuple:
+    if type(node) is CallNode and type(node.arguments) is tuple:
         first = node.arguments[0] if node.arguments else b""
         if node.path == "_codecs.encode" and type(first) is str:
             return MemoryBytes(first.encode("latin1", "replace"))
         is_binary = node.path in ("builtins.bytes", "builtins.bytearray")
-        nests = type(first) is Call and first.path != "_codecs.encode"
+        nests = type(first) is CallNode and first.path != "_codecs.encode"
         return bytes_in(first) if is_binary and not nests else None
     if type(node) is Blob:
         return node.data
@@ -155,7 +155,7 @@ def bytes_in(node: Node) -> ByteSource | None:
 
 def set_members(node: Node) -> Node:
     """Protocol 2 has no opcode for sets, and calls the class with a list."""
-    if type(node) is Call and node.path in ("builtins.set", "builtins.frozenset"):
+    if type(node) is CallNode and node.path in ("builtins.set", "builtins.frozenset"):
         return node.arguments[0] if type(node.arguments) is tuple and node.arguments else None
     return node.items if type(node) is Set else None
 
@@ -167,9 +167,9 @@ def flat_items(node: Node) -> list[Node] | None:
     """Return keys and values in turn, if the node is a dict of any class."""
     if type(node) is Dict:
         return node.items
-    if type(node) is not Call:
+    if type(node) is not CallNode:
         return None
-    batches = [value for step, value in node.steps or () if step is Step.SET_ITEMS]
+    batches = [value for step, value in node.steps or () if step is Mutation.SET_ITEMS]
     if not batches and node.path not in _MAPPING_CLASSES:
         return None
     items = [item for batch in batches for item in batch]
@@ -193,7 +193,7 @@ def pairs_of(items: list[Node]) -> Iterator[tuple[Node, Node]]:
 def fields_of(node: Node) -> dict[str, Node]:
     """Return the entries of a dict, or the attributes of an object, that have text keys."""
     items = flat_items(node)
-    if items is None and type(node) is Call:
+    if items is None and type(node) is CallNode:
         items = flat_items(node.state)
     return {
         name: value for key, value in pairs_of(items or []) if (name := text_of(key)) is not None

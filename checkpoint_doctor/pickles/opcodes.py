@@ -5,14 +5,14 @@ from collections.abc import Callable
 
 from checkpoint_doctor.pickles.machine import Machine
 from checkpoint_doctor.pickles.nodes import (
-    Call,
+    CallNode,
     Dict,
     Global,
+    Mutation,
     Node,
     OldString,
     Persistent,
     Set,
-    Step,
     Style,
 )
 
@@ -36,26 +36,26 @@ def _pop(m: Machine) -> None:
         m.discard([m.stack.pop()])
 
 
-def _new_with_keywords(m: Machine) -> Call:
+def _new_with_keywords(m: Machine) -> CallNode:
     function, arguments, keywords = m.pop_many(3)
-    return Call(function, arguments, Style.NEW_WITH_KEYWORDS, keywords)
+    return CallNode(function, arguments, Style.NEW_WITH_KEYWORDS, keywords)
 
 
-def _new(m: Machine) -> Call:
+def _new(m: Machine) -> CallNode:
     function, arguments = m.pop_many(2)
-    if type(function) not in (Global, Call, Persistent) or type(arguments) is not tuple:
+    if type(function) not in (Global, CallNode, Persistent) or type(arguments) is not tuple:
         raise ValueError("an object lacks its class or its arguments")
-    return Call(function, arguments, Style.NEW)
+    return CallNode(function, arguments, Style.NEW)
 
 
-def _instance(items: list[Node]) -> Call:
-    return Call(items[0], tuple(items[1:]), Style.INSTANCE)
+def _instance(items: list[Node]) -> CallNode:
+    return CallNode(items[0], tuple(items[1:]), Style.INSTANCE)
 
 
 def _dict(m: Machine) -> None:
     items = m.pop_marked()
     m.stack.append(Dict())
-    m.change(Step.SET_ITEMS, items)
+    m.change(Mutation.SET_ITEMS, items)
 
 
 def _old_string(m: Machine, data: bytes) -> OldString:
@@ -86,12 +86,12 @@ _RARE: dict[int, tuple[str, bool, _Action]] = {
     0x55: ("SHORT_BINSTRING", True, _pushes(lambda m: _old_string(m, m.take(m.number(1))))),
     0x63: ("GLOBAL", True, _pushes(Machine.find_by_lines)),
     0x81: ("NEWOBJ", True, _pushes(_new)),
-    0x62: ("BUILD", True, lambda m: m.change(Step.BUILD, m.stack.pop())),
-    0x61: ("APPEND", True, lambda m: m.change(Step.APPEND, m.pop_many(1))),
-    0x65: ("APPENDS", True, lambda m: m.change(Step.APPEND, m.pop_marked())),
-    0x73: ("SETITEM", True, lambda m: m.change(Step.SET_ITEMS, m.pop_many(2))),
-    0x75: ("SETITEMS", True, lambda m: m.change(Step.SET_ITEMS, m.pop_marked())),
-    0x90: ("ADDITEMS", False, lambda m: m.change(Step.ADD_ITEMS, m.pop_marked())),
+    0x62: ("BUILD", True, lambda m: m.change(Mutation.BUILD, m.stack.pop())),
+    0x61: ("APPEND", True, lambda m: m.change(Mutation.APPEND, m.pop_many(1))),
+    0x65: ("APPENDS", True, lambda m: m.change(Mutation.APPEND, m.pop_marked())),
+    0x73: ("SETITEM", True, lambda m: m.change(Mutation.SET_ITEMS, m.pop_many(2))),
+    0x75: ("SETITEMS", True, lambda m: m.change(Mutation.SET_ITEMS, m.pop_marked())),
+    0x90: ("ADDITEMS", False, lambda m: m.change(Mutation.ADD_ITEMS, m.pop_marked())),
     0x94: ("MEMOIZE", False, lambda m: m.remember(len(m.memo) + len(m.scattered_memo))),
     0x95: ("FRAME", False, Machine.frame),
     0x8C: ("SHORT_BINUNICODE", False, _pushes(lambda m: m.text(1))),

@@ -15,7 +15,7 @@ from checkpoint_doctor.pickles.calls import check_call
 from checkpoint_doctor.pickles.machine import Machine
 from checkpoint_doctor.pickles.nodes import (
     Blob,
-    Call,
+    CallNode,
     Global,
     Node,
     Persistent,
@@ -37,7 +37,7 @@ def parse(
     source: ByteSource,
     start: int = 0,
     persistent: Callable[[Node], Node] = Persistent,
-    call: _MakeCall = Call,
+    call: _MakeCall = CallNode,
 ) -> Pickle:
     """Parse the pickle that begins at `start`. Raises DamageError if there is none.
 
@@ -172,6 +172,6 @@ def _run(machine: Machine, call: _MakeCall, checked_call: _MakeCall) -> Pickle: 
         raise machine.ended()
     machine.result.root, machine.result.end = stack.pop(), machine.offset
     machine.result.effects.extend(
-        node for node in chain(*machine.marks, stack) if type(node) is Call
+        node for node in chain(*machine.marks, stack) if type(node) is CallNode
     )
     return machine.result

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from checkpoint_doctor.pickles.nodes import Call, Dict, Node, Persistent, Set, Step
+from checkpoint_doctor.pickles.nodes import CallNode, Dict, Mutation, Node, Persistent, Set
 
-COMPOUND = frozenset((tuple, list, Dict, Set, Call))
+COMPOUND = frozenset((tuple, list, Dict, Set, CallNode))
 
 
 def children(node: Node) -> Iterable[Node]:
     """Return what a node holds, in the order in which it is written."""
     kind = type(node)
-    if kind is Call:
+    if kind is CallNode:
         parts = [node.function, node.arguments, node.keywords]
         for step, value in node.steps or ():
-            parts += [value] if step in (Step.BUILD, Step.EFFECT) else value
+            parts += [value] if step in (Mutation.BUILD, Mutation.EFFECT) else value
         return parts
     if kind is Persistent:
         return (node.identifier,)

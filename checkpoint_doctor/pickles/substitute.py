@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from checkpoint_doctor.pickles.nodes import Call, Dict, Global, Node, Persistent, Set
+from checkpoint_doctor.pickles.nodes import CallNode, Dict, Global, Node, Persistent, Set
 
-_MUTABLE = (list, Dict, Set, Call)
+_MUTABLE = (list, Dict, Set, CallNode)
 
 
 def substituted(root: Node, swap: Callable[[Node], Node]) -> tuple[Node, dict[str, Global]]:
@@ -63,7 +63,7 @@ class _Copier:
     def fill(self, old: Node, new: Node) -> None:
         if type(old) is list:
             new.extend(map(self.image, old))
-        elif type(old) is Call:
+        elif type(old) is CallNode:
             parts = map(self.image, (old.function, old.arguments, old.keywords))
             new.function, new.arguments, new.keywords = parts
             new.steps = old.steps and [(step, self.image(value)) for step, value in old.steps]

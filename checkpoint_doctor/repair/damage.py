@@ -8,7 +8,7 @@ from checkpoint_doctor.core.steps import (
 )
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.formats.registry import FORMATS
-from checkpoint_doctor.repair.plan import Change
+from checkpoint_doctor.repair.plan import PlannedChange
 from checkpoint_doctor.repair.planner import Planner
 from checkpoint_doctor.repair.request import Request
 from checkpoint_doctor.rules.interface import Caveat, Diagnoses
@@ -38,10 +38,12 @@ def repair_container(planner: Planner, diagnoses: Diagnoses) -> None:
             if rule == Fault.PIECE:
                 action, caveat = "took one piece alone", Caveat.PIECE_ALONE
             repair = Repair(Cost.DAMAGED_TENSORS, action, steps)
-            planner.add_round(Change(repair, rule, diagnosis.keys, incidental=True))
+            planner.add_round(PlannedChange(repair, rule, diagnosis.keys, incidental=True))
             planner.losses.append((rule, diagnosis._replace(caveat=caveat)))
         elif diagnosis.remedy is not None and diagnosis.repair is not None:
-            planner.add_round(Change(diagnosis.repair, rule, diagnosis.keys, incidental=True))
+            planner.add_round(
+                PlannedChange(diagnosis.repair, rule, diagnosis.keys, incidental=True)
+            )
     if planner.losses:
         planner.notes.append(
             "What was kept matches its checksums, where the file has any."

@@ -16,7 +16,7 @@ from checkpoint_doctor.repair import flags
 from checkpoint_doctor.repair.configs import stating_the_dtype, without_the_quantizer
 from checkpoint_doctor.repair.convert import row_major_steps
 from checkpoint_doctor.repair.damage import repair_container
-from checkpoint_doctor.repair.plan import Change, Plan, Stage
+from checkpoint_doctor.repair.plan import Plan, PlannedChange, Stage
 from checkpoint_doctor.repair.planner import Judge, Planner
 from checkpoint_doctor.repair.request import Request
 from checkpoint_doctor.repair.target import Target
@@ -87,21 +87,21 @@ def _update_configs(planner: Planner) -> None:
     dtypes |= {planner.request.dtype.name} if planner.request.dtype else set()
     if dtypes and planner.target.is_folder:
         for repair in list(stating_the_dtype(planner.checkpoint, dtypes)):
-            planner.add_round(Change(repair, incidental=True))
+            planner.add_round(PlannedChange(repair, incidental=True))
     made = planner.plan.steps_that(Action.COMPUTE)
     # Dequantizing computes a weight from codes and scales. A mere cast leaves the scales.
     if planner.target.is_folder and any(len(step.sources) > 1 for step in made):
         for repair in list(without_the_quantizer(planner.subject.checkpoint, planner.checkpoint)):
-            planner.add_round(Change(repair, incidental=True))
+            planner.add_round(PlannedChange(repair, incidental=True))
 
 
 def _fit_the_output(planner: Planner) -> None:
     if planner.plan.changes or planner.target.flat:
         steps = row_major_steps(planner.checkpoint, FORMATS[planner.target.format])
         if steps:
-            planner.add_round(Change(safe("", steps), incidental=True))
+            planner.add_round(PlannedChange(safe("", steps), incidental=True))
     if planner.target.regrouping:
-        planner.add_round(Change(safe(planner.target.regrouping, [REWRITE])))
+        planner.add_round(PlannedChange(safe(planner.target.regrouping, [REWRITE])))
 
 
 def _draft(planner: Planner) -> Draft:

@@ -16,7 +16,7 @@ from checkpoint_doctor.repair.casting import tensors_to_cast
 from checkpoint_doctor.repair.convert import conversion
 from checkpoint_doctor.repair.drop_and_rename import drop_steps, rename_steps
 from checkpoint_doctor.repair.extract import extraction
-from checkpoint_doctor.repair.plan import Change
+from checkpoint_doctor.repair.plan import PlannedChange
 from checkpoint_doctor.repair.planner import Planner, Port
 from checkpoint_doctor.repair.recorded_ties import keys_to_ties, ties_to_keys
 from checkpoint_doctor.repair.request import Merger
@@ -26,7 +26,9 @@ from checkpoint_doctor.repair.retag import staying_on_cpu
 def make_plain(planner: Planner) -> None:
     if counts := planner.request.made_plain.items():
         kinds = list_text((count_text(count, kind) for kind, count in counts), len(counts))
-        planner.add_round(Change(safe(f"turned {kinds} into plain data", [Step(Action.PLAIN)])))
+        planner.add_round(
+            PlannedChange(safe(f"turned {kinds} into plain data", [Step(Action.PLAIN)]))
+        )
     elif planner.checkpoint.document is None and planner.checkpoint.pickle is not None:
         planner.notes.append("--plain changed nothing: it applies to a single pickle.")
 
@@ -42,14 +44,14 @@ def extract(planner: Planner) -> None:
     fit = planner.subject.fit
     repair, notes = extraction(planner.checkpoint, planner.key, fit.model if fit else None)
     if repair is not None:
-        planner.add_round(Change(repair))
+        planner.add_round(PlannedChange(repair))
     planner.key, planner.notes = None, planner.notes + notes
 
 
 def port(planner: Planner, port: Port) -> None:
     repairs, notes = port(planner.checkpoint, planner.key)
     planner.add_round(
-        *(Change(r, None, tuple(k for s in r.steps for k in s.keys)) for r in repairs)
+        *(PlannedChange(r, None, tuple(k for s in r.steps for k in s.keys)) for r in repairs)
     )
     planner.notes += notes
 
@@ -98,7 +100,7 @@ def convert(planner: Planner) -> None:
         keeps_nesting=bool(target.is_folder and folder and folder.components),
     )
     action = f"converted from {source} to {target.format}" if source != target.format else ""
-    planner.add_round(Change(safe(action, steps)))
+    planner.add_round(PlannedChange(safe(action, steps)))
     planner.notes += notes
     planner.key = planner.key if planner.checkpoint.document is not None else None
 
@@ -114,7 +116,9 @@ def retag(planner: Planner, device: str) -> None:
         keys = [t.key for t, own in staying.items() if own == reason]
         planner.notes.append(f"Tagged for the CPU, since {reason}: {list_text(keys)}.")
     step = Step(Action.RETAG, moved, moved, arguments=(("device", device),))
-    planner.add_round(Change(safe(f"tagged for {device}" if moved else "", [step]), None, moved))
+    planner.add_round(
+        PlannedChange(safe(f"tagged for {device}" if moved else "", [step]), None, moved)
+    )
 
 
 def cast_floats(planner: Planner, beside: set[str]) -> bool:
@@ -138,5 +142,7 @@ def cast_floats(planner: Planner, beside: set[str]) -> bool:
     if losses and FORMATS[planner.checkpoint.format].is_program:
         planner.notes.append("The code is as it was. Run it, since traced code may fix a dtype.")
     if spoiled:
-        planner.add_round(Change(lossy(f"let values overflow {dtype}", ()), None, tuple(spoiled)))
+        planner.add_round(
+            PlannedChange(lossy(f"let values overflow {dtype}", ()), None, tuple(spoiled))
+        )
     return bool(losses)

@@ -8,7 +8,7 @@ from checkpoint_doctor.core.steps import Action, Repair, Step
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class PlannedChange:
     """One line of the report. A repair whose `action` is empty is not reported."""
 
     repair: Repair
@@ -30,10 +30,10 @@ class Stage:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    rounds: tuple[tuple[Change, ...], ...] = ()
+    rounds: tuple[tuple[PlannedChange, ...], ...] = ()
 
     @property
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[PlannedChange]:
         return [change for changes in self.rounds for change in changes if change.repair.action]
 
     def steps(self) -> Iterator[list[Step]]:

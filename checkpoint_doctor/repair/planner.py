@@ -16,7 +16,7 @@ from checkpoint_doctor.core.steps import (
 from checkpoint_doctor.matching.weights import locate_weights
 from checkpoint_doctor.repair.apply import apply_steps
 from checkpoint_doctor.repair.bind import Fresh, fresh_values
-from checkpoint_doctor.repair.plan import Change, Plan, Stage
+from checkpoint_doctor.repair.plan import Plan, PlannedChange, Stage
 from checkpoint_doctor.repair.request import Request
 from checkpoint_doctor.repair.target import Target
 from checkpoint_doctor.rules.diagnose import diagnose
@@ -47,7 +47,7 @@ class Planner:
             subject.checkpoint, defects=[], shadowed=[], storages=[], neighbours=()
         )
         self.key = judge.key
-        self.rounds: list[tuple[Change, ...]] = []
+        self.rounds: list[tuple[PlannedChange, ...]] = []
         self.stages: list[Stage] = []
         self.notes: list[str] = []
         self.remaining: Diagnoses = []
@@ -58,7 +58,7 @@ class Planner:
     def plan(self) -> Plan:
         return Plan(tuple(self.rounds))
 
-    def add_round(self, *changes: Change) -> Mapping[str, View]:
+    def add_round(self, *changes: PlannedChange) -> Mapping[str, View]:
         """Return the values that it took from the freshly built model."""
         steps = [step for change in changes for step in change.repair.steps]
         untrained = fresh_values(steps, self.judge.fresh)
@@ -72,7 +72,7 @@ class Planner:
     def add_requested(self, action: str, steps: Iterable[Step]) -> None:
         if steps := list(dict.fromkeys(steps)):
             keys = tuple(key for step in steps for key in step.keys)
-            self.add_round(Change(safe(action, steps), None, keys))
+            self.add_round(PlannedChange(safe(action, steps), None, keys))
 
     def scope(self) -> list[Tensor]:
         """Return the tensors that flags act on: those under `--key`, or else all."""
@@ -104,7 +104,7 @@ class Planner:
             f"{self.checkpoint.path}: the repairs do not settle. This is a bug in ckpt-doctor."
         )
 
-    def wanted(self, rule: str, diagnosis: Diagnosis) -> Change | None:
+    def wanted(self, rule: str, diagnosis: Diagnosis) -> PlannedChange | None:
         """Return the diagnosis's repair, less what the user has not allowed or has ignored."""
         repair, selection = diagnosis.repair, self.judge.selection
         if repair is None or not selection.wants(rule) or repair.cost > self.request.accepts:
@@ -120,7 +120,7 @@ class Planner:
 
         steps = tuple(step for step in repair.steps if not_ignored(step.keys) == step.keys)
         return (
-            Change(replace(repair, steps=steps), rule, not_ignored(diagnosis.keys))
+            PlannedChange(replace(repair, steps=steps), rule, not_ignored(diagnosis.keys))
             if steps
             else None
         )

@@ -8,11 +8,11 @@ from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.steps import Action
 from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.core.ways import Cost
-from checkpoint_doctor.repair.plan import Change
+from checkpoint_doctor.repair.plan import PlannedChange
 from checkpoint_doctor.repair.recipes.recipe import Recipe
 
 # Given a base joined with its adapter, and whether a folder is written: the merge, and notes.
-Merger = Callable[[Checkpoint, Values, bool], tuple[list[Change], list[str]]]
+Merger = Callable[[Checkpoint, Values, bool], tuple[list[PlannedChange], list[str]]]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -10,7 +10,7 @@ _FEWEST_FOLDED = 4
 _MOST_PATHS = 20
 
 
-class Block(NamedTuple):
+class FileBlock(NamedTuple):
     """One file with its own findings, or many files with the first one's wording of one."""
 
     paths: list[str]
@@ -19,7 +19,7 @@ class Block(NamedTuple):
     varies: bool = False
 
 
-def blocks(report: Report) -> list[Block]:
+def blocks(report: Report) -> list[FileBlock]:
     """What a file has alone comes first, then what is shared."""
     alike: dict[object, list[tuple[str, Finding]]] = {}
     for file in report.files:
@@ -29,9 +29,9 @@ def blocks(report: Report) -> list[Block]:
     for kind, found in alike.items():
         paths, first = list(dict.fromkeys(path for path, _ in found)), found[0][1]
         if len(paths) >= _FEWEST_FOLDED:
-            shared[kind] = Block(paths, [first], any(finding != first for _, finding in found))
+            shared[kind] = FileBlock(paths, [first], any(finding != first for _, finding in found))
     own = (
-        Block([file.path], [f for f in file.findings if finding_kind(f) not in shared])
+        FileBlock([file.path], [f for f in file.findings if finding_kind(f) not in shared])
         for file in report.files
     )
     return [*(block for block in own if block.findings), *shared.values()]
@@ -50,5 +50,5 @@ def paths_text(paths: list[str]) -> str:
     return f"{shown} and {len(paths) - _MOST_PATHS:,} more, which `--format json` lists"
 
 
-def variation_text(block: Block) -> str:
+def variation_text(block: FileBlock) -> str:
     return "The details are the first file's; `inspect` gives another's." if block.varies else ""

@@ -20,20 +20,20 @@ class Row(NamedTuple):
     is_named_by_a_finding: bool
 
 
-class Event(NamedTuple):
+class HistoryEvent(NamedTuple):
     at: int
     finding: Finding
     # How many later checkpoints have a finding of the same kind.
     repeats: int
 
 
-def events(report: TimelineReport, everything: bool) -> list[Event]:
+def events(report: TimelineReport, everything: bool) -> list[HistoryEvent]:
     alike: dict[object, list[tuple[int, Finding]]] = {}
     for at, file in enumerate(report.files):
         for number, finding in enumerate(file.findings):
             kind = (at, number) if everything else finding_kind(finding)
             alike.setdefault(kind, []).append((at, finding))
-    return [Event(*found[0], len({at for at, _ in found}) - 1) for found in alike.values()]
+    return [HistoryEvent(*found[0], len({at for at, _ in found}) - 1) for found in alike.values()]
 
 
 def bad_points(report: TimelineReport) -> list[bool]:

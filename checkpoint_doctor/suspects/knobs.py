@@ -15,7 +15,7 @@ from checkpoint_doctor.patching.nearby import text_of
 from checkpoint_doctor.patching.syntax import Source
 from checkpoint_doctor.suspects.interface import Evidence
 from checkpoint_doctor.trials.changes import Alteration, Patch, SetArgument, SetText, is_editable
-from checkpoint_doctor.watching.observed import Option
+from checkpoint_doctor.watching.observed import ParsedOption
 
 SETTING = re.compile(
     r"""(?<![\w.-])["']?([A-Za-z_][\w.-]*)["']?[ \t]*[:=][ \t]*"""
@@ -95,7 +95,7 @@ def _words(value: Any) -> tuple[str, ...]:
 
 
 def _set_option(
-    command: list[str], argv: list[str], takes_the_rest: bool, option: Option, value: Any
+    command: list[str], argv: list[str], takes_the_rest: bool, option: ParsedOption, value: Any
 ) -> Alteration | None:
     old, flags = _given(argv[1:], option), option["flags"]
     new: tuple[str, ...]
@@ -120,7 +120,7 @@ def _set_option(
     return SetArgument(old, new)
 
 
-def _given(words: list[str], option: Option) -> tuple[str, ...]:
+def _given(words: list[str], option: ParsedOption) -> tuple[str, ...]:
     """Return the words that set an option now."""
     values = _words(option["value"])
     for at, word in reversed(list(enumerate(words))):

@@ -26,7 +26,7 @@ _LARGEST_PICKLE_BYTES = 1 << 20
 _FOLDERS_ABOVE = 2
 
 
-class Record(NamedTuple):
+class TrainingRecord(NamedTuple):
     source: str
     basis: Basis
     values: dict[str, Any]
@@ -69,16 +69,16 @@ def _beside(checkpoint: str) -> Iterator[str]:
             return
 
 
-def _recorded(checkpoint: str, in_use: list[str]) -> Iterator[Record]:
+def _recorded(checkpoint: str, in_use: list[str]) -> Iterator[TrainingRecord]:
     if os.path.isfile(checkpoint):
-        yield Record(checkpoint, Basis.RECORD, _in_a_pickle(checkpoint))
+        yield TrainingRecord(checkpoint, Basis.RECORD, _in_a_pickle(checkpoint))
     for path in (
         path for path in _beside(checkpoint) if path not in in_use and os.path.isfile(path)
     ):
         if path.lower().endswith(_TEXTS):
-            yield Record(path, Basis.RECORD, _in_a_text(path))
+            yield TrainingRecord(path, Basis.RECORD, _in_a_text(path))
         elif path.endswith(_PICKLES) and os.path.getsize(path) < _LARGEST_PICKLE_BYTES:
-            yield Record(path, Basis.RECORD, _in_a_pickle(path))
+            yield TrainingRecord(path, Basis.RECORD, _in_a_pickle(path))
 
 
 def _flags(line: str) -> dict[str, Any]:
@@ -97,7 +97,7 @@ def _flags(line: str) -> dict[str, Any]:
     return {}
 
 
-def _projects_commands(checkpoint: str) -> Iterator[Record]:
+def _projects_commands(checkpoint: str) -> Iterator[TrainingRecord]:
     """Yield each command in a README or a script that names this file, or its run's folder."""
     path = Path(checkpoint)
     for page in files_near(["."], (".md", ".sh", ".rst")):
@@ -108,10 +108,12 @@ def _projects_commands(checkpoint: str) -> Iterator[Record]:
                 len(own.parts) < 2 or len(path.parts) < 2 or own.parts[-2] == path.parts[-2]
                 for own in files
             ):
-                yield Record(shown(page), Basis.PROJECT, _flags(line))
+                yield TrainingRecord(shown(page), Basis.PROJECT, _flags(line))
 
 
-def _differences(evidence: Evidence) -> Iterator[tuple[Record, list[tuple[knobs.Knob, Any]]]]:
+def _differences(
+    evidence: Evidence,
+) -> Iterator[tuple[TrainingRecord, list[tuple[knobs.Knob, Any]]]]:
     every = [*knobs.options(evidence), *knobs.config_lines(evidence)]
     names = [knob.leaf for knob in every]
     # An option goes before a config's line of the same name.

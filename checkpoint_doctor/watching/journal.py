@@ -15,7 +15,7 @@ from checkpoint_doctor.rules.diagnose import as_finding
 from checkpoint_doctor.rules.registry import GROUPS, RULES
 from checkpoint_doctor.watching.event import Event
 from checkpoint_doctor.watching.item import Item
-from checkpoint_doctor.watching.ledger import Ledger
+from checkpoint_doctor.watching.ledger import WeightAccounts
 from checkpoint_doctor.watching.observed import Failure, Observed
 from checkpoint_doctor.watching.unexplained import uncaught
 
@@ -40,7 +40,7 @@ class Journal:
     def __init__(self, setup: Setup, program: str, fix: bool) -> None:
         self.setup, self.program, self.fix = setup, program, fix
         self.counts: Counter[str] = Counter()
-        self.ledger = Ledger()
+        self.ledger = WeightAccounts()
         self.has_ended_well = False
         # The calls that made tensors non-contiguous in a DataLoader's workers.
         self.origins: dict[tuple[object, ...], None] = {}

@@ -32,7 +32,7 @@ class Match(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Attempt:
+class LoadAttempt:
     """A file or a state dict, held against the model that it was meant for."""
 
     path: str | None
@@ -75,9 +75,9 @@ class _Book:
     ran: Ran | None = None
 
 
-class Ledger:
+class WeightAccounts:
     def __init__(self) -> None:
-        self.attempts: list[Attempt] = []
+        self.attempts: list[LoadAttempt] = []
         self.has_predicted = self.has_stepped = False
         self._open: dict[str, _Book] = {}
         # Training has changed their weights, so no later load can mend them.
@@ -154,7 +154,7 @@ def _can_matter(weight: Weight) -> bool:
 
 
 class _Judge:
-    def __init__(self, book: _Book, attempts: list[Attempt], trains: bool) -> None:
+    def __init__(self, book: _Book, attempts: list[LoadAttempt], trains: bool) -> None:
         self.account, self.ran, self.trains = book.account, book.ran, trains
         self.weights, self.attempts = book.account["weights"], attempts
         self.sizes = {w["name"]: w["parameter_count"] for w in self.weights.values()}
@@ -207,7 +207,7 @@ class _Judge:
         return Item("reinitialized-weights", found).at(*lines[:1], loaded_at)
 
     def _not_loaded(
-        self, attempt: Attempt | None, rule: str, weights: dict[str, Weight]
+        self, attempt: LoadAttempt | None, rule: str, weights: dict[str, Weight]
     ) -> Item | None:
         matches = list(filter(None, map(attempt.matches.get, weights))) if attempt else []
         names = tuple(weight["name"] for weight in weights.values())

@@ -10,7 +10,14 @@ from checkpoint_doctor.core.model import ModelIndex
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.probe.hooks.events import Account, Weight
-from checkpoint_doctor.probe.hooks.trial.events import TERMS, Called, Option, Options, Sketch, Terms
+from checkpoint_doctor.probe.hooks.trial.events import (
+    TERMS,
+    Called,
+    ParsedOption,
+    ParsedOptions,
+    Sketch,
+    Terms,
+)
 
 __all__ = [
     "TERMS",
@@ -18,7 +25,7 @@ __all__ = [
     "Failure",
     "Misfit",
     "Observed",
-    "Option",
+    "ParsedOption",
     "Sketch",
     "Terms",
     "Weight",
@@ -103,7 +110,7 @@ def misfit_of(
 
 @dataclass(slots=True)
 class Observed:
-    parsers: list[Options] = field(default_factory=list)
+    parsers: list[ParsedOptions] = field(default_factory=list)
     # Each checkpoint that the program tried to read, with the lines that did, and those it got.
     reads: dict[str, Lines] = field(default_factory=dict)
     opened_checkpoints: set[str] = field(default_factory=set)

@@ -23,7 +23,7 @@ from checkpoint_doctor.formats.pickled.plain.kinds import KINDS
 from checkpoint_doctor.formats.pickled.plain.mappings import USUAL_NAMES
 from checkpoint_doctor.formats.pickled.safe_load import needs_of
 from checkpoint_doctor.pickles.emit import emit
-from checkpoint_doctor.pickles.nodes import Call, Dict, Pickle, Style, named
+from checkpoint_doctor.pickles.nodes import CallNode, Dict, Pickle, Style, named
 from checkpoint_doctor.pickles.parse import parse
 from tests.support.files import RunsCommand, read, save, weights, write
 from tests.support.judge import assert_same, finding, problems
@@ -81,8 +81,8 @@ def test_any_array_keeps_its_values(array, transposed, protocol, legacy):
 
 @pytest.mark.parametrize("path", [*(row.example for row in USUAL_NAMES), "models.Loss"])
 def test_an_empty_attribute_dict_is_known_by_its_name(path):
-    root = make_plain(Pickle(Call(named(path), (), Style.NEW))).root
-    assert type(root) is (Call if path == "models.Loss" else Dict)
+    root = make_plain(Pickle(CallNode(named(path), (), Style.NEW))).root
+    assert type(root) is (CallNode if path == "models.Loss" else Dict)
 
 
 def test_shared_references_and_cycles_survive():

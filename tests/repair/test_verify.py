@@ -9,7 +9,7 @@ from checkpoint_doctor.core.steps import drop, rename, safe
 from checkpoint_doctor.formats.detect import read_file
 from checkpoint_doctor.output.kept import Licence, losses_from_input
 from checkpoint_doctor.output.verify import departures_from_plan, require_none
-from checkpoint_doctor.repair.plan import Change, Plan
+from checkpoint_doctor.repair.plan import Plan, PlannedChange
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.reading import read_values
 from tests.support.files import saved_bytes
@@ -46,5 +46,5 @@ def test_any_difference_fails(data, problem):
 
 
 def test_a_key_may_be_renamed_onto_one_that_is_dropped_in_the_same_round():
-    plan = Plan(((Change(safe("moved", [rename("new", "old"), drop("old")])),),))
+    plan = Plan(((PlannedChange(safe("moved", [rename("new", "old"), drop("old")])),),))
     assert plan.fates() == {"new": "old", "old": None}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from checkpoint_doctor.bundles.adapters.contents import Adapter, Entry, split_key
+from checkpoint_doctor.bundles.adapters.contents import Adapter, AdapterEntry, split_key
 from checkpoint_doctor.bundles.adapters.placing import places_in
 from checkpoint_doctor.core.model import ModelIndex, ModelTensor
 
@@ -16,23 +16,23 @@ HEAD_CLASSES = {
 
 
 @dataclass(frozen=True, slots=True)
-class Placement:
+class AdapterPlacement:
     # The base's own tensors, without what PEFT wraps them in.
     base: Mapping[str, ModelTensor]
     # The rank of each layer that the model has adapted already, if it is a PeftModel.
     ranks: Mapping[str, int]
-    # The base's name for each `Entry.base_name` that it has.
+    # The base's name for each `AdapterEntry.base_name` that it has.
     places: Mapping[str, str]
     # The adapter's task asks for another class than the one that the base's folder names.
     is_other_class: bool
 
-    def layer_for(self, entry: Entry) -> str:
+    def layer_for(self, entry: AdapterEntry) -> str:
         """Return the layer under which PEFT looks for an entry."""
         place = self.places.get(entry.base_name, entry.base_name)
         return entry.layer if place == entry.base_name else place.rpartition(".")[0]
 
 
-def placement_in(model: ModelIndex, adapter: Adapter) -> Placement:
+def placement_in(model: ModelIndex, adapter: Adapter) -> AdapterPlacement:
     names = [entry.base_name for entry in adapter.entries]
     base, ranks = _unwrapped(model.tensors)
     if model.saved_as and not ranks:
@@ -42,7 +42,7 @@ def placement_in(model: ModelIndex, adapter: Adapter) -> Placement:
     places, task = places_in(base, names), adapter.config.task
     lacks_head = task in HEAD_CLASSES and any(e.base_name not in base for e in adapter.saved())
     is_other = model.pretrained and (lacks_head or task == "FEATURE_EXTRACTION")
-    return Placement(base, ranks, places, is_other)
+    return AdapterPlacement(base, ranks, places, is_other)
 
 
 def _unwrapped(tensors: Mapping[str, ModelTensor]) -> tuple[dict[str, ModelTensor], dict[str, int]]:

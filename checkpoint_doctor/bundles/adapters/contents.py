@@ -22,7 +22,7 @@ _WRAPPERS = re.compile(r"(?<![^.])(_orig_mod|_fsdp_wrapped_module|_checkpoint_wr
 _PREFIXES = re.compile(r"(module\.)*(base_model\.model\.)*")
 
 
-class Entry(NamedTuple):
+class AdapterEntry(NamedTuple):
     tensor: Tensor
     # The module's name in the base.
     layer: str
@@ -43,7 +43,7 @@ class Entry(NamedTuple):
         return PREFIX + f"{layer}.{self.part}".lstrip(".")
 
 
-class Layer(NamedTuple):
+class AdaptedLayer(NamedTuple):
     """Its change is `up` times `down`, scaled."""
 
     down: Tensor | None
@@ -73,16 +73,16 @@ class Layer(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Adapter:
     config: AdapterConfig
-    entries: tuple[Entry, ...]
+    entries: tuple[AdapterEntry, ...]
 
-    def layers(self) -> dict[str, Layer]:
+    def layers(self) -> dict[str, AdaptedLayer]:
         parts: dict[str, dict[str, Tensor]] = {}
         for entry in self.entries:
             if entry.is_factor:
                 own = parts.setdefault(entry.layer, {})
                 own[entry.part.removesuffix(".weight")] = entry.tensor
         return {
-            name: Layer(
+            name: AdaptedLayer(
                 own.get("lora_A") or own.get("lora_embedding_A"),
                 own.get("lora_B") or own.get("lora_embedding_B"),
                 own.get("lora_B.bias"),
@@ -92,7 +92,7 @@ class Adapter:
             for name, own in parts.items()
         }
 
-    def saved(self) -> Iterator[Entry]:
+    def saved(self) -> Iterator[AdapterEntry]:
         """Yield the tensors that replace the base's: heads, embeddings, biases."""
         return (e for e in self.entries if not e.is_factor and ".original_module" not in e.layer)
 
@@ -106,7 +106,7 @@ def adapter_in(checkpoint: Checkpoint) -> Adapter | None:
     if checkpoint.bundle is None or not is_adapter(checkpoint):
         return None
     config = AdapterConfig(settings_of(checkpoint.bundle.part(FILE)))
-    return Adapter(config, tuple(Entry(t, *split_key(t.key)) for t in checkpoint.tensors))
+    return Adapter(config, tuple(AdapterEntry(t, *split_key(t.key)) for t in checkpoint.tensors))
 
 
 def split_key(key: str) -> tuple[str, str]:

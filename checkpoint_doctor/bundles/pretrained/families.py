@@ -10,7 +10,7 @@ from typing import NamedTuple
 Axes = tuple[str, ...]
 
 
-class Family(NamedTuple):
+class ModelFamily(NamedTuple):
     model_types: str
     # The field that counts the blocks, and the name of their list.
     depth: str
@@ -46,7 +46,7 @@ _WORDS: dict[str, Axes] = {
 }
 
 FAMILIES = (
-    Family(
+    ModelFamily(
         "arcee cohere cohere2 ernie4_5 exaone4 gemma gemma2 gemma3_text granite llama "
         "ministral ministral3 mistral nemotron olmo olmo2 olmo3 qwen2 qwen3 seed_oss smollm3 "
         "stablelm",
@@ -54,19 +54,19 @@ FAMILIES = (
         "layers",
         _DECODER | _ATTENTION | _GATED,
     ),
-    Family(
+    ModelFamily(
         "glm glm4 gpt_oss granitemoe mixtral olmoe phi phimoe qwen2_moe qwen3_moe starcoder2",
         "num_hidden_layers",
         "layers",
         _DECODER | _ATTENTION,
     ),
-    Family(
+    ModelFamily(
         "phi3",
         "num_hidden_layers",
         "layers",
         _DECODER | {"mlp.gate_up_proj.weight": ("2*intermediate_size", "hidden_size")},
     ),
-    Family(
+    ModelFamily(
         "gpt_neox",
         "num_hidden_layers",
         "layers",
@@ -75,7 +75,7 @@ FAMILIES = (
             "mlp.dense_h_to_4h.weight": ("intermediate_size", "hidden_size"),
         },
     ),
-    Family(
+    ModelFamily(
         "gpt2 gpt_bigcode gptj codegen",
         "n_layer",
         "h",
@@ -86,7 +86,7 @@ FAMILIES = (
             "ln_1.weight": ("n_embd",),
         },
     ),
-    Family(
+    ModelFamily(
         "opt",
         "num_hidden_layers",
         "layers",
@@ -95,16 +95,16 @@ FAMILIES = (
             "fc1.weight": ("ffn_dim", "hidden_size"),
         },
     ),
-    Family(
+    ModelFamily(
         "bert camembert data2vec-text ernie roberta xlm-roberta",
         "num_hidden_layers",
         "layer",
         _ENCODER | _WORDS,
     ),
-    Family(
+    ModelFamily(
         "beit deberta deberta-v2 deit electra mpnet vit", "num_hidden_layers", "layer", _ENCODER
     ),
-    Family(
+    ModelFamily(
         "distilbert",
         "n_layers",
         "layer",
@@ -114,7 +114,7 @@ FAMILIES = (
             "ffn.lin1.weight": ("hidden_dim", "dim"),
         },
     ),
-    Family(
+    ModelFamily(
         "modernbert",
         "num_hidden_layers",
         "layers",
@@ -123,7 +123,7 @@ FAMILIES = (
             "mlp.Wi.weight": ("2*intermediate_size", "hidden_size"),
         },
     ),
-    Family(
+    ModelFamily(
         "mt5 t5 umt5",
         "num_layers",
         "encoder.block",
@@ -133,7 +133,7 @@ FAMILIES = (
             "DenseReluDense.wo.weight": ("d_model", "d_ff"),
         },
     ),
-    Family(
+    ModelFamily(
         "bart m2m_100 mbart pegasus whisper",
         "encoder_layers",
         "encoder.layers",
@@ -144,13 +144,13 @@ FAMILIES = (
             "decoder.layers.0.fc1.weight": ("decoder_ffn_dim", "d_model"),
         },
     ),
-    Family(
+    ModelFamily(
         "hubert wav2vec2 wavlm",
         "num_hidden_layers",
         "encoder.layers",
         {"feed_forward.intermediate_dense.weight": ("intermediate_size", "hidden_size")},
     ),
-    Family(
+    ModelFamily(
         "clip_text_model",
         "num_hidden_layers",
         "encoder.layers",

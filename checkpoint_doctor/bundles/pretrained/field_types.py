@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from checkpoint_doctor.bundles.pretrained.families import FAMILIES, FAMILY_OF, Family
+from checkpoint_doctor.bundles.pretrained.families import FAMILIES, FAMILY_OF, ModelFamily
 from checkpoint_doctor.bundles.pretrained.models import sections
 
 
-def _sizes_of(family: Family) -> set[str]:
+def _sizes_of(family: ModelFamily) -> set[str]:
     factors = (name for axes in family.shapes.values() for axis in axes for name in axis.split("*"))
     return {family.depth, *(name for name in factors if not name.isdecimal())}
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from math import prod
 from typing import Any, NamedTuple
 
-from checkpoint_doctor.bundles.pretrained.families import FAMILY_OF, Family
+from checkpoint_doctor.bundles.pretrained.families import FAMILY_OF, ModelFamily
 from checkpoint_doctor.bundles.pretrained.models import Pretrained, models_in
 from checkpoint_doctor.core.dtypes import Kind
 from checkpoint_doctor.core.index import Checkpoint, Tensor
@@ -21,7 +21,7 @@ class Section(NamedTuple):
     # Comes before a field's name: `text_config.` in a multimodal model.
     prefix: str
     settings: Mapping[str, Any]
-    family: Family
+    family: ModelFamily
     tensors: dict[str, Tensor]
 
 

@@ -22,7 +22,7 @@ from checkpoint_doctor.core.text import in_part
 from checkpoint_doctor.diagnosis.neighbours import Neighbours
 from checkpoint_doctor.diagnosis.series import records
 from checkpoint_doctor.diagnosis.series.measure import read_save
-from checkpoint_doctor.diagnosis.series.order import Order
+from checkpoint_doctor.diagnosis.series.order import SaveOrder
 from checkpoint_doctor.diagnosis.series.resumable import obstacles
 from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.rules.diagnose import as_finding
@@ -43,7 +43,7 @@ class _Examined:
 
 
 def follow(
-    order: Order, options_for: Callable[[str], Options], engine: Engine, advance: Advance
+    order: SaveOrder, options_for: Callable[[str], Options], engine: Engine, advance: Advance
 ) -> TimelineReport:
     run = [save.records for save in order.saves]
     losses, rates = records.column(records.LOSSES, run), records.column(records.RATES, run)
@@ -71,7 +71,7 @@ def follow(
 
 
 def _examine(
-    order: Order,
+    order: SaveOrder,
     losses: Sequence[float | None],
     options_for: Callable[[str], Options],
     engine: Engine,

@@ -35,7 +35,7 @@ _RULES = (*GROUPS["Damage"], *GROUPS["Values"])
 
 
 @dataclass(slots=True)
-class Reading:
+class OpenSave:
     """One save, whose files stay open until the next has been compared with it."""
 
     subject: Subject
@@ -54,7 +54,7 @@ def read_save(
     options: Options,
     engine: Engine,
     stack: ExitStack,
-) -> Reading:
+) -> OpenSave:
     """`point` has what is known of the save already, and gets the rest."""
     subjects = []
     for target in (save.weights, *save.companions):
@@ -62,7 +62,7 @@ def read_save(
         values = read_values(checkpoint, engine) if checkpoint.storages else None
         subjects.append(Examiner(options).subject(checkpoint, values, None))
     main = subjects[0]
-    reading = Reading(main, diagnose(main, _RULES), {}, None)
+    reading = OpenSave(main, diagnose(main, _RULES), {}, None)
     if any(own.remedy not in (None, Remedy.REWRITE) for _, own in reading.diagnoses):
         return reading
     reading.weights, reading.point = _weights(main, options.key), point

@@ -16,7 +16,7 @@ _Place = tuple[float, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class SaveOrder:
     saves: list[Save]
     steps: list[int | None]
     # What the steps count: `step` or `epoch`.
@@ -24,7 +24,7 @@ class Order:
     notes: list[str]
 
 
-def in_order(saves: Sequence[Save]) -> Order:
+def in_order(saves: Sequence[Save]) -> SaveOrder:
     saves = sorted(saves, key=lambda save: natural_order(save.path))
     run = [save.records for save in saves]
     steps, epochs = (
@@ -78,7 +78,7 @@ def _is_newest(save: Save) -> bool:
     return bool(_NEWEST.search(os.path.basename(save.path).lower()))
 
 
-def _by_names(saves: Sequence[Save]) -> Order:
+def _by_names(saves: Sequence[Save]) -> SaveOrder:
     numbers = {save: own for save in saves if (own := numbers_of(save.path))}
     if len(set(numbers.values())) < 2:
         places: dict[Save, _Place] = {save: (_is_newest(save),) for save in saves}
@@ -101,7 +101,7 @@ def _ordered(
     known: dict[Save, int],
     unit: str,
     notes: list[str],
-) -> Order:
+) -> SaveOrder:
     # Of two saves at one step, prefer the numbered one: `last.ckpt` will be overwritten.
     placed = sorted(
         (s for s in saves if s in places), key=lambda s: (places[s], bool(numbers_of(s.path)))
@@ -110,4 +110,4 @@ def _ordered(
         notes.append(
             f"Not examined, since nothing tells their place in the run: {list_text(lost)}."
         )
-    return Order(placed, [known.get(save) for save in placed], unit, notes)
+    return SaveOrder(placed, [known.get(save) for save in placed], unit, notes)

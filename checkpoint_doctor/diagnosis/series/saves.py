@@ -11,7 +11,7 @@ from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.core.bundle import SIDE_ROLES, Role
 from checkpoint_doctor.core.errors import ReadError
 from checkpoint_doctor.core.index import Checkpoint
-from checkpoint_doctor.diagnosis.discover import Target
+from checkpoint_doctor.diagnosis.discover import Discovered
 from checkpoint_doctor.diagnosis.examine import as_unreadable
 from checkpoint_doctor.diagnosis.series.records import of_the_run, records_in, trainer_records
 from checkpoint_doctor.files.locate import locate
@@ -26,19 +26,19 @@ _DIGITS = re.compile(r"[0-9]{1,18}")
 class Save:
     # The folder, if the save has one to itself.
     path: str
-    weights: Target
+    weights: Discovered
     # The optimizer, the scheduler and the like, where they are files of their own.
-    companions: list[Target] = field(default_factory=list)
+    companions: list[Discovered] = field(default_factory=list)
     records: dict[str, float] = field(default_factory=dict)
     # The trainer's folder, where the weights are in one of their own within it.
-    folder: Target | None = None
+    folder: Discovered | None = None
 
 
 def numbers_of(path: str) -> tuple[int, ...]:
     return tuple(map(int, _DIGITS.findall(os.path.basename(path.rstrip("/")))))
 
 
-def opened(target: Target, place: Place) -> Checkpoint:
+def opened(target: Discovered, place: Place) -> Checkpoint:
     """A file that cannot be read becomes a finding, and does not end the command."""
     try:
         if target.error is not None:
@@ -48,27 +48,27 @@ def opened(target: Target, place: Place) -> Checkpoint:
         return as_unreadable(error, target.label)
 
 
-def _side_files(checkpoint: Checkpoint, place: Place) -> Iterator[Target]:
+def _side_files(checkpoint: Checkpoint, place: Place) -> Iterator[Discovered]:
     folder = place if place.is_folder() else place.parent()
     for part in checkpoint.bundle.parts if checkpoint.bundle else ():
         if part.role in SIDE_ROLES:
             yield _target_at(folder.child(part.name))
 
 
-def _inner_weights(checkpoint: Checkpoint, folder: Place) -> Target | None:
+def _inner_weights(checkpoint: Checkpoint, folder: Place) -> Discovered | None:
     """Of a save that holds only named adapters, follow the first."""
     parts = checkpoint.bundle.having(Role.FURTHER_MODEL) if checkpoint.bundle else []
     return _target_at(folder.child(parts[0].name)) if parts and not checkpoint.tensors else None
 
 
-def _target_at(place: Place) -> Target:
-    return Target(place.label, place.address if is_url(place.address) else place.label, ())
+def _target_at(place: Place) -> Discovered:
+    return Discovered(place.label, place.address if is_url(place.address) else place.label, ())
 
 
-def saves_among(targets: Sequence[Target]) -> tuple[list[Save], list[str]]:
+def saves_among(targets: Sequence[Discovered]) -> tuple[list[Save], list[str]]:
     """Return the saves, and the files without weights that belong to none."""
     saves: dict[str, list[Save]] = {}
-    others: list[tuple[Target, dict[str, float]]] = []
+    others: list[tuple[Discovered, dict[str, float]]] = []
     pending, sides = deque(targets), set[str]()
     labels = {target.label for target in targets}
     while pending:

@@ -4,7 +4,7 @@ from checkpoint_doctor.core.text import count_text, dims_text, shorten
 from checkpoint_doctor.formats.pickled.storages import use_of
 from checkpoint_doctor.pickles.nodes import (
     Blob,
-    Call,
+    CallNode,
     Dict,
     Global,
     Node,
@@ -30,7 +30,7 @@ _SPELT_AS_CALLS = {
 }
 
 
-def class_name(node: Call) -> str:
+def class_name(node: CallNode) -> str:
     """Name an object's class, seeing through the helpers that older protocols use."""
     function = node.function
     if node.path == "copyreg._reconstructor" and type(node.arguments) is tuple and node.arguments:
@@ -66,13 +66,13 @@ def describe(node: Node, depth: int = 0, room: int = _LONGEST_CONTAINER) -> str:
     if kind is Global:
         return str(node.path)
     if kind is Persistent:
-        return "<storage>" if use_of(node) else class_name(Call(node, ()))
-    if kind is Call and (text := _describe_object(node, depth, room)):
+        return "<storage>" if use_of(node) else class_name(CallNode(node, ()))
+    if kind is CallNode and (text := _describe_object(node, depth, room)):
         return text
     return shorten(_describe_container(node, depth, room), _LONGEST_CONTAINER)
 
 
-def _describe_object(node: Call, depth: int, room: int) -> str | None:
+def _describe_object(node: CallNode, depth: int, room: int) -> str | None:
     # Most files hold no objects, and these modules are slow to import.
     from checkpoint_doctor.formats.pickled.plain.kinds import ARRAY, UNREADABLE, kind_of, plain_form
     from checkpoint_doctor.formats.pickled.plain.numpy_values import array_of
@@ -91,7 +91,7 @@ def _describe_object(node: Call, depth: int, room: int) -> str | None:
     # A Namespace shows its attributes under its own name.
     if form is None or form.kind.name == "Namespace":
         return None
-    if type(form.value) is Call:
+    if type(form.value) is CallNode:
         return describe(form.value, depth + 1, room) if depth < _DEEPEST else None
     return describe(form.value, depth, room) or '""'
 
@@ -99,7 +99,7 @@ def _describe_object(node: Call, depth: int, room: int) -> str | None:
 def _describe_container(node: Node, depth: int, room: int) -> str:
     items = flat_items(node)
     name = ""
-    if type(node) is Call and items is None:
+    if type(node) is CallNode and items is None:
         name = class_name(node)
         if type(node.state) is not Dict or depth >= _DEEPEST_OBJECT:
             return f"<{name}>"

@@ -14,7 +14,7 @@ from checkpoint_doctor.formats.pickled.recognise import (
     recognise,
 )
 from checkpoint_doctor.formats.stated import SHAPE_ERRORS
-from checkpoint_doctor.pickles.nodes import Call, Node, fields_of
+from checkpoint_doctor.pickles.nodes import CallNode, Node, fields_of
 
 _MOST_RANKS = 1 << 20
 
@@ -51,7 +51,7 @@ def _shape_and_state(tensor: Tensor) -> tuple[Dims, Node]:
 def _dtensor(tensor: Tensor, shape: Dims, state: Node) -> Share:
     spec = fields_of(fields_of(dict_part(state))["_spec"])
     # A Partial has the whole shape, and is one term of a sum.
-    summed = any(type(p) is Call and p.path.endswith("Partial") for p in spec["placements"])
+    summed = any(type(p) is CallNode and p.path.endswith("Partial") for p in spec["placements"])
     mesh = fields_of(spec["mesh"])
     sizes = _mesh_sizes(mesh)
     rank = 0

@@ -16,9 +16,9 @@ from checkpoint_doctor.formats.pickled.storages import use_of
 from checkpoint_doctor.formats.pickled.tensor_nodes import ORDERED_DICT, TensorNodes, tagged
 from checkpoint_doctor.pickles.nodes import (
     Dict,
+    Mutation,
     Node,
     Pickle,
-    Step,
     flat_items,
     pairs_of,
     text_of,
@@ -186,13 +186,13 @@ def _rebuilt(
     items = _edited_items(pairs, edits)
     if type(old) is Dict:
         return Dict(items)
-    new = replace(old, steps=[(Step.SET_ITEMS, items)])
+    new = replace(old, steps=[(Mutation.SET_ITEMS, items)])
     if old.path == ORDERED_DICT.path:
         new.arguments = ()
     for step, value in old.steps or ():
-        if step is Step.BUILD and type(value) is Dict:
+        if step is Mutation.BUILD and type(value) is Dict:
             new.add(step, _edited_attributes(value, pairs, edits, modules))
-        elif step is not Step.SET_ITEMS:
+        elif step is not Mutation.SET_ITEMS:
             new.add(step, new if value is old else value)
     return new
 

@@ -7,7 +7,7 @@ from checkpoint_doctor.core.index import Group, GroupKind, ModuleRecord
 from checkpoint_doctor.core.keys import join_key
 from checkpoint_doctor.formats.pickled.recognise import recognise
 from checkpoint_doctor.formats.pickled.visits import CONTAINERS, Visit
-from checkpoint_doctor.pickles.nodes import Call, Dict, Node, fields_of, set_members, text_of
+from checkpoint_doctor.pickles.nodes import CallNode, Dict, Node, fields_of, set_members, text_of
 
 # Given a scripted class, the attributes that are parameters and buffers.
 StateNames = Callable[[str], list[str] | None]
@@ -65,7 +65,7 @@ def _naming(visit: Visit) -> tuple[Group, Callable[[str, Node, Group | None], Vi
     return group, member
 
 
-def module_records(state_dict: Call) -> dict[str, ModuleRecord] | None:
+def module_records(state_dict: CallNode) -> dict[str, ModuleRecord] | None:
     table = fields_of(state_dict.state).get("_metadata")
     if table is None:
         return None

@@ -5,7 +5,7 @@ from collections import deque
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.keys import join_key
 from checkpoint_doctor.formats.pickled.plain.kinds import plain_form
-from checkpoint_doctor.pickles.nodes import Call, Node, fields_of
+from checkpoint_doctor.pickles.nodes import CallNode, Node, fields_of
 
 _DEEPEST = 4
 _MOST_ITEMS = 8
@@ -23,7 +23,7 @@ def numbers_in(checkpoint: Checkpoint) -> dict[str, float]:
     found, visits = {}, 0
     while pending and visits < _MOST_VISITS:
         key, node, depth = pending.popleft()
-        if type(node) is Call and (form := plain_form(node)) is not None:
+        if type(node) is CallNode and (form := plain_form(node)) is not None:
             node = form.value
         if type(node) is float or (type(node) is int and node.bit_length() < 64):
             found[key] = float(node)

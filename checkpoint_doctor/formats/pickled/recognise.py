@@ -12,7 +12,7 @@ from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.formats.pickled.describe import describe
 from checkpoint_doctor.formats.pickled.storages import TYPE_NAMES, use_of
 from checkpoint_doctor.pickles.calls import check_call
-from checkpoint_doctor.pickles.nodes import Call, Global, Node, fields_of, text_of
+from checkpoint_doctor.pickles.nodes import CallNode, Global, Node, fields_of, text_of
 
 UTILS = "torch._utils._rebuild_"
 FROM_TYPE = tuple(
@@ -32,7 +32,7 @@ class BrokenTensorError(Exception):
 
 
 @dataclass(slots=True)
-class Found:
+class FoundTensor:
     """A tensor as its call describes it, before it has a key."""
 
     view: View
@@ -46,9 +46,9 @@ class Found:
     state: Node = None
 
 
-def recognise(node: Node, depth: int = 0) -> Found | None:
+def recognise(node: Node, depth: int = 0) -> FoundTensor | None:
     """Return the tensor that a node stands for, or None if it is something else."""
-    reader = _READERS.get(node.path) if type(node) is Call else None
+    reader = _READERS.get(node.path) if type(node) is CallNode else None
     if reader is None:
         return None
     if type(node.arguments) is not tuple or depth > _MOST_WRAPPERS:
@@ -61,7 +61,7 @@ def recognise(node: Node, depth: int = 0) -> Found | None:
 
 def ordinary_tensor(node: Node) -> tuple[View, str] | None:
     """A quick `recognise` for the usual tensor of a state dict. Returns its view and device."""
-    if type(node) is not Call or type(node.function) is not Global or node.function.path != _V2:
+    if type(node) is not CallNode or type(node.function) is not Global or node.function.path != _V2:
         return None
     if type(node.arguments) is not tuple or len(node.arguments) != 6:
         return None
@@ -78,7 +78,7 @@ def ordinary_tensor(node: Node) -> tuple[View, str] | None:
 
 
 def dims_of(node: Node) -> Dims:
-    if type(node) is Call and node.path == "torch.Size" and type(node.arguments) is tuple:
+    if type(node) is CallNode and node.path == "torch.Size" and type(node.arguments) is tuple:
         node = node.arguments[0] if node.arguments else ()
     dims = layout.as_dims(node)
     if dims is None:
@@ -104,7 +104,7 @@ def _outline(dtype: DType, size: Node, stride: Node = None) -> View:
     return View(None, 0, shape, steps, dtype)
 
 
-def _strided(arguments: Node, dtype: DType | None = None, flags: Node = None) -> Found:
+def _strided(arguments: Node, dtype: DType | None = None, flags: Node = None) -> FoundTensor:
     storage, offset, size, stride = arguments[:4]
     use = use_of(storage)
     if use is None or type(offset) is not int or not 0 <= offset <= limits.INT64_MAX:
@@ -122,7 +122,7 @@ def _strided(arguments: Node, dtype: DType | None = None, flags: Node = None) ->
     if flags is not None:
         bits = fields_of(flags)
         view = view._replace(conj=bits.get("conj") is True, neg=bits.get("neg") is True)
-    return Found(view, device=use.device)
+    return FoundTensor(view, device=use.device)
 
 
 def _requires_grad(flag: Node, dtype: DType) -> bool:
@@ -131,7 +131,7 @@ def _requires_grad(flag: Node, dtype: DType) -> bool:
     return bool(flag)
 
 
-def _tensor_v2(node: Call, _: int) -> Found:
+def _tensor_v2(node: CallNode, _: int) -> FoundTensor:
     arguments = node.arguments
     if len(arguments) not in (6, 7):
         raise ValueError
@@ -140,27 +140,27 @@ def _tensor_v2(node: Call, _: int) -> Found:
     return found
 
 
-def _tensor_v3(node: Call, _: int) -> Found:
+def _tensor_v3(node: CallNode, _: int) -> FoundTensor:
     arguments = node.arguments
     found = _strided(arguments, dtype_of(arguments[6]), arguments[7] if arguments[7:] else None)
     found.requires_grad = _requires_grad(arguments[4], found.view.dtype)
     return found
 
 
-def _typed_class(node: Call, _: int) -> Found | None:
+def _typed_class(node: CallNode, _: int) -> FoundTensor | None:
     """Before 2018: `torch.FloatTensor()`, then BUILD."""
     state = node.state
     if type(state) is not tuple or len(state) != 4:
         return None
     if state[0] is None:
         name = TYPE_NAMES[node.function.name.removesuffix("Tensor")]
-        return Found(View(None, 0, (0,), (1,), DTYPES[name]))
+        return FoundTensor(View(None, 0, (0,), (1,), DTYPES[name]))
     return _strided(state)
 
 
-def _parameter(node: Call, depth: int) -> Found | None:
+def _parameter(node: CallNode, depth: int) -> FoundTensor | None:
     if node.path == PARAMETER[0] and (
-        len(node.arguments) != 3 or type(node.arguments[0]) is not Call
+        len(node.arguments) != 3 or type(node.arguments[0]) is not CallNode
     ):
         raise ValueError
     found = recognise(node.arguments[0], depth) if node.arguments else None
@@ -172,10 +172,10 @@ def _parameter(node: Call, depth: int) -> Found | None:
     return found
 
 
-def _from_type(node: Call, depth: int) -> Found | None:
+def _from_type(node: CallNode, depth: int) -> FoundTensor | None:
     function, kind, arguments, state = node.arguments
     check_call(function, arguments)
-    found = recognise(Call(function, arguments), depth)
+    found = recognise(CallNode(function, arguments), depth)
     if found is None:
         return None
     if type(kind) is Global and kind.path != "torch.Tensor":
@@ -201,20 +201,22 @@ def dict_part(state: Node) -> Node:
     return state
 
 
-def _views(found: Found) -> tuple[View, ...]:
+def _views(found: FoundTensor) -> tuple[View, ...]:
     return (found.view, *found.parts) if found.view.storage else found.parts
 
 
-def _parts(nodes: Node, depth: int) -> list[Found]:
+def _parts(nodes: Node, depth: int) -> list[FoundTensor]:
     return [part for node in nodes if (part := recognise(node, depth)) is not None]
 
 
-def _composite(form: Form, values: Found, size: Node, parts: list[Found]) -> Found:
+def _composite(
+    form: Form, values: FoundTensor, size: Node, parts: list[FoundTensor]
+) -> FoundTensor:
     view = _outline(values.view.dtype, size)
-    return Found(view, form, device=values.device, parts=tuple(part.view for part in parts))
+    return FoundTensor(view, form, device=values.device, parts=tuple(part.view for part in parts))
 
 
-def _quantized(node: Call, depth: int) -> Found:
+def _quantized(node: CallNode, depth: int) -> FoundTensor:
     found = _strided(node.arguments)
     _, _, _, _, scheme, _, _ = node.arguments
     found.form, found.coding = Form.QUANTIZED, describe(scheme)
@@ -223,7 +225,7 @@ def _quantized(node: Call, depth: int) -> Found:
     return found
 
 
-def _sparse(node: Call, depth: int) -> Found:
+def _sparse(node: CallNode, depth: int) -> FoundTensor:
     data = node.arguments[1]
     parts = _parts(data[:3], depth) if type(data) is tuple else []
     found = _composite(Form.SPARSE, parts[-1], data[len(parts)], parts)
@@ -235,30 +237,32 @@ def _sparse(node: Call, depth: int) -> Found:
     return found
 
 
-def _nested(node: Call, depth: int) -> Found:
+def _nested(node: CallNode, depth: int) -> FoundTensor:
     """Its pieces differ in shape, so the shape given is that of the buffer which holds them."""
     parts = _parts(node.arguments[:4], depth)
     return _composite(Form.NESTED, parts[0], (prod(parts[0].view.shape),), parts)
 
 
-def _jagged(node: Call, depth: int) -> Found:
+def _jagged(node: CallNode, depth: int) -> FoundTensor:
     fields = fields_of(node.arguments[0])
     parts = _parts([fields.get(name) for name in ("values", "offsets", "lengths")], depth)
     return _composite(Form.NESTED, parts[0], parts[0].view.shape, parts)
 
 
-def _meta(node: Call, _: int) -> Found:
+def _meta(node: CallNode, _: int) -> FoundTensor:
     dtype, size, stride, requires_grad = node.arguments
-    return Found(_outline(dtype_of(dtype), size, stride), Form.META, requires_grad is True, "meta")
+    return FoundTensor(
+        _outline(dtype_of(dtype), size, stride), Form.META, requires_grad is True, "meta"
+    )
 
 
-def _wrapper(node: Call, _: int) -> Found:
+def _wrapper(node: CallNode, _: int) -> FoundTensor:
     _, dtype, size, stride, _, _, device, requires_grad = node.arguments
     view = _outline(dtype_of(dtype), size, stride)
-    return Found(view, Form.WRAPPER, requires_grad is True, _device_text(device))
+    return FoundTensor(view, Form.WRAPPER, requires_grad is True, _device_text(device))
 
 
-def _on_device(node: Call, depth: int) -> Found | None:
+def _on_device(node: CallNode, depth: int) -> FoundTensor | None:
     found = recognise(node.arguments[0], depth)
     if found is not None:
         found.device = _device_text(node.arguments[2])
@@ -266,20 +270,20 @@ def _on_device(node: Call, depth: int) -> Found | None:
     return found
 
 
-def _from_numpy(node: Call, _: int) -> Found:
+def _from_numpy(node: CallNode, _: int) -> FoundTensor:
     array, dtype, device, requires_grad = node.arguments
-    state = array.state if type(array) is Call else None
+    state = array.state if type(array) is CallNode else None
     view = _outline(dtype_of(dtype), state[1] if type(state) is tuple else ())
-    return Found(view, Form.WRAPPER, requires_grad is True, _device_text(device))
+    return FoundTensor(view, Form.WRAPPER, requires_grad is True, _device_text(device))
 
 
 def _device_text(node: Node) -> str:
-    parts = node.arguments if type(node) is Call and type(node.arguments) is tuple else (node,)
+    parts = node.arguments if type(node) is CallNode and type(node.arguments) is tuple else (node,)
     words = (str(p) if type(p) is int and p.bit_length() < 32 else text_of(p) for p in parts[:2])
     return ":".join(filter(None, words)) or "cpu"
 
 
-_READERS: dict[str, Callable[[Call, int], Found | None]] = {
+_READERS: dict[str, Callable[[CallNode, int], FoundTensor | None]] = {
     f"{UTILS}tensor": lambda node, _: _strided(node.arguments),
     _V2: _tensor_v2,
     f"{UTILS}tensor_v3": _tensor_v3,

@@ -16,12 +16,12 @@ from checkpoint_doctor.formats.pickled.slots import Slot
 from checkpoint_doctor.formats.pickled.storages import StorageUse, storage_class, use_of
 from checkpoint_doctor.formats.pickled.tensor_nodes import ORDERED_DICT, TensorNodes
 from checkpoint_doctor.pickles.nodes import (
-    Call,
+    CallNode,
     Dict,
+    Mutation,
     Node,
     Persistent,
     Pickle,
-    Step,
 )
 
 
@@ -114,12 +114,12 @@ def _state_dict(checkpoint: Checkpoint, node_for: TensorNodes) -> Node:
         return node_for(tensors[0])
     items: list[Node] = [item for t in tensors if t.group == "" for item in (t.name, node_for(t))]
     items += [item for pair in group.others.items() for item in pair]
-    node = Call(ORDERED_DICT, (), steps=[(Step.SET_ITEMS, items)])
+    node = CallNode(ORDERED_DICT, (), steps=[(Mutation.SET_ITEMS, items)])
     if group.modules is not None:
-        node.add(Step.BUILD, Dict(["_metadata", metadata_table(group.modules)]))
+        node.add(Mutation.BUILD, Dict(["_metadata", metadata_table(group.modules)]))
     return node
 
 
 def metadata_table(modules: dict[str, ModuleRecord]) -> Node:
     items = [item for path, record in modules.items() for item in (path, record.handle)]
-    return Call(ORDERED_DICT, (), steps=[(Step.SET_ITEMS, items)])
+    return CallNode(ORDERED_DICT, (), steps=[(Mutation.SET_ITEMS, items)])

@@ -9,13 +9,13 @@ from checkpoint_doctor.core.torch_load import DEFAULT_GLOBALS
 from checkpoint_doctor.formats.pickled.storages import use_of
 from checkpoint_doctor.formats.pickled.tensor_nodes import is_bare_tensor
 from checkpoint_doctor.pickles.nodes import (
-    Call,
+    CallNode,
     Global,
+    Mutation,
     Node,
     OldString,
     Persistent,
     Set,
-    Step,
     Style,
     named,
     text_of,
@@ -24,8 +24,8 @@ from checkpoint_doctor.pickles.reach import COMPOUND, children, reachable
 
 # The loader adds items only to objects of exactly these classes.
 _FILLED = {
-    Step.SET_ITEMS: ("builtins.dict", "collections.OrderedDict", "collections.Counter"),
-    Step.APPEND: ("builtins.list",),
+    Mutation.SET_ITEMS: ("builtins.dict", "collections.OrderedDict", "collections.Counter"),
+    Mutation.APPEND: ("builtins.list",),
 }
 # These return an instance of the class that is their first argument.
 _MAKES_ITS_ARGUMENT = re.compile(r"copyreg\._reconstructor|numpy\._?core\.multiarray\._reconstruct")
@@ -67,7 +67,7 @@ def needs_of(
             needs.storages.add(use.storage)
         elif kind is Set and node.frozen:
             needs.globals.setdefault("builtins.frozenset", named("builtins.frozenset"))
-        elif kind is Call:
+        elif kind is CallNode:
             _add_call(node, needs)
         elif kind is OldString:
             needs.has_raw_strings |= not node.is_text
@@ -77,11 +77,11 @@ def needs_of(
     return needs
 
 
-def _add_call(node: Call, needs: Needs) -> None:
+def _add_call(node: CallNode, needs: Needs) -> None:
     is_named = type(node.function) in (Global, Persistent)
     needs.refused |= not is_named or node.style not in (Style.REDUCE, Style.NEW)
     for step, _ in node.steps or ():
-        if step is not Step.BUILD:
+        if step is not Mutation.BUILD:
             needs.refused |= node.path not in _FILLED.get(step, ())
         elif node.path == "numpy.dtype" and type(node.arguments) is tuple and node.arguments:
             needs.dtypes[text_of(node.arguments[0]) or ""] = None
@@ -89,7 +89,7 @@ def _add_call(node: Call, needs: Needs) -> None:
             needs.refused |= not _names_its_class(node)
 
 
-def _names_its_class(node: Call) -> bool:
+def _names_its_class(node: CallNode) -> bool:
     """State is set only on an allowed class, and a function may return any."""
     is_class = node.style is Style.NEW or node.path.rpartition(".")[2].lstrip("_")[:1].isupper()
     return is_class or _MAKES_ITS_ARGUMENT.fullmatch(node.path) is not None
@@ -103,7 +103,7 @@ def _has_cycle_through_a_tuple(root: Node) -> bool:
         for node in pending[-1][1]:
             if type(node) not in COMPOUND or is_bare_tensor(node):
                 continue
-            if id(node.arguments if type(node) is Call else node) in unfinished:
+            if id(node.arguments if type(node) is CallNode else node) in unfinished:
                 return True
             if id(node) not in seen:
                 seen.add(id(node))

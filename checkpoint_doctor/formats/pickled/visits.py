@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from checkpoint_doctor.core.index import Group
 from checkpoint_doctor.formats.pickled.slots import Slot
-from checkpoint_doctor.pickles.nodes import Call, Dict, Node, Persistent, Set
+from checkpoint_doctor.pickles.nodes import CallNode, Dict, Node, Persistent, Set
 
 # The kinds of node that may be a tensor or a storage, or hold one.
-CONTAINERS = frozenset((tuple, list, Dict, Set, Call, Persistent))
+CONTAINERS = frozenset((tuple, list, Dict, Set, CallNode, Persistent))
 
 
 @dataclass(slots=True, eq=False)

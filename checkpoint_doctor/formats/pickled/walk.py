@@ -13,7 +13,7 @@ from checkpoint_doctor.formats.pickled.modules import StateNames, module_members
 from checkpoint_doctor.formats.pickled.optimizers import optimizer_in
 from checkpoint_doctor.formats.pickled.recognise import (
     BrokenTensorError,
-    Found,
+    FoundTensor,
     ordinary_tensor,
     recognise,
 )
@@ -21,11 +21,11 @@ from checkpoint_doctor.formats.pickled.slots import Slot
 from checkpoint_doctor.formats.pickled.storages import use_of
 from checkpoint_doctor.formats.pickled.visits import CONTAINERS, Visit
 from checkpoint_doctor.pickles.nodes import (
-    Call,
+    CallNode,
     Dict,
+    Mutation,
     Node,
     Persistent,
-    Step,
     fields_of,
     flat_items,
     pairs_of,
@@ -37,7 +37,7 @@ from checkpoint_doctor.pickles.nodes import (
 _MOST_REVISITS = 200_000
 _MOST_KEY_CHARACTERS = 200_000_000
 _MOST_EXTRAS = 10_000
-_ADDS = (Step.APPEND, Step.ADD_ITEMS)
+_ADDS = (Mutation.APPEND, Mutation.ADD_ITEMS)
 
 
 @dataclass(slots=True)
@@ -138,7 +138,7 @@ class _Walker:
         if visit.plain and visit.module is None:
             self.extras.append((visit.key, visit.node))
 
-    def add_tensor(self, visit: Visit, found: Found) -> None:
+    def add_tensor(self, visit: Visit, found: FoundTensor) -> None:
         listing, group = self.listing, visit.group
         if len(listing.tensors) >= limits.TENSORS:
             raise over_limit("The number of tensors", limits.TENSORS)
@@ -161,7 +161,7 @@ class _Walker:
             )
         )
 
-    def attributes_of_tensor(self, visit: Visit, found: Found) -> Iterator[Visit]:
+    def attributes_of_tensor(self, visit: Visit, found: FoundTensor) -> Iterator[Visit]:
         self.fruitful[id(found.state)] = False
         for name, value in _attributes(found.state):
             inner = recognise(value) if found.parts else None
@@ -172,7 +172,7 @@ class _Walker:
         node = visit.node
         if type(members := set_members(node)) is list:
             return self.sequence(replace(visit, node=members, parent=None))
-        if type(node) is not Call:
+        if type(node) is not CallNode:
             return self.mapping(visit) if type(node) is Dict else self.sequence(visit)
         if node.path.startswith("torch.jit._pickle.") and type(node.arguments) is tuple:
             # A type tag, or a typed list: the value comes first.
@@ -215,7 +215,7 @@ class _Walker:
             groups.setdefault(path, group)
         if "param_groups" in group.others and "state" in group.others:
             self.listing.optimizers.append(optimizer_in(path, group.others["param_groups"]))
-        if type(node) is Call:
+        if type(node) is CallNode:
             group.modules = module_records(node)
             yield from self.unknown(visit, is_mapping=True)
 
@@ -230,9 +230,9 @@ class _Walker:
         appended = [item for step, items in node.steps or () if step in _ADDS for item in items]
         parts.extend((str(position), item) for position, item in enumerate(appended))
         for step, value in node.steps or ():
-            if step is Step.BUILD:
+            if step is Mutation.BUILD:
                 parts.extend(_attributes(value))
-            elif step is Step.EFFECT or (step is Step.SET_ITEMS and not is_mapping):
+            elif step is Mutation.EFFECT or (step is Mutation.SET_ITEMS and not is_mapping):
                 parts.append(("#state", value))
         for name, value in parts:
             if type(value) in CONTAINERS:

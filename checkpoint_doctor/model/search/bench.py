@@ -8,7 +8,7 @@ from typing import Any
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.progress import Advance
 from checkpoint_doctor.model.search.gap import Gap, Shapes, gap_between
-from checkpoint_doctor.model.search.knobs import Knob, Path, Values, arguments_for
+from checkpoint_doctor.model.search.knobs import ArgumentKnob, Path, Values, arguments_for
 from checkpoint_doctor.model.spec import ModelSpec
 
 # Sends a request to the probe: its kind, then its fields as keywords.
@@ -27,7 +27,7 @@ class BudgetSpentError(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Attempt:
+class Build:
     values: Values
     # The probe's answer to `outline`.
     reply: dict[str, Any]
@@ -38,25 +38,25 @@ class Attempt:
     def cost(self) -> int:
         return UNBUILT_COST if self.gap is None else self.gap.cost
 
-    def builds_like(self, other: "Attempt") -> bool:
+    def builds_like(self, other: "Build") -> bool:
         return all(self.reply.get(part) == other.reply.get(part) for part in ("shapes", "ties"))
 
 
 @dataclass(slots=True)
-class Bench:
+class Builds:
     """Remembers every build, so that trying the same values again costs nothing."""
 
     ask: Ask
     spec: ModelSpec
-    knobs: dict[Path, Knob]
+    knobs: dict[Path, ArgumentKnob]
     held: Held
     advance: Advance
     # Whether the file has the names of `ModelIndex.saved_as`.
     as_saved: bool = False
     seconds_left: float = SECONDS
     builds: int = 0
-    best: Attempt | None = None
-    _attempts: dict[str, Attempt] = field(default_factory=dict)
+    best: Build | None = None
+    _attempts: dict[str, Build] = field(default_factory=dict)
 
     def value(self, values: Values, path: Path) -> Any:
         return values.get(path, self.knobs[path].default)
@@ -66,7 +66,7 @@ class Bench:
         # Each stage gets 200 builds, however many came before.
         self.seconds_left, self.builds = seconds, min(self.builds, _MOST_BUILDS - 200)
 
-    def run(self, values: Values, traced: Iterable[Path] = ()) -> Attempt:
+    def run(self, values: Values, traced: Iterable[Path] = ()) -> Build:
         values = {path: value for path, value in values.items() if self._differs(path, value)}
         key = repr((sorted(values.items(), key=lambda item: item[0]), traced := list(traced)))
         if key not in self._attempts:
@@ -81,7 +81,7 @@ class Bench:
         knob = self.knobs[path]
         return knob.required or repr(value) != repr(knob.default)
 
-    def _build(self, values: Values, traced: list[Path]) -> Attempt:
+    def _build(self, values: Values, traced: list[Path]) -> Build:
         started = time.thread_time()
         spec = replace(self.spec, arguments=arguments_for(self.spec.arguments, values))
         reply = self.ask(
@@ -97,4 +97,4 @@ class Bench:
         self.builds += 1
         self.seconds_left -= seconds
         self.advance(round(1000 * seconds))
-        return Attempt(values, reply, gap)
+        return Build(values, reply, gap)

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from math import exp, gcd, isfinite, log
 from typing import Any
 
-from checkpoint_doctor.model.search.bench import Attempt, Bench
+from checkpoint_doctor.model.search.bench import Build, Builds
 from checkpoint_doctor.model.search.gap import Feature
-from checkpoint_doctor.model.search.slots import Part, Slot, slots_of
+from checkpoint_doctor.model.search.slots import SlotPart, Variable, slots_of
 
 _MOST_FEATURES = 3
 _MOST_STEPS = 7
@@ -24,24 +24,24 @@ _ROUNDINGS = ((2, 0), (4, 0), (4, 1e-4))
 
 
 class Descent:
-    def __init__(self, bench: Bench, *, with_given: bool) -> None:
+    def __init__(self, bench: Builds, *, with_given: bool) -> None:
         self.bench, self._with_given = bench, with_given
         # Whether no single argument is left that could help.
         self.tried_each = False
         # What moving each slot changed, and among which keys that was seen.
-        self._effects: dict[Slot, tuple[frozenset[str], frozenset[Feature]]] = {}
+        self._effects: dict[Variable, tuple[frozenset[str], frozenset[Feature]]] = {}
 
-    def run(self, start: Attempt) -> Attempt:
+    def run(self, start: Build) -> Build:
         best = self._climb(start)
         self.tried_each = True
         while best.cost and (better := self._escape(best)):
             best = self._climb(better)
         return best
 
-    def slots(self, at: Attempt) -> list[Slot]:
+    def slots(self, at: Build) -> list[Variable]:
         return slots_of(self.bench, at.values, with_given=self._with_given)
 
-    def _climb(self, best: Attempt, held_still: Slot | None = None) -> Attempt:
+    def _climb(self, best: Build, held_still: Variable | None = None) -> Build:
         while best.cost:
             start = best
             if held_still is None:
@@ -53,14 +53,14 @@ class Descent:
                 break
         return best
 
-    def _likeliest_first(self, at: Attempt) -> list[Slot]:
+    def _likeliest_first(self, at: Build) -> list[Variable]:
         """Flags add and remove keys; numbers change sizes; None and fractions seldom do either."""
         assert at.gap is not None
         usual = (bool, int, str) if at.gap.unpaired else (int, bool, str)
         kinds = {slot: type(slot.read(self.bench, at.values)) for slot in self.slots(at)}
         return sorted(kinds, key=lambda s: usual.index(kinds[s]) if kinds[s] in usual else 3)
 
-    def _substitutions(self, at: Attempt) -> Iterator[Attempt]:
+    def _substitutions(self, at: Build) -> Iterator[Build]:
         """Most often an argument is itself the size that is wrong."""
         assert at.gap is not None
         wrong = Counter((at.gap.features.get(f), size) for f, size in at.gap.wanted.items())
@@ -69,10 +69,12 @@ class Descent:
             if have is not None and len(alike) <= _MOST_FEATURES:
                 yield from (self._try(slot, at, want) for slot in alike)
 
-    def _moves(self, slot: Slot, at: Attempt) -> Iterator[Attempt]:
+    def _moves(self, slot: Variable, at: Build) -> Iterator[Build]:
         assert at.gap is not None
         value = slot.read(self.bench, at.values)
-        choices = () if slot.inner or slot.part is not Part.VALUE else self._choices(slot, value)
+        choices = (
+            () if slot.inner or slot.part is not SlotPart.VALUE else self._choices(slot, value)
+        )
         for choice in (not value,) if isinstance(value, bool) else choices:
             yield self._try(slot, at, choice)
         if value is None and not choices and self.bench.knobs[slot.path].kind != "text":
@@ -84,23 +86,23 @@ class Descent:
         if type(value) in (int, float) and self._may_help(slot, at):
             yield from self._solutions(slot, at, value)
 
-    def _choices(self, slot: Slot, value: Any) -> list[Any]:
+    def _choices(self, slot: Variable, value: Any) -> list[Any]:
         knob = self.bench.knobs[slot.path]
         return [True] if value is None and knob.kind == "bool" else list(knob.choices)
 
-    def _in_place_of_none(self, slot: Slot, at: Attempt) -> Any:
+    def _in_place_of_none(self, slot: Variable, at: Build) -> Any:
         assert at.gap is not None
         size = next((size for (_, axis), size in at.gap.wanted.items() if axis >= 0), 8)
         return [size] if self.bench.knobs[slot.path].kind == "list" else size
 
-    def _may_help(self, slot: Slot, at: Attempt) -> bool:
+    def _may_help(self, slot: Variable, at: Build) -> bool:
         assert at.gap is not None
         keys, effect = self._effects.get(slot, (frozenset(), frozenset()))
         if keys != at.reply["shapes"].keys():
             return True
         return not effect.isdisjoint(at.gap.wanted) or bool(effect and at.gap.unpaired)
 
-    def nudged(self, slot: Slot, at: Attempt) -> tuple[Any, Attempt]:
+    def nudged(self, slot: Variable, at: Build) -> tuple[Any, Build]:
         """Return another value that builds, if one is near. Doubling keeps a size divisible."""
         value = slot.read(self.bench, at.values)
         near = (
@@ -113,7 +115,7 @@ class Descent:
                     return other, attempt
         return value, at
 
-    def _solutions(self, slot: Slot, at: Attempt, value: float) -> Iterator[Attempt]:
+    def _solutions(self, slot: Variable, at: Build, value: float) -> Iterator[Build]:
         other, nudged = self.nudged(slot, at)
         assert at.gap is not None and nudged.gap is not None
         yield nudged
@@ -134,8 +136,8 @@ class Descent:
                 yield self._try(slot, at, step)
 
     def _solve(
-        self, slot: Slot, at: Attempt, points: dict[float, int], feature: Feature, size: int
-    ) -> Iterator[Attempt]:
+        self, slot: Variable, at: Build, points: dict[float, int], feature: Feature, size: int
+    ) -> Iterator[Build]:
         whole = all(type(value) is int for value in points)
         failed: set[float] = set()
         for _ in range(_MOST_STEPS):
@@ -151,15 +153,15 @@ class Descent:
             else:
                 points[guesses[0]] = attempt.gap.features.get(feature, 0)
 
-    def _try(self, slot: Slot, at: Attempt, value: Any) -> Attempt:
+    def _try(self, slot: Variable, at: Build, value: Any) -> Build:
         """A width may build only once the number of heads or groups divides it."""
         bench = self.bench
         values = slot.written(bench, at.values, value)
         attempt = bench.run(values)
-        if attempt.gap or type(value) is not int or slot.part is Part.LENGTH or value < 1:
+        if attempt.gap or type(value) is not int or slot.part is SlotPart.LENGTH or value < 1:
             return attempt
         before = slot.read(bench, at.values)
-        counts = {s: s.read(bench, values) for s in self.slots(at) if s.part is not Part.LENGTH}
+        counts = {s: s.read(bench, values) for s in self.slots(at) if s.part is not SlotPart.LENGTH}
         divisors = [
             (other, count)
             for other, count in counts.items()
@@ -172,7 +174,7 @@ class Descent:
                 return retried
         return attempt
 
-    def _escape(self, best: Attempt) -> Attempt | None:
+    def _escape(self, best: Build) -> Build | None:
         """Leave a local minimum: change one argument without gain, and then the others."""
         for slot, aside in self._sidesteps(best):
             moved = aside.gap is not None and not aside.builds_like(best)
@@ -180,7 +182,7 @@ class Descent:
                 return better
         return None
 
-    def _sidesteps(self, best: Attempt) -> Iterator[tuple[Slot, Attempt]]:
+    def _sidesteps(self, best: Build) -> Iterator[tuple[Variable, Build]]:
         assert best.gap is not None
         wrong, unpaired = best.gap.wanted.keys(), best.gap.unpaired
         slots = self.slots(best)
@@ -201,7 +203,7 @@ class Descent:
                     yield slot, self._try(slot, best, value)
 
 
-def changed_features(first: Attempt, second: Attempt) -> frozenset[Feature]:
+def changed_features(first: Build, second: Build) -> frozenset[Feature]:
     """Return the counts of layers that differ, and the sizes that do among keys that both have."""
     assert first.gap is not None and second.gap is not None
     before, after = first.gap.features, second.gap.features
@@ -213,7 +215,7 @@ def changed_features(first: Attempt, second: Attempt) -> frozenset[Feature]:
     )
 
 
-def _cheapest(best: Attempt, attempts: Iterator[Attempt]) -> Attempt:
+def _cheapest(best: Build, attempts: Iterator[Build]) -> Build:
     for attempt in attempts:
         best = attempt if attempt.cost < best.cost else best
         if not best.cost:

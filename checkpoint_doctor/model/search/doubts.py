@@ -5,31 +5,29 @@ import re
 from bisect import bisect_left
 from contextlib import suppress
 
-from checkpoint_doctor.model.search.bench import Attempt, Bench, BudgetSpentError
+from checkpoint_doctor.model.search.bench import BudgetSpentError, Build, Builds
 from checkpoint_doctor.model.search.descent import Descent, changed_features
 from checkpoint_doctor.model.search.knobs import Path
-from checkpoint_doctor.model.search.slots import Part, Slot
-from checkpoint_doctor.model.spec import Kind
+from checkpoint_doctor.model.search.slots import SlotPart, Variable
+from checkpoint_doctor.model.spec import SpecKind
 
 _WIDEST_RANGE = 1 << 12
 # Asked about first, since a wrong one loads cleanly and computes something else.
 _USUAL_SUSPECTS = re.compile(r"head|(^|_)act|nonlin|stride|dilation")
 
 
-def doubts_about(
-    descent: Descent, best: Attempt, stored: set[Path]
-) -> tuple[Attempt, tuple[str, ...]]:
+def doubts_about(descent: Descent, best: Build, stored: set[Path]) -> tuple[Build, tuple[str, ...]]:
     """Return the attempt to use, and a phrase for each doubt. Stored values are not in doubt."""
     bench, doubts = descent.bench, []
     effects: dict[object, list[str]] = {}
-    slots = [s for s in descent.slots(best) if s.part is Part.VALUE and s.path not in stored]
+    slots = [s for s in descent.slots(best) if s.part is SlotPart.VALUE and s.path not in stored]
     slots.sort(key=lambda s: (s.path not in best.values, not _USUAL_SUSPECTS.search(s.path[-1])))
     with suppress(BudgetSpentError):
         for slot in slots:
             knob, value = bench.knobs[slot.path], slot.read(bench, best.values)
             name = knob.name + "".join(f"[{json.dumps(step)}]" for step in slot.inner)
             found = slot.path in best.values
-            is_stated = knob.given or bench.spec.kind is Kind.PRETRAINED
+            is_stated = knob.given or bench.spec.kind is SpecKind.PRETRAINED
             if not found and (is_stated or type(value) not in (int, str)):
                 continue
             if _changes_nothing(descent, slot, best):
@@ -44,7 +42,7 @@ def doubts_about(
     return best, (*doubts, *(f"{' and '.join(names)} one by one" for names in together))
 
 
-def _changes_nothing(descent: Descent, slot: Slot, best: Attempt) -> bool:
+def _changes_nothing(descent: Descent, slot: Variable, best: Build) -> bool:
     bench = descent.bench
     value = slot.read(bench, best.values)
     if type(value) in (int, float):
@@ -57,10 +55,10 @@ def _changes_nothing(descent: Descent, slot: Slot, best: Attempt) -> bool:
     return any(bench.run(values).builds_like(best) for values in others)
 
 
-def _likeliest_in_range(bench: Bench, slot: Slot, best: Attempt) -> tuple[Attempt, range]:
+def _likeliest_in_range(bench: Builds, slot: Variable, best: Build) -> tuple[Build, range]:
     value = slot.read(bench, best.values)
 
-    def attempt(size: int) -> Attempt:
+    def attempt(size: int) -> Build:
         return bench.run(slot.written(bench, best.values, size))
 
     def reach(direction: int) -> int:

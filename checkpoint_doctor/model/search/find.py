@@ -10,17 +10,17 @@ from checkpoint_doctor.core.progress import Progress
 from checkpoint_doctor.model.search.bench import (
     SECONDS,
     Ask,
-    Attempt,
-    Bench,
     BudgetSpentError,
+    Build,
+    Builds,
     Held,
 )
 from checkpoint_doctor.model.search.descent import Descent
 from checkpoint_doctor.model.search.doubts import doubts_about
 from checkpoint_doctor.model.search.first_build import FirstBuild, add_optional_fields
 from checkpoint_doctor.model.search.knobs import Values, arguments_for, knobs_from
-from checkpoint_doctor.model.spec import Kind, ModelSpec
-from checkpoint_doctor.model.stored import Stored
+from checkpoint_doctor.model.spec import ModelSpec, SpecKind
+from checkpoint_doctor.model.stored import StoredArguments
 
 _TIDYING_SECONDS = 1.5
 _MOST_CHOICES = 24
@@ -54,7 +54,7 @@ def find_arguments(
     ask: Ask,
     spec: ModelSpec,
     held: Held,
-    stored: Stored,
+    stored: StoredArguments,
     progress: Progress,
     *,
     builds_as_given: bool,
@@ -65,14 +65,14 @@ def find_arguments(
     signature = ask("signature", spec=spec.as_request())
     knobs = knobs_from(signature["rows"], spec.arguments)
     with progress("searching for arguments", round(1000 * (seconds + _TIDYING_SECONDS))) as advance:
-        bench = Bench(ask, spec, knobs, held, advance, as_saved, seconds)
+        bench = Builds(ask, spec, knobs, held, advance, as_saved, seconds)
         first, descent = (
             FirstBuild(bench, stored, signature),
             Descent(bench, with_given=builds_as_given),
         )
         with suppress(BudgetSpentError):
             if (start := first.find()) is not None:
-                if spec.kind is not Kind.PRETRAINED:
+                if spec.kind is not SpecKind.PRETRAINED:
                     _learn_choices(bench, start)
                 start = _with_stored(bench, start, stored)
                 bench.best = min(descent.run(start), bench.best or start, key=lambda a: a.cost)
@@ -101,7 +101,7 @@ def find_arguments(
     )
 
 
-def _learn_choices(bench: Bench, start: Attempt) -> None:
+def _learn_choices(bench: Builds, start: Build) -> None:
     """A constructor compares a text that it does not know with its choices, or lists them."""
     add_optional_fields(bench, start)
     for path, knob in list(bench.knobs.items()):
@@ -119,7 +119,7 @@ def _learn_choices(bench: Bench, start: Attempt) -> None:
             bench.knobs[path] = replace(knob, choices=tuple(seen))
 
 
-def _with_stored(bench: Bench, start: Attempt, stored: Stored) -> Attempt:
+def _with_stored(bench: Builds, start: Build, stored: StoredArguments) -> Build:
     """Take all that is stored, or else each stored value that does no harm."""
     values: Values = {
         path: known[0]
@@ -133,7 +133,7 @@ def _with_stored(bench: Bench, start: Attempt, stored: Stored) -> Attempt:
     return start
 
 
-def _tidied(bench: Bench, best: Attempt, stored: Stored) -> tuple[Attempt, set[object]]:
+def _tidied(bench: Builds, best: Build, stored: StoredArguments) -> tuple[Build, set[object]]:
     """Undo each change that the fit does not need. Return also the stored ones, which stay."""
     needless: set[object] = set()
     with suppress(BudgetSpentError):

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from checkpoint_doctor.model.search.bench import Attempt, Bench
-from checkpoint_doctor.model.search.knobs import Knob, Path, Values, kind_of
-from checkpoint_doctor.model.stored import Stored
+from checkpoint_doctor.model.search.bench import Build, Builds
+from checkpoint_doctor.model.search.knobs import ArgumentKnob, Path, Values, kind_of
+from checkpoint_doctor.model.stored import StoredArguments
 
 # Only a place to start from: the search moves whatever changes a key or a shape.
 _FIRST_GUESSES: tuple[tuple[str, Any], ...] = (
@@ -34,13 +34,13 @@ _LACKED = re.compile(
 class FirstBuild:
     """Adds a knob to the bench for each field that the constructor turns out to read."""
 
-    def __init__(self, bench: Bench, stored: Stored, signature: dict[str, Any]) -> None:
+    def __init__(self, bench: Builds, stored: StoredArguments, signature: dict[str, Any]) -> None:
         self._bench, self._stored, self._signature = bench, stored, signature
         self._values: Values = {}
         # The last build that failed.
-        self.nearest: Attempt | None = None
+        self.nearest: Build | None = None
 
-    def find(self) -> Attempt | None:
+    def find(self) -> Build | None:
         for knob in list(self._bench.knobs.values()):
             if knob.required:
                 self._require(knob)
@@ -52,12 +52,12 @@ class FirstBuild:
             if attempt.reply["needs_package"] or not (self._learn(attempt) or self._vary(attempt)):
                 return None
 
-    def _run(self, values: Values) -> Attempt:
+    def _run(self, values: Values) -> Build:
         knobs = self._bench.knobs
         traced = [path for path in values if knobs[path].kind in ("unknown", "text")]
         return self._bench.run(values, traced)
 
-    def _require(self, knob: Knob) -> None:
+    def _require(self, knob: ArgumentKnob) -> None:
         value: Any
         known = [] if knob.kind in ("record", "mapping") else self._stored.values_for(knob.path)
         if knob.kind in ("record", "mapping"):
@@ -70,7 +70,7 @@ class FirstBuild:
         self._bench.knobs[knob.path] = replace(knob, required=True)
         self._values[knob.path] = value
 
-    def _learn(self, attempt: Attempt) -> bool:
+    def _learn(self, attempt: Build) -> bool:
         """Give the constructor what its error shows that it expects."""
         knobs, error = self._bench.knobs, attempt.reply["error"]
         for path, kind in attempt.reply["taken_for"].items():
@@ -94,10 +94,10 @@ class FirstBuild:
         path = asked[-1] if asked else (*holders[-1], lacked[1])
         if path in knobs or not all(isinstance(part, str) for part in path):
             return False
-        self._require(Knob(path, "unknown"))
+        self._require(ArgumentKnob(path, "unknown"))
         return True
 
-    def _require_a_default_of_none(self, attempt: Attempt) -> bool:
+    def _require_a_default_of_none(self, attempt: Build) -> bool:
         for knob in self._bench.knobs.values():
             if knob.default is None and knob.path not in self._values and not knob.given:
                 self._require(knob)
@@ -107,7 +107,7 @@ class FirstBuild:
                 del self._values[knob.path]
         return False
 
-    def _vary(self, attempt: Attempt) -> bool:
+    def _vary(self, attempt: Build) -> bool:
         """Keep the first change with which the constructor gets further."""
         best, nearest = attempt, None
         for values in self._changes():
@@ -146,7 +146,7 @@ class FirstBuild:
                 yield values | dict.fromkeys(sizes, size)
                 yield from (values | {path: [size] * len(values[path])} for path in lists)
 
-    def _without_tracing(self, attempt: Attempt) -> Attempt | None:
+    def _without_tracing(self, attempt: Build) -> Build | None:
         knobs = self._bench.knobs
         for path, choices in attempt.reply["choices"].items():
             known = tuple(dict.fromkeys([*knobs[path].choices, *choices]))
@@ -159,15 +159,15 @@ class FirstBuild:
         return plain if plain.gap is not None else None
 
 
-def add_optional_fields(bench: Bench, attempt: Attempt) -> None:
+def add_optional_fields(bench: Builds, attempt: Build) -> None:
     """Add the fields that the constructor looked for and did without, as in `config.get(...)`."""
     for path, default in attempt.reply["absent"].items():
         if all(isinstance(part, str) for part in path):
             known: Path = path
-            bench.knobs.setdefault(known, Knob(known, kind_of(default), default=default))
+            bench.knobs.setdefault(known, ArgumentKnob(known, kind_of(default), default=default))
 
 
-def _first_guess(knob: Knob) -> Any:
+def _first_guess(knob: ArgumentKnob) -> Any:
     if knob.choices:
         return knob.choices[0]
     name = knob.path[-1].lower()
@@ -177,7 +177,7 @@ def _first_guess(knob: Knob) -> Any:
     return _BY_KIND.get(knob.kind, _SIZE)
 
 
-def _reach(attempt: Attempt) -> tuple[int, int, int]:
+def _reach(attempt: Build) -> tuple[int, int, int]:
     """Tell how far a failed build got: in parameters, in fields asked for, and in lines."""
     reply = attempt.reply
     if reply["error"].startswith("Overrun"):

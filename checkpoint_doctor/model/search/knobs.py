@@ -20,7 +20,7 @@ _KINDS = {bool: "bool", int: "int", float: "float", str: "text", list: "list", d
 
 
 @dataclass(frozen=True, slots=True)
-class Knob:
+class ArgumentKnob:
     """One argument of the constructor, or one field within an argument."""
 
     path: Path
@@ -53,20 +53,22 @@ def as_lists(value: Any) -> Any:
     return [as_lists(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def knobs_from(rows: Iterable[dict[str, Any]], given: dict[str, Any]) -> dict[Path, Knob]:
+def knobs_from(rows: Iterable[dict[str, Any]], given: dict[str, Any]) -> dict[Path, ArgumentKnob]:
     knobs = {}
     for row in rows:
         default, choices = as_lists(row.get("default")), tuple(row.get("choices", ()))
-        knobs[row["path"]] = Knob(row["path"], row["kind"], "default" not in row, default, choices)
+        knobs[row["path"]] = ArgumentKnob(
+            row["path"], row["kind"], "default" not in row, default, choices
+        )
     for path, value in _leaves(given, ()):
-        known = knobs.get(path) or Knob(path, kind_of(value))
+        known = knobs.get(path) or ArgumentKnob(path, kind_of(value))
         # The constructor's own default is a value that it is known to take.
         if isinstance(known.default, str) and known.default not in (value, *known.choices):
             known = replace(known, choices=(*known.choices, known.default))
         knobs[path] = replace(known, required=False, default=as_lists(value), given=True)
         # What is given for a mapping takes the place of its default.
         for above in (path[:length] for length in range(1, len(path))):
-            knobs[above] = Knob(above, "record", given=True)
+            knobs[above] = ArgumentKnob(above, "record", given=True)
     return knobs
 
 

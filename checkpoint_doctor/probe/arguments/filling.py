@@ -10,13 +10,15 @@ import types
 from typing import Any
 
 from .hints import REQUIRED, Parameter, classes_of, parameters_of, record_class
-from .tracing import Fields, Path, Trace
+from .tracing import ArgumentTrace, Fields, Path
 
 NAMESPACES = (argparse.Namespace, types.SimpleNamespace)
 _UNKNOWN = Parameter(REQUIRED, ())
 
 
-def filled(function: Any, values: dict[str, Any], trace: Trace, at: Path = ()) -> dict[str, Any]:
+def filled(
+    function: Any, values: dict[str, Any], trace: ArgumentTrace, at: Path = ()
+) -> dict[str, Any]:
     parameters = parameters_of(function) if values else {}
     return {
         name: _converted(value, parameters.get(name, _UNKNOWN), trace, (*at, name))
@@ -24,7 +26,7 @@ def filled(function: Any, values: dict[str, Any], trace: Trace, at: Path = ()) -
     }
 
 
-def _converted(value: Any, parameter: Parameter, trace: Trace, at: Path) -> Any:
+def _converted(value: Any, parameter: Parameter, trace: ArgumentTrace, at: Path) -> Any:
     classes = classes_of(parameter)
     for kind in classes:
         if issubclass(kind, enum.Enum) and not isinstance(value, enum.Enum):
@@ -38,7 +40,7 @@ def _converted(value: Any, parameter: Parameter, trace: Trace, at: Path) -> Any:
     return trace.watched(value, at)
 
 
-def _record(values: dict[Any, Any], parameter: Parameter, trace: Trace, at: Path) -> Any:
+def _record(values: dict[Any, Any], parameter: Parameter, trace: ArgumentTrace, at: Path) -> Any:
     default, kind = parameter.default, record_class(parameter)
     if kind is not None and (not isinstance(default, kind) or dataclasses.is_dataclass(kind)):
         fields = filled(kind, values, trace, at)

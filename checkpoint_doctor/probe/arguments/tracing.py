@@ -8,7 +8,7 @@ from typing import Any
 Path = tuple[Any, ...]
 
 
-class Trace:
+class ArgumentTrace:
     def __init__(self, paths: Iterable[Path] = ()) -> None:
         self._paths = set(paths)
         # What each guess was last taken for: a "mapping", a "list", a "text" or a "function".
@@ -31,7 +31,7 @@ class Trace:
 
 
 class _Watched:
-    seen_by: tuple[Trace, Path]
+    seen_by: tuple[ArgumentTrace, Path]
 
     def __deepcopy__(self, _memo: object) -> _Watched:
         return self
@@ -88,7 +88,7 @@ class Fields(dict[Any, Any]):
 
     __slots__ = ("_seen_by",)
 
-    def traced_by(self, trace: Trace, path: Path) -> Fields:
+    def traced_by(self, trace: ArgumentTrace, path: Path) -> Fields:
         object.__setattr__(self, "_seen_by", (trace, path))
         return self
 

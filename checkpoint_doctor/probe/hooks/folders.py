@@ -32,7 +32,7 @@ _READS_A_SAVE = re.compile(
 )
 
 
-class Folder(NamedTuple):
+class LoadedFolder(NamedTuple):
     path: str
     loader: str
     library: str
@@ -62,7 +62,7 @@ def _library(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
-def folder_at(error: BaseException) -> Folder | None:
+def folder_at(error: BaseException) -> LoadedFolder | None:
     """Return the outermost loader's, which the program itself has named."""
     if devices.is_about_an_absent_device(error):
         return None
@@ -79,11 +79,13 @@ def folder_at(error: BaseException) -> Folder | None:
             options = {**known.get("kwargs", {}), **known.get("hub_kwargs", {}), **known}
             if path := on_disk(known.get(argument), options):
                 named = _RESUMERS.get(loader, loader)
-                return Folder(path, named, _library(frame), loader in _RESUMERS)
+                return LoadedFolder(path, named, _library(frame), loader in _RESUMERS)
     return None
 
 
-def report(watch: Watch, error: BaseException, folder: Folder, known: str | None) -> str | None:
+def report(
+    watch: Watch, error: BaseException, folder: LoadedFolder, known: str | None
+) -> str | None:
     """`known` is the token of an event within the loader, which stands if this finds nothing."""
     token, facts = watch.token(), {**folder._asdict(), "is_known": known is not None}
     stack = lines.stack_of(error)

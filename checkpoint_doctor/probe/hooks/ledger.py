@@ -38,7 +38,7 @@ class Layer:
 
 
 @dataclass
-class Model:
+class TrackedModel:
     """A module that weights were loaded into, or that has been called."""
 
     token: str
@@ -52,7 +52,7 @@ class Model:
     is_settled: bool = False
 
 
-class Slot(NamedTuple):
+class WeightSlot(NamedTuple):
     name: str
     layer: Layer
     leaf: str
@@ -66,20 +66,20 @@ class Slot(NamedTuple):
 
 class Ledger:
     def __init__(self) -> None:
-        self.models, self.layers = ByModule[Model](), ByModule[Layer]()
+        self.models, self.layers = ByModule[TrackedModel](), ByModule[Layer]()
         self.have_run: set[str] = set()
         self.has_gaps = self.has_stepped = self.has_news = False
 
-    def model(self, watch: Watch, module: nn.Module) -> Model:
-        return self.models.get(module) or self.models.put(module, Model(watch.token()))
+    def model(self, watch: Watch, module: nn.Module) -> TrackedModel:
+        return self.models.get(module) or self.models.put(module, TrackedModel(watch.token()))
 
-    def slots(self, watch: Watch, model: nn.Module) -> list[Slot]:
+    def slots(self, watch: Watch, model: nn.Module) -> list[WeightSlot]:
         found = []
         for name, module, table, leaf in slots(model):
             tensor = None if leaf in module._non_persistent_buffers_set else table[leaf]
             if tensor is not None and (sample := sample_of(tensor)):
                 layer = self.layers.get(module) or self.layers.put(module, Layer(watch.token()))
-                found.append(Slot(name, layer, leaf, tensor, sample))
+                found.append(WeightSlot(name, layer, leaf, tensor, sample))
         return found
 
 
@@ -105,12 +105,12 @@ def note_slots(
             ledger.has_gaps = True
 
 
-def _is_only_initial(watch: Watch, slot: Slot, initial: Collection[Sample]) -> bool:
+def _is_only_initial(watch: Watch, slot: WeightSlot, initial: Collection[Sample]) -> bool:
     reads = watch.part(Sources).with_weights()
     return slot.sample in initial and not any(slot.sample in read.by_sample for read in reads)
 
 
-def is_given(slot: Slot) -> bool:
+def is_given(slot: WeightSlot) -> bool:
     return slot.layer.given.get(slot.leaf, (None,))[0] == slot.sample
 
 
@@ -177,7 +177,9 @@ class _Accountant:
             weights[slot.token] = self._weight(slot, is_new or slot.token in lacking, is_counted)
         return weights
 
-    def _is_initial(self, slot: Slot, left: dict[tuple[str, tuple[int, ...]], Stored]) -> bool:
+    def _is_initial(
+        self, slot: WeightSlot, left: dict[tuple[str, tuple[int, ...]], Stored]
+    ) -> bool:
         if is_given(slot):
             return False
         if slot.sample in self.initial and type(slot.tensor) is nn.Parameter:
@@ -191,7 +193,7 @@ class _Accountant:
         is_passed_over = namesake is not None and namesake.sample != slot.sample
         return is_skipped or is_passed_over or (was_given and slot.tensor.dim() > 1)
 
-    def _weight(self, slot: Slot, is_initial: bool, is_counted: bool) -> Weight:
+    def _weight(self, slot: WeightSlot, is_initial: bool, is_counted: bool) -> Weight:
         read, stored = self.stored.get(slot.token, (None, None))
         stack, earlier = self.initial.get(slot.sample), slot.layer.given.get(slot.leaf)
         is_from_a_file = read is not None or is_given(slot)
@@ -237,7 +239,7 @@ def take_account(watch: Watch, module: nn.Module) -> Account | None:
         read.path: [s.key for s in books.unplaced(read) if not is_constant(s.sample)]
         for read in (reads if is_traceable else ())
     }
-    sources: list[Model | Read] = [*loaded, *reads]
+    sources: list[TrackedModel | Read] = [*loaded, *reads]
     latest = next((source for source in sources if source.path), sources[0])
     is_lacking = any(weight["origin"] == "initial" for weight in weights.values())
     ledger.has_news = True

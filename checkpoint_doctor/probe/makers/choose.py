@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..session import Session
-from ..source.importing import Source
+from ..source.importing import ImportedSource
 from .code import CodeMaker
 from .diffusers import DiffusersMaker
 from .interface import Maker
@@ -27,7 +27,7 @@ def maker_for(session: Session, spec: dict[str, Any]) -> Maker:
             )
         else:
             if spec["target"] not in session.sources:
-                session.sources[spec["target"]] = Source(spec)
+                session.sources[spec["target"]] = ImportedSource(spec)
             session.makers[key] = CodeMaker(session.sources[spec["target"]], spec)
     maker: Maker = session.makers[key]
     return maker

@@ -13,17 +13,17 @@ from torch import nn
 from ..arguments.filling import filled
 from ..arguments.hints import REQUIRED, Parameter, parameters_of, signature_of, takes_any_keyword
 from ..arguments.listing import rows_of, words_of
-from ..arguments.tracing import Trace
+from ..arguments.tracing import ArgumentTrace
 from ..describe import describe
 from ..failures import LacksArguments, NeedsPackage, Refusal, Unnamed, did_you_mean
 from ..source.candidates import candidates_in
-from ..source.importing import Source
+from ..source.importing import ImportedSource
 from ..source.stand_ins import package_behind
 from ..trial import try_load
 
 
 class CodeMaker:
-    def __init__(self, source: Source, spec: dict[str, Any]) -> None:
+    def __init__(self, source: ImportedSource, spec: dict[str, Any]) -> None:
         self._source, self._name = source, spec["attribute"]
         found: Any = source.module
         if not self._name:
@@ -45,7 +45,7 @@ class CodeMaker:
             base.__name__ == "LightningModule" for base in getattr(found, "__mro__", ())
         )
 
-    def make(self, arguments: dict[str, Any], trace: Trace) -> nn.Module:
+    def make(self, arguments: dict[str, Any], trace: ArgumentTrace) -> nn.Module:
         model = self._found
         if isinstance(model, nn.Module) and arguments:
             raise Refusal(f"`{self._name}` is a model already, so it takes no --model-args.")
@@ -68,7 +68,7 @@ class CodeMaker:
         if self._source.has_stand_ins and (package := package_behind(value)):
             raise NeedsPackage(package)
 
-    def _call(self, arguments: dict[str, Any], trace: Trace) -> Any:
+    def _call(self, arguments: dict[str, Any], trace: ArgumentTrace) -> Any:
         try:
             return self._found(**filled(self._found, arguments, trace))
         except TypeError as error:
@@ -130,7 +130,7 @@ class CodeMaker:
 
         with mock.patch.object(nn.Module, "__init__", record), suppress(Exception, NeedsPackage):
             try:
-                return seen.get(id(self.make(arguments, Trace())), {})
+                return seen.get(id(self.make(arguments, ArgumentTrace())), {})
             except LacksArguments as error:
                 cause = error.__cause__
                 return self._required_by_a_base(cause) if isinstance(cause, TypeError) else {}

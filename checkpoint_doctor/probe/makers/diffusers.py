@@ -10,7 +10,7 @@ from torch import nn
 
 from ..arguments.hints import parameters_of
 from ..arguments.listing import rows_of
-from ..arguments.tracing import Trace
+from ..arguments.tracing import ArgumentTrace
 from ..describe import describe
 from ..failures import Refusal, did_you_mean
 from ..trial import try_load
@@ -32,7 +32,7 @@ class DiffusersMaker:
             )
         self._parameters = parameters_of(self._kind)
 
-    def make(self, arguments: dict[str, Any], trace: Trace) -> nn.Module:
+    def make(self, arguments: dict[str, Any], trace: ArgumentTrace) -> nn.Module:
         for name in arguments.keys() - self._parameters.keys():
             raise Refusal(
                 f"its config has no field `{name}`.{did_you_mean(name, self._parameters)}"

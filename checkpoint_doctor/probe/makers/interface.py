@@ -6,11 +6,11 @@ from typing import Any, Protocol
 
 from torch import nn
 
-from ..arguments.tracing import Trace
+from ..arguments.tracing import ArgumentTrace
 
 
 class Maker(Protocol):
-    def make(self, arguments: dict[str, Any], trace: Trace) -> nn.Module: ...
+    def make(self, arguments: dict[str, Any], trace: ArgumentTrace) -> nn.Module: ...
 
     def signature(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Return the `rows` of `arguments.listing`, and whatever else helps a search."""

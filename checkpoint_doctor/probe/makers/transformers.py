@@ -13,7 +13,7 @@ from unittest import mock
 import torch
 
 from ..arguments.listing import is_plain
-from ..arguments.tracing import Path, Trace
+from ..arguments.tracing import ArgumentTrace, Path
 from ..describe import describe
 from ..failures import Refusal, brief
 from ..placement import placed
@@ -68,7 +68,7 @@ class TransformersMaker:
         self._was_fetched = True
         return config
 
-    def make(self, arguments: dict[str, Any], trace: Trace) -> Any:
+    def make(self, arguments: dict[str, Any], trace: ArgumentTrace) -> Any:
         library, config = self._library, self._config(arguments)
         name = (config.architectures or [""])[0]
         remote = [

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from ..failures import Refusal
-from .attempt import Attempt
+from .attempt import PortAttempt
 from .sides import NewSide, OldSide
 from .terms import Term, as_data, source, sources
 from .windows import assembled
@@ -26,7 +26,7 @@ def copy_indices(old: OldSide, new: NewSide) -> dict[str, Term]:
 
 
 def arrangement(
-    old: OldSide, new: NewSide, attempt: Attempt, indices: dict[str, Term]
+    old: OldSide, new: NewSide, attempt: PortAttempt, indices: dict[str, Term]
 ) -> dict[str, Any]:
     """`formulas` are over the file's keys. What is `built` keeps the values it is built with."""
     found = {name: assembled(pieces) for name, pieces in attempt.pieces.items()}

@@ -11,7 +11,7 @@ import torch
 
 from ..running.inputs import Inputs, call
 from ..running.marks import mark_of
-from .attention import Clues
+from .attention import AttentionClues
 from .formulas import Made, make
 from .operations import Mode, Operand, Product, reads_no_values
 from .options import TOLERANCE, FromRows, Menu, OldUses, Option, Spent
@@ -19,7 +19,7 @@ from .outputs import Outputs, outputs_in
 from .sides import NewSide
 from .terms import Term, zeros
 from .trace import Use, adds_bias, rows_of
-from .windows import Window
+from .windows import WeightWindow
 
 
 class Choice(NamedTuple):
@@ -37,7 +37,7 @@ class _Stuck(BaseException):
     """Not an Exception, which the model's own code might catch."""
 
 
-class Attempt(Mode):
+class PortAttempt(Mode):
     """Makes the `forced` choices, and after them the likeliest, for as long as inputs match."""
 
     def __init__(self, side: NewSide, old_uses: OldUses, forced: Sequence[Choice]) -> None:
@@ -49,10 +49,10 @@ class Attempt(Mode):
         # The weight there, and its shape, if the old model has nothing that could make it.
         self.lacking: tuple[str, tuple[int, ...]] | None = None
         self.outputs: Outputs | None = None
-        self.pieces: dict[str, dict[Window, Term]] = {}
+        self.pieces: dict[str, dict[WeightWindow, Term]] = {}
         self.kept: set[str] = set()
         self.witnesses: set[Use] = set()
-        self.spent, self.clues = Spent(), Clues()
+        self.spent, self.clues = Spent(), AttentionClues()
         self.habits: dict[Hashable, Option] = {}
         self.latest: tuple[Made, torch.Tensor] | None = None
 
@@ -97,13 +97,13 @@ class Attempt(Mode):
                 self.witnesses.add(old)
         return result
 
-    def has(self, window: Window) -> bool:
+    def has(self, window: WeightWindow) -> bool:
         pieces = self.pieces.get(window.name, ())
         return window.name in self.kept or any(
             own.is_whole or own._replace(axes=window.axes) == window for own in pieces
         )
 
-    def put(self, window: Window, term: Term) -> None:
+    def put(self, window: WeightWindow, term: Term) -> None:
         self.pieces.setdefault(window.name, {})[window] = term
         self.side.install(window, term)
 
@@ -119,7 +119,7 @@ class Attempt(Mode):
             self.fill_bias(product.bias, made.bias or nothing)
         return made
 
-    def fill_bias(self, window: Window, bias: Term | None) -> None:
+    def fill_bias(self, window: WeightWindow, bias: Term | None) -> None:
         if bias is not None and prod(window.size) == prod(bias.shape) and not self.has(window):
             self.put(window, window.stored(bias))
 
@@ -130,7 +130,7 @@ class Attempt(Mode):
 
         self.fill(operand.window, menu)
 
-    def fill(self, window: Window, menu_for: Callable[[], Menu]) -> Made | None:
+    def fill(self, window: WeightWindow, menu_for: Callable[[], Menu]) -> Made | None:
         if len(self.choices) < len(self.forced):
             choice = self.forced[len(self.choices)]
         else:
@@ -146,7 +146,7 @@ class Attempt(Mode):
         self.put(made.window, made.term)
         return made
 
-    def choose(self, window: Window, menu: Menu) -> Choice:
+    def choose(self, window: WeightWindow, menu: Menu) -> Choice:
         self.witnesses.update(filter(None, [menu.witness]))
         if window.name in self.side.constants:
             is_likely = menu.witness is not None and not menu.is_blind
@@ -170,7 +170,7 @@ class Attempt(Mode):
             raise _Stuck
         return choice._replace(option=options[0])
 
-    def expected(self, window: Window, place: tuple[Any, ...], turn: int) -> list[Option]:
+    def expected(self, window: WeightWindow, place: tuple[Any, ...], turn: int) -> list[Option]:
         """Return what the layer before did here; or, for one of many heads, the next rows."""
         if place in self.habits:
             return [self.habits[place]]

@@ -17,7 +17,7 @@ Clue = tuple[int, tuple[float, ...]]
 _TOLERANCE = 1e-4
 
 
-class Clues:
+class AttentionClues:
     def __init__(self) -> None:
         self.found: list[Clue] = []
         self._has_scores = False

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from .options import FromRows, FromWeight, Layer, Menu, Shuffle, Spent
 from .terms import Term, join, permute, reshape, source, zeros
 from .trace import Use
-from .windows import Window, whole_window
+from .windows import WeightWindow, whole_window
 
 
 class Made(NamedTuple):
-    window: Window
+    window: WeightWindow
     # The values of the window's box.
     term: Term
     bias: Term | None = None
@@ -20,7 +20,7 @@ class Made(NamedTuple):
     result: Use | None = None
 
 
-def make(menu: Menu, option: FromRows | FromWeight, window: Window, spent: Spent) -> Made:
+def make(menu: Menu, option: FromRows | FromWeight, window: WeightWindow, spent: Spent) -> Made:
     """Turn an option into a formula, and note what it uses up."""
     if isinstance(option, FromRows):
         return _make_from_rows(menu.groups[option.group], option, window, spent)
@@ -35,7 +35,7 @@ def make(menu: Menu, option: FromRows | FromWeight, window: Window, spent: Spent
 
 
 def _make_from_rows(
-    layers: Sequence[Layer], option: FromRows, window: Window, spent: Spent
+    layers: Sequence[Layer], option: FromRows, window: WeightWindow, spent: Spent
 ) -> Made:
     rows = option.rows
     used = [use for part in rows.parts for use in layers[part.layer]]

@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..running.inputs import tensors_in
 from ..tensors import memory_of
-from .windows import Window, whole_window, window_of
+from .windows import WeightWindow, whole_window, window_of
 
 # The positions of the two factors, and of the bias.
 _PRODUCTS = {
@@ -27,17 +27,17 @@ _PRODUCTS = {
 class Operand(NamedTuple):
     # The operation's name, and the position among its tensors.
     role: tuple[str, int]
-    window: Window
+    window: WeightWindow
 
 
 class Product(NamedTuple):
     """A linear layer or a convolution. `shape` is the weight's, with its outputs first."""
 
-    window: Window
+    window: WeightWindow
     shape: tuple[int, ...]
     # With its features last, unless it is a convolution's.
     data: torch.Tensor
-    bias: Window | None
+    bias: WeightWindow | None
 
 
 class Mode(TorchDispatchMode):  # type: ignore[no-untyped-call]
@@ -58,7 +58,7 @@ def name_of(operation: Any) -> str:
     return str(operation._schema.name).partition("::")[2].rstrip("_")
 
 
-class Weights:
+class WeightViews:
     """Tells which weight a tensor is a view of."""
 
     def __init__(self, tensors: Mapping[str, torch.Tensor]) -> None:
@@ -67,7 +67,7 @@ class Weights:
     def holds(self, tensor: torch.Tensor) -> bool:
         return memory_of(tensor) in self._known
 
-    def window(self, tensor: torch.Tensor) -> Window:
+    def window(self, tensor: torch.Tensor) -> WeightWindow:
         name, whole = self._known[memory_of(tensor)]
         return window_of(name, whole, tensor) or whole_window(name, whole)
 

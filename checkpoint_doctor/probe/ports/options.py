@@ -12,10 +12,10 @@ import torch
 
 from ..running.marks import Mark
 from .operations import Operand, Product
-from .rows import Part, Rotary, Rows, ways
+from .rows import Rotary, RowRange, Rows, ways
 from .terms import Dims, inverse
 from .trace import Use, has_rows, share_rows
-from .windows import Window
+from .windows import WeightWindow
 
 # How far two marks may lie apart, as a share of the largest value. Rounding in float32 stays well
 # below it, and the two usual forms of GELU lie above.
@@ -34,9 +34,9 @@ Layer = tuple[Use, ...]
 class Spent:
     """What one attempt has used of the old model."""
 
-    parts: dict[Use, list[Part]] = field(default_factory=dict)
+    parts: dict[Use, list[RowRange]] = field(default_factory=dict)
     names: set[str] = field(default_factory=set)
-    windows: set[Window] = field(default_factory=set)
+    windows: set[WeightWindow] = field(default_factory=set)
     rotaries: set[Rotary] = field(default_factory=set)
 
 
@@ -169,7 +169,7 @@ class OldUses:
         return rank * 1.5 if is_sure else rank * 0.5
 
     def _from_weight(
-        self, rank: int, old: Window, new: Window, spent: Spent
+        self, rank: int, old: WeightWindow, new: WeightWindow, spent: Spent
     ) -> Iterator[tuple[float, Option]]:
         if prod(old.whole) != prod(new.whole):
             for cost, shuffle in _shuffles(old.shape, new.shape):
@@ -189,7 +189,7 @@ def _is_reordered(new: torch.Tensor | None, old: torch.Tensor | None) -> bool:
     return not has_rows(new, old, 10 * TOLERANCE)
 
 
-def _windows_fit(old: Window, new: Window) -> bool:
+def _windows_fit(old: WeightWindow, new: WeightWindow) -> bool:
     return prod(old.size) == prod(new.size) and prod(old.whole) != prod(new.whole)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from torch import nn
 
 from ..running.layers import described
-from .trace import Event, Trace, share_rows
+from .trace import LayerEvent, Trace, share_rows
 
 
 def parting(
@@ -42,7 +42,7 @@ class _Known:
         self._of_products = [mark for use, mark in marks if use.role is None]
         self._marks = [*(event.mark for event in trace.events), *(mark for _, mark in marks)]
 
-    def has(self, event: Event) -> bool:
+    def has(self, event: LayerEvent) -> bool:
         """A product must meet a product, or a model with fewer layers would seem to agree."""
         marks = [event.mark, *([event.use.result] if event.use and event.use.result else [])]
         known = self._of_products if event.use else self._marks

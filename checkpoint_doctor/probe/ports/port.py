@@ -18,7 +18,7 @@ from ..running.loading import built, loaded, mapped
 from ..session import Session
 from ..tensors import layers_in
 from .arrangement import arrangement, copy_indices
-from .attempt import Attempt
+from .attempt import PortAttempt
 from .options import TOLERANCE
 from .outputs import Outputs, counterparts, difference, outputs_in, weights_behind
 from .parting import parting
@@ -119,7 +119,7 @@ class Port:
             found = arrangement(self._old, self._new, best, self._indices)
             return {**found, "constants": self._constants}
         # Later attempts have overwritten the values that the best one gave.
-        Attempt(self._new, self._search.old_uses, best.choices).run(self._search_inputs)
+        PortAttempt(self._new, self._search.old_uses, best.choices).run(self._search_inputs)
         for name, tensor in self._new.tensors.items():
             if name not in best.pieces and name in self._new.saved.learnt:
                 tensor.uniform_(0.01, 0.02)

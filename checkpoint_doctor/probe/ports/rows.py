@@ -16,7 +16,7 @@ _MOST_PARTS = 4
 _HIGHEST_COST = 3.25
 
 
-class Part(NamedTuple):
+class RowRange(NamedTuple):
     """Some rows of an old layer. With `groups`, as many come from each equal block of it."""
 
     layer: int
@@ -28,7 +28,7 @@ class Part(NamedTuple):
     def size(self) -> int:
         return self.stop - self.start
 
-    def clashes(self, other: Part) -> bool:
+    def clashes(self, other: RowRange) -> bool:
         overlap = self.start < other.stop and other.start < self.stop
         return self.layer == other.layer and (overlap or self.groups != other.groups)
 
@@ -52,7 +52,7 @@ class Rotary(NamedTuple):
 
 
 class Rows(NamedTuple):
-    parts: tuple[Part, ...]
+    parts: tuple[RowRange, ...]
     # Into how many blocks the parts are dealt, as by head.
     weave: int = 1
     rotary: Rotary | None = None
@@ -117,20 +117,26 @@ def _cuttings(size: int, wanted: int, heads: Dims) -> Iterator[tuple[float, Dims
         yield from ((0.75, (wanted, size - wanted)), (0.75, (size - wanted, wanted)))
 
 
-def _pools(sizes: Dims, wanted: int, heads: Dims) -> Iterator[tuple[float, list[Part], int | None]]:
+def _pools(
+    sizes: Dims, wanted: int, heads: Dims
+) -> Iterator[tuple[float, list[RowRange], int | None]]:
     """Yield the parts to choose from, with the layer that was cut for them."""
-    whole = [Part(layer, 0, size) for layer, size in enumerate(sizes)]
+    whole = [RowRange(layer, 0, size) for layer, size in enumerate(sizes)]
     yield 0, whole, None
     for layer, size in enumerate(sizes):
         others, needless = whole[:layer] + whole[layer + 1 :], float(size <= wanted)
         for cost, cutting in _cuttings(size, wanted, heads):
             ends = [0, *accumulate(cutting)]
             for more, groups in _blocks(cutting, heads):
-                parts = [Part(layer, start, stop, groups) for start, stop in zip(ends, ends[1:])]
+                parts = [
+                    RowRange(layer, start, stop, groups) for start, stop in zip(ends, ends[1:])
+                ]
                 yield needless + cost + more, parts + others, layer
 
 
-def _selections(sizes: Dims, wanted: int, heads: Dims) -> Iterator[tuple[float, tuple[Part, ...]]]:
+def _selections(
+    sizes: Dims, wanted: int, heads: Dims
+) -> Iterator[tuple[float, tuple[RowRange, ...]]]:
     for cost, pool, layer in _pools(sizes, wanted, heads):
         for count in range(1, _MOST_PARTS + 1):
             for chosen in combinations(pool, count):
@@ -144,7 +150,7 @@ def _selections(sizes: Dims, wanted: int, heads: Dims) -> Iterator[tuple[float, 
             for start in range(0, size, wanted):
                 # The first head starts a third of the rows, or is among the first three.
                 cost = 0.25 if 3 * start % size == 0 else 0.75 if start < 3 * wanted else 1.25
-                yield cost, (Part(layer, start, start + wanted),)
+                yield cost, (RowRange(layer, start, start + wanted),)
 
 
 @lru_cache(256)
@@ -170,7 +176,7 @@ def _all_ways(sizes: Dims, wanted: int, heads: Dims) -> dict[Rows, float]:
 
 @lru_cache(4096)
 def ways(
-    sizes: Dims, wanted: int, heads: Dims, taken: frozenset[Part], known: frozenset[Rotary]
+    sizes: Dims, wanted: int, heads: Dims, taken: frozenset[RowRange], known: frozenset[Rotary]
 ) -> list[tuple[float, Rows]]:
     """The cheapest come first. Rows are used twice only if nothing else is left."""
     found = [

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 
 from ..running.inputs import Inputs
-from .attempt import Attempt, Choice
+from .attempt import Choice, PortAttempt
 from .options import TOLERANCE, OldUses, Option
 from .outputs import difference
 from .sides import NewSide
@@ -26,7 +26,7 @@ class Search:
         self.side, self.inputs = side, inputs
         self.old_uses = OldUses(old.uses)
         self.old = old
-        self.best: Attempt | None = None
+        self.best: PortAttempt | None = None
         self.is_solved = False
         self._fruitless = 0
         self._order = count()
@@ -39,7 +39,7 @@ class Search:
         if self.best is not None:
             cost, _, choices, kept, option = heapq.heappop(self._queue)
             forced = [*choices[:kept], choices[kept]._replace(option=option)]
-        attempt = Attempt(self.side, self.old_uses, forced)
+        attempt = PortAttempt(self.side, self.old_uses, forced)
         attempt.run(self.inputs)
         self._fruitless += 1
         if attempt.outputs is not None:
@@ -51,10 +51,12 @@ class Search:
             self._add_alternatives(attempt, len(forced), cost, 0.0)
         return not self.is_solved and bool(self._queue) and self._fruitless < _PATIENCE
 
-    def _merit(self, attempt: Attempt) -> tuple[int, int]:
+    def _merit(self, attempt: PortAttempt) -> tuple[int, int]:
         return len(attempt.witnesses), attempt.clues.count_among(self.old.clues)
 
-    def _add_alternatives(self, attempt: Attempt, start: int, spent: float, doubt: float) -> None:
+    def _add_alternatives(
+        self, attempt: PortAttempt, start: int, spent: float, doubt: float
+    ) -> None:
         choices, level = [*attempt.choices, *filter(None, [attempt.open])], attempt.level
         for position, choice in enumerate(choices[start:], start):
             base = spent + doubt * max(0, level - choice.level)

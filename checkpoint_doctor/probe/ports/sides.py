@@ -11,12 +11,12 @@ from torch import nn
 
 from ..running.loading import State
 from ..tensors import has_plain_values, identity, slots
-from .operations import Weights
+from .operations import WeightViews
 from .terms import Term, evaluate
-from .windows import Window
+from .windows import WeightWindow
 
 
-class Saved(NamedTuple):
+class SavedTensors(NamedTuple):
     """The tensors of a state dict, each under its first name."""
 
     tensors: State
@@ -26,8 +26,8 @@ class Saved(NamedTuple):
     learnt: set[str]
 
 
-def saved_in(model: nn.Module) -> Saved:
-    saved = Saved({}, {}, set())
+def saved_in(model: nn.Module) -> SavedTensors:
+    saved = SavedTensors({}, {}, set())
     seen: dict[object, str] = {}
     for name, module, table, leaf in slots(model):
         tensor = table[leaf]
@@ -41,7 +41,7 @@ def saved_in(model: nn.Module) -> Saved:
     return saved
 
 
-def set_values(model: nn.Module, saved: Saved, values: State) -> None:
+def set_values(model: nn.Module, saved: SavedTensors, values: State) -> None:
     for name, _, table, leaf in slots(model):
         tensor = table[leaf]
         if tensor is not None and saved.firsts.get(name) in values:
@@ -52,7 +52,7 @@ def _alone(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.detach().clone(memory_format=torch.contiguous_format)
 
 
-def _floats(saved: Saved) -> State:
+def _floats(saved: SavedTensors) -> State:
     return {name: t for name, t in saved.tensors.items() if t.is_floating_point() and t.numel()}
 
 
@@ -103,7 +103,7 @@ def _random(real: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
     )
 
 
-def _keys(saved: Saved, state: State) -> dict[str, str]:
+def _keys(saved: SavedTensors, state: State) -> dict[str, str]:
     """Find the file's key for each tensor. A loader may have renamed it."""
     keys = {
         first: name
@@ -135,13 +135,13 @@ class NewSide:
         self._sources = {name: tensor.detach() for name, tensor in sources.items()}
         set_values(model, self.saved, {n: _alone(t) for n, t in _floats(self.saved).items()})
         self.tensors = {name: tensor.detach() for name, tensor in _floats(self.saved).items()}
-        self.weights = Weights(self.tensors)
+        self.weights = WeightViews(self.tensors)
         self.constants = {
             n: _alone(t) for n, t in self.tensors.items() if n not in self.saved.learnt
         }
-        self._installed: dict[str, dict[Window, Term]] = {}
+        self._installed: dict[str, dict[WeightWindow, Term]] = {}
 
-    def install(self, window: Window, term: Term) -> None:
+    def install(self, window: WeightWindow, term: Term) -> None:
         """Most of an attempt repeats the one before, whose values are still in place."""
         known = self._installed.setdefault(window.name, {})
         if known.get(window) != term:

@@ -15,11 +15,11 @@ from ..running.inputs import Inputs, call, tensors_in
 from ..running.layers import following, present_line
 from ..running.marks import Mark, mark_of
 from ..tensors import has_children, has_plain_values, memory_of
-from .attention import Clue, Clues
-from .operations import Mode, Product, Weights, name_of, reads_no_values
+from .attention import AttentionClues, Clue
+from .operations import Mode, Product, WeightViews, name_of, reads_no_values
 from .outputs import Outputs, outputs_in
 from .terms import Dims
-from .windows import Window
+from .windows import WeightWindow
 
 _MOST_ROWS = 4096
 # A recurrent layer uses its weights at every step, and the first few tell all.
@@ -31,13 +31,13 @@ class Use:
     """One operation's use of a weight."""
 
     position: int
-    window: Window
+    window: WeightWindow
     # The mark of its input; None where only weights go in.
     mark: Mark | None
     # As in `Operand`. None for a `Product`, which the remaining fields describe.
     role: tuple[str, int] | None = None
     shape: Dims = ()
-    bias: Window | None = None
+    bias: WeightWindow | None = None
     rows: torch.Tensor | None = None
     result: Mark | None = None
     # Sizes into which the result is cut before the next product: those of heads are among them.
@@ -46,7 +46,7 @@ class Use:
     features: Dims = ()
 
 
-class Event(NamedTuple):
+class LayerEvent(NamedTuple):
     """Values that go into a layer's product, or come out of a layer that has no others inside."""
 
     layer: str
@@ -59,7 +59,7 @@ class Event(NamedTuple):
 
 class Trace(NamedTuple):
     uses: list[Use]
-    events: list[Event]
+    events: list[LayerEvent]
     clues: list[Clue]
     outputs: Outputs
 
@@ -93,12 +93,12 @@ def has_rows(few: torch.Tensor, many: torch.Tensor, tolerance: float) -> bool:
 class _Recorder(Mode):
     def __init__(self, weights: Mapping[str, torch.Tensor]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.weights = Weights(weights)
+        self.weights = WeightViews(weights)
         self.uses: list[Use] = []
-        self.events: list[Event] = []
-        self.clues = Clues()
+        self.events: list[LayerEvent] = []
+        self.clues = AttentionClues()
         self.running: list[str] = []
-        self.counts: dict[Window, int] = {}
+        self.counts: dict[WeightWindow, int] = {}
         # The latest product and its result, which is held so that no other takes its memory.
         self.latest: tuple[Use, torch.Tensor] | None = None
         self.shapes: list[Dims] = []
@@ -144,7 +144,7 @@ class _Recorder(Mode):
         if product.bias is not None:
             self.add(Use(len(self.uses), product.bias, None, ("add", 0)))
         layer = self.running[-1] if self.running else ""
-        self.events.append(Event(layer, present_line(), mark, use))
+        self.events.append(LayerEvent(layer, present_line(), mark, use))
         return use
 
     def note_shapes(self, given: Any, result: Any) -> None:
@@ -163,7 +163,7 @@ class _Recorder(Mode):
         if isinstance(result, torch.Tensor) and not has_children(layer):
             mark = mark_of(result)
             is_result = self.latest is not None and self.latest[0].result == mark
-            self.events.append(Event(name, present_line(), mark, None, is_result))
+            self.events.append(LayerEvent(name, present_line(), mark, None, is_result))
 
 
 def adds_bias(operation: Any, data: list[torch.Tensor], result: torch.Tensor) -> bool:

@@ -11,7 +11,7 @@ import torch
 from .terms import Dims, Term, cut, inverse, join, permute, reshape, source
 
 
-class Window(NamedTuple):
+class WeightWindow(NamedTuple):
     """A box in the weight, once that has the shape `frame`. `axes` gives the operation's order."""
 
     name: str
@@ -44,11 +44,11 @@ class Window(NamedTuple):
         return weight.view(self.frame)[box]
 
 
-def whole_window(name: str, shape: Dims) -> Window:
-    return Window(name, shape, shape, (0,) * len(shape), shape, tuple(range(len(shape))))
+def whole_window(name: str, shape: Dims) -> WeightWindow:
+    return WeightWindow(name, shape, shape, (0,) * len(shape), shape, tuple(range(len(shape))))
 
 
-def window_of(name: str, whole: Dims, view: torch.Tensor) -> Window | None:
+def window_of(name: str, whole: Dims, view: torch.Tensor) -> WeightWindow | None:
     """The weight must be contiguous, and alone in its storage. None if the view is not a box."""
     seen = [(step, size) for size, step in zip(view.shape, view.stride()) if size > 1 and step]
     order = sorted(range(len(seen)), key=lambda axis: -seen[axis][0])
@@ -63,10 +63,10 @@ def window_of(name: str, whole: Dims, view: torch.Tensor) -> Window | None:
     corner = tuple(int(view.storage_offset()) % above // step for above, step in zip(outer, steps))
     if any(start + size > room for start, size, room in zip(corner, sizes, frame)):
         return None
-    return Window(name, whole, frame, corner, tuple(sizes), axes)
+    return WeightWindow(name, whole, frame, corner, tuple(sizes), axes)
 
 
-def assembled(pieces: Mapping[Window, Term]) -> Term | None:
+def assembled(pieces: Mapping[WeightWindow, Term]) -> Term | None:
     """Return a weight's formula from those of its boxes; None unless they tile it on one axis."""
     windows = sorted(pieces, key=lambda window: window.corner)
     first = windows[0]

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ..arguments.tracing import Trace
+from ..arguments.tracing import ArgumentTrace
 from ..failures import InConstructor, Refusal
 from ..makers.choose import maker_for
 from ..origins import recording_origins
@@ -22,7 +22,7 @@ def answer(session: Session, spec: dict[str, Any], placement: str) -> dict[str, 
     with recording_origins(), placed(placement):
         session.maker = maker_for(session, spec)
         try:
-            session.model = session.maker.make(spec["arguments"], Trace())
+            session.model = session.maker.make(spec["arguments"], ArgumentTrace())
         except (Refusal, ImportError, NameError):
             raise
         except Exception as error:

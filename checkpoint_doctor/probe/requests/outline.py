@@ -10,7 +10,7 @@ from typing import Any
 from torch import nn
 
 from ..arguments.listing import is_plain, words_near
-from ..arguments.tracing import Path, Trace
+from ..arguments.tracing import ArgumentTrace, Path
 from ..experiment import Overrun, experimenting
 from ..failures import NeedsPackage, brief, line_reached, where
 from ..makers.choose import maker_for
@@ -33,7 +33,7 @@ def answer(
     """Return `shapes` and `ties`, or an `error`; and what was done with the `traced` arguments."""
     maker, started = maker_for(session, spec), time.process_time()
     for placement in _PLACEMENTS:
-        trace, made = Trace(traced), [0]
+        trace, made = ArgumentTrace(traced), [0]
         try:
             with experimenting(placement, most_parameters) as made:
                 model = maker.make(spec["arguments"], trace)

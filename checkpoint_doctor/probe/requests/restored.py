@@ -11,7 +11,7 @@ import os
 import sys
 from typing import Any
 
-from ..arguments.tracing import Trace
+from ..arguments.tracing import ArgumentTrace
 from ..makers.transformers import TransformersMaker
 from ..placement import placed
 from ..session import Session
@@ -31,7 +31,7 @@ def answer(session: Session, config: str, offer: dict[str, Any]) -> dict[str, An
     reply: dict[str, Any] = {"version": sys.modules["transformers"].__version__, "skipped": []}
     try:
         with placed("meta"):
-            model = maker.make({}, Trace())
+            model = maker.make({}, ArgumentTrace())
     except Exception:
         return {**reply, "doubt": "transformers cannot build the model from its config alone"}
     trial = maker.try_load(model, offer)

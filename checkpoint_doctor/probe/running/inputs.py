@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from ..failures import Refusal, brief, did_you_mean, where
-from ..source.importing import Source
+from ..source.importing import ImportedSource
 from .loading import mapped
 
 # Each value with its keyword, if it has one.
@@ -54,7 +54,7 @@ def _random(spec: dict[str, Any], generator: torch.Generator) -> torch.Tensor:
 
 def _returned(spec: dict[str, Any], seed: int) -> Any:
     try:
-        found: Any = Source(spec["source"]).module
+        found: Any = ImportedSource(spec["source"]).module
         for name in spec["source"]["attribute"].split("."):
             if not hasattr(found, name):
                 known = did_you_mean(name, dir(found))

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..arguments.tracing import Trace
+from ..arguments.tracing import ArgumentTrace
 from ..failures import Refusal, brief
 from ..makers.choose import maker_for
 from ..makers.transformers import TransformersMaker, from_pretrained
@@ -40,7 +40,7 @@ def mapped(values: dict[str, Any]) -> State:
 def built(session: Session, spec: dict[str, Any], seed: int, placement: str = "cpu") -> Any:
     torch.manual_seed(seed)
     with recording_origins(), placed(placement):
-        return maker_for(session, spec).make(spec["arguments"], Trace())
+        return maker_for(session, spec).make(spec["arguments"], ArgumentTrace())
 
 
 def loaded(

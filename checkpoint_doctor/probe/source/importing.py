@@ -25,19 +25,19 @@ from .candidates import candidate_names
 from .effects import DEFINITIONS
 from .imports import Imports, roots_for
 from .notebook import notebook_code
-from .script import Script
+from .script import SourceScript
 
 _MAY_TRAIN = re.compile(r"\.backward\(|\.fit\(")
 
 
-class Source:
-    """The imported code. As a finder in `sys.meta_path`, it hands each script to a `Script`."""
+class ImportedSource:
+    """The imported code. As a finder in `sys.meta_path`, it gives scripts to a `SourceScript`."""
 
     def __init__(self, spec: dict[str, Any]) -> None:
         self._spec, self._path = spec, os.path.realpath(spec["target"])
         self._name = spec["target"] if spec["kind"] == "module" else ""
         self._imports = Imports(roots_for(self._path))
-        self._scripts: list[Script] = []
+        self._scripts: list[SourceScript] = []
         # Where no attribute is named: what the file defines that may be a model.
         self.candidates: list[str] = []
         sys.argv = [spec["target"]]
@@ -145,7 +145,7 @@ class Source:
         spec.loader = _Loader(name, spec.loader.path, self)
         return spec
 
-    def script_for(self, name: str, path: str) -> Script | None:
+    def script_for(self, name: str, path: str) -> SourceScript | None:
         """Return None for an ordinary module, which is imported as usual."""
         is_target, is_above = name == self._name, self._name.startswith(f"{name}.")
         text = _code_of(path)
@@ -162,7 +162,7 @@ class Source:
             # Its importers may want any of its constants.
             plain = [n for n in tree.body if isinstance(n, ast.Assign) and _is_constant(n.value)]
             wanted |= {getattr(node.targets[0], "id", "") for node in plain} - {""}
-        script = Script(tree, path, wanted, self._imports.is_own_module)
+        script = SourceScript(tree, path, wanted, self._imports.is_own_module)
         if not is_target and not is_above and not script.trains:
             return None
         self._scripts.append(script)
@@ -170,7 +170,7 @@ class Source:
 
 
 class _Loader(SourceFileLoader):
-    def __init__(self, name: str, path: str, source: Source) -> None:
+    def __init__(self, name: str, path: str, source: ImportedSource) -> None:
         super().__init__(name, path)
         self._source = source
 

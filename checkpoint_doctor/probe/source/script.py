@@ -20,7 +20,7 @@ class _TrainingStarted(BaseException):
     pass
 
 
-class Script:
+class SourceScript:
     def __init__(
         self, tree: ast.Module, path: str, wanted: set[str], is_own_module: Callable[[str], bool]
     ) -> None:

@@ -2,7 +2,7 @@
 
 from math import prod
 
-from checkpoint_doctor.bundles.adapters.contents import Layer
+from checkpoint_doctor.bundles.adapters.contents import AdaptedLayer
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.steps import Term, formula
 
@@ -11,7 +11,9 @@ def scaled(term: Term, scale: float) -> Term:
     return term if scale == 1 else formula("multiply", term, formula("constant", values=scale))
 
 
-def merged_weight(weight: Term, shape: Dims, layer: Layer, scale: float, *, turned: bool) -> Term:
+def merged_weight(
+    weight: Term, shape: Dims, layer: AdaptedLayer, scale: float, *, turned: bool
+) -> Term:
     """An embedding, and GPT-2's Conv1D, are `turned`: their outputs are the last axis."""
     assert layer.down is not None and layer.up is not None
     down: Term = layer.down.key

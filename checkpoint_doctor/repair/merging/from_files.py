@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from checkpoint_doctor.bundles.adapters.contents import Adapter
 from checkpoint_doctor.core.index import Checkpoint, tie_groups
 from checkpoint_doctor.formats.safetensors import recorded_ties
-from checkpoint_doctor.model.adaptable import Slot, Structure
+from checkpoint_doctor.model.adaptable import BaseTensor, Structure
 
 
 def structure_in(base: Checkpoint) -> Structure:
     ties = {tensor.key: tied[0].key for tied in tie_groups(base.tensors) for tensor in tied}
     slots = {
-        t.key: Slot(t.view.shape, ties.get(t.key, t.key), (t.key,), None) for t in base.tensors
+        t.key: BaseTensor(t.view.shape, ties.get(t.key, t.key), (t.key,), None)
+        for t in base.tensors
     }
     for dropped, kept in recorded_ties(base).items():
         slots[dropped] = slots[kept]._replace(keys=())
@@ -26,7 +27,7 @@ def is_in_a_block(name: str) -> bool:
 class Orientations:
     """Tells nn.Linear from transformers' Conv1D, which has its outputs last and always a bias."""
 
-    def __init__(self, slots: Mapping[str, Slot], adapter: Adapter) -> None:
+    def __init__(self, slots: Mapping[str, BaseTensor], adapter: Adapter) -> None:
         self._slots = slots
         # PEFT overwrites this as it wraps each layer, so it is only known to hold for the last.
         self._stated = bool(adapter.config.settings.get("fan_in_fan_out"))
@@ -38,7 +39,7 @@ class Orientations:
                 for module in _modules_around(name):
                     self._seen.setdefault(module, set()).add(bias.shape == shape[1:])
 
-    def _bias(self, name: str) -> Slot | None:
+    def _bias(self, name: str) -> BaseTensor | None:
         is_weight = name.endswith("weight")
         return self._slots.get(name.removesuffix("weight") + "bias") if is_weight else None
 

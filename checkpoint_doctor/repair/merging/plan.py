@@ -16,7 +16,12 @@ from checkpoint_doctor.repair.merging.config import TIE_FIELD, fields_after_merg
 from checkpoint_doctor.repair.merging.joining import as_joined
 from checkpoint_doctor.repair.merging.rounding import Rounding, rounding_of
 from checkpoint_doctor.repair.merging.structure import Base
-from checkpoint_doctor.repair.merging.weights import KEEP_APART, Weight, Weights, is_precise
+from checkpoint_doctor.repair.merging.weights import (
+    KEEP_APART,
+    MergedWeight,
+    MergedWeights,
+    is_precise,
+)
 
 
 class Merge(NamedTuple):
@@ -45,7 +50,7 @@ def merging(
     model = next((m for m in models_in(files) if m.is_transformers and not m.folder), None)
     base = Base(files, model, worker)
     structure, notes = base.structure_for(own)
-    weights = Weights(base, structure, own, values)
+    weights = MergedWeights(base, structure, own, values)
     weights.work_out()
     fields, after = _config_for(weights)
     if TIE_FIELD in fields:
@@ -70,7 +75,7 @@ def merging(
     return Merge(repairs, tuple(written), notes, rounding_of(sums, joined))
 
 
-def _parted(weights: Weights, structure: Structure) -> list[str]:
+def _parted(weights: MergedWeights, structure: Structure) -> list[str]:
     """Return names that `structure` ties, and to which the adapter gives different values."""
     ties: dict[str, list[str]] = {}
     for name in weights.tuned:
@@ -82,7 +87,7 @@ def _parted(weights: Weights, structure: Structure) -> list[str]:
     return []
 
 
-def _config_for(weights: Weights) -> tuple[dict[str, object], Structure]:
+def _config_for(weights: MergedWeights) -> tuple[dict[str, object], Structure]:
     """Return the fields to set, and the model that is built with them."""
     base, before = weights.base, weights.structure
     fields: dict[str, object] = {}
@@ -114,7 +119,7 @@ def _config_for(weights: Weights) -> tuple[dict[str, object], Structure]:
     return fields, after
 
 
-def _by_key(weights: Weights, after: Structure) -> dict[str, Weight]:
+def _by_key(weights: MergedWeights, after: Structure) -> dict[str, MergedWeight]:
     """Return what to write. Of the names that stay tied, the files need only one."""
     written = {}
     stored = {slot.tie for slot in after.slots.values() if slot.keys}
@@ -130,7 +135,7 @@ def _by_key(weights: Weights, after: Structure) -> dict[str, Weight]:
     return written
 
 
-def _dtypes(base: Base, written: dict[str, Weight], wanted: DType | None) -> dict[str, DType]:
+def _dtypes(base: Base, written: dict[str, MergedWeight], wanted: DType | None) -> dict[str, DType]:
     """Each floating tensor keeps the base's dtype, unless another is wanted."""
     stored, sizes = {t.key: t.view.dtype for t in base.checkpoint.tensors}, Counter[DType]()
     for tensor in base.checkpoint.tensors:

@@ -11,7 +11,7 @@ from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.steps import formula
 from checkpoint_doctor.repair.bind import bind
-from checkpoint_doctor.repair.merging.weights import Weight
+from checkpoint_doctor.repair.merging.weights import MergedWeight
 from checkpoint_doctor.values.boxes import Box
 from checkpoint_doctor.values.expression import numbers
 from checkpoint_doctor.values.numpy_engine import NumpyEngine
@@ -25,7 +25,7 @@ class Rounding(NamedTuple):
     share: float
 
 
-def rounding_of(sums: Sequence[tuple[Weight, DType]], joined: Checkpoint) -> Rounding | None:
+def rounding_of(sums: Sequence[tuple[MergedWeight, DType]], joined: Checkpoint) -> Rounding | None:
     """Compare the norms of the error and of the update, in a few rows of each sum."""
     tensors, engine = {tensor.key: tensor for tensor in joined.tensors}, NumpyEngine(1)
     narrow = [(weight, dtype) for weight, dtype in sums if dtype.size_bytes < 4]

@@ -10,7 +10,7 @@ from checkpoint_doctor.bundles.pretrained.models import Pretrained
 from checkpoint_doctor.bundles.pretrained.sizes import known_section
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint
-from checkpoint_doctor.model.adaptable import BaseWorker, Slot, Structure
+from checkpoint_doctor.model.adaptable import BaseTensor, BaseWorker, Structure
 from checkpoint_doctor.model.worker import RequestError
 from checkpoint_doctor.repair.merging.from_files import Orientations, is_in_a_block, structure_in
 
@@ -78,7 +78,7 @@ class Base:
                 problem = f"without a config, nothing shows whether {name} is tied to another"
                 raise self.refusal(problem, "Give the model's folder as --base")
             if name not in places and task in HEAD_CLASSES and adapter.config.saved_module(name):
-                heads[name] = Slot(entry.tensor.view.shape, name, (), name)
+                heads[name] = BaseTensor(entry.tensor.view.shape, name, (), name)
         return replace(found, slots=found.slots | heads)
 
 

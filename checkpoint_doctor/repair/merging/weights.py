@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from checkpoint_doctor.bundles.adapters.contents import Adapter, Entry, Layer
+from checkpoint_doctor.bundles.adapters.contents import AdaptedLayer, Adapter, AdapterEntry
 from checkpoint_doctor.core.dtypes import DType, Kind
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Form, Tensor, View
@@ -21,7 +21,7 @@ _USE_PEFT = "Merge it with PEFT's merge_and_unload()"
 _RIGHT_BASE = "Use the base that it was trained on"
 
 
-class Weight(NamedTuple):
+class MergedWeight(NamedTuple):
     term: Term
     # The tensor of the base or the adapter that any update is added to.
     source: Tensor
@@ -34,7 +34,7 @@ def is_precise(dtype: DType) -> bool:
 
 
 @dataclass(slots=True)
-class Weights:
+class MergedWeights:
     """Names are the model's. Among tied names, equal weights have the same term."""
 
     base: Base
@@ -42,8 +42,8 @@ class Weights:
     adapter: Adapter
     values: Values
     # As the base is loaded, and as the PeftModel has them. What no file holds is in neither.
-    loaded: dict[str, Weight] = field(default_factory=dict)
-    tuned: dict[str, Weight] = field(default_factory=dict)
+    loaded: dict[str, MergedWeight] = field(default_factory=dict)
+    tuned: dict[str, MergedWeight] = field(default_factory=dict)
     ties: dict[str, list[str]] = field(default_factory=dict)
 
     def work_out(self) -> None:
@@ -51,7 +51,7 @@ class Weights:
         for name, slot in slots.items():
             self.ties.setdefault(slot.tie, []).append(name)
             for key in slot.keys:
-                self.put(self.loaded, name, Weight(key, tensors[key]))
+                self.put(self.loaded, name, MergedWeight(key, tensors[key]))
         for tied in self.ties.values():
             if held := next((self.loaded[name] for name in tied if name in self.loaded), None):
                 self.loaded |= {name: held for name in tied if name not in self.loaded}
@@ -66,11 +66,11 @@ class Weights:
     def tied_to(self, name: str) -> list[str]:
         return self.ties[self.structure.slots[name].tie]
 
-    def put(self, weights: dict[str, Weight], name: str, weight: Weight) -> None:
+    def put(self, weights: dict[str, MergedWeight], name: str, weight: MergedWeight) -> None:
         others = (weights[other] for other in self.tied_to(name) if other in weights)
         weights[name] = next((other for other in others if self.are_equal(other, weight)), weight)
 
-    def are_equal(self, first: Weight, second: Weight) -> bool:
+    def are_equal(self, first: MergedWeight, second: MergedWeight) -> bool:
         ours, theirs = ((*weight.update, weight.source.view) for weight in (first, second))
         return len(ours) == len(theirs) and all(
             self.values.equal(a, b) if isinstance(a, View) and isinstance(b, View) else a == b
@@ -82,18 +82,18 @@ class Weights:
             return self.structure.places[name]
         raise self.lacks(name)
 
-    def substitute(self, entry: Entry) -> None:
+    def substitute(self, entry: AdapterEntry) -> None:
         name, shape = self.place(entry.base_name), entry.tensor.view.shape
         if (own := self.structure.slots[name].shape)[1:] != shape[1:]:
             raise self.misfit(name, own, shape)
-        self.put(self.tuned, name, Weight(entry.tensor.key, entry.tensor))
+        self.put(self.tuned, name, MergedWeight(entry.tensor.key, entry.tensor))
         # PEFT copies a saved module. It loads anything else into the base's own, tied, tensor.
         if self.adapter.config.saved_module(entry.base_name) is None:
             for other in self.tied_to(name):
                 if self.loaded.get(other) == self.loaded.get(name):
                     self.tuned[other] = self.tuned[name]
 
-    def add(self, module: str, layer: Layer, orientations: Orientations) -> None:
+    def add(self, module: str, layer: AdaptedLayer, orientations: Orientations) -> None:
         name, own = self.place(f"{module}.weight"), layer.shape
         if name not in self.tuned:
             raise self.lacks(name)
@@ -116,16 +116,18 @@ class Weights:
         if layer.magnitude:
             update += (turned, layer.magnitude.view)
         term = merged_weight(source.key, view.shape, layer, scale, turned=turned)
-        self.put(self.tuned, name, Weight(term, source, update))
+        self.put(self.tuned, name, MergedWeight(term, source, update))
         if layer.bias is not None:
             if (bias := f"{name.removesuffix('weight')}bias") not in self.tuned:
                 problem = f"the adapter has `lora_bias`, and there is no {bias} to add that to"
                 raise refusal(problem, KEEP_APART)
             source = self.tuned[bias].source
             term = formula("add", source.key, scaled(layer.bias.key, scale))
-            self.put(self.tuned, bias, Weight(term, source, (scale, layer.bias.view)))
+            self.put(self.tuned, bias, MergedWeight(term, source, (scale, layer.bias.view)))
 
-    def is_turned(self, name: str, layer: Layer, shape: Dims, orientations: Orientations) -> bool:
+    def is_turned(
+        self, name: str, layer: AdaptedLayer, shape: Dims, orientations: Orientations
+    ) -> bool:
         """Refuse a layer in which a sum of weights is not known to do what the adapter does."""
         slot, refusal = self.structure.slots[name], self.base.refusal
         if slot.kind == "other":

@@ -10,7 +10,7 @@ from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.steps import Action, Step
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.repair.apply import apply_steps
-from checkpoint_doctor.repair.plan import Change, Plan, Stage
+from checkpoint_doctor.repair.plan import Plan, PlannedChange, Stage
 from checkpoint_doctor.repair.recipes.expand import Keys, expanded, steps_of
 from checkpoint_doctor.repair.recipes.fold import folded, literal
 from checkpoint_doctor.repair.recipes.guards import left_over
@@ -37,7 +37,7 @@ def blocks_for(plan: Plan, stages: Sequence[Stage]) -> list[Block]:
     return blocks
 
 
-def _portable(change: Change) -> Change:
+def _portable(change: PlannedChange) -> PlannedChange:
     """Leave out the steps that a replay plans anew for its own input and output."""
 
     def is_implied(step: Step) -> bool:
@@ -53,7 +53,7 @@ def _portable(change: Change) -> Change:
     return replace(change, repair=replace(change.repair, steps=steps))
 
 
-def _round(changes: list[Change], stage: Stage) -> list[Block]:
+def _round(changes: list[PlannedChange], stage: Stage) -> list[Block]:
     keys = Keys(stage.before)
     steps = [step for change in changes for step in change.repair.steps]
     wanted = _effect(steps, stage.after)
@@ -117,7 +117,12 @@ def _apart(steps: Sequence[Step]) -> Iterator[Sequence[Step]]:
 
 
 def _block(
-    change: Change, steps: Sequence[Step], present: set[str], keys: Keys | None, *, pinned: bool
+    change: PlannedChange,
+    steps: Sequence[Step],
+    present: set[str],
+    keys: Keys | None,
+    *,
+    pinned: bool,
 ) -> Block:
     by_table: dict[str, dict[Entry, None]] = {"drop": {}}
     for step in steps:

@@ -15,7 +15,7 @@ from checkpoint_doctor.matching.optimizers import optimizer_state
 from checkpoint_doctor.repair.casting import tensors_to_cast
 from checkpoint_doctor.repair.convert import conversion
 from checkpoint_doctor.repair.extract import left_out
-from checkpoint_doctor.repair.plan import Change
+from checkpoint_doctor.repair.plan import PlannedChange
 from checkpoint_doctor.repair.recipes import guards
 from checkpoint_doctor.repair.recipes.expand import Keys, expanded, steps_of
 from checkpoint_doctor.repair.recipes.recipe import Block, Entry, LineError, Recipe
@@ -71,7 +71,7 @@ class _Replay:
             steps = [s for s in steps if s.action is Action.EXTRACT and s.sources != s.targets]
             action, notes = "took the tensors out of their nesting", []
         if steps:
-            planner.add_round(Change(Repair(Cost.NOTHING, action, tuple(steps))))
+            planner.add_round(PlannedChange(Repair(Cost.NOTHING, action, tuple(steps))))
             planner.key = None
         planner.notes += notes
 
@@ -108,7 +108,7 @@ class _Replay:
                 f"{list_text(beyond)}, so that change was not made there."
             )
 
-    def change(self, block: Block, entries: list[Entry], keys: Keys) -> Change:
+    def change(self, block: Block, entries: list[Entry], keys: Keys) -> PlannedChange:
         entries, cost = self.checked_casts(entries, keys, block.cost)
         block = self.without_absent_configs(block)
         steps = steps_of(block, entries)
@@ -123,7 +123,9 @@ class _Replay:
             if step.action is Action.EXTRACT:
                 action += self.extraction(block, step, keys)
         touched = (key for step in steps if step.action is not Action.EXTRACT for key in step.keys)
-        return Change(Repair(cost, action, tuple(steps)), None, tuple(dict.fromkeys(touched)))
+        return PlannedChange(
+            Repair(cost, action, tuple(steps)), None, tuple(dict.fromkeys(touched))
+        )
 
     def without_absent_configs(self, block: Block) -> Block:
         planner, bundle = self.planner, self.planner.checkpoint.bundle
@@ -187,14 +189,14 @@ class _Replay:
         return [e for e in entries if e.action is not Action.CAST or e.key not in spared], cost
 
 
-def _merged(changes: list[Change]) -> list[Change]:
+def _merged(changes: list[PlannedChange]) -> list[PlannedChange]:
     """Blocks of a round that say the same are one line of the report."""
-    alike: dict[tuple[Cost, str], list[Change]] = {}
+    alike: dict[tuple[Cost, str], list[PlannedChange]] = {}
     for change in changes:
         if change.repair.steps:
             alike.setdefault((change.repair.cost, change.repair.action), []).append(change)
     return [
-        Change(
+        PlannedChange(
             Repair(cost, action, tuple(step for change in own for step in change.repair.steps)),
             keys=tuple(dict.fromkeys(key for change in own for key in change.keys)),
         )

@@ -13,7 +13,7 @@ from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 from checkpoint_doctor.rules.models.adapters import on_adapters
 
 if TYPE_CHECKING:
-    from checkpoint_doctor.bundles.adapters.against_base import Placement
+    from checkpoint_doctor.bundles.adapters.against_base import AdapterPlacement
     from checkpoint_doctor.bundles.adapters.contents import Adapter
 
 _IN_A_BLOCK = re.compile(r"\.[0-9]+\.")
@@ -36,7 +36,7 @@ def _error(keys: Iterable[str], message: str, hint: str = RIGHT_BASE) -> Diagnos
     return Diagnosis(Severity.ERROR, Side.PAIR, tuple(keys), message, hint)
 
 
-def _no_layer_at_all(adapter: "Adapter", placement: "Placement") -> Iterator[Diagnosis]:
+def _no_layer_at_all(adapter: "Adapter", placement: "AdapterPlacement") -> Iterator[Diagnosis]:
     """Whatever its kind, a tensor in a numbered block lies within one of the base's."""
     blocks = {name[: found.end()] for name in placement.base if (found := _IN_A_BLOCK.search(name))}
     named = {e.tensor: e.base_name for e in adapter.entries if _IN_A_BLOCK.search(e.base_name)}
@@ -45,7 +45,7 @@ def _no_layer_at_all(adapter: "Adapter", placement: "Placement") -> Iterator[Dia
         yield _error(keys_of(named), "The model has none of these layers, so PEFT skips them.")
 
 
-def _unplaced(adapter: "Adapter", placement: "Placement") -> Iterator[Diagnosis]:
+def _unplaced(adapter: "Adapter", placement: "AdapterPlacement") -> Iterator[Diagnosis]:
     entries = [*(entry for entry in adapter.entries if entry.is_factor), *adapter.saved()]
     lost = [entry for entry in entries if entry.base_name not in placement.places]
     if placement.is_other_class:
@@ -55,13 +55,13 @@ def _unplaced(adapter: "Adapter", placement: "Placement") -> Iterator[Diagnosis]
         yield _error(keys_of(entry.tensor for entry in lost), message)
 
 
-def _shape_in(placement: "Placement", name: str) -> Dims | None:
+def _shape_in(placement: "AdapterPlacement", name: str) -> Dims | None:
     tensor = placement.base.get(placement.places.get(name, ""))
     # A quantized layer's weight is packed.
     return tensor.shape if tensor and tensor.dtype.kind is Kind.FLOAT else None
 
 
-def _saved_shapes(adapter: "Adapter", placement: "Placement") -> Iterator[Diagnosis]:
+def _saved_shapes(adapter: "Adapter", placement: "AdapterPlacement") -> Iterator[Diagnosis]:
     wrong = {
         entry.tensor: shape
         for entry in adapter.saved()
@@ -84,7 +84,7 @@ def _saved_shapes(adapter: "Adapter", placement: "Placement") -> Iterator[Diagno
     yield _error(keys_of(wrong), message, hint)
 
 
-def _layer_shapes(adapter: "Adapter", placement: "Placement") -> Iterator[Diagnosis]:
+def _layer_shapes(adapter: "Adapter", placement: "AdapterPlacement") -> Iterator[Diagnosis]:
     saved, wrong = {entry.base_name for entry in adapter.saved()}, []
     for name, layer in adapter.layers().items():
         own, shape = layer.shape, _shape_in(placement, f"{name}.weight")
@@ -105,7 +105,7 @@ def _layer_shapes(adapter: "Adapter", placement: "Placement") -> Iterator[Diagno
         yield _error(keys_of(t for _, layer, _, _ in wrong for t in layer.tensors), message)
 
 
-def _ranks(adapter: "Adapter", placement: "Placement") -> Iterator[Diagnosis]:
+def _ranks(adapter: "Adapter", placement: "AdapterPlacement") -> Iterator[Diagnosis]:
     """A PeftModel has layers of its own, whatever the adapter's config says."""
     wrong = [
         (entry.tensor, placement.ranks.get(placement.layer_for(entry)))
@@ -121,7 +121,7 @@ def _ranks(adapter: "Adapter", placement: "Placement") -> Iterator[Diagnosis]:
         yield _error(keys_of(tensor for tensor, _ in wrong), f"The PeftModel {cause}.", hint)
 
 
-def _absent(adapter: "Adapter", placement: "Placement") -> Iterator[Diagnosis]:
+def _absent(adapter: "Adapter", placement: "AdapterPlacement") -> Iterator[Diagnosis]:
     config = adapter.config
     held = {placement.places.get(entry.base_name) for entry in adapter.entries}
     if placement.is_other_class or None in held:

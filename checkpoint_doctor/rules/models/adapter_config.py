@@ -11,7 +11,7 @@ from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 from checkpoint_doctor.rules.models.adapters import on_adapters
 
 if TYPE_CHECKING:
-    from checkpoint_doctor.bundles.adapters.contents import Adapter, Layer
+    from checkpoint_doctor.bundles.adapters.contents import AdaptedLayer, Adapter
 
 _FILE = "adapter_config.json"
 _RESTORE = "Restore the config that was saved with these tensors."
@@ -49,7 +49,9 @@ def _in_the_base(subject: Subject, adapter: "Adapter") -> "Adapter":
 
 
 def _error(
-    message: str, layers: "list[Layer] | None" = None, fields: dict[str, object] | None = None
+    message: str,
+    layers: "list[AdaptedLayer] | None" = None,
+    fields: dict[str, object] | None = None,
 ) -> Diagnosis:
     """A config that is wrong in one field may be another run's, so a correction is a guess."""
     keys = keys_of(tensor for layer in layers or () for tensor in layer.tensors)
@@ -61,7 +63,7 @@ def _error(
     return Diagnosis(Severity.ERROR, Side.FILE, keys, message, hint, repair)
 
 
-def _pairs(_: "Adapter", layers: dict[str, "Layer"]) -> Iterator[Diagnosis]:
+def _pairs(_: "Adapter", layers: dict[str, "AdaptedLayer"]) -> Iterator[Diagnosis]:
     if broken := [layer for layer in layers.values() if layer.rank is None]:
         message = (
             "These layers lack a lora_A or a lora_B, or have two of different ranks. PEFT fails, "
@@ -70,7 +72,7 @@ def _pairs(_: "Adapter", layers: dict[str, "Layer"]) -> Iterator[Diagnosis]:
         yield _error(message, broken)._replace(hint="Save the adapter again from its model.")
 
 
-def _ranks(adapter: "Adapter", layers: dict[str, "Layer"]) -> Iterator[Diagnosis]:
+def _ranks(adapter: "Adapter", layers: dict[str, "AdaptedLayer"]) -> Iterator[Diagnosis]:
     ranks = {name: layer.rank for name, layer in layers.items() if layer.rank}
     wrong = [name for name, rank in ranks.items() if adapter.config.rank(name)[1] != rank]
     if not wrong:
@@ -86,7 +88,7 @@ def _ranks(adapter: "Adapter", layers: dict[str, "Layer"]) -> Iterator[Diagnosis
     yield _error(message, [layers[name] for name in wrong], fields)
 
 
-def _options(adapter: "Adapter", layers: dict[str, "Layer"]) -> Iterator[Diagnosis]:
+def _options(adapter: "Adapter", layers: dict[str, "AdaptedLayer"]) -> Iterator[Diagnosis]:
     holders = {
         "use_dora": ("magnitude vectors", [own for own in layers.values() if own.magnitude]),
         "lora_bias": ("biases of lora_B", [own for own in layers.values() if own.bias]),
@@ -100,7 +102,7 @@ def _options(adapter: "Adapter", layers: dict[str, "Layer"]) -> Iterator[Diagnos
             yield _error(message, None, {field: False})
 
 
-def _targets(adapter: "Adapter", layers: dict[str, "Layer"]) -> Iterator[Diagnosis]:
+def _targets(adapter: "Adapter", layers: dict[str, "AdaptedLayer"]) -> Iterator[Diagnosis]:
     config, fields = adapter.config, dict[str, object]()
     skipped = [n for n in layers if config.targets(n) is False and ".base_layer" not in n]
     if config.settings.get("ensure_weight_tying") and any(n.is_embedding for n in layers.values()):

@@ -21,7 +21,7 @@ _OWN_CONFIG = (
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class AdapterOutcome:
     # The adapter's name in the model.
     name: str
     model: ModelIndex
@@ -43,7 +43,7 @@ def _error(rule: str, keys: Collection[str], message: str, hint: str) -> _Found:
     return rule, Diagnosis(Severity.ERROR, Side.PAIR, tuple(keys), message, hint)
 
 
-def explain(outcome: Outcome) -> Iterator[_Found]:
+def explain(outcome: AdapterOutcome) -> Iterator[_Found]:
     if outcome.is_wrapped_twice:
         message = (
             "The model is wrapped by PEFT twice: it was a PeftModel already. Its keys have "
@@ -71,7 +71,7 @@ def explain(outcome: Outcome) -> Iterator[_Found]:
         yield "empty-adapter", Diagnosis(Severity.WARNING, Side.FILE, (), message, hint)
 
 
-def _misshapen(outcome: Outcome) -> _Found:
+def _misshapen(outcome: AdapterOutcome) -> _Found:
     tensors, hints = outcome.model.tensors, dict[str, str]()
     for key, given in outcome.mismatched.items():
         own, wanted = given or (), (tensors[key].shape if key in tensors else None) or ()
@@ -90,7 +90,7 @@ def _misshapen(outcome: Outcome) -> _Found:
     return _error("adapter-base", outcome.mismatched, hints[hint], hint)
 
 
-def _skipped(outcome: Outcome) -> _Found:
+def _skipped(outcome: AdapterOutcome) -> _Found:
     keys = outcome.unexpected
     if words := advice.other_convention(keys):
         return _error("adapter-keys", keys, *words)

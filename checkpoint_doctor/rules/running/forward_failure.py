@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.core.running import Layer, Raised
+from checkpoint_doctor.core.running import LayerInfo, Raised
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 
 
@@ -12,7 +12,7 @@ class ForwardRaised(Facts):
     """The weights load, and `layer` raises `error` when the model runs."""
 
     rules = ("forward-failure",)
-    layer: Layer
+    layer: LayerInfo
     error: str
 
     def words(self, reader: Reader) -> Words:
@@ -23,7 +23,7 @@ class ForwardRaised(Facts):
         )
 
 
-def keys_for(layer: Layer, subject: Subject) -> tuple[str, ...]:
+def keys_for(layer: LayerInfo, subject: Subject) -> tuple[str, ...]:
     keys = {pair.wanted.name: pair.tensor.key for pair in subject.fit.pairs} if subject.fit else {}
     return tuple(keys[name] for name in layer.tensors if name in keys)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.core.running import Imprecise, Layer
+from checkpoint_doctor.core.running import Imprecise, LayerInfo
 from checkpoint_doctor.core.text import percent_text
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 
@@ -15,7 +15,7 @@ class ImpreciseOutput(Facts):
     rules = ("imprecise-output",)
     dtype: str
     relative_error: float
-    layer: Layer
+    layer: LayerInfo
 
     def words(self, reader: Reader) -> Words:
         return Words(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.core.running import Layer, NonFinite
+from checkpoint_doctor.core.running import LayerInfo, NonFinite
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 from checkpoint_doctor.rules.running.forward_failure import keys_for
@@ -14,7 +14,7 @@ class NonFiniteOutput(Facts):
     """`layer` is the first to turn finite inputs into `values`."""
 
     rules = ("non-finite-output",)
-    layer: Layer
+    layer: LayerInfo
     values: tuple[str, ...]
     reaches_output: bool
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.core.running import Layer, Unsteady
+from checkpoint_doctor.core.running import LayerInfo, Unsteady
 from checkpoint_doctor.core.text import list_text, percent_text
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 
@@ -32,7 +32,7 @@ class BuildsDiffer(Facts):
     """Two fresh builds, loaded from one file, first give different results in `layer`."""
 
     rules = ("unsaved-state",)
-    layer: Layer
+    layer: LayerInfo
     # The tensors outside the state dict that differ between the builds.
     unsaved: tuple[str, ...]
 

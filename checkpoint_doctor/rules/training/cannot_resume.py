@@ -16,7 +16,7 @@ from checkpoint_doctor.matching.weights import has_weights
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 from checkpoint_doctor.rules.training.lightning import for_lightning, is_lightning
 from checkpoint_doctor.rules.training.resume_facts import (
-    NotRestored,
+    SkippedByTrainer,
     StepsDisagree,
     UnusableProgress,
     lacking,
@@ -89,7 +89,7 @@ def _unrestored(restoring: Restoring) -> Iterator[Diagnosis]:
     version, skipped, doubt = restoring
     if skipped or doubt:
         severity = Severity.ERROR if skipped else Severity.INFO if version else Severity.WARNING
-        facts = NotRestored(version=version, skipped=skipped, doubt=doubt)
+        facts = SkippedByTrainer(version=version, skipped=skipped, doubt=doubt)
         yield Diagnosis(severity, Side.FILE, (), facts=facts)
 
 

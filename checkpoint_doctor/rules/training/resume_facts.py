@@ -117,7 +117,7 @@ class StepsDisagree(Facts):
         return Words(f"{TRAINER_STATE} is from step {self.step:,}, but {steps}.", _RESTORE)
 
 
-class NotRestored(Facts):
+class SkippedByTrainer(Facts):
     """The Trainer of this transformers `version` skips these parameters, or `doubt` remains."""
 
     rules = ("cannot-resume",)

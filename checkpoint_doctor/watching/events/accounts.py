@@ -11,7 +11,7 @@ from checkpoint_doctor.probe.hooks.events import Account, Ran
 from checkpoint_doctor.watching.event import Event
 from checkpoint_doctor.watching.events.loads import examiner_for, note_misfit
 from checkpoint_doctor.watching.journal import Journal
-from checkpoint_doctor.watching.ledger import Attempt, matches_in
+from checkpoint_doctor.watching.ledger import LoadAttempt, matches_in
 from checkpoint_doctor.watching.live import WatchedModel, model_index
 
 
@@ -34,7 +34,9 @@ def account(journal: Journal, event: Event) -> None:
         fit = examiner_for(journal, event, model).subject(checkpoint, None, None).fit
         if fit is not None:
             note_misfit(journal, event, fit)
-            ledger.attempts.append(Attempt(event.path, event.site, matches_in(fit, tokens, False)))
+            ledger.attempts.append(
+                LoadAttempt(event.path, event.site, matches_in(fit, tokens, False))
+            )
 
 
 def ran(journal: Journal, event: Event) -> None:

@@ -16,7 +16,7 @@ from checkpoint_doctor.files.locate import locate_existing
 from checkpoint_doctor.matching.adapter_kinds import misnamed_lora, other_kind
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.interface import Diagnoses, Diagnosis
-from checkpoint_doctor.rules.models.adapter_outcome import Outcome, explain
+from checkpoint_doctor.rules.models.adapter_outcome import AdapterOutcome, explain
 from checkpoint_doctor.rules.registry import GROUPS
 from checkpoint_doctor.watching.event import Event
 from checkpoint_doctor.watching.events.folders import causes_in
@@ -42,7 +42,7 @@ def adapter(journal: Journal, event: Event) -> None:
     journal.add(event, [item.at(event.site) for item in items])
 
 
-def _outcome(event: Event, step: dict[str, Any]) -> Outcome:
+def _outcome(event: Event, step: dict[str, Any]) -> AdapterOutcome:
     model, facts = model_index(event, step["model"]), {**step}
     # The model may hold other adapters too, with ranks of their own.
     own = {
@@ -50,7 +50,7 @@ def _outcome(event: Event, step: dict[str, Any]) -> Outcome:
         for name, tensor in model.tensors.items()
         if ".lora_" not in name or facts["name"] in name.split(".")
     }
-    return Outcome(**{**facts, "model": replace(model, tensors=own)})
+    return AdapterOutcome(**{**facts, "model": replace(model, tensors=own)})
 
 
 def _examine(
@@ -74,7 +74,7 @@ def _examine(
 
 
 def _causes(
-    event: Event, outcomes: list[Outcome], keys: list[str] | None, in_the_file: Diagnoses
+    event: Event, outcomes: list[AdapterOutcome], keys: list[str] | None, in_the_file: Diagnoses
 ) -> Diagnoses:
     """Return the first cause only, since what comes after it here would follow from it."""
     if keys == []:

@@ -17,7 +17,7 @@ from checkpoint_doctor.values.reading import read_values
 from checkpoint_doctor.watching.event import Event, location
 from checkpoint_doctor.watching.item import Item
 from checkpoint_doctor.watching.journal import Journal
-from checkpoint_doctor.watching.ledger import Attempt, matches_in
+from checkpoint_doctor.watching.ledger import LoadAttempt, matches_in
 from checkpoint_doctor.watching.live import WatchedModel, model_index, state_checkpoint
 from checkpoint_doctor.watching.load_items import items_of
 from checkpoint_doctor.watching.mend import plan_mending
@@ -67,10 +67,10 @@ def load(journal: Journal, event: Event) -> dict[str, Any] | None:
     return repair if mended else None
 
 
-def _attempt(event: Event, fit: Fit, items: list[Item], given: Collection[str]) -> Attempt:
+def _attempt(event: Event, fit: Fit, items: list[Item], given: Collection[str]) -> LoadAttempt:
     trial = event["trial"]
     is_refused = not event.failed and set(given) <= set(trial["unexpected"])
-    return Attempt(
+    return LoadAttempt(
         event.path,
         event.site,
         matches_in(fit, event["slots"], is_nested=bool(fit.weights.path)),

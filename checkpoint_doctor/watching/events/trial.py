@@ -3,13 +3,13 @@
 from typing import cast
 
 from checkpoint_doctor.diagnosis.screening import is_harmless
-from checkpoint_doctor.probe.hooks.trial.events import Called, Options, Progress, Unpickles
+from checkpoint_doctor.probe.hooks.trial.events import Called, ParsedOptions, Progress, Unpickles
 from checkpoint_doctor.watching.event import Event, shown
 from checkpoint_doctor.watching.journal import Journal
 
 
 def options(journal: Journal, event: Event) -> None:
-    journal.observed.parsers.append(cast(Options, event.facts))
+    journal.observed.parsers.append(cast(ParsedOptions, event.facts))
 
 
 def called(journal: Journal, event: Event) -> None:

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 import checkpoint_doctor as doctor
 from checkpoint_doctor.core.steps import compute, derive, drop, formula, guess, rename
-from checkpoint_doctor.repair.plan import Change
+from checkpoint_doctor.repair.plan import PlannedChange
 from fuzz.recipes import SEED, make_input
 from tests.support.faults import faulty_checkpoints
 from tests.support.files import listing, read, save, write
@@ -50,7 +50,7 @@ def with_steps(path, *rounds):
 
     def add(planner, _):
         for steps in rounds:
-            planner.add_round(Change(guess("rearranged", steps)))
+            planner.add_round(PlannedChange(guess("rearranged", steps)))
 
     with mock.patch("checkpoint_doctor.repair.draft.repair_container", add):
         first = doctor.fix(path, "out.pt", save_recipe="r.toml", force=True)

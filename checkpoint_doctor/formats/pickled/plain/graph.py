@@ -15,12 +15,21 @@ from checkpoint_doctor.core.torch_load import DEFAULT_GLOBALS
 from checkpoint_doctor.formats.pickled.plain import numpy_values
 from checkpoint_doctor.formats.pickled.plain.kinds import (
     UNREADABLE,
-    Form,
+    PlainForm,
     is_config_class,
     plain_form,
 )
 from checkpoint_doctor.formats.pickled.tensor_nodes import is_bare_tensor, plain_tensor
-from checkpoint_doctor.pickles.nodes import Call, Dict, Global, Node, OldString, Pickle, Set, Step
+from checkpoint_doctor.pickles.nodes import (
+    CallNode,
+    Dict,
+    Global,
+    Mutation,
+    Node,
+    OldString,
+    Pickle,
+    Set,
+)
 from checkpoint_doctor.pickles.reach import COMPOUND, children, reachable
 
 # A few bytes can describe a long range, or name one array's bytes again and again.
@@ -51,16 +60,18 @@ def make_plain(pickle: Pickle, holds: Callable[[DType], bool] = lambda _: True) 
     return copier.result
 
 
-def _find_forms(root: Node, holds: Callable[[DType], bool]) -> tuple[dict[int, Form], list[Call]]:
+def _find_forms(
+    root: Node, holds: Callable[[DType], bool]
+) -> tuple[dict[int, PlainForm], list[CallNode]]:
     """Return the plain forms by `id`, and the objects that have none."""
-    forms: dict[int, Form] = {}
+    forms: dict[int, PlainForm] = {}
     foreign, pending, seen, room = [], [root], set(), _MOST_NEW_ITEMS
     while pending:
         node = pending.pop()
         if type(node) not in COMPOUND or id(node) in seen or is_bare_tensor(node):
             continue
         seen.add(id(node))
-        if type(node) is not Call or _is_torchs_or_plain(node):
+        if type(node) is not CallNode or _is_torchs_or_plain(node):
             pending += children(node)
         elif room > 0 and (form := _form_within(node, holds)):
             forms[id(node)] = form
@@ -81,14 +92,14 @@ def _item_count(value: Node) -> int:
     return count
 
 
-def _is_torchs_or_plain(node: Call) -> bool:
+def _is_torchs_or_plain(node: CallNode) -> bool:
     arguments = node.arguments if type(node.arguments) is tuple else ()
     # A tensor's subclass is among the arguments.
     named = (part.path for part in arguments if type(part) is Global)
     return node.path in DEFAULT_GLOBALS and DEFAULT_GLOBALS.issuperset(named)
 
 
-def _form_within(node: Call, holds: Callable[[DType], bool]) -> Form | None:
+def _form_within(node: CallNode, holds: Callable[[DType], bool]) -> PlainForm | None:
     form = plain_form(node)
     if form is None or type(form.value) is not View or holds(form.value.dtype):
         return form
@@ -101,7 +112,7 @@ def _form_within(node: Call, holds: Callable[[DType], bool]) -> Form | None:
 class _Copier:
     """Makes each container empty first and fills it later, which keeps sharing and cycles."""
 
-    def __init__(self, forms: dict[int, Form], held_by_objects: set[int]) -> None:
+    def __init__(self, forms: dict[int, PlainForm], held_by_objects: set[int]) -> None:
         self.forms = forms
         self.held_by_objects = held_by_objects
         self.result = Plain()
@@ -127,7 +138,7 @@ class _Copier:
     def copied(self, node: Node) -> Node:
         return self.copies.get(id(node), node)
 
-    def form_of(self, node: Node) -> Form | None:
+    def form_of(self, node: Node) -> PlainForm | None:
         form = self.forms.get(id(node))
         is_shared = form and id(node) in self.held_by_objects and type(form.value) in _MUTABLE
         return None if is_shared else form
@@ -159,7 +170,7 @@ class _Copier:
             return node
         if type(node) is Set and node.frozen:
             self.result.changed["frozenset"] += 1
-        empty = replace(node) if type(node) is Call else type(node)()
+        empty = replace(node) if type(node) is CallNode else type(node)()
         self.unfilled.append((node, empty))
         return empty
 
@@ -173,18 +184,18 @@ class _Copier:
         else:
             self.fill_call(old, new)
 
-    def fill_call(self, old: Call, new: Call) -> None:
+    def fill_call(self, old: CallNode, new: CallNode) -> None:
         arguments, steps = old.arguments, old.steps or []
         if old.path == "builtins.set" and type(arguments) is tuple:
             new.arguments = tuple(self.keys(a) if type(a) is list else a for a in arguments)
         else:
             new.arguments = self.copy(arguments)
         # Keys are compared across the batches in which they were written.
-        items = [item for step, batch in steps if step is Step.SET_ITEMS for item in batch]
-        new.steps = [(Step.SET_ITEMS, self.items(items))] if items else []
+        items = [item for step, batch in steps if step is Mutation.SET_ITEMS for item in batch]
+        new.steps = [(Mutation.SET_ITEMS, self.items(items))] if items else []
         for step, value in steps:
-            if step is not Step.SET_ITEMS:
-                is_batch = step in (Step.APPEND, Step.ADD_ITEMS)
+            if step is not Mutation.SET_ITEMS:
+                is_batch = step in (Mutation.APPEND, Mutation.ADD_ITEMS)
                 new.add(step, list(map(self.copy, value)) if is_batch else self.copy(value))
 
     def items(self, old: list[Node]) -> list[Node]:

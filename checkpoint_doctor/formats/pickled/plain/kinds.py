@@ -19,139 +19,141 @@ from checkpoint_doctor.formats.pickled.plain.parts import (
     text,
     whole_number,
 )
-from checkpoint_doctor.pickles.nodes import Call, Node, Set, Step
+from checkpoint_doctor.pickles.nodes import CallNode, Mutation, Node, Set
 
 # What a reader raises for an object that is not made as its kind is.
 UNREADABLE = (ValueError, TypeError, LookupError, OverflowError, struct.error)
 
 
-class Kind(NamedTuple):
+class ObjectKind(NamedTuple):
     name: str
     becomes: str
     # Matches the whole path of the class or function that the pickle calls.
     pattern: str
     # Returns the plain form one level deep: what it holds may still be objects.
-    read: Callable[[Call], Node]
+    read: Callable[[CallNode], Node]
 
 
-class Form(NamedTuple):
-    kind: Kind
+class PlainForm(NamedTuple):
+    kind: ObjectKind
     value: Node
 
 
-def _path(node: Call) -> str:
+def _path(node: CallNode) -> str:
     from pathlib import PurePosixPath, PureWindowsPath
 
     flavour = PureWindowsPath if "Windows" in node.path else PurePosixPath
     return str(flavour(*map(text, arguments_of(node))))
 
 
-def _deque(node: Call) -> list[Node]:
+def _deque(node: CallNode) -> list[Node]:
     # Python 2 passes the items to the class.
-    first = (*arguments_of(node, Step.APPEND), ())[0]
+    first = (*arguments_of(node, Mutation.APPEND), ())[0]
     require(type(first) in (list, tuple))
-    return [*first, *added(node, Step.APPEND)]
+    return [*first, *added(node, Mutation.APPEND)]
 
 
-def _frozen_set(node: Call) -> Set:
+def _frozen_set(node: CallNode) -> Set:
     (members,) = arguments_of(node)
     require(type(members) is list)
     return Set(list(members))
 
 
-def _range(node: Call) -> list[int]:
+def _range(node: CallNode) -> list[int]:
     numbers = range(*map(whole_number, arguments_of(node)))
     require(len(numbers) <= numpy_values.LONGEST_LIST)
     return list(numbers)
 
 
 def _duration(node: Node) -> datetime.timedelta:
-    require(type(node) is Call and node.path == "datetime.timedelta")
+    require(type(node) is CallNode and node.path == "datetime.timedelta")
     return datetime.timedelta(*map(whole_number, arguments_of(node)))
 
 
-def _moment(node: Call) -> str:
+def _moment(node: CallNode) -> str:
     packed, *zones = arguments_of(node)
     for zone in zones:
-        require(type(zone) is Call and zone.path == "datetime.timezone")
+        require(type(zone) is CallNode and zone.path == "datetime.timezone")
     offsets = [datetime.timezone(_duration(arguments_of(zone)[0])) for zone in zones]
     make = getattr(datetime, node.function.name)
     return str(make(byte_source(packed).read(0, 16), *offsets).isoformat())
 
 
-def _exact_number(node: Call) -> str:
+def _exact_number(node: CallNode) -> str:
     parts = (str(whole_number(p)) if type(p) is int else text(p) for p in arguments_of(node))
     return "/".join(parts)
 
 
-def _identifier(node: Call) -> str:
+def _identifier(node: CallNode) -> str:
     from uuid import UUID
 
     return str(UUID(int=whole_number(attribute(node, "int"))))
 
 
-def _dtype_name(node: Call) -> str:
+def _dtype_name(node: CallNode) -> str:
     element = numpy_values.element_of(node)
     require(element.name != "record" and not element.big_endian)
     return element.name
 
 
 _NUMPY = r"numpy\._?core\."
-ARRAY = Kind(
+ARRAY = ObjectKind(
     "NumPy array",
     "a tensor, or lists where torch lacks the dtype",
     _NUMPY + r"(multiarray\._reconstruct|numeric\._frombuffer)",
     numpy_values.array_value,
 )
 KINDS = (
-    Kind(
+    ObjectKind(
         "NumPy scalar", "a Python number", _NUMPY + r"multiarray\.scalar", numpy_values.scalar_value
     ),
     ARRAY,
-    Kind("NumPy dtype", "its name", r"numpy\.dtype", _dtype_name),
-    Kind(
+    ObjectKind("NumPy dtype", "its name", r"numpy\.dtype", _dtype_name),
+    ObjectKind(
         "Namespace",
         "a dict",
         r"(argparse|jsonargparse(\.\w+)?)\.Namespace|types\.SimpleNamespace",
         mappings.namespace,
     ),
-    Kind("path", "text", r"pathlib(\._local)?\.(Pure)?(Posix|Windows)Path", _path),
-    Kind("defaultdict", "a dict", r"collections\.defaultdict", mappings.default_dict),
-    Kind("deque", "a list", r"collections\.deque", _deque),
-    Kind("frozenset", "a set", r"builtins\.frozenset", _frozen_set),
-    Kind("range", "a list", r"builtins\.range", _range),
-    Kind(
+    ObjectKind("path", "text", r"pathlib(\._local)?\.(Pure)?(Posix|Windows)Path", _path),
+    ObjectKind("defaultdict", "a dict", r"collections\.defaultdict", mappings.default_dict),
+    ObjectKind("deque", "a list", r"collections\.deque", _deque),
+    ObjectKind("frozenset", "a set", r"builtins\.frozenset", _frozen_set),
+    ObjectKind("range", "a list", r"builtins\.range", _range),
+    ObjectKind(
         "empty byte string", "bytes", r"builtins\.bytes", lambda node: byte_source(node).read_all()
     ),
-    Kind(
+    ObjectKind(
         "OmegaConf container",
         "a dict or a list, with `${...}` left unresolved",
         r"omegaconf\.\w+\.(Dict|List)Config",
         lambda node: attribute(node, "_content"),
     ),
-    Kind(
+    ObjectKind(
         "OmegaConf value",
         "the value",
         r"omegaconf\.\w+\.\w+Node",
         lambda node: attribute(node, "_content" if node.path.endswith(".UnionNode") else "_val"),
     ),
-    Kind(
+    ObjectKind(
         "ConfigDict",
         "a dict",
         r"ml_collections\.[\w.]+\.ConfigDict",
         lambda node: attribute(node, "_fields"),
     ),
-    Kind("date", "ISO 8601 text", r"datetime\.(date|time|datetime)", _moment),
-    Kind("timedelta", "seconds", r"datetime\.timedelta", lambda n: _duration(n).total_seconds()),
-    Kind("exact number", "text", r"decimal\.Decimal|fractions\.Fraction", _exact_number),
-    Kind("UUID", "text", r"uuid\.UUID", _identifier),
-    Kind("attribute dict", "a dict", r".+", mappings.dict_subclass),
+    ObjectKind("date", "ISO 8601 text", r"datetime\.(date|time|datetime)", _moment),
+    ObjectKind(
+        "timedelta", "seconds", r"datetime\.timedelta", lambda n: _duration(n).total_seconds()
+    ),
+    ObjectKind("exact number", "text", r"decimal\.Decimal|fractions\.Fraction", _exact_number),
+    ObjectKind("UUID", "text", r"uuid\.UUID", _identifier),
+    ObjectKind("attribute dict", "a dict", r".+", mappings.dict_subclass),
 )
 _CONFIGS = ("Namespace", "OmegaConf container")
 
 
 @lru_cache(maxsize=1024)
-def kind_of(path: str) -> Kind | None:
+def kind_of(path: str) -> ObjectKind | None:
     if path in DEFAULT_GLOBALS:
         return None
     return next((kind for kind in KINDS if re.fullmatch(kind.pattern, path)), None)
@@ -163,10 +165,10 @@ def is_config_class(path: str) -> bool:
     return kind is not None and (kind.name in _CONFIGS or mappings.has_usual_name(path))
 
 
-def plain_form(node: Call) -> Form | None:
+def plain_form(node: CallNode) -> PlainForm | None:
     """Return None for an object that is plain already, or that has no plain form."""
     kind = kind_of(class_path(node))
     try:
-        return None if kind is None else Form(kind, kind.read(node))
+        return None if kind is None else PlainForm(kind, kind.read(node))
     except UNREADABLE:
         return None

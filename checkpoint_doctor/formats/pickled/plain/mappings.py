@@ -2,7 +2,7 @@
 
 from checkpoint_doctor.core.name_table import Name, NameTable
 from checkpoint_doctor.formats.pickled.plain.parts import added, arguments_of, class_path, require
-from checkpoint_doctor.pickles.nodes import Call, Dict, Node, Step, fields_of, flat_items
+from checkpoint_doctor.pickles.nodes import CallNode, Dict, Mutation, Node, fields_of, flat_items
 
 # An empty dict shows no sign of being one, and a class's own bookkeeping looks like data.
 USUAL_NAMES = NameTable(
@@ -20,10 +20,10 @@ def has_usual_name(path: str) -> bool:
     return USUAL_NAMES.has(path.lower())
 
 
-def dict_subclass(node: Call) -> Dict:
+def dict_subclass(node: CallNode) -> Dict:
     """Any class counts, if it is pickled as items and holds nothing else."""
-    arguments, path = arguments_of(node, Step.SET_ITEMS, Step.BUILD), class_path(node)
-    items, usual = added(node, Step.SET_ITEMS), has_usual_name(path)
+    arguments, path = arguments_of(node, Mutation.SET_ITEMS, Mutation.BUILD), class_path(node)
+    items, usual = added(node, Mutation.SET_ITEMS), has_usual_name(path)
     if path != node.path and len(arguments) == 1 and type(arguments[0]) is Dict:
         items, arguments = arguments[0].items + items, ()
     require(path and (items or usual))
@@ -50,13 +50,13 @@ def _is_same(first: Node, second: Node) -> bool:
     return first is second
 
 
-def namespace(node: Call) -> Dict:
-    require(not arguments_of(node, Step.BUILD))
+def namespace(node: CallNode) -> Dict:
+    require(not arguments_of(node, Mutation.BUILD))
     items = [] if node.state is None else flat_items(node.state)
     require(items is not None)
     return Dict(list(items or ()))
 
 
-def default_dict(node: Call) -> Dict:
-    require(len(arguments_of(node, Step.SET_ITEMS)) <= 1)
-    return Dict(added(node, Step.SET_ITEMS))
+def default_dict(node: CallNode) -> Dict:
+    require(len(arguments_of(node, Mutation.SET_ITEMS)) <= 1)
+    return Dict(added(node, Mutation.SET_ITEMS))

@@ -20,7 +20,7 @@ from checkpoint_doctor.formats.pickled.plain.parts import (
     text,
     whole_number,
 )
-from checkpoint_doctor.pickles.nodes import Call, Global, Node, Step, fields_of
+from checkpoint_doctor.pickles.nodes import CallNode, Global, Mutation, Node, fields_of
 
 # Beyond this, a list would take far more memory than the array does.
 LONGEST_LIST = 1 << 20
@@ -61,8 +61,8 @@ class Array:
 
 
 def element_of(node: Node, depth: int = 0) -> Element:
-    require(type(node) is Call and node.path == "numpy.dtype" and type(node.state) is tuple)
-    code, state = text(arguments_of(node, Step.BUILD)[0]), node.state
+    require(type(node) is CallNode and node.path == "numpy.dtype" and type(node.state) is tuple)
+    code, state = text(arguments_of(node, Mutation.BUILD)[0]), node.state
     big_endian = text(state[1]) == ">"
     order = ">" if big_endian else "<"
     if code in _NUMBERS:
@@ -71,7 +71,7 @@ def element_of(node: Node, depth: int = 0) -> Element:
 
         def number(data: bytes) -> Node:
             parts = packing.unpack(data)
-            return Call(_COMPLEX, parts) if len(parts) == 2 else parts[0]
+            return CallNode(_COMPLEX, parts) if len(parts) == 2 else parts[0]
 
         return Element(name, packing.size, number, DTYPES[name], big_endian)
     if code in ("O4", "O8"):
@@ -124,7 +124,7 @@ def _moment_text(count: int, unit: str) -> str:
     return f"{moment.isoformat()}.{rest:09d}"[:length]
 
 
-def scalar_value(node: Call) -> Node:
+def scalar_value(node: CallNode) -> Node:
     kind, content = arguments_of(node)
     element, data = element_of(kind), byte_source(content)
     if element.decode is None or data.size_bytes < element.size_bytes:
@@ -132,13 +132,13 @@ def scalar_value(node: Call) -> Node:
     return element.decode(data.read(0, element.size_bytes))
 
 
-def array_of(node: Call) -> Array:
+def array_of(node: CallNode) -> Array:
     if node.path.endswith("._frombuffer"):
         data, kind, shape, order = arguments_of(node)
         fortran = {"C": False, "F": True}[text(order)]
     else:
         # A subclass, such as a masked array, holds more than its values.
-        base = arguments_of(node, Step.BUILD)[0]
+        base = arguments_of(node, Mutation.BUILD)[0]
         require(type(base) is Global and base.path == "numpy.ndarray" and type(node.state) is tuple)
         shape, kind, fortran, data = node.state[-4:]
     dims = layout.as_dims(shape)
@@ -151,7 +151,7 @@ def array_of(node: Call) -> Array:
     return Array(element, dims, layout.contiguous_stride(dims), data)
 
 
-def array_value(node: Call) -> Node:
+def array_value(node: CallNode) -> Node:
     """Return a `View` where torch has the dtype, and nested lists otherwise."""
     array = array_of(node)
     dtype = array.element.dtype

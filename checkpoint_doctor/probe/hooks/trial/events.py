@@ -15,7 +15,7 @@ class Terms(TypedDict):
     seconds_after_progress: float | None
 
 
-class Option(TypedDict):
+class ParsedOption(TypedDict):
     name: str
     # None of them for a positional argument, or for Hydra's `name=value`.
     flags: list[str]
@@ -25,10 +25,10 @@ class Option(TypedDict):
     choices: list[Any]
 
 
-class Options(TypedDict):
+class ParsedOptions(TypedDict):
     kind: Literal["options"]
     argv: list[str]
-    options: list[Option]
+    options: list[ParsedOption]
     # Whether the last argument takes all that follows it.
     takes_the_rest: bool
 

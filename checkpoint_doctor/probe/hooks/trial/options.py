@@ -10,7 +10,7 @@ from typing import Any
 
 from ..watch import Watch
 from ..wrapping import Call, wrap
-from .events import Option, Options
+from .events import ParsedOption, ParsedOptions
 
 _MOST_CHOICES = 200
 
@@ -25,9 +25,11 @@ def _plain(value: object) -> Any:
     return value if type(value) in (bool, int, float, str) else None
 
 
-def _option(name: str, flags: Any, style: Any, value: Any, default: Any, choices: Any) -> Option:
+def _option(
+    name: str, flags: Any, style: Any, value: Any, default: Any, choices: Any
+) -> ParsedOption:
     known = list(choices) if isinstance(choices, (list, tuple, set, dict, range)) else []
-    return Option(
+    return ParsedOption(
         name=name,
         flags=list(flags),
         style=style,
@@ -37,9 +39,11 @@ def _option(name: str, flags: Any, style: Any, value: Any, default: Any, choices
     )
 
 
-def _tell(watch: Watch, options: list[Option], takes_the_rest: bool = False) -> None:
+def _tell(watch: Watch, options: list[ParsedOption], takes_the_rest: bool = False) -> None:
     watch.send(
-        Options(kind="options", argv=sys.argv[:], options=options, takes_the_rest=takes_the_rest)
+        ParsedOptions(
+            kind="options", argv=sys.argv[:], options=options, takes_the_rest=takes_the_rest
+        )
     )
 
 
