@@ -2,12 +2,13 @@
 
 import re
 from enum import StrEnum
+from pathlib import Path
 
 from checkpoint_doctor.core.findings import Severity
-from checkpoint_doctor.matching.names import part_of
+from checkpoint_doctor.matching.names import unwrapped
 from checkpoint_doctor.trials.changes import AddFile, Alteration, MoveAside
 from checkpoint_doctor.trials.outcome import Ending, Outcome
-from checkpoint_doctor.watching.observed import Weight
+from checkpoint_doctor.watching.event import shown
 
 
 class Verdict(StrEnum):
@@ -57,29 +58,31 @@ def verdict_on(
         return Verdict.SAME_FAULT if is_same else Verdict.ANOTHER_FAULT
     if not _has_its_weights(outcome, control):
         return Verdict.NOT_LOADED
-    seen, before = outcome.observed, control.observed
-    runs_the_model = seen.calls or not before.calls
-    # A program may make an optimizer that it does not use.
-    trains = seen.steps or not (
-        before.steps or (before.trains and not control.ran_through and not seen.calls)
-    )
-    if not (runs_the_model and trains) or (
-        before.sources and not seen.libraries.keys() >= {"torch"} & before.libraries.keys()
-    ):
+    if not _does_the_same_job(outcome, control):
         return Verdict.OTHER_JOB
     return Verdict.PASSED if keeps_the_files else Verdict.OTHER_FILE
+
+
+def _does_the_same_job(outcome: Outcome, control: Outcome) -> bool:
+    seen, before = outcome.observed, control.observed
+    lines = (at for failure in before.failures for at in failure.lines)
+    ran_a_model = before.calls or any(Path(at.path).match("torch/nn/modules/*") for at in lines)
+    # A script may make an optimizer and then only evaluate, but it does not do nothing.
+    meant_to_work = before.trains and not control.ran_through
+    did_work = seen.steps or (seen.calls and not before.steps)
+    if before.steps or meant_to_work:
+        return bool(did_work)
+    return bool(seen.calls or not ran_a_model or before.misfits and not before.calls)
 
 
 def _files_of(control: Outcome, changes: list[Alteration]) -> set[str]:
     """Return the checkpoints that a cure must go on using."""
     repaired = {own.source: own.path for own in changes if isinstance(own, AddFile)}
     moved = {path for own in changes if isinstance(own, MoveAside) for path in own.paths}
-    alarmed = {file.path for file in control.files if file.findings}
-    weighed = {account["path"] for account in control.observed.accounts} | alarmed
-    own = (path for path in control.observed.reads if path and path not in moved)
-    return {
-        repaired.get(path, path) for path in own if any(w and w.endswith(path) for w in weighed)
-    }
+    # A data set is read with torch.load too.
+    weights = {shown(account["path"] or "") for account in control.observed.accounts}
+    weights |= {file.path for file in control.files if file.findings}
+    return {repaired.get(path, path) for path in (weights & control.observed.reads.keys()) - moved}
 
 
 def _alarms_that_count(outcome: Outcome, control: Outcome) -> bool:
@@ -109,38 +112,33 @@ def _is_further(outcome: Outcome, parent: Outcome) -> bool:
     return is_mended and bool(outcome.alarms) and ours[3:] >= theirs[3:]
 
 
-def _has_its_weights(outcome: Outcome, control: Outcome) -> bool:
+def left_out(outcome: Outcome) -> tuple[set[str], set[str]]:
+    """Return the names of the weights that are as initialised, and of the tensors left over."""
     accounts = outcome.observed.accounts
-    weights = [weight for account in accounts for weight in account["weights"].values()]
-    had_weights = (
-        control.observed.accounts
-        or control.observed.misfits
-        or any(file.path in control.observed.reads and file.findings for file in control.files)
-    )
-    if had_weights and not any(weight["origin"] == "file" for weight in weights):
-        return False
+    weights = (weight for account in accounts for weight in account["weights"].values())
+    keys = (key for account in accounts for keys in account["unplaced"].values() for key in keys)
     fresh = {weight["name"] for weight in weights if weight["origin"] == "initial"}
-    left = {
-        key.rpartition("/")[2] for a in accounts for keys in a["unplaced"].values() for key in keys
-    }
-    # What a loader has insisted on may not now be left out, as by strict=False.
-    demanded = {name for misfit in control.observed.misfits for name in misfit.demanded}
-    if any(name in demanded or name.partition(".")[2] in demanded for name in (*fresh, *left)):
+    return fresh, {key.rpartition("/")[2] for key in keys}
+
+
+def _has_its_weights(outcome: Outcome, control: Outcome) -> bool:
+    before = control.observed
+    weights = [w for account in outcome.observed.accounts for w in account["weights"].values()]
+    was_faulty = any(file.path in before.reads and file.findings for file in control.files)
+    if (before.accounts or before.misfits or was_faulty) and not any(
+        weight["origin"] == "file" for weight in weights
+    ):
         return False
-    if not control.misfits:
-        return True
-    # A smaller model takes a part of each stack of layers, and is not the one that was trained.
-    taken = {part_of(weight["key"].rpartition("/")[2]) for weight in weights if weight["key"]}
-    spare = {name for misfit in control.misfits for name in misfit.unexpected}
-    return not any(
-        part_of(name) in taken and (name not in spare or not _is_apart(name, weights))
-        for name in left
-    )
+    fresh, left = left_out(outcome)
+    # What a loader has insisted on may not now be left out, as by strict=False.
+    demanded = {unwrapped(name) for misfit in before.misfits for name in misfit.demanded}
+    if not demanded.isdisjoint(map(unwrapped, fresh | left)):
+        return False
+    # A shallower model takes a part of a stack of layers, and is not the one that was trained.
+    stacks = {_stack_of(weight["key"].rpartition("/")[2]) for weight in weights if weight["key"]}
+    return not control.misfits or (stacks - {None}).isdisjoint(map(_stack_of, left))
 
 
-def _is_apart(name: str, weights: list[Weight]) -> bool:
-    """Tell whether a key is of a layer that has no numbered sibling in the model, as a pooler."""
-    pattern = re.sub(r"\d+", "", name)
-    return not any(
-        re.sub(r"\d+", "", weight["key"] or "").endswith(pattern) for weight in weights
-    ) and not any(part.isdecimal() for part in name.split("."))
+def _stack_of(name: str) -> str | None:
+    found = re.search(r"(^|\.)\d+\.", name)
+    return found and name[: found.start()]

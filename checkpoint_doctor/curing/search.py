@@ -6,7 +6,7 @@ from itertools import groupby
 from checkpoint_doctor.core.facts import Facts
 from checkpoint_doctor.curing import outputs
 from checkpoint_doctor.curing.bench import Attempt, Bench, Job
-from checkpoint_doctor.curing.judge import Verdict, gap, has_a_fault, progress
+from checkpoint_doctor.curing.judge import Verdict, gap, has_a_fault, left_out, progress
 from checkpoint_doctor.curing.silent_faults import better_figure, differing_settings, second_run
 from checkpoint_doctor.suspects.interface import Basis, Proposal
 from checkpoint_doctor.trials.outcome import Ending
@@ -110,6 +110,8 @@ def _chosen(bench: Bench, passing: list[Attempt]) -> tuple[Attempt | None, list[
     costs = [figure.cost_in(own.outcome) if figure else None for own in passing]
     if known := [cost for cost in costs if cost is not None]:
         passing = [own for own, cost in zip(passing, costs, strict=True) if cost == min(known)]
+    gaps = [sum(map(len, left_out(own.outcome))) for own in passing]
+    passing = [own for own, count in zip(passing, gaps, strict=True) if count == min(gaps)]
     strongest = min((own.basis for own in passing), default=None)
     distinct: list[Attempt] = []
     for own in sorted((own for own in passing if own.basis == strongest), key=_size):

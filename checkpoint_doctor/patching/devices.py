@@ -41,10 +41,11 @@ def every_device(source: Source, *, methods: bool) -> Iterator[Edit]:
         if isinstance(node, ast.expr) and not _is_guarded(source, node):
             if isinstance(node, ast.Call) and (methods or called(node) != "cuda"):
                 edits += _for_a_use(source, node)
-            if isinstance(node, ast.Call):
-                edits += [_or_cpu(source, n) for n in _devices_in(node) if _names_a_gpu(n)]
-            elif isinstance(node, ast.Attribute) and _is_a_tensor_type(node):
-                edits.append(replace(source, node, f"({OLD} if {_HAS_GPU} else torch.{node.attr})"))
+            elif _names_a_gpu(node) and _is_used_as_a_device(source, node):
+                edits.append(_or_cpu(source, node))
+            elif _is_a_gpus_type(node):
+                on_the_cpu = ast.unparse(node).replace(".cuda.", ".")
+                edits.append(replace(source, node, f"({OLD} if {_HAS_GPU} else {on_the_cpu})"))
     return _with_imports(source, edits)
 
 
@@ -84,12 +85,28 @@ def _or_cpu(source: Source, device: ast.expr) -> Edit:
 
 
 def _names_a_gpu(node: ast.expr) -> bool:
-    text = ast.unparse(node).lstrip("f").lstrip("'\"")
-    return isinstance(node, ast.Constant | ast.JoinedStr | ast.BinOp) and text.startswith("cuda")
+    is_text = isinstance(node, ast.Constant | ast.JoinedStr | ast.BinOp)
+    return is_text and re.match(r"f?'cuda(:|')", ast.unparse(node)) is not None
 
 
-def _is_a_tensor_type(node: ast.Attribute) -> bool:
-    return ast.unparse(node.value) == "torch.cuda" and node.attr.endswith("Tensor")
+def _is_used_as_a_device(source: Source, node: ast.expr) -> bool:
+    """The same text may be a key, a choice or a part of a longer one."""
+    inner, holder = node, source.parents[node]
+    while isinstance(holder, ast.IfExp) and holder.test is not inner:
+        inner, holder = holder, source.parents[holder]
+    if isinstance(holder, ast.keyword):
+        return holder.arg in ("device", "map_location", "default", "device_map")
+    if isinstance(holder, ast.Call):
+        return called(holder) in ("to", "device", "load", "set_default_device")
+    targets = getattr(holder, "targets", ())
+    return isinstance(holder, ast.arguments) or any(
+        "dev" in ast.unparse(t).lower() for t in targets
+    )
+
+
+def _is_a_gpus_type(node: ast.expr) -> bool:
+    text = ast.unparse(node) if isinstance(node, ast.Attribute | ast.Constant) else ""
+    return re.fullmatch(r"'?torch\.cuda\.\w+Tensor'?", text) is not None
 
 
 def _is_guarded(source: Source, node: ast.AST) -> bool:
