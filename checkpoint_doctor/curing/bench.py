@@ -116,7 +116,7 @@ class Bench:
                 with suppress(DoctorError, OSError, RecursionError):
                     for proposal in islice(ask(evidence) if ask else (), _MOST_PROPOSALS):
                         found.append((suspect.name, proposal))
-        return sorted(found, key=lambda entry: entry[1].basis)
+        return sorted(found, key=lambda entry: (entry[1].basis, entry[1].rank))
 
     def try_each(self, parent: Attempt, found: Iterable[tuple[str, Proposal]]) -> Iterator[Attempt]:
         for reason in found:

@@ -72,7 +72,7 @@ def _does_the_same_job(outcome: Outcome, control: Outcome) -> bool:
     did_work = seen.steps or (seen.calls and not before.steps)
     if before.steps or meant_to_work:
         return bool(did_work)
-    return bool(seen.calls or not ran_a_model or before.misfits and not before.calls)
+    return bool(seen.calls or not ran_a_model or (before.misfits and not before.calls))
 
 
 def _files_of(control: Outcome, changes: list[Alteration]) -> set[str]:

@@ -73,8 +73,8 @@ def _passing(bench: Bench, parent: Attempt) -> list[Attempt]:
     """Return the attempts that pass on the strongest evidence. A figure has them all tried."""
     passing: list[Attempt] = []
     partial: list[Attempt] = []
-    tiers = groupby(bench.proposals(parent), key=lambda entry: entry[1].basis)
-    for basis, tier in tiers:
+    tiers = groupby(bench.proposals(parent), key=lambda entry: (entry[1].basis, entry[1].rank))
+    for (basis, _), tier in tiers:
         if basis >= Basis.LITERAL and (found := _followed(bench, partial)):
             return passing + found
         further: list[Attempt] = []
@@ -85,8 +85,8 @@ def _passing(bench: Bench, parent: Attempt) -> list[Attempt]:
                 )
             elif attempt.verdict is Verdict.PASSED:
                 passing.append(attempt)
-            # The newest commit that fits is the one, and a program's own switch needs no rival.
-            if basis in (Basis.HISTORY, Basis.SWITCH) and (passing or further):
+            # The newest commit that fits is the one, and the other two can have no rival.
+            if basis in (Basis.HISTORY, Basis.SWITCH, Basis.PORTABLE) and (passing or further):
                 break
         passing = passing or _followed(bench, further)
         if passing and not bench.job.figure:

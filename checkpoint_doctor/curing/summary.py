@@ -25,6 +25,7 @@ _EVIDENCE = {
     Basis.RECORD: "It is what {source} has recorded for these weights.",
     Basis.PROJECT: "It is what the project itself has, in {source}.",
     Basis.SWITCH: "It is the program's own switch.",
+    Basis.PORTABLE: "",
     Basis.MECHANICAL: "It removes the fault that was seen, and changes no weight.",
     Basis.OLD_DEFAULT: "It is the old default, and the file is old. Its version is not known.",
     Basis.VARIANT: "Nothing else that the project offers passed.",
@@ -80,7 +81,9 @@ def _cure(attempt: Attempt, has_figure: bool) -> Cure:
         command=tuple(attempt.setting.command),
         changes=tuple(map(described, attempt.changes)),
         reached=_reached(attempt.outcome),
-        evidence=_EVIDENCE[Basis.GUESS] if has_figure else " ".join(dict.fromkeys(reasons)),
+        evidence=_EVIDENCE[Basis.GUESS]
+        if has_figure
+        else " ".join(dict.fromkeys(filter(None, reasons))) or _EVIDENCE[Basis.MECHANICAL],
         suspects=tuple(dict.fromkeys(name for name, _ in attempt.reasons)),
         changes_files=bool(attempt.setting.texts or attempt.setting.added or attempt.setting.moved),
     )

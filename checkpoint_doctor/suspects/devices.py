@@ -40,9 +40,7 @@ def propose(evidence: Evidence) -> Iterator[Proposal]:
     # A lone load has a plainer edit of its own.
     edits += [edit for source in sources if edits for edit in _loads_to_the_cpu(source)]
     if edits:
-        yield Proposal(
-            (Patch(tuple(edits), "use a GPU only where there is one"),), Basis.MECHANICAL
-        )
+        yield Proposal((Patch(tuple(edits), "use a GPU only where there is one"),), Basis.PORTABLE)
 
 
 SUSPECT = Suspect("devices", propose)

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 from checkpoint_doctor.core.facts import Facts
-from checkpoint_doctor.core.findings import Finding
+from checkpoint_doctor.core.findings import Finding, Location
 from checkpoint_doctor.patching.nearby import files_near, text_of
 from checkpoint_doctor.patching.syntax import Source, read_source
 from checkpoint_doctor.trials.changes import Alteration, is_editable
@@ -22,6 +23,8 @@ class Basis(IntEnum):
     """Why a change would be the right one, if it passes. The strongest evidence comes first."""
 
     SWITCH = auto()
+    # It concerns the machine or a layout, so all such changes that pass compute the same.
+    PORTABLE = auto()
     RECORD = auto()
     PROJECT = auto()
     MECHANICAL = auto()
@@ -41,6 +44,8 @@ class Proposal(NamedTuple):
     basis: Basis
     # Where the evidence is, such as the file that recorded a value.
     source: str = ""
+    # Among those of one basis, a higher rank is tried only if none of a lower one passes.
+    rank: int = 0
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,19 @@ class Evidence:
         """The person's own files that the program imported."""
         paths = filter(is_editable, self.outcome.observed.sources)
         return list(filter(None, map(read_source, paths)))
+
+    def building(self) -> Iterator[tuple[Location, Location]]:
+        """Yield each line that builds a misfit model or its backbone, and the line that it calls.
+
+        Those that build a layer, deep in the model's own code, are left out.
+        """
+        for lines in (lines for misfit in self.misfits for lines in misfit.built[:1]):
+            for inner, outer in reversed(list(pairwise(lines))):
+                if is_editable(outer.path) and (source := read_source(outer.path)):
+                    yield outer, inner
+                    statement = source.statement_at(outer.line)
+                    if statement and getattr(source.scope_of(statement), "name", "") == "__init__":
+                        break
 
     def sources_with(self, word: str) -> Iterator[Source]:
         """Yield the project's files that have a word, whether the program imports them or not."""

@@ -101,6 +101,9 @@ def _set_option(
     new: tuple[str, ...]
     if option["style"] == "switch":
         negative = [flag for flag in flags[1:] if flag.startswith("--no")]
+        if option["default"] is option["given"] is True:
+            # A common slip: `store_true` with a default of True cannot be turned off.
+            return None
         new = () if old else (max(negative if negative and not value else flags[:1], key=len),)
     elif value is None:
         return None

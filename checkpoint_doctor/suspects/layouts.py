@@ -16,7 +16,7 @@ def propose(evidence: Evidence) -> Iterator[Proposal]:
         if source and (edits := tuple(cure.change(source, cure.at.line))):
             patches.append(Patch(edits, getattr(cure.change, "__name__", "").replace("_", " ")))
     if patches:
-        yield Proposal(tuple(patches), Basis.MECHANICAL)
+        yield Proposal(tuple(patches), Basis.PORTABLE)
 
 
 SUSPECT = Suspect("layouts", propose)

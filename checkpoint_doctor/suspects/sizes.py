@@ -98,9 +98,9 @@ def propose(evidence: Evidence) -> Iterator[Proposal]:
                 bonus = (0 if builds else 0.5) + (0 if is_outermost else 0.25)
                 found = _values(knob.value, pairs)
                 ranked += [(Basis.LITERAL, r + bonus, knob, v) for r, v in found if r < 2 or builds]
-    for basis, _, knob, value in sorted(ranked, key=lambda entry: entry[:2]):
+    for basis, rank, knob, value in sorted(ranked, key=lambda entry: entry[:2]):
         if change := knob.set(value):
-            yield Proposal((change,), basis)
+            yield Proposal((change,), basis, rank=int(rank))
 
 
 SUSPECT = Suspect("sizes", propose)

@@ -8,7 +8,7 @@ from checkpoint_doctor.patching.cures import with_keyword
 from checkpoint_doctor.patching.edits import Edit
 from checkpoint_doctor.patching.syntax import Source, called, read_source
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
-from checkpoint_doctor.trials.changes import Patch, is_editable
+from checkpoint_doctor.trials.changes import Patch
 
 
 def _parameters(evidence: Evidence, name: str) -> list[str] | None:
@@ -78,9 +78,8 @@ def _as_elsewhere(evidence: Evidence, source: Source, call: ast.Call) -> Iterato
 
 
 def propose(evidence: Evidence) -> Iterator[Proposal]:
-    lines = (at for misfit in evidence.misfits for stack in misfit.built[:3] for at in stack[::-1])
-    for at in dict.fromkeys(lines):
-        source = read_source(at.path) if is_editable(at.path) else None
+    for at in dict.fromkeys(outer for outer, _ in evidence.building()):
+        source = read_source(at.path)
         for call in source.calls_at(at.line) if source else ():
             assert source is not None
             if called(call) not in vars(builtins):

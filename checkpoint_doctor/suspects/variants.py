@@ -5,15 +5,14 @@ import os
 import re
 from collections.abc import Iterator
 from difflib import get_close_matches
-from itertools import pairwise
 from pathlib import Path
 
+from checkpoint_doctor.core.findings import Location
 from checkpoint_doctor.patching.edits import imports, replace
 from checkpoint_doctor.patching.syntax import Source, called, read_source
 from checkpoint_doctor.suspects import knobs
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
 from checkpoint_doctor.trials.changes import Patch, is_editable
-from checkpoint_doctor.watching.observed import Lines
 
 _MOST_SIBLINGS, _MOST_CLASSES = 24, 8
 
@@ -56,22 +55,21 @@ def _bases(evidence: Evidence) -> Iterator[Proposal]:
             yield from (Proposal((c,), Basis.VARIANT) for c in changes if other.parent != folder)
 
 
-def _classes(lines: Lines) -> Iterator[Proposal]:
-    """Each line of the stack that built the model calls what the line before it is in."""
-    for inner, outer in reversed(list(pairwise(lines))):
-        is_torchs = "torch" in Path(inner.path).parts
-        home = None if is_torchs or not is_editable(outer.path) else read_source(inner.path)
-        caller = home and read_source(outer.path)
-        if not home or not caller:
-            continue
-        own = [n for n in home.tree.body if isinstance(n, ast.ClassDef | ast.FunctionDef)]
-        for call in caller.calls_at(outer.line, *(node.name for node in own)):
-            kind = next(type(node) for node in own if node.name == called(call))
-            others = [n.name for n in own if type(n) is kind and n.name != called(call)]
-            # A library's file has many classes that are no variants.
-            least = 0 if is_editable(inner.path) else 0.6
-            for name in get_close_matches(called(call), others, _MOST_CLASSES, least):
-                yield _calling(caller, call, name)
+def _classes(outer: Location, inner: Location) -> Iterator[Proposal]:
+    """The line `outer` calls the class or function that `inner` is in."""
+    home = None if "torch" in Path(inner.path).parts else read_source(inner.path)
+    caller = read_source(outer.path)
+    own = (
+        [n for n in home.tree.body if isinstance(n, ast.ClassDef | ast.FunctionDef)] if home else []
+    )
+    for call in caller.calls_at(outer.line, *(node.name for node in own)) if caller and own else ():
+        kind = next(type(node) for node in own if node.name == called(call))
+        others = [n.name for n in own if type(n) is kind and n.name != called(call)]
+        # Helper functions, and most classes of a library's file, are no variants.
+        least = 0 if kind is ast.ClassDef and is_editable(inner.path) else 0.6
+        for name in get_close_matches(called(call), others, _MOST_CLASSES, least):
+            assert caller is not None
+            yield _calling(caller, call, name)
 
 
 def _calling(source: Source, call: ast.Call, name: str) -> Proposal:
@@ -89,9 +87,8 @@ def propose(evidence: Evidence) -> Iterator[Proposal]:
         yield from _configs(evidence)
     if evidence.misfits or any(evidence.alarms("adapter-base")):
         yield from _bases(evidence)
-    for misfit in evidence.misfits:
-        for lines in misfit.built[:1]:
-            yield from _classes(lines)
+    for outer, inner in dict.fromkeys(evidence.building()):
+        yield from _classes(outer, inner)
 
 
 SUSPECT = Suspect("variants", propose)

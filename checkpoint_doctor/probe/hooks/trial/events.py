@@ -23,6 +23,8 @@ class ParsedOption(TypedDict):
     value: Any
     default: Any
     choices: list[Any]
+    # For a switch: its value once it is given.
+    given: Any
 
 
 class ParsedOptions(TypedDict):

@@ -26,7 +26,7 @@ def _plain(value: object) -> Any:
 
 
 def _option(
-    name: str, flags: Any, style: Any, value: Any, default: Any, choices: Any
+    name: str, flags: Any, style: Any, value: Any, default: Any, choices: Any, given: Any = None
 ) -> ParsedOption:
     known = list(choices) if isinstance(choices, (list, tuple, set, dict, range)) else []
     return ParsedOption(
@@ -35,6 +35,7 @@ def _option(
         style=style,
         value=_plain(value),
         default=_plain(default),
+        given=_plain(given),
         choices=_plain(known[:_MOST_CHOICES]),
     )
 
@@ -67,6 +68,7 @@ def _parsed(watch: Watch, call: Call) -> Iterator[None]:
             values[action.dest],
             action.default,
             action.choices,
+            action.const,
         )
         for action in actions
     ]

@@ -21,7 +21,9 @@ from .pictures import is_a_picture
 # Each is the log2 of a mean square about the running mean, over the running variance.
 _MOST_FOR_AN_INPUT, _MOST_FOR_A_LAYER, _LEAST_FOR_RAW_PIXELS = 7.0, 5.0, -1.5
 # The mean of the training inputs, as the first layer's running mean gives it.
-_MOST_IF_CENTRED, _LEAST_IF_BYTES = 0.15, 10.0
+_MOST_IF_CENTRED, _LEAST_IF_BYTES = 0.3, 10.0
+# Trained on dark pictures within 0 to 1, a model finds one that is so much brighter too strong.
+_LEAST_SHIFT = 0.2
 _MOST_VALUES = 1 << 22
 
 
@@ -31,6 +33,7 @@ class _First:
     model: str | None = None
     convolution: nn.Module | None = None
     range = (0.0, 0.0)
+    mean = 0.0
     is_a_picture = False
     norms = 0
 
@@ -63,7 +66,8 @@ def _called(watch: Watch, call: FirstCall) -> None:
             first.convolution = (
                 layer if is_plain and layer.out_channels >= 2 * layer.in_channels else None
             )
-            first.range = float(given.min()), float(given.max())
+            first.mean = float(given.detach().float().mean())
+            first.range = float(given.detach().min()), float(given.detach().max())
         elif not isinstance(layer, _BatchNorm) and any(
             p is not None for p in layer._parameters.values()
         ):
@@ -82,7 +86,8 @@ def _judge(watch: Watch, call: FirstCall, first: _First, given: torch.Tensor) ->
     mean = training_mean(first.convolution, layer) if first.convolution is not None else None
     is_far = ratio > (_MOST_FOR_A_LAYER if first.norms else _MOST_FOR_AN_INPUT)
     if mean is not None and least >= 0 and most <= 1:
-        is_far |= abs(mean) < _MOST_IF_CENTRED and ratio < _LEAST_FOR_RAW_PIXELS
+        is_shifted = abs(mean) < _MOST_IF_CENTRED and first.mean - mean > _LEAST_SHIFT
+        is_far |= is_shifted and ratio < _LEAST_FOR_RAW_PIXELS
     if mean is not None and most < 3:
         is_far |= mean > _LEAST_IF_BYTES
     if is_far:
