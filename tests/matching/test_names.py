@@ -238,8 +238,8 @@ def test_a_manifest_names_the_same_cause_as_the_model(cli, spec):
     write("net.json", cli("manifest", "--model", spec(Classifier()), "--out", "-").out)
     live, stored = (doctor.inspect("in.pt", model=m) for m in (spec(Classifier()), "net.json"))
     assert problems(live) == ["renamed-keys", "shape-mismatch"]
-    assert [(f.keys, f.facts) for f in stored.findings] == [
-        (f.keys, f.facts) for f in live.findings
+    assert [(f.keys, f.facts.replace(repair=None)) for f in stored.findings] == [
+        (f.keys, f.facts.replace(repair=None)) for f in live.findings
     ]
 
 

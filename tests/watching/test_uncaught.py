@@ -37,7 +37,7 @@ def test_listed_keys_are_judged_whoever_raised_the_error(job):
         'net.load_state_dict(torch.load("w.pt")); import pickle; pickle.loads(b"")',
         'net.load_state_dict(torch.load("w.pt")); import pickle; pickle.loads(b"<html>")',
         'net.load_state_dict(torch.load("w.pt")); import not_installed',
-        'net.load_state_dict(torch.load("w.pt")); state = {}; state["colour"]',
+        'net.load_state_dict(torch.load("w.pt"))\nstate = {}\nstate["colour"]',
         TOO_MANY_STEPS,
     ],
 )
