@@ -148,7 +148,7 @@ def test_an_untrained_adapter_is_a_warning_unless_it_is_to_be_trained(job):
             "pipeline(unet()).load_lora_weights("
             "{f'unet.base_model.model.{k}': t for k, t in bare.items()})",
             ["adapter-kind"],
-            "keep the prefix",
+            "`base_model.model.`",
         ),
         (
             "pipeline(unet()).load_lora_weights({'lycoris_mid.hada_w1_a': torch.ones(2, 2)})",
