@@ -53,14 +53,23 @@ def vocabulary_in(bundle: Bundle, folder: str) -> Vocabulary | None:
 def read_tokenizer(part: Part) -> Vocabulary | str:
     """Read a tokenizer.json, or say why that fails. Its merges, most of its size, are skipped."""
     try:
-        text = decode_text(part.source().read(0, limits.HEADER_BYTES))
+        data = part.source().read(0, limits.HEADER_BYTES)
+        if json.detect_encoding(data) != "utf-8":
+            data = decode_text(data).encode()
+        # One emoji would make Python keep four bytes a character. Latin-1 gives the same ids.
+        text = data.decode("latin-1")
+        del data
         if not text[-64:].rstrip().endswith("}"):
             return "it is cut short, or is not JSON"
         vocab, tokens = _value_of("vocab", text), _value_of("added_tokens", text) or ()
     except (TextError, ReadError, RecursionError, ValueError) as error:
         return str(error)
     listed = (token for token in tokens if isinstance(token, dict))
-    added = {token["id"]: _text(token) for token in listed if type(token.get("id")) is int}
+    added = {
+        token["id"]: _text(token).encode("latin-1", "replace").decode(errors="replace")
+        for token in listed
+        if type(token.get("id")) is int
+    }
     return _with_added(part.name, _size(vocab), added)
 
 
