@@ -184,7 +184,12 @@ def saved_base(model_type, name):
             problems.append(repr(error))
         else:
             model.save_pretrained("base")
-            return kind.from_pretrained("base", dtype=torch.float32), inputs
+            again, info = kind.from_pretrained(
+                "base", dtype=torch.float32, output_loading_info=True
+            )
+            if info["missing_keys"]:
+                raise ValueError("transformers does not load what it has saved")
+            return again, inputs
     raise ValueError(problems[0])
 
 

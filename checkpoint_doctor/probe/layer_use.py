@@ -53,9 +53,14 @@ def _computes_as(layer: nn.Module, kind: type) -> bool:
 
 def read_directly(model: nn.Module) -> set[nn.Module]:
     """Return the layers whose weight another's `forward` takes, which bypasses an adapter."""
-    found = set()
+    found: set[nn.Module] = set()
     for parent in model.modules():
         kind: type = type(parent)
+        if isinstance(parent, nn.MultiheadAttention):
+            found.add(parent.out_proj)
+        # PEFT replaces a layer in its parent, and a plain list goes on holding the old one.
+        for held in (own for own in vars(parent).values() if isinstance(own, (list, tuple))):
+            found |= {layer for layer in held if isinstance(layer, nn.Module)}
         if names := _weights_read_by(kind):
             inner = parent.named_modules(remove_duplicate=False)
             found |= {layer for path, layer in inner if _attribute_in(path) in names}

@@ -39,6 +39,8 @@ def sweep():
 
 
 SAMPLE = {
+    # nn.MultiheadAttention reads the weight of its last layer, and never calls that.
+    "siglip_vision_model": {"all-linear": "refused"},
     # Their files have other names than their models.
     "gpt_neox": {"saved": "right", "grown": "right"},
     "mixtral": {"saved": "right"},

@@ -92,6 +92,9 @@ class MergedWeights:
             for other in self.tied_to(name):
                 if self.loaded.get(other) == self.loaded.get(name):
                     self.tuned[other] = self.tuned[name]
+        elif self.structure.slots[name].is_read_directly:
+            problem = f"the model also reads {name} directly, where PEFT's copy may not be used"
+            raise self.base.refusal(problem, KEEP_APART)
 
     def add(self, module: str, layer: AdaptedLayer, orientations: Orientations) -> None:
         name, own = self.place(f"{module}.weight"), layer.shape
