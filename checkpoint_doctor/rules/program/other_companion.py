@@ -31,7 +31,7 @@ class LearnsAtEvaluation(Witnessed):
 
     def words(self, reader: Reader) -> Words:
         return Words(
-            f"A {self.normaliser} for the model's inputs had seen {self.count_before} samples at "
+            f"A {self.normaliser} for the model's inputs had a count of {self.count_before} at "
             f"the model's first call, and {self.count_after} at the end. It does not have the "
             "statistics of a training.",
             "Save its statistics with the weights, and restore and freeze them to evaluate.",

@@ -62,10 +62,9 @@ def _called(watch: Watch, call: FirstCall) -> None:
     with plainly():
         if first.model != call.token and any(p is not None for p in layer._parameters.values()):
             first.model, first.norms, first.is_a_picture = call.token, 0, is_a_picture(given)
-            is_plain = type(layer) is nn.Conv2d and layer.groups == 1
-            first.convolution = (
-                layer if is_plain and layer.out_channels >= 2 * layer.in_channels else None
-            )
+            first.convolution = None
+            if type(layer) is nn.Conv2d and layer.groups == 1:
+                first.convolution = layer if layer.out_channels >= 2 * layer.in_channels else None
             first.mean = float(given.detach().float().mean())
             first.range = float(given.detach().min()), float(given.detach().max())
         elif not isinstance(layer, _BatchNorm) and any(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 from collections import OrderedDict
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import nn
@@ -22,7 +23,7 @@ class _Taken:
     def __init__(self) -> None:
         self.steps = 0
         # By a state dict's identity: the steps before it was taken, and the lines that took it.
-        self.states: dict[int, tuple[weakref.ref[object], int, Stack]] = {}
+        self.states: dict[int, tuple[weakref.ref[Any], int, Stack]] = {}
 
 
 def into_torch(watch: Watch, _: object) -> None:

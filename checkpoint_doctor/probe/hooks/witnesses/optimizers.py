@@ -89,8 +89,15 @@ def _step(watch: Watch, optimizer: Any) -> None:
         shapes = {parameter.shape for parameter in with_gradients}
         is_its_twin = bool(shapes) and shapes <= {parameter.shape for parameter in own}
         if model.path and is_its_twin and owned.isdisjoint(map(id, with_gradients)):
-            names = {"optimizer": type(optimizer).__name__, "model": type(module).__name__}
-            testify(watch, "owns-other-weights", model.path, lines.stack(), model.stack, **names)
+            testify(
+                watch,
+                "owns-other-weights",
+                model.path,
+                lines.stack(),
+                model.stack,
+                optimizer=type(optimizer).__name__,
+                model=type(module).__name__,
+            )
 
 
 def _scheduled(watch: Watch, call: Call) -> Iterator[None]:
