@@ -6,7 +6,7 @@ from pathlib import Path
 
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.matching.names import unwrapped
-from checkpoint_doctor.trials.changes import AddFile, Alteration, MoveAside
+from checkpoint_doctor.trials.changes import AddFile, Alteration, MoveAside, SetArgument, SetText
 from checkpoint_doctor.trials.outcome import Ending, Outcome
 from checkpoint_doctor.watching.event import shown
 
@@ -50,15 +50,21 @@ def verdict_on(
     """`parent` is the run that the last of the changes were worked out on."""
     if outcome.ending not in (Ending.EXITED, Ending.SHOWED_ENOUGH):
         return Verdict.NOT_TESTED
-    keeps_the_files = _files_of(control, changes) <= outcome.observed.reads.keys()
+    # The first fault may have come before any load, which only a later round then reached.
+    earlier = control, parent
+    files = set().union(*(_files_of(own, changes) for own in earlier))
+    keeps_the_files = files <= outcome.observed.reads.keys()
     if not outcome.ran_through or _alarms_that_count(outcome, control):
         if keeps_the_files and _is_further(outcome, parent):
             return Verdict.FURTHER
         is_same = signature(outcome) == signature(parent)
         return Verdict.SAME_FAULT if is_same else Verdict.ANOTHER_FAULT
-    if not _has_its_weights(outcome, control):
+    if not all(_has_its_weights(outcome, own) for own in earlier):
         return Verdict.NOT_LOADED
-    if not _does_the_same_job(outcome, control):
+    # Given a value that it does not know, a program may say so and exit with 0.
+    has_new_values = any(isinstance(own, SetArgument | SetText) for own in changes)
+    is_idle = has_new_values and not (outcome.observed.accounts or outcome.observed.calls)
+    if is_idle or not all(_does_the_same_job(outcome, own) for own in earlier):
         return Verdict.OTHER_JOB
     return Verdict.PASSED if keeps_the_files else Verdict.OTHER_FILE
 

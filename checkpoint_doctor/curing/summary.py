@@ -66,7 +66,9 @@ def _reached(outcome: Outcome) -> str:
     if outcome.ending is Ending.SHOWED_ENOUGH:
         made = (seen.steps, "optimizer step") if seen.steps else (seen.calls, "call")
         distance = f"It was stopped after {count_text(*made)}"
-    weights = [w for account in seen.accounts for w in account["weights"].values()]
+    # A program may build and load the same model for each input.
+    accounts = {(own["name"], own["path"]): own for own in seen.accounts}.values()
+    weights = [weight for account in accounts for weight in account["weights"].values()]
     loaded = sum(weight["origin"] != "initial" for weight in weights)
     paths = [w["path"] for w in weights] + [account["path"] for account in seen.accounts]
     if not (files := list_text(dict.fromkeys(shown(path) for path in paths if path))):

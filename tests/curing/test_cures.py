@@ -29,6 +29,8 @@ OPTIONS = """
     parser.add_argument("--classes", type=int, default=10)
     parser.add_argument("--gain", type=float, default=1.0)
     args = parser.parse_args()
+    if args.size == "none":
+        exit(0)
     model = Net({"small": 8, "base": 16}[args.size], args.classes, args.gain)
     model.load_state_dict(torch.load(args.weights))
     show(model)
