@@ -1,6 +1,7 @@
 """Other values of the program's options: their choices, and what the source compares them with."""
 
 import ast
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,8 @@ _MOST_HEADS = 64
 
 def _compared_with(evidence: Evidence, value: str) -> Iterator[str]:
     """Yield the texts that stand beside this one: in tests of one variable, or as a dict's keys."""
+    texts = (source.text for source in evidence.running_sources)
+    looks_names_up = any(re.search(r"__dict__\[|getattr\(|globals\(\)", text) for text in texts)
     for source in evidence.running_sources:
         groups: dict[object, list[str]] = {}
         for node in ast.walk(source.tree):
@@ -27,12 +30,12 @@ def _compared_with(evidence: Evidence, value: str) -> Iterator[str]:
                 groups[node] = [text for key in node.keys if key for text in _texts(key)]
             elif isinstance(node, ast.Match):
                 groups[node] = [text for case in node.cases for text in _texts(case.pattern)]
-            elif isinstance(node, ast.Module):
+            elif isinstance(node, ast.Module) and looks_names_up:
                 # As in `models.__dict__[name]`.
                 groups[node] = [
                     n.name for n in node.body if isinstance(n, ast.FunctionDef | ast.ClassDef)
                 ]
-        yield from (text for texts in groups.values() if value in texts for text in texts)
+        yield from (text for group in groups.values() if value in group for text in group)
 
 
 def _tested_against(evidence: Evidence, name: str) -> Iterator[str]:

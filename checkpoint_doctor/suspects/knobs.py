@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from checkpoint_doctor.patching.edits import replace
@@ -160,7 +161,14 @@ def _in_a_script(
 
 def config_files(evidence: Evidence) -> list[str]:
     """A config that lies beside the weights describes them, and is not the person's choice."""
-    homes = {path for path in evidence.checkpoints if os.path.isdir(path)}
+    folders = {
+        path if os.path.isdir(path) else os.path.dirname(path) for path in evidence.checkpoints
+    }
+    homes = {
+        own
+        for own in folders
+        if (own and any(Path(own).glob("*.safetensors"))) or own in evidence.checkpoints
+    }
     opened = (path for path in evidence.outcome.observed.opened if not path.endswith(".py"))
     own = (path for path in opened if is_editable(path) and os.path.isfile(path))
     return [path for path in own if os.path.dirname(path) not in homes]

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 
 from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.core.errors import DoctorError
@@ -16,6 +17,7 @@ from checkpoint_doctor.patching.edits import OLD, Edit, replace
 from checkpoint_doctor.patching.syntax import Source, argument, called, read_source
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
 from checkpoint_doctor.trials.changes import Patch, is_editable
+from checkpoint_doctor.watching.event import shown
 
 _RULES = ("other-contents", "nested-weights", "renamed-keys", "missing-key", "unexpected-key")
 _PREFIX = re.compile(r"(\w+\.)+")
@@ -110,6 +112,13 @@ def _renames(evidence: Evidence) -> Iterator[Proposal]:
                 yield _proposal("rename the keys as they are loaded", edit, basis=basis)
 
 
+def _has_the_models_names(evidence: Evidence, path: str) -> bool:
+    """Where a load took some of the keys as they are, no prefix stands in its way."""
+    accounts = evidence.outcome.observed.accounts
+    weights = (weight for account in accounts for weight in account["weights"].values())
+    return any(shown(weight["path"] or "") == path for weight in weights)
+
+
 def propose(evidence: Evidence) -> Iterator[Proposal]:
     for path, finding in evidence.alarms(*_RULES):
         contents, reads = _contents(path), evidence.outcome.observed.reads.get(path, ())
@@ -118,9 +127,8 @@ def propose(evidence: Evidence) -> Iterator[Proposal]:
             if source := read_source(at.path):
                 is_too_wide = finding.rule in _RULES[:2]
                 yield from _entries(source, at.line, list(contents), is_too_wide)
-                yield from _prefixes(
-                    source, at.line, [n for names in contents.values() for n in names]
-                )
+                if not _has_the_models_names(evidence, path):
+                    yield from _prefixes(source, at.line, [*chain(*contents.values())])
     yield from _renames(evidence)
 
 

@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from checkpoint_doctor.matching.names import unwrapped
 from checkpoint_doctor.suspects import knobs
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
 from checkpoint_doctor.watching.observed import Misfit
 
-_MOST_PAIRS = 6
+_MOST_PAIRS, _LONGEST_BLOCK = 6, 6
 
 
 def _pairs(misfit: Misfit) -> list[tuple[int, int]]:
@@ -21,17 +22,18 @@ def _pairs(misfit: Misfit) -> list[tuple[int, int]]:
         for held, wanted in zip(*shapes, strict=False)
         if held != wanted and held and wanted
     )
-    wanted = list(misfit.model.tensors)
-    held = [*(name for name in wanted if name not in misfit.missing), *misfit.unexpected]
-    held += misfit.renames
-    ours, theirs = _depths(wanted), _depths(held)
-    depths = [(ours[at], theirs[at]) for at in ours if theirs.get(at, ours[at]) != ours[at]]
-    return [*(pair for pair, _ in counts.most_common(_MOST_PAIRS)), *dict.fromkeys(depths)]
+    return [*(pair for pair, _ in counts.most_common(_MOST_PAIRS)), *_depth_pairs(misfit)]
+
+
+def _depth_pairs(misfit: Misfit) -> list[tuple[int, int]]:
+    ours, theirs = _depths(misfit.model.tensors), _depths([*misfit.kept_names, *misfit.renames])
+    pairs = ((ours[at], theirs[at]) for at in ours if theirs.get(at, ours[at]) != ours[at])
+    return list(dict.fromkeys(pairs))
 
 
 def _depths(names: Iterable[str]) -> dict[str, int]:
     numbers: dict[str, int] = {}
-    for name in names:
+    for name in map(unwrapped, names):
         for found in re.finditer(r"(?:^|(?<=\.))(\d+)\.", name):
             at = name[: found.start()]
             numbers[at] = max(numbers.get(at, 0), int(found[1]) + 1)
@@ -73,6 +75,14 @@ def _values(value: Any, pairs: list[tuple[int, int]]) -> Iterator[tuple[int, Any
             )
 
 
+def _deeper(value: Any, misfits: Iterable[Misfit]) -> Iterator[tuple[int, Any]]:
+    """In a Sequential, a block takes several numbers: a convolution, a norm, an activation."""
+    for wanted, held in (pair for misfit in misfits for pair in _depth_pairs(misfit)):
+        for length in range(2, _LONGEST_BLOCK + 1) if type(value) is int else ():
+            if (held - wanted) % length == 0 and abs(value * length - wanted) <= 2 * length:
+                yield 0, value + (held - wanted) // length
+
+
 def propose(evidence: Evidence) -> Iterator[Proposal]:
     pairs = list(dict.fromkeys(pair for misfit in evidence.misfits for pair in _pairs(misfit)))
     if not pairs:
@@ -82,7 +92,7 @@ def propose(evidence: Evidence) -> Iterator[Proposal]:
         (Basis.SIZE, rank, knob, value)
         for knob in (*knobs.options(evidence), *knobs.config_lines(evidence))
         if not knob.is_of_the_run and not knob.choices
-        for rank, value in _values(knob.value, pairs)
+        for rank, value in (*_deeper(knob.value, evidence.misfits), *_values(knob.value, pairs))
     ]
     for source in evidence.running_sources:
         lines = {at.line for at in building if at.path == source.path}
@@ -96,7 +106,7 @@ def propose(evidence: Evidence) -> Iterator[Proposal]:
                     s[-1].path == source.path for m in evidence.misfits for s in m.built if s
                 )
                 bonus = (0 if builds else 0.5) + (0 if is_outermost else 0.25)
-                found = _values(knob.value, pairs)
+                found = (*_deeper(knob.value, evidence.misfits), *_values(knob.value, pairs))
                 ranked += [(Basis.LITERAL, r + bonus, knob, v) for r, v in found if r < 2 or builds]
     for basis, rank, knob, value in sorted(ranked, key=lambda entry: entry[:2]):
         if change := knob.set(value):
