@@ -60,7 +60,7 @@ class Finding:
     repair: Safety | None
     locations: tuple[Location, ...] = ()
     # What was measured. The message and the hint are made from it.
-    facts: Facts | None = None
+    facts: Facts
     # The shard or side file that it was found in, by its name within the checkpoint.
     part: str = ""
     # Whether some `fix` of that file helps, with flags or without.

@@ -153,7 +153,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "hint": finding.hint,
         "repair": finding.repair,
         "locations": [{"path": at.path, "line": at.line} for at in finding.locations],
-        "facts": finding.facts.as_data() if finding.facts else {},
+        "facts": finding.facts.as_data(),
     }
 
 

@@ -39,8 +39,7 @@ def blocks(report: Report) -> list[FileBlock]:
 
 def finding_kind(finding: Finding) -> object:
     """Findings are alike if the same advice mends them."""
-    variant = finding.facts.variant() if finding.facts else finding.hint
-    return finding.rule, finding.severity, finding.side, finding.repair, variant
+    return finding.rule, finding.severity, finding.side, finding.repair, finding.facts.variant()
 
 
 def paths_text(paths: list[str]) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from checkpoint_doctor.core.defects import Remedy
-from checkpoint_doctor.core.facts import Reader, Words
+from checkpoint_doctor.core.facts import Reader
 from checkpoint_doctor.core.findings import LEVELS, Finding
 from checkpoint_doctor.core.index import Form
 from checkpoint_doctor.core.policy import Policy
@@ -69,8 +69,7 @@ def _as_feasible(diagnosis: Diagnosis, subject: Subject) -> Diagnosis:
 
 
 def as_finding(rule: str, diagnosis: Diagnosis, reader: Reader = Reader.FILE) -> Finding:
-    facts = diagnosis.facts
-    words = facts.words(reader) if facts else Words(diagnosis.message, diagnosis.hint)
+    words = diagnosis.facts.words(reader)
     return Finding(
         rule=rule,
         severity=diagnosis.severity,
@@ -80,7 +79,7 @@ def as_finding(rule: str, diagnosis: Diagnosis, reader: Reader = Reader.FILE) ->
         hint=_ADVICE[diagnosis.caveat].format(words.hint),
         repair=diagnosis.repair.safety if diagnosis.repair else None,
         locations=diagnosis.locations,
-        facts=facts,
+        facts=diagnosis.facts,
         part=diagnosis.part,
         offers_fix=bool(diagnosis.repair or diagnosis.ways) or diagnosis.remedy is Remedy.SALVAGE,
     )

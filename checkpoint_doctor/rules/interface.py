@@ -100,15 +100,13 @@ class Diagnosis(NamedTuple):
     severity: Severity
     side: Side
     keys: tuple[str, ...]
-    message: str = ""
-    hint: str = ""
+    facts: Facts
     repair: Repair | None = None
     # For damage: what it takes before anything may be written.
     remedy: Remedy | None = None
     # The commands that help, besides the plain `fix` that `repair` implies.
     ways: tuple[Way, ...] = ()
     locations: tuple[Location, ...] = ()
-    facts: Facts | None = None
     # The shard or side file that it was found in.
     part: str = ""
     caveat: Caveat | None = None

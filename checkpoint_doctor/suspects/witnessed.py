@@ -26,7 +26,7 @@ def statements(lines: Lines) -> Iterator[tuple[Source, ast.stmt]]:
 
 def _stack(evidence: Evidence, kind: str, number: int = 0) -> Lines:
     stacks = evidence.outcome.observed.witnessed.get(kind, ())
-    is_alarm = any(f.facts and f.facts.kind() == kind for f in evidence.outcome.alarms)
+    is_alarm = any(f.facts.kind() == kind for f in evidence.outcome.alarms)
     return stacks[number] if is_alarm and number < len(stacks) else ()
 
 

@@ -1,15 +1,17 @@
 """Something that happened in the program, which waits until the doctor has replied."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from checkpoint_doctor.core.findings import Location
 from checkpoint_doctor.core.source import ByteSource
+from checkpoint_doctor.probe.hooks.events import Line, Located, WatchedCall
 
 Ask = Callable[..., Any]
+_Data_co = TypeVar("_Data_co", covariant=True)
 _PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 
 
@@ -18,7 +20,7 @@ def shown(path: str) -> str:
     return path.removeprefix(os.path.join(os.getcwd(), ""))
 
 
-def location(line: Sequence[Any]) -> Location:
+def location(line: Line) -> Location:
     return Location(shown(line[0]), line[1])
 
 
@@ -32,7 +34,7 @@ def _is_torchs(path: str) -> bool:
     return any(f"{folder}{os.sep}torch{os.sep}" in path for folder in _PACKAGE_FOLDERS)
 
 
-def site_of(stack: Iterable[Sequence[Any]]) -> Location:
+def site_of(stack: Iterable[Line]) -> Location:
     """Return the user's own line; or, if all is installed code, the first outside of torch."""
     lines = list(map(location, stack)) or [Location("<unknown>", 0)]
     outside = [line for line in lines if not _is_torchs(line.path)] or lines
@@ -42,35 +44,38 @@ def site_of(stack: Iterable[Sequence[Any]]) -> Location:
 
 
 @dataclass(frozen=True, slots=True)
-class Event:
-    facts: dict[str, Any]
+class Event(Generic[_Data_co]):
+    process: int
+    # The program's working folder.
+    folder: str
+    data: _Data_co
     # Puts a question to the program, by its name and arguments.
     ask: Ask
 
-    def __getitem__(self, name: str) -> Any:
-        return self.facts[name]
+    @property
+    def site(self: "Event[Located]") -> Location:
+        return site_of(self.data["stack"])
 
     @property
-    def site(self) -> Location:
-        return site_of(self["stack"])
+    def lines(self: "Event[Located]") -> tuple[Location, ...]:
+        return tuple(map(location, self.data["stack"]))
 
     @property
-    def lines(self) -> tuple[Location, ...]:
-        return tuple(map(location, self["stack"]))
+    def path(self: "Event[Located]") -> str | None:
+        return shown(self.data["path"]) if self.data["path"] else None
 
     @property
-    def path(self) -> str | None:
-        """The checkpoint that it concerns."""
-        return shown(self["path"]) if self.facts.get("path") else None
+    def failed(self: "Event[WatchedCall]") -> bool:
+        return self.data["text"] is not None
 
     @property
-    def failed(self) -> bool:
-        return self.facts.get("text") is not None
+    def error(self: "Event[WatchedCall]") -> str:
+        return self.data["text"] or ""
 
     def resolved(self, place: str) -> str:
         """Return `file.py:12`, which is relative to the program's folder, as seen from ours."""
         path, colon, line = place.rpartition(":")
-        whole = os.path.join(self["folder"], path)
+        whole = os.path.join(self.folder, path)
         return f"{shown(whole)}{colon}{line}" if os.path.isfile(whole) else place
 
 

@@ -11,6 +11,7 @@ from checkpoint_doctor.core.results import AppliedRepair, FileReport
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.diagnosis.screening import Screen
 from checkpoint_doctor.patching.cures import SourceFix
+from checkpoint_doctor.probe.hooks.events import Located, StrideCall, WatchedCall
 from checkpoint_doctor.rules.diagnose import as_finding
 from checkpoint_doctor.rules.registry import GROUPS, RULES
 from checkpoint_doctor.watching.event import Event
@@ -43,7 +44,7 @@ class Journal:
         self.ledger = WeightAccounts()
         self.has_ended_well = False
         # The calls that made tensors non-contiguous in a DataLoader's workers.
-        self.origins: dict[tuple[object, ...], None] = {}
+        self.worker_calls: list[StrideCall] = []
         # The lines whose mended views the program has written through.
         self.written: set[Location] = set()
         self.observed = Observed()
@@ -68,18 +69,27 @@ class Journal:
     def note(self, text: str) -> None:
         self._notes[text] = None
 
-    def add(self, event: Event, items: Iterable[Item] | Callable[[], Iterable[Item]]) -> None:
-        known = [] if callable(items) else list(items)
-        if callable(items) or known:
-            self._entries[event.facts.get("token", object())] = _Entry(
-                event.path,
-                event["process"],
-                items if callable(items) else lambda: known,
-                event.facts.get("text"),
-                event.facts.get("mending", False),
-            )
+    def add(
+        self,
+        event: Event[WatchedCall],
+        items: list[Item],
+        *,
+        is_mended: bool = False,
+        is_about_to_fail: bool = False,
+    ) -> None:
+        """The items of a call that has failed are reported only if its error is not caught."""
+        pending = "" if is_about_to_fail else event.data["text"]
+        if items:
+            entry = _Entry(event.path, event.process, lambda: items, pending, is_mended)
+            self._entries[event.data["token"]] = entry
 
-    def may_mend(self, event: Event, item: Item) -> bool:
+    def record(
+        self, event: Event[Located], items: Callable[[], list[Item]], *, is_mended: bool = False
+    ) -> None:
+        """`items` is called when the program has ended."""
+        self._entries[object()] = _Entry(event.path, event.process, items, None, is_mended)
+
+    def may_mend(self, event: Event[Located], item: Item) -> bool:
         repair, selection = (
             item.diagnosis.repair,
             self.setup.options_for(event.path or self.program).selection,
@@ -91,16 +101,16 @@ class Journal:
             and selection.narrow(as_finding(item.rule, item.diagnosis)) is not None
         )
 
-    def if_mended(self, event: Event, items: list[Item]) -> None:
+    def if_mended(self, event: Event[WatchedCall], items: list[Item]) -> None:
         """`items` are reported as repairs, in place of the event's own, if the hook succeeds."""
-        self._mendings[event["token"]] = _Entry(event.path, event["process"], lambda: items, None)
+        self._mendings[event.data["token"]] = _Entry(event.path, event.process, lambda: items, None)
 
     def mended(self, token: str) -> None:
         if token in self._mendings:
             self._entries[token] = self._mendings.pop(token)
         self._entries[token].is_mended = True
 
-    def escaped(self, process: int, token: str | None, failure: Failure) -> None:
+    def failed(self, process: int, token: str | None, failure: Failure) -> None:
         """An error that a worker handed over is known again by its text."""
         own = [
             entry

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from math import prod
-from typing import Any
 
 from checkpoint_doctor.core.index import (
     Checkpoint,
@@ -24,7 +23,8 @@ from checkpoint_doctor.formats.safetensors import SAFETENSORS
 from checkpoint_doctor.formats.torch_zip import TORCH_ZIP
 from checkpoint_doctor.matching.predict import predict_trial
 from checkpoint_doctor.model.replies import dtype_from, index_from, trial_from
-from checkpoint_doctor.watching.event import Event, ProgramBytes
+from checkpoint_doctor.probe.hooks.events import Description, Objections, StateDictLoad
+from checkpoint_doctor.watching.event import Ask, Event, ProgramBytes
 
 NOT_STRICT = replace(
     LOAD_STATE_DICT,
@@ -46,24 +46,25 @@ class _LenientIndex(ModelIndex):
 class WatchedModel:
     """Its load hooks are never run a second time, so only the real load is a trial."""
 
-    event: Event
+    ask: Ask
     index: ModelIndex
     # The keys and shapes that it was given.
     given: dict[str, tuple[int, ...]]
+    objections: Objections | None = None
     has_values: bool = True
 
     def trial(self, offer: Offer) -> Trial | str:
         offered = {name: shape for name, (_, shape) in offer.tensors.items()}
-        real = self.event.facts.get("trial")
+        real = self.objections
         if real is not None and offered == self.given:
-            return trial_from(real)
+            return trial_from({**real})
         # from_pretrained renames keys itself, which only its own outcome could show.
         is_unknown = self.index.pretrained and real is None
         trial = predict_trial(self.index, offer, "the load failed before it gave an outcome")
         return trial if is_unknown else replace(trial, predicted=None)
 
     def fresh(self, names: Sequence[str]) -> dict[str, View]:
-        values = {} if self.index.pretrained else self.event.ask("values", list(names))
+        values = {} if self.index.pretrained else self.ask("values", list(names))
         views = {}
         for name, (dtype_name, shape, data) in values.items():
             dtype = dtype_from(dtype_name)
@@ -73,22 +74,26 @@ class WatchedModel:
         return views
 
 
-def model_index(event: Event, description: dict[str, Any], **changes: Any) -> ModelIndex:
+def model_index(
+    event: Event[object], description: Description, *, is_strict: bool = True
+) -> ModelIndex:
     for row in (*description["tensors"].values(), *description["unregistered"]):
         row["location"] = event.resolved(row["location"])
-    index = replace(index_from(description, description["label"]), **changes)
-    if event.facts.get("strict", True) or event["enforced"]:
+    index = index_from(description, description["label"])
+    if is_strict:
         return index
     return _LenientIndex(**{field.name: getattr(index, field.name) for field in fields(index)})
 
 
-def state_checkpoint(event: Event) -> Checkpoint:
+def state_checkpoint(event: Event[StateDictLoad]) -> Checkpoint:
     """A load copies values, so each tensor counts as contiguous. A handle is a tensor's number."""
     views: dict[int, View] = {}
     tensors, groups = [], {}
-    for path, group in event["groups"].items():
+    for path, group in event.data["groups"].items():
         versions = group["versions"]
-        modules = versions and {at: ModuleRecord(version, at) for at, version in versions.items()}
+        modules = (
+            None if versions is None else {at: ModuleRecord(n, at) for at, n in versions.items()}
+        )
         groups[path] = Group(path, others={name: name for name in group["others"]}, modules=modules)
         for name, (number, dtype_name, shape, form) in group["tensors"].items():
             dtype, storage = dtype_from(dtype_name), None
@@ -104,7 +109,7 @@ def state_checkpoint(event: Event) -> Checkpoint:
                 Tensor(join_key(path, name), path, name, view, Form(form), handle=number)
             )
     return Checkpoint(
-        SAFETENSORS.name if event["enforced"] else TORCH_ZIP.name,
+        SAFETENSORS.name if event.data["is_enforced"] else TORCH_ZIP.name,
         path=event.path or "the state dict",
         tensors=tensors,
         storages=[view.storage for view in views.values() if view.storage is not None],

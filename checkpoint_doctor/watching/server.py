@@ -66,7 +66,8 @@ def _accept(listener: Listener, journal: Journal, is_over: threading.Event) -> N
                 return wire.receive(connection)
 
         with connection, suppress(EOFError, OSError):
-            wire.send(connection, ("done", judge(journal, Event(wire.receive(connection), ask))))
+            sent: wire.Envelope = wire.receive(connection)
+            wire.send(connection, ("done", judge(journal, Event(*sent, ask))))
 
     while not is_over.is_set():
         with suppress(OSError):

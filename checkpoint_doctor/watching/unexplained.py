@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.text import shorten
 from checkpoint_doctor.files.credentials import without_credentials
+from checkpoint_doctor.probe.hooks.events import WatchedCall
 from checkpoint_doctor.rules.fit.load_failure import LoadRaised
 from checkpoint_doctor.rules.interface import Diagnosis
 from checkpoint_doctor.tracebacks.answer import Answer, Blame, Context
@@ -24,15 +25,21 @@ def _items(answer: Answer) -> Iterator[Item]:
         yield Item(rule, Diagnosis(Severity.ERROR, side, (), facts=facts))
 
 
-def unexplained(event: Event, loader: str) -> Item:
+def unexplained(event: Event[WatchedCall], loader: str) -> Item:
     """Report a failed load. If the file were at fault, its rules would have said so."""
-    text = without_credentials(" ".join(event["text"].split()))
+    text = without_credentials(" ".join(event.error.split()))
     answer = known_answer(text)
     if answer and answer.blame in (Blame.LOADING, Blame.ENVIRONMENT, Blame.PAIRING):
         return next(_items(answer)).at(event.site)
     facts = LoadRaised(error=shorten(text, 400), loader=loader)
     found = Diagnosis(Severity.ERROR, Side.PAIR, (), facts=facts)
     return Item("load-failure", found).at(event.site)
+
+
+def with_a_cause(event: Event[WatchedCall], items: list[Item], loader: str) -> list[Item]:
+    """Add the error of a failed load, unless a finding explains it."""
+    is_explained = any(item.diagnosis.severity is Severity.ERROR for item in items)
+    return items if is_explained else [unexplained(event, loader), *items]
 
 
 def uncaught(failure: Failure, *, has_loaded: bool) -> list[Item]:

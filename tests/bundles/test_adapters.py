@@ -125,7 +125,7 @@ def test_grown_embeddings_bring_their_tokenizer(tied, spec):
     model = adapt(grown)
     save_tokenizer("adapter", 40, ["<a>", "<b>"])
     found = finding(doctor.inspect("adapter", model=spec(reloaded("base"))), "adapter-base")
-    assert "resize_token_embeddings(42)" in found.hint
+    assert (found.facts.problem, found.facts.size, found.facts.model_size) == ("rows", (42,), (40,))
     assert_merges(model)
     assert len(transformers.AutoTokenizer.from_pretrained("merged")) == 42
     assert settings("merged/config.json")["tie_word_embeddings"] is tied
@@ -226,15 +226,15 @@ def test_keys_that_peft_skips_are_mended(old, new, needs_model, spec):
 @pytest.mark.parametrize(
     ("fields", "named"),
     [
-        ({"r": 8}, "`r`"),
-        ({"use_dora": True}, "`use_dora`"),
-        ({"target_modules": ["q_proj"]}, "`target_modules`"),
+        ({"r": 8}, "r"),
+        ({"use_dora": True}, "use_dora"),
+        ({"target_modules": ["q_proj"]}, "target_modules"),
     ],
 )
 def test_a_config_that_is_not_its_own(fields, named):
     model = adapt(base())
     edit(CONFIG, **fields)
-    assert named in finding(doctor.check("."), "adapter-config").message
+    assert finding(doctor.check("."), "adapter-config").facts.settings == (named,)
     assert problems(doctor.fix("adapter", "merged", base="base")) == ["adapter-config"]
     assert not os.path.exists("merged")
     assert problems(doctor.fix("adapter", "out", unsafe=True)) == []

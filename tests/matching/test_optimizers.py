@@ -70,7 +70,7 @@ def test_another_parameter_count_is_named(spec):
         resumed(Classifier(), "in.pt")
     found = finding(doctor.inspect("in.pt", model=spec(model)), "optimizer-mismatch")
     assert found.severity == "warning"
-    assert (found.facts.group_sizes, found.facts.model_count) == ((7,), 6)
+    assert (found.facts.group_sizes, found.facts.expected_sizes) == ((7,), (6,))
 
 
 def test_another_order_is_named(spec):

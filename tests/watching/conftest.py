@@ -46,6 +46,9 @@ class Job:
     def facts(self):
         return self.report.findings[0].facts
 
+    def has(self, **fields):
+        return {name: getattr(self.facts, name) for name in fields} == fields
+
     @property
     def said(self):
         return " ".join(f"{f.message} {f.hint}" for f in self.report.findings)

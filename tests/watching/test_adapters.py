@@ -78,50 +78,53 @@ def test_a_healthy_load_gives_no_finding(job, line):
 
 
 FROM, SET = "PeftModel.from_pretrained", "set_peft_model_state_dict"
+BASE, KEYS, EMPTY = "adapter-base", "adapter-keys", ("empty-adapter", {"lacks": "tensors"})
+RANK = {"problem": "rank", "size": (2,), "model_size": (4,)}
+GROWN = {"problem": "rows", "size": (30,), "model_size": (21,)}
 
 
 @pytest.mark.parametrize(
-    ("line", "rule", "words"),
+    ("line", "rule", "fields"),
     [
-        (f"{FROM}(adapted(base()), lora)", "adapter-base", "without calling get_peft_model"),
-        (f"{FROM}(base(hidden_size=12), lora)", "adapter-base", "base that it was trained on"),
-        (
-            f"{FROM}(base(num_hidden_layers=1), lora)",
-            "adapter-base",
-            "has no model.decoder",
-        ),
-        (f"{FROM}(nn.Sequential(nn.Linear(2, 2)), lora)", "adapter-base", "The model has no"),
-        (f"{FROM}(base('OPTModel'), lora)", "adapter-keys", "class that it was trained on"),
+        (f"{FROM}(adapted(base()), lora)", BASE, {"problem": "wrapped-twice"}),
+        (f"{FROM}(base(hidden_size=12), lora)", BASE, {"size": (8, 8), "model_size": (12, 12)}),
+        (f"{FROM}(base(num_hidden_layers=1), lora)", BASE, {"problem": "no-layer"}),
+        (f"{FROM}(nn.Sequential(nn.Linear(2, 2)), lora)", BASE, {"problem": "no-layer"}),
+        (f"{FROM}(base('OPTModel'), lora)", KEYS, {"is_for_other_class": True}),
         (
             f"{FROM}(base(tie_word_embeddings=False), saved(adapted(grown(), **WHOLE)))",
-            "adapter-base",
-            "tokenizer that was saved with the adapter",
+            BASE,
+            GROWN,
         ),
-        (f"{FROM}(base(), emptied(lora))", "empty-adapter", "replaces `model.state_dict`"),
-        ("adapted(base(), r=4).load_adapter(lora, 'default')", "adapter-base", "has rank 4"),
-        ("base(hidden_size=12).load_adapter(lora)", "adapter-base", "base that it was trained on"),
-        ("base(num_hidden_layers=1).load_adapter(lora)", "adapter-base", "The model has no"),
-        ("transformers.AutoModelForCausalLM.from_pretrained(emptied(lora))", "empty-adapter", "no"),
-        (f"{SET}(adapted(base(), r=4), state(adapted(base())))", "adapter-base", "rank 2, not 4"),
-        (
-            f"{SET}(adapted(base(), **WHOLE), state(adapted(grown(), **WHOLE)))",
-            "adapter-base",
-            "resize_token_embeddings(30)",
-        ),
+        (f"{FROM}(base(), emptied(lora))", *EMPTY),
+        ("adapted(base(), r=4).load_adapter(lora, 'default')", BASE, RANK),
+        ("base(hidden_size=12).load_adapter(lora)", BASE, {"problem": "shape"}),
+        ("base(num_hidden_layers=1).load_adapter(lora)", BASE, {"problem": "no-layer"}),
+        ("transformers.AutoModelForCausalLM.from_pretrained(emptied(lora))", *EMPTY),
+        (f"{SET}(adapted(base(), r=4), state(adapted(base())))", BASE, RANK),
+        (f"{SET}(adapted(base(), **WHOLE), state(adapted(grown(), **WHOLE)))", BASE, GROWN),
         (
             f"{SET}(adapted(base(), target_modules=['fc1']), state(adapted(base())))",
-            "adapter-base",
-            "`target_modules` of the training",
+            BASE,
+            {"problem": "not-adapted"},
         ),
-        (f"{SET}(adapted(base()), kohya(state(adapted(base()))))", "adapter-keys", "kohya"),
-        (f"{SET}(adapted(base()), state(adapted(base('OPTModel'))))", "adapter-keys", "looks for"),
-        (f"{SET}(adapted(base()), {{}})", "empty-adapter", "holds no tensors"),
+        (
+            f"{SET}(adapted(base()), kohya(state(adapted(base()))))",
+            KEYS,
+            {"convention": "kohya's scripts and ComfyUI"},
+        ),
+        (
+            f"{SET}(adapted(base()), state(adapted(base('OPTModel'))))",
+            KEYS,
+            {"is_for_other_class": True},
+        ),
+        (f"{SET}(adapted(base()), {{}})", *EMPTY),
     ],
 )
-def test_the_cause_is_named_at_the_users_line(job, line, rule, words):
+def test_the_cause_is_named_at_the_users_line(job, line, rule, fields):
     program = job(f"{SETTING}{line}  # here").watched()
     assert program.found == [(rule, "error")], program.said
-    assert words in program.said
+    assert program.has(**fields), program.facts
     assert program.marks() == ["here"]
 
 
@@ -137,30 +140,30 @@ def test_an_untrained_adapter_is_a_warning_unless_it_is_to_be_trained(job):
 
 
 @pytest.mark.parametrize(
-    ("line", "found", "words"),
+    ("line", "found", "kind"),
     [
-        ("pipeline(unet()).load_lora_weights(named)", [], ""),
-        ("unet().load_lora_adapter(bare, prefix=None)", [], ""),
-        ("pipeline(unet()).load_lora_weights(bare)", ["adapter-keys"], "loaded nothing"),
-        ("unet().load_lora_adapter(named)", ["adapter-keys"], "loaded nothing"),
-        ("pipeline(unet(12)).load_lora_weights(named)", ["adapter-base"], "trained on"),
+        ("pipeline(unet()).load_lora_weights(named)", [], None),
+        ("unet().load_lora_adapter(bare, prefix=None)", [], None),
+        ("pipeline(unet()).load_lora_weights(bare)", ["adapter-keys"], "adapter-ignored"),
+        ("unet().load_lora_adapter(named)", ["adapter-keys"], "adapter-ignored"),
+        ("pipeline(unet(12)).load_lora_weights(named)", ["adapter-base"], "adapter-misfit"),
         (
             "pipeline(unet()).load_lora_weights("
             "{f'unet.base_model.model.{k}': t for k, t in bare.items()})",
             ["adapter-kind"],
-            "`base_model.model.`",
+            "misnamed-lora",
         ),
         (
             "pipeline(unet()).load_lora_weights({'lycoris_mid.hada_w1_a': torch.ones(2, 2)})",
             ["adapter-kind"],
-            "LyCORIS",
+            "not-a-lora",
         ),
     ],
 )
-def test_diffusers(job, line, found, words):
+def test_diffusers(job, line, found, kind):
     program = job(UNET + line).watched()
     assert program.found == [(rule, "error") for rule in found], program.said
-    assert words in program.said
+    assert not found or program.facts.kind() == kind
 
 
 @pytest.mark.parametrize(("rank", "found"), [(1, []), (2, [("shape-mismatch", "error")])])

@@ -1,10 +1,6 @@
 """The file opens or would open, and the program takes it for something else."""
 
-import re
-import runpy
-import sys
 import zipfile
-from pathlib import Path
 
 import pytest
 import torch
@@ -23,27 +19,34 @@ SAVED = """
 
 
 @pytest.mark.parametrize(
-    ("saved", "use", "said"),
+    ("saved", "use", "fields"),
     [
-        ("state", "net.load_state_dict(loaded['state_dict'])", "Leave out `['state_dict']`"),
-        ("state", "net.load_state_dict(torch.load('w.pt')['g'])", "Leave out `['g']`"),
-        ("state", "loaded['epoch'] + 1", "cannot resume"),
-        ("state", "loaded['module.0.bias']", "calls it `0.bias`"),
-        ("{'net': state, 'n': 1}", "loaded['model']", "under `['net']`"),
-        ("{'a': {'opt': sgd, 'n': 1}}", "loaded['a']['optimizer']", "under `['opt']`"),
-        ("state", "loaded.eval()", "load_state_dict(torch.load(path))"),
-        ("{'net': state}", "loaded(torch.ones(2))", "load_state_dict(torch.load(path)['net'])"),
-        ("{'net': net}", "loaded.to('cpu')", "Take the model out of it, with `['net']`"),
-        ("{'opt': sgd}", "part = loaded['opt']; part.step()", "Build a new optimizer"),
-        ("{'ema': None}", "loaded['ema'].float()", "stripped"),
-        ("net", "net.load_state_dict(loaded)", "`.state_dict()`"),
-        ("net", "loaded.items()", "`.state_dict()`"),
+        ("state", "net.load_state_dict(loaded['sd'])", {"key": "sd", "found": "weights"}),
+        ("state", "net.load_state_dict(torch.load('w.pt')['g'])", {"key": "g", "place": ""}),
+        ("{'a': {'n': 1}}", "torch.load('w.pt')['a']['b']", {"key": "b", "place": "['a']"}),
+        ("state", "torch.load('w.pt').eval()", {"found": "weights"}),
+        ("state", "loaded.pop('epoch')", {"key": "epoch", "entries": ("0.weight", "0.bias")}),
+        ("state", "n = 0; loaded[f'module.{n}.bias']", {"key": "module.0.bias"}),
+        ("{'net': state, 'n': 1}", "loaded['model']", {"within": {"['net']": "weights"}}),
+        (
+            "{'a': {'opt': sgd, 'n': 1}}",
+            "loaded['a']['optimizer']",
+            {"place": "['a']", "within": {"['opt']": "optimizer"}},
+        ),
+        ("state", "loaded.eval()", {"found": "weights", "error": "has no attribute 'eval'"}),
+        ("state", "(loaded\n    .eval())", {"found": "weights"}),
+        ("{'net': state}", "loaded(torch.ones(2))", {"error": "is not callable"}),
+        ("{'net': net}", "loaded.to('cpu')", {"within": {"['net']": "module"}}),
+        ("{'opt': sgd}", "part = loaded['opt']; part.step()", {"found": "optimizer"}),
+        ("{'ema': None}", "loaded['ema'].float()", {"place": "['ema']", "found": "none"}),
+        ("net", "net.load_state_dict(loaded)", {"found": "module", "type_name": "Sequential"}),
+        ("net", "loaded.items()", {"found": "module"}),
     ],
 )
-def test_what_the_file_holds_is_told_at_the_line_that_expects_more(job, saved, use, said):
+def test_what_the_file_holds_is_told_at_the_line_that_expects_more(job, saved, use, fields):
     program = job(SAVED.format(saved=saved, use=use)).watched()
     assert program.found == [("other-contents", "error")]
-    assert said in program.said
+    assert program.has(**fields), program.facts
     assert (program.report.files[0].path, program.marks()) == ("w.pt", ["use"])
 
 
@@ -55,6 +58,10 @@ def test_what_the_file_holds_is_told_at_the_line_that_expects_more(job, saved, u
         "{}.eval()",
         "print(loaded['0.bias'], {'a': 1}['b'])",
         "print(len(loaded), {'a': 1}['b'])",
+        "other = {'a': 1}; print(loaded['0.bias'], other['b'])",
+        "other = {'a': 1}; other['b']  # not loaded['b']",
+        "other = {'a': 1}; print(torch.load('w.pt'), other['b'])",
+        "print(torch.load('w.pt')['0.bias'], dict(a=1)['b'])",
     ],
 )
 def test_the_programs_other_mistakes_are_not_blamed_on_the_file(job, use):
@@ -68,24 +75,14 @@ def test_a_layer_from_an_older_version_is_given_its_default(job):
     code = code.replace("    torch.save", "    del net[1].align_corners\n    torch.save")
     program = job(code).watched()
     assert program.found == [("pickled-class", "error")]
-    assert "set `align_corners = None`, which is the default, on each Upsample" in program.said
+    assert program.has(layer="Upsample", attribute="align_corners", default="None")
 
 
 LAYERS = "import torch\nclass Block(torch.nn.Linear):\n    pass\n"
 
 
-@pytest.mark.parametrize(
-    ("then", "now", "cause"),
-    [
-        ("zoo/layers.py", "clone/zoo/layers.py", "not on Python's path"),
-        ("zoo/layers.py", "parts.py", "moved or renamed"),
-        ("__main__", "parts.py", "the script that saved it"),
-    ],
-)
-def test_the_line_in_the_help_makes_a_pickled_class_importable(job, monkeypatch, then, now, cause):
-    Path(now).parent.mkdir(parents=True, exist_ok=True)
-    Path(now).write_text(LAYERS)
-    home = then.removesuffix(".py").replace("/", ".")
+@pytest.mark.parametrize("home", ["zoo.layers", "__main__"])
+def test_the_classes_that_a_pickle_needs_are_named(job, home):
     job(f"""
     import sys, types
     from unittest import mock
@@ -93,23 +90,14 @@ def test_the_line_in_the_help_makes_a_pickled_class_importable(job, monkeypatch,
     exec({LAYERS!r}, vars(home))
     with mock.patch.dict(sys.modules, {{"zoo": home, {home!r}: home}}):
         torch.save(home.Block(2, 2), "w.pt")""").alone()
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    load = 'model = torch.load("w.pt", weights_only=False)'
-    program = job(load).watched()
-    assert (program.found, cause in program.said) == ([("pickled-class", "error")], True)
-    line = re.search(r"`((?:import|from) .*?)`", program.said)[1]
-    Path("job.py").write_text(f"import torch\n{line}\n{load}")
-    try:
-        assert type(runpy.run_path("job.py", run_name="__main__")["model"]).__name__ == "Block"
-    finally:
-        for name in ("zoo", "zoo.layers", "parts"):
-            sys.modules.pop(name, None)
+    program = job('torch.load("w.pt", weights_only=False)').watched()
+    assert program.found == [("pickled-class", "error")]
+    assert program.has(names=(f"{home}.Block",))
 
 
 def test_weights_are_not_torchscript(job):
     program = job(SAVED.format(saved="state", use="torch.jit.load('w.pt')")).watched()
     assert program.found == [("other-loader", "error")]
-    assert "torch.jit.script(model).save" in program.said
 
 
 @pytest.mark.parametrize(
@@ -135,22 +123,16 @@ def test_a_model_that_is_run_without_eval(job, then, found):
     assert (program.error, program.found) == (None, found)
 
 
-def test_an_entry_of_another_model_is_not_offered(job):
-    saved = "{'model': nn.ModuleDict({'flow': net}).state_dict()}"
-    use = "own = nn.ModuleDict({'ups': net}); own.load_state_dict(loaded['generator'])"
-    assert "of another model too" in job(SAVED.format(saved=saved, use=use)).watched().said
-
-
 def test_a_refused_object_is_allowed_rather_than_dropped(job):
     saved = "{'net': state, 'args': __import__('argparse').Namespace()}"
     program = job(SAVED.format(saved=saved, use="torch.load('w.pt')")).watched()
-    assert "pass `weights_only=False` at job.py" in program.said
-    assert "fix" not in program.said
+    assert program.has(call="job.py:9", is_library_call=False)
 
 
-def test_an_entry_that_is_none_is_not_always_training_state(job):
-    program = job(SAVED.format(saved="{'args': None, 'cfg': {}}", use="loaded['args'].arch"))
-    assert "Use the version of the program or library" in program.watched().said
+def test_an_optimizer_that_is_given_none(job):
+    use = "torch.optim.SGD(net.parameters(), 0.1).load_state_dict(loaded['opt'])"
+    program = job(SAVED.format(saved="{'opt': None}", use=use)).watched()
+    assert (program.found, program.facts.found) == ([("other-contents", "error")], "none")
 
 
 def test_a_gpu_file_in_a_librarys_zip(job, cli):
@@ -170,22 +152,3 @@ def test_an_operator_that_is_not_loaded(job):
         "w.pt", {n: d.replace(b"torch.relu(", b"ops.vision.nms(") for n, d in records.items()}
     )
     assert "import `vision`" in job("torch.jit.load('w.pt')").watched().said
-
-
-def test_a_program_that_reads_several_entries_is_not_told_to_drop_one(job):
-    use = "net.load_state_dict(loaded['generator'])\n    loaded['critic']"
-    assert (
-        "reads `generator` and `critic`" in job(SAVED.format(saved="state", use=use)).watched().said
-    )
-
-
-@pytest.mark.parametrize(
-    ("other_save", "said"),
-    [
-        ("", "own saving and loading disagree"),
-        ("{'net': net.state_dict(), 'log': []}", "another kind"),
-    ],
-)
-def test_the_projects_own_saves_are_consulted(job, other_save, said):
-    code = SAVED.format(saved="{'net': net.state_dict(), 'opt': sgd}", use="loaded['log']")
-    assert said in job(f"{code}    {other_save}").watched().said

@@ -47,7 +47,7 @@ def test_an_absent_shard_and_a_broken_config(job, bert):
 
 def test_the_folder_above_the_model(job, bert):
     bert.save_pretrained("out/final")
-    assert "out/final" in job(AUTO.format("out")).watched().said.replace("\\", "/")
+    assert job(AUTO.format("out")).watched().has(with_config=(str(Path("out/final")),))
     caught = "import transformers\ntry: transformers.AutoModel.from_pretrained('out')\nexcept: pass"
     assert job(caught).watched().found == []
 

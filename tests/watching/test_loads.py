@@ -200,24 +200,31 @@ TRAINED = """
 
 
 @pytest.mark.parametrize(
-    ("taker", "giver", "rule", "words"),
+    ("taker", "giver", "fields"),
     [
-        ("SGD(every, 0.1)", "adam", "optimizer-mismatch", "saved by Adam."),
-        ("AdamW(every)", "trained(RMSprop)", "optimizer-mismatch", "saved by RMSprop"),
-        ("Adam(every)", "trained(AdamW)", "optimizer-mismatch", "weight decay"),
-        ("Adam(every[::-1])", "adam", "optimizer-mismatch", "another order"),
-        ("Adam([{'params': p} for p in every])", "adam", "optimizer-mismatch", "4 groups"),
-        ("adam", "model", "optimizer-mismatch", "not an optimizer's"),
-        ("StepLR(adam, 3)", "CosineAnnealingLR(adam, 9)", "foreign-state", "CosineAnnealingLR"),
-        ("StepLR(adam, 3)", "ExponentialLR(adam, 0.9)", "foreign-state", "ExponentialLR"),
-        ("StepLR(adam, 3)", "adam", "foreign-state", "not a scheduler's"),
-        ("torch.GradScaler('cpu')", "torch.GradScaler(enabled=False)", "foreign-state", "empty"),
+        ("SGD(every, 0.1)", "adam", {"problem": "settings", "alike": ("Adam",)}),
+        ("AdamW(every)", "trained(RMSprop)", {"alike": ("RMSprop",)}),
+        ("Adam(every)", "trained(AdamW)", {"problem": "weight-decay"}),
+        ("Adam(every[::-1])", "adam", {"difference": "order"}),
+        (
+            "Adam(nn.Sequential(model[0], nn.Linear(1, 4)).parameters())",
+            "adam",
+            {"shapes": ((4, 3, 2, 2),)},
+        ),
+        ("Adam(every[:2])", "adam", {"group_sizes": (4,), "expected_sizes": (2,)}),
+        ("Adam([{'params': p} for p in every])", "adam", {"expected_sizes": (1, 1, 1, 1)}),
+        ("adam", "model", {"problem": "entries"}),
+        ("StepLR(adam, 3)", "CosineAnnealingLR(adam, 9)", {"alike": ("CosineAnnealingLR",)}),
+        ("StepLR(adam, 3)", "ExponentialLR(adam, 0.9)", {"alike": ("ExponentialLR",)}),
+        ("StepLR(adam, 3)", "adam", {"entries": ("state", "param_groups")}),
+        ("torch.GradScaler('cpu')", "torch.GradScaler(enabled=False)", {"entries": ()}),
     ],
 )
-def test_state_that_does_not_belong(job, taker, giver, rule, words):
+def test_state_that_does_not_belong(job, taker, giver, fields):
     program = job(f"{TRAINED}\n        {taker}.load_state_dict({giver}.state_dict())  # load")
+    rule = "foreign-state" if taker.startswith(("StepLR", "torch.Grad")) else "optimizer-mismatch"
     assert (program.watched().found, program.marks()) == ([(rule, ERROR)], ["load"])
-    assert words in program.said
+    assert program.has(**fields), program.facts
 
 
 def test_each_class_takes_its_own_state(job):

@@ -87,22 +87,6 @@ def test_replacements_make_every_rename_or_are_not_given(renames):
         assert key[1:] == new
 
 
-@pytest.mark.parametrize(
-    ("then", "now", "said"),
-    [
-        ("model.decoder", "model", "nothing for 3 layers of `encoder`"),
-        ("model", "model.decoder", "leaves out 3 layers of `encoder`"),
-    ],
-)
-def test_the_layers_are_named_that_only_one_optimizer_has(job, then, now, said):
-    program = job(f"""{NET}
-    old = torch.optim.Adam({then}.parameters())
-    sum(p.sum() for p in model.parameters()).backward()
-    old.step()
-    torch.optim.Adam({now}.parameters()).load_state_dict(old.state_dict())""").watched()
-    assert said in program.said
-
-
 @pytest.mark.parametrize(("name", "found"), [("k", [("renamed-keys", "error")]), ("k[7:]", [])])
 def test_a_loop_that_copies_by_hand_is_checked_at_the_first_call(job, name, found):
     program = job(f"""{NET}

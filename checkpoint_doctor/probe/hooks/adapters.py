@@ -21,10 +21,11 @@ from torch import nn
 from ..tensors import all_tensors, has_plain_values, shape_of
 from . import lines
 from .error_evidence import attach, evidence_of
+from .events import AdapterLoad, AdapterStep, Dims, Objections, Tally
 from .folders import on_disk
 from .live_model import described
 from .sources import Sources
-from .state_dicts import outcome_of
+from .state_dicts import objections_of
 from .watch import Watch
 from .wrapping import Call, wrap
 
@@ -39,7 +40,7 @@ class _Load:
     # The calls of `load_state_dict` within it.
     calls: list[Call] = field(default_factory=list)
     # What became of each model that took a part of the adapter. None if all went well.
-    steps: list[dict[str, Any] | None] = field(default_factory=list)
+    steps: list[AdapterStep | None] = field(default_factory=list)
 
 
 def into_peft_models(watch: Watch, module: Any) -> None:
@@ -111,8 +112,8 @@ def _set_state(watch: Watch, call: Call) -> Iterator[None]:
         name = call.argument(2, "adapter_name", "default")
         for inner in load.calls[start : start + 1]:
             given = inner.argument(1, "state_dict")
-            shapes = {key: shape_of(t) for key, t in given.items() if hasattr(t, "is_nested")}
-            load.steps.append(_step(watch, model, name, outcome_of(inner), shapes))
+            shapes = {key: shape_of(t) or () for key, t in given.items() if hasattr(t, "is_nested")}
+            load.steps.append(_step(watch, model, name, objections_of(inner), shapes))
 
 
 def _load_adapter(watch: Watch, call: Call) -> Iterator[None]:
@@ -130,11 +131,21 @@ def _load_adapter(watch: Watch, call: Call) -> Iterator[None]:
             load.steps.append(_step_from(watch, model, name, vars(info)))
 
 
-def _step_from(watch: Watch, model: nn.Module, name: str, info: Mapping[str, Any]) -> Any:
-    """Take the outcome in the form that transformers reports it in."""
+def objections_in(info: Mapping[str, Any]) -> Objections:
+    """`info` is the outcome of a load, as transformers and diffusers report it."""
+    return Objections(
+        missing=list(info["missing_keys"]),
+        unexpected=list(info["unexpected_keys"]),
+        mismatched=[row if isinstance(row, str) else row[0] for row in info["mismatched_keys"]],
+        error=next(iter(info.get("error_msgs") or ()), None),
+    )
+
+
+def _step_from(
+    watch: Watch, model: nn.Module, name: str, info: Mapping[str, Any]
+) -> AdapterStep | None:
     shapes = {row[0]: tuple(row[1]) for row in info["mismatched_keys"] if not isinstance(row, str)}
-    outcome = {"missing": info["missing_keys"], "unexpected": info["unexpected_keys"]}
-    return _step(watch, model, name, {**outcome, "mismatched": list(shapes)}, shapes)
+    return _step(watch, model, name, objections_in(info), shapes)
 
 
 def within_from_pretrained(
@@ -146,8 +157,8 @@ def within_from_pretrained(
 
 
 def _step(
-    watch: Watch, model: nn.Module, name: str, outcome: dict[str, Any], shapes: dict[str, Any]
-) -> dict[str, Any] | None:
+    watch: Watch, model: nn.Module, name: str, outcome: Objections, shapes: dict[str, Dims]
+) -> AdapterStep | None:
     config, own = model.peft_config[name], all_tensors(model)  # type: ignore[index]
     missed, unexpected = set(outcome["missing"]), sorted(outcome["unexpected"])
     filled = {id(tensor) for key, tensor in own.items() if key not in missed}
@@ -165,15 +176,19 @@ def _step(
     )
     if not (missing or unexpected or outcome["mismatched"] or is_untrained):
         return None
-    return {
-        "name": name,
-        "model": described(watch, model),
-        "wrappers": _count_wrappers(model),
-        "factors": len(factors),
-        "missing": missing,
-        "unexpected": unexpected,
-        "mismatched": {key: shapes.get(key) for key in outcome["mismatched"]},
-    }
+    return AdapterStep(
+        name=name,
+        model=described(watch, model),
+        wrappers=_count_wrappers(model),
+        factors=len(factors),
+        missing=missing,
+        unexpected=unexpected,
+        mismatched={
+            key: (shapes.get(key, ()), (shape_of(own[key]) if key in own else None) or ())
+            for key in outcome["mismatched"]
+        },
+        saves_modules=bool(getattr(config, "modules_to_save", None)),
+    )
 
 
 def _value(kind: object) -> object:
@@ -189,20 +204,20 @@ def _report(
     watch: Watch,
     call: Call,
     model: object,
-    steps: Collection[dict[str, Any] | None],
+    steps: Collection[AdapterStep | None],
     path: str | None,
     keys: list[str] | None,
     is_idle: bool,
 ) -> None:
     troubles, token = list(filter(None, steps)), watch.token()
     if call.error is None and not troubles and not is_idle:
-        watch.tell("loaded")
+        watch.send(Tally(kind="counted", what="load"))
         return
     # The hook of the file's own reader has explained it.
     if call.error is not None and not troubles and "token" in evidence_of(call.error):
         return
-    watch.tell(
-        "adapter",
+    event = AdapterLoad(
+        kind="adapter",
         token=token,
         text=None if call.error is None else str(call.error),
         path=path,
@@ -212,5 +227,6 @@ def _report(
         steps=troubles,
         model=described(watch, model) if isinstance(model, nn.Module) and not troubles else None,
     )
+    watch.send(event)
     if call.error is not None:
         attach(call.error, token=token)

@@ -5,13 +5,11 @@ from __future__ import annotations
 import ast
 import dis
 import inspect
-import linecache
 import os
 import re
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from types import FrameType
 from typing import Any
 
@@ -19,22 +17,17 @@ import torch
 from torch import nn
 
 from ..arguments.listing import is_plain
-from ..tensors import all_tensors, layers_in
+from ..tensors import layers_in
 from . import lines
+from .events import ContentPart, Contents, Misuse, OutdatedLayer, PartKind, WatchedCall
+from .operands import UNKNOWN, expressions_at, value_of
 
 _DEEPEST = 3
 _MOST_ENTRIES = 200
-_STEP = r"""\.(\w+)|\[\s*("[^"]*"|'[^']*'|-?\d+|\w+)\s*\]"""
-_CHAIN = re.compile(rf"(?<![\w.])([^\W\d]\w*)((?:{_STEP})*)")
 _WRONG_TYPE = re.compile(r"'(?:\w+\.)*(\w+)' (?:object )?(has no attribute '(\w+)'|is not \w+)")
-_READS = re.compile(r"\[|\.pop\(")
-_ABSENT: Any = object()
-
-# By the keys that lead to each part: its `kind`, its class's name, and a dict's keys.
-Contents = dict[tuple[str, ...], dict[str, Any]]
 
 
-def kind_of(value: object) -> str:
+def kind_of(value: object) -> PartKind:
     if isinstance(value, dict):
         if {"state", "param_groups"} <= dict.keys(value):
             return "optimizer"
@@ -49,7 +42,7 @@ def kind_of(value: object) -> str:
 def outline(value: object, at: tuple[str, ...] = ()) -> Contents:
     kind = kind_of(value)
     keys = list(map(str, dict.keys(value))) if isinstance(value, dict) else None
-    found = {at: {"kind": kind, "class": type(value).__name__, "keys": keys}}
+    found = {at: ContentPart(kind=kind, type_name=type(value).__name__, keys=keys, layers=[])}
     if (
         isinstance(value, dict)
         and kind == "dict"
@@ -63,97 +56,93 @@ def outline(value: object, at: tuple[str, ...] = ()) -> Contents:
     return found
 
 
-def misuse(error: BaseException, contents: Contents, read_at: lines.Line) -> dict[str, Any] | None:
+def of_a_state(state: object, attempt: WatchedCall) -> Misuse:
+    """`load_state_dict` has failed on something that is not a dict."""
+    return Misuse(kind="misuse", contents=outline(state), at=(), key=None, error=None, **attempt)
+
+
+def misuse(
+    error: BaseException, contents: Contents, read_at: lines.Line, attempt: WatchedCall
+) -> Misuse | OutdatedLayer | None:
     """Return the part of a file that an error is about, and what was asked of it."""
     frames = list(traceback.walk_tb(error.__traceback__))
     wrong_type = _WRONG_TYPE.search(str(error))
     if not frames or not (wrong_type or (isinstance(error, KeyError) and error.args)):
         return None
-    if wrong_type and (stale := _stale_layer(frames[-1][0], wrong_type[3], contents)):
-        return stale
+    if wrong_type and (found := _outdated_layer(frames[-1][0], wrong_type[3], contents, attempt)):
+        return found
     frame, number = next(f for f in (*reversed(frames), frames[-1]) if not _is_a_lookup(f[0]))
-    line = linecache.getline(frame.f_code.co_filename, number)
-    parts = [
-        at for at, rest in _parts_in(line, frame, contents) if wrong_type or _READS.match(rest)
-    ]
-    if (os.path.abspath(frame.f_code.co_filename), number) == read_at:
-        parts.append(())
-    for at in parts:
-        part = contents[at]
-        if wrong_type and wrong_type[1] == part["class"]:
-            return {"at": at, "attribute": wrong_type[3], "use": wrong_type[2]}
-        if not wrong_type and part["keys"] is not None and str(error.args[0]) not in part["keys"]:
-            return {"at": at, "key": str(error.args[0]), "wanted": _receivers_keys(line, frame)}
+    key, use = (None, wrong_type[2]) if wrong_type else (str(error.args[0]), None)
+    nodes = expressions_at(frame, number)
+    suspects = nodes if key is None else _asked_for(key, nodes, frame)
+    places = (_place_of(node, frame, contents, read_at) for node in suspects)
+    for at in (at for at in places if at is not None):
+        keys = contents[at]["keys"]
+        lacks_key = keys is not None and key not in keys
+        if wrong_type[1] == contents[at]["type_name"] if wrong_type else lacks_key:
+            return Misuse(kind="misuse", contents=contents, at=at, key=key, error=use, **attempt)
     return None
-
-
-def _receivers_keys(line: str, frame: FrameType) -> list[str] | None:
-    """Return the keys of the model whose `load_state_dict` this line calls."""
-    call = re.search(r"([\w.]+)\.load_state_dict\(", line)
-    first, *attributes = call[1].split(".") if call else ("",)
-    model = {**frame.f_globals, **frame.f_locals}.get(first)
-    for attribute in attributes:
-        model = _step(model, attribute, "", {})[0]
-    return list(all_tensors(model)) if isinstance(model, nn.Module) else None
 
 
 def _is_a_lookup(frame: FrameType) -> bool:
     return frame.f_code.co_name in ("__getattr__", "__getitem__") and frame.f_back is not None
 
 
-def _parts_in(
-    line: str, frame: FrameType, contents: Contents
-) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Follow each `name.attribute["key"]` while it leads anywhere. Yield it and what follows."""
-    names = {**frame.f_globals, **frame.f_locals}
-    for start in (found.start() for found in re.finditer(r"(?<![\w.])[^\W\d]", line)):
-        chain = _CHAIN.match(line, start)
-        if chain is None or chain[1] not in names:
+def _asked_for(key: str, nodes: list[ast.expr], frame: FrameType) -> Iterator[ast.expr]:
+    """Yield the `x` of each `x[...]` and `x.pop(...)` that may have asked for this key."""
+    for node in nodes:
+        if isinstance(node, ast.Subscript):
+            holder, asked = node.value, value_of(node.slice, frame)
+        elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+            if node.func.attr != "pop" or len(node.args) != 1:
+                continue
+            holder, asked = node.func.value, value_of(node.args[0], frame)
+        else:
             continue
-        value = names[chain[1]]
-        at, end = _place_of(value, contents), chain.end(1)
-        for found in re.finditer(_STEP, chain[2]):
-            inner, step = _step(value, found[1], found[2], names)
-            if inner is _ABSENT:
-                break
-            end += len(found[0])
-            within = None if at is None else (*at, step)
-            value, at = inner, within if within in contents else _place_of(inner, contents)
-        if at is not None:
-            yield at, line[end:]
+        if asked is UNKNOWN or str(asked) == key:
+            yield holder
 
 
-def _step(value: Any, attribute: str, key: str, names: dict[str, Any]) -> tuple[Any, str]:
-    """No property and no `__getitem__` of the program's is called."""
-    if attribute:
-        own = getattr(value, "__dict__", {})
-        return {**own.get("_modules", {}), **own}.get(attribute, _ABSENT), attribute
-    with suppress(ValueError, SyntaxError, TypeError, IndexError):
-        index = names[key] if key in names else ast.literal_eval(key)
-        if isinstance(value, dict):
-            return dict.get(value, index, _ABSENT), str(index)
-        if type(value) in (list, tuple):
-            return value[index], key
-    return _ABSENT, key
+def _is_the_read(call: ast.Call, frame: FrameType, read_at: lines.Line) -> bool:
+    """What `torch.load(path)["key"]` has loaded has no name, so it is known by its call."""
+    function, (path, number) = value_of(call.func, frame), read_at
+    return (
+        os.path.abspath(frame.f_code.co_filename) == path
+        and call.lineno <= number <= (call.end_lineno or 0)
+        and inspect.isfunction(function)
+        and function.__name__.startswith("load")
+        and str(function.__module__).partition(".")[0] in ("torch", "safetensors")
+    )
 
 
-def _place_of(value: object, contents: Contents) -> tuple[str, ...] | None:
-    if kind_of(value) not in ("module", "dict", "weights", "optimizer"):
+def _place_of(
+    node: ast.expr, frame: FrameType, contents: Contents, read_at: lines.Line
+) -> tuple[str, ...] | None:
+    if isinstance(node, ast.Call):
+        return () if _is_the_read(node, frame, read_at) else None
+    if isinstance(node, ast.Subscript):
+        within = _place_of(node.value, frame, contents, read_at)
+        if (
+            within is not None
+            and (place := (*within, str(value_of(node.slice, frame)))) in contents
+        ):
+            return place
+    value = value_of(node, frame)
+    if isinstance(node, ast.Dict) or not isinstance(value, (dict, nn.Module)):
         return None
     keys = list(map(str, dict.keys(value))) if isinstance(value, dict) else None
-    alike = (at for at, part in contents.items() if part["class"] == type(value).__name__)
+    alike = (at for at, part in contents.items() if part["type_name"] == type(value).__name__)
     return next((at for at in alike if contents[at]["keys"] == keys), None)
 
 
-def _stale_layer(
-    frame: FrameType, attribute: str | None, contents: Contents
-) -> dict[str, Any] | None:
+def _outdated_layer(
+    frame: FrameType, attribute: str | None, contents: Contents, attempt: WatchedCall
+) -> OutdatedLayer | None:
     """Unpickling skips the constructor, so a layer lacks what its class has gained since."""
     layer = frame.f_locals.get("self")
     kind = type(layer)
-    holders = (at for at, part in contents.items() if kind.__name__ in part.get("layers", ()))
-    at = next(holders, None)
-    if at is None or not isinstance(layer, nn.Module) or attribute is None:
+    is_from_the_file = any(kind.__name__ in part["layers"] for part in contents.values())
+    if not is_from_the_file or not isinstance(layer, nn.Module) or attribute is None:
         return None
     constructors = list(_constructors(kind.__mro__))
     steps = (step for function in constructors for step in dis.get_instructions(function))
@@ -161,14 +150,14 @@ def _stale_layer(
         return None
     known = (inspect.signature(function).parameters.get(attribute) for function in constructors)
     defaults = [repr(p.default) for p in known if p is not None and is_plain(p.default)]
-    package = kind.__module__.partition(".")[0]
-    return {
-        "at": at,
-        "layer": kind.__name__,
-        "attribute": attribute,
-        "default": next(iter(defaults), None),
-        "library": library_text(package),
-    }
+    return OutdatedLayer(
+        kind="outdated-layer",
+        layer=kind.__name__,
+        attribute=attribute,
+        default=next(iter(defaults), None),
+        library=library_text(kind.__module__.partition(".")[0]),
+        **attempt,
+    )
 
 
 def _constructors(kinds: Iterable[type]) -> Iterator[Any]:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from . import lines
+from .events import AbsentDevice
 from .handlers import would_be_caught
 from .methods import wrap_method
 from .watch import Watch
@@ -41,7 +42,8 @@ def _stay_on_the_cpu(
         return None
     stack = lines.stack()
     if (line := lines.site(stack)) not in watch.part(_Told):
-        if not watch.tell("device", mending=True, stack=stack):
+        offer = AbsentDevice(kind="device", token=watch.token(), text=None, path=None, stack=stack)
+        if not watch.send(offer):
             return None
         watch.part(_Told).add(line)
     if name == "cuda":

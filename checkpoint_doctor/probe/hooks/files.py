@@ -14,6 +14,7 @@ import torch
 
 from . import contents, devices, lines
 from .error_evidence import attach
+from .events import FailedRead, FileUse, LackingName
 from .first_calls import FirstCalls
 from .handlers import would_be_caught
 from .sources import Sources
@@ -81,19 +82,22 @@ def load(loader: str, keyword: str, watch: Watch, call: Call) -> Iterator[None]:
             modes.follow(watch, loaded, path or "")
         # One line may read all the files of a data set.
         if watch.is_first(("read", lines.site(stack), has_weights and path)):
-            watch.tell("opened", path=path, stack=stack)
+            watch.send(FileUse(kind="opened", path=path, stack=stack))
         if watch.thread.moved:
-            watch.tell("mapped", path=path, stack=stack)
+            watch.send(FileUse(kind="mapped", path=path, stack=stack))
     elif concerns_the_file(call.error):
         token, (size, answers) = watch.token(), in_memory(file)
-        facts: dict[str, Any] = {
-            "path": path,
-            "size": size,
-            "loader": loader,
-            "text": str(call.error),
-        }
-        facts["lacking"] = _lacking_name(call.error)
-        watch.tell("read", answers, token=token, stack=lines.stack(), **facts)
+        event = FailedRead(
+            kind="read",
+            token=token,
+            text=str(call.error),
+            path=path,
+            stack=lines.stack(),
+            loader=loader,
+            size=size,
+            lacking=_lacking_name(call.error),
+        )
+        watch.send(event, answers)
         attach(call.error, token=token)
 
 
@@ -103,8 +107,7 @@ def mapped(path: str | None) -> dict[str, torch.Tensor]:
         return {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
 
 
-def _lacking_name(error: Exception) -> dict[str, Any] | None:
-    """Return the module, or the name in one, that a pickle asked for in vain."""
+def _lacking_name(error: Exception) -> LackingName | None:
     found = re.search(r"Can't get attribute '([\w.]+)' on <module '([\w.]+)'", str(error))
     if found is not None:
         name, module = found.groups()
@@ -115,12 +118,7 @@ def _lacking_name(error: Exception) -> dict[str, Any] | None:
     package = module.partition(".")[0]
     own = getattr(sys.modules.get(package), "__dict__", {})
     place = own.get("__file__") or next(iter(own.get("__path__", ())), None)
-    return {
-        "module": module,
-        "name": name,
-        "package_at": place and os.path.abspath(place),
-        "library": contents.library_text(package),
-    }
+    return LackingName(module=module, name=name, package=contents.library_text(package) or place)
 
 
 def concerns_the_file(error: Exception) -> bool:

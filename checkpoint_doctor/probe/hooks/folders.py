@@ -14,6 +14,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from . import devices, lines
+from .events import FailedFolder
 from .watch import Watch
 
 _LIBRARIES = ("transformers", "diffusers", "peft", "accelerate")
@@ -87,7 +88,15 @@ def report(
     watch: Watch, error: BaseException, folder: LoadedFolder, known: str | None
 ) -> str | None:
     """`known` is the token of an event within the loader, which stands if this finds nothing."""
-    token, facts = watch.token(), {**folder._asdict(), "is_known": known is not None}
-    stack = lines.stack_of(error)
-    is_told = watch.tell("folder", token=token, text=str(error), stack=stack, **facts)
-    return token if is_told else known
+    event = FailedFolder(
+        kind="folder",
+        token=watch.token(),
+        text=str(error),
+        path=folder.path,
+        stack=lines.stack_of(error),
+        loader=folder.loader,
+        library=folder.library,
+        is_resumed=folder.is_resumed,
+        is_known=known is not None,
+    )
+    return event["token"] if watch.send(event) else known

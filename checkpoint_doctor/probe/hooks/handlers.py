@@ -5,14 +5,13 @@ from __future__ import annotations
 import ast
 import builtins
 import functools
-import linecache
 import re
 import sys
 import traceback
-import warnings
 from types import FrameType
 
 from ..places import PROBE, is_users
+from .operands import tree_of
 from .watch import Watch
 
 _SWALLOWS = re.compile(r"suppress|raises", re.IGNORECASE)
@@ -32,21 +31,15 @@ def would_be_caught(watch: Watch, error: BaseException) -> bool:
 
 
 @functools.lru_cache(maxsize=64)
-def _guards_in(source: str) -> list[ast.Try | ast.With]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        tree = ast.parse(source)
+def _guards_in(tree: ast.Module) -> list[ast.Try | ast.With]:
     return [node for node in ast.walk(tree) if isinstance(node, (ast.Try, ast.With))]
 
 
 def _catches(frame: FrameType, line: int, start: int, error: BaseException) -> bool:
     path = frame.f_code.co_filename
-    source = "".join(linecache.getlines(path, frame.f_globals))
-    if not source or ("except" not in source and not _SWALLOWS.search(source)):
-        return False
     # A `try` around the function's definition is not around this call.
     first = max(start, 0 if frame.f_code.co_name == "<module>" else frame.f_code.co_firstlineno)
-    for node in _guards_in(source):
+    for node in _guards_in(tree_of(frame)):
         if node.lineno < first or not node.body[0].lineno <= line <= (
             node.body[-1].end_lineno or 0
         ):

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import linecache
-from typing import Any
 
 from torch import nn
 
 from ..describe import describe
 from ..tensors import all_tensors, layers_in, memory_of
 from . import views
-from .events import Stack
+from .events import Description, Stack
 from .initialisers import Initial
 from .watch import Watch
 
 _PRETRAINED = ("PreTrainedModel", "ModelMixin")
 
 
-def described(watch: Watch, model: nn.Module) -> dict[str, Any] | None:
+def described(watch: Watch, model: nn.Module) -> Description | None:
     # FSDP's state_dict() waits for every rank, and the others may never call it.
     if any("_fsdp_wrapped_module" in module._modules for module in layers_in(model)):
         return None
@@ -26,8 +25,9 @@ def described(watch: Watch, model: nn.Module) -> dict[str, Any] | None:
     description["pretrained"] = any(kind.__name__ in _PRETRAINED for kind in type(model).__mro__)
     for name, tensor in all_tensors(model).items():
         if views.is_expanded(tensor) and name in description["tensors"]:
-            makers = [o for o in views.calls_before(watch, memory_of(tensor)) if o[4] and 0 in o[3]]
-            description["expanded"][name] = [origin[:2] for origin in makers[-1:]]
+            calls = views.calls_before(watch, memory_of(tensor))
+            makers = [c["line"] for c in calls if c["shares_memory"] and 0 in c["stride"]]
+            description["expanded"][name] = makers[-1:]
             if line := origins.registered.get(memory_of(tensor)):
                 place = {
                     "location": "{}:{}".format(*line),

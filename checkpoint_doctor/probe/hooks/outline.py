@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from ..tensors import all_tensors, dtype_name, identity, is_strided, raw_bytes, shape_of
+from .events import DictOutline
 
 _DEEPEST = 6
 # A trainer lists its optimizers. A longer list is data.
@@ -39,7 +40,7 @@ def form_of(tensor: torch.Tensor) -> str:
 
 class Outline:
     def __init__(self, state: Mapping[Any, Any]) -> None:
-        self.groups: dict[str, dict[str, Any]] = {}
+        self.groups: dict[str, DictOutline] = {}
         self.dicts: dict[str, Mapping[Any, Any]] = {}
         # Tied keys have one number, which is their tensor's place here.
         self.tensors: list[torch.Tensor] = []
@@ -50,7 +51,7 @@ class Outline:
     def _add(self, path: str, state: Mapping[Any, Any], depth: int) -> None:
         records = getattr(state, "_metadata", None)
         versions = records and {str(at): own.get("version") for at, own in records.items()}
-        group: dict[str, Any] = {"tensors": {}, "others": [], "versions": versions}
+        group = DictOutline(tensors={}, others=[], versions=versions)
         self.groups[path], self.dicts[path] = group, state
         for key, value in state.items():
             name = str(key)

@@ -12,6 +12,7 @@ from torch import nn
 
 from . import adapters, lines
 from .error_evidence import attach
+from .events import FailedPretrained, FileUse
 from .files import concerns_the_file, mapped
 from .first_calls import note_load
 from .folders import on_disk
@@ -51,22 +52,23 @@ def _load(watch: Watch, call: Call) -> Iterator[None]:
     if model is None and path and not os.path.exists(os.path.join(path, "config.json")):
         # The folder is not a model's, which is judged if the error ends the program.
         return
-    trial = outcome and _trial(outcome)
     if call.error is None:
+        objections = adapters.objections_in(outcome)
         _note_files(watch, path)
-        note_slots(watch, model, path, {*trial["missing"], *trial["mismatched"]})
+        note_slots(watch, model, path, {*objections["missing"], *objections["mismatched"]})
         note_load(watch, model, path)
         return
-    watch.tell(
-        "pretrained",
+    event = FailedPretrained(
+        kind="pretrained",
         token=token,
         text=str(call.error),
         path=path,
         stack=lines.stack(),
         model=None if model is None else described(watch, model),
         built={} if model is None else layer_lines(watch, model),
-        trial=trial,
+        objections=adapters.objections_in(outcome) if outcome else None,
     )
+    watch.send(event)
     attach(call.error, token=token)
 
 
@@ -77,7 +79,7 @@ def _note_files(watch: Watch, folder: str | None) -> None:
     files = [mapped(name) for name in names if folder and os.path.basename(name).count(".") == 1]
     tensors = {key: tensor for file in files for key, tensor in file.items()}
     watch.part(Sources).add(folder or "", tensors, lines.stack())
-    watch.tell("opened", path=folder, stack=lines.stack())
+    watch.send(FileUse(kind="opened", path=folder, stack=lines.stack()))
 
 
 def _left_behind(error: Exception, kind: type) -> tuple[Any, Any]:
@@ -88,16 +90,6 @@ def _left_behind(error: Exception, kind: type) -> tuple[Any, Any]:
         model = found if isinstance(found, kind) and isinstance(found, nn.Module) else model
         outcome = vars(info) if hasattr(info, "missing_keys") else outcome
     return model, outcome
-
-
-def _trial(outcome: dict[str, Any]) -> dict[str, Any]:
-    mismatched = (key if isinstance(key, str) else key[0] for key in outcome["mismatched_keys"])
-    return {
-        "missing": list(outcome["missing_keys"]),
-        "unexpected": list(outcome["unexpected_keys"]),
-        "mismatched": list(mismatched),
-        "error": next(iter(outcome.get("error_msgs") or ()), None),
-    }
 
 
 def _folder(call: Call) -> str | None:

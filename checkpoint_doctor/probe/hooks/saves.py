@@ -14,6 +14,7 @@ from ..tensors import dense_copy, is_strided, memory_of
 from ..unregistered import unregistered_in
 from . import contents, files, lines, views
 from .error_evidence import attach
+from .events import FileSaved, FileUse, Mended, RefusedSave, WatchedCall
 from .handlers import would_be_caught
 from .models import every_model
 from .outline import tensors_in
@@ -63,21 +64,21 @@ def _examine(watch: Watch, saved: object, file: Any) -> None:
     if not budget.allows(line := lines.site(stack)):
         if line not in budget.exceeded:
             budget.exceeded.add(line)
-            watch.tell("frequent", stack=stack)
+            watch.send(FileUse(kind="unexamined", path=None, stack=stack))
         return
     size, answers = files.in_memory(file)
     left_out = list(_left_out(watch, saved)) if budget.saves[line] == 1 else []
     kinds = {part["kind"] for part in contents.outline(saved).values()}
     is_trained = any(tensor.requires_grad for *_, tensor in tensors_in(saved))
-    watch.tell(
-        "save",
-        answers,
+    event = FileSaved(
+        kind="save",
         path=files.path_of(file),
         size=size,
         stack=stack,
         unregistered=left_out,
         is_data=not is_trained and kinds.isdisjoint(("weights", "module", "optimizer")),
     )
+    watch.send(event, answers)
     budget.spent += time.monotonic() - started
 
 
@@ -112,22 +113,14 @@ def _refused(watch: Watch, call: Call, saved: dict[str, Any], path: str | None) 
         sharers.setdefault(memory_of(tensor), []).append(name)
     shared = [names for names in sharers.values() if len(names) > 1 and names[0] in text]
     strided = [name for name, tensor in tensors.items() if not tensor.is_contiguous()]
-    facts = views.facts_about(watch, views.layout_of(tensors[strided[0]]) if strided else None)
     token = watch.token()
-    may_mend = watch.tell(
-        "refusal",
-        token=token,
-        text=text,
-        path=path,
-        stack=lines.stack(),
-        shared=shared,
-        strided=strided,
-        **facts,
-    )
+    attempt = WatchedCall(token=token, text=text, path=path, stack=lines.stack())
+    about = views.about(watch, views.layout_of(tensors[strided[0]]) if strided else None, attempt)
+    may_mend = watch.send(RefusedSave(kind="refusal", shared=shared, strided=strided, **about))
     copied = {*strided, *(name for names in shared for name in names)}
     if watch.fix and may_mend and not would_be_caught(watch, error):
         copies = {n: dense_copy(t) if n in copied else t for n, t in saved.items()}
         if call.again_with(0, "tensors", copies):
-            watch.tell("mended", token=token)
+            watch.send(Mended(kind="mended", token=token))
             return
     attach(error, token=token)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import deque
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 
 from ..tensors import memory_of, shape_of
 from . import contents, lines
-from .events import Line, Stack
+from .events import Contents, Line, Misuse, OutdatedLayer, Stack, WatchedCall
 from .outline import tensors_in
 from .samples import Sample, is_traced, sample_of, with_casts
 
@@ -39,7 +39,7 @@ class Read:
     shapes: frozenset[object]
     site: Line
     stack: Stack
-    contents: contents.Contents
+    contents: Contents
     # Both empty unless it holds weights. The second has each sample in every dtype.
     tensors: list[Stored] = field(default_factory=list)
     by_sample: dict[Sample, Stored] = field(default_factory=dict)
@@ -81,18 +81,19 @@ class Sources:
     def with_weights(self) -> list[Read]:
         return [read for read in list(self.reads) if read.tensors]
 
-    def place_of(self, path: str | None, state: object) -> dict[str, str | None]:
-        """Return where in its file a state dict lay, as `place`; nothing if it was edited."""
+    def place_of(self, path: str | None, state: object) -> str | None:
+        """Return where in its file a state dict lay, unless that is the top or it was edited."""
         keys = list(map(str, state)) if isinstance(state, dict) else None
         parts = (item for read in self.reads if read.path == path for item in read.contents.items())
         at = next((at for at, part in parts if keys and part["keys"] == keys), None)
-        return {} if at is None else {"place": "/".join(at) or None}
+        return "/".join(at or ()) or None
 
-    def misuse(self, error: BaseException) -> dict[str, Any] | None:
-        """Return the facts of an error that comes of what one of these files holds."""
+    def misuse(self, error: BaseException, attempt: WatchedCall) -> Misuse | OutdatedLayer | None:
+        """Return the event for an error that comes of what one of these files holds."""
         for read in list(self.reads):
-            if found := contents.misuse(error, read.contents, read.site):
-                return {"path": read.path, "contents": read.contents, **found}
+            of_this_file: WatchedCall = {**attempt, "path": read.path}
+            if found := contents.misuse(error, read.contents, read.site, of_this_file):
+                return found
         return None
 
     def path_of(self, state: object) -> str | None:

@@ -15,6 +15,7 @@ from ..failures import brief
 from ..tensors import all_tensors, dense_copy, dtype_name, identity, memory_of, raw_bytes
 from . import contents, lines, views
 from .error_evidence import attach
+from .events import Mended, Objections, StateDictLoad, Tally, WatchedCall
 from .first_calls import note_load
 from .handlers import would_be_caught
 from .ledger import Ledger, is_given, note_slots
@@ -64,8 +65,8 @@ def _load(watch: Watch, call: Call) -> Iterator[None]:
     yield
     path, token = sources.path_of(state), watch.token()
     if not isinstance(state, Mapping) and call.error is not None:
-        facts = {"contents": contents.outline(state), "at": (), "text": str(call.error)}
-        watch.tell("misuse", token=token, path=path, stack=lines.stack(), **facts)
+        attempt = WatchedCall(token=token, text=str(call.error), path=path, stack=lines.stack())
+        watch.send(contents.of_a_state(state, attempt))
         attach(call.error, token=token)
         return
     outline = Outline(state if isinstance(state, Mapping) else {})
@@ -74,7 +75,7 @@ def _load(watch: Watch, call: Call) -> Iterator[None]:
         _heal(model, repair["heal"])
         mended = _mended(outline, repair)
         if call.again_with(1, "state_dict", mended):
-            watch.tell("mended", token=token)
+            watch.send(Mended(kind="mended", token=token))
             _consult(watch, call, Outline(mended), path, token := watch.token(), may_mend=False)
     _enter(watch, call, path, untouched)
     watch.thread.token = token
@@ -94,7 +95,7 @@ def _own_entries(model: nn.Module, state: object) -> set[str]:
 
 def _enter(watch: Watch, call: Call, path: str | None, untouched: set[str]) -> None:
     """Enter a load in the ledger. One that failed has still filled the keys that matched."""
-    model, trial = call.args[0], outcome_of(call)
+    model, trial = call.args[0], objections_of(call)
     missed = {*trial["missing"], *trial["mismatched"]}
     # A target network is loaded at every step, with the same outcome.
     seen = ("entered", lines.site(lines.stack()), id(model), *sorted(missed))
@@ -113,20 +114,21 @@ def _enter(watch: Watch, call: Call, path: str | None, untouched: set[str]) -> N
 def _consult(
     watch: Watch, call: Call, outline: Outline, path: str | None, token: str, may_mend: bool
 ) -> Any:
-    model, trial, stack = call.args[0], outcome_of(call), lines.stack()
+    model, trial, stack = call.args[0], objections_of(call), lines.stack()
     if call.error is None:
         own = watch.part(Ledger).slots(watch, model) if trial["missing"] else ()
         has_gaps = trial["unexpected"] or {*trial["missing"]} - {s.name for s in own if is_given(s)}
         if not has_gaps and (path is None or not _has_odd_values(model, outline)):
+            if watch.is_first(("loaded", lines.site(stack), path)):
+                watch.send(Tally(kind="counted", what="load"))
             return None
         seen = (lines.site(stack), path, *trial["missing"], None, *trial["unexpected"])
         watch.part(_Seen)[seen] += 1
         if watch.part(_Seen)[seen] > _MOST_ALIKE and not watch.fix:
             return None
     slots = watch.part(Ledger).slots(watch, model)
-    return watch.tell(
-        "load",
-        {"read": outline.read, "values": lambda names: _values(model, names)},
+    event = StateDictLoad(
+        kind="load",
         token=token,
         text=None if call.error is None else str(call.error),
         path=path,
@@ -134,17 +136,17 @@ def _consult(
         model=described(watch, model),
         built=layer_lines(watch, model),
         groups=outline.groups,
-        trial=trial,
-        strict=bool(call.argument(2, "strict", True)),
-        enforced=getattr(watch.thread, "enforced", False),
+        objections=trial,
+        is_strict=bool(call.argument(2, "strict", True)),
+        is_enforced=getattr(watch.thread, "enforced", False),
         slots={slot.name: slot.token for slot in slots},
         may_mend=may_mend,
-        **watch.part(Sources).place_of(path, outline.dicts[""]),
+        place=watch.part(Sources).place_of(path, outline.dicts[""]),
     )
+    return watch.send(event, {"read": outline.read, "values": lambda names: _values(model, names)})
 
 
-def outcome_of(call: Call) -> dict[str, Any]:
-    """Return what the loader objected to, in the form of a trial load's result."""
+def objections_of(call: Call) -> Objections:
     if call.error is None:
         missing, unexpected = call.result or ((), ())
         problems: list[str] = []

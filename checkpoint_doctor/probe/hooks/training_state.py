@@ -9,9 +9,20 @@ from typing import Any
 import torch
 
 from ..tensors import is_strided
-from . import lines
+from . import contents, lines
 from .error_evidence import attach
-from .models import every_model
+from .events import (
+    LiveGroup,
+    Mended,
+    OptimizerLoad,
+    SavedGroup,
+    ScalerLoad,
+    SchedulerLoad,
+    StateLoad,
+    Strided,
+    Tally,
+    WatchedCall,
+)
 from .sources import Sources
 from .watch import Watch
 from .wrapping import Call, wrap
@@ -30,7 +41,7 @@ def into_torch(watch: Watch, _: object) -> None:
 def _optimizes(watch: Watch, call: Call) -> Iterator[None]:
     call.as_a_whole = False
     if watch.is_first("optimizer"):
-        watch.tell("optimizes")
+        watch.send(Tally(kind="counted", what="optimizer"))
     yield
 
 
@@ -45,88 +56,72 @@ def _parameters_by_class(module: Any) -> dict[str, list[str]]:
     return {kind.__name__: list(inspect.signature(kind).parameters) for kind in kinds}
 
 
-def _settings(group: Mapping[Any, Any]) -> dict[str, Any]:
+def _settings(group: Mapping[Any, Any]) -> dict[str, object]:
     plain = (bool, int, float, str)
     return {str(key): value if type(value) in plain else None for key, value in group.items()}
 
 
-def _layout(value: object) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
+def _layout(value: object) -> Strided | None:
     if type(value) not in (torch.Tensor, torch.nn.Parameter):
         return None
     assert isinstance(value, torch.Tensor)
     return (tuple(value.shape), value.stride()) if is_strided(value) else None
 
 
-def _tell(watch: Watch, call: Call, kind: str, **facts: object) -> tuple[str, Any]:
-    state, token = call.argument(1, "state_dict"), watch.token()
-    reply = watch.tell(
-        kind,
-        token=token,
-        text=None if call.error is None else str(call.error),
-        path=watch.part(Sources).path_of(state),
-        stack=lines.stack(),
-        name=type(call.args[0]).__name__,
-        is_none=state is None,
-        saved=_settings(state) if isinstance(state, Mapping) else {},
-        **facts,
-    )
+def _attempt(watch: Watch, call: Call) -> WatchedCall:
+    path, token = watch.part(Sources).path_of(call.argument(1, "state_dict")), watch.token()
     if call.error is not None:
         attach(call.error, token=token)
-    return token, reply
+    text = None if call.error is None else str(call.error)
+    return WatchedCall(token=token, text=text, path=path, stack=lines.stack())
+
+
+def _state_load(watch: Watch, call: Call) -> StateLoad:
+    state = call.argument(1, "state_dict")
+    entries = list(map(str, state)) if isinstance(state, Mapping) else []
+    return StateLoad(name=type(call.args[0]).__name__, entries=entries, **_attempt(watch, call))
 
 
 def _optimizer(watch: Watch, call: Call) -> Iterator[None]:
     optimizer, state = call.args[0], call.argument(1, "state_dict")
     groups = [
-        {
-            "settings": _settings(group),
-            "layouts": list(map(_layout, group["params"])),
-            "names": list(group.get("param_names", ())),
-        }
+        LiveGroup(
+            settings=_settings(group),
+            names=list(group.get("param_names", ())),
+            layouts=list(map(_layout, group["params"])),
+        )
         for group in optimizer.param_groups
     ]
     defaults = list(map(str, optimizer.defaults))
     yield
+    if not isinstance(state, Mapping) and call.error is not None:
+        watch.send(contents.of_a_state(state, _attempt(watch, call)))
+        return
     is_whole = isinstance(state, Mapping) and {"state", "param_groups"} <= state.keys()
     saved_groups = [
-        {
-            "settings": _settings(group),
-            "state": [
-                {str(name): _layout(value) for name, value in state["state"].get(key, {}).items()}
-                for key in group["params"]
-            ],
-            "names": list(group.get("param_names", ())),
-        }
+        SavedGroup(
+            settings=_settings(group),
+            names=list(group.get("param_names", ())),
+            states=[_layouts(state["state"].get(key, {})) for key in group["params"]],
+        )
         for group in (state["param_groups"] if is_whole else ())
     ]
-    token, may_mend = _tell(
-        watch,
-        call,
-        "optimizer",
+    event = OptimizerLoad(
+        kind="optimizer",
         groups=groups,
-        **({} if call.error is None else _owners(optimizer)),
         saved_groups=saved_groups,
         # An optimizer fills in the settings that older versions of it did not save.
         lacking=[name for name in defaults if any(name not in g for g in optimizer.param_groups)],
         classes=_parameters_by_class(torch.optim),
+        **_state_load(watch, call),
     )
-    if watch.fix and may_mend:
+    if watch.send(event) and watch.fix:
         _lay_out_like_parameters(optimizer)
-        watch.tell("mended", token=token)
+        watch.send(Mended(kind="mended", token=event["token"]))
 
 
-def _owners(optimizer: Any) -> dict[str, Any]:
-    """Name the optimizer's parameters, and those of the same models that it leaves out."""
-    own = {id(p) for group in optimizer.param_groups for p in group["params"]}
-    models = [dict(model.named_parameters()) for model in every_model()]
-    named = [
-        item for table in models if own & set(map(id, table.values())) for item in table.items()
-    ]
-    names = {id(parameter): name for name, parameter in named}
-    return {
-        "owners": [[names.get(id(p)) for p in group["params"]] for group in optimizer.param_groups],
-        "left_out": [name for name, parameter in named if id(parameter) not in own],
-    }
+def _layouts(state: Mapping[Any, Any]) -> dict[str, Strided]:
+    return {str(name): layout for name, value in state.items() if (layout := _layout(value))}
 
 
 def _lay_out_like_parameters(optimizer: Any) -> None:
@@ -142,16 +137,17 @@ def _scheduler(watch: Watch, call: Call) -> Iterator[None]:
     own = [name for name, value in vars(scheduler).items() if not callable(value)]
     rates = state.get("base_lrs") if isinstance(state, Mapping) else None
     yield
-    _tell(
-        watch,
-        call,
-        "scheduler",
+    event = SchedulerLoad(
+        kind="scheduler",
         own=own,
         group_counts=(len(rates or ()), len(scheduler.optimizer.param_groups)),
         classes=_parameters_by_class(torch.optim.lr_scheduler),
+        **_state_load(watch, call),
     )
+    watch.send(event)
 
 
 def _scaler(watch: Watch, call: Call) -> Iterator[None]:
     yield
-    _tell(watch, call, "scaler", enabled=call.args[0].is_enabled())
+    is_enabled = call.args[0].is_enabled()
+    watch.send(ScalerLoad(kind="scaler", is_enabled=is_enabled, **_state_load(watch, call)))

@@ -1,12 +1,11 @@
 """Remembers which line made a tensor non-contiguous, and notices when `.view()` then fails.
 
 Indexing, `.T` and functions such as `torch.permute` cannot be replaced without changing what torch
-does with them. The doctor finds those in the source.
+does with them. A tensor that they made has no known origin.
 """
 
 from __future__ import annotations
 
-import os
 import sys
 from collections import OrderedDict
 from functools import partial
@@ -14,10 +13,10 @@ from typing import Any
 
 import torch
 
-from ..places import is_users
 from ..tensors import is_strided, memory_of
 from . import lines
 from .error_evidence import attach
+from .events import CopyWritten, FailedOperation, OnTensor, StrideCall, WatchedCall, WorkerCall
 from .handlers import would_be_caught
 from .methods import wrap_method
 from .view_copies import linked_view
@@ -100,11 +99,11 @@ def _send_from_worker(
     sent = origins.sent.setdefault(line, set())
     if stride not in sent and len(sent) < _MOST_SENT_FOR_A_LINE:
         sent.add(stride)
-        watch.tell("layout", origin=_origin(line, method, stride, False))
+        watch.send(WorkerCall(kind="worker-call", call=_call(line, method, stride, False)))
 
 
-def _origin(line: lines.Line, method: str, stride: tuple[int, ...], shared: bool) -> Any:
-    return (*lines.absolute(line), method, stride, shared)
+def _call(line: lines.Line, method: str, stride: tuple[int, ...], shares: bool) -> StrideCall:
+    return StrideCall(line=lines.absolute(line), method=method, stride=stride, shares_memory=shares)
 
 
 def _registered(origins: Origins, tensor: object) -> None:
@@ -120,22 +119,18 @@ def layout_of(tensor: torch.Tensor | None) -> Layout | None:
     return tuple(map(int, tensor.shape)), tensor.stride(), memory_of(tensor)
 
 
-def calls_before(watch: Watch, memory: int | None) -> list[Any]:
+def calls_before(watch: Watch, memory: int | None) -> list[StrideCall]:
     """Return the calls that made a tensor non-contiguous, the latest first."""
     made = reversed(list(watch.part(Origins).made.items()))
-    return list(dict.fromkeys(_origin(*what, stride, at == memory) for (at, stride), what in made))
+    calls = dict.fromkeys((*what, stride, at == memory) for (at, stride), what in made)
+    return [_call(*call) for call in calls]
 
 
-def facts_about(watch: Watch, layout: Layout | None) -> dict[str, Any]:
-    """Return what the doctor needs to find the line that gave a tensor its layout."""
-    shape, stride, memory = layout or (None, None, None)
-    modules = [vars(m).get("__file__") for m in list(sys.modules.values()) if type(m) is type(os)]
-    return {
-        "shape": shape,
-        "stride": stride,
-        "origins": calls_before(watch, memory),
-        "sources": [os.path.abspath(p) for p in modules if isinstance(p, str) and is_users(p)],
-    }
+def about(watch: Watch, layout: Layout | None, attempt: WatchedCall) -> OnTensor:
+    """Add what the doctor needs to find the line that gave a tensor its layout."""
+    if layout is None:
+        return OnTensor(tensor=None, calls=[], **attempt)
+    return OnTensor(tensor=layout[:2], calls=calls_before(watch, layout[2]), **attempt)
 
 
 def _view_failed(
@@ -147,12 +142,13 @@ def _view_failed(
     line = origins.callers.nearest()
     if watch.fix and not would_be_caught(watch, error):
         if line not in origins.copied:
-            facts = facts_about(watch, layout_of(tensor))
-            origins.copied[line] = watch.tell("view", mending=True, stack=lines.stack(), **facts)
+            offer = WatchedCall(token=watch.token(), text=None, path=None, stack=lines.stack())
+            on_tensor = about(watch, layout_of(tensor), offer)
+            origins.copied[line] = watch.send(FailedOperation(kind="view", **on_tensor))
 
         def on_write() -> None:
             if watch.active and watch.is_first(("written", line)):
-                watch.tell("written", line=lines.absolute(line))
+                watch.send(CopyWritten(kind="written", line=lines.absolute(line)))
 
         if origins.copied[line]:
             return linked_view(tensor, lambda copy: getattr(copy, name)(*args, **kwargs), on_write)

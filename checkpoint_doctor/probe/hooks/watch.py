@@ -10,14 +10,15 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any, TypeVar
 
-from .wire import Answers, Event
+from .events import HookFailed
+from .wire import Answers, Envelope
 
 _Part = TypeVar("_Part")
 _ABSENT = object()
 
 
 class Watch:
-    def __init__(self, consult: Callable[[Event, Answers], Any], fix: bool) -> None:
+    def __init__(self, consult: Callable[[Envelope, Answers], Any], fix: bool) -> None:
         self.fix = fix
         self.active = True
         # Where only a block is watched: its frame, and its first line.
@@ -49,12 +50,9 @@ class Watch:
         self._seen.add(occasion)
         return is_new
 
-    def tell(self, kind: str, answers: Answers | None = None, /, **fields: object) -> Any:
-        return self.send({"kind": kind, **fields}, answers)
-
-    def send(self, facts: Mapping[str, object], answers: Answers | None = None) -> Any:
-        event = {"process": os.getpid(), "folder": os.getcwd(), **facts}
-        return self._consult(event, answers or {})
+    def send(self, event: Mapping[str, object], answers: Answers | None = None) -> Any:
+        """Wait for the doctor's reply. `answers` are for the questions that it may ask first."""
+        return self._consult((os.getpid(), os.getcwd(), event), answers or {})
 
     def safely(self, work: Callable[..., Any], *arguments: object) -> Any:
         """A fault in a hook becomes a note in the report, and the program goes on."""
@@ -63,7 +61,7 @@ class Watch:
         except Exception as error:
             with suppress(Exception):
                 if self.is_first(text := f"{type(error).__name__}: {error}"):
-                    self.tell("fault", text=text)
+                    self.send(HookFailed(kind="hook-failed", text=text))
             return None
 
     def replace(self, owner: Any, name: str, value: object) -> None:

@@ -14,7 +14,8 @@ from ..plain_data import encode, read_message
 
 ADDRESS, FIX = "CKPT_DOCTOR_RUN_ADDRESS", "CKPT_DOCTOR_RUN_FIX"
 
-Event = dict[str, Any]
+# The id of the process, its working folder, and one of the types in `events.py`.
+Envelope = tuple[int, str, Mapping[str, object]]
 Answers = Mapping[str, Callable[..., Any]]
 
 
@@ -26,7 +27,7 @@ def receive(connection: Any) -> Any:
     return read_message(io.BytesIO(connection.recv_bytes()))
 
 
-def consult(address: str, event: Event, answers: Answers) -> Any:
+def consult(address: str, event: Envelope, answers: Answers) -> Any:
     from multiprocessing.connection import Client
 
     with Client(address) as connection:

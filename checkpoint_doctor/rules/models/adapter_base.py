@@ -1,11 +1,11 @@
-"""An adapter that was trained on another base than the model."""
+"""An adapter that does not fit the model."""
 
 import re
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Literal
 
-from checkpoint_doctor.bundles.adapters.advice import RIGHT_BASE, for_grown_vocabulary
 from checkpoint_doctor.core.dtypes import Kind
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.text import dims_text
@@ -17,6 +17,81 @@ if TYPE_CHECKING:
     from checkpoint_doctor.bundles.adapters.contents import Adapter
 
 _IN_A_BLOCK = re.compile(r"\.[0-9]+\.")
+_RIGHT_BASE = "Use the base that it was trained on; see `base_model_name_or_path` in its config."
+_OWN_CONFIG = "Load it with PeftModel.from_pretrained, which takes the adapter's own config."
+_WORDS = {
+    "no-layer": Words("The model has no {name}, so PEFT skips these tensors.", _RIGHT_BASE),
+    "not-adapted": Words(
+        "The model's adapter has no place for {name}, so PEFT skips these tensors.", _OWN_CONFIG
+    ),
+    "no-tensors": Words(
+        "The model adapts these layers too, and the adapter has no tensors for them.", _RIGHT_BASE
+    ),
+    "unsaved": Words(
+        "`modules_to_save` names these tensors of the model, and the adapter lacks them. PEFT "
+        "fails with a KeyError.",
+        "Save the adapter again from its model.",
+    ),
+    "rank": Words("{name} has rank {size} in the adapter and {wanted} in the model.", _OWN_CONFIG),
+    "rows": Words(
+        "{name} has {size} rows in the adapter and {wanted} in the model.",
+        "Resize the base first: `resize_token_embeddings({size})` for an embedding, or "
+        "`num_labels={size}` for a head. Or merge the two with `fix --base`.",
+    ),
+    "shape": Words("{name} is {size} in the adapter and {wanted} in the model.", _RIGHT_BASE),
+    "wrapped-twice": Words(
+        "The model is a PeftModel within a PeftModel, so the adapter's keys are not loaded.",
+        "Give PeftModel.from_pretrained the plain base. To add an adapter to a PeftModel, call its "
+        "load_adapter.",
+    ),
+}
+
+
+class AdapterMisfit(Facts):
+    """How an adapter and a model differ. `name` is the first layer or tensor that shows it."""
+
+    rules = ("adapter-base",)
+    told_apart_by = ("problem",)
+    problem: Literal[
+        "no-layer", "not-adapted", "no-tensors", "unsaved", "rank", "rows", "shape", "wrapped-twice"
+    ]
+    name: str = ""
+    # The rank, the count of rows, or the whole shape.
+    size: Dims = ()
+    model_size: Dims = ()
+
+    def words(self, reader: Reader) -> Words:
+        size, wanted = (
+            str(dims[0]) if self.problem in ("rank", "rows") else dims_text(dims)
+            for dims in (self.size, self.model_size)
+        )
+        texts = _WORDS[self.problem]
+        return Words(*(text.format(name=self.name, size=size, wanted=wanted) for text in texts))
+
+
+def misfit(keys: Iterable[str], facts: AdapterMisfit) -> Diagnosis:
+    severity = Severity.WARNING if facts.problem == "no-tensors" else Severity.ERROR
+    return Diagnosis(severity, Side.PAIR, tuple(keys), facts)
+
+
+def misshapen(shapes: Mapping[str, tuple[Dims, Dims]]) -> Diagnosis:
+    """`shapes` are the adapter's and the model's, by key."""
+    found = [_difference(key, *pair) for key, pair in shapes.items()]
+    # A base of another width has other rows too.
+    return misfit(shapes, next((f for f in found if f.problem == "shape"), found[0]))
+
+
+def _difference(key: str, own: Dims, wanted: Dims) -> AdapterMisfit:
+    axes = [axis for axis, (a, b) in enumerate(zip(own, wanted, strict=False)) if a != b]
+    factor = re.search(r"\.lora_(?:embedding_)?([AB])\b", key)
+    if axes != [1 if factor and factor[1] == "B" else 0]:
+        return AdapterMisfit(problem="shape", name=key, size=own, model_size=wanted)
+    return AdapterMisfit(
+        problem="rank" if factor else "rows",
+        name=key,
+        size=(own[axes[0]],),
+        model_size=(wanted[axes[0]],),
+    )
 
 
 def _examine(subject: Subject, adapter: "Adapter") -> Iterator[Diagnosis]:
@@ -32,17 +107,13 @@ def _examine(subject: Subject, adapter: "Adapter") -> Iterator[Diagnosis]:
             yield from check(adapter, placement)
 
 
-def _error(keys: Iterable[str], message: str, hint: str = RIGHT_BASE) -> Diagnosis:
-    return Diagnosis(Severity.ERROR, Side.PAIR, tuple(keys), message, hint)
-
-
 def _no_layer_at_all(adapter: "Adapter", placement: "AdapterPlacement") -> Iterator[Diagnosis]:
     """Whatever its kind, a tensor in a numbered block lies within one of the base's."""
     blocks = {name[: found.end()] for name in placement.base if (found := _IN_A_BLOCK.search(name))}
     named = {e.tensor: e.base_name for e in adapter.entries if _IN_A_BLOCK.search(e.base_name)}
     is_lost = not any(name.startswith(tuple(blocks)) for name in named.values())
     if named and is_lost and not placement.is_other_class:
-        yield _error(keys_of(named), "The model has none of these layers, so PEFT skips them.")
+        yield misfit(keys_of(named), AdapterMisfit(problem="no-layer", name=min(named.values())))
 
 
 def _unplaced(adapter: "Adapter", placement: "AdapterPlacement") -> Iterator[Diagnosis]:
@@ -51,8 +122,8 @@ def _unplaced(adapter: "Adapter", placement: "AdapterPlacement") -> Iterator[Dia
     if placement.is_other_class:
         lost = [entry for entry in lost if _IN_A_BLOCK.search(entry.base_name)]
     if lost:
-        message = f"The model has no {lost[0].base_name}, so PEFT skips these tensors."
-        yield _error(keys_of(entry.tensor for entry in lost), message)
+        facts = AdapterMisfit(problem="no-layer", name=lost[0].base_name)
+        yield misfit(keys_of(entry.tensor for entry in lost), facts)
 
 
 def _shape_in(placement: "AdapterPlacement", name: str) -> Dims | None:
@@ -63,25 +134,12 @@ def _shape_in(placement: "AdapterPlacement", name: str) -> Dims | None:
 
 def _saved_shapes(adapter: "Adapter", placement: "AdapterPlacement") -> Iterator[Diagnosis]:
     wrong = {
-        entry.tensor: shape
+        entry.tensor.key: (entry.tensor.view.shape, shape or ())
         for entry in adapter.saved()
         if (shape := _shape_in(placement, entry.base_name)) not in (None, entry.tensor.view.shape)
     }
-    if not wrong:
-        return
-    tensor, shape = next(iter(wrong.items()))
-    own, hint = tensor.view.shape, RIGHT_BASE
-    if own and shape and own[1:] == shape[1:]:
-        is_vocabulary = any(re.search("emb|wte|shared|lm_head", t.key) for t in wrong)
-        step = f"Build the base with num_labels={own[0]} before loading the adapter."
-        if is_vocabulary:
-            step = for_grown_vocabulary(own[0])
-        hint = f"{step} Or merge the two with `fix --base`."
-    message = (
-        f"{tensor.key} is {dims_text(own)} in the adapter and {dims_text(shape or ())} in the "
-        "model. PEFT fails with a size mismatch."
-    )
-    yield _error(keys_of(wrong), message, hint)
+    if wrong:
+        yield misshapen(wrong)
 
 
 def _layer_shapes(adapter: "Adapter", placement: "AdapterPlacement") -> Iterator[Diagnosis]:
@@ -98,11 +156,8 @@ def _layer_shapes(adapter: "Adapter", placement: "AdapterPlacement") -> Iterator
             wrong.append((name, layer, own[::-1] if is_turned else own, shape))
     if wrong:
         name, _, own, shape = wrong[0]
-        message = (
-            f"The adapter changes a {name} of {dims_text(own)}, and the model's is "
-            f"{dims_text(shape)}. PEFT fails with a size mismatch."
-        )
-        yield _error(keys_of(t for _, layer, _, _ in wrong for t in layer.tensors), message)
+        facts = AdapterMisfit(problem="shape", name=name, size=own, model_size=shape)
+        yield misfit(keys_of(t for _, layer, _, _ in wrong for t in layer.tensors), facts)
 
 
 def _ranks(adapter: "Adapter", placement: "AdapterPlacement") -> Iterator[Diagnosis]:
@@ -115,10 +170,13 @@ def _ranks(adapter: "Adapter", placement: "AdapterPlacement") -> Iterator[Diagno
         and (placement.ranks.get(placement.layer_for(entry)),) != entry.tensor.view.shape[:1]
     ]
     if wrong:
-        rank = wrong[0][1]
-        cause = f"has rank {rank} in these layers" if rank else "does not adapt these layers"
-        hint = "Build it with PeftModel.from_pretrained, which takes the adapter's own config."
-        yield _error(keys_of(tensor for tensor, _ in wrong), f"The PeftModel {cause}.", hint)
+        first, rank = wrong[0]
+        facts = AdapterMisfit(problem="not-adapted", name=first.key)
+        if rank:
+            facts = facts.replace(
+                problem="rank", size=first.view.shape[:1] or (0,), model_size=(rank,)
+            )
+        yield misfit(keys_of(tensor for tensor, _ in wrong), facts)
 
 
 def _absent(adapter: "Adapter", placement: "AdapterPlacement") -> Iterator[Diagnosis]:
@@ -128,21 +186,13 @@ def _absent(adapter: "Adapter", placement: "AdapterPlacement") -> Iterator[Diagn
         return
     absent = [n for n, t in placement.base.items() if n not in held and t.tied_to not in held]
     if unsaved := [name for name in absent if config.saved_module(name)]:
-        message = (
-            "`modules_to_save` names these tensors of the model, and the adapter lacks them. PEFT "
-            "fails with a KeyError."
-        )
-        yield _error(unsaved, message, "Save the adapter again from its model.")
+        yield misfit(unsaved, AdapterMisfit(problem="unsaved", name=unsaved[0]))
     weights = (n for n in absent if n.endswith(".weight") and placement.base[n].shape)
     layers = (name.removesuffix(".weight") for name in weights)
     if idle := [
         n for n in layers if (n in placement.ranks if placement.ranks else config.targets(n))
     ]:
-        message = (
-            "These layers of the model are targets, and the adapter has no tensors for them. PEFT "
-            "leaves them untrained."
-        )
-        yield Diagnosis(Severity.WARNING, Side.PAIR, tuple(idle), message, RIGHT_BASE)
+        yield misfit(idle, AdapterMisfit(problem="no-tensors", name=idle[0]))
 
 
 RULE = Rule(

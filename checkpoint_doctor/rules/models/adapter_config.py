@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
+from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.steps import configure, guess
 from checkpoint_doctor.core.text import list_text
@@ -14,7 +15,48 @@ if TYPE_CHECKING:
     from checkpoint_doctor.bundles.adapters.contents import AdaptedLayer, Adapter
 
 _FILE = "adapter_config.json"
-_RESTORE = "Restore the config that was saved with these tensors."
+_MESSAGES = {
+    "absent": "The folder has no {file}, without which PEFT cannot load the adapter.",
+    "invalid": "{file} cannot be used: {error}.",
+    "unpaired": "These layers lack a lora_A or a lora_B, or have two of different ranks. PEFT "
+    "fails, or leaves the absent one untrained.",
+    "rank": "{fields} in {file} gives rank {stated}, where the tensors have {held}. PEFT fails "
+    "with a size mismatch.",
+    "not-set": "{file} does not set {fields}, so PEFT skips the tensors for that in silence.",
+    "set": "{file} sets {fields}, but the adapter has no tensors for that.",
+    "not-targeted": "These layers are left out by {fields} in {file}, so PEFT skips their tensors "
+    "in silence.",
+}
+
+
+class AdapterConfigDiffers(Facts):
+    """How adapter_config.json, in the fields `settings`, disagrees with the tensors beside it."""
+
+    rules = ("adapter-config",)
+    told_apart_by = ("problem",)
+    problem: Literal["absent", "invalid", "unpaired", "rank", "not-set", "set", "not-targeted"]
+    settings: tuple[str, ...] = ()
+    stated_rank: int | None = None
+    rank: int | None = None
+    error: str = ""
+    # The fields that `fix --unsafe` would correct.
+    correctable: tuple[str, ...] = ()
+
+    def words(self, reader: Reader) -> Words:
+        message = _MESSAGES[self.problem].format(
+            file=_FILE,
+            fields=list_text(f"`{name}`" for name in self.settings),
+            stated=self.stated_rank,
+            held=self.rank,
+            error=self.error,
+        )
+        if self.problem == "unpaired":
+            return Words(message, "Save the adapter again from its model.")
+        hint = "Restore the config that was saved with these tensors."
+        if self.correctable and reader is Reader.FILE:
+            names = list_text(self.correctable)
+            hint += f" `fix --unsafe` corrects {names}; no tensor can confirm lora_alpha."
+        return Words(message, hint)
 
 
 def _examine(subject: Subject, adapter: "Adapter") -> Iterator[Diagnosis]:
@@ -23,7 +65,7 @@ def _examine(subject: Subject, adapter: "Adapter") -> Iterator[Diagnosis]:
 
     assert subject.checkpoint.bundle is not None
     if (part := subject.checkpoint.bundle.part(_FILE)) is None:
-        yield _error(f"The folder has no {_FILE}, without which PEFT cannot load the adapter.")
+        yield _error(AdapterConfigDiffers(problem="absent"))
         return
     try:
         if is_readable(part):
@@ -34,7 +76,7 @@ def _examine(subject: Subject, adapter: "Adapter") -> Iterator[Diagnosis]:
             for check in (_pairs, _ranks, _options, _targets):
                 yield from check(adapter, held)
     except ConfigError as error:
-        yield _error(f"{_FILE} cannot be used: {error}.")
+        yield _error(AdapterConfigDiffers(problem="invalid", error=str(error)))
 
 
 def _in_the_base(subject: Subject, adapter: "Adapter") -> "Adapter":
@@ -49,27 +91,22 @@ def _in_the_base(subject: Subject, adapter: "Adapter") -> "Adapter":
 
 
 def _error(
-    message: str,
+    facts: AdapterConfigDiffers,
     layers: "list[AdaptedLayer] | None" = None,
     fields: dict[str, object] | None = None,
 ) -> Diagnosis:
     """A config that is wrong in one field may be another run's, so a correction is a guess."""
     keys = keys_of(tensor for layer in layers or () for tensor in layer.tensors)
     if not fields:
-        return Diagnosis(Severity.ERROR, Side.FILE, keys, message, _RESTORE)
-    names = list_text(fields)
-    hint = f"{_RESTORE} `fix --unsafe` corrects {names}; no tensor can confirm lora_alpha."
-    repair = guess(f"corrected {names} in {_FILE}", [configure(_FILE, fields)])
-    return Diagnosis(Severity.ERROR, Side.FILE, keys, message, hint, repair)
+        return Diagnosis(Severity.ERROR, Side.FILE, keys, facts)
+    repair = guess(f"corrected {list_text(fields)} in {_FILE}", [configure(_FILE, fields)])
+    facts = facts.replace(correctable=tuple(fields))
+    return Diagnosis(Severity.ERROR, Side.FILE, keys, facts, repair)
 
 
 def _pairs(_: "Adapter", layers: dict[str, "AdaptedLayer"]) -> Iterator[Diagnosis]:
     if broken := [layer for layer in layers.values() if layer.rank is None]:
-        message = (
-            "These layers lack a lora_A or a lora_B, or have two of different ranks. PEFT fails, "
-            "or leaves the absent one untrained."
-        )
-        yield _error(message, broken)._replace(hint="Save the adapter again from its model.")
+        yield _error(AdapterConfigDiffers(problem="unpaired"), broken)
 
 
 def _ranks(adapter: "Adapter", layers: dict[str, "AdaptedLayer"]) -> Iterator[Diagnosis]:
@@ -81,25 +118,21 @@ def _ranks(adapter: "Adapter", layers: dict[str, "AdaptedLayer"]) -> Iterator[Di
     fields: dict[str, object] = {"rank_pattern": {f"^{name}": n for name, n in ranks.items()}}
     if len(set(ranks.values())) == 1 and not adapter.config.settings.get("rank_pattern"):
         fields = {"r": ranks[wrong[0]]}
-    message = (
-        f"`{field}` in {_FILE} gives rank {stated}, where the tensors have {ranks[wrong[0]]}. PEFT "
-        "fails with a size mismatch."
+    facts = AdapterConfigDiffers(
+        problem="rank", settings=(field,), stated_rank=stated, rank=ranks[wrong[0]]
     )
-    yield _error(message, [layers[name] for name in wrong], fields)
+    yield _error(facts, [layers[name] for name in wrong], fields)
 
 
 def _options(adapter: "Adapter", layers: dict[str, "AdaptedLayer"]) -> Iterator[Diagnosis]:
     holders = {
-        "use_dora": ("magnitude vectors", [own for own in layers.values() if own.magnitude]),
-        "lora_bias": ("biases of lora_B", [own for own in layers.values() if own.bias]),
+        "use_dora": [own for own in layers.values() if own.magnitude],
+        "lora_bias": [own for own in layers.values() if own.bias],
     }
-    for field, (what, having) in holders.items():
-        if having and not adapter.config.settings.get(field):
-            message = f"{_FILE} does not set `{field}`, so PEFT skips the {what} in silence."
-            yield _error(message, having, {field: True})
-        elif layers and not having and adapter.config.settings.get(field):
-            message = f"{_FILE} sets `{field}`, but the adapter has no {what}."
-            yield _error(message, None, {field: False})
+    for field, having in holders.items():
+        if layers and bool(having) != bool(adapter.config.settings.get(field)):
+            facts = AdapterConfigDiffers(problem="not-set" if having else "set", settings=(field,))
+            yield _error(facts, having, {field: bool(having)})
 
 
 def _targets(adapter: "Adapter", layers: dict[str, "AdaptedLayer"]) -> Iterator[Diagnosis]:
@@ -114,9 +147,8 @@ def _targets(adapter: "Adapter", layers: dict[str, "AdaptedLayer"]) -> Iterator[
     limits = [f for f in ("exclude_modules", "layers_to_transform") if config.settings.get(f)]
     if isinstance(targets, list) and not limits and not any(map(config.saved_module, skipped)):
         fields = {"target_modules": [*targets, *skipped]}
-    named = " with ".join(f"`{field}`" for field in ("target_modules", *limits))
-    message = f"{named} in {_FILE} leaves these layers out, so PEFT skips their tensors in silence."
-    yield _error(message, [layers[name] for name in skipped], fields)
+    facts = AdapterConfigDiffers(problem="not-targeted", settings=("target_modules", *limits))
+    yield _error(facts, [layers[name] for name in skipped], fields)
 
 
 RULE = Rule(

@@ -22,13 +22,12 @@ class AdapterLacks(Facts):
     lacks: Literal["tensors", "matrices", "elements"]
 
     def words(self, reader: Reader) -> Words:
-        from checkpoint_doctor.bundles.adapters.advice import SAVED_EMPTY
-
+        hint = "The trained values are not in it. A checkpoint of the run may still hold them."
         if self.lacks == "elements":
-            return Words("These tensors have no elements, so PEFT fails to load them.", SAVED_EMPTY)
+            return Words("These tensors have no elements, so PEFT fails to load them.", hint)
         held = "tensors" if self.lacks == "tensors" else "LoRA matrices"
         message = f"The adapter holds no {held}. PEFT loads it, and the layers stay the base's."
-        return Words(message, SAVED_EMPTY)
+        return Words(message, hint)
 
 
 class ZeroUpdate(Facts):

@@ -1,21 +1,20 @@
 """A program that asks for a GPU where there is none."""
 
-from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.core.steps import safe
-from checkpoint_doctor.rules.interface import Diagnosis, Rule, checked_elsewhere
+from checkpoint_doctor.core.facts import Facts, Reader, Words
+from checkpoint_doctor.rules.interface import Rule, checked_elsewhere
 
 
-def diagnosis(*, moves_a_tensor: bool) -> Diagnosis:
-    return Diagnosis(
-        Severity.ERROR,
-        Side.MODEL,
-        (),
-        "The program asks for a GPU, and this torch finds none: the machine has no GPU or driver, "
-        "or torch was built without CUDA.",
-        'Use .to(device) in place of .cuda() and "cuda", with: `device = "cuda" if '
-        'torch.cuda.is_available() else "cpu"`',
-        safe("left tensors on the CPU", ()) if moves_a_tensor else None,
-    )
+class NoGpu(Facts):
+    """The program asked for a GPU, and `torch.cuda.is_available()` is False."""
+
+    rules = ("missing-device",)
+
+    def words(self, reader: Reader) -> Words:
+        return Words(
+            "The program asks for a GPU, and this torch finds none.",
+            'Use .to(device) in place of .cuda() and "cuda", with: `device = "cuda" if '
+            'torch.cuda.is_available() else "cpu"`',
+        )
 
 
 RULE = Rule(

@@ -19,6 +19,7 @@ from checkpoint_doctor.diagnosis.side_files import SideFiles, covering
 from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.locate import locate_existing
 from checkpoint_doctor.files.place import Place
+from checkpoint_doctor.probe.hooks.events import FailedFolder, WatchedCall
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.interface import Diagnosis
 from checkpoint_doctor.rules.registry import GROUPS, RULES
@@ -50,24 +51,19 @@ def _judge(journal: Journal, resume: bool, place: Place, checkpoint: Checkpoint)
     return covering(report, side_files.examine(place, checkpoint))
 
 
-def causes_in(journal: Journal, event: Event, resume: bool = False) -> list[Item]:
+def causes_in(journal: Journal, event: Event[WatchedCall], resume: bool = False) -> list[Item]:
     """Return the errors of the event's folder, and the warnings whose symptom the loader shows."""
     try:
         with locate_existing(event.path or "") as place:
             report = _judge(journal, resume, place, open_checkpoint(place))
     except DoctorError as error:
         # A config is loaded from a folder without weights just as well.
-        lacks_weights = any(word in event["text"] for word in ("safetensors", ".bin", "checkpoint"))
+        lacks_weights = any(word in event.error for word in ("safetensors", ".bin", "checkpoint"))
         return [_item("load-failure", UnopenedFolder(error=str(error)))] if lacks_weights else []
     journal.formats[event.path or ""] = report.format
-    text = event["text"].lower()
+    text = event.error.lower()
     return [
-        Item(
-            f.rule,
-            Diagnosis(
-                Severity.ERROR, f.side, f.keys, f.message, f.hint, facts=f.facts, part=f.part
-            ),
-        )
+        Item(f.rule, Diagnosis(Severity.ERROR, f.side, f.keys, f.facts, part=f.part))
         for f in report.findings
         if f.rule not in _NEVER_THE_CAUSE
         if f.severity is Severity.ERROR
@@ -79,12 +75,12 @@ def _item(rule: str, facts: Facts, side: Side = Side.FILE) -> Item:
     return Item(rule, Diagnosis(Severity.ERROR, side, (), facts=facts))
 
 
-def _not_a_model(event: Event) -> Iterator[Item]:
-    path, loader = event.path or "", event["loader"]
-    given = partial(NotAModelFolder, path=path, loader=loader, library=event["library"])
-    if os.path.isfile(path) and loader == "from_pretrained" and not event["is_known"]:
+def _not_a_model(event: Event[FailedFolder]) -> Iterator[Item]:
+    path, loader = event.path or "", event.data["loader"]
+    given = partial(NotAModelFolder, path=path, loader=loader, library=event.data["library"])
+    if os.path.isfile(path) and loader == "from_pretrained" and not event.data["is_known"]:
         yield _item("other-loader", given(found="file"), Side.PAIR)
-    if not os.path.isdir(path) or event["library"] == "peft":
+    if not os.path.isdir(path) or event.data["library"] == "peft":
         return
     if any(os.path.exists(os.path.join(path, name)) for name in _CONFIGS):
         return
@@ -92,34 +88,36 @@ def _not_a_model(event: Event) -> Iterator[Item]:
         yield _item("unmerged-adapter", given(found="adapter"))
     elif any(glob(os.path.join(escape(path), pattern)) for pattern in _BY_RANKS):
         yield _item("ungathered-shards", given(found="pieces"))
-    elif any(word in event["text"] for word in (*_CONFIGS, "model_type")):
+    elif any(word in event.error for word in (*_CONFIGS, "model_type")):
         found = (f for name in _CONFIGS for f in glob(os.path.join(escape(path), "*", name)))
         inner = tuple(sorted(map(os.path.dirname, found)))
         yield _item("load-failure", given(found="no-config", with_config=inner))
 
 
-def _resume_point(journal: Journal, event: Event) -> list[Item]:
+def _resume_point(journal: Journal, event: Event[FailedFolder]) -> list[Item]:
     path = event.path or ""
-    if not is_result_of_a_run(os.path.dirname(event["path"])):
+    if not is_result_of_a_run(os.path.dirname(os.path.abspath(path))):
         return []
     with locate_existing(os.path.dirname(path) or ".") as run:
         try:
             whole = judge_run(run, None, partial(_judge, journal, True)).resume_from
         except DoctorError:
             return []
-    facts = ResumePoint(path=whole, loader=event["loader"])
+    facts = ResumePoint(path=whole, loader=event.data["loader"])
     return [Item("cannot-resume", Diagnosis(Severity.INFO, Side.FILE, (), facts=facts))]
 
 
-def folder(journal: Journal, event: Event) -> bool:
+def folder(journal: Journal, event: Event[FailedFolder]) -> bool:
     """Reply whether this event stands for the error."""
-    is_resumed = event["is_resumed"]
+    is_resumed = event.data["is_resumed"]
     items = [] if is_resumed else list(_not_a_model(event))
     items = items or causes_in(journal, event, is_resumed)
-    if not items and event["is_known"]:
+    if not items and event.data["is_known"]:
         return False
     if items and is_resumed:
         items += _resume_point(journal, event)
-    journal.counts["load"] += not event["is_known"]
-    journal.add(event, [i.at(event.site) for i in items] or [unexplained(event, event["loader"])])
+    journal.counts["load"] += not event.data["is_known"]
+    journal.add(
+        event, [i.at(event.site) for i in items] or [unexplained(event, event.data["loader"])]
+    )
     return True

@@ -1,111 +1,123 @@
 """Failures that a tensor's layout or device causes, with the line that made the tensor so."""
 
+from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.findings import Location, Severity, Side
+from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.steps import safe
-from checkpoint_doctor.core.text import dims_text
 from checkpoint_doctor.patching import cures
 from checkpoint_doctor.patching.aliases import may_be_written
 from checkpoint_doctor.patching.cures import SourceFix
 from checkpoint_doctor.patching.devices import available_device
 from checkpoint_doctor.patching.syntax import read_source
+from checkpoint_doctor.probe.hooks.events import (
+    AbsentDevice,
+    CopyWritten,
+    FailedOperation,
+    OnTensor,
+    RefusedSave,
+    WatchedCall,
+    WorkerCall,
+)
 from checkpoint_doctor.rules.interface import Diagnosis
-from checkpoint_doctor.rules.program import missing_device, shared_tensors
+from checkpoint_doctor.rules.program.failed_layout import FailedOnLayout, Operation, StrideOrigin
+from checkpoint_doctor.rules.program.missing_device import NoGpu
+from checkpoint_doctor.rules.program.shared_tensors import SharedAtSave
 from checkpoint_doctor.watching.event import Event, location
 from checkpoint_doctor.watching.item import Item
 from checkpoint_doctor.watching.journal import Journal
-from checkpoint_doctor.watching.origin import Origin, origin_of
 
 
-def from_a_worker(journal: Journal, event: Event) -> None:
-    journal.origins[event["origin"]] = None
+def worker_call(journal: Journal, event: Event[WorkerCall]) -> None:
+    journal.worker_calls.append(event.data["call"])
 
 
-def _story(event: Event, origin: Origin | None) -> str:
-    shape, stride = event["shape"], event["stride"]
-    known = f" It has shape {dims_text(shape)} and stride {dims_text(stride)}." if shape else ""
-    if origin is None:
-        return f"{known} The line that made it so was not found."
-    where = f"{origin.at}{', in a DataLoader worker' * origin.in_a_worker}"
-    how = f"was made so by {origin.what} at {where}."
-    return f"{known} {'It' if origin.was_seen else 'Going by the source, it'} {how}"
+def written(journal: Journal, event: Event[CopyWritten]) -> None:
+    journal.written.add(location(event.data["line"]))
 
 
-def _places(event: Event, failing: Location, origin: Origin | None) -> list[Location]:
-    return [failing, *([origin.at] if origin else ()), event.site]
+def _is_within(steps: Dims, others: Dims) -> bool:
+    remaining = iter(others)
+    return all(step in remaining for step in steps)
 
 
-def view(journal: Journal, event: Event) -> bool:
-    failing, origin = location(event["stack"][0]), origin_of(event, journal.origins, cures.VIEWS)
+def _origin(journal: Journal, failure: OnTensor) -> StrideOrigin | None:
+    """Return the call that gave this memory its strides, or else the only one with the same."""
+    if failure["tensor"] is None:
+        return None
+    shape, stride = failure["tensor"]
+    steps = tuple(step for size, step in zip(shape, stride, strict=True) if size > 1)
+    for call in failure["calls"]:
+        # Dimensions may have been added or dropped since.
+        is_alike = _is_within(steps, call["stride"]) or _is_within(call["stride"], stride)
+        if call["shares_memory"] and is_alike:
+            return StrideOrigin(location(call["line"]), call["method"], shares_memory=True)
+    # Arithmetic keeps the strides of a dense tensor, and a worker's queue those of any.
+    calls = [*(failure["calls"] if layout.is_dense(shape, stride) else ()), *journal.worker_calls]
+    same = {call["line"]: call["method"] for call in calls if call["stride"] == stride}
+    if len(same) != 1:
+        return None
+    line, method = same.popitem()
+    return StrideOrigin(location(line), method, shares_memory=False)
+
+
+def _facts(journal: Journal, event: Event[OnTensor], operation: Operation) -> FailedOnLayout:
+    shape, stride = event.data["tensor"] or (None, None)
+    origin = _origin(journal, event.data)
+    return FailedOnLayout(operation=operation, shape=shape, stride=stride, origin=origin)
+
+
+def _places(event: Event[OnTensor], failing: Location, facts: FailedOnLayout) -> list[Location]:
+    return [failing, *([facts.origin.at] if facts.origin else ()), event.site]
+
+
+def view(journal: Journal, event: Event[FailedOperation]) -> bool:
+    failing = event.lines[0]
     source = read_source(failing.path)
     calls = source.calls_at(failing.line, *cures.VIEWS) if source else []
     is_written = source is not None and any(may_be_written(source, c) for c in calls)
-    found = Diagnosis(
-        Severity.ERROR,
-        Side.MODEL,
-        (),
-        f".view() fails, because the tensor is not contiguous.{_story(event, origin)}",
-        "The code may write through this view, and a copy would swallow that. Add .contiguous() "
-        "where the tensor is made."
-        if is_written
-        else "Put .contiguous() before .view(), or use .reshape().",
-        None if is_written else safe("made a copy where a view is impossible", ()),
-    )
+    facts = _facts(journal, event, "written-view" if is_written else "view")
+    repair = None if is_written else safe("made a copy where a view is impossible", ())
+    found = Diagnosis(Severity.ERROR, Side.MODEL, (), facts, repair)
     item = Item("non-contiguous", found, (SourceFix(cures.contiguous_before_view, failing),))
-    return _add_unless_refused(journal, event, item.at(*_places(event, failing, origin)))
+    return _add_unless_refused(journal, event, item.at(*_places(event, failing, facts)))
 
 
-def _add_unless_refused(journal: Journal, event: Event, item: Item) -> bool:
+def _add_unless_refused(journal: Journal, event: Event[WatchedCall], item: Item) -> bool:
     """A hook that offers to mend an error tells of it again, if it is refused and not caught."""
     may_mend = journal.may_mend(event, item)
-    if may_mend or not event.facts.get("mending"):
-        journal.add(event, [item])
+    if may_mend or event.failed:
+        journal.add(event, [item], is_mended=not event.failed)
     return may_mend
 
 
-def write(journal: Journal, event: Event) -> None:
-    origin = origin_of(event, journal.origins, (), wanted="expanded")
-    found = Diagnosis(
-        Severity.ERROR,
-        Side.MODEL,
-        (),
-        f"The program writes to a tensor whose elements share memory.{_story(event, origin)}",
-        "Add .clone() where the tensor is expanded.",
-    )
-    item = Item("expanded", found, (SourceFix(cures.clone, origin.at),) if origin else ())
-    journal.add(event, [item.at(*_places(event, event.site, origin))])
+def write(journal: Journal, event: Event[FailedOperation]) -> None:
+    facts = _facts(journal, event, "write")
+    changes = (SourceFix(cures.clone, facts.origin.at),) if facts.origin else ()
+    item = Item("expanded", Diagnosis(Severity.ERROR, Side.MODEL, (), facts), changes)
+    journal.add(event, [item.at(*_places(event, event.site, facts))])
 
 
-def device(journal: Journal, event: Event) -> bool:
+def device(journal: Journal, event: Event[AbsentDevice]) -> bool:
     source = read_source(event.site.path)
-    moves = event.facts.get("mending") or (
-        source and source.calls_at(event.site.line, "cuda", "to")
-    )
-    found = missing_device.diagnosis(moves_a_tensor=bool(moves))
-    item = Item(missing_device.RULE.name, found, (SourceFix(available_device, event.site),))
+    moves = not event.failed or (source and source.calls_at(event.site.line, "cuda", "to"))
+    repair = safe("left tensors on the CPU", ()) if moves else None
+    found = Diagnosis(Severity.ERROR, Side.MODEL, (), NoGpu(), repair)
+    item = Item("missing-device", found, (SourceFix(available_device, event.site),))
     return _add_unless_refused(journal, event, item.at(event.site))
 
 
-def refusal(journal: Journal, event: Event) -> bool:
-    """safetensors would not save what it was given."""
-    change = cures.copies_before_save if event["shared"] else cures.contiguous_before_save
-    cure, items = (SourceFix(change, event.site),), []
-    if event["shared"]:
-        items.append(
-            Item(shared_tensors.RULE.name, shared_tensors.diagnosis(event["shared"]), cure).at(
-                event.site
-            )
-        )
-    if event["strided"]:
-        origin = origin_of(event, journal.origins, ())
-        found = Diagnosis(
-            Severity.ERROR,
-            Side.MODEL,
-            tuple(event["strided"]),
-            f"safetensors refuses to save {event['strided'][0]}, because it is not contiguous."
-            + _story(event, origin),
-            "Save the .contiguous() of each tensor.",
-            safe("saved contiguous copies", ()),
-        )
-        items.append(Item("non-contiguous", found, cure).at(*_places(event, event.site, origin)))
+def refusal(journal: Journal, event: Event[RefusedSave]) -> bool:
+    shared, strided = tuple(map(tuple, event.data["shared"])), tuple(event.data["strided"])
+    change = cures.copies_before_save if shared else cures.contiguous_before_save
+    changes, items = (SourceFix(change, event.site),), []
+    if shared:
+        keys = tuple(name for names in shared for name in names)
+        repair = safe("saved a copy of each tensor that shares memory", ())
+        found = Diagnosis(Severity.ERROR, Side.MODEL, keys, SharedAtSave(groups=shared), repair)
+        items.append(Item("shared-tensors", found, changes).at(event.site))
+    if strided:
+        facts, repair = _facts(journal, event, "save"), safe("saved contiguous copies", ())
+        found = Diagnosis(Severity.ERROR, Side.MODEL, strided, facts, repair)
+        items.append(Item("non-contiguous", found, changes).at(*_places(event, event.site, facts)))
     journal.add(event, items)
     return all(journal.may_mend(event, item) for item in items)

@@ -6,6 +6,7 @@ from typing import Any
 
 from checkpoint_doctor.core.text import shorten
 from checkpoint_doctor.files.credentials import without_credentials
+from checkpoint_doctor.probe.hooks.events import HookFailed, Mended, Tally, Uncaught
 from checkpoint_doctor.watching.event import Event, location
 from checkpoint_doctor.watching.events import (
     accounts,
@@ -31,35 +32,47 @@ def _fault(journal: Journal, text: str) -> None:
     )
 
 
-def _escape(journal: Journal, event: Event) -> None:
-    lines = tuple(map(location, event["stack"]))
-    journal.escaped(event["process"], event["token"], Failure(event["error"], event["text"], lines))
+def _hook_failed(journal: Journal, event: Event[HookFailed]) -> None:
+    _fault(journal, event.data["text"])
 
 
-HANDLERS: dict[str, Callable[[Journal, Event], Any]] = {
-    "start": lambda journal, _: journal.counts.update(["process"]),
-    "fault": lambda journal, event: _fault(journal, event["text"]),
-    "escape": _escape,
-    "mended": lambda journal, event: journal.mended(event["token"]),
-    "loaded": lambda journal, _: journal.counts.update(["load"]),
+def _counted(journal: Journal, event: Event[Tally]) -> None:
+    journal.counts[event.data["what"]] += 1
+
+
+def _uncaught(journal: Journal, event: Event[Uncaught]) -> None:
+    data = event.data
+    failure = Failure(data["error"], data["text"], tuple(map(location, data["stack"])))
+    journal.failed(event.process, data["token"], failure)
+
+
+def _mended(journal: Journal, event: Event[Mended]) -> None:
+    journal.mended(event.data["token"])
+
+
+HANDLERS: dict[str, Callable[[Journal, Event[Any]], object]] = {
+    "counted": _counted,
+    "hook-failed": _hook_failed,
+    "uncaught": _uncaught,
+    "mended": _mended,
     "load": loads.load,
     "pretrained": pretrained.pretrained,
     "testimony": testimony.testimony,
     "account": accounts.account,
     "ran": accounts.ran,
     "stepped": accounts.stepped,
-    "optimizes": lambda journal, _: journal.counts.update(["optimizer"]),
     "adapter": adapters.adapter,
     "folder": folders.folder,
     "read": files.read,
     "opened": files.opened,
     "misuse": misuse.misuse,
+    "outdated-layer": misuse.outdated_layer,
     "mapped": files.mapped,
     "save": files.save,
-    "frequent": files.frequent,
-    "layout": layouts.from_a_worker,
+    "unexamined": files.unexamined,
+    "worker-call": layouts.worker_call,
     "view": layouts.view,
-    "written": lambda journal, event: journal.written.add(location(event["line"])),
+    "written": layouts.written,
     "write": layouts.write,
     "device": layouts.device,
     "refusal": layouts.refusal,
@@ -75,12 +88,12 @@ _READS = ("opened", "read", "pretrained", "folder", "adapter")
 _ONE_AT_A_TIME = threading.RLock()
 
 
-def judge(journal: Journal, event: Event) -> Any:
+def judge(journal: Journal, event: Event[Any]) -> object:
     with _ONE_AT_A_TIME:
         try:
-            if event["kind"] in _READS and event.path:
+            if event.data["kind"] in _READS and event.path:
                 journal.observed.reads.setdefault(event.path, event.lines)
-            return HANDLERS[event["kind"]](journal, event)
+            return HANDLERS[event.data["kind"]](journal, event)
         # The program is waiting, and must go on whatever happens here.
         except Exception as error:
             _fault(journal, f"{type(error).__name__}: {error}")

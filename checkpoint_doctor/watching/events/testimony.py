@@ -1,7 +1,6 @@
 """What a witness has measured, as a finding of the rule that its facts name."""
 
 from functools import cache
-from typing import cast
 
 from checkpoint_doctor.core.findings import Side
 from checkpoint_doctor.probe.hooks.witnesses.interface import Testimony
@@ -20,8 +19,8 @@ def _kinds() -> dict[str, type[Witnessed]]:
     return {kind.kind(): kind for kind in Witnessed.__subclasses__() if kind.rules[0] in names}
 
 
-def testimony(journal: Journal, event: Event) -> None:
-    told = cast(Testimony, event.facts)
+def testimony(journal: Journal, event: Event[Testimony]) -> None:
+    told = event.data
     facts = _kinds()[told["facts"]](**told["fields"])
     lines = [event.site, *map(site_of, told["others"])]
     if facts.is_meant([*event.lines[:1], *(at for at in event.lines if not is_installed(at.path))]):
@@ -29,4 +28,4 @@ def testimony(journal: Journal, event: Event) -> None:
     item = Item(facts.rules[0], Diagnosis(facts.severity(), Side.MODEL, (), facts=facts)).at(*lines)
     stacks = (told["stack"], *told["others"])
     journal.observed.witnessed[facts.kind()] = [tuple(map(location, stack)) for stack in stacks]
-    journal.add(event, lambda: [] if told["unless_it_trains"] and journal.trains else [item])
+    journal.record(event, lambda: [] if told["unless_it_trains"] and journal.trains else [item])

@@ -1,24 +1,22 @@
 """What only a trial's hooks tell."""
 
-from typing import cast
-
 from checkpoint_doctor.diagnosis.screening import is_harmless
 from checkpoint_doctor.probe.hooks.trial.events import Called, ParsedOptions, Progress, Unpickles
 from checkpoint_doctor.watching.event import Event, shown
 from checkpoint_doctor.watching.journal import Journal
 
 
-def options(journal: Journal, event: Event) -> None:
-    journal.observed.parsers.append(cast(ParsedOptions, event.facts))
+def options(journal: Journal, event: Event[ParsedOptions]) -> None:
+    journal.observed.parsers.append(event.data)
 
 
-def called(journal: Journal, event: Event) -> None:
-    calls = journal.observed.first_calls.setdefault(event["process"], [])
-    calls.append(cast(Called, event.facts))
+def called(journal: Journal, event: Event[Called]) -> None:
+    calls = journal.observed.first_calls.setdefault(event.process, [])
+    calls.append(event.data)
 
 
-def progress(journal: Journal, event: Event) -> None:
-    facts, seen = cast(Progress, event.facts), journal.observed
+def progress(journal: Journal, event: Event[Progress]) -> None:
+    facts, seen = event.data, journal.observed
     seen.calls, seen.steps = max(seen.calls, facts["calls"]), max(seen.steps, facts["steps"])
     seen.sources |= dict.fromkeys(map(shown, facts["sources"]))
     seen.opened |= dict.fromkeys(map(shown, facts["opened"]))
@@ -26,8 +24,8 @@ def progress(journal: Journal, event: Event) -> None:
     seen.has_shown_enough |= facts["has_shown_enough"]
 
 
-def unpickles(journal: Journal, event: Event) -> bool:
-    facts, seen, screen = cast(Unpickles, event.facts), journal.observed, journal.screen
+def unpickles(journal: Journal, event: Event[Unpickles]) -> bool:
+    facts, seen, screen = event.data, journal.observed, journal.screen
     path = shown(facts["path"])
     if screen is None or path in screen.trusted or path in seen.saved:
         seen.unpickled.update([path] if facts["is_unsafe"] else [])

@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import Any
 
 from .. import install
+from ..events import Tally
 from ..watch import Watch
 from .progress import Counts, seed
 
@@ -62,7 +63,7 @@ def _run(watch: Watch, words: list[str], variables: dict[str, str], folder: str,
     watch.part(Counts).opened.clear()
     for name in (name for name in install.SEEDED if name in sys.modules):
         seed(watch, sys.modules[name])
-    watch.tell("start")
+    watch.send(Tally(kind="counted", what="process"))
     status = _as_main(words[1:] if words[0] == "-u" else words)
     # What Python does as it exits, without the half second in which it frees torch.
     threading._shutdown()  # type: ignore[attr-defined]

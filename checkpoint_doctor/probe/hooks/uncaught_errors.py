@@ -9,13 +9,14 @@ from contextlib import suppress
 from typing import Any
 
 from . import lines
+from .events import Tally, Uncaught
 from .watch import Watch
 from .wrapping import Call, wrap
 
 _LONGEST_TEXT = 50_000
 
 
-def escaped(watch: Watch, error: BaseException | None, *, for_certain: bool = True) -> None:
+def report_uncaught(watch: Watch, error: BaseException | None, *, for_certain: bool = True) -> None:
     """A DataLoader's worker only hands its error over, and the program may yet catch that."""
     if not isinstance(error, Exception) or "torch" not in sys.modules:
         return
@@ -29,11 +30,12 @@ def escaped(watch: Watch, error: BaseException | None, *, for_certain: bool = Tr
         token = folders.report(watch, error, folder, token)
     if for_certain:
         text, stack = str(error)[-_LONGEST_TEXT:], lines.stack_of(error)
-        watch.tell("escape", token=token, text=text, error=type(error).__name__, stack=stack)
-        ends(watch)
+        name = type(error).__name__
+        watch.send(Uncaught(kind="uncaught", token=token, error=name, text=text, stack=stack))
+        at_end(watch)
 
 
-def ends(watch: Watch) -> None:
+def at_end(watch: Watch) -> None:
     if "torch" in sys.modules:
         from .first_calls import settle
 
@@ -62,8 +64,8 @@ def at_exit(watch: Watch) -> None:
     if not watch.active or not watch.is_first(("exit", os.getpid())):
         return
     # Python sets this before it calls sys.excepthook, whatever the program has put there.
-    escaped(watch, getattr(sys, "last_value", None))
-    ends(watch)
+    report_uncaught(watch, getattr(sys, "last_value", None))
+    at_end(watch)
 
 
 def into_torch(watch: Watch, torch: Any) -> None:
@@ -74,29 +76,29 @@ def into_torch(watch: Watch, torch: Any) -> None:
     wrap(watch, util, "_exit_function", _child_ends)
     wrap(watch, sys, "exit", _exits)
     wrap(watch, torch._utils.ExceptionWrapper, "__init__", _worker_fails)
-    watch.tell("start")
+    watch.send(Tally(kind="counted", what="process"))
 
 
 def _thread_ends(watch: Watch, call: Call) -> Iterator[None]:
-    escaped(watch, call.args[0].exc_value)
+    report_uncaught(watch, call.args[0].exc_value)
     yield
 
 
 def _child_ends(watch: Watch, call: Call) -> Iterator[None]:
     """multiprocessing calls this on a child's way out, and then skips `atexit`."""
-    escaped(watch, sys.exc_info()[1])
+    report_uncaught(watch, sys.exc_info()[1])
     yield
 
 
 def _exits(watch: Watch, call: Call) -> Iterator[None]:
     """Hydra and torch.multiprocessing.spawn print an error themselves, and exit."""
     if call.args and call.args[0]:
-        escaped(watch, sys.exc_info()[1])
+        report_uncaught(watch, sys.exc_info()[1])
     yield
 
 
 def _worker_fails(watch: Watch, call: Call) -> Iterator[None]:
-    escaped(watch, sys.exc_info()[1], for_certain=False)
+    report_uncaught(watch, sys.exc_info()[1], for_certain=False)
     yield
 
 
@@ -117,7 +119,7 @@ def _test_ends(watch: Watch, call: Call) -> Iterator[None]:
     """pytest asks this whether to open its debugger: not for a skip or an expected failure."""
     yield
     if call.result:
-        escaped(watch, call.args[0].excinfo.value)
+        report_uncaught(watch, call.args[0].excinfo.value)
 
 
 def into_unittest(watch: Watch, module: Any) -> None:
@@ -126,5 +128,5 @@ def into_unittest(watch: Watch, module: Any) -> None:
 
 
 def _case_fails(watch: Watch, call: Call) -> Iterator[None]:
-    escaped(watch, call.argument(2, "err")[1])
+    report_uncaught(watch, call.argument(2, "err")[1])
     yield
