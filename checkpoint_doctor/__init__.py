@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from checkpoint_doctor.api.check import check
     from checkpoint_doctor.api.cure import cure
     from checkpoint_doctor.api.diff import diff
+    from checkpoint_doctor.api.drill import drill
     from checkpoint_doctor.api.fix import fix
     from checkpoint_doctor.api.inspect import inspect
     from checkpoint_doctor.api.load import load
@@ -66,6 +67,7 @@ __all__ = [
     "copy_state",
     "cure",
     "diff",
+    "drill",
     "fix",
     "heal",
     "inspect",
@@ -80,7 +82,7 @@ _HOMES = {
     **dict.fromkeys(__all__, "core.results"),
     **{
         name: f"api.{name}"
-        for name in ("check", "cure", "diff", "fix", "inspect", "load", "run", "timeline")
+        for name in ("check", "cure", "diff", "drill", "fix", "inspect", "load", "run", "timeline")
     },
     **{name: f"model.torch_side.{name}" for name in ("copy_state", "heal")},
     **dict.fromkeys(("Finding", "Location", "Safety", "Severity", "Side"), "core.findings"),

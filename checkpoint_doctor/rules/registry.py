@@ -135,6 +135,7 @@ NAMES: dict[str, tuple[str, tuple[str, ...]]] = {
             "other-companion",
             "changed-default",
             "incomplete-resume",
+            "resume-differs",
             "uncopied-state",
             "setting-differs",
             "program-failed",

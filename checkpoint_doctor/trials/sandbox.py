@@ -6,6 +6,7 @@ It guards against a program's ordinary effects. It is not built to hold a progra
 import os
 import shutil
 import signal
+import stat
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -21,12 +22,18 @@ class Sandbox(Protocol):
     folder: str
 
     @contextmanager
-    def fresh_disk(self, *, lasting: bool = False) -> Iterator[None]:
+    def fresh_disk(self, *, lasting: bool = False, kept: bool = False) -> Iterator[None]:
         """Within the block, the working folder is as the person has it, and may be changed.
 
-        With `lasting`, what is written to the staging folder stays.
+        With `lasting`, what is written to the staging folder stays. With `kept`, the disk is as it
+        was at `keep_disk`.
         """
         yield
+
+    def keep_disk(self) -> None: ...
+
+    def written(self) -> Iterator[str]:
+        """Yield at least the files that have been written to the present disk."""
 
     def processes(self, spared: Collection[int]) -> list[int]: ...
 
@@ -38,6 +45,26 @@ def remove_tree(folder: str) -> None:
             if not os.path.islink(path):
                 os.chmod(path, 0o700)
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def _copy_tree(source: str, target: str) -> None:
+    """Copy a folder that programs are at work in. It may be an overlay's upper one."""
+
+    def copy(own: str, new: str) -> None:
+        with suppress(FileNotFoundError):
+            # An overlay marks a deleted file with a device.
+            if stat.S_ISCHR(mode := os.lstat(own).st_mode):
+                os.mknod(new, mode)
+            elif stat.S_ISREG(mode):
+                shutil.copy2(own, new)
+
+    remove_tree(target)
+    shutil.copytree(source, target, symlinks=True, copy_function=copy)
+
+
+def _files_in(folder: str) -> Iterator[str]:
+    for parent, _, names in os.walk(folder):
+        yield from (os.path.relpath(os.path.join(parent, name), folder) for name in names)
 
 
 class Namespaces:
@@ -73,7 +100,7 @@ class Namespaces:
             pass
 
     @contextmanager
-    def fresh_disk(self, *, lasting: bool = False) -> Iterator[None]:
+    def fresh_disk(self, *, lasting: bool = False, kept: bool = False) -> Iterator[None]:
         from checkpoint_doctor.trials import kernel
 
         written = os.path.join(self._scratch, "written")
@@ -81,9 +108,11 @@ class Namespaces:
             stack.callback(os.chdir, self.folder)
             stack.callback(remove_tree, written)
             for number, root in enumerate(self._roots):
-                upper, work = (os.path.join(written, f"{name}{number}") for name in "uw")
+                upper, work = self._upper(number), os.path.join(written, f"w{number}")
                 os.makedirs(upper)
                 os.makedirs(work)
+                if kept:
+                    _copy_tree(os.path.join(self._scratch, f"kept{number}"), upper)
                 shutil.copymode(root, upper)
                 # By a descriptor, since a path may have a comma or a colon.
                 lower = os.open(root, os.O_PATH)
@@ -102,6 +131,17 @@ class Namespaces:
                 stack.callback(kernel.unmount, self._staging)
             os.chdir(self.folder)
             yield
+
+    def _upper(self, number: int) -> str:
+        return os.path.join(self._scratch, "written", f"u{number}")
+
+    def keep_disk(self) -> None:
+        for number in range(len(self._roots)):
+            _copy_tree(self._upper(number), os.path.join(self._scratch, f"kept{number}"))
+
+    def written(self) -> Iterator[str]:
+        for number, root in enumerate(self._roots):
+            yield from (os.path.join(root, path) for path in _files_in(self._upper(number)))
 
     def processes(self, spared: Collection[int]) -> list[int]:
         every = (int(name) for name in os.listdir("/proc") if name.isdecimal())
@@ -168,24 +208,29 @@ class PlainCopy:
     """For a system without namespaces. It shields the working folder, and nothing else."""
 
     def __init__(self, folder: str, scratch: str) -> None:
-        self._original = folder
+        self._original, self._kept = folder, os.path.join(scratch, "kept")
         self.folder = os.path.join(os.path.realpath(scratch), "copy", os.path.basename(folder))
 
     @contextmanager
-    def fresh_disk(self, *, lasting: bool = False) -> Iterator[None]:
+    def fresh_disk(self, *, lasting: bool = False, kept: bool = False) -> Iterator[None]:
         def environments(parent: str, names: list[str]) -> list[str]:
             return [n for n in names if os.path.exists(os.path.join(parent, n, "pyvenv.cfg"))]
 
         # Links are followed, since a program would write through them.
-        shutil.copytree(
-            self._original, self.folder, ignore=environments, ignore_dangling_symlinks=True
-        )
+        source = self._kept if kept else self._original
+        shutil.copytree(source, self.folder, ignore=environments, ignore_dangling_symlinks=True)
         os.chdir(self.folder)
         try:
             yield
         finally:
             os.chdir(self._original)
             remove_tree(os.path.dirname(self.folder))
+
+    def keep_disk(self) -> None:
+        _copy_tree(self.folder, self._kept)
+
+    def written(self) -> Iterator[str]:
+        return (os.path.join(self.folder, path) for path in _files_in(self.folder))
 
     def processes(self, spared: Collection[int]) -> list[int]:
         """Return the processes that work in the copy, where the system shows that."""

@@ -11,6 +11,7 @@ from checkpoint_doctor.core.results import AppliedRepair, FileReport
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.diagnosis.screening import Screen
 from checkpoint_doctor.patching.cures import SourceFix
+from checkpoint_doctor.probe.hooks.drill.events import DrillEvent
 from checkpoint_doctor.probe.hooks.events import Located, StrideCall, WatchedCall
 from checkpoint_doctor.rules.diagnose import as_finding
 from checkpoint_doctor.rules.registry import GROUPS, RULES
@@ -50,6 +51,8 @@ class Journal:
         self.observed = Observed()
         # In a trial: which files the program may unpickle. None lets it open any.
         self.screen: Screen | None = None
+        # In a drill: what answers its hooks.
+        self.drill: Callable[[DrillEvent], bool] = bool
         self.formats: dict[str, str] = {}
         self._entries: dict[object, _Entry] = {}
         self._mendings: dict[str, _Entry] = {}

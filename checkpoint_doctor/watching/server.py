@@ -10,6 +10,7 @@ from multiprocessing.connection import Client, Listener
 from typing import Any
 
 from checkpoint_doctor.probe.hooks import wire
+from checkpoint_doctor.probe.hooks.drill.events import DRILL
 from checkpoint_doctor.probe.hooks.trial.events import TERMS
 from checkpoint_doctor.watching.event import Event
 from checkpoint_doctor.watching.journal import Journal
@@ -22,7 +23,7 @@ _LONGEST_FOLDER = 60
 
 def hooked_environment() -> dict[str, str]:
     """Return the environment in which a Python finds the hooks. An outer doctor's terms go."""
-    ours = (wire.ADDRESS, wire.FIX, TERMS)
+    ours = (wire.ADDRESS, wire.FIX, TERMS, DRILL)
     path = os.pathsep.join(filter(None, (_STARTUP, os.getenv("PYTHONPATH"))))
     return {name: text for name, text in os.environ.items() if name not in ours} | {
         "PYTHONPATH": path

@@ -20,6 +20,7 @@ from checkpoint_doctor.core.results import FileReport, LayerHistory, TimelineRep
 from checkpoint_doctor.core.series import Point, Series, least_moved
 from checkpoint_doctor.core.text import in_part
 from checkpoint_doctor.diagnosis.neighbours import Neighbours
+from checkpoint_doctor.diagnosis.resuming import ONLY_FILES
 from checkpoint_doctor.diagnosis.series import records
 from checkpoint_doctor.diagnosis.series.measure import read_save
 from checkpoint_doctor.diagnosis.series.order import SaveOrder
@@ -66,7 +67,7 @@ def follow(
         losses=tuple(losses),
         learning_rates=tuple(rates),
         layers=_histories([own.point for own in examined]),
-        notes=(*order.notes, *_unexamined(series), *notes),
+        notes=(*order.notes, *_unexamined(series), *notes, ONLY_FILES),
     )
 
 

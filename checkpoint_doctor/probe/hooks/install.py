@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import Any
 
 from . import uncaught_errors, wire
+from .drill.events import DRILL
 from .imports import after_import
 from .trial.events import TERMS
 from .watch import Watch
@@ -64,11 +65,20 @@ _IN_A_TRIAL: _Installers = {
     "typer._click.core": ("trial.options.into_click",),
     "hydra._internal.hydra": ("trial.options.into_hydra",),
 }
+_IN_A_DRILL: _Installers = {
+    "torch": ("drill.steps.into_torch",),
+    "safetensors.torch": ("drill.steps.into_safetensors",),
+}
 
 
-def start(watch: Watch, *, is_trial: bool = False) -> None:
+def start(watch: Watch, *, is_trial: bool = False, is_drill: bool = False) -> None:
     witnesses = {name: tuple(f"witnesses.{own}" for own in its) for name, its in WITNESSES.items()}
-    tables = (_INSTALLERS, witnesses, _IN_A_TRIAL if is_trial else {})
+    tables = (
+        _INSTALLERS,
+        witnesses,
+        _IN_A_TRIAL if is_trial else {},
+        _IN_A_DRILL if is_drill else {},
+    )
 
     def install(name: str, module: Any) -> None:
         for home in (home for table in tables for home in table.get(name, ())):
@@ -90,7 +100,7 @@ def _consult(event: wire.Envelope, answers: wire.Answers) -> Any:
 
 def start_for_a_process(*, is_trial: bool) -> Watch:
     watch = Watch(_consult, wire.FIX in os.environ)
-    start(watch, is_trial=is_trial)
+    start(watch, is_trial=is_trial, is_drill=DRILL in os.environ)
     if is_trial:
         from .trial import progress
 

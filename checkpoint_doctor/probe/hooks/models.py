@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import weakref
 from itertools import compress
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from torch import nn
 
@@ -38,12 +38,17 @@ class ByModule(Generic[_Note]):
         return [(module, note) for module, note in found if module is not None]
 
 
-def every_model() -> list[nn.Module]:
-    """Return the modules that are part of no other. No Python runs for each object of the heap."""
+def instances_of(*kinds: type) -> list[Any]:
+    """Search the heap. No Python runs for each of its objects."""
     objects = gc.get_objects()
     classes = list(map(type, objects))
-    wanted = {kind for kind in set(classes) if issubclass(kind, nn.Module)}
-    found = compress(objects, map(wanted.__contains__, classes))
+    wanted = {kind for kind in set(classes) if issubclass(kind, kinds)}
+    return list(compress(objects, map(wanted.__contains__, classes)))
+
+
+def every_model() -> list[nn.Module]:
+    """Return the modules that are part of no other."""
+    found = instances_of(nn.Module)
     modules = [module for module in found if isinstance(vars(module).get("_modules"), dict)]
     inner = {id(child) for module in modules for child in module._modules.values()}
     return [module for module in modules if id(module) not in inner]

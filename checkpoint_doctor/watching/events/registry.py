@@ -6,6 +6,7 @@ from typing import Any
 
 from checkpoint_doctor.core.text import shorten
 from checkpoint_doctor.files.credentials import without_credentials
+from checkpoint_doctor.probe.hooks.drill.events import DrillEvent
 from checkpoint_doctor.probe.hooks.events import HookFailed, Mended, Tally, Uncaught
 from checkpoint_doctor.watching.event import Event, location
 from checkpoint_doctor.watching.events import (
@@ -50,6 +51,10 @@ def _mended(journal: Journal, event: Event[Mended]) -> None:
     journal.mended(event.data["token"])
 
 
+def _drill(journal: Journal, event: Event[DrillEvent]) -> bool:
+    return journal.drill(event.data)
+
+
 HANDLERS: dict[str, Callable[[Journal, Event[Any]], object]] = {
     "counted": _counted,
     "hook-failed": _hook_failed,
@@ -83,6 +88,7 @@ HANDLERS: dict[str, Callable[[Journal, Event[Any]], object]] = {
     "called": trial.called,
     "progress": trial.progress,
     "unpickles": trial.unpickles,
+    **dict.fromkeys(("saving", "stepping", "measured"), _drill),
 }
 _READS = ("opened", "read", "pretrained", "folder", "adapter")
 _ONE_AT_A_TIME = threading.RLock()

@@ -1,0 +1,1 @@
+"""The hooks that only `drill` has. They tell of saves, and measure the state of training."""

@@ -1,0 +1,96 @@
+"""Checksums of tensors, of the random generators, and of all that is in a saved object."""
+
+from __future__ import annotations
+
+import ctypes
+import random
+import sys
+import zlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+
+from ...tensors import all_tensors
+from ..samples import plainly
+
+_DEEPEST = 8
+# A longer list is data.
+_LONGEST_LIST = 4096
+_KNOWN_BY = {"last_epoch": "learning-rate", "_growth_tracker": "scaler"}
+
+
+def local(tensor: Any) -> Any:
+    """Return this rank's part of a tensor, as plain values."""
+    tensor = getattr(tensor, "_local_tensor", tensor).detach()
+    if tensor.is_quantized:
+        return tensor.dequantize()
+    return tensor.coalesce().values() if tensor.is_sparse else tensor
+
+
+def digest(value: Any) -> str:
+    """Equal for equal values, whatever their device and strides."""
+    if isinstance(value, (list, tuple)):
+        return str(zlib.crc32(" ".join(map(digest, value)).encode()))
+    if not isinstance(value, torch.Tensor):
+        return repr(float(value)) if isinstance(value, (int, float)) else ""
+    if torch.nn.parameter.is_lazy(value) or value.is_meta:
+        return ""
+    with plainly():
+        dense = local(value).cpu().resolve_conj().contiguous()
+        # An optimizer's count of steps may be a number before a load, and a tensor after it.
+        if dense.numel() == 1 and not dense.is_complex():
+            return digest(dense.item())
+        # A subclass that wraps other tensors has no memory of its own.
+        size = dense.numel() * dense.element_size() if dense.data_ptr() else 0
+        return f"{size}:{zlib.crc32((ctypes.c_char * size).from_address(dense.data_ptr()))}"
+
+
+def _is_generator_state(value: object) -> bool:
+    if type(value) is not tuple or len(value) < 3 or not isinstance(value[0], (int, str)):
+        return False
+    return value[0] == "MT19937" or (value[0] == 3 and isinstance(value[1], tuple))
+
+
+def _of_generator(state: Any) -> str:
+    """Python's and NumPy's states are tuples, with the generator's words in second place."""
+    words = hash(state[1]) if isinstance(state[1], tuple) else zlib.crc32(state[1].tobytes())
+    return f"{words}:{state[2]}"
+
+
+def random_states() -> dict[str, str]:
+    states = {"torch": digest(torch.get_rng_state()), "random": _of_generator(random.getstate())}
+    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        states["torch.cuda"] = digest(torch.cuda.get_rng_state())
+    if isinstance(state := getattr(sys.modules.get("numpy.random"), "get_state", int)(), tuple):
+        states["numpy"] = _of_generator(state)
+    return states
+
+
+def leaves(value: Any, place: str = "", depth: int = _DEEPEST) -> Iterator[tuple[str, Any]]:
+    """Yield each container and each value in it, with its place."""
+    yield place, value
+    if isinstance(value, torch.nn.Module):
+        value = all_tensors(value)
+    elif isinstance(value, torch.optim.Optimizer):
+        value = {"state": list(value.state.values()), "param_groups": None}
+    elif isinstance(value, (list, tuple)) and len(value) <= _LONGEST_LIST:
+        value = dict(enumerate(value))
+    for name, item in list(value.items()) if isinstance(value, Mapping) and depth else ():
+        yield from leaves(item, f"{place}/{name}" if place else str(name), depth - 1)
+
+
+def tensors_of(value: object) -> dict[str, torch.Tensor]:
+    return {place: item for place, item in leaves(value) if isinstance(item, torch.Tensor)}
+
+
+def places_in(saved: object) -> dict[str, str]:
+    places: dict[str, str] = {}
+    for place, item in leaves(saved):
+        if isinstance(item, torch.Tensor):
+            places.setdefault(digest(item), place)
+        elif isinstance(item, Mapping):
+            places.update({state: place for key, state in _KNOWN_BY.items() if key in item})
+        elif _is_generator_state(item):
+            places[_of_generator(item)] = place
+    return places
