@@ -14,6 +14,15 @@ install=("$programs/python" -I -m pip install --quiet --disable-pip-version-chec
 
 words=(check --format "$FORMAT")
 [ -z "$MODEL" ] || words+=(--model "$MODEL")
+[ -z "$MODEL_PYTHON" ] || words+=(--python "$MODEL_PYTHON")
+[ -z "$REFERENCE" ] || words+=(--reference "$REFERENCE")
+[ -z "$METRIC" ] || words+=(--metric "$METRIC")
+[ -z "$AT_LEAST" ] || words+=(--at-least "$AT_LEAST")
+[ -z "$AT_MOST" ] || words+=(--at-most "$AT_MOST")
+while IFS= read -r input; do
+    input="${input%$'\r'}"
+    [ -z "$input" ] || words+=(--input "$input")
+done <<<"$MODEL_INPUTS"
 [ "$TRUST_CONFIG" != true ] || words+=(--trust-config)
 [ -z "$FAIL_ON" ] || words+=(--fail-on "$FAIL_ON")
 words+=(--)

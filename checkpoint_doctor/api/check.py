@@ -25,6 +25,7 @@ from checkpoint_doctor.files.credentials import label_for
 from checkpoint_doctor.files.locate import PathArgument, locate
 from checkpoint_doctor.formats.likeness import is_trainer_state
 from checkpoint_doctor.model.opening import open_model
+from checkpoint_doctor.model.spec import SpecKind, model_folder
 from checkpoint_doctor.rules.diagnose import diagnose
 
 
@@ -36,6 +37,11 @@ def check(
     model_timeout: float | None = None,
     python: PathArgument | None = None,
     input: Names = (),
+    reference: PathArgument | None = None,
+    update_reference: bool = False,
+    metric: str | None = None,
+    at_least: float | None = None,
+    at_most: float | None = None,
     trust_remote_code: bool = False,
     key: str | None = None,
     only: Names = (),
@@ -98,9 +104,11 @@ def check(
     options = {target: _options_for(target, setup) for target in targets}
     neighbours = Neighbours()
     for target in _accompanying([own for own in targets if options[own].resume], neighbours):
-        options[target] = replace(options[target], model=None, key=None, only=(), resume=False)
+        options[target] = options[target].without_model()
     if as_tuple(input) and targets and not any(own.model for own in options.values()):
         raise DoctorError("--input needs --model, the model to run on it.")
+    if targets:
+        _check_gates(options, setup)
     by_model: dict[str, list[Discovered]] = {}
     for target in targets:
         by_model.setdefault(repr(options[target].model), []).append(target)
@@ -148,13 +156,43 @@ def _is_covered(path: str, setup: Setup) -> bool:
 
 def _options_for(target: Discovered, setup: Setup) -> Options:
     paths = (target.label, target.index_label or target.label, *map(label_for, target.parts))
-    options = setup.options_for(*paths, is_gate=True)
     if is_trainer_state(os.path.basename(target.label)):
-        return replace(options, model=None, key=None, only=(), resume=False)
+        return setup.options_for(*paths, is_gate=True).without_model()
+    options = setup.options_for(*paths, is_gate=True, folder=model_folder(target.path))
     # The finished model in a run's own folder is not meant to be resumed from.
     if options.resume and is_result_of_a_run(target.path):
         return replace(options, resume=False)
     return options
+
+
+def _check_gates(options: dict[Discovered, Options], setup: Setup) -> None:
+    """Refuse before the work what `--reference` and `--metric` could not do."""
+    writers: dict[str, str] = {}
+    for target, own in options.items():
+        flag = "--reference" if own.reference is not None else "--metric"
+        if (own.reference is not None or own.metric) and own.model is None:
+            raise DoctorError(
+                f"{flag} runs the model, and {target.label} is not a Hugging Face folder on this "
+                "machine. Give --model, or leave that file out."
+            )
+        if own.reference is None or own.model is None:
+            continue
+        from checkpoint_doctor.model.reference import read_reference, reference_output
+
+        if not own.inputs and own.model.kind in (SpecKind.FILE, SpecKind.MODULE):
+            raise DoctorError(f"--reference needs --input, to run {own.model.label} on.")
+        if not own.update_reference:
+            read_reference(own.reference)
+        elif (
+            other := writers.setdefault(reference_output(own.reference).absolute, target.label)
+        ) != target.label:
+            raise DoctorError(
+                f"{other} and {target.label} would both be recorded in {own.reference}. Name one."
+            )
+    if "update_reference" in setup.flags and not writers:
+        raise DoctorError("--update-reference needs --reference, the file to record in.")
+    if setup.flags.keys() & {"at_least", "at_most"} and not any(o.metric for o in options.values()):
+        raise DoctorError("--at-least and --at-most need --metric, the function to hold to them.")
 
 
 def _accompanying(targets: list[Discovered], neighbours: Neighbours) -> Iterator[Discovered]:

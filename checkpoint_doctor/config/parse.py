@@ -100,6 +100,12 @@ def _seconds(key: str, value: Any) -> float:
     return float(value)
 
 
+def _number(key: str, value: Any) -> float:
+    if type(value) not in (int, float):
+        raise SettingError(key, f"`{key}` must be a number.")
+    return float(value)
+
+
 _SETTINGS: dict[str, Callable[[str, Any], object]] = {
     "select": _rules,
     "ignore": _rules,
@@ -109,6 +115,10 @@ _SETTINGS: dict[str, Callable[[str, Any], object]] = {
     "model-timeout": _seconds,
     "python": _text,
     "input": _texts,
+    "reference": _text,
+    "metric": _text,
+    "at-least": _number,
+    "at-most": _number,
     "key": _text,
     "only": _texts,
     "resume": _switch,
@@ -128,8 +138,10 @@ def _settings(table: dict[str, Any], root: str, others: tuple[str, ...]) -> Sett
         for key, value in table.items()
         if key in _SETTINGS
     }
-    if "model" in said:
-        said["model"] = _beside(root, said["model"])
+    for name in said.keys() & {"model", "metric"}:
+        said[name] = _beside(root, said[name])
+    if "reference" in said and not os.path.isabs(said["reference"]):
+        said["reference"] = os.path.relpath(os.path.join(root, said["reference"]))
     if "python" in said:
         said["python"] = _interpreter_beside(root, said["python"])
     if isinstance(said.get("model_args"), str):

@@ -15,12 +15,14 @@ Settings = Mapping[str, Any]
 
 
 def overridden(settings: Settings, by: Settings) -> Settings:
-    """Ignored rules add up, and another model does not inherit arguments."""
+    """Ignored rules add up, and another model does not inherit arguments, nor a metric bounds."""
     merged = {**settings, **by}
     for name in ("ignore", "per_key_ignores"):
         merged[name] = (*settings.get(name, ()), *by.get(name, ()))
     if "model" in by:
         merged["model_args"] = by.get("model_args")
+    if "metric" in by:
+        merged |= {name: by.get(name) for name in ("at_least", "at_most")}
     return merged
 
 

@@ -256,6 +256,34 @@ class Change:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class OutputChange:
+    """How one output differs. The error is the L2 norm of the difference over that of the first."""
+
+    # Its position or name in what the model returns.
+    name: str
+    shape_before: tuple[int, ...]
+    # None if it is no longer returned.
+    shape_after: tuple[int, ...] | None
+    relative_error: float
+    cosine: float | None
+    # The share of rows whose largest value is in the same place.
+    top_agreement: float | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LayerChange:
+    """One call of a layer, with the estimated relative errors of what goes in and comes out."""
+
+    name: str
+    # `file.py:12`, where it is called.
+    line: str
+    input_error: float
+    output_error: float
+    # Whether it calls no other layer.
+    is_innermost: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class DiffReport:
     """The result of `diff`. The findings of `files` are damage that kept it from comparing."""
 

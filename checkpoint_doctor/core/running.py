@@ -5,6 +5,7 @@ Every command imports this, and a named tuple is much quicker to define than a d
 
 from typing import NamedTuple
 
+from checkpoint_doctor.core.facts import Facts
 from checkpoint_doctor.core.findings import Location
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.model import locations_at
@@ -60,7 +61,8 @@ class Imprecise(NamedTuple):
     error: float
 
 
-Forward = tuple[Raised | NonFinite | Unsteady | Imprecise, ...]
+# The facts are those of `--reference` and `--metric`.
+Forward = tuple[Raised | NonFinite | Unsteady | Imprecise | Facts, ...]
 
 
 class Departure(NamedTuple):

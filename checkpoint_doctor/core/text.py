@@ -27,6 +27,19 @@ def percent_text(share: float) -> str:
     return f"{100 * share:.2g}%" if share < 0.1 else f"{share:.0%}"
 
 
+def cosine_text(cosine: float | None) -> str:
+    return "" if cosine is None else f"{cosine:.6f}"
+
+
+def closeness_text(error: float, cosine: float | None, top_agreement: float | None = None) -> str:
+    figures = [f"relative error {error:.3g}"]
+    if cosine is not None:
+        figures.append(f"cosine {cosine_text(cosine)}")
+    if top_agreement is not None:
+        figures.append(f"same top class in {100 * top_agreement:.4g}%")
+    return ", ".join(figures)
+
+
 def list_text(items: Iterable[str], most: int = 4) -> str:
     """Write `a, b and c`, or `a, b and 7 more`."""
     names = list(items)

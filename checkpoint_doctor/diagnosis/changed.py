@@ -19,18 +19,21 @@ def affected_by(paths: list[str], setup: Setup) -> list[str]:
     emptied = {_nearest_folder(path) for path in deleted}
 
     @cache
-    def has_changed(model: str | None) -> bool:
-        if model is not None and parse_spec(model).kind is SpecKind.MANIFEST:
+    def has_changed(model: str | None, is_run: bool) -> bool:
+        if not is_run and model is not None and parse_spec(model).kind is SpecKind.MANIFEST:
             return os.path.abspath(model) in changed
         # Code may import or read any file.
-        return model is not None and not all(path.endswith(WEIGHT_SUFFIXES) for path in changed)
+        is_code = is_run or model is not None
+        return is_code and not all(path.endswith(WEIGHT_SUFFIXES) for path in changed)
+
+    def is_affected(path: str) -> bool:
+        settings = {**setup.config.settings_for(path), **setup.flags}
+        return has_changed(settings.get("model"), "reference" in settings or "metric" in settings)
 
     tracked = [
         path
         for path in _git("ls-files")
-        if setup.config.path in changed
-        or os.path.dirname(path) in emptied
-        or has_changed(setup.flags.get("model") or setup.config.settings_for(path).get("model"))
+        if setup.config.path in changed or os.path.dirname(path) in emptied or is_affected(path)
     ]
     return [path for path in dict.fromkeys([*paths, *tracked]) if os.path.isfile(path)]
 

@@ -53,11 +53,14 @@ class Examiner:
 
             restoring = restored_by_the_trainer(subject.checkpoint, self.options.python)
             subject = replace(subject, restoring=restoring)
-        if not self.options.inputs or self.model is None:
+        options = self.options
+        if self.model is None or not (options.inputs or options.reference or options.metric):
             return subject
-        from checkpoint_doctor.diagnosis.forward import with_forward
+        from checkpoint_doctor.diagnosis.forward import with_forward, with_metric
 
-        return with_forward(subject, self.model, self.options, device)
+        if options.inputs or options.reference:
+            subject = with_forward(subject, self.model, options, device)
+        return with_metric(subject, self.model, options) if options.metric else subject
 
     def chosen(
         self, checkpoint: Checkpoint, key: str | None, fit: Fit | None = None

@@ -43,7 +43,7 @@ class SideFiles:
     def _report(self, place: Place, options: Options, base: Model | None) -> FileReport:
         from checkpoint_doctor.bundles.adapters.contents import is_adapter
 
-        examiner = Examiner(replace(options, model=None, key=None, only=(), resume=False))
+        examiner = Examiner(options.without_model())
         values = None
         try:
             checkpoint = open_checkpoint(place, among_others=True)

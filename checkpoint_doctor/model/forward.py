@@ -1,13 +1,13 @@
-"""Runs two fresh builds of a model on a checkpoint's values, each in a process of its own."""
+"""Runs fresh builds of a model on a checkpoint's values, each in a process of its own."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from math import dist, hypot
 from typing import Any
 
 from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Tensor
+from checkpoint_doctor.core.records import ForwardRecord, record_from
 from checkpoint_doctor.core.running import (
     Forward,
     Imprecise,
@@ -16,14 +16,13 @@ from checkpoint_doctor.core.running import (
     Raised,
     Unsteady,
 )
+from checkpoint_doctor.matching.records import TOLERANCES, added_outputs, call_pairs, output_changes
 from checkpoint_doctor.model.handover import Handover
 from checkpoint_doctor.model.inputs import Input
-from checkpoint_doctor.model.spec import ModelSpec
+from checkpoint_doctor.model.spec import ModelSpec, SpecKind
 from checkpoint_doctor.model.worker import Worker
 
-# Of the largest value. Threads and GPUs may add in another order from run to run.
-_TOLERANCE = 1e-4
-# Of the norm of an output. Rounding alone stays far below it, also in bfloat16.
+# Of the norm of an output. Rounding alone stays below it, also in bfloat16.
 _CAST_TOLERANCE = 0.1
 
 
@@ -31,44 +30,70 @@ def run_forward(
     spec: ModelSpec,
     tensors: Mapping[str, Tensor],
     inputs: Sequence[Input],
-    device: str,
-    dtype: DType | None,
-) -> Forward:
-    """Use two processes, so that random values drawn on import and set orders differ too."""
+    device: str = "cpu",
+    dtype: DType | None = None,
+    *,
+    builds: int = 2,
+    is_gate: bool = False,
+) -> tuple[Forward, list[ForwardRecord]]:
+    """Return what went wrong, and the first build's records: as it is, then perhaps in float32.
+
+    Builds have a process each, so that random values drawn on import and set orders differ too.
+    """
+    reads_folder = spec.kind is SpecKind.PRETRAINED and (is_gate or not inputs)
     with ExitStack() as stack:
-        workers = [stack.enter_context(closing(Worker(spec))) for _ in range(2)]
+        workers = [stack.enter_context(closing(Worker(spec))) for _ in range(builds)]
         handover = stack.enter_context(closing(Handover()))
         fields = {"inputs": handover.inputs(inputs), "values": handover.values(tensors)}
-        request = {"spec": spec.as_request(), "device": device, **fields}
-        runs, imprecise = list[dict[str, Any]](), list[Imprecise]()
+        request = {
+            "spec": spec.as_request(),
+            "device": device,
+            "reads_folder": reads_folder,
+            **fields,
+        }
+        runs, records = list[dict[str, Any]](), list[ForwardRecord]()
         for seed, worker in enumerate(workers):
             run = worker.ask("forward", seed=seed, dtype=dtype and dtype.name, **request)
             if "raised" in run:
-                return (Raised(layer=layer_from(run["raised"]), error=run["raised"]["error"]),)
-            if dtype and dtype.size_bytes < 4 and not runs and not run["non_finite"]:
-                wide = worker.ask("forward", seed=seed, dtype="float32", **request)
-                imprecise += _imprecise(run, wide, dtype) if "outputs" in wide else ()
+                return (Raised(layer=layer_from(run["raised"]), error=run["raised"]["error"]),), []
+            if not runs:
+                records.append(record_from(run["record"]))
+                is_narrow = records[0].dtype != "float32" and builds > 1
+                if is_narrow and (dtype or is_gate) and not run["non_finite"]:
+                    wide = worker.ask("forward", seed=seed, dtype="float32", **request)
+                    records += [record_from(wide["record"])] if "record" in wide else []
             # Only one model is in memory at a time.
             worker.stop()
             runs.append(run)
-    return (*_non_finite(runs[0]["non_finite"]), *imprecise, *_unsteady(*runs))
+    imprecise = _imprecise(records[0], records[-1], dtype) if dtype else ()
+    unsteady = _unsteady(runs[0], runs[-1])
+    return (*_non_finite(runs[0]["non_finite"]), *imprecise, *unsteady), records
 
 
-def _imprecise(narrow: dict[str, Any], wide: dict[str, Any], dtype: DType) -> Iterator[Imprecise]:
-    """An overflow need not reach the output as such: dividing by it gives zeros."""
-    outputs = zip(narrow["outputs"], wide["outputs"], wide["are_floats"], strict=False)
-    error = max((_error(a, b) for a, b, is_float in outputs if is_float), default=0.0)
-    if error > _CAST_TOLERANCE:
-        calls = zip(narrow["layers"], wide["layers"], strict=False)
-        name, line = next((a[:2] for a, b in calls if _error(a[2], b[2]) >= error / 2), ("", ""))
-        yield Imprecise(LayerInfo(name=name, line=line), dtype.name, error)
+def run_metric(spec: ModelSpec, tensors: Mapping[str, Tensor], function: ModelSpec) -> float:
+    with closing(Worker(spec)) as worker, closing(Handover()) as handover:
+        fields = {"label": function.label, "source": function.as_request()}
+        values = handover.values(tensors)
+        return float(worker.ask("metric", spec=spec.as_request(), values=values, **fields))
 
 
-def _error(found: Sequence[float], wanted: Sequence[float]) -> float:
-    """Results of different lengths, such as the boxes above a threshold, cannot be compared."""
-    if len(found) != len(wanted):
-        return 0.0
-    return dist(found, wanted) / (max(hypot(*wanted), hypot(*found)) or 1)
+def _imprecise(narrow: ForwardRecord, wide: ForwardRecord, dtype: DType) -> Iterator[Imprecise]:
+    """An overflow need not reach the output as such: dividing by it gives zeros.
+
+    Indices may flip by rounding, and the boxes above a threshold may be more or fewer.
+    """
+    errors = (
+        min(own.relative_error, 1.0)
+        for own in output_changes(wide, narrow)
+        if own.shape_before == own.shape_after and wide.data["outputs"][own.name]["is_float"]
+    )
+    if (error := max(errors, default=0.0)) > _CAST_TOLERANCE:
+        yield Imprecise(_first_beyond(wide, narrow, error / 2), dtype.name, error)
+
+
+def _first_beyond(old: ForwardRecord, new: ForwardRecord, error: float) -> LayerInfo:
+    layers = (pair.after for pair in call_pairs(old, new) if pair.output_error > error)
+    return next(layers, LayerInfo(""))._replace(kind="")
 
 
 def layer_from(reply: dict[str, Any]) -> LayerInfo:
@@ -85,20 +110,12 @@ def _non_finite(found: dict[str, Any] | None) -> Iterator[NonFinite]:
 
 
 def _unsteady(first: dict[str, Any], second: dict[str, Any]) -> Iterator[Unsteady]:
-    if len(first["outputs"]) == len(second["outputs"]) and all(
-        map(_are_close, first["outputs"], second["outputs"])
-    ):
-        return
-    calls = zip(first["layers"], second["layers"], strict=False)
-    name, line = next((a[:2] for a, b in calls if not _are_close(a[2], b[2])), ("", ""))
-    unsaved = (
-        n for n, checksum in first["unsaved"].items() if second["unsaved"].get(n) != checksum
+    """Threads and GPUs may add in another order from run to run."""
+    old, new, most = (
+        record_from(first["record"]),
+        record_from(second["record"]),
+        TOLERANCES["float32"],
     )
-    yield Unsteady(layer=LayerInfo(name=name, line=line), unsaved=tuple(unsaved))
-
-
-def _are_close(first: Sequence[float], second: Sequence[float]) -> bool:
-    most = _TOLERANCE * max(map(abs, first), default=0.0)
-    return len(first) == len(second) and all(
-        abs(a - b) <= most for a, b in zip(first, second, strict=True)
-    )
+    if added_outputs(old, new) or any(o.relative_error > most for o in output_changes(old, new)):
+        unsaved = (n for n, sum_ in first["unsaved"].items() if second["unsaved"].get(n) != sum_)
+        yield Unsteady(layer=_first_beyond(old, new, most), unsaved=tuple(unsaved))

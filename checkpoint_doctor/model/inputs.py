@@ -8,7 +8,7 @@ from math import prod
 from checkpoint_doctor.core.dtypes import Kind, dtype_named
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.layout import Dims
-from checkpoint_doctor.model.spec import ModelSpec, SpecKind, parse_spec
+from checkpoint_doctor.model.spec import ModelSpec, parse_spec
 
 _RANDOM = re.compile(r"([\w.]+)\s*\[([^\]]*)\]\s*(?:<\s*(.*))?")
 _FORMS = "float32[1,3,224,224], int64[2,7]<50, a file of tensors, or file.py:function"
@@ -46,13 +46,17 @@ def parse_input(text: str) -> Input:
         return Input(text, name, _random(text, *found.groups()))
     if rest.endswith(".py"):
         raise DoctorError(f"--input {text}: add the function that makes it, as in {text}:example.")
-    try:
-        spec = parse_spec(rest) if ":" in rest else None
-    except DoctorError:
-        spec = None
-    if spec is None or spec.kind not in (SpecKind.FILE, SpecKind.MODULE):
+    if (spec := function_named(rest)) is None:
         raise DoctorError(f"--input {text}: there is no such file. Give {_FORMS}.")
     return Input(text, name, spec)
+
+
+def function_named(text: str) -> ModelSpec | None:
+    try:
+        spec = parse_spec(text)
+    except DoctorError:
+        return None
+    return spec if spec.attribute else None
 
 
 def _random(text: str, dtype_name: str, sizes: str, bound: str | None) -> RandomInput:

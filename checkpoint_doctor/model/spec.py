@@ -76,6 +76,12 @@ def files_named(model: str | os.PathLike[str] | None, arguments: object) -> list
     return [*paths, str(arguments)[1:]] if is_in_file else paths
 
 
+def model_folder(checkpoint: str) -> str | None:
+    """Return the local folder whose config.json describes a checkpoint, if there is one."""
+    folder = checkpoint if os.path.isdir(checkpoint) else os.path.dirname(checkpoint) or "."
+    return folder if os.path.isfile(os.path.join(folder, "config.json")) else None
+
+
 def _classify(text: str) -> tuple[SpecKind, str, str]:
     if is_url(text):
         raise DoctorError(f"--model {label_for(text)}: a URL is not read. Download it first.")

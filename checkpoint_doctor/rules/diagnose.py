@@ -33,7 +33,11 @@ def diagnose(subject: Subject, rules: Iterable[Rule] | None = None) -> Diagnoses
     rules = [rule for rule in rules if not rule.bundles or kind in rule.bundles]
     if subject.checkpoint.piece is not None:
         # All that the other pieces hold would be called missing or misshapen.
-        rules = [rule for rule in rules if not rule.needs_model]
+        rules = [
+            rule
+            for rule in rules
+            if not rule.needs_model or (subject.forward and FOLDERS[rule.name] == "running")
+        ]
     found = [(rule.name, _as_feasible(d, subject)) for rule in rules for d in rule.check(subject)]
     return sorted(found, key=lambda item: -LEVELS.index(item[1].severity))
 

@@ -97,6 +97,8 @@ NAMES: dict[str, tuple[str, tuple[str, ...]]] = {
             "imprecise-output",
             "unsaved-state",
             "models-differ",
+            "outputs-changed",
+            "metric-out-of-bounds",
         ),
     ),
     "Loading": (

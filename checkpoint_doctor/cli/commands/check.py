@@ -31,6 +31,21 @@ def check(
     model_timeout: shared.ModelTimeout = None,
     python: shared.Python = None,
     input: shared.Inputs = None,
+    reference: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Fail if the model's outputs differ from those recorded here."),
+    ] = None,
+    update_reference: Annotated[bool, Option(help="Record the outputs in --reference.")] = False,
+    metric: Annotated[
+        str | None,
+        Option(metavar="SPEC", help="file.py:function, which gets the model and returns a number."),
+    ] = None,
+    at_least: Annotated[
+        float | None, Option(metavar="X", help="Fail if --metric is lower.")
+    ] = None,
+    at_most: Annotated[
+        float | None, Option(metavar="X", help="Fail if --metric is higher.")
+    ] = None,
     trust_remote_code: shared.TrustRemoteCode = False,
     key: shared.Key = None,
     only: shared.Only = None,
@@ -72,6 +87,7 @@ def check(
     Examples:
       ckpt-doctor check weights/
       ckpt-doctor check 'runs/**/*.ckpt' --model manifest.json
+      ckpt-doctor check my-model/ --reference my-model.reference
       ckpt-doctor check . --format sarif > results.sarif
     """
     from checkpoint_doctor.api.check import check as run

@@ -29,7 +29,9 @@ class Difference(NamedTuple):
         return self.share <= tolerance
 
 
-def outputs_in(value: Any, path: Path = ()) -> Outputs:
+def outputs_in(value: Any, path: Path = (), convert: Any = None) -> Outputs:
+    """`convert` may make a tensor of what is none."""
+    value = convert(value) if convert and not isinstance(value, torch.Tensor) else value
     if isinstance(value, torch.Tensor):
         return {path: value} if has_numbers(value) else {}
     fields = getattr(value, "_fields", None) or getattr(type(value), "__dataclass_fields__", None)
@@ -40,7 +42,8 @@ def outputs_in(value: Any, path: Path = ()) -> Outputs:
         items = ((name, getattr(value, name)) for name in fields)
     elif isinstance(value, (list, tuple)):
         items = enumerate(value)
-    return {at: t for step, item in items for at, t in outputs_in(item, (*path, step)).items()}
+    found = (outputs_in(item, (*path, step), convert) for step, item in items)
+    return {at: tensor for part in found for at, tensor in part.items()}
 
 
 def counterparts(old: Outputs, new: Outputs) -> dict[Path, Path]:

@@ -1,4 +1,4 @@
-"""Builds the model afresh, loads real values, runs it once, and says what went wrong where."""
+"""Builds the model afresh, loads real values, and records one run and what went wrong in it."""
 
 from __future__ import annotations
 
@@ -13,11 +13,12 @@ from ..failures import Refusal, brief
 from ..running.inputs import call, changed, make_inputs, tensors_in
 from ..running.layers import described, first_own_line, following, present_line
 from ..running.loading import loaded, mapped
-from ..running.marks import comparable, has_numbers
+from ..running.marks import has_numbers
+from ..running.model_folder import read_folder
+from ..running.recording import Recorder
 from ..session import Session
 from ..tensors import has_children, has_plain_values, parameters_in, raw_bytes
 
-_MOST_LAYER_CALLS = 20_000
 _TORCHS_ATTRIBUTES = frozenset(vars(nn.Module()))
 
 
@@ -29,16 +30,26 @@ def answer(
     device: str,
     seed: int,
     dtype: str | None = None,
+    reads_folder: bool = False,
 ) -> dict[str, Any]:
-    """With `dtype`, the model and its floating inputs are cast to that."""
+    """With `dtype`, the model and its floating inputs are cast to that.
+
+    With `reads_folder`, a Hugging Face model's settings are recorded, and it needs no `inputs`.
+    """
     kind = dtype and getattr(torch, dtype)
     model = loaded(session, spec, mapped(values), seed, kind).to(device)
-    made = make_inputs(inputs, 0)
+    made, settings = make_inputs(inputs, 0), dict[str, Any]()
+    if reads_folder:
+        usual, settings = read_folder(model, spec["target"], trusted=spec["trust_remote_code"])
+        if not inputs:
+            made, kind = usual, model.dtype
+        if not made:
+            raise Refusal(f"no input is known for a {type(model).__name__}. Give --input.")
     given = changed(made, lambda t: t.to(device, kind if t.is_floating_point() else None))
     unsaved, watch = _unsaved(model), _Watch(model)
-    with following(model, watch.enters, watch.leaves) as watch.running:
+    with following(model, watch.enters, watch.leaves, keywords=True) as watch.running:
         try:
-            outputs = list(tensors_in(call(model, given)))
+            result = call(model, given)
         except Exception as error:
             if "StandIn" in str(error):
                 raise Refusal(f"running it needs a package that is absent: {error}") from error
@@ -47,24 +58,12 @@ def answer(
             layer = described(model, watch.running[-1] if watch.running else "", line)
             return {"raised": {**layer, "error": f"{type(error).__name__}: {brief(error, 300)}"}}
     return {
-        "non_finite": watch.culprit(outputs, is_given=bool(_faults(made) - {"-infinity"})),
-        "outputs": [_sample(output, 4096) for output in outputs],
-        "are_floats": [output.is_floating_point() for output in outputs],
-        "layers": watch.samples,
+        "non_finite": watch.culprit(
+            list(tensors_in(result)), is_given=bool(_faults(made) - {"-infinity"})
+        ),
+        "record": {**watch.recorder.record(made, result), "settings": settings},
         "unsaved": unsaved,
     }
-
-
-def _sample(tensor: torch.Tensor, most: int) -> list[float]:
-    if not has_numbers(tensor):
-        return []
-    flat = tensor.reshape(-1)
-    # A stride would keep to one column.
-    places = torch.randint(len(flat), (most,), generator=torch.Generator().manual_seed(0))
-    flat = flat if len(flat) <= most else flat[places]
-    # float16's lowest number, which masks are filled with, is too high for `comparable` to know.
-    is_mask = flat == torch.finfo(flat.dtype).min if flat.dtype is torch.float16 else None
-    return comparable(flat if is_mask is None else flat.masked_fill(is_mask, 0)).tolist()
 
 
 def _faults(value: Any) -> set[str]:
@@ -81,11 +80,12 @@ class _Watch:
     def __init__(self, model: nn.Module) -> None:
         self.model = model
         self.running: list[str] = []
-        self.samples: list[tuple[str, str, list[float]]] = []
+        self.recorder = Recorder()
         # Each layer that made such values, and whether it is one that should never do so.
         self.suspects: list[tuple[dict[str, Any], bool]] = []
 
     def enters(self, name: str, _layer: nn.Module, given: Any) -> None:
+        self.recorder.enters(name, given)
         # Masks are full of -infinity.
         faults = _faults(given) - {"-infinity"}
         if faults and self.running and not self.suspects:
@@ -96,9 +96,7 @@ class _Watch:
         faults = _faults(result) - (set() if weighs else {"-infinity"})
         if faults and not self.suspects:
             self.suspect(name, faults, is_sure=weighs)
-        first = next(tensors_in(result), None)
-        if first is not None and len(self.samples) < _MOST_LAYER_CALLS:
-            self.samples.append((name, present_line(), _sample(first, 64)))
+        self.recorder.leaves(name, layer, result)
 
     def suspect(self, name: str, faults: set[str], *, is_sure: bool) -> None:
         layer = described(self.model, name, present_line())

@@ -14,6 +14,7 @@ KINDS = (
     "build",
     "export",
     "forward",
+    "metric",
     "port",
     "outline",
     "restored",

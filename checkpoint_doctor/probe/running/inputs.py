@@ -12,6 +12,7 @@ from torch import nn
 from ..failures import Refusal, brief, did_you_mean, where
 from ..source.importing import ImportedSource
 from .loading import mapped
+from .sketches import uniform
 
 # Each value with its keyword, if it has one.
 Inputs = list[tuple[Optional[str], Any]]
@@ -20,10 +21,9 @@ MASK = "attention_mask"
 
 def make_inputs(specs: list[dict[str, Any]], seed: int) -> Inputs:
     inputs: Inputs = []
-    generator = torch.Generator().manual_seed(seed)
-    for spec in specs:
+    for position, spec in enumerate(specs):
         if spec["kind"] == "random":
-            value: Any = _random(spec, generator)
+            value: Any = _random(spec, f"input {seed} {position}")
         elif spec["kind"] == "ones":
             value = torch.ones(spec["shape"], dtype=getattr(torch, spec["dtype"]))
         elif spec["kind"] == "tensors":
@@ -32,7 +32,7 @@ def make_inputs(specs: list[dict[str, Any]], seed: int) -> Inputs:
             value = state if is_named else tuple(state.values())
             value = next(iter(state.values())) if spec["name"] and len(state) == 1 else value
         else:
-            value = _returned(spec, seed)
+            value = users_function(f"--input {spec['label']}", spec["source"], seed)
         if spec["name"]:
             inputs.append((spec["name"], value))
         elif isinstance(value, Mapping):
@@ -42,32 +42,31 @@ def make_inputs(specs: list[dict[str, Any]], seed: int) -> Inputs:
     return inputs
 
 
-def _random(spec: dict[str, Any], generator: torch.Generator) -> torch.Tensor:
+def _random(spec: dict[str, Any], seed: str) -> torch.Tensor:
     dtype, shape, below = getattr(torch, spec["dtype"]), spec["shape"], spec["below"]
-    if not (dtype.is_floating_point or dtype.is_complex):
-        return torch.randint(below, shape, generator=generator).to(dtype)
-    if below is None:
-        return torch.randn(shape, generator=generator).to(dtype)
-    uniform: torch.Tensor = torch.rand(shape, generator=generator) * below
-    return uniform.to(dtype)
+    shares = uniform(seed, torch.Size(shape).numel()).view(tuple(shape))
+    values: torch.Tensor = (2 * shares - 1).erfinv() * 2**0.5 if below is None else shares * below
+    return (values if dtype.is_floating_point or dtype.is_complex else values.floor()).to(dtype)
 
 
-def _returned(spec: dict[str, Any], seed: int) -> Any:
+def users_function(option: str, source: dict[str, Any], seed: int, *arguments: Any) -> Any:
+    """Return the result of the function that an option names."""
     try:
-        found: Any = ImportedSource(spec["source"]).module
-        for name in spec["source"]["attribute"].split("."):
+        found: Any = ImportedSource(source).module
+        for name in source["attribute"].split("."):
             if not hasattr(found, name):
                 known = did_you_mean(name, dir(found))
-                raise Refusal(f"--input {spec['label']}: there is no `{name}` in it.{known}")
+                raise Refusal(f"{option}: there is no `{name}` in it.{known}")
             found = getattr(found, name)
         torch.manual_seed(seed)
-        return found() if callable(found) else found
+        return found(*arguments) if arguments or callable(found) else found
     except Refusal:
         raise
     except Exception as error:
+        how = "with the model alone" if arguments else "without arguments"
         raise Refusal(
-            f"--input {spec['label']} raised {type(error).__name__}{where(error)}: "
-            f"{brief(error, 300).rstrip('.')}. It is called without arguments."
+            f"{option} raised {type(error).__name__}{where(error)}: "
+            f"{brief(error, 300).rstrip('.')}. It is called {how}."
         ) from error
 
 

@@ -22,15 +22,25 @@ _NOT_THE_MODELS = (*TORCH_AND_PROBE, "<")
 
 @contextmanager
 def following(
-    model: nn.Module, enters: Listener | None = None, leaves: Listener | None = None
+    model: nn.Module,
+    enters: Listener | None = None,
+    leaves: Listener | None = None,
+    *,
+    keywords: bool = False,
 ) -> Iterator[list[str]]:
     """Yield the names of the layers that are running. After an error, those that were."""
     running: list[str] = []
+    # torch 1.13 shows a hook no keywords.
+    options = (
+        {"with_kwargs": True}
+        if keywords and hasattr(model, "_forward_pre_hooks_with_kwargs")
+        else {}
+    )
 
     def listen(name: str, layer: nn.Module, stack: ExitStack) -> None:
-        def before(_: nn.Module, given: Any) -> None:
+        def before(_: nn.Module, given: Any, named: Any = None) -> None:
             if enters:
-                enters(name, layer, given)
+                enters(name, layer, {**dict(enumerate(given)), **named} if named else given)
             running.append(name)
 
         def after(_: nn.Module, _given: Any, result: Any) -> None:
@@ -40,7 +50,7 @@ def following(
             if leaves:
                 leaves(name, layer, result)
 
-        stack.callback(layer.register_forward_pre_hook(before).remove)
+        stack.callback(layer.register_forward_pre_hook(before, **options).remove)
         stack.callback(layer.register_forward_hook(after).remove)
 
     with ExitStack() as stack:
@@ -68,8 +78,11 @@ def first_own_line(frames: Iterable[tuple[str, Any]]) -> str:
 
 
 def described(model: nn.Module, name: str, line: str) -> dict[str, Any]:
+    return layer_facts(dict(model.named_modules()).get(name, model), name, line)
+
+
+def layer_facts(layer: nn.Module, name: str, line: str) -> dict[str, Any]:
     """Where no line of the model's code calls a layer, the line that made it will do."""
-    layer = dict(model.named_modules()).get(name, model)
     own = [*parameters_in(layer, False).items(), *nn.Module.named_buffers(layer, recurse=False)]
     lines = (origin_of(layer, leaf, tensor)[0] for leaf, tensor in own)
     return {
