@@ -1,19 +1,22 @@
 """What differs between two checkpoints."""
 
+import os
 from contextlib import ExitStack
 
 from checkpoint_doctor.bundles.opening import open_checkpoint, require_own_weights
-from checkpoint_doctor.config.options import Names, as_tuple
+from checkpoint_doctor.config.options import ModelArguments, Names, Options, as_tuple, model_spec
 from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.garbage import collector_paused
 from checkpoint_doctor.core.progress import Progress, silent
-from checkpoint_doctor.core.results import DiffReport, ValueChange
+from checkpoint_doctor.core.results import DiffReport, LayerChange, OutputChange, ValueChange
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.diagnosis.config_changes import config_changes, tokenizer_changes
 from checkpoint_doctor.diagnosis.differences import aligned, changes_between, other_differences
 from checkpoint_doctor.files.locate import PathArgument, locate_existing
 from checkpoint_doctor.formats.registry import FORMATS
+from checkpoint_doctor.model.inputs import parse_input
+from checkpoint_doctor.model.spec import SpecKind, model_folder
 
 _LAYOUT_KINDS = frozenset(("stride", "ties"))
 
@@ -22,6 +25,12 @@ def diff(
     first: PathArgument,
     second: PathArgument,
     *,
+    model: PathArgument | None = None,
+    model_args: ModelArguments = None,
+    model_timeout: float | None = None,
+    python: PathArgument | None = None,
+    input: Names = (),
+    trust_remote_code: bool = False,
     key: str | None = None,
     only: Names = (),
     fast: bool = False,
@@ -35,9 +44,20 @@ def diff(
 
     A value has changed if |second - first| > atol + rtol * |first|. Strides and ties count as
     differences only where both formats can hold them, and never with `ignore_layout`.
+    With `model` or `input`, each is run in its own dtype, and the outputs are compared too.
     """
     if not (atol >= 0 and rtol >= 0):
         raise DoctorError("--atol and --rtol must be numbers, neither of them negative.")
+    runs, inputs = [], tuple(map(parse_input, as_tuple(input)))
+    for path in (first, second):
+        own = model_folder(os.fspath(path)) if model is None and inputs else model
+        interpreter = None if python is None else os.fspath(python)
+        spec = model_spec(own, model_args, trust_remote_code, model_timeout, interpreter)
+        if spec is None and (inputs or python):
+            raise DoctorError("--input and --python need --model, or two Hugging Face folders.")
+        if spec and not inputs and spec.kind in (SpecKind.FILE, SpecKind.MODULE):
+            raise DoctorError(f"--model needs --input here, to run {spec.label} on.")
+        runs.append(Options(model=spec, inputs=inputs, key=key))
     with ExitStack() as stack, collector_paused():
         places = [stack.enter_context(locate_existing(path)) for path in (first, second)]
         notes: list[str] = []
@@ -65,6 +85,13 @@ def diff(
             pairs |= comparer.renames(
                 *({n: t for n, t in s.tensors.items() if n not in pairs} for s in (before, after))
             )
+        outputs: tuple[OutputChange, ...] = ()
+        layers: tuple[LayerChange, ...] = ()
+        outputs_differ = False
+        if runs[0].model:
+            from checkpoint_doctor.diagnosis.compare_outputs import compare_outputs
+
+            outputs, layers, outputs_differ = compare_outputs([before, after], runs, notes)
         files = before.report(), after.report()
         others = other_differences(before.checkpoint, after.checkpoint, fast)
         settings = config_changes(before.checkpoint, after.checkpoint)
@@ -84,8 +111,10 @@ def diff(
     if settings and (key is not None or only):
         notes.append(f"Only tensors were chosen, but the configs differ: {list_text(settings)}.")
         settings = []
-    differs = bool(settings) or any(
-        counts_layout or not _LAYOUT_KINDS.issuperset(change.kinds) for change in changes
+    differs = (
+        outputs_differ
+        or bool(settings)
+        or any(counts_layout or not _LAYOUT_KINDS.issuperset(change.kinds) for change in changes)
     )
     equal = not (
         differs or unread or (others and not has_tensors) or any(file.findings for file in files)
@@ -97,4 +126,6 @@ def diff(
         equal=equal,
         notes=tuple(notes),
         config_changes=tuple(settings),
+        outputs=outputs,
+        layers=layers,
     )

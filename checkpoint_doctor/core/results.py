@@ -1,6 +1,7 @@
 """What the commands return and print. All of this is public."""
 
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any
 
 from checkpoint_doctor.core.errors import DoctorError
@@ -242,6 +243,24 @@ class ValueChange:
     total: int
     largest_absolute: float
     largest_relative: float
+    # L2 norms: of the values before and after, and of their difference.
+    norm_before: float = 0.0
+    norm_after: float = 0.0
+    distance: float = 0.0
+
+    @property
+    def relative_error(self) -> float:
+        if self.norm_before and self.distance < inf:
+            return self.distance / self.norm_before
+        return inf if self.distance else 0.0
+
+    @property
+    def cosine(self) -> float | None:
+        before, after, distance = self.norm_before, self.norm_after, self.distance
+        if not (before and after and before + after + distance < inf):
+            return None
+        squares = before / after + after / before - (distance / before) * (distance / after)
+        return max(-1.0, min(1.0, squares / 2))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -294,6 +313,9 @@ class DiffReport:
     notes: tuple[str, ...] = ()
     # For two folders: each field of a config that differs, with both values.
     config_changes: tuple[str, ...] = ()
+    # If the model was run. The layers are in the order in which they returned.
+    outputs: tuple[OutputChange, ...] = ()
+    layers: tuple[LayerChange, ...] = ()
 
     @property
     def exit_status(self) -> int:

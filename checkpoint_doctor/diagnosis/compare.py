@@ -59,7 +59,7 @@ class Comparer:
             return None
         changed = total = 0
         comparable = old.coding == new.coding
-        absolute = relative = 0.0
+        absolute = relative = old_squares = new_squares = gap_squares = 0.0
         for first, second in zip(before, after, strict=True):
             # Indices and scales are compared too, since they change what the values mean.
             count = 0 if _describes_values(old, first) else first.numel
@@ -74,10 +74,11 @@ class Comparer:
                 comparable = comparable and not compare(first, second, self._engine).changed
                 continue
             result = compare(self._best(first), self._best(second), self._engine, *self._tolerances)
-            changed, total = (
-                changed + result.changed * (count // max(first.numel, 1)),
-                total + count,
-            )
+            repeats = count // max(first.numel, 1)
+            changed, total = changed + result.changed * repeats, total + count
+            old_squares += result.squares_before * repeats
+            new_squares += result.squares_after * repeats
+            gap_squares += result.squares_of_gaps * repeats
             absolute, relative = (
                 max(absolute, result.largest_absolute),
                 max(relative, result.largest_relative),
@@ -86,9 +87,15 @@ class Comparer:
             changed = total = max(total, 1)
         if not comparable or (changed and not old.view.dtype.is_number):
             # The stored codes do not show how much the values changed.
-            absolute = relative = math.inf
+            absolute = relative = gap_squares = math.inf
         return ValueChange(
-            changed=changed, total=total, largest_absolute=absolute, largest_relative=relative
+            changed=changed,
+            total=total,
+            largest_absolute=absolute,
+            largest_relative=relative,
+            norm_before=math.sqrt(old_squares),
+            norm_after=math.sqrt(new_squares),
+            distance=math.sqrt(gap_squares),
         )
 
     def renames(self, removed: dict[str, Tensor], added: dict[str, Tensor]) -> dict[str, str]:

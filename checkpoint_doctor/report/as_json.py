@@ -29,6 +29,8 @@ def render(report: Report | DiffReport) -> str:
         document |= {"changes": list(map(_change, report.changes)), "unchanged": report.unchanged}
         if report.config_changes:
             document["config_changes"] = report.config_changes
+        if report.outputs:
+            document |= _outputs(report)
     else:
         document |= {"command": report.command, "fail_on": report.fail_on, "ok": report.ok}
         document["files"] = [_file(file, report.command) for file in report.files]
@@ -211,8 +213,34 @@ def _change(change: Change) -> dict[str, Any]:
             "total": values.total,
             "largest_absolute": _finite(values.largest_absolute),
             "largest_relative": _finite(values.largest_relative),
+            "relative_error": _finite(values.relative_error),
+            "cosine": values.cosine,
         },
     }
+
+
+def _outputs(report: DiffReport) -> dict[str, Any]:
+    outputs = [
+        {
+            "name": own.name,
+            "shape_before": own.shape_before,
+            "shape_after": own.shape_after,
+            "relative_error": _finite(own.relative_error),
+            "cosine": own.cosine,
+            "top_agreement": own.top_agreement,
+        }
+        for own in report.outputs
+    ]
+    layers = [
+        {
+            "name": own.name,
+            "line": own.line,
+            "input_error": _finite(own.input_error),
+            "output_error": _finite(own.output_error),
+        }
+        for own in report.layers
+    ]
+    return {"outputs": outputs, "layers": layers}
 
 
 def _finite(number: float) -> float | None:

@@ -1,6 +1,7 @@
 """Sums up the changes of a `diff` by module, for the terminal and for the page."""
 
 from collections import Counter
+from math import hypot
 from typing import NamedTuple
 
 from checkpoint_doctor.core.keys import fold, module_of
@@ -37,4 +38,7 @@ def _together(changes: list[Change]) -> ValueChange | None:
         total=sum(own.total for own in values),
         largest_absolute=max(own.largest_absolute for own in values),
         largest_relative=max(own.largest_relative for own in values),
+        norm_before=hypot(*(own.norm_before for own in values)),
+        norm_after=hypot(*(own.norm_after for own in values)),
+        distance=hypot(*(own.distance for own in values)),
     )

@@ -10,6 +10,12 @@ from checkpoint_doctor.cli.parameters import Argument, Option
 def diff(
     first: Annotated[str, Argument(metavar="A", help="The checkpoint before.")],
     second: Annotated[str, Argument(metavar="B", help="The checkpoint after, in any format.")],
+    model: shared.Model = None,
+    model_args: shared.ModelArgs = None,
+    model_timeout: shared.ModelTimeout = None,
+    python: shared.Python = None,
+    input: shared.Inputs = None,
+    trust_remote_code: shared.TrustRemoteCode = False,
     key: shared.Key = None,
     only: shared.Only = None,
     fast: shared.Fast = False,
@@ -29,6 +35,7 @@ def diff(
     Examples:
       ckpt-doctor diff before.pt after.pt --only 'backbone.*'
       ckpt-doctor diff last.ckpt model.safetensors
+      ckpt-doctor diff full.pt half.pt --model net.py:Net --input 'float32[1,8]'
     """
     from checkpoint_doctor.api.diff import diff as run
 

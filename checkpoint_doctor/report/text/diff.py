@@ -2,13 +2,28 @@
 
 from collections import Counter
 
-from checkpoint_doctor.core.results import Change, DiffReport, TensorInfo, ValueChange
-from checkpoint_doctor.core.text import count_text, dims_text, list_text, size_text
+from checkpoint_doctor.core.results import (
+    Change,
+    DiffReport,
+    LayerChange,
+    OutputChange,
+    TensorInfo,
+    ValueChange,
+)
+from checkpoint_doctor.core.text import (
+    closeness_text,
+    cosine_text,
+    count_text,
+    dims_text,
+    list_text,
+    size_text,
+)
 from checkpoint_doctor.report.modules import by_module
 from checkpoint_doctor.report.text.findings import add_findings, add_notes
 from checkpoint_doctor.report.text.page import Page
 
 _MOST_ROWS = 40
+_MOST_ENTRIES = 5
 
 
 def render_diff(report: DiffReport, width: int, everything: bool = False) -> Page:
@@ -23,6 +38,8 @@ def render_diff(report: DiffReport, width: int, everything: bool = False) -> Pag
     if report.changes:
         _add_modules(page, report, everything)
         _add_changes(page, report.changes, everything)
+    if report.outputs:
+        _add_outputs(page, report)
     for file in report.files:
         if file.findings:
             page.gap()
@@ -31,6 +48,38 @@ def render_diff(report: DiffReport, width: int, everything: bool = False) -> Pag
     add_notes(page, diff_notes(report))
     page.paragraph(diff_verdict(report), style="bold green" if report.equal else "bold red")
     return page
+
+
+def output_text(output: OutputChange) -> str:
+    if output.shape_after is None:
+        return "only the first returns it"
+    if output.shape_after != output.shape_before:
+        return f"shape {dims_text(output.shape_before)} -> {dims_text(output.shape_after)}"
+    return closeness_text(output.relative_error, output.cosine, output.top_agreement)
+
+
+def where_error_enters(report: DiffReport) -> list[LayerChange]:
+    """Return the first call that adds to the error, and those that add most, in their order."""
+    adding = [own for own in report.layers if own.output_error > own.input_error]
+    inner = (own for own in adding if own.is_innermost)
+    most = sorted(inner, key=lambda own: own.input_error - own.output_error)[: _MOST_ENTRIES - 1]
+    # An inner layer that is given other values only passes on what its caller did.
+    first = next((own for own in adding if not own.input_error), None)
+    chosen = [own for own in adding if own in most and own is not first]
+    return [first, *chosen] if first else chosen
+
+
+def _add_outputs(page: Page, report: DiffReport) -> None:
+    page.gap()
+    for output in report.outputs:
+        page.paragraph(f"Output {output.name}: {output_text(output)}.", style="bold")
+    rows = [
+        (f"  {own.name}", [f"{own.input_error:.2g}", f"{own.output_error:.2g}"], "yellow")
+        for own in where_error_enters(report)
+    ]
+    if rows:
+        page.gap()
+        page.table([("  where the error enters", ["error in", "error out"], "bold"), *rows])
 
 
 def diff_notes(report: DiffReport) -> list[str]:
@@ -49,6 +98,9 @@ def diff_verdict(report: DiffReport) -> str:
         9,
     )
     same = f"{count_text(len(report.unchanged), 'tensor')} unchanged"
+    if report.outputs:
+        worst = max(own.relative_error for own in report.outputs)
+        same += f"; the outputs differ by {worst:.3g}" if worst else "; the outputs are the same"
     if not report.equal:
         return f"Different: {counted or 'see above'}; {same}."
     scope = "Equal" if report.files[0].values_read else "Equal in structure"
@@ -57,20 +109,21 @@ def diff_verdict(report: DiffReport) -> str:
 
 def _add_modules(page: Page, report: DiffReport, everything: bool) -> None:
     changed, unchanged = by_module(report)
-    rows = [(f"  {label}", ["unchanged", "", "", ""], "green") for label in unchanged]
+    rows = [(f"  {label}", ["unchanged", "", "", "", ""], "green") for label in unchanged]
     for name, tally, values in changed:
-        numbers = ["", "", ""]
+        numbers = ["", "", "", ""]
         if values is not None:
             numbers = [
                 share_text(values.changed, values.total),
                 f"{values.largest_absolute:.3g}",
-                f"{values.largest_relative:.3g}",
+                f"{values.relative_error:.3g}",
+                cosine_text(values.cosine),
             ]
         rows.append((f"  {name}", [tally, *numbers], "yellow"))
     page.gap()
     page.table(
         [
-            ("  module", ["tensors", "values", "max abs", "max rel"], "bold"),
+            ("  module", ["tensors", "values", "max abs", "rel L2", "cosine"], "bold"),
             *rows[: None if everything else 2 * _MOST_ROWS],
         ]
     )
@@ -100,7 +153,7 @@ def share_text(changed: int, total: int) -> str:
 def _values_text(values: ValueChange) -> str:
     return (
         f"{share_text(values.changed, values.total)} of the values, by up to "
-        f"{values.largest_absolute:.3g} (relative {values.largest_relative:.3g})"
+        f"{values.largest_absolute:.3g} ({closeness_text(values.relative_error, values.cosine)})"
     )
 
 
