@@ -1,9 +1,10 @@
 """What is wrong, whose fault it is, and whether it can be repaired."""
 
-from dataclasses import dataclass
-from enum import StrEnum
+from dataclasses import dataclass, field
+from enum import Enum, StrEnum, auto
 
-from checkpoint_doctor.core.facts import Facts
+from checkpoint_doctor.core.facts import Facts, Reader
+from checkpoint_doctor.core.text import in_part
 
 
 class Severity(StrEnum):
@@ -29,6 +30,24 @@ class Safety(StrEnum):
     UNSAFE = "unsafe"
 
 
+class Caveat(Enum):
+    """What `fix` could not do about a finding, which changes the advice."""
+
+    NOT_DENSE = auto()
+    NEEDS_EXTRACT = auto()
+    # `--salvage` left the keys out.
+    LEFT_OUT = auto()
+    PIECE_ALONE = auto()
+
+
+# `{}` stands for the rule's own advice.
+_ADVICE = {
+    None: "{}",
+    Caveat.NOT_DENSE: "`fix` cannot do this: they are not dense.",
+    Caveat.NEEDS_EXTRACT: "{} Add --extract, since the keys of a saved object cannot be changed.",
+    Caveat.LEFT_OUT: "These are not in the output. Only a new copy has them.",
+    Caveat.PIECE_ALONE: "The output lacks what the others hold.",
+}
 LEVELS = (*(severity.value for severity in Severity), "never")
 
 
@@ -55,15 +74,31 @@ class Finding:
     severity: Severity
     side: Side
     keys: tuple[str, ...]
-    message: str
-    hint: str
+    # Made from the other fields, so they cannot be given or replaced.
+    message: str = field(init=False)
+    hint: str = field(init=False)
     repair: Safety | None
     locations: tuple[Location, ...] = ()
-    # What was measured. The message and the hint are made from it.
+    # What was measured.
     facts: Facts
+    reader: Reader = Reader.FILE
+    caveat: Caveat | None = None
     # The shard or side file that it was found in, by its name within the checkpoint.
     part: str = ""
+    is_in_side_file: bool = False
+    # If that side file is a folder: the file within it.
+    inner_part: str = ""
     # Whether some `fix` of that file helps, with flags or without.
     offers_fix: bool = False
-    # After `check`, for a checkpoint that goes by its folder's path: the file that it is about.
+    # After `check`, for a checkpoint that is reported as a folder: the file that it is about.
     file: str | None = None
+
+    def __post_init__(self) -> None:
+        words = self.facts.words(self.reader)
+        hint = _ADVICE[self.caveat].format(words.hint)
+        # `fix` copies a folder's side files as they are.
+        if self.is_in_side_file and self.offers_fix:
+            hint += f" Give `fix` {self.part} itself for that."
+        message = in_part(self.part, in_part(self.inner_part, words.message))
+        object.__setattr__(self, "message", message)
+        object.__setattr__(self, "hint", hint)

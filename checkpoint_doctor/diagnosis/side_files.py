@@ -13,7 +13,7 @@ from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.model import Model
 from checkpoint_doctor.core.progress import Progress, silent
 from checkpoint_doctor.core.results import FileReport
-from checkpoint_doctor.core.text import in_part, list_text
+from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.diagnosis.examine import Examiner, as_unreadable
 from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.place import Place
@@ -134,12 +134,11 @@ def with_files(report: FileReport, checkpoint: Checkpoint, folder: Place) -> Fil
 
 def _within(name: str, finding: Finding) -> Finding:
     """`fix` carries a side file over as it is, so only a `fix` of that file repairs it."""
-    alone = f" Give `fix` {name} itself for that." if finding.offers_fix else ""
     return replace(
         finding,
         keys=tuple(f"{name}/{key}" for key in finding.keys),
-        message=in_part(name, finding.message),
         part=name,
-        hint=finding.hint + alone,
+        is_in_side_file=True,
+        inner_part=finding.part,
         repair=None,
     )

@@ -1,6 +1,7 @@
 """What `fix` does about damage: it refuses, salvages what is intact, or rewrites the container."""
 
 from checkpoint_doctor.core.defects import Fault, Remedy
+from checkpoint_doctor.core.findings import Caveat
 from checkpoint_doctor.core.steps import (
     REWRITE,
     Repair,
@@ -11,7 +12,7 @@ from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.repair.plan import PlannedChange
 from checkpoint_doctor.repair.planner import Planner
 from checkpoint_doctor.repair.request import Request
-from checkpoint_doctor.rules.interface import Caveat, Diagnoses
+from checkpoint_doctor.rules.interface import Diagnoses
 
 
 def blocking(diagnoses: Diagnoses, request: Request) -> Diagnoses:

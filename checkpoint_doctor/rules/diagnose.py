@@ -4,25 +4,16 @@ from collections.abc import Iterable
 
 from checkpoint_doctor.core.defects import Remedy
 from checkpoint_doctor.core.facts import Reader
-from checkpoint_doctor.core.findings import LEVELS, Finding
+from checkpoint_doctor.core.findings import LEVELS, Caveat, Finding
 from checkpoint_doctor.core.index import Form
 from checkpoint_doctor.core.policy import Policy
 from checkpoint_doctor.core.steps import Action
-from checkpoint_doctor.core.text import in_part
 from checkpoint_doctor.core.ways import Cost, Way
-from checkpoint_doctor.rules.interface import Caveat, Diagnoses, Diagnosis, Rule, Subject
+from checkpoint_doctor.rules.interface import Diagnoses, Diagnosis, Rule, Subject
 from checkpoint_doctor.rules.registry import FOLDERS, RULES
 
 # These also judge a file for which there is no model.
 _FIT_WITHOUT_MODEL = ("ungathered-shards", "optimizer-mismatch")
-# `{}` stands for the rule's own advice.
-_ADVICE = {
-    None: "{}",
-    Caveat.NOT_DENSE: "`fix` cannot do this: they are not dense.",
-    Caveat.NEEDS_EXTRACT: "{} Add --extract, since the keys of a saved object cannot be changed.",
-    Caveat.LEFT_OUT: "These are not in the output. Only a new copy has them.",
-    Caveat.PIECE_ALONE: "The output lacks what the others hold.",
-}
 
 
 def diagnose(subject: Subject, rules: Iterable[Rule] | None = None) -> Diagnoses:
@@ -73,17 +64,16 @@ def _as_feasible(diagnosis: Diagnosis, subject: Subject) -> Diagnosis:
 
 
 def as_finding(rule: str, diagnosis: Diagnosis, reader: Reader = Reader.FILE) -> Finding:
-    words = diagnosis.facts.words(reader)
     return Finding(
         rule=rule,
         severity=diagnosis.severity,
         side=diagnosis.side,
         keys=diagnosis.keys,
-        message=in_part(diagnosis.part, words.message),
-        hint=_ADVICE[diagnosis.caveat].format(words.hint),
         repair=diagnosis.repair.safety if diagnosis.repair else None,
         locations=diagnosis.locations,
         facts=diagnosis.facts,
+        reader=reader,
+        caveat=diagnosis.caveat,
         part=diagnosis.part,
         offers_fix=bool(diagnosis.repair or diagnosis.ways) or diagnosis.remedy is Remedy.SALVAGE,
     )

@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from enum import Enum, auto
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from checkpoint_doctor.core.defects import Defect, Fault, Remedy
 from checkpoint_doctor.core.dtypes import UINT8
 from checkpoint_doctor.core.facts import Facts, Reader, Words
-from checkpoint_doctor.core.findings import Location, Severity, Side
+from checkpoint_doctor.core.findings import Caveat, Location, Severity, Side
 from checkpoint_doctor.core.index import Checkpoint, Form, Tensor
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.model import ModelIndex
@@ -84,16 +83,6 @@ class Subject:
     @cached_property
     def parameter_strides(self) -> dict[Tensor, Dims]:
         return parameter_strides(self.checkpoint, self.fit.model) if self.fit else {}
-
-
-class Caveat(Enum):
-    """What `fix` could not do about a finding, which changes the advice."""
-
-    NOT_DENSE = auto()
-    NEEDS_EXTRACT = auto()
-    # `--salvage` left the keys out.
-    LEFT_OUT = auto()
-    PIECE_ALONE = auto()
 
 
 class Diagnosis(NamedTuple):

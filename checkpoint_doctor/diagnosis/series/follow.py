@@ -10,7 +10,6 @@ from itertools import dropwhile, pairwise
 
 from checkpoint_doctor.config.options import Options
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.facts import Reader
 from checkpoint_doctor.core.findings import Finding, Severity
 from checkpoint_doctor.core.index import Tensor
 from checkpoint_doctor.core.keys import outline
@@ -18,7 +17,6 @@ from checkpoint_doctor.core.policy import Selection
 from checkpoint_doctor.core.progress import Advance
 from checkpoint_doctor.core.results import FileReport, LayerHistory, TimelineReport
 from checkpoint_doctor.core.series import Point, Series, least_moved
-from checkpoint_doctor.core.text import in_part
 from checkpoint_doctor.diagnosis.neighbours import Neighbours
 from checkpoint_doctor.diagnosis.resuming import ONLY_FILES
 from checkpoint_doctor.diagnosis.series import records
@@ -156,9 +154,7 @@ def _name_the_layers(own: _Examined, series: Series, at: int) -> None:
     for number, finding in enumerate(findings):
         if isinstance(finding.facts, NonFiniteValues) and own.owners.keys() >= set(finding.keys):
             owners = tuple(least_moved(series, at, own.owners[key]) for key in finding.keys)
-            facts = finding.facts.replace(owners=owners)
-            message = in_part(finding.part, facts.words(Reader.FILE).message)
-            findings[number] = replace(finding, facts=facts, message=message)
+            findings[number] = replace(finding, facts=finding.facts.replace(owners=owners))
     own.report = replace(own.report, findings=tuple(findings))
 
 
