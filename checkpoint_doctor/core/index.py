@@ -221,8 +221,6 @@ class Part:
     role: Role
     source: Callable[[], ByteSource]
     checkpoint: Callable[[], "Checkpoint"]
-    # A plan has edited or added it, so it is written rather than copied.
-    is_new: bool = False
 
     @property
     def folder(self) -> str:

@@ -61,9 +61,7 @@ class FixOutcome:
                 written, self.values.engine, self.progress, always_checksum=True, label="verifying"
             )
             require_none(departures_from_plan(draft.checkpoint, written, values.scan, crcs))
-            require_none(
-                departures_of_companions(draft.checkpoint, staged, self.prescription.entry)
-            )
+            require_none(departures_of_companions(draft.new_parts, staged, self.prescription.entry))
             # Without a change, the output is the input's very bytes.
             if draft.plan.changes:
                 licence = _licence(draft.plan)

@@ -91,7 +91,9 @@ def prescribe(
     )
     output: Blueprint | FolderBlueprint
     if target.is_folder:
-        output = folder_blueprint(draft.checkpoint, source, request.shard_bytes, changed)
+        output = folder_blueprint(
+            draft.checkpoint, draft.new_parts, source, request.shard_bytes, changed
+        )
     else:
         output = file_blueprint(draft.checkpoint) if changed else verbatim(source.content)
     check_size(source.path, output.size_bytes, source.size_bytes)

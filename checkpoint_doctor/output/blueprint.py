@@ -1,12 +1,13 @@
 """Lays a planned checkpoint out as one file, or as a folder of shards."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from checkpoint_doctor.bundles.model_files import require_same_entry
 from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.index import Bundle, Checkpoint, Folder, Group, Storage, Tensor
+from checkpoint_doctor.core.index import Bundle, Checkpoint, Folder, Group, Part, Storage, Tensor
 from checkpoint_doctor.core.keys import join_key
 from checkpoint_doctor.core.source import ByteSource
 from checkpoint_doctor.core.values import Scan
@@ -48,17 +49,20 @@ def file_blueprint(planned: Checkpoint) -> Blueprint:
 
 
 def folder_blueprint(
-    planned: Checkpoint, source: Checkpoint, most_bytes: int | None, changed: bool
+    planned: Checkpoint,
+    new_parts: Iterable[Part],
+    source: Checkpoint,
+    most_bytes: int | None,
+    changed: bool,
 ) -> FolderBlueprint:
     """`changed` says whether the plan concerns the weight files at all."""
     is_pipeline = source.folder is not None and source.folder.components
     result = (_pipeline_files if is_pipeline else _weight_files)(
         planned, source, most_bytes, changed
     )
-    for part in planned.bundle.parts if planned.bundle else ():
-        if part.is_new:
-            result.files[part.name] = verbatim(part.source())
-            result.companions.add(part.name)
+    for part in new_parts:
+        result.files[part.name] = verbatim(part.source())
+        result.companions.add(part.name)
     return result
 
 

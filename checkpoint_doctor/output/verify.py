@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.index import Checkpoint, Form, Storage, Tensor, tie_groups
+from checkpoint_doctor.core.index import Checkpoint, Form, Part, Storage, Tensor, tie_groups
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.core.values import Scan
 from checkpoint_doctor.formats.registry import FORMATS
@@ -58,13 +58,12 @@ def departures_from_plan(
     yield from _wrong_samples(pairs)
 
 
-def departures_of_companions(planned: Checkpoint, staged: str, entry: str) -> Iterator[str]:
+def departures_of_companions(parts: Iterable[Part], staged: str, entry: str) -> Iterator[str]:
     """`staged` is the path of the folder's `entry`."""
-    for part in planned.bundle.parts if planned.bundle and entry else ():
-        if part.is_new:
-            with open(staged.removesuffix(entry) + part.name, "rb") as file:
-                if file.read() != part.source().read_all():
-                    yield f"{part.name} did not read back as written"
+    for part in parts if entry else ():
+        with open(staged.removesuffix(entry) + part.name, "rb") as file:
+            if file.read() != part.source().read_all():
+                yield f"{part.name} did not read back as written"
 
 
 def _outline(tensor: Tensor, with_layout: bool) -> tuple[object, ...]:

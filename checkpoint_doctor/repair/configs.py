@@ -46,7 +46,7 @@ def apply_configure(checkpoint: Checkpoint, step: Step) -> Checkpoint:
         del section[name]
     text = json.dumps(settings, indent=2, ensure_ascii=False)
     data = MemoryBytes(f"{text}\n".encode(errors="backslashreplace"))
-    edited = replace(part, source=lambda: data, is_new=True)
+    edited = replace(part, source=lambda: data)
     return replace(checkpoint, bundle=bundle.with_parts([edited]))
 
 

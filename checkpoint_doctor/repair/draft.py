@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from checkpoint_doctor.core.index import Checkpoint, Storage
+from checkpoint_doctor.core.index import Checkpoint, Part, Storage
 from checkpoint_doctor.core.steps import (
     REWRITE,
     Action,
@@ -29,6 +29,8 @@ class Draft:
 
     plan: Plan
     checkpoint: Checkpoint
+    # The files beside the weights that were edited or added, and so are written, not copied.
+    new_parts: tuple[Part, ...]
     # Where the weights sit in it, if the user said so.
     key: str | None
     notes: tuple[str, ...]
@@ -104,10 +106,17 @@ def _fit_the_output(planner: Planner) -> None:
         planner.add_round(PlannedChange(safe(planner.target.regrouping, [REWRITE])))
 
 
+def _parts_of(checkpoint: Checkpoint | None) -> tuple[Part, ...]:
+    return checkpoint.bundle.parts if checkpoint and checkpoint.bundle else ()
+
+
 def _draft(planner: Planner) -> Draft:
+    # The subject of a merge already has the adapter's tokenizer, which the base's folder lacks.
+    copied = set(_parts_of(planner.subject.checkpoint)) - set(_parts_of(planner.request.adapter))
     return Draft(
         plan=planner.plan,
         checkpoint=planner.checkpoint,
+        new_parts=tuple(part for part in _parts_of(planner.checkpoint) if part not in copied),
         key=planner.key,
         notes=tuple(planner.notes),
         remaining=planner.remaining,

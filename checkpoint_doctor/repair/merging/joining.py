@@ -22,8 +22,7 @@ def joined(base: Checkpoint, adapter: Checkpoint) -> Checkpoint:
     bundle = base.bundle
     if bundle is not None and adapter.bundle is not None:
         # The tokenizer that it was trained with may have more tokens, or a chat template.
-        own = adapter.bundle.having(Role.TOKENIZER)
-        bundle = bundle.with_parts(replace(part, is_new=True) for part in own)
+        bundle = bundle.with_parts(adapter.bundle.having(Role.TOKENIZER))
     return replace(
         base,
         tensors=[*base.tensors, *map(_marked, adapter.tensors)],
