@@ -29,7 +29,7 @@ def file_report(
 ) -> FileReport:
     checkpoint, fit = subject.checkpoint, subject.fit
     findings = _within_chosen_keys([as_finding(*item) for item in diagnoses], subject)
-    heard = [selection.narrow(finding) for finding in findings]
+    selected = [selection.narrow(finding) for finding in findings]
     ties = tie_groups(checkpoint.tensors)
     state = optimizer_state(checkpoint)
     left_out = {tensor for tied in ties for tensor in tied[1:]}.union(state)
@@ -43,8 +43,8 @@ def file_report(
         tensor_count=len(subject.tensors),
         parameter_count=sum(t.view.numel for t in subject.tensors if t not in left_out),
         tensors=tensor_infos(subject.tensors, ties, wanted) if list_tensors else (),
-        findings=tuple(finding for finding in heard if finding is not None),
-        suppressed=sum(finding != kept for finding, kept in zip(findings, heard, strict=True)),
+        findings=tuple(finding for finding in selected if finding is not None),
+        suppressed=sum(finding != kept for finding, kept in zip(findings, selected, strict=True)),
         values_read=subject.values is not None,
         is_piece=checkpoint.piece is not None,
         notes=tuple(dict.fromkeys([*checkpoint.notes, *_unexamined(subject)])),

@@ -56,7 +56,8 @@ class RemotePlace(Place):
             raise self._failure(error) from None
 
     def child(self, name: str) -> Self:
-        name = quote(name) + "/" * (name in self._subfolders) if self._web else name
+        if self._web:
+            name = quote(name) + ("/" if name in self._subfolders else "")
         return self._at(posixpath.join(self._parts.path or "/", name))
 
     def parent(self) -> Self:

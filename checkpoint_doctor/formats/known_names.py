@@ -32,7 +32,7 @@ AMBIGUOUS_SUFFIXES = NameTable(
     Name(r"\.dat$", "net.dat", "TorchSharp, and any raw data"),
     Name(r"\.(pkl|pickle)$", "net.pkl", "Python's pickle"),
 )
-WEIGHTY_NAMES = NameTable(
+NAMES_OF_WEIGHTS = NameTable(
     Name(r"model", "pytorch_model.bin", "transformers and diffusers"),
     Name(r"adapter|lora", "lora.bin", "PEFT, and diffusers' LoRA files"),
     Name(r"optim|state", "optimizer.bin", "Accelerate's save_state"),
@@ -49,7 +49,7 @@ TRAINER_STATE = NameTable(
     Name(r"^random_states(_\d+)?\.\w+$", "random_states_0.pkl", "Accelerate's save_state"),
 )
 # NumPy files are mostly data, so their names must say more than `model_scores.npy` does.
-WEIGHTY_ARRAY_FILES = NameTable(
+ARRAY_FILES_OF_WEIGHTS = NameTable(
     Name(r"(?<![a-z])(weights|ckpt|checkpoint)(?![a-z])", "vgg_weights.npy", "common use"),
     Name(r"(?<![a-z])model[\d_-]*\.np[yz]$", "best_model.npz", "common use"),
 )

@@ -37,7 +37,7 @@ def is_unread_format(name: str) -> bool:
 def holds_data(place: Place) -> bool:
     """Tell whether this is a NumPy file in which nothing suggests weights."""
     name = _COMPRESSED.sub("", place.name.lower())
-    if known.WEIGHTY_ARRAY_FILES.has(name):
+    if known.ARRAY_FILES_OF_WEIGHTS.has(name):
         return False
     if name.endswith(".npy"):
         return True
@@ -57,12 +57,12 @@ def may_be_weights(place: Place) -> bool:
     if is_plainly_something_else(place.name) or is_plainly_something_else(name):
         return False
     if name.endswith(WEIGHT_SUFFIXES) and (
-        not name.endswith(".bin") or known.WEIGHTY_NAMES.has(name)
+        not name.endswith(".bin") or known.NAMES_OF_WEIGHTS.has(name)
     ):
         return True
     ambiguous = known.AMBIGUOUS_SUFFIXES.has(name)
     try:
-        if _ARCHIVE.search(name) and known.WEIGHTY_NAMES.has(name):
+        if _ARCHIVE.search(name) and known.NAMES_OF_WEIGHTS.has(name):
             held = read_file(place.open())
             if held.tensors or any(defect.fault is Fault.TRUNCATED for defect in held.defects):
                 return True
@@ -74,11 +74,11 @@ def may_be_weights(place: Place) -> bool:
 def _has_telling_content(candidate: Candidate, name: str, ambiguous: bool) -> bool:
     head = candidate.head
     # `.model` is SentencePiece's suffix.
-    weighty = known.WEIGHTY_NAMES.has(name.removesuffix(".model"))
+    is_named_as_weights = known.NAMES_OF_WEIGHTS.has(name.removesuffix(".model"))
     if not any(head):
-        return ambiguous and weighty
+        return ambiguous and is_named_as_weights
     if head.lower().lstrip(b"\xef\xbb\xbf \r\n").startswith(_FAILED_DOWNLOADS):
-        return name.endswith(".bin") or weighty
+        return name.endswith(".bin") or is_named_as_weights
     if head.startswith(b"PK\3\4"):
         if name.endswith(".zip") and is_stable_baselines_zip(candidate):
             return True

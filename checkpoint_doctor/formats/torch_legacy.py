@@ -100,7 +100,7 @@ def read(candidate: Candidate) -> Listing | None:
     source = candidate.source
     pickle, table, end = read_stream(source)
     listing = Listing(TORCH_LEGACY.name, storages=list(table.storages.values()))
-    enter_pickle(listing, pickle, obstacles=("class sources",) * table.has_module_sources)
+    enter_pickle(listing, pickle, obstacles=("class sources",) if table.has_module_sources else ())
     if end > source.size_bytes:
         report_truncation(listing, end - source.size_bytes, "unexpected EOF")
     elif not all(storage.complete for storage in listing.storages):

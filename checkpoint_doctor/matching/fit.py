@@ -85,7 +85,7 @@ def fit_weights(
             ledger.settle(claim)
             claims.append(claim)
     pairs = _pairs(ledger, claims)
-    # Where nothing can be mended and nothing compared, a prefix is beside the point.
+    # Report no prefix where the keys can be neither renamed nor compared.
     if not any(claim.covers_rest and claim.action is None for claim in claims):
         claims[:0] = (
             _without_replaced(c, claims, names) for c in rename_claims(naming, weights, index)

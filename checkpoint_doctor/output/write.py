@@ -47,7 +47,7 @@ class Writer:
     engine: Engine
     progress: Progress
     head_start: HeadStart | None = None
-    # Receives what the user should hear about the destination's other files.
+    # Receives the notes about the destination's other files.
     notes: list[str] = field(default_factory=list)
     # The destination's weight files that must make way, each with the name that it is kept under.
     _set_aside: dict[str, str] = field(default_factory=dict, init=False)

@@ -27,9 +27,10 @@ def files_near(folders: Iterable[str], suffixes: tuple[str, ...]) -> Iterator[st
             for entry in sorted(first, key=lambda entry: entry.name):
                 if entry.name.lower().endswith(suffixes) and entry.is_file():
                     yield entry.path
+                elif entry.name.startswith(".") or entry.name in _SKIPPED:
+                    continue
                 elif depth < _DEEPEST and entry.is_dir(follow_symlinks=False):
-                    is_skipped = entry.name.startswith(".") or entry.name in _SKIPPED
-                    queue.extend([(entry.path, depth + 1)] * (not is_skipped))
+                    queue.append((entry.path, depth + 1))
 
 
 def text_of(path: str) -> str:

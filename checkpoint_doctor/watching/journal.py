@@ -130,7 +130,7 @@ class Journal:
             self._unexplained.add(process)
 
     def _caught_damage(self) -> None:
-        """A program that shrugs off a damaged file often fails later, for want of its model."""
+        """A program that catches the error of a damaged file often fails later, with no model."""
         for entry in self._entries.values():
             is_caught = entry.pending is not None and entry.process in self._unexplained
             if is_caught and any(RULES[item.rule] in GROUPS["Damage"] for item in entry.items()):

@@ -41,8 +41,8 @@ def test_an_ambiguous_suffix_goes_by_content(name):
     assert is_checked(name)
 
 
-@examples(known.WEIGHTY_NAMES, known.WEIGHTY_ARRAY_FILES)
-def test_a_weighty_name_counts_whatever_the_file_holds(name):
+@examples(known.NAMES_OF_WEIGHTS, known.ARRAY_FILES_OF_WEIGHTS)
+def test_a_usual_name_for_weights_counts_whatever_the_file_holds(name):
     write(f"repo/{name}", "something else")
     assert is_checked(name)
 

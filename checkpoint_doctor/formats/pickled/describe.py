@@ -120,7 +120,7 @@ def _describe_container(node: Node, depth: int, room: int) -> str:
             break
         shown.append(label + describe(item, depth + 1, room - len(label)))
         room -= len(shown[-1]) + len(", ")
-    body = ", ".join(shown + ["..."] * (count > len(shown)))
+    body = ", ".join([*shown, "..."] if count > len(shown) else shown)
     if items is not None:
         return f"{name}({body})" if name else f"{{{body}}}"
     return f"[{body}]" if type(node) is list else f"({body})"

@@ -22,7 +22,7 @@ _ABSENT = re.compile(
 
 
 class _Told(set[lines.Line]):
-    """The lines at which the doctor has heard of the repair."""
+    """The lines whose repair has already been reported."""
 
 
 def is_about_an_absent_device(error: BaseException) -> bool:

@@ -83,13 +83,13 @@ class FileSaved(Located):
 
 
 class FailedFolder(WatchedCall):
-    """The reply says whether this event stands for the error."""
+    """The reply is False if an earlier event explains the error better."""
 
     kind: Literal["folder"]
     loader: str
     library: str
     is_resumed: bool
-    # Whether an event within the loader has told of the error.
+    # Whether an event within the loader has already reported the error.
     is_known: bool
 
 

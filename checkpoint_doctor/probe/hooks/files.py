@@ -66,7 +66,7 @@ def into_safetensors(watch: Watch, module: Any) -> None:
 def load(loader: str, keyword: str, watch: Watch, call: Call) -> Iterator[None]:
     if is_torchs_own_call():
         return
-    # load_file calls safe_open, which would tell of the same file again.
+    # load_file calls safe_open, whose hook would report the same file again.
     call.as_a_whole = loader == "load_file"
     watch.thread.moved = False
     yield

@@ -69,7 +69,7 @@ class Watch:
         setattr(owner, name, value)
 
         def restore() -> None:
-            # Whoever has wrapped ours in the meantime keeps it. It does nothing once inactive.
+            # If other code has wrapped our wrapper since, leave both: ours is inactive by now.
             if vars(owner).get(name) is not value:
                 return
             if before is _ABSENT:

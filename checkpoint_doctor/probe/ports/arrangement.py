@@ -36,7 +36,8 @@ def arrangement(
         partner = _partner(name, old, new, terms, is_used=name in attempt.kept)
         if partner is not None:
             terms[name] = source(partner, old.real[partner].shape)
-            unproved += [name] * (name in new.saved.learnt)
+            if name in new.saved.learnt:
+                unproved.append(name)
     read = {name for term in terms.values() for name in sources(term)}
     if absent := sorted(read - old.keys.keys()):
         raise Refusal(

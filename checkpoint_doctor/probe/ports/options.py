@@ -107,8 +107,10 @@ class OldUses:
         if found := list(_from_rows(0, layers, product, spent)):
             if _is_reordered(rows, partners[0].rows):
                 # The same values in another order: either an earlier choice or the columns differ.
-                dearer = [(cost + _BLIND_COST * (way.columns is None), way) for cost, way in found]
-                return Menu([*dearer], [layers], is_blind=True)
+                costlier = [
+                    (cost + _BLIND_COST * (way.columns is None), way) for cost, way in found
+                ]
+                return Menu([*costlier], [layers], is_blind=True)
             return Menu([*found], [layers], (), partners[0] if mark.is_telling else None)
         # Padding, or a step that one model takes earlier, can hide that the layers correspond.
         groups: list[list[Layer]] = []

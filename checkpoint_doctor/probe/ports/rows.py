@@ -47,7 +47,8 @@ class Rotary(NamedTuple):
         split = reshape(cut(heads, 1, 0, self.turned), (count, *halves, *rest))
         swapped = permute(split, (0, 2, 1, *range(3, len(split.shape))))
         parts = [reshape(swapped, (count, self.turned, *rest))]
-        parts += [cut(heads, 1, self.turned, self.head)] * (self.turned < self.head)
+        if self.turned < self.head:
+            parts.append(cut(heads, 1, self.turned, self.head))
         return reshape(join(parts, 1), term.shape)
 
 
@@ -159,7 +160,7 @@ def _all_ways(sizes: Dims, wanted: int, heads: Dims) -> dict[Rows, float]:
     for cost, parts in _selections(sizes, wanted, heads):
         places = tuple(range(len(parts)))
         # Queries and keys are rotated, and values are not.
-        choices = [places] * (len(parts) < 3) + [*combinations(places, len(parts) - 1)]
+        choices = ([places] if len(parts) < 3 else []) + [*combinations(places, len(parts) - 1)]
         twists = [(0.0, Rows(parts))] + [
             (more, Rows(parts, 1, rotary, rotated))
             for more, rotary in (_rotaries(heads) if len(parts) <= 3 else ())

@@ -95,7 +95,8 @@ class ImportedSource:
     def _import_module(self) -> ModuleType:
         sys.path.insert(0, os.getcwd())
         source_root = os.path.join(os.getcwd(), "src")
-        sys.path += [source_root] * os.path.isdir(source_root)
+        if os.path.isdir(source_root):
+            sys.path.append(source_root)
         return importlib.import_module(self._name)
 
     def _import_file(self) -> ModuleType:

@@ -27,7 +27,7 @@ def notebook_code(path: str) -> str:
     code: list[str] = []
     for lines in sources:
         cell = _as_python(lines)
-        first = lines[0] + "\n" * (len(lines) > 1)
+        first = f"{lines[0]}\n" if len(lines) > 1 else lines[0]
         with suppress(ValueError):
             start = stored.index(json.dumps(first, ensure_ascii=False), len(code))
             code += [""] * (start - len(code))

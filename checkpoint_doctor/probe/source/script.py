@@ -98,7 +98,7 @@ class SourceScript:
             )
         if self.failures:
             statement, error = self.failures[0]
-            others = f", as did {len(self.failures) - 1} more" * (len(self.failures) > 1)
+            others = f", as did {len(self.failures) - 1} more" if len(self.failures) > 1 else ""
             cause = (
                 error.package + " is not installed"
                 if isinstance(error, NeedsPackage)

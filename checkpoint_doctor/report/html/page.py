@@ -77,6 +77,6 @@ def notes_section(notes: Iterable[str]) -> Content:
     return section("Notes", (tag("p.dim", _prose(note)) for note in notes))
 
 
-def bar(share: float, tone: str = "") -> Html:
-    width = 100 * max(min(share, 1.0), 0.01 * (share > 0))
-    return tag(f"span.bar.{tone}", tag("i", style=f"width:{width:.0f}%"))
+def bar(share: float) -> Html:
+    width = 100 * max(min(share, 1.0), 0.01 if share > 0 else 0.0)
+    return tag("span.bar", tag("i", style=f"width:{width:.0f}%"))

@@ -35,7 +35,7 @@ from checkpoint_doctor.watching.item import Item
 from checkpoint_doctor.watching.journal import Journal
 from checkpoint_doctor.watching.unexplained import unexplained
 
-# These spoil a model's answers, and stop no loader.
+# These make a model's outputs wrong, but never make a loader fail.
 _NEVER_THE_CAUSE = (*(rule.name for rule in GROUPS["Values"]), "tokenizer-mismatch")
 _BY_RANKS = ("*.distcp", "global_step*", "*_model_states.pt")
 _CONFIGS = ("config.json", "model_index.json")
@@ -108,7 +108,7 @@ def _resume_point(journal: Journal, event: Event[FailedFolder]) -> list[Item]:
 
 
 def folder(journal: Journal, event: Event[FailedFolder]) -> bool:
-    """Reply whether this event stands for the error."""
+    """Reply False if an event within the loader explains the error, and this adds nothing."""
     is_resumed = event.data["is_resumed"]
     items = [] if is_resumed else list(_not_a_model(event))
     items = items or causes_in(journal, event, is_resumed)

@@ -83,7 +83,7 @@ def view(journal: Journal, event: Event[FailedOperation]) -> bool:
 
 
 def _add_unless_refused(journal: Journal, event: Event[WatchedCall], item: Item) -> bool:
-    """A hook that offers to mend an error tells of it again, if it is refused and not caught."""
+    """A refused repair is not recorded: if nothing catches the error, it is sent again."""
     may_mend = journal.may_mend(event, item)
     if may_mend or event.failed:
         journal.add(event, [item], is_mended=not event.failed)

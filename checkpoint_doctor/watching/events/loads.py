@@ -94,7 +94,7 @@ def _record(
     objections, items = event.data["objections"], without_repeats(items)
     if event.failed:
         if not event.data["is_strict"] and any(item.rule == "shape-mismatch" for item in items):
-            # These are beside the point of the failure.
+            # With strict=False, only the shapes can have raised the error.
             items = [item for item in items if item.rule not in ("missing-key", "unexpected-key")]
         journal.add(event, with_a_cause(event, items, "load_state_dict"))
     elif event.data["is_enforced"] and (objections["missing"] or objections["unexpected"]):
@@ -127,6 +127,6 @@ def note_misfit(
 
 
 def without_repeats(items: list[Item]) -> list[Item]:
-    """One finding of too little in common tells of both sides."""
+    """`LittleInCommon` describes both sides, so report it once."""
     repeats = [item for item in items if isinstance(item.diagnosis.facts, LittleInCommon)][1:]
     return [item for item in items if item not in repeats]
