@@ -12,11 +12,11 @@ RUN = "ckpt-doctor run -- python PROGRAM"
 
 
 class Blame(Enum):
-    FILE = "The file's."
-    LOADING = "The loading code's. Nothing here speaks against the file."
+    FILE = "The file must change."
+    LOADING = "The code that loads the file must change. This error shows no fault in the file."
     PAIRING = "The file and the model disagree."
-    ENVIRONMENT = "The environment's. Nothing here speaks against the file."
-    DEFAULT = "The loader's default. Nothing here speaks against the file."
+    ENVIRONMENT = "The environment must change. This error shows no fault in the file."
+    DEFAULT = "The loader refuses this by default. This error shows no fault in the file."
 
 
 class Context(Enum):
