@@ -203,7 +203,14 @@ def test_anything_else_in_a_side_file_is_reported(run, name, intruder):
     path = f"{NEWEST}/{name}"
     assert not doctor.inspect(path).findings
     save([torch.load(path, weights_only=False), intruder], path)
-    assert problems(doctor.inspect(NEWEST)) == ["needs-unsafe-load"]
+    report = doctor.inspect(NEWEST)
+    assert problems(report) == ["needs-unsafe-load"]
+    found, alone = (finding(own, "needs-unsafe-load") for own in (report, doctor.inspect(path)))
+    assert (found.part, found.facts, found.message) == (
+        name,
+        alone.facts,
+        f"{name}: {alone.message}",
+    )
 
 
 def test_a_side_files_classes_are_excused_only_there(run):
