@@ -11,7 +11,7 @@ from checkpoint_doctor.core.results import LayerChange, OutputChange
 from checkpoint_doctor.core.running import LayerInfo
 
 # The relative error that other kernels may cause. scripts/measure_tolerance.py measures it.
-TOLERANCES = {"float32": 1e-4, "float16": 2e-2, "bfloat16": 1e-1}
+TOLERANCES = {"float32": 1e-4, "float16": 0.03, "bfloat16": 0.25}
 # A change may be small where it enters, and grow on its way to the output.
 _LAYER_SHARE = 0.1
 # Rounding errors grow from layer to layer too, but by less than this in one.

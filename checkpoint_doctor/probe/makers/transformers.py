@@ -21,6 +21,7 @@ from ..tensors import dtype_name, first_names, identity, memory_of
 from ..trial import stand_ins
 
 _QUANTIZED = "the config asks for quantization, so the weights of linear layers were not compared"
+_TIMM_CLASSIFIER = "TimmWrapperForImageClassification"
 _KINDS = {bool: "bool", int: "int", float: "float", list: "list", tuple: "list", str: "text"}
 
 
@@ -70,7 +71,9 @@ class TransformersMaker:
 
     def make(self, arguments: dict[str, Any], trace: ArgumentTrace) -> Any:
         library, config = self._library, self._config(arguments)
-        name = (config.architectures or [""])[0]
+        # timm's configs name no class, and AutoModel would leave out the head.
+        has_timm_head = config.model_type == "timm_wrapper" and config.num_labels
+        name = (config.architectures or [_TIMM_CLASSIFIER if has_timm_head else ""])[0]
         remote = [
             auto
             for auto, path in getattr(config, "auto_map", {}).items()

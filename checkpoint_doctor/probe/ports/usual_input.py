@@ -25,7 +25,8 @@ def usual_inputs(model: Any, other: nn.Module) -> list[dict[str, Any]]:
         names.append(MASK)
     if getattr(config, "is_encoder_decoder", False) and "decoder_input_ids" in takes:
         names.append("decoder_input_ids")
-    side = getattr(vision, "image_size", None) or 64
+    timm_size = (getattr(config, "pretrained_cfg", None) or {}).get("input_size", ())
+    side = getattr(vision, "image_size", None) or timm_size[1:] or 64
     sides = (side, side) if isinstance(side, int) else tuple(side)
     length = min(12, getattr(text, "max_position_embeddings", 12))
     frames = 2 * getattr(config, "max_source_positions", 32)
