@@ -173,7 +173,7 @@ def _check_gates(options: dict[Discovered, Options], setup: Setup) -> None:
         if (own.reference is not None or own.metric) and own.model is None:
             raise DoctorError(
                 f"{flag} runs the model, and {target.label} is not a Hugging Face folder on this "
-                "machine. Give --model, or leave that file out."
+                "machine. Give --model, or leave it out with --exclude."
             )
         if own.reference is None or own.model is None:
             continue

@@ -14,6 +14,8 @@ from checkpoint_doctor.diagnosis.forward import built_spec, main_dtype, obstacle
 from checkpoint_doctor.matching import records as compare
 from checkpoint_doctor.model.forward import run_forward
 from checkpoint_doctor.model.opening import open_model
+from checkpoint_doctor.rules.diagnose import diagnose
+from checkpoint_doctor.rules.registry import RULES
 
 
 def compare_outputs(
@@ -38,10 +40,13 @@ def _run(side: Compared, options: Options, notes: list[str]) -> ForwardRecord:
     with open_model(options.model) as model:
         spec = built_spec(model, "`diff --model`")
         subject = Examiner(options, model).subject(side.checkpoint, None, options.key)
-    if reason := obstacle(options, replace(subject, values=side.values)):
+    reason = obstacle(options, replace(subject, values=side.values))
+    if not reason and diagnose(subject, [RULES["ignored-scales"]]):
+        reason = "its weights are stored with scales, which the model would ignore"
+    if reason:
         raise DoctorError(
             f"The model cannot run on {path}, because {reason}. `ckpt-doctor inspect --model` says "
-            "more, and `fix --model` may write a file that runs."
+            "whether `fix` can write a file that runs."
         )
     assert subject.fit is not None
     if unused := subject.fit.trial.unexpected:

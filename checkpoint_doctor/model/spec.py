@@ -16,6 +16,8 @@ from checkpoint_doctor.files.place import is_url
 _DOTTED = r"[^\W\d]\w*(\.[^\W\d]\w*)*"
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _SOURCE_SUFFIXES = (".py", ".ipynb")
+# In the configs of transformers, timm and diffusers.
+_NAMES_A_MODEL = re.compile(rb'"(model_type|architectures?|_class_name)"')
 _FORMS = "file.py, file.py:attr, pkg.mod:attr, a Hugging Face folder or id, or a manifest"
 DEFAULT_TIMEOUT_SECONDS = 600
 # The longest timeout that every system's timer accepts.
@@ -79,7 +81,11 @@ def files_named(model: str | os.PathLike[str] | None, arguments: object) -> list
 def model_folder(checkpoint: str) -> str | None:
     """Return the local folder whose config.json describes a checkpoint, if there is one."""
     folder = checkpoint if os.path.isdir(checkpoint) else os.path.dirname(checkpoint) or "."
-    return folder if os.path.isfile(os.path.join(folder, "config.json")) else None
+    try:
+        with open(os.path.join(folder, "config.json"), "rb") as file:
+            return folder if _NAMES_A_MODEL.search(file.read()) else None
+    except OSError:
+        return None
 
 
 def _classify(text: str) -> tuple[SpecKind, str, str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 import torch
+import transformers
 
 import checkpoint_doctor as doctor
 from tests.support import ROOT
@@ -90,6 +91,25 @@ def test_a_model_that_cannot_run_is_an_error(model, options):
     torch.save({"0.bias": model[0].bias}, "c.pt")
     with pytest.raises(doctor.DoctorError):
         doctor.diff(**{"first": "a.pt", "second": "a.pt", **RUN, **options})
+
+
+def test_codes_are_not_run_without_their_scales_and_run_once_dequantized(model):
+    scale = model[2].weight.abs().max() / 127
+    codes = (model[2].weight / scale).round().to(torch.int8)
+    torch.save(model.state_dict() | {"2.weight": codes, "2.weight_scale": scale}, "b.pt")
+    with pytest.raises(doctor.DoctorError):
+        doctor.diff("a.pt", "b.pt", **RUN)
+    doctor.fix("b.pt", "c.pt", model=RUN["model"], unsafe=True)
+    assert 0 < doctor.diff("a.pt", "c.pt", **RUN).outputs[0].relative_error < 0.02
+
+
+def test_pictures_are_cast_for_a_folder_of_16_bits():
+    config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[8], depths=[1])
+    model = transformers.ResNetForImageClassification(config)
+    model.save_pretrained("a")
+    model.bfloat16().save_pretrained("b")
+    (output,) = doctor.diff("a", "b", input="float32[2,3,32,32]").outputs
+    assert 0 < output.relative_error < 0.1
 
 
 @pytest.mark.parametrize("changed", [slice(None), slice(70_000, 70_100)])

@@ -41,10 +41,10 @@ def answer(
     made, settings = make_inputs(inputs, 0), dict[str, Any]()
     if reads_folder:
         usual, settings = read_folder(model, spec["target"], trusted=spec["trust_remote_code"])
-        if not inputs:
-            made, kind = usual, model.dtype
+        made = made if inputs else usual
         if not made:
             raise Refusal(f"no input is known for a {type(model).__name__}. Give --input.")
+    kind = kind or (model.dtype if spec["kind"] == "pretrained" else None)
     given = changed(made, lambda t: t.to(device, kind if t.is_floating_point() else None))
     unsaved, watch = _unsaved(model), _Watch(model)
     with following(model, watch.enters, watch.leaves, keywords=True) as watch.running:
