@@ -121,6 +121,8 @@ class Rule(NamedTuple):
     bundles: tuple[str, ...] = ()
     # For a rule about a training run.
     series: SeriesCheck | None = None
+    # The command that looks for it, where `inspect` and `timeline` do not.
+    command: str = ""
 
 
 def checked_elsewhere(_: Subject) -> Iterable[Diagnosis]:

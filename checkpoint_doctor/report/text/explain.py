@@ -30,7 +30,7 @@ def render_rule(rule: Rule, width: int) -> Page:
         else:
             page.paragraph(text, "  ")
     page.gap()
-    page.add("To look for it: ", (_command([rule]), "bold"))
+    page.add("To look for it: ", (rule.command or _command([rule]), "bold"))
     return page
 
 

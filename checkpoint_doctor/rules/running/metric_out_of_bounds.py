@@ -39,4 +39,5 @@ RULE = Rule(
     check,
     summary="The function that `--metric` names returns a number outside its bounds",
     needs_model=True,
+    command="ckpt-doctor check PATH --metric file.py:function --at-least X",
 )

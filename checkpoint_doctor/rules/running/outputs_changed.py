@@ -113,4 +113,5 @@ RULE = Rule(
     check,
     summary="The model's outputs differ from those that `--reference` recorded",
     needs_model=True,
+    command="ckpt-doctor check PATH --reference FILE",
 )
