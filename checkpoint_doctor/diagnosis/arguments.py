@@ -92,9 +92,13 @@ def _build(fitting: Fitting, adopt: bool) -> tuple[list[str], FoundArguments | N
     error, given = model.failure, model.spec
     if error is not None and not error.failure["in_constructor"]:
         raise error
-    if error is not None and (whole := fitting.as_one_argument(given)):
-        model.rebuild(given := with_arguments(given, whole))
+    if error is not None and (section := fitting.section_taken(given)):
+        model.rebuild(given := with_arguments(given, section.arguments))
         error = model.failure
+        if section.source:
+            notes.append(
+                f"The model was given {list_text(section.arguments, 8)}, from {section.source}."
+            )
     if adopt and (stored := fitting.hyper_parameters(given)):
         # Numbers and flags name nothing, so a model that gets only those may still download.
         has_text = '"' in json.dumps(list(stored.values()))
@@ -118,19 +122,27 @@ def _build(fitting: Fitting, adopt: bool) -> tuple[list[str], FoundArguments | N
     how = "None that were tried fit the file; the nearest are" if found.cost else "The file implies"
     notes.append(f"The model needs arguments. {how} {shorten(option, 1000)}")
     return (
-        [*notes, *_doubts(found)],
+        [*notes, *_caveats(found)],
         FoundArguments(found.arguments, are_guessed=bool(found.cost)),
         True,
     )
 
 
-def _doubts(found: Found) -> list[str]:
-    if not found.doubts or found.cost:
-        return []
-    return [
-        f"The file cannot determine {list_text(found.doubts, 6)}. With a wrong value it would "
-        "still load, and might compute something else."
-    ]
+def _caveats(found: Found) -> list[str]:
+    notes = []
+    if found.sources:
+        first, *others = found.sources
+        rivals = f" Those of {list_text(others, 4)} fit too." if others else ""
+        notes.append(
+            f"The arguments start from those of {first}.{rivals} A setting that no shape shows "
+            "may have been another in training."
+        )
+    if found.doubts and not found.cost:
+        notes.append(
+            f"The file cannot determine {list_text(found.doubts, 6)}. With a wrong value it would "
+            "still load, and might compute something else."
+        )
+    return notes
 
 
 def _better_arguments(
@@ -174,7 +186,7 @@ def _better_arguments(
     better = FoundArguments(
         found.arguments, found.changes, frozenset(remaining), repairable, in_config
     )
-    return better, ended if remaining else _doubts(replace(found, cost=0))
+    return better, ended if remaining else _caveats(replace(found, cost=0))
 
 
 def _diagnoses(examiner: Examiner, checkpoint: Checkpoint) -> list[tuple[str, Diagnosis]]:

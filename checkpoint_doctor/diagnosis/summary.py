@@ -8,7 +8,7 @@ from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.dtypes import Kind
 from checkpoint_doctor.core.findings import Finding, Severity, Side
 from checkpoint_doctor.core.index import Checkpoint, Form, Tensor, tie_groups
-from checkpoint_doctor.core.model import ModelTensor
+from checkpoint_doctor.core.model import ModelIndex, ModelTensor
 from checkpoint_doctor.core.policy import Selection
 from checkpoint_doctor.core.results import FileReport, ModelTensorInfo, OptimizerInfo, TensorInfo
 from checkpoint_doctor.core.text import count_text, list_text, shorten
@@ -68,9 +68,13 @@ def file_report(
         ),
         weight_places=_weight_places(subject) if list_tensors else (),
         fits=None
-        if model is None or (fit is None and _is_unread(checkpoint))
+        if model is None or (fit is None and _is_unread(checkpoint)) or _is_guessed(model)
         else not any(map(_spoils_the_fit, findings)),
     )
+
+
+def _is_guessed(model: ModelIndex) -> bool:
+    return model.found is not None and model.found.are_guessed
 
 
 def _is_unread(checkpoint: Checkpoint) -> bool:

@@ -4,11 +4,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.model import ModelIndex
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.model.fitting import Fitting, with_guesses
 from checkpoint_doctor.model.search.bench import UNBUILT_COST
 from checkpoint_doctor.model.search.find import Found
-from checkpoint_doctor.model.search.gap import gap_between, index_of
 from checkpoint_doctor.model.spec import ModelSpec
 from checkpoint_doctor.model.worker import RequestError
 
@@ -30,11 +30,7 @@ def choose_attribute(fitting: Fitting, names: list[str]) -> list[str]:
         )
     costs, indexes = dict.fromkeys(names, UNBUILT_COST), {}
     for name in names if len(names) > 1 else ():
-        reply = model.ask_unbuilt("outline", spec=specs[name].as_request())
-        if "shapes" in reply:
-            indexes[name] = index_of(reply["shapes"])
-            held = fitting.shapes_for(indexes[name])
-            costs[name] = gap_between(held, reply["shapes"], reply["ties"]).cost
+        costs[name], indexes[name] = fitting.outline(specs[name])
     built = dict(specs)
     for name in names[:_MOST_SEARCHED] if len(names) > 1 and min(costs.values()) else ():
         # A search has no network, and the code may need one even to be imported.
@@ -43,6 +39,11 @@ def choose_attribute(fitting: Fitting, names: list[str]) -> list[str]:
             if isinstance(found, Found):
                 costs[name], built[name] = found.cost, with_guesses(specs[name], found.arguments)
     best = min(names, key=costs.__getitem__)
+    unbuilt = [name for name in names[: names.index(best)] if costs[name] == UNBUILT_COST]
+    if costs[best] and unbuilt and _is_a_part(fitting, indexes.get(best)):
+        # The likelier class gets the whole search, and no verdict if that fails too.
+        model.rebuild(specs[unbuilt[0]])
+        return [f"Of {list_text(names, 6)}, {unbuilt[0]} was taken for the model."]
     rivals = [name for name in names if costs[name] == costs[best] < UNBUILT_COST]
     # A class and a factory that only calls it are one model.
     if len(rivals) > 1 and len({_design(fitting, built[name]) for name in rivals}) > 1:
@@ -53,6 +54,10 @@ def choose_attribute(fitting: Fitting, names: list[str]) -> list[str]:
         )
     model.rebuild(specs[best])
     return [f"Of {list_text(names, 6)}, {best} fits the file best."] if len(names) > 1 else []
+
+
+def _is_a_part(fitting: Fitting, index: ModelIndex | None) -> bool:
+    return index is None or 2 * len(index.tensors) < len(fitting.shapes_for(index))
 
 
 def _design(fitting: Fitting, spec: ModelSpec) -> object:

@@ -16,12 +16,15 @@ from checkpoint_doctor.core.progress import Progress
 from checkpoint_doctor.core.text import count_text, shorten
 from checkpoint_doctor.matching.weights import locate_weights
 from checkpoint_doctor.model.client import WorkerModel
-from checkpoint_doctor.model.search.bench import SECONDS
-from checkpoint_doctor.model.search.find import Found, Unbuilt, find_arguments
-from checkpoint_doctor.model.search.gap import Shapes, index_of
+from checkpoint_doctor.model.search.bench import SECONDS, UNBUILT_COST
+from checkpoint_doctor.model.search.find import ArgumentSearch, Found, Unbuilt
+from checkpoint_doctor.model.search.gap import Shapes, gap_between, index_of
+from checkpoint_doctor.model.search.variants import Variant, sections_for
 from checkpoint_doctor.model.spec import ModelSpec, SpecKind
 from checkpoint_doctor.model.stored import StoredArguments, stored_arguments
 from checkpoint_doctor.model.worker import RequestError
+
+_MOST_SECTIONS = 12
 
 
 class Fitting:
@@ -57,16 +60,17 @@ class Fitting:
         as_saved = False
         if index is not None and index.saved_as is not None:
             as_saved = len(keys & index.saved_as.keys()) >= len(keys & index.tensors.keys())
-        return find_arguments(
+        search = ArgumentSearch(
             self.model.ask_offline,
             spec,
             held,
             self._stored,
-            self._progress,
+            self.checkpoint.path,
             builds_as_given=index is not None,
             as_saved=as_saved,
             seconds=seconds,
         )
+        return search.run(self._progress)
 
     def hyper_parameters(self, spec: ModelSpec) -> dict[str, Any]:
         """Return what Lightning's load_from_checkpoint would pass besides the user's arguments."""
@@ -86,15 +90,30 @@ class Fitting:
             if name not in spec.arguments and (signature["takes_any"] or name in signature["names"])
         }
 
-    def as_one_argument(self, spec: ModelSpec) -> dict[str, Any]:
-        """Take a config file's fields for the one object that the constructor needs."""
+    def section_taken(self, spec: ModelSpec) -> Variant | None:
+        """Find the part of a config that the constructor takes, as keywords or as one object."""
         if not spec.arguments or spec.kind is SpecKind.PRETRAINED:
-            return {}
+            return None
         signature = self.model.ask_unbuilt("signature", spec=spec.as_request())
-        required = {row["path"][0] for row in signature["rows"] if "default" not in row}
-        known = spec.arguments.keys() & signature.get("names", ())
-        is_whole = len(required) == 1 and not known and len(spec.arguments) > 1
-        return {required.pop(): spec.arguments} if is_whole else {}
+        ways = sections_for(signature, Variant(spec.arguments_file or "", spec.arguments))
+        if spec.arguments_file is None:
+            # Among arguments that were typed, one that the constructor lacks is a mistake.
+            is_config = len(spec.arguments) > 1 and spec.arguments.keys().isdisjoint(
+                signature["names"]
+            )
+            ways = [way for way in ways if is_config and spec.arguments in way.arguments.values()]
+        ways = ways[:_MOST_SECTIONS]
+        if len(ways) > 1:
+            ways.sort(key=lambda way: self.outline(with_arguments(spec, way.arguments))[0])
+        return ways[0] if ways else None
+
+    def outline(self, spec: ModelSpec) -> tuple[int, ModelIndex | None]:
+        """Build the model once. Return how far it is from the file, and its shapes."""
+        reply = self.model.ask_unbuilt("outline", spec=spec.as_request())
+        if "shapes" not in reply:
+            return UNBUILT_COST, None
+        index = index_of(reply["shapes"])
+        return gap_between(self.shapes_for(index), reply["shapes"], reply["ties"]).cost, index
 
     def required(self, error: RequestError) -> Found:
         """Find arguments with which the model builds; or raise, with what is known."""

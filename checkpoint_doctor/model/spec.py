@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any
 
@@ -44,6 +44,8 @@ class ModelSpec:
     python: str | None = None
     # Whether some arguments are guesses, or text from a checkpoint, so must stay offline.
     offline: bool = False
+    # The file of `--model-args @FILE`, which may hold more than the model takes.
+    arguments_file: str | None = None
 
     def as_request(self) -> dict[str, Any]:
         """Return what the probe needs of this, as plain data."""
@@ -65,7 +67,8 @@ def parse_spec(
     parsed = _parse_arguments(arguments) if isinstance(arguments, str) else dict(arguments or {})
     if parsed and kind is SpecKind.MANIFEST:
         raise DoctorError(f"--model {text} is a manifest, which takes no --model-args.")
-    return ModelSpec(text, kind, target, attribute, parsed, trust_remote_code, seconds, python)
+    spec = ModelSpec(text, kind, target, attribute, parsed, trust_remote_code, seconds, python)
+    return replace(spec, arguments_file=next(iter(files_named(None, arguments)), None))
 
 
 def files_named(model: str | os.PathLike[str] | None, arguments: object) -> list[str]:

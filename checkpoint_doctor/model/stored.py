@@ -26,6 +26,7 @@ from checkpoint_doctor.pickles.nodes import (
     flat_items,
     text_of,
 )
+from checkpoint_doctor.project.evaluation import CALL, USE
 
 _BESIDE = re.compile(r"(hparams|config|args|params|opts?|hyperparameters)\.(json|ya?ml|toml)")
 # Not a path, an address, a dotted name or an expression, which a constructor might act on.
@@ -68,6 +69,12 @@ def stored_arguments(checkpoint: Checkpoint, *, beside: bool = True) -> StoredAr
             fields.setdefault(path[-1], []).append((path, value))
     hyper, name = own.get("hyper_parameters", own.get("hparams")), own.get("hparams_name")
     return StoredArguments(fields, hyper if isinstance(hyper, dict) else None, name)
+
+
+def harmless(values: dict[str, Any], *, with_references: bool = False) -> dict[str, Any]:
+    """Keep the numbers, flags and single words; and the references to definitions, if asked."""
+    kept: dict[str, Any] = _Reader(with_references).plain(values)
+    return kept
 
 
 def _leaves(value: Any, at: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
@@ -120,8 +127,8 @@ def _is_library(word: str) -> bool:
 class _Reader:
     """Reads a pickle's graph, or parsed text. Either may be cyclic, so the work is bounded."""
 
-    def __init__(self) -> None:
-        self._nodes_left = _MOST_NODES
+    def __init__(self, with_references: bool = False) -> None:
+        self._nodes_left, self._references = _MOST_NODES, (USE, CALL) if with_references else ()
 
     def plain(self, node: Node, depth: int = 0) -> Any:
         self._nodes_left -= 1
@@ -153,4 +160,7 @@ class _Reader:
             for name, item in fields.items()
             if isinstance(name, str) and name.isidentifier() and not _NAMES_CODE.fullmatch(name)
         }
+        named |= {name: fields[name] for name in self._references if name in fields}
+        if CALL in named:
+            named |= {n: self.plain(item, depth + 1) for n, item in fields.items() if n.isdigit()}
         return {name: item for name, item in named.items() if item is not _ABSENT}

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from checkpoint_doctor.patching.syntax import Source, called
+from checkpoint_doctor.project.syntax import Source, called
 
 # Methods whose result has memory of its own. Any other may return a view.
 _COPIES = re.compile(

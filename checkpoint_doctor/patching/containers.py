@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from checkpoint_doctor.core.model import Unregistered
 from checkpoint_doctor.patching.edits import OLD, Edit, imports, replace
-from checkpoint_doctor.patching.nearby import files_near, text_of
-from checkpoint_doctor.patching.syntax import Source, called, read_source
+from checkpoint_doctor.project.nearby import files_near, text_of
+from checkpoint_doctor.project.syntax import Source, called, read_source
 
 # What torch's containers do as Python's own do. They lack `get`, `+` with a list, and more.
 _METHODS = ("append", "extend", "items", "keys", "values", "update")

@@ -9,7 +9,7 @@ from checkpoint_doctor.core.model import ModelIndex, locations_at
 from checkpoint_doctor.patching.aliases import may_be_written
 from checkpoint_doctor.patching.containers import InTorchsContainers
 from checkpoint_doctor.patching.edits import EXTENDED, OLD, Edit, replace
-from checkpoint_doctor.patching.syntax import Source, argument, called
+from checkpoint_doctor.project.syntax import Source, argument, called
 
 VIEWS = ("view", "view_as")
 EXPANSIONS = ("expand", "expand_as", "broadcast_to", "unfold", "as_strided")

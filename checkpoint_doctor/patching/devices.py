@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from checkpoint_doctor.patching.edits import OLD, RECEIVER, Edit, imports, replace
-from checkpoint_doctor.patching.syntax import Source, argument, called
+from checkpoint_doctor.project.syntax import Source, argument, called
 
 _HAS_GPU = "torch.cuda.is_available()"
 # What each function of torch.cuda gives way to.

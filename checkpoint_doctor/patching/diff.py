@@ -11,7 +11,7 @@ from pathlib import Path
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.files.side_output import SideOutput
 from checkpoint_doctor.patching.cures import SourceFix
-from checkpoint_doctor.patching.syntax import read_source
+from checkpoint_doctor.project.syntax import read_source
 
 _PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
 

@@ -3,7 +3,7 @@
 import ast
 from dataclasses import dataclass
 
-from checkpoint_doctor.patching.syntax import Source
+from checkpoint_doctor.project.syntax import Source
 
 # Stands in a template for the code that is there now.
 OLD = "__OLD__"

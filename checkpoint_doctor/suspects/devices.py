@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from checkpoint_doctor.patching.cures import with_keyword
 from checkpoint_doctor.patching.devices import every_device
 from checkpoint_doctor.patching.edits import Edit
-from checkpoint_doctor.patching.syntax import Source, argument
+from checkpoint_doctor.project.syntax import Source, argument
 from checkpoint_doctor.suspects import knobs
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
 from checkpoint_doctor.trials.changes import Patch

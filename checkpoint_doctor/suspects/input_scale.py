@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from checkpoint_doctor.patching.edits import OLD, imports, replace
-from checkpoint_doctor.patching.syntax import argument, called
+from checkpoint_doctor.project.syntax import argument, called
 from checkpoint_doctor.rules.program.far_from_training import FarFromTraining
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
 from checkpoint_doctor.suspects.witnessed import statements

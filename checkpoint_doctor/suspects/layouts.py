@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from checkpoint_doctor.patching.containers import InTorchsContainers
-from checkpoint_doctor.patching.syntax import read_source
+from checkpoint_doctor.project.syntax import read_source
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
 from checkpoint_doctor.trials.changes import Patch
 

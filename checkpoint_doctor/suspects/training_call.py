@@ -5,38 +5,28 @@ import builtins
 from collections.abc import Iterator
 
 from checkpoint_doctor.patching.cures import with_keyword
-from checkpoint_doctor.patching.edits import Edit
-from checkpoint_doctor.patching.syntax import Source, called, read_source
+from checkpoint_doctor.project.calls import bound, calls_to, parameters_of
+from checkpoint_doctor.project.nearby import files_near
+from checkpoint_doctor.project.syntax import Source, called, read_source
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
 from checkpoint_doctor.trials.changes import Patch
+from checkpoint_doctor.watching.event import shown
+
+# A position that no call reaches.
+_BY_KEYWORD = 99
 
 
-def _parameters(evidence: Evidence, name: str) -> list[str] | None:
+def _parameters(evidence: Evidence, name: str) -> list[str]:
     """Return the parameters of the project's own class or function of this name."""
-    for source in evidence.sources_with(name):
-        for node in source.tree.body:
-            if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name == name:
-                own = [node] if isinstance(node, ast.FunctionDef) else node.body
-                for function in (n for n in own if getattr(n, "name", "") in (name, "__init__")):
-                    assert isinstance(function, ast.FunctionDef | ast.ClassDef)
-                    given = function.args.args if isinstance(function, ast.FunctionDef) else []
-                    return [argument.arg for argument in given if argument.arg != "self"]
-    return None
-
-
-def _bound(call: ast.Call, parameters: list[str]) -> dict[str, ast.expr]:
-    named = {item.arg: item.value for item in call.keywords if item.arg}
-    return dict(zip(parameters, call.args, strict=False)) | named
+    nodes = (node for source in evidence.sources_with(name) for node in source.tree.body)
+    return next((parameters_of(node) for node in nodes if getattr(node, "name", "") == name), [])
 
 
 def _portable(theirs: Source, value: ast.expr, ours: Source) -> str | None:
     """Return code that gives the same value in our file, if there is any."""
     if isinstance(value, ast.Name):
-        assigned = [
-            node.value
-            for node in ast.walk(theirs.tree)
-            if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == value.id
-        ]
+        every = (pair for pairs in theirs.assignments.values() for pair in pairs)
+        assigned = [node for target, node in every if target == value.id]
         if len(assigned) == 1 and not any(isinstance(n, ast.Name) for n in ast.walk(assigned[0])):
             return ast.unparse(assigned[0])
     known = {node.id for node in ast.walk(ours.tree) if isinstance(node, ast.Name)}
@@ -46,35 +36,23 @@ def _portable(theirs: Source, value: ast.expr, ours: Source) -> str | None:
 
 def _as_elsewhere(evidence: Evidence, source: Source, call: ast.Call) -> Iterator[Proposal]:
     name = called(call)
-    parameters = _parameters(evidence, name) if name else None
-    ours = _bound(call, parameters or [])
-    for other in (
-        evidence.sources_with(f"{name}(")
-        if name and not ast.unparse(call.func).startswith(("nn.", "torch."))
-        else ()
-    ):
-        calls = [n for n in ast.walk(other.tree) if isinstance(n, ast.Call) and called(n) == name]
-        for theirs in calls if other.path != source.path else ():
-            changes = []
-            for parameter, value in _bound(theirs, parameters or []).items():
-                code = _portable(other, value, source)
-                if code and (parameter not in ours or ast.unparse(ours[parameter]) != code):
-                    at = (
-                        parameters.index(parameter)
-                        if parameters and parameter in parameters
-                        else 99
-                    )
-                    edit: Edit = with_keyword(source, call, parameter, code, at)
-                    changes.append(Patch((edit,), f"{parameter}={code}"))
-            where = f"{other.path}:{theirs.lineno}"
-            basis = (
-                Basis.PROJECT
-                if "backward(" in other.text or "train" in other.path
-                else Basis.VARIANT
-            )
-            if changes:
-                yield Proposal(tuple(changes), basis, where)
-            yield from (Proposal((c,), Basis.SIZE, where) for c in changes if len(changes) > 1)
+    if not name or ast.unparse(call.func).startswith(("nn.", "torch.")):
+        return
+    parameters = _parameters(evidence, name)
+    ours = {parameter: ast.unparse(value) for parameter, value in bound(call, parameters).items()}
+    others = (path for path in map(shown, files_near(["."], (".py",))) if path != source.path)
+    for other, theirs in calls_to(name, others):
+        changes = []
+        for parameter, value in bound(theirs, parameters).items():
+            if (code := _portable(other, value, source)) and code != ours.get(parameter):
+                position = parameters.index(parameter) if parameter in parameters else _BY_KEYWORD
+                edit = with_keyword(source, call, parameter, code, position)
+                changes.append(Patch((edit,), f"{parameter}={code}"))
+        where = f"{other.path}:{theirs.lineno}"
+        trains = "backward(" in other.text or "train" in other.path
+        if changes:
+            yield Proposal(tuple(changes), Basis.PROJECT if trains else Basis.VARIANT, where)
+        yield from (Proposal((c,), Basis.SIZE, where) for c in changes if len(changes) > 1)
 
 
 def propose(evidence: Evidence) -> Iterator[Proposal]:

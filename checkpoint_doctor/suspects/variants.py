@@ -2,23 +2,19 @@
 
 import ast
 import os
-import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
 
 from checkpoint_doctor.core.findings import Location
 from checkpoint_doctor.patching.edits import imports, replace
-from checkpoint_doctor.patching.syntax import Source, called, read_source
+from checkpoint_doctor.project.nearby import words_in
+from checkpoint_doctor.project.syntax import Source, called, read_source
 from checkpoint_doctor.suspects import knobs
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
 from checkpoint_doctor.trials.changes import Patch, is_editable
 
 _MOST_SIBLINGS, _MOST_CLASSES = 24, 8
-
-
-def _words(path: str) -> set[str]:
-    return set(re.findall(r"[a-z0-9]+", os.path.splitext(path)[0].lower()))
 
 
 def _configs(evidence: Evidence) -> Iterator[Proposal]:
@@ -28,14 +24,14 @@ def _configs(evidence: Evidence) -> Iterator[Proposal]:
         *(w for w in named if w.endswith(".py") and os.path.isfile(w)),
     ]
     homes = {os.path.dirname(path) or "." for path in evidence.checkpoints}
-    of_the_file = set().union(*map(_words, evidence.checkpoints))
+    of_the_file = set().union(*map(words_in, evidence.checkpoints))
     for path in dict.fromkeys(used):
         folders = dict.fromkeys((Path(path).parent, *map(Path, homes)))
         siblings = {str(p) for folder in folders for p in folder.glob(f"*{Path(path).suffix}")} - {
             path
         }
-        shared = set.intersection(*map(_words, (path, *siblings)))
-        telling = {own: _words(Path(own).name) - shared for own in siblings}
+        shared = set.intersection(*map(words_in, (path, *siblings)))
+        telling = {own: words_in(Path(own).name) - shared for own in siblings}
         for own in sorted(siblings, key=lambda own: (-len(telling[own] & of_the_file), own))[
             :_MOST_SIBLINGS
         ]:

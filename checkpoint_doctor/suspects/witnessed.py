@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from checkpoint_doctor.patching.cures import with_keyword
 from checkpoint_doctor.patching.edits import OLD, imports, replace
-from checkpoint_doctor.patching.syntax import Source, called, read_source
+from checkpoint_doctor.project.syntax import Source, called, read_source
 from checkpoint_doctor.rules.program.changed_default import DefaultChanged
 from checkpoint_doctor.rules.program.incomplete_resume import StartsAfresh
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect

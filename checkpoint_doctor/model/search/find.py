@@ -3,12 +3,14 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from checkpoint_doctor.core.model import ArgumentChange
-from checkpoint_doctor.core.progress import Progress
+from checkpoint_doctor.core.progress import Advance, Progress
 from checkpoint_doctor.model.search.bench import (
     SECONDS,
+    UNBUILT_COST,
     Ask,
     BudgetSpentError,
     Build,
@@ -18,12 +20,15 @@ from checkpoint_doctor.model.search.bench import (
 from checkpoint_doctor.model.search.descent import Descent
 from checkpoint_doctor.model.search.doubts import doubts_about
 from checkpoint_doctor.model.search.first_build import FirstBuild, add_optional_fields
-from checkpoint_doctor.model.search.knobs import Values, arguments_for, knobs_from
+from checkpoint_doctor.model.search.knobs import Values, arguments_for, knobs_from, leaves
+from checkpoint_doctor.model.search.variants import Variant, project_variants
 from checkpoint_doctor.model.spec import ModelSpec, SpecKind
 from checkpoint_doctor.model.stored import StoredArguments
 
 _TIDYING_SECONDS = 1.5
 _MOST_CHOICES = 24
+# One variant of the project may take this part of the time for all.
+_SHARES = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +42,8 @@ class Found:
     cost: int
     # Whether the search ended before it had tried each argument.
     cut_short: bool
+    # The project's variants that fit, of which the first was taken.
+    sources: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,55 +57,102 @@ class Unbuilt:
     needs_package: str | None
 
 
-def find_arguments(
-    ask: Ask,
-    spec: ModelSpec,
-    held: Held,
-    stored: StoredArguments,
-    progress: Progress,
-    *,
-    builds_as_given: bool,
-    as_saved: bool = False,
-    seconds: float = SECONDS,
-) -> Found | Unbuilt:
-    """The user's own arguments are varied only where the model builds with them."""
-    signature = ask("signature", spec=spec.as_request())
-    knobs = knobs_from(signature["rows"], spec.arguments)
-    with progress("searching for arguments", round(1000 * (seconds + _TIDYING_SECONDS))) as advance:
-        bench = Builds(ask, spec, knobs, held, advance, as_saved, seconds)
-        first, descent = (
-            FirstBuild(bench, stored, signature),
-            Descent(bench, with_given=builds_as_given),
-        )
+@dataclass(frozen=True, slots=True)
+class ArgumentSearch:
+    ask: Ask
+    spec: ModelSpec
+    held: Held
+    stored: StoredArguments
+    # The path of the checkpoint.
+    path: str
+    # The user's own arguments are varied only where the model builds with them.
+    builds_as_given: bool
+    as_saved: bool = False
+    seconds: float = SECONDS
+
+    def run(self, progress: Progress) -> Found | Unbuilt:
+        """What was recorded comes first; then a variant of the project; then any size that fits."""
+        signature = self.ask("signature", spec=self.spec.as_request())
+        total = round(1000 * (self.seconds + _TIDYING_SECONDS))
+        with progress("searching for arguments", total) as advance:
+            plain = cache(lambda: self._from(Variant("", {}), signature, advance))
+            is_recorded = self.stored.hyper_parameters or any(
+                self.stored.values_for(row["path"]) for row in signature["rows"]
+            )
+            if is_recorded and _cost(plain()) == 0:
+                return plain()
+            if not (nearest := self._nearest_variants(signature)):
+                return plain()
+            found = self._from(nearest[0], signature, advance)
+            if isinstance(found, Found) and not found.cost:
+                return replace(found, sources=tuple(dict.fromkeys(own.source for own in nearest)))
+            return min(plain(), found, key=_cost)
+
+    def _bench(self, variant: Variant, signature: dict[str, Any], advance: Advance) -> Builds:
+        spec = replace(self.spec, arguments=variant.arguments | self.spec.arguments)
+        knobs = {
+            path: replace(knob, given=knob.given and path[0] in self.spec.arguments)
+            for path, knob in knobs_from(signature["rows"], spec.arguments).items()
+        }
+        return Builds(self.ask, spec, knobs, self.held, advance, self.as_saved, self.seconds)
+
+    def _nearest_variants(self, signature: dict[str, Any]) -> list[Variant]:
+        """Return those that fit; or else the nearest, if it is nearer than the model as given."""
+        seconds_left, costs = self.seconds, []
+        variants = project_variants(signature, self.path)
+        for variant in (*[Variant("", {})][: self.builds_as_given], *variants) if variants else ():
+            bench = self._bench(variant, signature, lambda _: None)
+            bench.seconds_left = allowed = min(seconds_left, self.seconds / _SHARES)
+            with suppress(BudgetSpentError):
+                FirstBuild(bench, self.stored, signature).find()
+            seconds_left -= allowed - bench.seconds_left
+            if bench.best is not None:
+                # Of two that fit, the one that left less to guess is more the project's own.
+                costs.append((bench.best.cost, len(bench.best.values), variant))
+        costs.sort(key=lambda entry: entry[:2])
+        best = [own for *cost, own in costs if tuple(cost) == costs[0][:2]]
+        return [] if not best or not best[0].source else best[:1] if costs[0][0] else best
+
+    def _from(
+        self, variant: Variant, signature: dict[str, Any], advance: Advance
+    ) -> Found | Unbuilt:
+        bench, stored = self._bench(variant, signature, advance), self.stored
+        first = FirstBuild(bench, stored, signature)
+        descent = Descent(bench, with_given=self.builds_as_given)
         with suppress(BudgetSpentError):
             if (start := first.find()) is not None:
-                if spec.kind is not SpecKind.PRETRAINED:
+                if self.spec.kind is not SpecKind.PRETRAINED and (start.cost or not variant.source):
                     _learn_choices(bench, start)
                 start = _with_stored(bench, start, stored)
                 bench.best = min(descent.run(start), bench.best or start, key=lambda a: a.cost)
         if bench.best is None:
             values = first.nearest.values if first.nearest else {}
             reply = first.nearest.reply if first.nearest else {}
-            arguments = arguments_for(spec.arguments, values)
+            arguments = arguments_for(bench.spec.arguments, values)
             return Unbuilt(
                 bench.builds, arguments, reply.get("error", ""), reply.get("needs_package")
             )
         bench.allow(_TIDYING_SECONDS)
         best, needless = _tidied(bench, bench.best, stored)
-        known = {p for p in knobs if bench.value(best.values, p) in stored.values_for(p)}
-        best, doubts = doubts_about(descent, best, known)
-    changes = tuple(
-        ArgumentChange(knobs[path].name, knobs[path].default, value)
-        for path, value in best.values.items()
-        if not knobs[path].required and path not in needless
-    )
-    return Found(
-        arguments_for(spec.arguments, best.values),
-        changes,
-        doubts,
-        best.cost,
-        not descent.tried_each,
-    )
+        known = {p for p in bench.knobs if bench.value(best.values, p) in stored.values_for(p)}
+        taken = {p: v for p, v in leaves(variant.arguments, ()) if p[0] not in self.spec.arguments}
+        best, doubts = doubts_about(descent, best, known | (taken.keys() - best.values.keys()))
+        # The changes are told against the model as it was given, and not against the variant.
+        before = (
+            bench.knobs | dict.fromkeys(taken) | knobs_from(signature["rows"], self.spec.arguments)
+        )
+        changes = tuple(
+            ArgumentChange(".".join(path), knob and knob.default, value)
+            for path, value in (taken | best.values).items()
+            for knob in [before[path]]
+            if path not in needless and not (knob and (knob.required or knob.default == value))
+        )
+        arguments = arguments_for(bench.spec.arguments, best.values)
+        return Found(arguments, changes, doubts, best.cost, not descent.tried_each)
+
+
+def _cost(result: Found | Unbuilt) -> int:
+    return result.cost if isinstance(result, Found) else UNBUILT_COST
 
 
 def _learn_choices(bench: Builds, start: Build) -> None:

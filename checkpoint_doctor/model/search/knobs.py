@@ -13,7 +13,7 @@ Values = dict[Path, Any]
 
 # These change no key or shape, or would fetch or run something.
 _LEFT_ALONE = re.compile(
-    r"pretrained|download|trust_remote|verbose|progress|device|dtype|seed|_token_ids?$|^_"
+    r"pretrained|download|trust_remote|verbose|progress|device|dtype|seed|_token_ids?$|^[_$]"
     r"|^(use_cache|return_dict|output_(attentions|hidden_states)|id2label|label2id|architectures)$"
 )
 _KINDS = {bool: "bool", int: "int", float: "float", str: "text", list: "list", dict: "mapping"}
@@ -60,7 +60,7 @@ def knobs_from(rows: Iterable[dict[str, Any]], given: dict[str, Any]) -> dict[Pa
         knobs[row["path"]] = ArgumentKnob(
             row["path"], row["kind"], "default" not in row, default, choices
         )
-    for path, value in _leaves(given, ()):
+    for path, value in leaves(given, ()):
         known = knobs.get(path) or ArgumentKnob(path, kind_of(value))
         # The constructor's own default is a value that it is known to take.
         if isinstance(known.default, str) and known.default not in (value, *known.choices):
@@ -72,10 +72,10 @@ def knobs_from(rows: Iterable[dict[str, Any]], given: dict[str, Any]) -> dict[Pa
     return knobs
 
 
-def _leaves(values: dict[str, Any], at: Path) -> Iterator[tuple[Path, Any]]:
+def leaves(values: dict[str, Any], at: Path) -> Iterator[tuple[Path, Any]]:
     for name, value in values.items():
         if isinstance(value, dict) and value and all(isinstance(key, str) for key in value):
-            yield from _leaves(value, (*at, name))
+            yield from leaves(value, (*at, name))
         else:
             yield (*at, name), value
 

@@ -7,6 +7,7 @@ import copy
 import dataclasses
 import enum
 import types
+from collections.abc import Callable
 from typing import Any
 
 from .hints import REQUIRED, Parameter, classes_of, parameters_of, record_class
@@ -24,6 +25,25 @@ def filled(
         name: _converted(value, parameters.get(name, _UNKNOWN), trace, (*at, name))
         for name, value in values.items()
     }
+
+
+def with_objects(
+    value: Any, definition: Callable[[str], Any], trace: ArgumentTrace, at: Path = ()
+) -> Any:
+    """Replace each `{"$use": NAME}` by what it names, and each `{"$call": NAME}` by its result."""
+    if type(value) is list:
+        return [with_objects(item, definition, trace, (*at, n)) for n, item in enumerate(value)]
+    if type(value) is not dict:
+        return value
+    if "$use" in value:
+        return definition(value["$use"])
+    fields = {n: with_objects(item, definition, trace, (*at, n)) for n, item in value.items()}
+    if "$call" not in fields:
+        return fields
+    function = definition(fields.pop("$call"))
+    fields = filled(function, fields, trace, at)
+    positional = [fields.pop(name) for name in sorted(filter(str.isdigit, fields), key=int)]
+    return function(*positional, **fields)
 
 
 def _converted(value: Any, parameter: Parameter, trace: ArgumentTrace, at: Path) -> Any:

@@ -10,7 +10,7 @@ from unittest import mock
 
 from torch import nn
 
-from ..arguments.filling import filled
+from ..arguments.filling import filled, with_objects
 from ..arguments.hints import REQUIRED, Parameter, parameters_of, signature_of, takes_any_keyword
 from ..arguments.listing import rows_of, words_of
 from ..arguments.tracing import ArgumentTrace
@@ -70,7 +70,8 @@ class CodeMaker:
 
     def _call(self, arguments: dict[str, Any], trace: ArgumentTrace) -> Any:
         try:
-            return self._found(**filled(self._found, arguments, trace))
+            values = with_objects(arguments, self._source.definition, trace)
+            return self._found(**filled(self._found, values, trace))
         except TypeError as error:
             parameters = parameters_of(self._found)
             lacking = [
@@ -93,7 +94,7 @@ class CodeMaker:
 
     def signature(self, arguments: dict[str, Any]) -> dict[str, Any]:
         if not self._is_called:
-            return {"rows": []}
+            return {"rows": [], "names": []}
         parameters, takes_any = parameters_of(self._found), takes_any_keyword(self._found)
         own = list(parameters)
         if takes_any:
@@ -103,6 +104,8 @@ class CodeMaker:
         return {
             "rows": list(rows_of(parameters)),
             "text": f"{self._name}({', '.join(map(str, bare))})",
+            "name": self._name.rpartition(".")[2],
+            "file": self._source.file,
             "names": own,
             "takes_any": takes_any,
             "lightning": self._is_lightning,

@@ -19,7 +19,7 @@ from types import ModuleType
 from typing import Any
 from unittest import mock
 
-from ..failures import NeedsPackage
+from ..failures import NeedsPackage, Refusal
 from ..places import is_users
 from .candidates import candidate_names
 from .effects import DEFINITIONS
@@ -79,6 +79,35 @@ class ImportedSource:
         causes = (script.failure_binding(name) for script in self._scripts)
         cause = next(filter(None, causes), failures[0] if failures and or_any else None)
         return cause and (self._cause_of(cause) or cause)
+
+    @property
+    def file(self) -> str | None:
+        """The module's file, if it is the person's own."""
+        return _file_of(self.module)
+
+    def definition(self, reference: str) -> Any:
+        """Return a class or function from the model's folder or torch.nn, and nowhere else.
+
+        A reference may come from a config, which must not be able to name any code that it likes.
+        """
+        place, _, name = str(reference).partition(":")
+        path = os.path.join(os.path.dirname(self.file or ""), place)
+        module: Any = None
+        if place in ("torch.nn", "torch.nn.functional"):
+            module = sys.modules[place]
+        elif self.file and re.fullmatch(r"[\w-]+\.py", place) and os.path.isfile(path):
+            loaded = (m for m in list(sys.modules.values()) if _file_of(m) == path)
+            package = self._name.rpartition(".")[0]
+            module = next(loaded, None) or self._load(f"{package}._{place[:-3]}".lstrip("."), path)
+        found = getattr(module, name, None)
+        # A file has also what it imports, such as `os.system`.
+        home = sys.modules.get(getattr(found, "__module__", None) or "")
+        if not callable(found) or (place.endswith(".py") and home is not module):
+            raise Refusal(
+                f"`{reference}` names nothing. Give `file.py:Name`, for a class or function that "
+                "is defined in the model's folder; or `torch.nn:Name`."
+            )
+        return found
 
     @property
     def has_stand_ins(self) -> bool:
@@ -181,6 +210,11 @@ class _Loader(SourceFileLoader):
             super().exec_module(module)
         else:
             script.run(vars(module))
+
+
+def _file_of(module: object) -> str | None:
+    path = getattr(module, "__dict__", {}).get("__file__")
+    return os.path.realpath(path) if isinstance(path, str) and is_users(path) else None
 
 
 def _is_constant(value: ast.expr) -> bool:

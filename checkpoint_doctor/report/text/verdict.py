@@ -10,7 +10,7 @@ from checkpoint_doctor.report.text.page import Page
 _FITS = {
     True: "It fits the model.",
     False: "It does not fit the model.",
-    None: "Too little of it can be read to tell whether it fits the model.",
+    None: "Whether it fits the model is not known.",
 }
 _ONLY_REFUSED = (
     " The file is intact. Change it only if your loader refuses its objects; for any other "

@@ -8,7 +8,6 @@ from checkpoint_doctor.patching import cures
 from checkpoint_doctor.patching.aliases import may_be_written
 from checkpoint_doctor.patching.cures import SourceFix
 from checkpoint_doctor.patching.devices import available_device
-from checkpoint_doctor.patching.syntax import read_source
 from checkpoint_doctor.probe.hooks.events import (
     AbsentDevice,
     CopyWritten,
@@ -18,6 +17,7 @@ from checkpoint_doctor.probe.hooks.events import (
     WatchedCall,
     WorkerCall,
 )
+from checkpoint_doctor.project.syntax import read_source
 from checkpoint_doctor.rules.interface import Diagnosis
 from checkpoint_doctor.rules.program.failed_layout import FailedOnLayout, Operation, StrideOrigin
 from checkpoint_doctor.rules.program.missing_device import NoGpu

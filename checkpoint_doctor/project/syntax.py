@@ -23,9 +23,32 @@ class Source:
     @cached_property
     def imported(self) -> set[str]:
         """The names that the whole file can use: a function's own imports do not count."""
+        own = (alias for node, alias in self.imports if self.scope_of(node) is self.tree)
+        return {alias.asname or alias.name.partition(".")[0] for alias in own}
+
+    @cached_property
+    def calls(self) -> list[ast.Call]:
+        return [node for node in ast.walk(self.tree) if isinstance(node, ast.Call)]
+
+    @cached_property
+    def imports(self) -> list[tuple[ast.stmt, ast.alias]]:
         found = (n for n in ast.walk(self.tree) if isinstance(n, ast.Import | ast.ImportFrom))
-        own = (node for node in found if self.scope_of(node) is self.tree)
-        return {alias.asname or alias.name.partition(".")[0] for n in own for alias in n.names}
+        return [(node, alias) for node in found for alias in node.names]
+
+    @cached_property
+    def assignments(self) -> dict[ast.AST, list[tuple[str, ast.expr]]]:
+        """What the file, and each function and class, assigns; with parameters' defaults."""
+        found: dict[ast.AST, list[tuple[str, ast.expr]]] = {}
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.arguments):
+                pairs = zip(reversed(node.args), reversed(node.defaults), strict=False)
+                found.setdefault(self.parents[node], []).extend((a.arg, v) for a, v in pairs)
+            elif isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+                scopes = (n for n in self.around(node) if isinstance(n, Function | ast.ClassDef))
+                targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+                own = found.setdefault(next(scopes, self.tree), [])
+                own += [(ast.unparse(target), node.value) for target in targets]
+        return found
 
     @cached_property
     def parents(self) -> dict[ast.AST, ast.AST]:
@@ -50,7 +73,7 @@ class Source:
 
     def calls_at(self, line: int, *names: str) -> list[ast.Call]:
         """Python blames the line of a method's name; before 3.11, the first line of its call."""
-        calls = [n for n in ast.walk(self.tree) if isinstance(n, ast.Call) and covers(n, line)]
+        calls = [call for call in self.calls if covers(call, line)]
         calls = [call for call in calls if not names or called(call) in names]
         return [call for call in calls if call.func.end_lineno == line] or calls
 

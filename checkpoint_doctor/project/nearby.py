@@ -1,9 +1,11 @@
 """Looks through the text files around a program, for a class or a setting that it needs."""
 
 import os
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from checkpoint_doctor.core.jsontext import decode_text
 
@@ -11,6 +13,18 @@ _DEEPEST = 5
 _MOST_ENTRIES = 20_000
 _LARGEST_BYTES = 1 << 19
 _SKIPPED = ("__pycache__", "node_modules", "site-packages", "dist-packages")
+_MARKS_OF_A_ROOT = (".git", "pyproject.toml", "setup.py")
+
+
+def root_of(folder: str) -> str:
+    """Return the top of the project that a folder belongs to."""
+    above = (Path(folder), *Path(folder).parents)[:_DEEPEST]
+    tops = (p for p in above if p == Path.cwd() or any((p / m).exists() for m in _MARKS_OF_A_ROOT))
+    return str(next(tops, folder))
+
+
+def words_in(path: str) -> set[str]:
+    return set(re.findall(r"[a-z0-9]+", os.path.splitext(path)[0].lower()))
 
 
 def files_near(folders: Iterable[str], suffixes: tuple[str, ...]) -> Iterator[str]:
