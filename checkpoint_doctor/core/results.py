@@ -1,12 +1,14 @@
 """What the commands return and print. All of this is public."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import inf
 from typing import Any
 
+from checkpoint_doctor.core.display import Displayed, Row
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.findings import Finding, Safety, reaches
-from checkpoint_doctor.core.text import list_text, printable
+from checkpoint_doctor.core.text import count_text, list_text, printable
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -86,8 +88,8 @@ class OptimizerInfo:
     parameter_count: int
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class FileReport:
+@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
+class FileReport(Displayed):
     """One checkpoint. After `fix`, the tensors and findings are those of the output."""
 
     path: str
@@ -134,9 +136,17 @@ class FileReport:
     # After `check`: the folder that was judged as one checkpoint, if it is listed file by file.
     folder: str | None = None
 
+    def _summary(self) -> tuple[str, Iterable[Row]]:
+        counts = count_text(self.tensor_count, "tensor"), count_text(len(self.findings), "finding")
+        return f"{self.path}, {', '.join(counts)}", self._rows()
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Report:
+    def _rows(self) -> list[Row]:
+        rows: list[Row] = [(self.path, f.severity, f.rule, f.message) for f in self.findings]
+        return rows + [(self.path, "repair", own.rule or "", own.action) for own in self.repairs]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
+class Report(Displayed):
     """The result of `inspect`, `fix`, `check` or `run`."""
 
     command: str
@@ -162,6 +172,11 @@ class Report:
     def exit_status(self) -> int:
         status = self.program_status or 0
         return 128 - status if status < 0 else status or (0 if self.ok else 1)
+
+    def _summary(self) -> tuple[str, Iterable[Row]]:
+        counts = count_text(len(self.files), "file"), count_text(len(self.findings), "finding")
+        title = f"{self.command}, {'ok' if self.ok else 'not ok'}, {', '.join(counts)}"
+        return title, (row for file in self.files for row in file._rows())
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -189,7 +204,7 @@ class TrialInfo:
     seconds: float
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
 class CureReport(Report):
     """The result of `cure`. The findings are those of the unchanged command."""
 
@@ -209,6 +224,11 @@ class CureReport(Report):
     def exit_status(self) -> int:
         return 0 if self.applied is not None or (self.ok and not self.cures) else 1
 
+    def _summary(self) -> tuple[str, Iterable[Row]]:
+        title, rows = Report._summary(self)
+        cures = [("", "cure", "", list_text(own.changes)) for own in self.cures]
+        return f"{title}, {count_text(len(self.trials), 'trial')}", (*cures, *rows)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LayerHistory:
@@ -221,7 +241,7 @@ class LayerHistory:
     distances: tuple[float | None, ...]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
 class TimelineReport(Report):
     """The result of `timeline`. The files are in training order, as are the numbers."""
 
@@ -302,8 +322,8 @@ class LayerChange:
     is_innermost: bool
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class DiffReport:
+@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
+class DiffReport(Displayed):
     """The result of `diff`. The findings of `files` are damage that kept it from comparing."""
 
     files: tuple[FileReport, FileReport]
@@ -320,6 +340,13 @@ class DiffReport:
     @property
     def exit_status(self) -> int:
         return 0 if self.equal else 1
+
+    def _summary(self) -> tuple[str, Iterable[Row]]:
+        title = " and ".join(file.path for file in self.files)
+        rows: list[Row] = [("config", change) for change in self.config_changes]
+        rows += [(f"output {own.name}", f"error {own.relative_error:.2g}") for own in self.outputs]
+        rows += [(change.key, ", ".join(change.kinds)) for change in self.changes]
+        return f"{title} {'are equal' if self.equal else 'differ'}", rows
 
 
 class LoadError(DoctorError):
