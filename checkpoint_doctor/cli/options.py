@@ -11,11 +11,13 @@ from checkpoint_doctor.cli.parameters import Argument, Option
 class TextOrJson(StrEnum):
     TEXT = "text"
     JSON = "json"
+    BRIEF = "brief"
 
 
 class TextJsonOrHtml(StrEnum):
     TEXT = "text"
     JSON = "json"
+    BRIEF = "brief"
     HTML = "html"
 
 

@@ -19,9 +19,12 @@ from checkpoint_doctor.core.results import (
 )
 
 SCHEMA_VERSION = 1
+# What the brief form leaves out, and how many items it keeps of a list of keys or of facts.
+_TABLES = ("tensors", "model_only", "steps", "extras", "metadata", "run")
+_MOST_ITEMS = 12
 
 
-def render(report: Report | DiffReport) -> str:
+def render(report: Report | DiffReport, *, brief: bool = False) -> str:
     document: dict[str, Any] = {"schema_version": SCHEMA_VERSION}
     if isinstance(report, DiffReport):
         document |= {"command": "diff", "equal": report.equal, "notes": report.notes}
@@ -44,12 +47,34 @@ def render(report: Report | DiffReport) -> str:
         document |= _search(report)
     if isinstance(report, TimelineReport):
         document |= _timeline(report)
+    if brief:
+        return json.dumps(_brief(document), allow_nan=False) + "\n"
     # Indentation would mean Python's slow encoder, and ten times the time for large files.
     is_large = sum(len(file.tensors) for file in report.files) > 2000
     return (
         json.dumps(document, indent=None if is_large else 2, allow_nan=False, check_circular=False)
         + "\n"
     )
+
+
+def _brief(document: dict[str, Any]) -> dict[str, Any]:
+    """`omitted` has the place of each list that was cut, with the number of items that it lost."""
+    omitted: dict[str, int] = {}
+
+    def cut(value: Any, at: str) -> Any:
+        if isinstance(value, dict):
+            return {name: cut(item, f"{at}/{name}") for name, item in value.items()}
+        if not isinstance(value, list | tuple):
+            return value
+        may_be_cut = at.endswith(("/keys", "/changes", "/unchanged")) or "/facts/" in at
+        if may_be_cut and len(value) > _MOST_ITEMS:
+            omitted[at], value = len(value) - _MOST_ITEMS, value[:_MOST_ITEMS]
+        return [cut(item, f"{at}/{position}") for position, item in enumerate(value)]
+
+    for entry in (document, *document["files"]):
+        for name in _TABLES:
+            entry.pop(name, None)
+    return {**cut(document, ""), "omitted": omitted}
 
 
 def _file(file: FileReport, command: str) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from checkpoint_doctor.cli.parameters import Argument, Option
 class CheckFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
+    BRIEF = "brief"
     SARIF = "sarif"
     GITHUB = "github"
     JUNIT = "junit"
@@ -98,6 +99,10 @@ def check(
         from checkpoint_doctor.report.text.check import render_check
 
         terminal.show(render_check(report, terminal.width()))
+    elif output_format is CheckFormat.BRIEF:
+        from checkpoint_doctor.report.as_json import render
+
+        terminal.write_document(render(report, brief=True))
     else:
         renderer = {"json": "as_json", "html": "html.check"}.get(output_format, output_format.value)
         terminal.write_document(

@@ -40,10 +40,10 @@ def diff(
     from checkpoint_doctor.api.diff import diff as run
 
     report = run(**shared.keywords_for(run, locals()), progress=terminal.progress_bar)
-    if output_format is shared.TextJsonOrHtml.JSON:
+    if output_format in ("json", "brief"):
         from checkpoint_doctor.report.as_json import render
 
-        terminal.write(render(report))
+        terminal.write(render(report, brief=output_format == "brief"))
     elif output_format is shared.TextJsonOrHtml.HTML:
         from checkpoint_doctor.report.html.diff import diff_page
 

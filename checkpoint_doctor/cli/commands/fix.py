@@ -95,10 +95,10 @@ def fix(
     from checkpoint_doctor.api.fix import fix as run
 
     report = run(**shared.keywords_for(run, locals()), progress=terminal.progress_bar)
-    if output_format is shared.TextOrJson.JSON:
+    if output_format in ("json", "brief"):
         from checkpoint_doctor.report.as_json import render
 
-        terminal.write(render(report))
+        terminal.write(render(report, brief=output_format == "brief"))
     else:
         from checkpoint_doctor.report.text.fix import render_fix
 
