@@ -125,7 +125,7 @@ def test_a_file_of_sharded_tensors_is_a_piece(saved_by_two_ranks):
     report = doctor.check(f"{saved_by_two_ranks}.sharded1.pt")
     assert "rank 1's piece of a state that 2 ranks share" in finding(report, RULE).message
     # Its pickle calls getattr, which could fetch anything, so that is never excused.
-    assert "names builtins.getattr." in finding(report, "needs-unsafe-load").message
+    assert "builtins.getattr" in str(finding(report, "needs-unsafe-load").facts.as_data())
 
 
 def test_a_replica_is_not_a_piece(saved_by_two_ranks):
