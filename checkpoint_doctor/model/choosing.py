@@ -14,6 +14,7 @@ from checkpoint_doctor.model.worker import RequestError
 
 _MOST_SEARCHED = 4
 _SECONDS_EACH = 1.5
+_COST_OF_A_PART = UNBUILT_COST // 2
 
 
 def choose_attribute(fitting: Fitting, names: list[str]) -> list[str]:
@@ -30,17 +31,18 @@ def choose_attribute(fitting: Fitting, names: list[str]) -> list[str]:
         )
     costs, indexes = dict.fromkeys(names, UNBUILT_COST), {}
     for name in names if len(names) > 1 else ():
-        costs[name], indexes[name] = fitting.outline(specs[name])
+        costs[name], indexes[name] = _measured(fitting, specs[name])
     built = dict(specs)
     for name in names[:_MOST_SEARCHED] if len(names) > 1 and min(costs.values()) else ():
         # A search has no network, and the code may need one even to be imported.
         with suppress(RequestError):
             found = fitting.search(specs[name], indexes.get(name), _SECONDS_EACH)
             if isinstance(found, Found):
-                costs[name], built[name] = found.cost, with_guesses(specs[name], found.arguments)
+                built[name] = with_guesses(specs[name], found.arguments)
+                costs[name] = _measured(fitting, built[name])[0]
     best = min(names, key=costs.__getitem__)
     unbuilt = [name for name in names[: names.index(best)] if costs[name] == UNBUILT_COST]
-    if costs[best] and unbuilt and _is_a_part(fitting, indexes.get(best)):
+    if costs[best] >= _COST_OF_A_PART and unbuilt:
         # The likelier class gets the whole search, and no verdict if that fails too.
         model.rebuild(specs[unbuilt[0]])
         return [f"Of {list_text(names, 6)}, {unbuilt[0]} was taken for the model."]
@@ -56,8 +58,14 @@ def choose_attribute(fitting: Fitting, names: list[str]) -> list[str]:
     return [f"Of {list_text(names, 6)}, {best} fits the file best."] if len(names) > 1 else []
 
 
-def _is_a_part(fitting: Fitting, index: ModelIndex | None) -> bool:
-    return index is None or 2 * len(index.tensors) < len(fitting.shapes_for(index))
+def _measured(fitting: Fitting, spec: ModelSpec) -> tuple[int, ModelIndex | None]:
+    """A helper layer fits its own few keys of the file, but is not the model."""
+    cost, index = fitting.outline(spec)
+    if index is not None:
+        own, usual = fitting.keys_for(index), fitting.keys_for(None)
+        if 2 * len(index.tensors) < len(usual if own <= usual else own):
+            cost += _COST_OF_A_PART
+    return cost, index
 
 
 def _design(fitting: Fitting, spec: ModelSpec) -> object:

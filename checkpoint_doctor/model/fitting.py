@@ -43,6 +43,10 @@ class Fitting:
         weights = locate_weights(self.checkpoint, self._key, index)
         return {name: tensor.view.shape for name, tensor in weights.tensors.items()}
 
+    def keys_for(self, index: ModelIndex | None) -> set[str]:
+        weights = locate_weights(self.checkpoint, self._key, index)
+        return {tensor.key for tensor in weights.tensors.values()}
+
     def search(
         self, spec: ModelSpec, index: ModelIndex | None, seconds: float = SECONDS
     ) -> Found | Unbuilt:
@@ -109,7 +113,8 @@ class Fitting:
 
     def outline(self, spec: ModelSpec) -> tuple[int, ModelIndex | None]:
         """Build the model once. Return how far it is from the file, and its shapes."""
-        reply = self.model.ask_unbuilt("outline", spec=spec.as_request())
+        ask = self.model.ask_offline if spec.offline else self.model.ask_unbuilt
+        reply = ask("outline", spec=spec.as_request())
         if "shapes" not in reply:
             return UNBUILT_COST, None
         index = index_of(reply["shapes"])

@@ -30,7 +30,7 @@ from checkpoint_doctor.project.evaluation import CALL, USE
 
 _BESIDE = re.compile(r"(hparams|config|args|params|opts?|hyperparameters)\.(json|ya?ml|toml)")
 # Not a path, an address, a dotted name or an expression, which a constructor might act on.
-_WORD = re.compile(r"[\w+-]{0,80}|[0-9][0-9.e-]{0,20}")
+_WORD = re.compile(r"[\w+-]{0,80}(\.[0-9]{1,9})?|[0-9][0-9.e-]{0,20}")
 # With these, Hydra, jsonargparse, Lightning and transformers import or call what a config names.
 _NAMES_CODE = re.compile(r"_.*|class_path|target|trust_remote_code|auto_map")
 _ABSENT: Any = object()

@@ -1,6 +1,7 @@
 """Finds where a project calls a constructor, and what each parameter is given there."""
 
 import ast
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from checkpoint_doctor.project.nearby import text_of
@@ -8,9 +9,11 @@ from checkpoint_doctor.project.syntax import Source, called, read_source
 
 
 def calls_to(name: str, paths: Iterable[str]) -> Iterator[tuple[Source, ast.Call]]:
-    sources = (read_source(path) for path in paths if f"{name}(" in text_of(path))
+    texts = ((path, text_of(path)) for path in paths)
+    sources = (read_source(path) for path, text in texts if re.search(rf"\b{name}(\(| as )", text))
     for source in filter(None, sources):
-        yield from ((source, call) for call in source.calls if called(call) == name)
+        names = {name, *(alias.asname for _, alias in source.imports if alias.name == name)}
+        yield from ((source, call) for call in source.calls if called(call) in names)
 
 
 def parameters_of(definition: ast.AST) -> list[str]:

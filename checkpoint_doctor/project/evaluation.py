@@ -55,17 +55,22 @@ class Evaluator:
         return self._keywords(source, call, names)
 
     def settings_in(self, source: Source) -> dict[str, Any]:
-        """Return a file's own top-level names, and the defaults of its command line."""
+        """Return what a file defines that holds settings, and the defaults of its command line."""
         self._config, self._steps_left = None, _MOST_STEPS
+        names = [target for target, _ in source.assignments.get(source.tree, ())]
+        names += [getattr(node, "name", "") for node in source.tree.body]
+        if not is_for_settings(source.path):
+            names = list(filter(SETTINGS.search, names))
+        named = (name for name in dict.fromkeys(names) if name.isidentifier())
+        found = ((n, v) for n in named for v in self._named(source, source.tree, n)[:1])
         options = self._options(source)
-        if not SETTINGS.search(os.path.join(*Path(source.path).parts[-2:])):
-            return options
-        targets = (target for target, _ in source.assignments.get(source.tree, ()))
-        classes = (
-            n.name for n in source.tree.body if isinstance(n, ast.ClassDef) and _holds_settings(n)
-        )
-        names = filter(str.isidentifier, dict.fromkeys((*targets, *classes)))
-        return {n: v for n in names for v in self._named(source, source.tree, n)[:1]} | options
+        return {n: v for n, v in found if not isinstance(v, Source) and v != options} | options
+
+    def callee(self, source: Source, call: ast.Call) -> str | None:
+        """Return the reference to what is called, if that is in the folder `home`."""
+        self._config, self._steps_left = None, _MOST_STEPS
+        found = (own.get(USE) for own in self._of(source, call.func) if isinstance(own, dict))
+        return next(found, None)
 
     def _of(self, source: Source, node: ast.AST) -> list[Any]:
         self._steps_left -= 1
@@ -156,6 +161,9 @@ class Evaluator:
             pairs = [pair for own in scopes for pair in source.assignments.get(own, ())]
             names = (target.removeprefix("self.") for target, _ in pairs)
             return self._record(source, zip(names, (v for _, v in pairs), strict=True))[:1]
+        if isinstance(node, ast.FunctionDef) and SETTINGS.search(node.name):
+            results = (n.value for n in ast.walk(node) if isinstance(n, ast.Return) and n.value)
+            return [value for result in results for value in self._of(source, result)]
         folder, file = os.path.split(source.path)
         return [{USE: f"{file}:{node.name}"}] if folder == self._home else []
 
@@ -168,14 +176,14 @@ class Evaluator:
             wanted = name if alias.name == "*" else alias.name
             if module.partition(".")[0] == "torch" and alias.name != "*":
                 return [{USE: f"{module}:{wanted}" if is_from else module}]
-            if whole := self._module(source, f"{module}.{wanted}" if is_from else module):
-                return [whole]
             if is_from and (home := self._module(source, module)):
                 self._open.append(node)
                 found = self._named(home, home.tree, wanted)
                 self._open.pop()
                 if found:
                     return found
+            if whole := self._module(source, f"{module}.{wanted}" if is_from else module):
+                return [whole]
         return []
 
     def _module(self, importer: Source, name: str) -> Source | None:
@@ -199,8 +207,11 @@ class Evaluator:
         for function in self._of(source, call.func)[:1]:
             if not isinstance(function, dict):
                 break
+            # A class or function of settings comes as the settings themselves.
             if USE not in function:
                 return [function | given for given in self._keywords(source, call, ())]
+            if not re.match(r"torch\.nn:|.*\.py:", function[USE]):
+                break
             names = self._parameters(function[USE], len(call.args))
             unknown = dict.fromkeys(bound(call, names), _SOME_SIZE)
             parts = self._keywords(source, call, names)
@@ -237,8 +248,13 @@ class Evaluator:
                 given = self._keywords(source, call, ())[0]
                 name = given.get("dest", max(flags, key=len).lstrip("-").replace("-", "_"))
                 unset = {"store_true": False, "store_false": True}.get(str(given.get("action")))
-                options[str(name)] = given.get("default", unset)
+                if not given.get("required"):
+                    options[str(name)] = given.get("default", unset)
         return options
+
+
+def is_for_settings(path: str) -> bool:
+    return bool(SETTINGS.search(os.path.join(*Path(path).parts[-2:])))
 
 
 def _holds_settings(node: ast.ClassDef) -> bool:

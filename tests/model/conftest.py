@@ -19,7 +19,9 @@ def in_process(monkeypatch, tmp_path):
     def forget_imports():
         for name, module in list(sys.modules.items()):
             known = vars(module) if isinstance(module, types.ModuleType) else {}
-            places = [known.get("__file__"), *getattr(known.get("__path__"), "_path", ())]
+            folders = known.get("__path__")
+            folders = folders if isinstance(folders, list) else getattr(folders, "_path", ())
+            places = [known.get("__file__"), *folders]
             if any(str(place).startswith(str(tmp_path)) for place in places):
                 del sys.modules[name]
         sys.path_importer_cache.clear()

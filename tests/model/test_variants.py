@@ -76,6 +76,10 @@ def inspected(name, **options):
          "C.net.heads = 3\nC.net['block'] = 'wide'"},
         {"run.py": "parser.add_argument('--width', default=12)\nparser.add_argument("
          "'-n', '--heads', default=3)\nparser.add_argument('--block', default='wide')"},
+        {"hparams.py": f"def make_hparams():\n    own = HParams(**{TRAINED})\n    return own"},
+        {"x.py": "class RunConfig:\n    width = 12\n    def __init__(self):\n"
+         "        self.heads = 3\n        self.block = 'wide'"},
+        {"test.py": f"from models.nets import Configured as net\nnet({TRAINED})"},
         {"conf/b.toml": "[sizes]\nd = 12\nh = 3",
          "train.py": "def main(args):\n    Configured(dict(width=args.sizes.d, "
          "heads=args['sizes']['h'], block='wide' if args.big else 'plain'))"},
@@ -100,7 +104,7 @@ def test_a_class_is_an_argument_and_what_is_printed_builds_again(project):
 
 def test_another_module_is_an_argument_and_its_sizes_are_found(project):
     files = {
-        "models/heads.py": "from torch import nn\ndef head(n):\n    return nn.Linear(n, 2)",
+        "models/heads.py": "from .nets import nn\ndef head(n):\n    return nn.Linear(n, 2)",
         "train.py": "from models.nets import Pair, Wide\nfrom models import heads\n"
         "encoder = Wide(len(vocabulary)).to(device)\nPair(encoder, heads.head(5))",
     }
@@ -163,3 +167,12 @@ def test_a_helper_layer_is_not_taken_for_a_model_that_cannot_be_built(project):
 def test_guessed_arguments_that_do_not_fit_give_no_verdict(project):
     project({}, "nn.Conv3d(2, 3, 4)")
     assert inspected("Wide").fits is None
+
+
+def test_a_layer_that_fits_a_part_of_the_file_is_not_the_model(project):
+    source = "from torch import nn\ndef layer():\n    return nn.Linear(6, 6)\n"
+    source += "class Net(nn.Module):\n    def __init__(self, depth):\n        super().__init__()\n"
+    source += "        self.layers = nn.ModuleList(layer() for _ in range(depth))"
+    project({"net.py": source}, "Stack(Plain, [5])")
+    (file,) = doctor.inspect("weights.pt", model="net.py").files
+    assert file.fits and file.model_args == {"depth": 5}

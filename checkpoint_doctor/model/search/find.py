@@ -21,7 +21,7 @@ from checkpoint_doctor.model.search.descent import Descent
 from checkpoint_doctor.model.search.doubts import doubts_about
 from checkpoint_doctor.model.search.first_build import FirstBuild, add_optional_fields
 from checkpoint_doctor.model.search.knobs import Values, arguments_for, knobs_from, leaves
-from checkpoint_doctor.model.search.variants import Variant, project_variants
+from checkpoint_doctor.model.search.variants import Variant, project_variants, words_used
 from checkpoint_doctor.model.spec import ModelSpec, SpecKind
 from checkpoint_doctor.model.stored import StoredArguments
 
@@ -76,11 +76,9 @@ class ArgumentSearch:
         total = round(1000 * (self.seconds + _TIDYING_SECONDS))
         with progress("searching for arguments", total) as advance:
             plain = cache(lambda: self._from(Variant("", {}), signature, advance))
-            is_recorded = self.stored.hyper_parameters or any(
-                self.stored.values_for(row["path"]) for row in signature["rows"]
-            )
-            if is_recorded and _cost(plain()) == 0:
-                return plain()
+            is_recorded = not self.stored.fields.keys().isdisjoint(words_used(signature))
+            if is_recorded and isinstance(own := plain(), Found) and not (own.cost or own.doubts):
+                return own
             if not (nearest := self._nearest_variants(signature)):
                 return plain()
             found = self._from(nearest[0], signature, advance)
@@ -98,20 +96,34 @@ class ArgumentSearch:
 
     def _nearest_variants(self, signature: dict[str, Any]) -> list[Variant]:
         """Return those that fit; or else the nearest, if it is nearer than the model as given."""
-        seconds_left, costs = self.seconds, []
         variants = project_variants(signature, self.path)
-        for variant in (*[Variant("", {})][: self.builds_as_given], *variants) if variants else ():
-            bench = self._bench(variant, signature, lambda _: None)
-            bench.seconds_left = allowed = min(seconds_left, self.seconds / _SHARES)
-            with suppress(BudgetSpentError):
-                FirstBuild(bench, self.stored, signature).find()
-            seconds_left -= allowed - bench.seconds_left
-            if bench.best is not None:
-                # Of two that fit, the one that left less to guess is more the project's own.
-                costs.append((bench.best.cost, len(bench.best.values), variant))
+        if variants:
+            variants.insert(0, Variant("", {}))
+        costs: list[tuple[int, int, Variant]] = []
+        seconds_left = self.seconds
+        # One build each is cheap. Only if none fits are the arguments that they lack guessed.
+        for guesses in (False, True):
+            for variant in variants if all(cost for cost, _, _ in costs) else ():
+                bench = self._bench(variant, signature, lambda _: None)
+                spare = seconds_left if guesses else seconds_left - self.seconds / 2
+                bench.seconds_left = allowed = min(spare, self.seconds / _SHARES)
+                with suppress(BudgetSpentError):
+                    if guesses:
+                        FirstBuild(bench, self.stored, signature).find()
+                    else:
+                        bench.run({})
+                seconds_left -= allowed - bench.seconds_left
+                if bench.best is not None:
+                    # Of two that fit, the one that left less to guess is more the project's own.
+                    costs.append((bench.best.cost, len(bench.best.values), variant))
+        for entry in [own for own in costs if not own[2].source and not self.builds_as_given]:
+            # A variant that leaves as much to guess as none does is about something else.
+            costs = [own for own in costs if own[1] < entry[1]]
         costs.sort(key=lambda entry: entry[:2])
         best = [own for *cost, own in costs if tuple(cost) == costs[0][:2]]
-        return [] if not best or not best[0].source else best[:1] if costs[0][0] else best
+        if not best or not best[0].source:
+            return []
+        return best[:1] if costs[0][0] else best
 
     def _from(
         self, variant: Variant, signature: dict[str, Any], advance: Advance
@@ -167,6 +179,8 @@ def _learn_choices(bench: Builds, start: Build) -> None:
             reply = bench.run(start.values | {path: "?"}, [path]).reply
             listed = re.findall(r"[{\[(]([^{\[(]*,.*?)[}\])]", reply.get("error", ""))
             words = re.findall(r"[A-Za-z][\w-]*", " ".join(listed)) or reply.get("words", [])
+            # It has a branch for any other text, which usually leaves a part out.
+            words = ["none", *words] if "shapes" in reply else words
             seen = dict.fromkeys(
                 [*knob.choices, *reply["choices"].get(path, ()), *words[:_MOST_CHOICES]]
             )

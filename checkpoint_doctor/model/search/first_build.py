@@ -127,7 +127,7 @@ class FirstBuild:
             if "device" in path[-1] and str(knob.default).startswith("cuda") and not knob.given:
                 yield values | {path: "cpu"}
             # The file has the weights, so a download that fails is not needed.
-            if "pretrained" in path[-1] and knob.default is True and not knob.given:
+            if "pretrain" in path[-1] and knob.default is True and not knob.given:
                 yield values | {path: False}
         sizes = [path for path, value in values.items() if type(value) is int]
         lists = [path for path, value in values.items() if type(value) is list and value]

@@ -13,7 +13,7 @@ Values = dict[Path, Any]
 
 # These change no key or shape, or would fetch or run something.
 _LEFT_ALONE = re.compile(
-    r"pretrained|download|trust_remote|verbose|progress|device|dtype|seed|_token_ids?$|^[_$]"
+    r"pretrain|download|trust_remote|verbose|progress|device|dtype|seed|_token_ids?$|^[_$]"
     r"|^(use_cache|return_dict|output_(attentions|hidden_states)|id2label|label2id|architectures)$"
 )
 _KINDS = {bool: "bool", int: "int", float: "float", str: "text", list: "list", dict: "mapping"}

@@ -13,11 +13,12 @@ from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.model.argument_files import read_arguments
 from checkpoint_doctor.model.stored import harmless
 from checkpoint_doctor.project.calls import calls_to
-from checkpoint_doctor.project.evaluation import SETTINGS, Evaluator
+from checkpoint_doctor.project.evaluation import SETTINGS, Evaluator, is_for_settings
 from checkpoint_doctor.project.nearby import files_near, root_of, text_of, words_in
 from checkpoint_doctor.project.syntax import read_source
 
 _CONFIGS = (".json", ".yaml", ".yml", ".toml")
+_DEFINES_SETTINGS = re.compile(r"add_argument|^class \w*(Config|Arg|Opt|Param|Setting)", re.M)
 _LARGEST_CONFIG_BYTES = 1 << 16
 _MOST_CONFIGS, _MOST_CALLS, _DEEPEST = 120, 16, 4
 
@@ -38,17 +39,21 @@ def project_variants(signature: dict[str, Any], checkpoint: str) -> list[Variant
     code = [path for path in paths if path.endswith(".py")]
     evaluator = Evaluator(code, home)
     configs = list(islice(_configs(paths, evaluator), _MOST_CONFIGS))
-    found: list[Variant] = []
+    traced: list[Variant] = []
+    namesakes: list[Variant] = []
+    ours = f"{os.path.basename(file)}:{signature['name']}"
     for source, call in islice(calls_to(signature["name"], code), _MOST_CALLS):
         line = f"{_shown(source.path)}:{call.lineno}"
+        found = traced if evaluator.callee(source, call) == ours else namesakes
         for label, config in ((None, None), *configs):
             where = line if label in (None, _shown(source.path)) else f"{line} with {label}"
             made = evaluator.arguments(source, call, signature["names"], config)
             found += (Variant(where, arguments) for arguments in made)
-    found += (variant for config in configs for variant in sections_for(signature, config))
+    sections = [variant for config in configs for variant in sections_for(signature, config)]
     distinct: dict[str, Variant] = {}
-    for variant in found:
-        if arguments := harmless(variant.arguments, with_references=True):
+    # A call that could not be traced to this model may be that of another with the same name.
+    for variant in (*traced, *sections, *namesakes):
+        if arguments := _untrained(harmless(variant.arguments, with_references=True)):
             key = json.dumps(arguments, sort_keys=True)
             distinct.setdefault(key, variant._replace(arguments=arguments))
     return sorted(
@@ -63,7 +68,7 @@ def project_variants(signature: dict[str, Any], checkpoint: str) -> list[Variant
 def sections_for(signature: dict[str, Any], config: Variant) -> list[Variant]:
     """Return the ways to give the constructor a config, or a section of it; the likeliest first."""
     names = {row["path"][0] for row in signature["rows"]} | set(signature["names"])
-    required, used = _required(signature), _words_used(signature)
+    required, used = _required(signature), words_used(signature)
     kinds = {row["path"][0]: row["kind"] for row in signature["rows"] if len(row["path"]) == 1}
     holders = [
         name
@@ -87,14 +92,22 @@ def sections_for(signature: dict[str, Any], config: Variant) -> list[Variant]:
     return [variant for *_, variant in sorted(ranked, key=lambda entry: entry[:2])]
 
 
+def _untrained(value: Any) -> Any:
+    """The file has the weights, so none need be fetched."""
+    if not isinstance(value, dict):
+        return value
+    return {n: False if "pretrain" in n and v is True else _untrained(v) for n, v in value.items()}
+
+
 def _required(signature: dict[str, Any]) -> set[str]:
     rows = signature["rows"]
     return {row["path"][0] for row in rows if len(row["path"]) == 1 and "default" not in row}
 
 
-def _words_used(signature: dict[str, Any]) -> set[str]:
-    """Return what the model's file may look up in an object, as an attribute or by key."""
-    return set(re.findall(r"""[.'"](\w+)""", text_of(signature.get("file") or "")))
+def words_used(signature: dict[str, Any]) -> set[str]:
+    """Return the parameters, and what the model's file may look up as an attribute or by key."""
+    looked_up = re.findall(r"""[.'"](\w+)""", text_of(signature.get("file") or ""))
+    return {*looked_up, *(row["path"][-1] for row in signature["rows"])}
 
 
 def _sections(value: Any, at: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], dict[str, Any]]]:
@@ -112,8 +125,8 @@ def _configs(paths: Iterable[str], evaluator: Evaluator) -> Iterator[Variant]:
             if not path.endswith(".py"):
                 yield Variant(_shown(path), harmless(read_arguments(path)))
                 continue
-            may_hold = SETTINGS.search(os.path.join(*Path(path).parts[-2:]))
-            source = read_source(path) if may_hold or "add_argument" in text_of(path) else None
+            may_hold = is_for_settings(path) or _DEFINES_SETTINGS.search(text_of(path))
+            source = read_source(path) if may_hold else None
             if source and (settings := evaluator.settings_in(source)):
                 yield Variant(_shown(path), settings)
 

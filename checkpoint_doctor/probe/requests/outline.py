@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -47,7 +48,8 @@ def answer(
             reply["words"] = words_near(error)
             reply["line"] = line_reached(error)
             reply["needs_package"] = str(error) if isinstance(error, NeedsPackage) else None
-            if "meta" not in str(error).lower():
+            # The second is what assigning to `.data` says of a tensor on the meta device.
+            if not re.search("(?i)meta|incompatible tensor type", str(error)):
                 break
     return {
         **reply,

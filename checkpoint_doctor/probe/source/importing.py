@@ -97,8 +97,7 @@ class ImportedSource:
             module = sys.modules[place]
         elif self.file and re.fullmatch(r"[\w-]+\.py", place) and os.path.isfile(path):
             loaded = (m for m in list(sys.modules.values()) if _file_of(m) == path)
-            package = self._name.rpartition(".")[0]
-            module = next(loaded, None) or self._load(f"{package}._{place[:-3]}".lstrip("."), path)
+            module = next(loaded, None) or self._import_sibling(path)
         found = getattr(module, name, None)
         # A file has also what it imports, such as `os.system`.
         home = sys.modules.get(getattr(found, "__module__", None) or "")
@@ -108,6 +107,15 @@ class ImportedSource:
                 "is defined in the model's folder; or `torch.nn:Name`."
             )
         return found
+
+    def _import_sibling(self, path: str) -> ModuleType:
+        """It gets a package even if the model's file has none, for its relative imports."""
+        folder, file = os.path.split(path)
+        package = self._name.rpartition(".")[0] or "_model_folder"
+        if package not in sys.modules:
+            sys.modules[package] = ModuleType(package)
+            sys.modules[package].__path__ = [folder]
+        return importlib.import_module(f"{package}.{file[:-3]}")
 
     @property
     def has_stand_ins(self) -> bool:
