@@ -115,7 +115,8 @@ class ArgumentSearch:
                 seconds_left -= allowed - bench.seconds_left
                 if bench.best is not None:
                     # Of two that fit, the one that left less to guess is more the project's own.
-                    costs.append((bench.best.cost, len(bench.best.values), variant))
+                    guessed = sum(value != {} for value in bench.best.values.values())
+                    costs.append((bench.best.cost, guessed, variant))
         for entry in [own for own in costs if not own[2].source and not self.builds_as_given]:
             # A variant that leaves as much to guess as none does is about something else.
             costs = [own for own in costs if own[1] < entry[1]]
