@@ -124,7 +124,7 @@ def recipe(bench: Bench) -> None:
 def gather(bench: Bench) -> None:
     """The target is under 256 MiB, and twice the converter's speed."""
     if importlib.util.find_spec("deepspeed") is None:
-        print("DeepSpeed is absent; docs/training.md says how to install it.", file=sys.stderr)
+        print("DeepSpeed is absent; docs/contributing.md says how to install it.", file=sys.stderr)
         return
     out = bench.out.with_suffix(".safetensors")
     with bench.input("zero", "") as path:
