@@ -1,6 +1,6 @@
 """Times whole processes beside their baselines, and prints the table of docs/performance.md.
 
-    python benchmarks/run.py              the targets (5 GB of disk)
+    python benchmarks/run.py              the main jobs (5 GB of disk)
     python benchmarks/run.py --all        and the larger cases (35 GB of disk, 20 GB of memory)
     python benchmarks/run.py recipe       a recipe on 1.6 GB, beside cp
     python benchmarks/run.py gather       1 GB from ZeRO-3, where DeepSpeed can be imported
@@ -101,7 +101,7 @@ class Bench:
         return ["sh", "-c", 'cp "$0" "$1" && sync "$1"', path, self.out]
 
 
-def targets(bench: Bench) -> None:
+def main_jobs(bench: Bench) -> None:
     with bench.input("standard") as path:
         bench.compare("`inspect --fast`", doctor("inspect", path, "--fast"), baseline("list", path))
         bench.compare("`inspect`", doctor("inspect", path), baseline("scan", path))
@@ -115,14 +115,12 @@ def targets(bench: Bench) -> None:
 
 
 def recipe(bench: Bench) -> None:
-    """The target is under 256 MiB, and at most twice the time of the copy."""
     with bench.input("unported") as path:
         ours = bench.fix(path, "--recipe", str(HERE / "port.toml"))
         bench.compare("`fix --recipe`, beside `cp` and sync", ours, bench.copy(path))
 
 
 def gather(bench: Bench) -> None:
-    """The target is under 256 MiB, and twice the converter's speed."""
     if importlib.util.find_spec("deepspeed") is None:
         print("DeepSpeed is absent; docs/contributing.md says how to install it.", file=sys.stderr)
         return
@@ -136,7 +134,6 @@ def gather(bench: Bench) -> None:
 
 
 def merge(bench: Bench) -> None:
-    """The target is under 256 MiB, and three times PEFT's speed."""
     out = bench.out.with_suffix(".merged")
     with bench.input("adapted", "") as path:
         ours = doctor("fix", "--in", path / "adapter", "--base", path / "base", "--out", out)
@@ -214,7 +211,7 @@ def gpu(bench: Bench) -> None:
 
 
 SUITES: dict[str, Callable[[Bench], None]] = {
-    "targets": targets,
+    "main": main_jobs,
     "recipe": recipe,
     "gather": gather,
     "merge": merge,
@@ -228,7 +225,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("suite", nargs="?", choices=SUITES, default="targets")
+    parser.add_argument("suite", nargs="?", choices=SUITES, default="main")
     parser.add_argument("--all", action="store_true", help="run every suite")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--folder", help="where to put the inputs; default: the temporary folder")

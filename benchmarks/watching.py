@@ -3,7 +3,7 @@
     python benchmarks/watching.py [PAIRS]
 
 The loop resumes from a checkpoint and saves one every 50 steps. The model is tiny and spells out
-its attention, so that the hooks weigh as much as they can. The target is a ratio of at most 1.10.
+its attention, so that the hooks weigh as much as they can.
 """
 
 import statistics
