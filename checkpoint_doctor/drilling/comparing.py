@@ -64,8 +64,9 @@ def _inputs(step: int, a: Measured, b: Measured) -> Iterator[Divergence]:
     before = [name for name, own in states.items() if own[0] != own[1]]
     within = [name for name, own in states.items() if own[1] != own[2]]
     if None not in (a["batch"], b["batch"]) and a["batch"] != b["batch"]:
+        # A loop may draw its next batch within the step.
         # Starting a DataLoader draws a seed, so its lost place would move the generator too.
-        drawn = [] if b["starts_loader"] and not a["starts_loader"] else before
+        drawn = [] if b["starts_loader"] and not a["starts_loader"] else before or within
         if not drawn:
             yield Divergence(State.DATA, step)
     else:

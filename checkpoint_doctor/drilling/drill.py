@@ -172,8 +172,8 @@ def _coverage(first: Interrupted, run: Recording) -> list[str]:
         return []
     ranks = len(first.went_on)
     notes = [
-        f"Resumed from {first.checkpoint}, saved after {count_text(first.save.steps, 'step')}, and "
-        f"compared {count_text(len(pairs) // ranks, 'step')} on {count_text(ranks, 'rank')}.",
+        f"Interrupted at {first.checkpoint}, saved after {count_text(first.save.steps, 'step')}. "
+        f"Compared {count_text(len(pairs) // ranks, 'step')} on {count_text(ranks, 'rank')}.",
         "Not compared: later steps and saves, and state that these steps do not use, such as a "
         "best score or the order of a later epoch.",
     ]

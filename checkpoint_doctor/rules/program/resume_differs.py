@@ -55,8 +55,12 @@ class StateDiffers(Facts):
         if self.is_held is None:
             return Words(message)
         if not self.is_held:
-            return Words(f"{message} The checkpoint does not hold it.", "Save it, and restore it.")
-        message += " The checkpoint holds it" + (f", under `{self.entry}`." if self.entry else ".")
+            return Words(
+                f"{message} The checkpoint does not hold that state.", "Save it, and restore it."
+            )
+        message += " The checkpoint holds that state" + (
+            f", under `{self.entry}`." if self.entry else "."
+        )
         if self.is_loaded:
             return Words(message, "See what this line loads, and what changes it afterwards.")
         return Words(message, "Restore it after the checkpoint is read.")
