@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from checkpoint_doctor.probe.hooks.drill.events import Digests, Measured
+from checkpoint_doctor.probe.hooks.events import Stack
 from checkpoint_doctor.rules.program.resume_differs import State
 
 # A scheduler's closed form and its recursion round differently.
@@ -82,14 +83,14 @@ def _optimizer(step: int, a: Measured, b: Measured, is_first: bool) -> Iterator[
         keys = [k for k in state if sorted(state[k]) != sorted(theirs["optimizer"].get(k, ()))]
         yield from _tensors(State.OPTIMIZER, step, state, keys)
     if rates := _apart(ours["rates"], theirs["rates"]):
-        yield Divergence(State.RATE, step, ("lr",), (State.RATE,), rates)
+        yield Divergence(State.RATE, step, ("lr",), tuple(ours["schedule_keys"].values()), rates)
     for name, value in ours["settings"].items():
         if values := _apart([value], [theirs["settings"].get(name, value)]):
             yield Divergence(State.OPTIMIZER, step, (name,), (), values)
     for name, schedules in ours["schedules"].items() if is_first else ():
         gaps = [_apart(x, y) for x in schedules for y in theirs["schedules"].get(name, ())]
         if gaps and all(gaps):
-            yield Divergence(State.RATE, step, (name,), (State.RATE,), gaps[0])
+            yield Divergence(State.RATE, step, (name,), (ours["schedule_keys"][name],), gaps[0])
 
 
 def differences(
@@ -120,6 +121,17 @@ def differences(
             others = [key for key in _unequal(ours["others"], theirs["others"]) if key in live]
             yield from _tensors(State.OTHER, step, ours["others"], others)
         is_identical &= not _gap(a, b)
+
+
+def loading_lines(found: Divergence, went_on: Measured, resumed: Measured) -> Stack | None:
+    """Return the lines that loaded what differs. Another model's load does not count."""
+    ours, theirs = went_on["held"], resumed["held"]
+    names: list[str] = [found.state, *found.keys]
+    for a, b in ((ours["weights"], theirs["weights"]), (ours["others"], theirs["others"])):
+        names += (
+            f"{k} {own}" for k in found.keys for own in b.get(k, ()) if own not in a.get(k, ())
+        )
+    return next(filter(None, map(theirs["restored_at"].get, names)), None)
 
 
 def _live(start: Measured, went_on: list[Measured]) -> set[str]:

@@ -200,7 +200,8 @@ def resume(runs: Runs, job: Drill, first: Interrupted) -> Report:
     elif found:
         (state, step, keys, wanted, values), rank = found
         is_held, entry = _held_at(first.save, wanted)
-        loaded_at = run.compared(rank)[step]["held"]["restored_at"].get(state)
+        pair = first.went_on[rank][step], run.compared(rank)[step]
+        loaded_at = comparing.loading_lines(found[0], *pair)
         line = site_of(loaded_at) if loaded_at else read_at
         facts = StateDiffers(
             state=state,

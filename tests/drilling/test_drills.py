@@ -61,7 +61,7 @@ def test_a_plain_loop():
     assert code_at(weights).endswith("# reads") and code_at(optimizer).endswith("# loads")
     entries = [own.facts.entry for own in (weights, optimizer, scaler, average)]
     assert entries == ["weights", "optimizer/state", "scaler", "average"]
-    assert afresh.facts.kind() == "no-resume"
+    assert not average.facts.is_loaded and afresh.facts.kind() == "no-resume"
 
 
 def test_kernels_that_vary_raise_no_alarm_nor_does_a_scheduler_that_is_told_the_step():

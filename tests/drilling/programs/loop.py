@@ -28,8 +28,7 @@ if os.path.exists("last.pt") and "all" not in habits:
     for name, part in parts.items():
         if name not in habits or name == "optimizer":
             part.load_state_dict(state[name])  # loads
-    if "random-state" not in habits:
-        torch.set_rng_state(state["random"])
+    torch.set_rng_state(state["random"])
     if habits:
         random.setstate(state["python"])
     first_row = start if "data" in habits else 0

@@ -17,7 +17,6 @@ from ..samples import plainly
 _DEEPEST = 8
 # A longer list is data.
 _LONGEST_LIST = 4096
-_KNOWN_BY = {"last_epoch": "learning-rate", "_growth_tracker": "scaler"}
 
 
 def local(tensor: Any) -> Any:
@@ -84,13 +83,20 @@ def tensors_of(value: object) -> dict[str, torch.Tensor]:
     return {place: item for place, item in leaves(value) if isinstance(item, torch.Tensor)}
 
 
+def schedule_key(state: Mapping[Any, Any]) -> str:
+    """The names of its entries tell one kind of scheduler from another."""
+    return " ".join(sorted(name for name in map(str, state) if not name.startswith("_")))
+
+
 def places_in(saved: object) -> dict[str, str]:
     places: dict[str, str] = {}
     for place, item in leaves(saved):
         if isinstance(item, torch.Tensor):
             places.setdefault(digest(item), place)
-        elif isinstance(item, Mapping):
-            places.update({state: place for key, state in _KNOWN_BY.items() if key in item})
+        elif isinstance(item, Mapping) and "last_epoch" in item:
+            places.setdefault(schedule_key(item), place)
+        elif isinstance(item, Mapping) and "_growth_tracker" in item:
+            places.setdefault("scaler", place)
         elif _is_generator_state(item):
             places[_of_generator(item)] = place
     return places

@@ -24,7 +24,7 @@ class Saving(TypedDict):
     parts: list[str]
     is_written: bool
     in_background: bool
-    # Where each value is in the file, by its checksum; `learning-rate` and `scaler` by name.
+    # Where each value is in the file, by its checksum; a scheduler by its entries.
     places: dict[str, str]
 
 
@@ -51,7 +51,10 @@ class Held(TypedDict):
     # By a scheduler's class: the rates that it would go on to set.
     schedules: dict[str, list[list[float]]]
     scalers: list[list[float]]
-    # By the kind of state: the lines that loaded it, and as `file` those that read the checkpoint.
+    # By a scheduler's class: the key of its state in `places`.
+    schedule_keys: dict[str, str]
+    # The lines that loaded a kind of state, a generator, or a tensor (by `NAME CHECKSUM`); and as
+    # `file` those that read the checkpoint.
     restored_at: dict[str, Stack]
 
 

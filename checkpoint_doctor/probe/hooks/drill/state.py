@@ -18,7 +18,7 @@ from torch.optim import lr_scheduler
 from ...places import is_users
 from ..events import Stack
 from ..models import every_model, instances_of
-from .digests import digest, leaves, tensors_of
+from .digests import digest, leaves, schedule_key, tensors_of
 from .events import Digests, Held
 
 SCALER: Any = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
@@ -40,6 +40,7 @@ class ModelEntry(NamedTuple):
     name: str
     is_buffer: bool
     digest: str
+    loaded_at: Stack | None
 
 
 def parameters_of(optimizer: Any) -> list[Any]:
@@ -100,17 +101,25 @@ def held_by(
     found = instances_of(torch.optim.Optimizer, SCALER, *SCHEDULERS)
     optimizers = [own for own in found if "param_groups" in vars(own)]
     trained = {id(tensor) for own in (optimizer, *optimizers) for tensor in parameters_of(own)}
-    owners: dict[str, list[Any]] = {"optimizer": [optimizer]}
     slots: list[ModelEntry] = []
     names: dict[int, str] = {}
     for model in every_model():
         tensors = list(_tensors(model))
         table = "others" if trained.isdisjoint(id(own[3]) for own in tensors) else "weights"
-        owners.setdefault("weights" if table == "weights" else "other", []).extend(model.modules())
+        loaders = (own for own in model.modules() if id(own) in loads)
+        loaded = {id(layer): loads[id(own)] for own in loaders for layer in own.modules()}
         for key, layer, name, tensor in tensors:
             names[id(tensor)] = min(key, names.get(id(tensor), key))
             slots.append(
-                ModelEntry(table, key, id(layer), name, name in layer._buffers, digest(tensor))
+                ModelEntry(
+                    table,
+                    key,
+                    id(layer),
+                    name,
+                    name in layer._buffers,
+                    digest(tensor),
+                    loaded.get(id(layer)),
+                )
             )
     loose: Digests = {}
     state: Digests = {}
@@ -123,12 +132,13 @@ def held_by(
     every = [own for own in found if isinstance(own, SCHEDULERS) and hasattr(own, "last_epoch")]
     passed_over = told_the_epoch | {id(p) for own in every for p in getattr(own, "_schedulers", ())}
     schedules: dict[str, list[list[float]]] = {}
-    for own in every:
-        # Accelerate's optimizer wraps the one that steps.
-        if id(own) not in passed_over and own.optimizer.param_groups is optimizer.param_groups:
-            schedules.setdefault(type(own).__name__, []).append(_ahead(own, every))
+    # Accelerate's optimizer wraps the one that steps.
+    its = [own for own in every if own.optimizer.param_groups is optimizer.param_groups]
+    its = [own for own in its if id(own) not in passed_over]
+    for own in its:
+        schedules.setdefault(type(own).__name__, []).append(_ahead(own, every))
     scalers = [own for own in found if isinstance(own, SCALER) and own.is_enabled()]
-    owners.update({"learning-rate": every, "scaler": scalers})
+    owners = {"optimizer": [optimizer], "learning-rate": its, "scaler": scalers}
     held = Held(
         weights=loose,
         others=_averaged(),
@@ -141,9 +151,10 @@ def held_by(
             if type(value) is float and not place.endswith("lr")
         },
         schedules=schedules,
+        schedule_keys={type(own).__name__: schedule_key(own.state_dict()) for own in its},
         scalers=sorted([own.get_scale(), own._get_growth_tracker()] for own in scalers),
         restored_at={
-            kind: loads[id(own)] for kind, its in owners.items() for own in its if id(own) in loads
+            kind: loads[id(own)] for kind, of in owners.items() for own in of if id(own) in loads
         },
     )
     return held, slots

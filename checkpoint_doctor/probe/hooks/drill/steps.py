@@ -90,7 +90,7 @@ def _set_random_state(watch: Watch, call: Call) -> Iterator[None]:
     stack = lines.stack()
     # torch puts the state back itself, as in activation checkpointing.
     if not lines.is_torchs(stack[0][0]):
-        watch.part(_Training).restored_at["random-state"] = stack
+        watch.part(_Training).restored_at["torch"] = stack
     yield
 
 
@@ -192,7 +192,10 @@ def _measured(
     buffers = {place: own for forward in passes[::-1] for place, own in forward.buffers.items()}
     for slot in slots:
         table = held["weights"] if slot.table == "weights" else held["others"]
-        table.setdefault(slot.key, []).append(buffers.get((slot.layer, slot.name), slot.digest))
+        checksum = buffers.get((slot.layer, slot.name), slot.digest)
+        table.setdefault(slot.key, []).append(checksum)
+        if slot.loaded_at and not training.steps:
+            held["restored_at"][f"{slot.key} {checksum}"] = slot.loaded_at
     at_pass = passes[0].random if passes else random
     gradients = (local(own.grad) for own in parameters_of(optimizer) if own.grad is not None)
     return Measured(
