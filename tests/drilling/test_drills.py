@@ -38,7 +38,7 @@ def drills(command, *resumes):
         for text in resumes:
             report = lab.inside(resume, replace(job, resume_command=command + text.split()), first)
             assert report.exit_status == len(report.findings) <= 1
-            assert not any("could not examine" in note for note in report.files[0].notes)
+            assert not [note for note in report.files[0].notes if "could not examine" in note]
             found.append(report.findings[0] if report.findings else None)
     assert contents() == before
     return found

@@ -102,5 +102,7 @@ def judge(journal: Journal, event: Event[Any]) -> object:
             return HANDLERS[event.data["kind"]](journal, event)
         # The program is waiting, and must go on whatever happens here.
         except Exception as error:
-            _fault(journal, f"{type(error).__name__}: {error}")
+            # A program that has shown enough is killed, perhaps while it is being asked.
+            if not (journal.observed.has_shown_enough and isinstance(error, EOFError | OSError)):
+                _fault(journal, f"{type(error).__name__}: {error}")
             return None
