@@ -6,6 +6,7 @@ from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.values.arrays import Array, bits_type, number_type
 
 LARGEST_E4M3FN = 448.0
+_INFINITIES = {"float16": 0x7C00, "bfloat16": 0x7F80}
 
 
 def cast_bits(bits: Array, source: DType, target: DType) -> Array:
@@ -21,6 +22,10 @@ def cast_bits(bits: Array, source: DType, target: DType) -> Array:
 
 def settle_nans(bits: Array, dtype: DType) -> None:
     """Give every NaN the same bits: what a cast leaves in them varies with the hardware."""
+    # NumPy tests 16-bit floats one at a time, but compares integers with SIMD.
+    infinity = _INFINITIES.get(dtype.name)
+    if infinity is not None and (bits & 0x7FFF).max(initial=0) <= infinity:
+        return
     numbers = bits.view(number_type(dtype))
     with np.errstate(invalid="ignore"):
         numbers[np.isnan(numbers)] = np.nan

@@ -12,9 +12,16 @@ from checkpoint_doctor.values.engine import Engine, Numbers
 _TILE = 256
 # Rows a power of two apart compete for the same cache sets; padded rows do not.
 _PADDING_BYTES = 64
+_LARGE_BLOCK_BYTES = 16 << 20
 
 
 class NumpyEngine(Engine):
+    def __init__(self, jobs: int | None = None) -> None:
+        super().__init__(jobs)
+        # glibc gives freed memory back to the system, until it has seen a block this large freed.
+        # A merge would otherwise spend half its time on page faults. This one is never touched.
+        self.allocate(_LARGE_BLOCK_BYTES)
+
     def allocate(self, size_bytes: int) -> Array:
         return np.empty(size_bytes, np.uint8)
 
