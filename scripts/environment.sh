@@ -9,4 +9,6 @@ install() {
     python -c 'import importlib.util as u; exit(not u.find_spec("torch"))' ||
         python -m pip install --quiet --disable-pip-version-check torch==2.13.0
     python -m pip install --quiet --disable-pip-version-check --editable "$1"
+    # pip does not compile an editable install, and Python may be told not to either.
+    python -m compileall -q checkpoint_doctor
 }
