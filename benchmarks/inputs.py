@@ -74,7 +74,9 @@ def save_adapted(folder: Path, layers: int) -> None:
     )
     with torch.device("meta"):
         model = transformers.LlamaForCausalLM(config)
-    model.load_state_dict({n: noise(*t.shape) for n, t in model.state_dict().items()}, assign=True)
+    # Weights of the usual size. Beside larger ones, bfloat16 would lose the adapter's update.
+    state = {name: noise(*tensor.shape) * 0.02 for name, tensor in model.state_dict().items()}
+    model.load_state_dict(state, assign=True)
     model.save_pretrained(folder / "base")
     settings = peft.LoraConfig(r=16, target_modules="all-linear", init_lora_weights=False)
     peft.get_peft_model(model, settings).save_pretrained(folder / "adapter")

@@ -43,7 +43,9 @@ def measure(command: Command) -> tuple[float, float]:
     _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - started
     process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode not in ((0, 1) if command[0] == doctor()[0] else (0,)):
+    # A `fix` that exits 1 may have written nothing, and must not be timed.
+    may_have_findings = command[0] == doctor()[0] and command[1] != "fix"
+    if process.returncode not in ((0, 1) if may_have_findings else (0,)):
         raise SystemExit(f"{command} exited with {process.returncode}")
     return seconds, usage.ru_maxrss / 1024
 
