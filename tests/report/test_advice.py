@@ -117,7 +117,7 @@ def test_with_a_model_the_verdict_says_whether_the_file_fits(cli, spec):
     assert "1 warning. It fits the model." in verdict("--model", spec(nn.Linear(3, 2, bias=False)))
     assert "It does not fit the model." in verdict("--model", spec(nn.Linear(3, 2)))
     write("in.pt", "<html>")
-    assert "to tell whether it fits" in verdict("--model", spec(nn.Linear(3, 2)))
+    assert "is not known" in verdict("--model", spec(nn.Linear(3, 2)))
     save({"weight": torch.randn(3, 2)})
     assert "Healthy: no findings. That covers the file alone" in verdict()
 
