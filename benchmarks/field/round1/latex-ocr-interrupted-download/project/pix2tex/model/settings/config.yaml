@@ -1,0 +1,4 @@
+dim: 32
+heads: 4
+patch_size: 8
+num_tokens: 60

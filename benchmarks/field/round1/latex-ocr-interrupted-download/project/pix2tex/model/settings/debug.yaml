@@ -1,0 +1,4 @@
+dim: 8
+heads: 1
+patch_size: 8
+num_tokens: 60

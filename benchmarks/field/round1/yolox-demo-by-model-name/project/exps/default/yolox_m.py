@@ -1,0 +1,7 @@
+from yolox.exp import Exp as Base
+
+
+class Exp(Base):
+    def __init__(self):
+        super().__init__()
+        self.depth, self.width = 0.67, 0.75
