@@ -1,0 +1,2 @@
+git checkout -q 0.22.0
+python forecast.py

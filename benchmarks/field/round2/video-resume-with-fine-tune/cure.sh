@@ -1,0 +1,1 @@
+python train_kinetics.py --resume-epoch 2 --end-epoch 4
