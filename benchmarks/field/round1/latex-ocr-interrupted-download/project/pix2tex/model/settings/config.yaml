@@ -1,4 +1,4 @@
-dim: 32
+dim: 96
 heads: 4
 patch_size: 8
 num_tokens: 60
