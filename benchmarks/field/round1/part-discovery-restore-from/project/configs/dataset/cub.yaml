@@ -1,0 +1,2 @@
+name: CUB
+num_parts: 4

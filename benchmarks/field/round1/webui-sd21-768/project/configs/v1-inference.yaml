@@ -1,0 +1,6 @@
+model:
+  params:
+    linear_start: 0.00085
+    linear_end: 0.012
+    model_channels: 16
+    context_dim: 12
