@@ -1,0 +1,3 @@
+name: pretrain-vision
+model: modules.matrn.BaseVision
+epochs: 20

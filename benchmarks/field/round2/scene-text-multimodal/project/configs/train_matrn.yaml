@@ -1,0 +1,3 @@
+name: train-matrn
+model: modules.matrn.MATRN
+iter_size: 2
