@@ -38,6 +38,7 @@ _EVIDENCE = {
 }
 _OFFLINE = re.compile(
     r"Network is unreachable|failure in name resolution|Name or service not known|couldn't connect"
+    r"|HF_HUB_OFFLINE|outgoing traffic has been disabled|local cache"
 )
 
 

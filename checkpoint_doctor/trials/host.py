@@ -44,6 +44,9 @@ def main() -> None:
 
             die_with_parent()
             sandbox = Namespaces(site.folder, site.scratch, site.named, network=site.network)
+            if not site.network:
+                # The hub's client would retry each file for half a minute before it uses its cache.
+                os.environ["HF_HUB_OFFLINE"] = "1"
         else:
             sandbox = PlainCopy(site.folder, site.scratch)
     except OSError as error:

@@ -129,3 +129,10 @@ def test_any_other_failure_stands(project):
 )
 def test_bad_options_are_refused_at_once(cli, words):
     assert cli("cure", *words, "--", "true").status == 2
+
+
+@pytest.mark.parametrize("network", [False, True])
+def test_the_hubs_client_knows_whether_there_is_a_network(project, monkeypatch, network):
+    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+    write("job.py", f"import huggingface_hub.constants as c; assert c.HF_HUB_OFFLINE != {network}")
+    assert project.cure("job.py", network=network).ok
