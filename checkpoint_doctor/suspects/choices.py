@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from checkpoint_doctor.project.syntax import called
 from checkpoint_doctor.suspects import knobs
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
 
@@ -12,7 +13,7 @@ _MOST_HEADS = 64
 
 
 def _compared_with(evidence: Evidence, value: str) -> Iterator[str]:
-    """Yield the texts that stand beside this one: in tests of one variable, or as a dict's keys."""
+    """Yield the texts that stand beside this one: in tests, calls, or as a dict's keys."""
     texts = (source.text for source in evidence.running_sources)
     looks_names_up = any(re.search(r"__dict__\[|getattr\(|globals\(\)", text) for text in texts)
     for source in evidence.running_sources:
@@ -28,6 +29,10 @@ def _compared_with(evidence: Evidence, value: str) -> Iterator[str]:
                 )
             elif isinstance(node, ast.Dict):
                 groups[node] = [text for key in node.keys if key for text in _texts(key)]
+            elif isinstance(node, ast.Call):
+                # As in `@register("name")`.
+                given = (*node.args[:1], *(item.value for item in node.keywords[:1]))
+                groups.setdefault(called(node), []).extend(_texts(given[0]) if given else ())
             elif isinstance(node, ast.Match):
                 groups[node] = [text for case in node.cases for text in _texts(case.pattern)]
             elif isinstance(node, ast.Module) and looks_names_up:

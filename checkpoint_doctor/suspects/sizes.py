@@ -1,5 +1,6 @@
 """Other numbers, by the ratio or the difference between the file's sizes and the model's."""
 
+import ast
 import math
 import re
 from collections import Counter
@@ -7,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from checkpoint_doctor.matching.names import unwrapped
+from checkpoint_doctor.project.syntax import Source
 from checkpoint_doctor.suspects import knobs
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
 from checkpoint_doctor.watching.observed import Misfit
@@ -83,6 +85,12 @@ def _deeper(value: Any, misfits: Iterable[Misfit]) -> Iterator[tuple[int, Any]]:
                 yield 0, value + (held - wanted) // length
 
 
+def _in_a_table(source: Source, node: ast.AST) -> bool:
+    """Tell whether a value is a class's attribute or a dict's item, as those of variants are."""
+    holder = next(n for n in source.around(node) if isinstance(n, ast.Dict | ast.Call | ast.stmt))
+    return isinstance(holder, ast.Dict) or isinstance(source.parents[holder], ast.ClassDef)
+
+
 def propose(evidence: Evidence) -> Iterator[Proposal]:
     pairs = list(dict.fromkeys(pair for misfit in evidence.misfits for pair in _pairs(misfit)))
     if not pairs:
@@ -96,7 +104,11 @@ def propose(evidence: Evidence) -> Iterator[Proposal]:
     ]
     for source in evidence.running_sources:
         lines = {at.line for at in building if at.path == source.path}
-        for node, knob in knobs.literals(source):
+        literals = list(knobs.literals(source))
+        # Where the file has the value under the same name already, that is a variant to select.
+        # Copying its sizes into another would fit, and keep the other's remaining settings.
+        defined = {(knob.name, knob.value) for node, knob in literals if _in_a_table(source, node)}
+        for node, knob in literals:
             statement = source.statement_at(node.lineno)
             span = range(statement.lineno, (statement.end_lineno or 0) + 1) if statement else ()
             builds = not hasattr(statement, "body") and not lines.isdisjoint(span)
@@ -107,7 +119,8 @@ def propose(evidence: Evidence) -> Iterator[Proposal]:
                 )
                 bonus = (0 if builds else 0.5) + (0 if is_outermost else 0.25)
                 found = (*_deeper(knob.value, evidence.misfits), *_values(knob.value, pairs))
-                ranked += [(Basis.LITERAL, r + bonus, knob, v) for r, v in found if r < 2 or builds]
+                new = ((r, v) for r, v in found if (knob.name, v) not in defined)
+                ranked += [(Basis.LITERAL, r + bonus, knob, v) for r, v in new if r < 2 or builds]
     for basis, rank, knob, value in sorted(ranked, key=lambda entry: entry[:2]):
         if change := knob.set(value):
             yield Proposal((change,), basis, rank=int(rank))

@@ -205,3 +205,34 @@ def test_results_that_depend_on_the_order_of_a_set(project, labels, found):
     )
     project.trained("w.pt")
     assert [finding.rule for finding in project.cure("job.py").findings] == found
+
+
+@pytest.mark.parametrize("choice", ["args.task", "'near'"])
+def test_a_registered_variant_is_selected_and_its_sizes_are_not_copied(project, choice):
+    project.write(
+        "job.py",
+        f"""
+        import argparse, torch
+        from net import Net, show
+        TASKS = {{}}
+        def register(name):
+            return lambda task: TASKS.setdefault(name, task)
+        @register("near")
+        class Near:
+            actions, gain = 5, 1.0
+        @register("far")
+        class Far:
+            actions, gain = 7, 0.25
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--task", default="near")
+        args = parser.parse_args()
+        model = Net(classes=TASKS[{choice}].actions, gain=TASKS[{choice}].gain)
+        model.load_state_dict(torch.load("w.pt"))
+        show(model)
+        """,
+    )
+    right = project.trained("w.pt", classes=7, gain=0.25)
+    if choice == "args.task":
+        assert project.printed_once_cured("job.py") == right
+    else:
+        assert not project.cure("job.py").cures
