@@ -116,6 +116,9 @@ class Bench:
                 with suppress(DoctorError, OSError, RecursionError):
                     for proposal in islice(ask(evidence) if ask else (), _MOST_PROPOSALS):
                         found.append((suspect.name, proposal))
+        if parent.basis >= Basis.SIZE and not has_figure:
+            # Sizes that were bent until the shapes pair up are no evidence for that pairing.
+            found = [entry for entry in found if entry[1].basis is not Basis.SAME_SHAPES]
         return sorted(found, key=lambda entry: (entry[1].basis, entry[1].rank))
 
     def try_each(self, parent: Attempt, found: Iterable[tuple[str, Proposal]]) -> Iterator[Attempt]:

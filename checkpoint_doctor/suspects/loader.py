@@ -102,7 +102,9 @@ def _with_prefix(node: ast.expr, prefix: str) -> str:
 
 def _renames(evidence: Evidence) -> Iterator[Proposal]:
     for misfit in evidence.misfits:
-        code = None if misfit.sizes else renaming_code(misfit.renames, misfit.kept_names)
+        if misfit.sizes or misfit.moves_a_layer:
+            continue
+        code = renaming_code(misfit.renames, misfit.kept_names)
         at = next((at for at in misfit.lines if is_editable(at.path)), None)
         source = read_source(at.path) if at and code else None
         for call in source.calls_at(at.line, "load_state_dict") if source and at else ():

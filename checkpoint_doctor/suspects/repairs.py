@@ -78,7 +78,7 @@ def _basis(planned: FileReport) -> Basis | None:
 
 def _to_fit(evidence: Evidence) -> Iterator[Proposal]:
     for misfit in evidence.misfits:
-        if misfit.path and os.path.exists(misfit.path):
+        if misfit.path and os.path.exists(misfit.path) and not misfit.moves_a_layer:
             examiner = Examiner(replace(_OPTIONS, key=misfit.place), Described(misfit.model))
             yield from _repaired(evidence, misfit.path, Request(accepts=Cost.GUESS), examiner)
 

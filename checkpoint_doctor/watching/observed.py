@@ -73,6 +73,18 @@ class Misfit:
         )
         return sum(axes) + 2 * (len(self.missing) + len(self.unexpected) + len(self.renames))
 
+    @property
+    def moves_a_layer(self) -> bool:
+        """Whether a guess takes a layer out of its numbered block, and so makes another model."""
+        for old, new in self.renames.items() if self.is_guess else ():
+            parts = old.split(".")
+            for at, (one, other) in enumerate(zip(parts, new.split("."), strict=False)):
+                block = ".".join(parts[: at + 1]) + "."
+                is_renumbered = one != other and one.isdigit() and other.isdigit()
+                if is_renumbered and any(name.startswith(block) for name in self.kept_names):
+                    return True
+        return False
+
 
 def misfit_of(
     fit: Fit,

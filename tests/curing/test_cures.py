@@ -4,6 +4,7 @@ Each search starts torch three times, so one program often has several faults.
 """
 
 import json
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -236,3 +237,20 @@ def test_a_registered_variant_is_selected_and_its_sizes_are_not_copied(project, 
         assert project.printed_once_cured("job.py") == right
     else:
         assert not project.cure("job.py").cures
+
+
+def test_a_layer_is_not_moved_to_another_block_because_its_shape_fits(project):
+    source = """
+        import torch
+        from torch import nn
+        def build(level):
+            blocks = [nn.Sequential(nn.Linear(4, 4)) for _ in range(3)]
+            blocks[level].append(nn.Bilinear(4, 4, 2))
+            return nn.Sequential(*blocks)
+        """
+    project.write("blocks.py", source)
+    torch.save(runpy.run_path("blocks.py")["build"](2).state_dict(), "w.pt")
+    load = 'model = build(len(""))\nmodel.load_state_dict(torch.load("w.pt"))'
+    project.write("job.py", f"from blocks import *\n{load}")
+    report = project.cure("job.py")
+    assert not report.ok and not report.cures
