@@ -60,6 +60,14 @@ def _entries(source: Source, line: int, places: list[str], is_too_wide: bool) ->
                 yield _proposal(f"load {ending} of it", replace(source, given, OLD + ending))
 
 
+def _unwrapped(source: Source, line: int, places: list[str]) -> Iterator[Proposal]:
+    """A loop of the program's own may look for the weights' names at the top of the file."""
+    for call in source.calls_at(line, "load"):
+        if isinstance(source.parents[call], ast.Assign):
+            for ending in filter(None, map(_subscripts, places)):
+                yield _proposal(f"load {ending} of it", replace(source, call, OLD + ending))
+
+
 def _prefixes(source: Source, line: int, names: list[str]) -> Iterator[Proposal]:
     """Change the prefix that the function round this line adds to each key, or cuts off."""
     held = [
@@ -122,7 +130,13 @@ def _has_the_models_names(evidence: Evidence, path: str) -> bool:
 
 
 def propose(evidence: Evidence) -> Iterator[Proposal]:
-    for path, finding in evidence.alarms(*_RULES):
+    # If no weight came from any file, the finding is the program's, and each file may be meant.
+    alarms = (
+        (path, finding)
+        for named, finding in evidence.alarms(*_RULES)
+        for path in ([named] if named in evidence.checkpoints else evidence.checkpoints)
+    )
+    for path, finding in alarms:
         contents, reads = _contents(path), evidence.outcome.observed.reads.get(path, ())
         lines: list[Location] = [*finding.locations[:1], *reads[:1]]
         for at in (at for at in dict.fromkeys(lines) if is_editable(at.path)):
@@ -131,6 +145,9 @@ def propose(evidence: Evidence) -> Iterator[Proposal]:
                 yield from _entries(source, at.line, list(contents), is_too_wide)
                 if not _has_the_models_names(evidence, path):
                     yield from _prefixes(source, at.line, [*chain(*contents.values())])
+                    # Training would go on without the state that lies beside the weights.
+                    if not is_too_wide and not evidence.outcome.observed.trains:
+                        yield from _unwrapped(source, at.line, list(contents))
     yield from _renames(evidence)
 
 

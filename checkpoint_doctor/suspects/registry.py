@@ -2,6 +2,7 @@
 
 from checkpoint_doctor.suspects import (
     choices,
+    commented_out,
     devices,
     history,
     input_scale,
@@ -28,6 +29,7 @@ SUSPECTS: tuple[Suspect, ...] = (
     input_scale.SUSPECT,
     choices.SUSPECT,
     variants.SUSPECT,
+    commented_out.SUSPECT,
     training_call.SUSPECT,
     other_files.SUSPECT,
     history.SUSPECT,

@@ -254,3 +254,22 @@ def test_a_layer_is_not_moved_to_another_block_because_its_shape_fits(project):
     project.write("job.py", f"from blocks import *\n{load}")
     report = project.cure("job.py")
     assert not report.ok and not report.cures
+
+
+@pytest.mark.parametrize(("entries", "classes"), [({"epoch": 3}, 5), (None, 3)])
+def test_a_loop_misses_nested_weights_or_a_comment_has_their_variant(project, entries, classes):
+    project.write(
+        "job.py",
+        """
+        import torch
+        from net import Net, show
+        # symbols = "abc"
+        symbols = "abcde"
+        model = Net(classes=len(symbols))
+        saved = torch.load("w.pt")
+        model.load_state_dict({k: saved.get(k, v) for k, v in model.state_dict().items()})
+        show(model)
+        """,
+    )
+    right = project.trained("w.pt", entries, classes=classes)
+    assert project.printed_once_cured("job.py") == right
