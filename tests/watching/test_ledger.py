@@ -147,3 +147,19 @@ def test_a_tensor_is_known_again_after_a_cast_a_reshape_or_another_layout(shape,
     strided = tensor.transpose(0, -1).contiguous().transpose(0, -1)
     assert {sample_of(t) for t in (tensor.to(dtype), tensor.reshape(-1, 1), strided)} <= known
     assert sample_of(tensor + 0.5) not in known
+
+
+@pytest.mark.parametrize("lacking", ["0.", "0.self_attn.out_proj"])
+def test_random_weights_predict_where_torch_reads_them_without_a_call(job, lacking):
+    program = job(f"""
+        def make():
+            encoder = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
+            return nn.Sequential(encoder, nn.Linear(4, 64))
+        state = make().state_dict()
+        torch.save({{k: v for k, v in state.items() if not k.startswith("{lacking}")}}, "w.pt")
+        model = make().eval()
+        model.load_state_dict(torch.load("w.pt"), strict=False)
+        with torch.no_grad():
+            model(torch.ones(1, 3, 4))
+    """).watched()
+    assert program.found == [("missing-key", "error")] and program.facts.predicts

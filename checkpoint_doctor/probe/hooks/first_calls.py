@@ -28,6 +28,8 @@ from .wrapping import Call, wrap
 
 # A model that is driven by `generate()` or `forward()` never shows that its first call has ended.
 _MOST_CALLS = 20_000
+# These may use the weights of their layers without calling them.
+_FUSED = (nn.MultiheadAttention, nn.TransformerEncoderLayer)
 
 
 class FirstCall(NamedTuple):
@@ -131,6 +133,9 @@ class FirstCalls:
             ]
             if own is not None:
                 run.called[own.token] = read
+            if isinstance(layer, _FUSED):
+                inner = map(watch.part(Ledger).layers.get, layers_in(layer))
+                run.called.update({part.token: read for part in inner if part is not None})
         if run is not None:
             name, stacks = run.names.get(id(layer), ""), (run.loaded_at, run.called_at)
             call = FirstCall(layer, arguments, run.token, name, is_the_first, run.path, *stacks)
