@@ -38,6 +38,15 @@ def unregistered_in(model: nn.Module) -> Iterator[dict[str, Any]]:
                 yield {"attribute": f"{path}.{name}" if path else name, **found}
 
 
+def layers_held_by(model: nn.Module) -> Iterator[tuple[str, nn.Module]]:
+    """Yield each layer in a plain container, with the attribute that holds it."""
+    for path, module in nn.Module.named_modules(model):
+        for name, value in vars(module).items():
+            if name not in _BOOKKEEPING and isinstance(value, _CONTAINERS):
+                layers = (part for part in _parts(value, _DEEPEST) if isinstance(part, nn.Module))
+                yield from ((f"{path}.{name}".lstrip("."), layer) for layer in layers)
+
+
 def _in_container(module: nn.Module, name: str, registered: set[int]) -> dict[str, Any] | None:
     value = vars(module)[name]
     # A frozen network is often hidden on purpose, and gets its values elsewhere.

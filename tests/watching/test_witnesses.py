@@ -132,3 +132,31 @@ def test_a_normaliser_that_starts_empty_and_learns(job, count, step, is_fault):
             statistics.count += {step}
             model(torch.ones(3) - statistics.mean)""").watched()
     assert program.found == [("other-companion", "warning")] * is_fault
+
+
+@pytest.mark.parametrize(
+    ("container", "afterwards", "is_random"),
+    [
+        ("list", "", True),
+        ("nn.ModuleList", "", False),
+        ("list", "model.steps[0].load_state_dict(trained.steps[0].state_dict())", False),
+        ("list", "model.steps[0].requires_grad_(False)", False),
+    ],
+)
+def test_layers_in_a_plain_list(job, container, afterwards, is_random):
+    program = job(f"""
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.steps, self.out = {container}([nn.Linear(4, 4)]), nn.Linear(4, 2)
+            def forward(self, x):
+                return self.out(self.steps[0](x))
+        trained, model = Net(), Net().eval()
+        for weight in trained.steps[0].parameters():
+            weight.data += 1
+        torch.save(trained.state_dict(), "w.pt")
+        model.load_state_dict(torch.load("w.pt"))
+        {afterwards}
+        model(torch.ones(4))
+    """).watched(ignore="unregistered-layers")
+    assert program.found == [("unsaved-state", "warning")] * is_random

@@ -7,6 +7,7 @@ from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.running import LayerInfo, Unsteady
 from checkpoint_doctor.core.text import list_text, percent_text
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
+from checkpoint_doctor.rules.program.witnessed import Witnessed
 
 
 class ChangesWithSeed(Facts):
@@ -25,6 +26,20 @@ class ChangesWithSeed(Facts):
             if self.varied == "the seed"
             else "Look for a vocabulary or labels numbered in the order of a set. Sort or save "
             "them, and train again.",
+        )
+
+
+class HiddenLayer(Witnessed):
+    """A loaded model predicts with initial weights, in layers of the container `attribute`."""
+
+    rules = ("unsaved-state",)
+    attribute: str
+
+    def words(self, reader: Reader) -> Words:
+        return Words(
+            f"The model predicts with layers that no file gave. They are in `{self.attribute}`, a "
+            "plain container, which a state dict leaves out.",
+            "Use nn.ModuleList or nn.ModuleDict, and train again.",
         )
 
 

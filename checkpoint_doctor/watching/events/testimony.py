@@ -15,7 +15,7 @@ from checkpoint_doctor.watching.journal import Journal
 @cache
 def _kinds() -> dict[str, type[Witnessed]]:
     # Asking for the rules imports their files, which define the facts.
-    names = {rule.name for rule in GROUPS["A running program"]}
+    names = {rule.name for rule in (*GROUPS["A running program"], *GROUPS["Running the model"])}
     return {kind.kind(): kind for kind in Witnessed.__subclasses__() if kind.rules[0] in names}
 
 

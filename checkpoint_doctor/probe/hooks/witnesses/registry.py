@@ -5,6 +5,7 @@ WITNESSES = {
         "batch_statistics.into_torch",
         "changed_defaults.into_torch",
         "companions.into_torch",
+        "hidden_layers.into_torch",
         "kept_state.into_torch",
         "modes.into_torch",
         "normalisers.into_torch",
