@@ -129,11 +129,15 @@ class Journal:
         if not own and token is None:
             self._unexplained.add(process)
 
-    def _caught_damage(self) -> None:
-        """A program that catches the error of a damaged file often fails later, with no model."""
+    def _caught_reads(self) -> None:
+        """A program that catches the error of a file often fails later, with no model."""
         for entry in self._entries.values():
             is_caught = entry.pending is not None and entry.process in self._unexplained
-            if is_caught and any(RULES[item.rule] in GROUPS["Damage"] for item in entry.items()):
+            # A second try may have opened it.
+            was_opened = entry.path in self.observed.opened_checkpoints
+            kinds = ("Damage",) if was_opened else ("Damage", "Loading")
+            rules = (RULES[item.rule] for item in entry.items()) if is_caught else ()
+            if any(rule in GROUPS[kind] for rule in rules for kind in kinds):
                 entry.pending = None
                 self.note(f"The program caught the error from {entry.path}, and failed later.")
 
@@ -164,7 +168,7 @@ class Journal:
         suppressed: Counter[str] = Counter()
         paths: dict[tuple[object, ...], dict[str, None]] = {}
         cures: list[SourceFix] = []
-        self._caught_damage()
+        self._caught_reads()
         self.observed.accounts = self.ledger.accounts
         self.observed.trains = self.trains
         for path, item, is_mended in self._with_uncaught_errors():

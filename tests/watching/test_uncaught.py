@@ -44,3 +44,17 @@ def test_listed_keys_are_judged_whoever_raised_the_error(job):
 def test_an_error_that_concerns_no_checkpoint_raises_no_alarm(job, code):
     program = job(SAVED + code).watched()
     assert (program.error is not None, program.found) == (True, [])
+
+
+@pytest.mark.parametrize("second_try", [False, True])
+def test_a_refused_pickle_counts_if_the_program_fails_without_it(job, second_try):
+    program = job(f"""
+        import argparse
+        torch.save(dict(weight=torch.ones(2), args=argparse.Namespace()), "w.pt")
+        try:
+            saved = torch.load("w.pt")
+        except Exception:
+            saved = torch.load("w.pt", weights_only=False) if {second_try} else None
+        1 / 0
+    """).watched()
+    assert ("needs-unsafe-load" in dict(program.found)) != second_try
