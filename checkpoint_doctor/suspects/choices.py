@@ -8,6 +8,7 @@ from typing import Any
 from checkpoint_doctor.project.syntax import called
 from checkpoint_doctor.suspects import knobs
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
+from checkpoint_doctor.trials.changes import SetArgument
 
 _MOST_HEADS = 64
 
@@ -73,6 +74,12 @@ def _others(evidence: Evidence, knob: knobs.Knob) -> list[Any]:
 
 
 def propose(evidence: Evidence) -> Iterator[Proposal]:
+    if any(evidence.alarms("optimizer-mismatch")):
+        # Only a switch that was given: another may well be the one that skips the optimizer.
+        given = (knob for knob in knobs.options(evidence) if knob.is_switch and knob.value is True)
+        changes = (knob.set(False) for knob in given if not knob.is_of_the_run)
+        left_out = (own for own in changes if isinstance(own, SetArgument) and not own.new)
+        yield from (Proposal((change,), Basis.VARIANT) for change in left_out)
     # For any other fault, a choice may help just because the program then does another job.
     if not evidence.misfits and not evidence.has_figure:
         return

@@ -273,3 +273,27 @@ def test_a_loop_misses_nested_weights_or_a_comment_has_their_variant(project, en
     )
     right = project.trained("w.pt", entries, classes=classes)
     assert project.printed_once_cured("job.py") == right
+
+
+def test_a_switch_that_regroups_the_optimizer_is_left_out(project):
+    project.write(
+        "job.py",
+        """
+        import argparse, torch
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--layerwise", action="store_true")
+        parser.add_argument("--fresh-optimizer", action="store_true")
+        args, model, saved = parser.parse_args(), torch.nn.Linear(2, 2), torch.load("w.pt")
+        own = model.parameters()
+        groups = [{"params": p} for p in own] if args.layerwise else own
+        optimizer = torch.optim.Adam(groups)
+        model.load_state_dict(saved["model"])
+        args.fresh_optimizer or optimizer.load_state_dict(saved["optimizer"])
+        model(torch.ones(2)).sum().backward(), optimizer.step()
+        """,
+    )
+    model = torch.nn.Linear(2, 2)
+    optimizer = torch.optim.Adam(model.parameters())
+    model(torch.ones(2)).sum().backward(), optimizer.step()
+    torch.save({"model": model.state_dict(), "optimizer": optimizer.state_dict()}, "w.pt")
+    assert project.cure("job.py", "--layerwise").cures[0].command[1:] == ("job.py",)
