@@ -18,6 +18,8 @@ PROBE = ROOT / "checkpoint_doctor/probe"
 def test_it_needs_only_python_3_9_and_torch(path):
     depth = len(path.relative_to(PROBE).parts)
     for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))):
+        # 3.9 refuses `x[y := z]`, which this parser lets pass.
+        assert not (isinstance(node, ast.Subscript) and isinstance(node.slice, ast.NamedExpr))
         if isinstance(node, ast.ImportFrom) and node.level:
             assert node.level <= depth
         elif isinstance(node, ast.Import | ast.ImportFrom):

@@ -31,7 +31,8 @@ class Initial:
 
     def record(self, tensor: torch.Tensor, _: object = None) -> None:
         if type(tensor) is not nn.Parameter:
-            self._counts[line := self._callers.nearest()] += 1
+            line = self._callers.nearest()
+            self._counts[line] += 1
             if self._counts[line] > _MOST_PLAIN_TENSORS_FOR_A_LINE:
                 return
         if len(self.stacks) > _MOST_REMEMBERED or is_traced():
