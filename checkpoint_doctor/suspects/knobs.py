@@ -19,7 +19,7 @@ from checkpoint_doctor.trials.changes import Alteration, Patch, SetArgument, Set
 from checkpoint_doctor.watching.observed import ParsedOption
 
 SETTING = re.compile(
-    r"""(?<![\w.-])["']?([A-Za-z_][\w.-]*)["']?[ \t]*[:=][ \t]*"""
+    r"""(?<![\w.-])["']?([A-Za-z_][\w.-]*)["']?[^\S\n]*[:=][^\S\n]*"""
     r"""("[^"\n]*"|'[^'\n]*'|\[[^][{}\n]*\]|\([^(){}\n]*\)|[^\s,#{}\[\]]+)"""
 )
 # These say how a run is made, and not what its model computes.
