@@ -160,3 +160,51 @@ def test_layers_in_a_plain_list(job, container, afterwards, is_random):
         model(torch.ones(4))
     """).watched(ignore="unregistered-layers")
     assert program.found == [("unsaved-state", "warning")] * is_random
+
+
+@pytest.mark.parametrize(("mean", "is_fault"), [(0.5, True), (0.481, False)])
+def test_pictures_normalised_otherwise_than_the_folder_says(job, mean, is_fault):
+    program = job(f"""
+        import json, transformers as t
+        config = t.ResNetConfig(embedding_size=2, hidden_sizes=[4], depths=[1])
+        t.ResNetModel(config).save_pretrained("m")
+        with open("m/preprocessor_config.json", "w") as file:
+            json.dump(dict(do_normalize=True, image_mean=[0.48] * 3), file)
+        processor = t.ImageProcessingMixin(do_normalize=True, image_mean=[{mean}] * 3)
+        t.ResNetModel.from_pretrained("m")(torch.zeros(1, 3, 8, 8))""").watched()
+    assert program.found == [("other-companion", "warning")] * is_fault
+
+
+@pytest.mark.parametrize("mode", ["cls", "mean"])
+def test_another_pooling_than_the_folders(job, mode):
+    program = job(f"""
+        import os, transformers as t
+        from sentence_transformers.models import Pooling
+        sizes = dict(hidden_size=8, num_attention_heads=1, intermediate_size=8, vocab_size=9)
+        t.BertModel(t.BertConfig(num_hidden_layers=1, **sizes)).save_pretrained("m")
+        os.mkdir("m/1_Pooling")
+        with open("m/1_Pooling/config.json", "w") as file:
+            file.write('{{"pooling_mode_cls_token": true, "pooling_mode_mean_tokens": false}}')
+        model = nn.ModuleList([t.BertModel.from_pretrained("m"), Pooling(8, "{mode}")])
+        model[0](torch.ones(1, 2, dtype=torch.long))""").watched()
+    assert program.found == [("other-companion", "warning")] * (mode != "cls")
+
+
+@pytest.mark.parametrize(("updates", "restores"), [(1, False), (1, True), (0, False)])
+def test_an_average_that_starts_afresh(job, updates, restores):
+    program = job(f"""
+        def make():
+            model = nn.Linear(2, 2)
+            parts = model, torch.optim.Adam(model.parameters())
+            return dict(zip("moa", (*parts, torch.optim.swa_utils.AveragedModel(model))))
+        def step(parts, updates):
+            parts["m"](torch.ones(2)).sum().backward(), parts["o"].step()
+            updates and parts["a"].update_parameters(parts["m"])
+        step(old := make(), {updates})
+        torch.save({{name: part.state_dict() for name, part in old.items()}}, "last.pt")
+        new, saved = make(), torch.load("last.pt")
+        for name in "moa"[: 2 + {restores}]:
+            new[name].load_state_dict(saved[name])
+        step(new, 1)""").watched()
+    found = [(f.facts.state, f.facts.entry) for f in program.report.findings]
+    assert found == [("AveragedModel", "a")] * (updates and not restores)

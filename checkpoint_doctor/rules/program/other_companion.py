@@ -17,7 +17,7 @@ class CompanionDiffers(Witnessed):
         return Words(
             f"In the program, {self.what} is {self.used}. It was saved with these weights as "
             f"{self.saved}.",
-            "Use the config and the tokenizer of the model's own folder.",
+            "Use the configs and the tokenizer of the model's own folder.",
         )
 
 

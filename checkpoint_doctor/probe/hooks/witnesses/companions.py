@@ -1,11 +1,13 @@
-"""Labels, settings and a vocabulary that differ from those saved in the model's own folder."""
+"""Labels, settings, vocabulary and pooling that differ from those saved in the model's own folder."""
 
 from __future__ import annotations
 
 import json
 import os
+import re
 import weakref
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +20,15 @@ from .interface import testify
 
 # No shape shows these, and nobody changes them for a trained model on purpose.
 _FIELDS = ("num_attention_heads", "n_head", "n_heads", "hidden_act", "activation_function")
+# Means and deviations are often written with fewer digits.
+_ROUNDING = 0.01
 
 
 class _Tokenizers(list["weakref.ref[Any]"]):
+    pass
+
+
+class _ImageProcessors(list["weakref.ref[Any]"]):
     pass
 
 
@@ -29,13 +37,21 @@ def into_torch(watch: Watch, _: object) -> None:
 
 
 def into_tokenizers(watch: Watch, module: Any) -> None:
-    wrap(watch, module.PreTrainedTokenizerBase, "__init__", _made)
+    wrap(watch, module.PreTrainedTokenizerBase, "__init__", partial(_made, _Tokenizers))
 
 
-def _made(watch: Watch, call: Call) -> Iterator[None]:
+def into_image_processors(watch: Watch, module: Any) -> None:
+    wrap(watch, module.ImageProcessingMixin, "__init__", partial(_made, _ImageProcessors))
+
+
+def _made(kind: type[list[Any]], watch: Watch, call: Call) -> Iterator[None]:
     call.as_a_whole = False
-    watch.part(_Tokenizers).append(weakref.ref(call.args[0]))
+    watch.part(kind).append(weakref.ref(call.args[0]))
     yield
+
+
+def _alive(references: list[weakref.ref[Any]]) -> list[Any]:
+    return [own for own in (reference() for reference in references) if own is not None]
 
 
 def _json(folder: str, name: str) -> Any:
@@ -47,7 +63,12 @@ def _called(watch: Watch, call: FirstCall) -> None:
     for layer in layers_in(call.layer) if call.is_the_first else ():
         model = watch.part(Ledger).models.get(layer)
         if model and model.path and os.path.isdir(model.path) and "config" in vars(layer):
-            for what, saved, used in _differences(watch, layer.config, model.path):
+            differences = (
+                *_differences(watch, layer.config, model.path),
+                *_other_statistics(watch, model.path),
+                *_other_pooling(call.layer, model.path),
+            )
+            for what, saved, used in differences:
                 fields = {"what": what, "saved": str(saved), "used": str(used)}
                 testify(
                     watch,
@@ -74,9 +95,7 @@ def _differences(watch: Watch, config: Any, folder: str) -> Iterator[tuple[str, 
 
 
 def _other_vocabulary(watch: Watch, folder: str) -> Iterator[tuple[str, object, object]]:
-    alive = [
-        own for own in (reference() for reference in watch.part(_Tokenizers)) if own is not None
-    ]
+    alive = _alive(watch.part(_Tokenizers))
     homes = [str(getattr(own, "name_or_path", "")) for own in alive]
     # A program with several tokenizers has several models, and we cannot tell whose each is.
     if len(set(homes)) != 1 or os.path.realpath(homes[0]) == os.path.realpath(folder):
@@ -92,3 +111,33 @@ def _other_vocabulary(watch: Watch, folder: str) -> Iterator[tuple[str, object, 
                 saved[differing[-1]],
                 used.get(differing[-1]),
             )
+
+
+def _other_statistics(watch: Watch, folder: str) -> Iterator[tuple[str, object, object]]:
+    alive = [own for own in _alive(watch.part(_ImageProcessors)) if hasattr(own, "image_mean")]
+    saved = _json(folder, "preprocessor_config.json")
+    # One that does not normalise leaves that to the program.
+    if len(alive) == 1 and getattr(alive[0], "do_normalize", False) and saved.get("do_normalize"):
+        for name in ("image_mean", "image_std"):
+            both = saved.get(name), getattr(alive[0], name, None)
+            theirs, ours = (own if isinstance(own, (list, tuple)) else () for own in both)
+            if any(abs(a - b) > _ROUNDING * max(abs(a), 1) for a, b in zip(theirs, ours)):
+                yield name, list(theirs), list(ours)
+
+
+def _other_pooling(model: Any, folder: str) -> Iterator[tuple[str, object, object]]:
+    saved = _pooling_modes(_json(folder, "1_Pooling/config.json"))
+    for layer in layers_in(model) if saved else ():
+        used = _pooling_modes(vars(layer)) if type(layer).__name__ == "Pooling" else []
+        if used and used != saved:
+            yield "the pooling", "+".join(saved), "+".join(used)
+
+
+def _pooling_modes(fields: dict[str, Any]) -> list[str]:
+    """sentence-transformers has had a flag for each mode, and then one field that names them."""
+    flags = (name for name, value in fields.items() if value is True)
+    modes = fields.get("pooling_mode") or [
+        name[len("pooling_mode_") :] for name in flags if name.startswith("pooling_mode_")
+    ]
+    names = [modes] if isinstance(modes, str) else modes
+    return sorted(re.sub("_tokens?$", "", name) for name in names)

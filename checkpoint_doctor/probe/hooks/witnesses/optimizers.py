@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
+from torch.optim import swa_utils
 
 from ...tensors import layers_in
 from .. import lines
@@ -48,6 +49,7 @@ def into_torch(watch: Watch, _: object) -> None:
     scaler = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
     wrap(watch, scaler, "load_state_dict", _scaler_restored)
     wrap(watch, scaler, "step", _scaled)
+    wrap(watch, swa_utils.AveragedModel, "update_parameters", _averaged)
     on_each_step(watch, lambda optimizer: _step(watch, optimizer))
 
 
@@ -143,6 +145,17 @@ def _scaled(watch: Watch, call: Call) -> Iterator[None]:
         for read in (own for own in list(watch.part(Sources).reads) if own.path == load[0]):
             if entry := _entry_with(read, "_growth_tracker"):
                 testify(watch, "starts-afresh", *load, state="GradScaler", entry=entry)
+    yield
+
+
+def _averaged(watch: Watch, call: Call) -> Iterator[None]:
+    call.as_a_whole = False
+    loads = list(watch.part(_Training).restored.values())
+    if loads and watch.is_first(("averaged", id(call.args[0]))) and not call.args[0].n_averaged:
+        for read in (own for own in list(watch.part(Sources).reads) if own.path == loads[0][0]):
+            counts = (own for own in read.tensors if own.name == "n_averaged")
+            for entry in (own.place for own in counts if own.sample[1] > 0):
+                testify(watch, "starts-afresh", *loads[0], state="AveragedModel", entry=entry)
     yield
 
 

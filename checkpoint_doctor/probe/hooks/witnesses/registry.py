@@ -12,4 +12,5 @@ WITNESSES = {
         "optimizers.into_torch",
     ),
     "transformers.tokenization_utils_base": ("companions.into_tokenizers",),
+    "transformers.image_processing_base": ("companions.into_image_processors",),
 }
