@@ -59,6 +59,8 @@ class Attempt:
     setting: Setting
     outcome: Outcome
     verdict: Verdict
+    # Whether that is what chose it among rivals.
+    has_the_least_loss: bool = False
 
     @property
     def changes(self) -> list[Alteration]:

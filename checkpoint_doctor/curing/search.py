@@ -15,6 +15,7 @@ from checkpoint_doctor.trials.watched_run import Runs
 _MOST_ROUNDS = 5
 _MOST_FOLLOWED = 3
 _MOST_LEFT_OUT = 8
+_LOSS_MARGIN = 0.9
 
 
 @dataclass(slots=True)
@@ -117,9 +118,24 @@ def _chosen(bench: Bench, passing: list[Attempt]) -> tuple[Attempt | None, list[
     for own in sorted((own for own in passing if own.basis == strongest), key=_size):
         if not any(outputs.are_equal(own.outcome, other.outcome) for other in distinct):
             distinct.append(own)
+    distinct = _by_loss(distinct)
     # A rival may be among the changes that the budget had no time for.
     is_decided = len(distinct) == 1 and not (bench.untried and strongest is Basis.VARIANT)
     return (distinct[0], []) if is_decided else (None, distinct)
+
+
+def _by_loss(rivals: list[Attempt]) -> list[Attempt]:
+    """Keep only the rival whose first losses on the same input are clearly the lowest."""
+    count = min((len(own.outcome.observed.losses) for own in rivals), default=0)
+    if len(rivals) < 2 or not count:
+        return rivals
+    scored = [(sum(own.outcome.observed.losses[:count]), own) for own in rivals]
+    (least, best), *others = sorted(scored, key=lambda pair: pair[0])
+    is_clear = all(
+        0 < least < _LOSS_MARGIN * loss and outputs.have_the_same_input(best.outcome, own.outcome)
+        for loss, own in others
+    )
+    return [replace(best, has_the_least_loss=True)] if is_clear else rivals
 
 
 def _size(attempt: Attempt) -> tuple[int, ...]:

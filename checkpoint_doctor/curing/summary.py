@@ -80,13 +80,16 @@ def _reached(outcome: Outcome) -> str:
 
 def _cure(attempt: Attempt, has_figure: bool) -> Cure:
     reasons = (_EVIDENCE[own.basis].format(source=own.source) for _, own in attempt.reasons)
+    evidence = " ".join(dict.fromkeys(filter(None, reasons))) or _EVIDENCE[Basis.MECHANICAL]
+    if has_figure:
+        evidence = _EVIDENCE[Basis.GUESS]
+    elif attempt.has_the_least_loss:
+        evidence = "Of the changes that passed, it has the lowest loss by a tenth or more."
     return Cure(
         command=tuple(attempt.setting.command),
         changes=tuple(map(described, attempt.changes)),
         reached=_reached(attempt.outcome),
-        evidence=_EVIDENCE[Basis.GUESS]
-        if has_figure
-        else " ".join(dict.fromkeys(filter(None, reasons))) or _EVIDENCE[Basis.MECHANICAL],
+        evidence=evidence,
         suspects=tuple(dict.fromkeys(name for name, _ in attempt.reasons)),
         changes_files=bool(attempt.setting.texts or attempt.setting.added or attempt.setting.moved),
     )

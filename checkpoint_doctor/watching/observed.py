@@ -141,6 +141,7 @@ class Observed:
     accounts: list[Account] = field(default_factory=list)
     # By process.
     first_calls: dict[int, list[Called]] = field(default_factory=dict)
+    losses: list[float] = field(default_factory=list)
     calls: int = 0
     steps: int = 0
     trains: bool = False

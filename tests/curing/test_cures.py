@@ -297,3 +297,26 @@ def test_a_switch_that_regroups_the_optimizer_is_left_out(project):
     model(torch.ones(2)).sum().backward(), optimizer.step()
     torch.save({"model": model.state_dict(), "optimizer": optimizer.state_dict()}, "w.pt")
     assert project.cure("job.py", "--layerwise").cures[0].command[1:] == ("job.py",)
+
+
+def test_the_programs_own_loss_chooses_between_variants(project):
+    project.write(
+        "job.py",
+        """
+        import argparse, torch
+        from net import Net, show
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--size", default="small")
+        sizes = {"small": (4, 1.0), "base": (8, 1.0), "calm": (8, 0.25)}
+        width, gain = sizes[parser.parse_args().size]
+        model = Net(width, gain=gain).eval()
+        model.load_state_dict(torch.load("w.pt"))
+        torch.nn.MSELoss()(model(torch.ones(4)), torch.load("target.pt") + 0.001)
+        show(model)
+        """,
+    )
+    right = project.trained("w.pt", gain=0.25)
+    model = project.names["Net"](gain=0.25)
+    model.load_state_dict(torch.load("w.pt"))
+    torch.save(model(torch.ones(4)).detach(), "target.pt")
+    assert project.printed_once_cured("job.py") == right

@@ -1,6 +1,10 @@
 """Each witness with its fault, and with the sound program that is most like it."""
 
 import pytest
+import torch
+import transformers
+
+from checkpoint_doctor.probe.hooks.trial.outputs import loss_in
 
 CNN = """
     def cnn():
@@ -208,3 +212,9 @@ def test_an_average_that_starts_afresh(job, updates, restores):
         step(new, 1)""").watched()
     found = [(f.facts.state, f.facts.entry) for f in program.report.findings]
     assert found == [("AveragedModel", "a")] * (updates and not restores)
+
+
+def test_a_language_models_loss_on_its_input_is_that_of_transformers():
+    config = transformers.GPT2Config(n_embd=8, n_layer=1, n_head=1, vocab_size=20)
+    model, ids = transformers.GPT2LMHeadModel(config).eval(), torch.arange(18)[None]
+    assert loss_in(model, model(ids), ids) == pytest.approx(model(ids, labels=ids).loss.item())

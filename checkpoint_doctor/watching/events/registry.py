@@ -87,6 +87,7 @@ HANDLERS: dict[str, Callable[[Journal, Event[Any]], object]] = {
     "options": trial.options,
     "called": trial.called,
     "progress": trial.progress,
+    "scored": trial.scored,
     "unpickles": trial.unpickles,
     **dict.fromkeys(("saving", "stepping", "measured"), _drill),
 }

@@ -1,7 +1,13 @@
 """What only a trial's hooks tell."""
 
 from checkpoint_doctor.diagnosis.screening import is_harmless
-from checkpoint_doctor.probe.hooks.trial.events import Called, ParsedOptions, Progress, Unpickles
+from checkpoint_doctor.probe.hooks.trial.events import (
+    Called,
+    ParsedOptions,
+    Progress,
+    Scored,
+    Unpickles,
+)
 from checkpoint_doctor.watching.event import Event, shown
 from checkpoint_doctor.watching.journal import Journal
 
@@ -13,6 +19,10 @@ def options(journal: Journal, event: Event[ParsedOptions]) -> None:
 def called(journal: Journal, event: Event[Called]) -> None:
     calls = journal.observed.first_calls.setdefault(event.process, [])
     calls.append(event.data)
+
+
+def scored(journal: Journal, event: Event[Scored]) -> None:
+    journal.observed.losses.append(event.data["loss"])
 
 
 def progress(journal: Journal, event: Event[Progress]) -> None:

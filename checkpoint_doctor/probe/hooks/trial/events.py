@@ -55,6 +55,13 @@ class Called(TypedDict):
     samples: bool
 
 
+class Scored(TypedDict):
+    """One of the first losses of a loaded model, before any optimizer step."""
+
+    kind: Literal["scored"]
+    loss: float
+
+
 class Progress(TypedDict):
     kind: Literal["progress"]
     calls: int

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import nn
 from torch.nn.modules import module as module_hooks
+from torch.nn.modules.loss import _Loss
 
 from .. import files
 from ..first_calls import FirstCalls, has_tensors
@@ -20,10 +21,11 @@ from ..sources import Sources
 from ..steps import on_each_step
 from ..watch import Watch
 from ..wrapping import Call, wrap
-from .events import Called, Sketch, Unpickles
+from .events import Called, Scored, Sketch, Unpickles
 from .progress import Counts
 
 _MOST_CALLS, _MOST_TENSORS, _DEEPEST = 48, 6, 3
+_FEWEST_TOKENS, _MOST_TOKENS = 16, 256
 
 
 def _tensors(value: object, depth: int = _DEEPEST) -> Iterator[torch.Tensor]:
@@ -48,6 +50,19 @@ def sketches(value: object) -> list[Sketch]:
     return found
 
 
+def loss_in(layer: nn.Module, output: Any, ids: torch.Tensor | None) -> float | None:
+    """Return the loss that was computed; or else a language model's, on the text it was given."""
+    loss = output if isinstance(layer, _Loss) else getattr(output, "loss", None)
+    is_causal = type(layer).__name__.endswith(("ForCausalLM", "LMHeadModel"))
+    logits = getattr(output, "logits", None) if is_causal and loss is None else None
+    with plainly():
+        if logits is not None and ids is not None and logits.shape[:-1] == ids.shape:
+            scores, text = logits[0, :_MOST_TOKENS].detach().float(), ids[0, :_MOST_TOKENS]
+            if len(text) >= _FEWEST_TOKENS:
+                loss = nn.functional.cross_entropy(scores[:-1], text[1:].to(scores.device))
+        return float(loss.detach().mean()) if isinstance(loss, torch.Tensor) else None
+
+
 class _Calls:
     """Follows the outermost module that is running."""
 
@@ -56,6 +71,7 @@ class _Calls:
         self._running: int | None = None
         self._inputs: list[Sketch] | None = None
         self._random_state = torch.empty(0)
+        self._ids: torch.Tensor | None = None
 
     def before(self, watch: Watch, layer: nn.Module, frame: Any, given: tuple[Any, ...]) -> None:
         if self._running is not None or is_traced() or not has_tensors(layer):
@@ -63,11 +79,20 @@ class _Calls:
         self._running, self._inputs = id(layer), None
         if self.told < _MOST_CALLS and watch.part(Sources).with_weights():
             # A global hook is not given the keyword arguments.
-            self._inputs = sketches((given, frame.f_locals.get("kwargs")))
+            keywords = frame.f_locals.get("kwargs")
+            self._inputs = sketches((given, keywords))
+            self._ids = next(_tensors((given, (keywords or {}).get("input_ids"))), None)
             self._random_state = torch.get_rng_state()
 
     def after(self, watch: Watch, layer: nn.Module, output: object) -> None:
-        if self._running != id(layer):
+        is_outermost = self._running == id(layer)
+        may_score = is_outermost or (self._running is None and isinstance(layer, _Loss))
+        is_early = self._inputs is not None and not watch.part(Counts).steps
+        if may_score and is_early and not is_traced():
+            ids, self._ids = self._ids, None
+            if (loss := loss_in(layer, output, ids)) is not None:
+                watch.send(Scored(kind="scored", loss=loss))
+        if not is_outermost:
             return
         self._running = None
         # torch calls this with nothing where the layer has failed.

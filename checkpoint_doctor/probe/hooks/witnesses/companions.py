@@ -1,4 +1,4 @@
-"""Labels, settings, vocabulary and pooling that differ from those saved in the model's own folder."""
+"""Labels, settings, vocabulary and pooling that differ from those in the model's own folder."""
 
 from __future__ import annotations
 
