@@ -14,6 +14,7 @@ from typing import Any
 from ...tensors import layers_in
 from ..first_calls import FirstCall, FirstCalls
 from ..ledger import Ledger
+from ..models import every_model
 from ..watch import Watch
 from ..wrapping import Call, wrap
 from .interface import testify
@@ -66,7 +67,7 @@ def _called(watch: Watch, call: FirstCall) -> None:
             differences = (
                 *_differences(watch, layer.config, model.path),
                 *_other_statistics(watch, model.path),
-                *_other_pooling(call.layer, model.path),
+                *_other_pooling(layer, model.path),
             )
             for what, saved, used in differences:
                 fields = {"what": what, "saved": str(saved), "used": str(used)}
@@ -127,7 +128,9 @@ def _other_statistics(watch: Watch, folder: str) -> Iterator[tuple[str, object, 
 
 def _other_pooling(model: Any, folder: str) -> Iterator[tuple[str, object, object]]:
     saved = _pooling_modes(_json(folder, "1_Pooling/config.json"))
-    for layer in layers_in(model) if saved else ():
+    # The pooling is the encoder's neighbour, within some outer model.
+    families = (list(layers_in(outer)) for outer in (every_model() if saved else ()))
+    for layer in (own for family in families if any(m is model for m in family) for own in family):
         used = _pooling_modes(vars(layer)) if type(layer).__name__ == "Pooling" else []
         if used and used != saved:
             yield "the pooling", "+".join(saved), "+".join(used)
