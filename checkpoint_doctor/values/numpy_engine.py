@@ -12,7 +12,7 @@ from checkpoint_doctor.values.engine import Engine, Numbers
 _TILE = 256
 # Rows a power of two apart compete for the same cache sets; padded rows do not.
 _PADDING_BYTES = 64
-_LARGE_BLOCK_BYTES = 16 << 20
+_LARGE_BLOCK_BYTES = 12 << 20
 
 
 class NumpyEngine(Engine):
