@@ -16,6 +16,7 @@ from torch import nn
 
 from checkpoint_doctor.rules.registry import RULES
 from checkpoint_doctor.tracebacks import paste
+from checkpoint_doctor.tracebacks.answer import Blame
 from checkpoint_doctor.tracebacks.diagnose import diagnose
 from checkpoint_doctor.tracebacks.known.registry import KNOWN
 
@@ -292,7 +293,7 @@ def test_a_pipe_is_read_with_a_dash(cli, monkeypatch):
 def test_a_weights_only_refusal_is_not_blamed_on_the_file(cli, monkeypatch):
     torch.save(textwrap.TextWrapper(), "a.pt")
     answer = said(cli, error_of(lambda: torch.load("a.pt")))
-    assert "fault: The loader's default" in answer
+    assert f"fault: {Blame.DEFAULT.value}" in answer
     assert "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1" in answer
     monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
     with pytest.warns(UserWarning, match="TORCH_FORCE"):

@@ -86,4 +86,5 @@ RULE = Rule(
     "resume-differs",
     checked_elsewhere,
     summary="Training that is resumed does not go on as it would have",
+    command="ckpt-doctor drill -- python train.py",
 )
