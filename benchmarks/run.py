@@ -116,6 +116,13 @@ def main_jobs(bench: Bench) -> None:
         )
 
 
+def ram(bench: Bench) -> None:
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        own = Bench(Path(folder), bench.repeats)
+        with own.input("standard") as path:
+            own.compare("`fix` on a RAM disk, beside `cp`", own.fix(path), own.copy(path))
+
+
 def recipe(bench: Bench) -> None:
     with bench.input("unported") as path:
         ours = bench.fix(path, "--recipe", str(HERE / "port.toml"))
@@ -214,6 +221,7 @@ def gpu(bench: Bench) -> None:
 
 SUITES: dict[str, Callable[[Bench], None]] = {
     "main": main_jobs,
+    "ram": ram,
     "recipe": recipe,
     "gather": gather,
     "merge": merge,
