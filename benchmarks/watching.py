@@ -15,7 +15,7 @@ import time
 import torch
 from torch import nn
 
-WIDTH, HEADS, LENGTH, BATCH, WORDS, STEPS = 64, 4, 32, 8, 256, 200
+WIDTH, HEADS, LENGTH, BATCH, WORDS, STEPS = 64, 4, 32, 8, 256, 600
 
 
 class Block(nn.Module):
