@@ -154,7 +154,7 @@ def _better_arguments(
     if any(shapes == {name: t.shape for name, t in outline.items()} for outline in outlines):
         return None, []
     misfits = _misfits(_diagnoses(examiner, checkpoint))
-    if not misfits:
+    if not misfits or not fitting.takes_arguments(given):
         return None, []
     question = (given.attribute, *shapes.items())
     if question not in model.searches and len(model.searches) < _MOST_SEARCHES:

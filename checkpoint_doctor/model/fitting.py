@@ -76,6 +76,13 @@ class Fitting:
         )
         return search.run(self._progress)
 
+    def takes_arguments(self, spec: ModelSpec) -> bool:
+        """Asking is cheap, where a search would start a second process."""
+        if spec.kind is SpecKind.PRETRAINED:
+            return True
+        signature = self.model.ask_unbuilt("signature", spec=spec.as_request())
+        return bool(signature["names"] or signature.get("takes_any"))
+
     def hyper_parameters(self, spec: ModelSpec) -> dict[str, Any]:
         """Return what Lightning's load_from_checkpoint would pass besides the user's arguments."""
         names = (*self.checkpoint.extras, *self.checkpoint.groups)
