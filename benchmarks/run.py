@@ -188,7 +188,7 @@ def variants(bench: Bench) -> None:
     for protocol in (2, 4):
         with bench.input(f"array{protocol}") as path:
             job = f"`fix`, a NumPy array of 100 MB at protocol {protocol}, beside `cp` and sync"
-            bench.compare(job, bench.fix(path), bench.copy(path))
+            bench.compare(job, bench.fix(path, "--fail-on", "error"), bench.copy(path))
     with bench.input("folder", "") as path:
         bench.compare("`check`, 1,000 small files", doctor("check", path), baseline("scan", path))
 

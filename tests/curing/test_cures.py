@@ -320,3 +320,12 @@ def test_the_programs_own_loss_chooses_between_variants(project):
     model.load_state_dict(torch.load("w.pt"))
     torch.save(model(torch.ones(4)).detach(), "target.pt")
     assert project.printed_once_cured("job.py") == right
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_a_trial_can_use_cuda(project):
+    on_the_gpu = "model.cuda()(torch.ones(4, device='cuda')); show(model.cpu())"
+    project.write("job.py", OPTIONS.replace("show(model)", on_the_gpu))
+    right = project.trained("w.pt", classes=3)
+    assert project.printed_once_cured("job.py", "w.pt") == right
+    assert "devices" not in project.report.cures[0].suspects
