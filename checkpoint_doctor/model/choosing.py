@@ -69,6 +69,4 @@ def _measured(fitting: Fitting, spec: ModelSpec) -> tuple[int, ModelIndex | None
 
 
 def _design(fitting: Fitting, spec: ModelSpec) -> object:
-    ask = fitting.model.ask_offline if spec.offline else fitting.model.ask_unbuilt
-    reply = ask("outline", spec=spec.as_request(), with_design=True)
-    return reply.get("design", spec.label)
+    return fitting.model.outline(spec, with_design=True).get("design", spec.label)

@@ -138,6 +138,14 @@ class WorkerModel:
                     self._workers[True].reply()
             return self._workers[True].ask(kind, **fields)
 
+    def signature(self, spec: ModelSpec) -> Any:
+        return self.ask_unbuilt("signature", spec=spec.as_request())
+
+    def outline(self, spec: ModelSpec, **fields: object) -> Any:
+        """Build `spec` once, in the worker that its arguments may reach, and keep nothing."""
+        ask = self.ask_offline if spec.offline else self.ask_unbuilt
+        return ask("outline", spec=spec.as_request(), **fields)
+
     def trial(self, offer: Offer) -> Trial | str:
         with self._lock:
             known = next((trial for earlier, trial in self._trials if earlier == offer), None)

@@ -80,7 +80,7 @@ class Fitting:
         """Asking is cheap, where a search would start a second process."""
         if spec.kind is SpecKind.PRETRAINED:
             return True
-        signature = self.model.ask_unbuilt("signature", spec=spec.as_request())
+        signature = self.model.signature(spec)
         return bool(signature["names"] or signature.get("takes_any"))
 
     def hyper_parameters(self, spec: ModelSpec) -> dict[str, Any]:
@@ -90,7 +90,7 @@ class Fitting:
             name.startswith(("hyper_parameters", "hparams")) for name in names
         ):
             return {}
-        signature = self.model.ask_unbuilt("signature", spec=spec.as_request())
+        signature = self.model.signature(spec)
         values, holder = self._stored.hyper_parameters, self._stored.hyper_parameters_name
         if not values or not signature.get("lightning"):
             return {}
@@ -105,7 +105,7 @@ class Fitting:
         """Find the part of a config that the constructor takes, as keywords or as one object."""
         if not spec.arguments or spec.kind is SpecKind.PRETRAINED:
             return None
-        signature = self.model.ask_unbuilt("signature", spec=spec.as_request())
+        signature = self.model.signature(spec)
         ways = sections_for(signature, Variant(spec.arguments_file or "", spec.arguments))
         if spec.arguments_file is None:
             # Among arguments that were typed, one that the constructor lacks is a mistake.
@@ -120,8 +120,7 @@ class Fitting:
 
     def outline(self, spec: ModelSpec) -> tuple[int, ModelIndex | None]:
         """Build the model once. Return how far it is from the file, and its shapes."""
-        ask = self.model.ask_offline if spec.offline else self.model.ask_unbuilt
-        reply = ask("outline", spec=spec.as_request())
+        reply = self.model.outline(spec)
         if "shapes" not in reply:
             return UNBUILT_COST, None
         index = index_of(reply["shapes"])
@@ -160,7 +159,7 @@ def will_not_build(model: WorkerModel, error: RequestError, tried: Unbuilt | Non
     spec = model.spec
     if tried is not None and tried.needs_package:
         return DoctorError(f"--model {spec.label}: {tried.needs_package}")
-    signature = model.ask_unbuilt("signature", spec=spec.as_request())
+    signature = model.signature(spec)
     if "text" not in signature:
         return error
     message = f"{error} It takes {shorten(signature['text'], 600)}."
