@@ -10,7 +10,7 @@ from checkpoint_doctor.cli.commands.run import publish, report_file
 from checkpoint_doctor.config.options import Names, set_up
 from checkpoint_doctor.core.results import Report
 from checkpoint_doctor.files.locate import PathArgument
-from checkpoint_doctor.watching.event import shown
+from checkpoint_doctor.project.nearby import shown
 from checkpoint_doctor.watching.in_process import watching_here
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.matching.names import unwrapped
+from checkpoint_doctor.project.nearby import shown
 from checkpoint_doctor.trials.changes import AddFile, Alteration, MoveAside, SetArgument, SetText
 from checkpoint_doctor.trials.outcome import Ending, Outcome
-from checkpoint_doctor.watching.event import shown
 
 
 class Verdict(StrEnum):

@@ -12,13 +12,14 @@ from checkpoint_doctor.core.text import count_text, list_text, shorten
 from checkpoint_doctor.curing.bench import Attempt
 from checkpoint_doctor.curing.search import Searched
 from checkpoint_doctor.files.credentials import without_credentials
+from checkpoint_doctor.project.nearby import shown
 from checkpoint_doctor.rules.diagnose import as_finding
 from checkpoint_doctor.rules.interface import Diagnosis
 from checkpoint_doctor.rules.program.program_failed import ProgramFailed
 from checkpoint_doctor.suspects.interface import Basis
 from checkpoint_doctor.trials.changes import described
 from checkpoint_doctor.trials.outcome import Ending, Outcome
-from checkpoint_doctor.watching.event import is_installed, shown
+from checkpoint_doctor.watching.event import is_installed
 
 _BARE_SIZE = "This size fits, and nothing else passed. A setting that no shape shows may differ."
 _EVIDENCE = {

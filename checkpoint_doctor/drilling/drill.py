@@ -16,13 +16,14 @@ from checkpoint_doctor.drilling.comparing import Divergence
 from checkpoint_doctor.drilling.recording import Interruption, Recording, SavePoint
 from checkpoint_doctor.files.credentials import without_credentials
 from checkpoint_doctor.probe.hooks.drill.events import DRILL, Measured
+from checkpoint_doctor.project.nearby import shown
 from checkpoint_doctor.rules.diagnose import as_finding
 from checkpoint_doctor.rules.interface import Diagnosis
 from checkpoint_doctor.rules.program import resume_differs
 from checkpoint_doctor.rules.program.resume_differs import NoResume, State, StateDiffers
 from checkpoint_doctor.trials.outcome import Ending, Outcome
 from checkpoint_doctor.trials.watched_run import Runs
-from checkpoint_doctor.watching.event import shown, site_of
+from checkpoint_doctor.watching.event import site_of
 from checkpoint_doctor.watching.journal import Journal
 from checkpoint_doctor.watching.process import program_in
 

@@ -23,6 +23,11 @@ def root_of(folder: str) -> str:
     return str(next(tops, folder))
 
 
+def shown(path: str) -> str:
+    """Shorten a path to what follows the working folder."""
+    return path.removeprefix(os.path.join(os.getcwd(), ""))
+
+
 def words_in(path: str) -> set[str]:
     return set(re.findall(r"[a-z0-9]+", os.path.splitext(path)[0].lower()))
 

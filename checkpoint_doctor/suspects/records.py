@@ -12,10 +12,9 @@ from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.files.locate import locate_existing
 from checkpoint_doctor.model.stored import stored_arguments
-from checkpoint_doctor.project.nearby import files_near, text_of
+from checkpoint_doctor.project.nearby import files_near, shown, text_of
 from checkpoint_doctor.suspects import knobs
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
-from checkpoint_doctor.watching.event import shown
 
 _RECORD = re.compile(r"(?i)arg|opt(?!im)|param|config|cfg|setting|flag")
 _TEXTS, _PICKLES = (

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 
 from checkpoint_doctor.patching.cures import with_keyword
 from checkpoint_doctor.project.calls import bound, calls_to, parameters_of
-from checkpoint_doctor.project.nearby import files_near
+from checkpoint_doctor.project.nearby import files_near, shown
 from checkpoint_doctor.project.syntax import Source, called, read_source
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
 from checkpoint_doctor.trials.changes import Patch
-from checkpoint_doctor.watching.event import shown
 
 # A position that no call reaches.
 _BY_KEYWORD = 99

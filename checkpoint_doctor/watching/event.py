@@ -9,15 +9,11 @@ from typing import Any, Generic, TypeVar
 from checkpoint_doctor.core.findings import Location
 from checkpoint_doctor.core.source import ByteSource
 from checkpoint_doctor.probe.hooks.events import Line, Located, WatchedCall
+from checkpoint_doctor.project.nearby import shown
 
 Ask = Callable[..., Any]
 _Data_co = TypeVar("_Data_co", covariant=True)
 _PACKAGE_FOLDERS = ("site-packages", "dist-packages")
-
-
-def shown(path: str) -> str:
-    """Shorten a path to what follows the working folder."""
-    return path.removeprefix(os.path.join(os.getcwd(), ""))
 
 
 def location(line: Line) -> Location:

@@ -12,11 +12,12 @@ from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.matching.heads import is_head
 from checkpoint_doctor.matching.names import part_of
 from checkpoint_doctor.probe.hooks.events import Account, Ran, Weight
+from checkpoint_doctor.project.nearby import shown
 from checkpoint_doctor.rules.interface import Diagnosis
 from checkpoint_doctor.rules.program.discarded_weights import Discarded
 from checkpoint_doctor.rules.program.reinitialized_weights import InitialisedAgain
 from checkpoint_doctor.rules.program.unloaded_weights import Counterpart, NotLoaded, WentNowhere
-from checkpoint_doctor.watching.event import location, shown, site_of
+from checkpoint_doctor.watching.event import location, site_of
 from checkpoint_doctor.watching.item import Item
 
 # Fine-tuning adds a few new layers anywhere, such as adapters or a stem for other channels.

@@ -14,7 +14,7 @@ from checkpoint_doctor.model.argument_files import read_arguments
 from checkpoint_doctor.model.stored import harmless
 from checkpoint_doctor.project.calls import calls_to
 from checkpoint_doctor.project.evaluation import SETTINGS, Evaluator, is_for_settings
-from checkpoint_doctor.project.nearby import files_near, root_of, text_of, words_in
+from checkpoint_doctor.project.nearby import files_near, root_of, shown, text_of, words_in
 from checkpoint_doctor.project.syntax import read_source
 
 _CONFIGS = (".json", ".yaml", ".yml", ".toml")
@@ -43,10 +43,10 @@ def project_variants(signature: dict[str, Any], checkpoint: str) -> list[Variant
     namesakes: list[Variant] = []
     ours = f"{os.path.basename(file)}:{signature['name']}"
     for source, call in islice(calls_to(signature["name"], code), _MOST_CALLS):
-        line = f"{_shown(source.path)}:{call.lineno}"
+        line = f"{shown(source.path)}:{call.lineno}"
         found = traced if evaluator.callee(source, call) == ours else namesakes
         for label, config in ((None, None), *configs):
-            where = line if label in (None, _shown(source.path)) else f"{line} with {label}"
+            where = line if label in (None, shown(source.path)) else f"{line} with {label}"
             made = evaluator.arguments(source, call, signature["names"], config)
             found += (Variant(where, arguments) for arguments in made)
     sections = [variant for config in configs for variant in sections_for(signature, config)]
@@ -123,13 +123,9 @@ def _configs(paths: Iterable[str], evaluator: Evaluator) -> Iterator[Variant]:
             if os.path.getsize(path) > _LARGEST_CONFIG_BYTES:
                 continue
             if not path.endswith(".py"):
-                yield Variant(_shown(path), harmless(read_arguments(path)))
+                yield Variant(shown(path), harmless(read_arguments(path)))
                 continue
             may_hold = is_for_settings(path) or _DEFINES_SETTINGS.search(text_of(path))
             source = read_source(path) if may_hold else None
             if source and (settings := evaluator.settings_in(source)):
-                yield Variant(_shown(path), settings)
-
-
-def _shown(path: str) -> str:
-    return os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else path
+                yield Variant(shown(path), settings)

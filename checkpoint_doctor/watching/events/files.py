@@ -22,6 +22,7 @@ from checkpoint_doctor.probe.hooks.events import (
     LackingName,
     Located,
 )
+from checkpoint_doctor.project.nearby import shown
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.fit import unregistered_layers
 from checkpoint_doctor.rules.interface import Diagnoses, Diagnosis, Rule
@@ -33,7 +34,7 @@ from checkpoint_doctor.rules.program import pickled_class
 from checkpoint_doctor.rules.registry import GROUPS, RULES
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.reading import read_values
-from checkpoint_doctor.watching.event import Event, ProgramBytes, is_installed, shown
+from checkpoint_doctor.watching.event import Event, ProgramBytes, is_installed
 from checkpoint_doctor.watching.events.loads import examiner_for
 from checkpoint_doctor.watching.item import Item
 from checkpoint_doctor.watching.journal import Journal

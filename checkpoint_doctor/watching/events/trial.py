@@ -8,7 +8,8 @@ from checkpoint_doctor.probe.hooks.trial.events import (
     Scored,
     Unpickles,
 )
-from checkpoint_doctor.watching.event import Event, shown
+from checkpoint_doctor.project.nearby import shown
+from checkpoint_doctor.watching.event import Event
 from checkpoint_doctor.watching.journal import Journal
 
 
