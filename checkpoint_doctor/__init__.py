@@ -16,27 +16,26 @@ if TYPE_CHECKING:
     from checkpoint_doctor.cli.watch import watch
     from checkpoint_doctor.core.errors import DoctorError
     from checkpoint_doctor.core.findings import Finding, Location, Safety, Severity, Side
-    from checkpoint_doctor.core.results import (
-        AppliedRepair,
+    from checkpoint_doctor.core.results.cure import Cure, CureReport, TrialInfo
+    from checkpoint_doctor.core.results.diff import (
         Change,
-        Cure,
-        CureReport,
         DiffReport,
-        FileReport,
         LayerChange,
-        LayerHistory,
+        OutputChange,
+        ValueChange,
+    )
+    from checkpoint_doctor.core.results.files import (
+        AppliedRepair,
+        FileReport,
         LoadError,
         ModelTensorInfo,
         OptimizerInfo,
-        OutputChange,
         Report,
         Statistics,
         StepInfo,
         TensorInfo,
-        TimelineReport,
-        TrialInfo,
-        ValueChange,
     )
+    from checkpoint_doctor.core.results.timeline import LayerHistory, TimelineReport
     from checkpoint_doctor.model.torch_side.copy_state import copy_state
     from checkpoint_doctor.model.torch_side.heal import heal
 
@@ -83,7 +82,12 @@ __all__ = [
 
 # Each name is imported on first use, so that a command pays only for what it needs.
 _HOMES = {
-    **dict.fromkeys(__all__, "core.results"),
+    **dict.fromkeys(__all__, "core.results.files"),
+    **dict.fromkeys(("Cure", "CureReport", "TrialInfo"), "core.results.cure"),
+    **dict.fromkeys(("LayerHistory", "TimelineReport"), "core.results.timeline"),
+    **dict.fromkeys(
+        ("Change", "DiffReport", "LayerChange", "OutputChange", "ValueChange"), "core.results.diff"
+    ),
     **{
         name: f"api.{name}"
         for name in ("check", "cure", "diff", "drill", "fix", "inspect", "load", "run", "timeline")

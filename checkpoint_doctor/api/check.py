@@ -6,13 +6,14 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from checkpoint_doctor.bundles.opening import open_checkpoint
-from checkpoint_doctor.config.options import ModelArguments, Names, Options, Setup, as_tuple, set_up
-from checkpoint_doctor.config.settings import path_matches
+from checkpoint_doctor.config.find import config_for
+from checkpoint_doctor.config.options import ModelArguments, Names, Options, as_tuple
+from checkpoint_doctor.config.settings import Config, path_matches
 from checkpoint_doctor.core.errors import DoctorError, NothingChosenError, ReadError
 from checkpoint_doctor.core.model import Model
 from checkpoint_doctor.core.policy import Policy
 from checkpoint_doctor.core.progress import Progress, silent
-from checkpoint_doctor.core.results import FileReport, Report
+from checkpoint_doctor.core.results.files import FileReport, Report
 from checkpoint_doctor.core.text import count_text, list_text, natural_order
 from checkpoint_doctor.diagnosis.discover import Discovered, Discovery
 from checkpoint_doctor.diagnosis.examine import Examiner, as_unreadable
@@ -64,23 +65,23 @@ def check(
 
     DoctorError means that the job could not be done, or that there was nothing to check.
     """
-    setup = set_up(locals())
+    configuration = config_for(locals())
     patterns = as_tuple(exclude)
     discovery = Discovery(
         excludes=lambda p: (
-            setup.config.excludes(p) or (bool(patterns) and path_matches(patterns, p, "."))
+            configuration.excludes(p) or (bool(patterns) and path_matches(patterns, p, "."))
         ),
-        covers=lambda p: _is_covered(p, setup),
+        covers=lambda p: _is_covered(p, configuration),
         force_exclude=force_exclude,
         widens=True,
-        resumes=lambda p: setup.options_for(p, is_gate=True).resume,
+        resumes=lambda p: configuration.options_for(p, is_gate=True).resume,
     )
     labels = []
     if changed:
         from checkpoint_doctor.diagnosis.changed import affected_by
 
         given = [paths] if isinstance(paths, str | os.PathLike) else paths
-        discovery.consider(affected_by([os.fspath(path) for path in given], setup))
+        discovery.consider(affected_by([os.fspath(path) for path in given], configuration))
     else:
         labels = discovery.search(paths)
     unread = tuple(sorted(discovery.unread, key=natural_order))
@@ -101,20 +102,20 @@ def check(
             "checking nothing is not a pass. Check the paths; a file of any name can be given "
             f"directly.{others}"
         )
-    options = {target: _options_for(target, setup) for target in targets}
+    options = {target: _options_for(target, configuration) for target in targets}
     neighbours = Neighbours()
     for target in _accompanying([own for own in targets if options[own].resume], neighbours):
         options[target] = options[target].without_model()
     if as_tuple(input) and targets and not any(own.model for own in options.values()):
         raise DoctorError("--input needs --model, the model to run on it.")
     if targets:
-        _check_gates(options, setup)
+        _check_gates(options, configuration)
     by_model: dict[str, list[Discovered]] = {}
     for target in targets:
         by_model.setdefault(repr(options[target].model), []).append(target)
     reports, beside = {}, {}
     side_files = SideFiles(
-        lambda p: None if discovery.excludes(p) else setup.options_for(p, is_gate=True),
+        lambda p: None if discovery.excludes(p) else configuration.options_for(p, is_gate=True),
         with_values=not fast,
         jobs=jobs,
     )
@@ -142,30 +143,30 @@ def check(
     return Report(
         command="check",
         files=tuple(files.values()),
-        fail_on=setup.fail_on,
+        fail_on=configuration.fail_on,
         data_files=data_files,
         unread_files=unread,
     )
 
 
-def _is_covered(path: str, setup: Setup) -> bool:
-    options, config = setup.options_for(path, is_gate=True), setup.config
-    named = any(path_matches(patterns, path, config.root) for patterns, _ in config.overrides)
+def _is_covered(path: str, configuration: Config) -> bool:
+    options = configuration.options_for(path, is_gate=True)
+    named = any(path_matches(own, path, configuration.root) for own, _ in configuration.overrides)
     return named or options.model is not None or options.policy != Policy()
 
 
-def _options_for(target: Discovered, setup: Setup) -> Options:
+def _options_for(target: Discovered, configuration: Config) -> Options:
     paths = (target.label, target.index_label or target.label, *map(label_for, target.parts))
     if is_trainer_state(os.path.basename(target.label)):
-        return setup.options_for(*paths, is_gate=True).without_model()
-    options = setup.options_for(*paths, is_gate=True, folder=model_folder(target.path))
+        return configuration.options_for(*paths, is_gate=True).without_model()
+    options = configuration.options_for(*paths, is_gate=True, folder=model_folder(target.path))
     # The finished model in a run's own folder is not meant to be resumed from.
     if options.resume and is_result_of_a_run(target.path):
         return replace(options, resume=False)
     return options
 
 
-def _check_gates(options: dict[Discovered, Options], setup: Setup) -> None:
+def _check_gates(options: dict[Discovered, Options], configuration: Config) -> None:
     """Refuse before the work what `--reference` and `--metric` could not do."""
     writers: dict[str, str] = {}
     for target, own in options.items():
@@ -189,9 +190,11 @@ def _check_gates(options: dict[Discovered, Options], setup: Setup) -> None:
             raise DoctorError(
                 f"{other} and {target.label} would both be recorded in {own.reference}. Name one."
             )
-    if "update_reference" in setup.flags and not writers:
+    if "update_reference" in configuration.flags and not writers:
         raise DoctorError("--update-reference needs --reference, the file to record in.")
-    if setup.flags.keys() & {"at_least", "at_most"} and not any(o.metric for o in options.values()):
+    if configuration.flags.keys() & {"at_least", "at_most"} and not any(
+        o.metric for o in options.values()
+    ):
         raise DoctorError("--at-least and --at-most need --metric, the function to hold to them.")
 
 

@@ -6,9 +6,10 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from checkpoint_doctor.config.options import Names, set_up
+from checkpoint_doctor.config.find import config_for
+from checkpoint_doctor.config.options import Names
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.results import CureReport
+from checkpoint_doctor.core.results.cure import CureReport
 from checkpoint_doctor.curing.applying import apply as apply_changes
 from checkpoint_doctor.curing.applying import diff_for
 from checkpoint_doctor.curing.bench import Figure, Job
@@ -47,13 +48,13 @@ def cure(
     if budget is not None and not 0 <= budget < float("inf"):
         raise DoctorError(f"--budget takes a number of seconds, not {budget}.")
     words, started = [os.fspath(word) for word in command], time.monotonic()
-    setup = set_up(locals())
+    configuration = config_for(locals())
     figure, output = _figure(lower, higher), patch and patch_file(patch)
     own = None if try_ is None else changes_in(os.fspath(try_))
     with laboratory(words, network=network, is_isolated=not no_sandbox, say=progress) as lab:
         job = Job(
             command=words,
-            setup=setup,
+            config=configuration,
             staging=lab.staging,
             budget_seconds=budget,
             figure=figure,
@@ -66,7 +67,7 @@ def cure(
                 f"The program printed no number that matches `{figure.pattern.pattern}`. Put the "
                 "pattern's group round the number alone."
             )
-        report = report_of(searched, setup, network=network, has_figure=figure is not None)
+        report = report_of(searched, configuration, network=network, has_figure=figure is not None)
         if output:
             output.write(diff_for(searched.cure.setting) if searched.cure else b"")
         if apply and searched.cure:

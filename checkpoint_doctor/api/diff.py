@@ -9,7 +9,7 @@ from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.garbage import collector_paused
 from checkpoint_doctor.core.progress import Progress, silent
-from checkpoint_doctor.core.results import DiffReport, LayerChange, OutputChange, ValueChange
+from checkpoint_doctor.core.results.diff import DiffReport, LayerChange, OutputChange, ValueChange
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.diagnosis.config_changes import config_changes, tokenizer_changes
 from checkpoint_doctor.diagnosis.differences import aligned, changes_between, other_differences

@@ -4,9 +4,10 @@ import os
 import shlex
 from collections.abc import Callable, Sequence
 
-from checkpoint_doctor.config.options import Names, set_up
+from checkpoint_doctor.config.find import config_for
+from checkpoint_doctor.config.options import Names
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.results import Report
+from checkpoint_doctor.core.results.files import Report
 from checkpoint_doctor.drilling.drill import Drill, interrupt, resume
 from checkpoint_doctor.files.locate import PathArgument
 from checkpoint_doctor.trials.laboratory import laboratory
@@ -36,9 +37,11 @@ def drill(
         raise DoctorError("Give the command as its words, such as: drill -- python train.py")
     if budget is not None and not 0 < budget < float("inf"):
         raise DoctorError(f"--budget takes a number of seconds, not {budget}.")
-    setup, words = set_up(locals()), [os.fspath(word) for word in command]
+    configuration, words = config_for(locals()), [os.fspath(word) for word in command]
     again = words if resume_command is None else _words_of(resume_command)
-    job = Drill(command=words, resume_command=again, setup=setup, seconds=budget or _SECONDS)
+    job = Drill(
+        command=words, resume_command=again, config=configuration, seconds=budget or _SECONDS
+    )
     named = [*words, *again]
     with laboratory(named, network=network, is_isolated=not no_sandbox, say=progress) as lab:
         return lab.inside(resume, job, lab.inside(interrupt, job))

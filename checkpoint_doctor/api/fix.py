@@ -6,13 +6,14 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
-from checkpoint_doctor.config.options import ModelArguments, Names, as_tuple, set_up
+from checkpoint_doctor.config.find import config_for
+from checkpoint_doctor.config.options import ModelArguments, Names, as_tuple
 from checkpoint_doctor.core.dtypes import DType, dtype_named
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.findings import reaches
 from checkpoint_doctor.core.garbage import collector_paused
 from checkpoint_doctor.core.progress import Progress, silent
-from checkpoint_doctor.core.results import Report
+from checkpoint_doctor.core.results.files import Report
 from checkpoint_doctor.core.text import list_text, parse_size
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.diagnosis.examine import Examiner
@@ -98,7 +99,7 @@ def fix(
         raise DoctorError("--base and --from-model do not go together. Merge first, then port.")
     if from_model_args and from_model is None:
         raise DoctorError("--from-model-args needs --from-model.")
-    setup = set_up(locals())
+    configuration = config_for(locals())
     request = Request(
         accepts=Cost.LOSS if unsafe else Cost.NOTHING,
         salvage=salvage,
@@ -126,7 +127,7 @@ def fix(
     may_lose = unsafe or backup or not in_place
     with ExitStack() as stack, collector_paused():
         place = stack.enter_context(locate_existing(path))
-        options = setup.options_for(place.label)
+        options = configuration.options_for(place.label)
         options = replace(options, only=(), resume=False)
         if recipe is not None:
             has_model = bool(options.model)
@@ -170,11 +171,13 @@ def fix(
             )
         except RefusedError as refusal:
             report = refusal.report
-            if not any(reaches(finding.severity, setup.fail_on) for finding in report.findings):
+            if not any(
+                reaches(finding.severity, configuration.fail_on) for finding in report.findings
+            ):
                 # Whatever --fail-on says, a script must not go on without its output.
                 causes = " ".join(finding.message for finding in report.findings)
                 raise DoctorError(f"{report.path}: nothing was written. {causes}") from None
-    return Report(command="fix", files=(report,), fail_on=setup.fail_on)
+    return Report(command="fix", files=(report,), fail_on=configuration.fail_on)
 
 
 def _with_recipe(request: Request, path: str, has_model: bool, *, may_lose: bool) -> Request:

@@ -5,12 +5,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from checkpoint_doctor.bundles.opening import open_checkpoint
-from checkpoint_doctor.config.options import ModelArguments, Names, set_up
+from checkpoint_doctor.config.find import config_for
+from checkpoint_doctor.config.options import ModelArguments, Names
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.garbage import collector_paused
 from checkpoint_doctor.core.index import Checkpoint, Form
 from checkpoint_doctor.core.progress import Progress, silent
-from checkpoint_doctor.core.results import FileReport, Report
+from checkpoint_doctor.core.results.files import FileReport, Report
 from checkpoint_doctor.core.values import Scan
 from checkpoint_doctor.diagnosis.advice import Adviser
 from checkpoint_doctor.diagnosis.examine import Examiner
@@ -55,7 +56,7 @@ def inspect(
     """
     if fast and stats:
         raise DoctorError("--stats needs the values, which --fast does not read. Leave one out.")
-    setup = set_up(locals())
+    configuration = config_for(locals())
     output = None
     if patch is not None:
         from checkpoint_doctor.patching.diff import patch_file
@@ -63,7 +64,7 @@ def inspect(
         output = patch_file(patch)
     with ExitStack() as stack, collector_paused():
         place = stack.enter_context(locate_existing(path))
-        options = setup.options_for(place.label)
+        options = configuration.options_for(place.label)
         if output is not None and options.model is None:
             raise DoctorError("--patch changes the model's source, so it needs --model.")
         examiner = Examiner(
@@ -73,7 +74,7 @@ def inspect(
             from checkpoint_doctor.diagnosis.arguments import finding_arguments
 
             examiner = finding_arguments(examiner, progress)
-        side_files = SideFiles(setup.options_for, not fast, jobs, progress)
+        side_files = SideFiles(configuration.options_for, not fast, jobs, progress)
         is_printable = place.label == path_text(path)
 
         def judge(place: Place, checkpoint: Checkpoint) -> FileReport:
@@ -95,7 +96,7 @@ def inspect(
             # A URL's credentials are never printed, and a command without them would fail.
             if report.findings and is_printable:
                 adviser = Adviser(
-                    examiner, subject, diagnoses, setup.repeated, report.weight_places
+                    examiner, subject, diagnoses, configuration.repeated, report.weight_places
                 )
                 report = replace(report, next=adviser.next_command())
             if stats and values is not None:
@@ -111,7 +112,7 @@ def inspect(
             report = judge_run(place, examiner.model, judge)
         else:
             report = judge(place, open_checkpoint(place, model=examiner.model))
-    return Report(command="inspect", files=(report,), fail_on=setup.fail_on)
+    return Report(command="inspect", files=(report,), fail_on=configuration.fail_on)
 
 
 def _with_patch(report: FileReport, subject: Subject, output: "SideOutput") -> FileReport:

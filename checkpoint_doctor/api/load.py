@@ -10,7 +10,7 @@ from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Finding, Severity, Side
 from checkpoint_doctor.core.policy import Selection
-from checkpoint_doctor.core.results import FileReport, LoadError, Report
+from checkpoint_doctor.core.results.files import FileReport, LoadError, Report
 from checkpoint_doctor.core.text import list_text, shorten
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.outcome import with_plan

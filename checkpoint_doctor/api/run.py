@@ -4,10 +4,12 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from checkpoint_doctor.config.options import Names, Setup, set_up
+from checkpoint_doctor.config.find import config_for
+from checkpoint_doctor.config.options import Names
+from checkpoint_doctor.config.settings import Config
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.findings import Severity
-from checkpoint_doctor.core.results import Report
+from checkpoint_doctor.core.results.files import Report
 from checkpoint_doctor.files.locate import PathArgument
 from checkpoint_doctor.patching.diff import patch_file, write_patch
 from checkpoint_doctor.watching.journal import Journal
@@ -33,7 +35,7 @@ def run(
     if isinstance(command, str) or not command:
         raise DoctorError("Give the command as its words, such as: run -- python train.py")
     words = [os.fspath(word) for word in command]
-    journal, conclude = prepare(program_in(words), set_up(locals()), fix, patch)
+    journal, conclude = prepare(program_in(words), config_for(locals()), fix, patch)
     with listening(journal) as environment:
         status = run_command(words, environment)
     journal.has_ended_well = status == 0
@@ -45,10 +47,10 @@ def run(
 
 
 def prepare(
-    program: str, setup: Setup, fix: bool, patch: PathArgument | None
+    program: str, configuration: Config, fix: bool, patch: PathArgument | None
 ) -> tuple[Journal, Callable[[], Report]]:
     """Return an empty journal, and the function that makes a report of it."""
-    output, journal = patch and patch_file(patch), Journal(setup, program, fix)
+    output, journal = patch and patch_file(patch), Journal(configuration, program, fix)
 
     def conclude() -> Report:
         (*files, own), cures = journal.conclude()
@@ -58,6 +60,6 @@ def prepare(
             # The report, and the program's status, are worth more than the patch.
             written = [f"The patch could not be written: {error}"]
         own = replace(own, notes=(*own.notes, *written))
-        return Report(command="run", files=(*files, own), fail_on=setup.fail_on)
+        return Report(command="run", files=(*files, own), fail_on=configuration.fail_on)
 
     return journal, conclude

@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from checkpoint_doctor.config.options import Names, as_tuple, set_up
+from checkpoint_doctor.config.find import config_for
+from checkpoint_doctor.config.options import Names, as_tuple
 from checkpoint_doctor.config.settings import path_matches
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.progress import Progress, silent
-from checkpoint_doctor.core.results import TimelineReport
+from checkpoint_doctor.core.results.timeline import TimelineReport
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.diagnosis.discover import Discovery
 from checkpoint_doctor.diagnosis.series.follow import follow
@@ -34,7 +35,7 @@ def timeline(
 
     DoctorError means that the job could not be done, or that the paths hold no checkpoint.
     """
-    setup = set_up(locals())
+    configuration = config_for(locals())
     patterns = as_tuple(exclude)
     discovery = Discovery(excludes=lambda p: path_matches(patterns, p, "."), force_exclude=True)
     labels = discovery.search(paths)
@@ -48,9 +49,9 @@ def timeline(
     with progress("reading", len(order.saves)) as advance:
         report = follow(
             order,
-            lambda path: replace(setup.options_for(path), model=None, only=()),
+            lambda path: replace(configuration.options_for(path), model=None, only=()),
             engine_for(jobs=jobs),
             advance,
         )
     notes = [f"Not examined, since they go with no weights: {list_text(strays)}."] if strays else []
-    return replace(report, fail_on=setup.fail_on, notes=(*report.notes, *notes))
+    return replace(report, fail_on=configuration.fail_on, notes=(*report.notes, *notes))

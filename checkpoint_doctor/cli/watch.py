@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from checkpoint_doctor.api.run import prepare
 from checkpoint_doctor.cli.commands.run import publish, report_file
-from checkpoint_doctor.config.options import Names, set_up
-from checkpoint_doctor.core.results import Report
+from checkpoint_doctor.config.find import config_for
+from checkpoint_doctor.config.options import Names
+from checkpoint_doctor.core.results.files import Report
 from checkpoint_doctor.files.locate import PathArgument
 from checkpoint_doctor.project.nearby import shown
 from checkpoint_doctor.watching.in_process import watching_here
@@ -39,7 +40,7 @@ def watch(
     """
     block = sys._getframe(2)
     program, output = shown(block.f_code.co_filename), report_file(report)
-    journal, conclude = prepare(program, set_up(locals()), fix, patch)
+    journal, conclude = prepare(program, config_for(locals()), fix, patch)
     watched = Watched()
     try:
         with watching_here(journal, block):

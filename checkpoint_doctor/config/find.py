@@ -6,18 +6,59 @@ model whose code would then run.
 
 import os
 import re
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from checkpoint_doctor.config.options import as_tuple
 from checkpoint_doctor.config.settings import Config
 from checkpoint_doctor.core.errors import DoctorError
+from checkpoint_doctor.core.findings import LEVELS
 from checkpoint_doctor.core.jsontext import TextError, decode_text, line_of
+from checkpoint_doctor.core.text import list_text, suggestion
+from checkpoint_doctor.rules.registry import rule_names
 
 _NAMES = ("ckpt-doctor.toml", "pyproject.toml")
 _SECTION = "ckpt-doctor"
 _MISSPELT_SECTION = re.compile(r"(ckpt|checkpoint)[-_]?doctor")
 
 
-def load_config(path: str | os.PathLike[str] | None, isolated: bool) -> Config:
+def config_for(keywords: Mapping[str, Any]) -> Config:
+    """Take a command's `locals()`, and use those of its keywords that say how to judge."""
+    get = keywords.get
+    config = _load(get("config"), get("isolated", False))
+    given = {
+        **{name: as_tuple(get(name, ())) for name in ("input", "only")},
+        **{name: rule_names(as_tuple(get(name, ()))) for name in ("select", "ignore")},
+        **{name: get(name) for name in ("model_args", "resume", "trust_remote_code", "isolated")},
+        "update_reference": get("update_reference"),
+    }
+    flags = {name: value for name, value in given.items() if value}
+    # For these, an empty value or a zero is a choice or a mistake, and not the default.
+    for name in (
+        "model",
+        "python",
+        "config",
+        "key",
+        "model_timeout",
+        "reference",
+        "metric",
+        "at_least",
+        "at_most",
+    ):
+        if (value := get(name)) is not None:
+            flags[name] = os.fspath(value) if isinstance(value, os.PathLike) else value
+    level = get("fail_on") or config.fail_on
+    if level not in LEVELS:
+        raise DoctorError(
+            f"--fail-on takes {list_text(LEVELS)}, not {level}.{suggestion(level, LEVELS)}"
+        )
+    is_trusted = get("trust_config", False) or "config" in flags
+    return replace(config, flags=flags, fail_on=level, is_trusted=is_trusted)
+
+
+def _load(path: str | os.PathLike[str] | None, isolated: bool) -> Config:
     if "://" in os.fspath(path or ""):
         raise DoctorError("--config takes a file on this machine, not a URL. Download it first.")
     if path is not None:

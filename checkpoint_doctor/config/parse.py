@@ -4,7 +4,8 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from checkpoint_doctor.config.settings import Config, Settings
+from checkpoint_doctor.config.options import Settings
+from checkpoint_doctor.config.settings import Config
 from checkpoint_doctor.core.dtypes import DTYPES, dtype_named
 from checkpoint_doctor.core.findings import LEVELS
 from checkpoint_doctor.core.text import list_text, parse_size, suggestion
@@ -183,11 +184,11 @@ def parse_config(table: dict[str, Any], path: str) -> Config:
     overrides += [
         (_texts("path", entry["path"]), _settings(entry, root, ("path",))) for entry in entries
     ]
-    fail_on = table.get("fail-on")
+    fail_on = table.get("fail-on", "warning")
     return Config(
         path=path,
         root=root,
-        fail_on=None if fail_on is None else _known(_text("fail-on", fail_on), "level", LEVELS),
+        fail_on=_known(_text("fail-on", fail_on), "level", LEVELS),
         exclude=_texts("exclude", table.get("exclude", [])),
         defaults=defaults,
         overrides=tuple(overrides),

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
 
-from checkpoint_doctor.config.options import Setup
+from checkpoint_doctor.config.settings import Config
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.curing.judge import Verdict, signature, verdict_on
 from checkpoint_doctor.diagnosis.screening import Screen, globals_in
@@ -41,7 +41,7 @@ class Figure(NamedTuple):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Job:
     command: list[str]
-    setup: Setup
+    config: Config
     staging: str
     budget_seconds: float | None = None
     figure: Figure | None = None
@@ -82,7 +82,7 @@ class Bench:
         runs.warm_up(job.command)
         runs.say("Running the command as it is")
         setting = Setting(job.command)
-        self._first = Order(setting=setting, setup=job.setup, limits=self._first_limits())
+        self._first = Order(setting=setting, config=job.config, limits=self._first_limits())
         outcome = runs.run(self._first)
         self.control = Attempt(setting=setting, outcome=outcome, verdict=Verdict.SAME_FAULT)
         self._seen.add(setting.key())

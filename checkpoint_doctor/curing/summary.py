@@ -3,11 +3,12 @@
 import re
 from dataclasses import replace
 
-from checkpoint_doctor.config.options import Setup
+from checkpoint_doctor.config.settings import Config
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.facts import Facts, Reader
 from checkpoint_doctor.core.findings import Location, Severity, Side
-from checkpoint_doctor.core.results import Cure, CureReport, FileReport, TrialInfo
+from checkpoint_doctor.core.results.cure import Cure, CureReport, TrialInfo
+from checkpoint_doctor.core.results.files import FileReport
 from checkpoint_doctor.core.text import count_text, list_text, shorten
 from checkpoint_doctor.curing.bench import Attempt
 from checkpoint_doctor.curing.search import Searched
@@ -96,7 +97,7 @@ def _cure(attempt: Attempt, has_figure: bool) -> Cure:
     )
 
 
-def _with_findings(searched: Searched, setup: Setup) -> tuple[FileReport, ...]:
+def _with_findings(searched: Searched, config: Config) -> tuple[FileReport, ...]:
     control = searched.control.outcome
     *files, own = control.files
     shown_by_trials: list[tuple[Facts, tuple[Location, ...]]] = [(f, ()) for f in searched.shown]
@@ -105,7 +106,7 @@ def _with_findings(searched: Searched, setup: Setup) -> tuple[FileReport, ...]:
         at = [line for line in lines if not is_installed(line.path)][:1]
         facts = ProgramFailed(status=control.status or 0, error=_last_words(control))
         shown_by_trials.append((facts, tuple(at)))
-    selection = setup.options_for(own.path).selection
+    selection = config.options_for(own.path).selection
     added = (
         as_finding(
             f.rules[0],
@@ -120,7 +121,7 @@ def _with_findings(searched: Searched, setup: Setup) -> tuple[FileReport, ...]:
     )
 
 
-def report_of(searched: Searched, setup: Setup, *, network: bool, has_figure: bool) -> CureReport:
+def report_of(searched: Searched, config: Config, *, network: bool, has_figure: bool) -> CureReport:
     control = searched.control.outcome
     _refuse_what_was_not_tested(control, network)
     trials = (
@@ -135,8 +136,8 @@ def report_of(searched: Searched, setup: Setup, *, network: bool, has_figure: bo
     )
     return CureReport(
         command="cure",
-        files=_with_findings(searched, setup),
-        fail_on=setup.fail_on,
+        files=_with_findings(searched, config),
+        fail_on=config.fail_on,
         program_status=control.status,
         reached=_reached(control) if control.ran_through else None,
         cures=(_cure(searched.cure, has_figure),) if searched.cure else (),

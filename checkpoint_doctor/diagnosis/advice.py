@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import count
 
-from checkpoint_doctor.config.settings import Settings
+from checkpoint_doctor.config.options import Settings
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, GroupKind

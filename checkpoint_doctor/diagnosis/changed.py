@@ -4,13 +4,13 @@ import os
 import subprocess
 from functools import cache
 
-from checkpoint_doctor.config.options import Setup
+from checkpoint_doctor.config.settings import Config
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.formats.naming import WEIGHT_SUFFIXES
 from checkpoint_doctor.model.spec import SpecKind, parse_spec
 
 
-def affected_by(paths: list[str], setup: Setup) -> list[str]:
+def affected_by(paths: list[str], config: Config) -> list[str]:
     """`paths` are those that pre-commit gives, which leave out what was deleted."""
     first, last = (os.environ.get(f"PRE_COMMIT_{end}_REF") for end in ("FROM", "TO"))
     commits = f"{first}...{last}" if first and last else "--cached"
@@ -27,13 +27,13 @@ def affected_by(paths: list[str], setup: Setup) -> list[str]:
         return is_code and not all(path.endswith(WEIGHT_SUFFIXES) for path in changed)
 
     def is_affected(path: str) -> bool:
-        settings = {**setup.config.settings_for(path), **setup.flags}
+        settings = {**config.settings_for(path), **config.flags}
         return has_changed(settings.get("model"), "reference" in settings or "metric" in settings)
 
     tracked = [
         path
         for path in _git("ls-files")
-        if setup.config.path in changed or os.path.dirname(path) in emptied or is_affected(path)
+        if config.path in changed or os.path.dirname(path) in emptied or is_affected(path)
     ]
     return [path for path in dict.fromkeys([*paths, *tracked]) if os.path.isfile(path)]
 

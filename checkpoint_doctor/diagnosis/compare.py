@@ -5,7 +5,7 @@ import math
 from checkpoint_doctor.core.dtypes import UINT8
 from checkpoint_doctor.core.index import Checkpoint, Form, Storage, Tensor, View, whole_view
 from checkpoint_doctor.core.progress import Advance, Progress
-from checkpoint_doctor.core.results import ValueChange
+from checkpoint_doctor.core.results.diff import ValueChange
 from checkpoint_doctor.core.values import Scan, Values
 from checkpoint_doctor.diagnosis.untangled import untangled
 from checkpoint_doctor.values.compare import compare

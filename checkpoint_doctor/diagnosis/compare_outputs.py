@@ -5,7 +5,7 @@ from dataclasses import replace
 from checkpoint_doctor.config.options import Options
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.records import ForwardRecord
-from checkpoint_doctor.core.results import LayerChange, OutputChange
+from checkpoint_doctor.core.results.diff import LayerChange, OutputChange
 from checkpoint_doctor.core.running import Raised
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.diagnosis.differences import Compared

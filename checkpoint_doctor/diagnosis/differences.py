@@ -9,7 +9,8 @@ from checkpoint_doctor.core.errors import NothingChosenError
 from checkpoint_doctor.core.index import Checkpoint, Group, Tensor, tie_groups
 from checkpoint_doctor.core.keys import matches
 from checkpoint_doctor.core.policy import Selection
-from checkpoint_doctor.core.results import Change, FileReport, TensorInfo, ValueChange
+from checkpoint_doctor.core.results.diff import Change, ValueChange
+from checkpoint_doctor.core.results.files import FileReport, TensorInfo
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.diagnosis.summary import file_report, tensor_infos

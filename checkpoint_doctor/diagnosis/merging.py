@@ -14,7 +14,7 @@ from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.policy import Policy, Selection
 from checkpoint_doctor.core.progress import Progress
-from checkpoint_doctor.core.results import FileReport
+from checkpoint_doctor.core.results.files import FileReport
 from checkpoint_doctor.core.steps import lossy
 from checkpoint_doctor.core.text import percent_text
 from checkpoint_doctor.core.values import Values

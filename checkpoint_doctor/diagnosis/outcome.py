@@ -8,7 +8,7 @@ from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.core.dtypes import DType, dtype_named
 from checkpoint_doctor.core.index import Checkpoint, Storage
 from checkpoint_doctor.core.progress import Progress
-from checkpoint_doctor.core.results import AppliedRepair, FileReport, StepInfo
+from checkpoint_doctor.core.results.files import AppliedRepair, FileReport, StepInfo
 from checkpoint_doctor.core.steps import Action
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.core.values import Values

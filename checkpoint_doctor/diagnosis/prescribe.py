@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.policy import Selection
-from checkpoint_doctor.core.results import FileReport
+from checkpoint_doctor.core.results.files import FileReport
 from checkpoint_doctor.core.steps import Action
 from checkpoint_doctor.core.values import Scan
 from checkpoint_doctor.diagnosis.examine import Examiner

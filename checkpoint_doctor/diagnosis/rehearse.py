@@ -5,7 +5,7 @@ from dataclasses import replace
 from checkpoint_doctor.config.options import Options
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, GroupKind
-from checkpoint_doctor.core.results import FileReport
+from checkpoint_doctor.core.results.files import FileReport
 from checkpoint_doctor.core.steps import Action
 from checkpoint_doctor.core.ways import Cost, Way
 from checkpoint_doctor.diagnosis.examine import Examiner

@@ -11,7 +11,7 @@ from checkpoint_doctor.core.errors import ReadError
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.model import Model
-from checkpoint_doctor.core.results import FileReport
+from checkpoint_doctor.core.results.files import FileReport
 from checkpoint_doctor.core.text import list_text, natural_order
 from checkpoint_doctor.diagnosis.neighbours import Neighbours
 from checkpoint_doctor.files.locate import locate

@@ -12,7 +12,7 @@ from checkpoint_doctor.core.findings import LEVELS, Finding
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.model import Model
 from checkpoint_doctor.core.progress import Progress, silent
-from checkpoint_doctor.core.results import FileReport
+from checkpoint_doctor.core.results.files import FileReport
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.diagnosis.examine import Examiner, as_unreadable
 from checkpoint_doctor.diagnosis.summary import file_report

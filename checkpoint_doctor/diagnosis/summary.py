@@ -10,7 +10,12 @@ from checkpoint_doctor.core.findings import Finding, Severity, Side
 from checkpoint_doctor.core.index import Checkpoint, Form, Tensor, tie_groups
 from checkpoint_doctor.core.model import ModelIndex, ModelTensor
 from checkpoint_doctor.core.policy import Selection
-from checkpoint_doctor.core.results import FileReport, ModelTensorInfo, OptimizerInfo, TensorInfo
+from checkpoint_doctor.core.results.files import (
+    FileReport,
+    ModelTensorInfo,
+    OptimizerInfo,
+    TensorInfo,
+)
 from checkpoint_doctor.core.text import count_text, list_text, shorten
 from checkpoint_doctor.matching.optimizer_kinds import kind_of
 from checkpoint_doctor.matching.optimizers import optimizer_state

@@ -9,7 +9,7 @@ from checkpoint_doctor.bundles.pretrained.models import settings_of
 from checkpoint_doctor.bundles.pretrained.sizes import stated_labels
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.progress import Progress
-from checkpoint_doctor.core.results import FileReport
+from checkpoint_doctor.core.results.files import FileReport
 from checkpoint_doctor.core.steps import REWRITE
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.core.values import Values

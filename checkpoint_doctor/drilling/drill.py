@@ -5,11 +5,11 @@ import os
 import posixpath
 from dataclasses import dataclass, replace
 
-from checkpoint_doctor.config.options import Setup
+from checkpoint_doctor.config.settings import Config
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.facts import Facts, Reader
 from checkpoint_doctor.core.findings import Location, Severity, Side
-from checkpoint_doctor.core.results import FileReport, Report
+from checkpoint_doctor.core.results.files import FileReport, Report
 from checkpoint_doctor.core.text import count_text, list_text, shorten
 from checkpoint_doctor.drilling import comparing
 from checkpoint_doctor.drilling.comparing import Divergence
@@ -33,7 +33,7 @@ class Drill:
     command: list[str]
     # `{checkpoint}` in a word stands for what was saved.
     resume_command: list[str]
-    setup: Setup
+    config: Config
     # For each run.
     seconds: float
 
@@ -76,7 +76,7 @@ def interrupt(runs: Runs, job: Drill) -> Interrupted:
     """Run until a few steps after a save, and keep the disk as it was at that save."""
     runs.say("Training until the first save")
     with runs.sandbox.fresh_disk():
-        journal = Journal(job.setup, program_in(job.command), False)
+        journal = Journal(job.config, program_in(job.command), False)
         run = Interruption(journal.observed, runs)
         outcome = _watch(runs, journal, run, job.command, [], job.seconds)
         went_on = {rank: run.compared(rank) for rank in sorted(run.measured)}
@@ -114,7 +114,7 @@ def _resumed(
     """Return also the line that read the checkpoint, if one did."""
     words = [word.replace("{checkpoint}", first.checkpoint) for word in job.resume_command]
     with runs.sandbox.fresh_disk(kept=True):
-        journal = Journal(job.setup, program_in(words), False)
+        journal = Journal(job.config, program_in(words), False)
         run = Recording(journal.observed)
         outcome = _watch(runs, journal, run, words, list(first.save.files), job.seconds)
         # safetensors opens its files where Python does not see it.
@@ -227,11 +227,11 @@ def resume(runs: Runs, job: Drill, first: Interrupted) -> Report:
             Severity.ERROR, Side.MODEL, keys, locations=(line,) if line else (), facts=facts
         )
         whole = as_finding(resume_differs.RULE.name, diagnosis, Reader.PROGRAM)
-        finding = job.setup.options_for(file.path).selection.narrow(whole)
+        finding = job.config.options_for(file.path).selection.narrow(whole)
         file = replace(
             file, findings=(finding,) if finding else (), suppressed=int(finding != whole)
         )
-    return Report(command="drill", files=(file,), fail_on=job.setup.fail_on)
+    return Report(command="drill", files=(file,), fail_on=job.config.fail_on)
 
 
 def _idle_generators(first: Interrupted, run: Recording) -> str:

@@ -7,7 +7,7 @@ from operator import eq, mul
 from typing import NamedTuple
 
 from checkpoint_doctor.core.records import ForwardRecord, LayerCall, Sketches, TensorSketch
-from checkpoint_doctor.core.results import LayerChange, OutputChange
+from checkpoint_doctor.core.results.diff import LayerChange, OutputChange
 from checkpoint_doctor.core.running import LayerInfo
 
 # The relative error that other kernels may cause. scripts/measure_tolerance.py measures it.

@@ -5,18 +5,16 @@ import math
 from typing import Any
 
 from checkpoint_doctor.core.findings import Finding
-from checkpoint_doctor.core.results import (
-    Change,
-    Cure,
-    CureReport,
-    DiffReport,
+from checkpoint_doctor.core.results.cure import Cure, CureReport
+from checkpoint_doctor.core.results.diff import Change, DiffReport
+from checkpoint_doctor.core.results.files import (
     FileReport,
     ModelTensorInfo,
     Report,
     StepInfo,
     TensorInfo,
-    TimelineReport,
 )
+from checkpoint_doctor.core.results.timeline import TimelineReport
 
 SCHEMA_VERSION = 1
 # What the brief form leaves out, and how many items it keeps of a list of keys or of facts.

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from checkpoint_doctor.core.findings import Finding
-from checkpoint_doctor.core.results import Report
+from checkpoint_doctor.core.results.files import Report
 
 # Fewer files are easier to read one by one.
 _FEWEST_FOLDED = 4

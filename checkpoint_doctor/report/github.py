@@ -1,7 +1,7 @@
 """Annotations for GitHub Actions."""
 
 from checkpoint_doctor.core.findings import Severity
-from checkpoint_doctor.core.results import Report
+from checkpoint_doctor.core.results.files import Report
 from checkpoint_doctor.core.text import printable
 from checkpoint_doctor.report.text.check import note_lines, summary_line
 from checkpoint_doctor.report.wording import repository_path, sentence

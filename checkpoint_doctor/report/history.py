@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from checkpoint_doctor.core.findings import Finding, Severity
 from checkpoint_doctor.core.keys import module_of
-from checkpoint_doctor.core.results import LayerHistory, TimelineReport
+from checkpoint_doctor.core.results.timeline import LayerHistory, TimelineReport
 from checkpoint_doctor.report.folding import finding_kind
 
 Numbers = Sequence[float | None]

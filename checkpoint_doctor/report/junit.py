@@ -3,7 +3,7 @@
 from xml.etree import ElementTree
 
 from checkpoint_doctor.core.findings import Finding, reaches
-from checkpoint_doctor.core.results import Report
+from checkpoint_doctor.core.results.files import Report
 from checkpoint_doctor.core.text import printable
 from checkpoint_doctor.report.text.check import data_notes
 from checkpoint_doctor.report.wording import repository_path, sentence

@@ -2,7 +2,7 @@
 
 import re
 
-from checkpoint_doctor.core.results import Report
+from checkpoint_doctor.core.results.files import Report
 from checkpoint_doctor.core.text import printable
 from checkpoint_doctor.report.folding import blocks, paths_text, variation_text
 from checkpoint_doctor.report.text.check import note_lines, summary_line

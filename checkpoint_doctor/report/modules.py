@@ -5,7 +5,7 @@ from math import hypot
 from typing import NamedTuple
 
 from checkpoint_doctor.core.keys import fold, module_of
-from checkpoint_doctor.core.results import Change, DiffReport, ValueChange
+from checkpoint_doctor.core.results.diff import Change, DiffReport, ValueChange
 
 
 class ChangedModule(NamedTuple):

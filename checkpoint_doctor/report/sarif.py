@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from checkpoint_doctor import __version__
 from checkpoint_doctor.core.findings import Finding, Severity
-from checkpoint_doctor.core.results import FileReport, Report
+from checkpoint_doctor.core.results.files import FileReport, Report
 from checkpoint_doctor.core.text import printable
 from checkpoint_doctor.files.place import is_url
 from checkpoint_doctor.report.rule_pages import rule_markdown

@@ -13,7 +13,7 @@ from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.model import Described
 from checkpoint_doctor.core.policy import Policy, Selection
 from checkpoint_doctor.core.progress import silent
-from checkpoint_doctor.core.results import FileReport
+from checkpoint_doctor.core.results.files import FileReport
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.diagnosis.examine import Examiner

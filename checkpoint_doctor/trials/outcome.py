@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from checkpoint_doctor.core.findings import Finding, Severity
-from checkpoint_doctor.core.results import FileReport
+from checkpoint_doctor.core.results.files import FileReport
 from checkpoint_doctor.patching.cures import SourceFix
 from checkpoint_doctor.rules.registry import GROUPS
 from checkpoint_doctor.watching.observed import Misfit, Observed

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from checkpoint_doctor.config.options import Setup
+from checkpoint_doctor.config.settings import Config
 from checkpoint_doctor.diagnosis.screening import Screen
 from checkpoint_doctor.trials.changes import Setting
 from checkpoint_doctor.trials.forks import Fork, ForkServer, can_fork
@@ -34,7 +34,7 @@ HASH_SEED = "1"
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Order:
     setting: Setting
-    setup: Setup
+    config: Config
     limits: Limits
     may_fork: bool = False
     seed: int = 0
@@ -87,7 +87,7 @@ class Runs:
     def run(self, order: Order) -> Outcome:
         with self.laid_out(order.setting):
             command = order.setting.command
-            journal = Journal(order.setup, program_in(command), False)
+            journal = Journal(order.config, program_in(command), False)
             journal.screen = order.screen
             terms = Terms(
                 seed=order.seed,

@@ -6,7 +6,7 @@ import numpy as np
 
 from checkpoint_doctor.core.index import View
 from checkpoint_doctor.core.progress import Advance, Progress
-from checkpoint_doctor.core.results import Statistics
+from checkpoint_doctor.core.results.files import Statistics
 from checkpoint_doctor.values import gather
 from checkpoint_doctor.values.arrays import Array, widened
 from checkpoint_doctor.values.boxes import slabs

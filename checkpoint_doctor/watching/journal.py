@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from checkpoint_doctor.config.options import Setup
+from checkpoint_doctor.config.settings import Config
 from checkpoint_doctor.core.facts import Reader
 from checkpoint_doctor.core.findings import LEVELS, Finding, Location, Safety, Severity
-from checkpoint_doctor.core.results import AppliedRepair, FileReport
+from checkpoint_doctor.core.results.files import AppliedRepair, FileReport
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.diagnosis.screening import Screen
 from checkpoint_doctor.patching.cures import SourceFix
@@ -39,8 +39,8 @@ class _Entry:
 
 
 class Journal:
-    def __init__(self, setup: Setup, program: str, fix: bool) -> None:
-        self.setup, self.program, self.fix = setup, program, fix
+    def __init__(self, config: Config, program: str, fix: bool) -> None:
+        self.config, self.program, self.fix = config, program, fix
         self.counts: Counter[str] = Counter()
         self.ledger = WeightAccounts()
         self.has_ended_well = False
@@ -95,7 +95,7 @@ class Journal:
     def may_mend(self, event: Event[Located], item: Item) -> bool:
         repair, selection = (
             item.diagnosis.repair,
-            self.setup.options_for(event.path or self.program).selection,
+            self.config.options_for(event.path or self.program).selection,
         )
         is_safe = repair is not None and repair.safety is Safety.SAFE
         return (
@@ -186,7 +186,7 @@ class Journal:
             paths.setdefault(same, {})[path] = None
             if not is_new:
                 continue
-            finding = self.setup.options_for(path).selection.narrow(whole)
+            finding = self.config.options_for(path).selection.narrow(whole)
             if not is_mended:
                 suppressed[path] += finding != whole
                 findings.setdefault(path, []).extend(filter(None, [finding]))

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import checkpoint_doctor as doctor
-from checkpoint_doctor.config.options import set_up
+from checkpoint_doctor.config.find import config_for
 from checkpoint_doctor.drilling.drill import Drill, interrupt, resume
 from checkpoint_doctor.trials.laboratory import laboratory
 
@@ -31,7 +31,7 @@ def contents():
 
 def drills(command, *resumes):
     """Return the finding of each resume, or None. Each is the text that follows the command."""
-    job = Drill(command=command, resume_command=command, setup=set_up({}), seconds=300)
+    job = Drill(command=command, resume_command=command, config=config_for({}), seconds=300)
     before, found = contents(), []
     with laboratory(command, network=False, is_isolated=True) as lab:
         first = lab.inside(interrupt, job)

@@ -14,7 +14,7 @@ from checkpoint_doctor.cli.parameters import Option
 from checkpoint_doctor.core.errors import DoctorError
 
 if TYPE_CHECKING:
-    from checkpoint_doctor.core.results import Report
+    from checkpoint_doctor.core.results.files import Report
     from checkpoint_doctor.files.side_output import SideOutput
 
 

@@ -15,7 +15,8 @@ from checkpoint_doctor.core.index import Tensor
 from checkpoint_doctor.core.keys import outline
 from checkpoint_doctor.core.policy import Selection
 from checkpoint_doctor.core.progress import Advance
-from checkpoint_doctor.core.results import FileReport, LayerHistory, TimelineReport
+from checkpoint_doctor.core.results.files import FileReport
+from checkpoint_doctor.core.results.timeline import LayerHistory, TimelineReport
 from checkpoint_doctor.core.series import Point, Series, least_moved
 from checkpoint_doctor.diagnosis.neighbours import Neighbours
 from checkpoint_doctor.diagnosis.resuming import ONLY_FILES

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from checkpoint_doctor.core.results import Report
+from checkpoint_doctor.core.results.files import Report
 from checkpoint_doctor.core.text import count_text, size_text
 from checkpoint_doctor.report.folding import blocks, paths_text, variation_text
 from checkpoint_doctor.report.html import page as parts

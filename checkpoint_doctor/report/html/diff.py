@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from math import ceil, floor, inf, log10
 
-from checkpoint_doctor.core.results import Change, DiffReport
+from checkpoint_doctor.core.results.diff import Change, DiffReport
 from checkpoint_doctor.core.text import cosine_text, count_text, size_text
 from checkpoint_doctor.report.html import page as parts
 from checkpoint_doctor.report.html.markup import Html, row, table, tag

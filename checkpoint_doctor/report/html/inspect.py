@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from checkpoint_doctor.core.keys import fold
-from checkpoint_doctor.core.results import FileReport, ModelTensorInfo, Statistics, TensorInfo
+from checkpoint_doctor.core.results.files import FileReport, ModelTensorInfo, Statistics, TensorInfo
 from checkpoint_doctor.core.shell import command_text
 from checkpoint_doctor.core.text import count_text, dims_text, size_text
 from checkpoint_doctor.report.html import page as parts

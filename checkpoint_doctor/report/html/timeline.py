@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from checkpoint_doctor.core.results import TimelineReport
+from checkpoint_doctor.core.results.timeline import TimelineReport
 from checkpoint_doctor.core.text import count_text
 from checkpoint_doctor.report import history
 from checkpoint_doctor.report.history import Numbers, Row

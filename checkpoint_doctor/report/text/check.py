@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from checkpoint_doctor.core.findings import reaches
-from checkpoint_doctor.core.results import FileReport, Report
+from checkpoint_doctor.core.results.files import FileReport, Report
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.report.folding import blocks, paths_text, variation_text
 from checkpoint_doctor.report.text.findings import add_findings, add_notes, tally

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from checkpoint_doctor.core.results import Cure, CureReport
+from checkpoint_doctor.core.results.cure import Cure, CureReport
 from checkpoint_doctor.core.shell import command_text
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.files.credentials import without_credentials

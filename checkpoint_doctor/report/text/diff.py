@@ -2,14 +2,14 @@
 
 from collections import Counter
 
-from checkpoint_doctor.core.results import (
+from checkpoint_doctor.core.results.diff import (
     Change,
     DiffReport,
     LayerChange,
     OutputChange,
-    TensorInfo,
     ValueChange,
 )
+from checkpoint_doctor.core.results.files import TensorInfo
 from checkpoint_doctor.core.text import (
     closeness_text,
     cosine_text,

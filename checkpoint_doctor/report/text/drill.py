@@ -1,6 +1,6 @@
 """The report of `drill`."""
 
-from checkpoint_doctor.core.results import Report
+from checkpoint_doctor.core.results.files import Report
 from checkpoint_doctor.report.text.findings import add_notes
 from checkpoint_doctor.report.text.page import Page
 from checkpoint_doctor.report.text.run import add_program_findings

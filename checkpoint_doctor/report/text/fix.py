@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from checkpoint_doctor.core.keys import number_ranges
 from checkpoint_doctor.core.patterns import Family, families
-from checkpoint_doctor.core.results import AppliedRepair, FileReport, StepInfo
+from checkpoint_doctor.core.results.files import AppliedRepair, FileReport, StepInfo
 from checkpoint_doctor.core.text import count_text
 from checkpoint_doctor.report.text.findings import add_findings, add_notes, keys_text
 from checkpoint_doctor.report.text.page import Page

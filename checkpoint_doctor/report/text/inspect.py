@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from checkpoint_doctor.core.results import FileReport
+from checkpoint_doctor.core.results.files import FileReport
 from checkpoint_doctor.core.text import count_text, list_text, shorten, size_text
 from checkpoint_doctor.report.text.findings import add_findings, add_notes
 from checkpoint_doctor.report.text.page import Page

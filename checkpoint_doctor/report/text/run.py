@@ -4,7 +4,7 @@ import linecache
 from dataclasses import replace
 
 from checkpoint_doctor.core.findings import Safety, Side
-from checkpoint_doctor.core.results import FileReport, Report
+from checkpoint_doctor.core.results.files import FileReport, Report
 from checkpoint_doctor.core.shell import command_text
 from checkpoint_doctor.core.text import count_text, shorten
 from checkpoint_doctor.files.credentials import without_credentials

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from checkpoint_doctor.core.keys import module_of
-from checkpoint_doctor.core.results import FileReport
+from checkpoint_doctor.core.results.files import FileReport
 from checkpoint_doctor.core.text import count_text, size_text
 from checkpoint_doctor.report.text.page import Page
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.findings import Side
 from checkpoint_doctor.core.keys import fold
-from checkpoint_doctor.core.results import FileReport, ModelTensorInfo, TensorInfo
+from checkpoint_doctor.core.results.files import FileReport, ModelTensorInfo, TensorInfo
 from checkpoint_doctor.core.text import count_text, list_text, printable, shorten, size_text
 from checkpoint_doctor.report.text.findings import problems
 from checkpoint_doctor.report.text.long_keys import elided, fitted

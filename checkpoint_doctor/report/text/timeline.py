@@ -2,7 +2,7 @@
 
 import math
 
-from checkpoint_doctor.core.results import TimelineReport
+from checkpoint_doctor.core.results.timeline import TimelineReport
 from checkpoint_doctor.core.text import count_text
 from checkpoint_doctor.report import history
 from checkpoint_doctor.report.text.check import note_lines

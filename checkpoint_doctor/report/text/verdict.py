@@ -1,7 +1,7 @@
 """The last line of a report, with the command to run next."""
 
 from checkpoint_doctor.core.findings import Safety, Severity, Side
-from checkpoint_doctor.core.results import FileReport
+from checkpoint_doctor.core.results.files import FileReport
 from checkpoint_doctor.core.shell import command_text
 from checkpoint_doctor.core.text import count_text, list_text, percent_text, size_text
 from checkpoint_doctor.report.text.findings import STYLES, problems, tally

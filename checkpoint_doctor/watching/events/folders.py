@@ -12,7 +12,7 @@ from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.facts import Facts
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Checkpoint
-from checkpoint_doctor.core.results import FileReport
+from checkpoint_doctor.core.results.files import FileReport
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.resuming import is_result_of_a_run, judge_run
 from checkpoint_doctor.diagnosis.side_files import SideFiles, covering
@@ -42,12 +42,12 @@ _CONFIGS = ("config.json", "model_index.json")
 
 
 def _judge(journal: Journal, resume: bool, place: Place, checkpoint: Checkpoint) -> FileReport:
-    options = journal.setup.options_for(place.label)
+    options = journal.config.options_for(place.label)
     options = replace(options, model=None, key=None, only=(), resume=resume)
     values = read_values(checkpoint, engine_for()) if checkpoint.storages else None
     subject = Examiner(options).subject(checkpoint, values, None)
     report = file_report(subject, diagnose(subject), options.selection, list_tensors=False)
-    side_files = SideFiles(journal.setup.options_for, True, None)
+    side_files = SideFiles(journal.config.options_for, True, None)
     return covering(report, side_files.examine(place, checkpoint))
 
 

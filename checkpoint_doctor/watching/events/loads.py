@@ -32,7 +32,7 @@ _OF_NAMES = ("missing-key", "unexpected-key", "renamed-keys", "nested-weights")
 def examiner_for(
     journal: Journal, event: Event[Located], model: WatchedModel | None = None
 ) -> Examiner:
-    options = journal.setup.options_for(event.path or journal.program)
+    options = journal.config.options_for(event.path or journal.program)
     return Examiner(replace(options, model=None, key=None, only=()), model)
 
 

@@ -1,0 +1,1 @@
+"""What the commands return and print. All of this is public."""
