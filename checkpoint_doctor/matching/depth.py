@@ -1,7 +1,8 @@
-"""Recognises keys that are missing or extra because layers were added, removed or renumbered."""
+"""Counts the layers of each stack, and recognises layers that were added, removed or renumbered."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from checkpoint_doctor.core.layout import Dims
@@ -18,11 +19,11 @@ class DepthChange(NamedTuple):
 
 def _layers(name: str) -> Iterator[tuple[str, int]]:
     parts = name.split(".")
-    if recurrent := _RECURRENT_LAYER.fullmatch(parts[-1]):
-        yield ".".join(parts[:-1]), int(recurrent[1])
     for position, part in enumerate(parts[:-1]):
         if part.isdecimal() and len(part) < 10:
             yield ".".join(parts[:position]), int(part)
+    if recurrent := _RECURRENT_LAYER.fullmatch(parts[-1]):
+        yield ".".join(parts[:-1]), int(recurrent[1])
 
 
 def _stacks(names: Iterable[str]) -> dict[str, set[int]]:
@@ -31,6 +32,26 @@ def _stacks(names: Iterable[str]) -> dict[str, set[int]]:
         for stack, number in _layers(name):
             stacks.setdefault(stack, set()).add(number)
     return stacks
+
+
+# A search for arguments asks about the same names after each of its builds.
+@lru_cache(1 << 16)
+def _all_numbers(name: str) -> tuple[tuple[str, int], ...]:
+    numbers = re.finditer(r"[0-9]{1,6}", name)
+    return tuple((name[: found.start()], int(found[0])) for found in numbers)
+
+
+def layer_counts(names: Iterable[str], *, any_number: bool = False) -> dict[str, int]:
+    """Return the length of each stack, such as `encoder.layers`, the outermost stack first.
+
+    That is its highest number plus one, so layers without weights count too. A stack is a numbered
+    container or a recurrent module. With `any_number`, `conv0` and `conv1` are also a stack.
+    """
+    counts: dict[str, int] = {}
+    for name in names:
+        for stack, number in _all_numbers(name) if any_number else _layers(name):
+            counts[stack] = max(counts.get(stack, 0), number + 1)
+    return counts
 
 
 def block_of(name: str) -> str | None:

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 
 from checkpoint_doctor.core.dtypes import UINT8
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.model import ModelIndex, ModelTensor
+from checkpoint_doctor.matching.depth import layer_counts
 from checkpoint_doctor.matching.names import match_names
 
 Shapes = Mapping[str, Dims | None]
@@ -79,15 +79,10 @@ def _is_optional(name: str) -> bool:
 
 
 def _features(shapes: Shapes) -> dict[Feature, int]:
-    features: dict[Feature, int] = {}
-    for name, shape in shapes.items():
-        features.update(((name, axis), size) for axis, size in enumerate(shape or ()))
-        for stack, count in _stacks(name):
-            features[stack] = max(features.get(stack, 0), count)
-    return features
-
-
-@lru_cache(1 << 16)
-def _stacks(name: str) -> tuple[tuple[Feature, int], ...]:
-    numbers = re.finditer(r"[0-9]{1,6}", name)
-    return tuple(((name[: found.start()], -1), int(found[0]) + 1) for found in numbers)
+    sizes = {
+        (name, axis): size
+        for name, shape in shapes.items()
+        for axis, size in enumerate(shape or ())
+    }
+    depths = layer_counts(shapes, any_number=True)
+    return sizes | {(stack, -1): count for stack, count in depths.items()}
