@@ -74,7 +74,6 @@ def into_diffusers(watch: Watch, module: Any) -> None:
 @contextmanager
 def _within(watch: Watch, call: Call, model: object, source: object) -> Iterator[_Load]:
     """Loaders call each other. The outermost reports for all."""
-    call.as_a_whole = False
     if (outer := getattr(watch.thread, "adapter", None)) is not None:
         yield outer
         return

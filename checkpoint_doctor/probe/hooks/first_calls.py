@@ -282,7 +282,6 @@ def into_compiled_modules(watch: Watch, module: Any) -> None:
 
 def _compiles(watch: Watch, call: Call) -> Iterator[None]:
     """The compiler would trace global hooks, and warns of them."""
-    call.as_a_whole = False
     if watch.is_first("compiles"):
         watch.part(FirstCalls).stop_for_good(watch)
     yield

@@ -84,7 +84,6 @@ def into_dynamo(watch: Watch, module: Any) -> None:
 
 def _step_aside(watch: Watch, call: Call) -> Iterator[None]:
     """The compiler looks straight into the class, so the class is torch's own while it works."""
-    call.as_a_whole = False
     ours = {n: m for n, m in vars(torch.Tensor).items() if isinstance(m, _TensorMethod)}
     for name in ours:
         delattr(torch.Tensor, name)

@@ -32,6 +32,7 @@ def into_diffusers(watch: Watch, module: Any) -> None:
 
 
 def _load(watch: Watch, call: Call) -> Iterator[None]:
+    call.as_a_whole = True
     was_asked = call.kwargs.get("output_loading_info")
     call.kwargs["output_loading_info"] = True
     # An Auto class passes the base on, with the adapter that it was asked for.

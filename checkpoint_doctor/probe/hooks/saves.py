@@ -51,6 +51,7 @@ def into_safetensors(watch: Watch, module: Any) -> None:
 def _save(what: str, where: str | None, watch: Watch, call: Call) -> Iterator[None]:
     if files.is_torchs_own_call():
         return
+    call.as_a_whole = True
     yield
     saved, file = call.argument(0, what), where and call.argument(1, where)
     if call.error is not None and what == "tensors" and isinstance(saved, dict):

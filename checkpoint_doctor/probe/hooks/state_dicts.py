@@ -45,7 +45,6 @@ def into_safetensors(watch: Watch, module: Any) -> None:
 
 def _load_model(watch: Watch, call: Call) -> Iterator[None]:
     """It loads with strict=False, and raises the error itself."""
-    call.as_a_whole = False
     watch.thread.enforced, watch.thread.token = bool(call.argument(2, "strict", True)), None
     yield
     watch.thread.enforced = False
@@ -54,6 +53,7 @@ def _load_model(watch: Watch, call: Call) -> Iterator[None]:
 
 
 def _load(watch: Watch, call: Call) -> Iterator[None]:
+    call.as_a_whole = True
     # It is one step of an adapter's load, which is judged as a whole.
     if (adapter := getattr(watch.thread, "adapter", None)) is not None:
         yield

@@ -44,6 +44,5 @@ def on_each_step(watch: Watch, listener: Callable[[Any], object]) -> None:
 
 
 def _step(watch: Watch, call: Call) -> Iterator[None]:
-    call.as_a_whole = False
     watch.part(_Listeners)(watch, call.args[0])
     yield

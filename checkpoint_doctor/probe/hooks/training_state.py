@@ -39,7 +39,6 @@ def into_torch(watch: Watch, _: object) -> None:
 
 
 def _optimizes(watch: Watch, call: Call) -> Iterator[None]:
-    call.as_a_whole = False
     if watch.is_first("optimizer"):
         watch.send(Tally(kind="counted", what="optimizer"))
     yield
@@ -83,6 +82,7 @@ def _state_load(watch: Watch, call: Call) -> StateLoad:
 
 
 def _optimizer(watch: Watch, call: Call) -> Iterator[None]:
+    call.as_a_whole = True
     optimizer, state = call.args[0], call.argument(1, "state_dict")
     groups = [
         LiveGroup(
@@ -133,6 +133,8 @@ def _lay_out_like_parameters(optimizer: Any) -> None:
 
 
 def _scheduler(watch: Watch, call: Call) -> Iterator[None]:
+    # A sequence of schedulers loads each of its parts.
+    call.as_a_whole = True
     scheduler, state = call.args[0], call.argument(1, "state_dict")
     own = [name for name, value in vars(scheduler).items() if not callable(value)]
     rates = state.get("base_lrs") if isinstance(state, Mapping) else None

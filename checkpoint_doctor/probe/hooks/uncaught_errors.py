@@ -110,7 +110,6 @@ def into_pytest(watch: Watch, module: Any) -> None:
 
 
 def _test_starts(watch: Watch, call: Call) -> Iterator[None]:
-    call.as_a_whole = False
     _next_test(watch)
     yield
 

@@ -21,8 +21,8 @@ class Call:
     result: Any = None
     # A hook that sets this to None has mended the call, and `result` is returned.
     error: Exception | None = None
-    # Whether the hooks of whatever it calls stay quiet.
-    as_a_whole: bool = True
+    # A hook sets this before its `yield`, to turn off all other hooks during the call.
+    as_a_whole: bool = False
 
     def argument(self, position: int, name: str, default: Any = None) -> Any:
         return self.args[position] if position < len(self.args) else self.kwargs.get(name, default)

@@ -74,13 +74,11 @@ def into_safetensors(watch: Watch, module: Any) -> None:
 
 
 def _load(watch: Watch, call: Call) -> Iterator[None]:
-    call.as_a_whole = False
     watch.part(_Training).loads[id(call.args[0])] = lines.stack()
     yield
 
 
 def _schedule(watch: Watch, call: Call) -> Iterator[None]:
-    call.as_a_whole = False
     if call.argument(1, "epoch") is not None:
         watch.part(_Training).told_the_epoch.add(id(call.args[0]))
     yield
@@ -95,7 +93,7 @@ def _set_random_state(watch: Watch, call: Call) -> Iterator[None]:
 
 
 def _start_loader(watch: Watch, call: Call) -> Iterator[None]:
-    call.as_a_whole, watch.part(_Training).starts_loader = False, True
+    watch.part(_Training).starts_loader = True
     yield
 
 
@@ -120,7 +118,6 @@ def _tell_of_save(watch: Watch, path: str | None, parts: set[str], saved: object
 
 
 def _asked_for_state(watch: Watch, call: Call) -> Iterator[None]:
-    call.as_a_whole = False
     if watch.part(_Training).steps:
         _tell_of_save(watch, None, {"optimizer"}, None)
     yield
@@ -136,7 +133,6 @@ def _part(value: object) -> str | None:
 
 
 def _save(what: str, where: str, watch: Watch, call: Call) -> Iterator[None]:
-    call.as_a_whole = False
     if watch.part(_Training).steps:
         saved = call.argument(0, what)
         parts = {part for _, value in leaves(saved) if (part := _part(value))}
@@ -148,7 +144,6 @@ def _save(what: str, where: str, watch: Watch, call: Call) -> Iterator[None]:
 
 def _made(watch: Watch, call: Call) -> Iterator[None]:
     """torch's own hooks for a step came with 2.0, and are called twice for some optimizers."""
-    call.as_a_whole = False
     yield
     kind = next(own for own in type(call.args[0]).__mro__ if "step" in vars(own))
     if watch.is_first(("drilled", kind)):
@@ -156,7 +151,6 @@ def _made(watch: Watch, call: Call) -> Iterator[None]:
 
 
 def _step(watch: Watch, call: Call) -> Iterator[None]:
-    call.as_a_whole = False
     training, optimizer = watch.part(_Training), call.args[0]
     if training.is_stepping or any(_DISTRIBUTED_LOADER in path for path, _ in lines.stack()):
         return

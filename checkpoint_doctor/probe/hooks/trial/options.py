@@ -53,8 +53,6 @@ def into_argparse(watch: Watch, module: Any) -> None:
 
 
 def _parsed(watch: Watch, call: Call) -> Iterator[None]:
-    # A subcommand has a parser of its own.
-    call.as_a_whole = False
     yield
     if call.error is not None:
         return
@@ -80,7 +78,6 @@ def into_click(watch: Watch, module: Any) -> None:
 
 
 def _invoked(watch: Watch, call: Call) -> Iterator[None]:
-    call.as_a_whole = False
     values, options = call.argument(1, "ctx").params, []
     for own in (own for own in call.args[0].params if own.name in values):
         flags = [flag for flag in (*own.opts, *own.secondary_opts) if flag.startswith("-")]

@@ -138,13 +138,11 @@ def into_torch(watch: Watch, _: object) -> None:
 
 
 def _optimizes(watch: Watch, call: Call) -> Iterator[None]:
-    call.as_a_whole = False
     watch.part(Counts).has_optimizer = True
     yield
 
 
 def _screen(watch: Watch, call: Call) -> Iterator[None]:
-    call.as_a_whole = False
     path = files.path_of(call.argument(0, "f"))
     is_old = tuple(map(int, torch.__version__.split(".")[:2])) < (2, 6)
     is_forced = bool(os.getenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"))

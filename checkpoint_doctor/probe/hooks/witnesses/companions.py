@@ -46,7 +46,6 @@ def into_image_processors(watch: Watch, module: Any) -> None:
 
 
 def _made(kind: type[list[Any]], watch: Watch, call: Call) -> Iterator[None]:
-    call.as_a_whole = False
     watch.part(kind).append(weakref.ref(call.args[0]))
     yield
 

@@ -38,6 +38,8 @@ def into_torch(watch: Watch, _: object) -> None:
 
 
 def _take(watch: Watch, call: Call) -> Iterator[None]:
+    # It calls itself for each layer.
+    call.as_a_whole = True
     yield
     taken, key = watch.part(_Taken), id(call.result)
     if taken.steps and type(call.result) is OrderedDict:
@@ -46,7 +48,6 @@ def _take(watch: Watch, call: Call) -> Iterator[None]:
 
 
 def _load(watch: Watch, call: Call) -> Iterator[None]:
-    call.as_a_whole = False
     taken, state = watch.part(_Taken), call.argument(1, "state_dict")
     _, steps, stack = taken.states.get(id(state), (None, taken.steps, []))
     if steps < taken.steps:

@@ -34,6 +34,8 @@ def into_torch(watch: Watch, _: object) -> None:
 
 
 def _mode_is_set(watch: Watch, call: Call) -> Iterator[None]:
+    # It calls itself for each layer.
+    call.as_a_whole = True
     unset = watch.part(_Unset)
     for layer in layers_in(call.args[0]) if unset else ():
         unset.discard(layer)

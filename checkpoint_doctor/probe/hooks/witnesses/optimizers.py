@@ -54,13 +54,11 @@ def into_torch(watch: Watch, _: object) -> None:
 
 
 def _made(watch: Watch, call: Call) -> Iterator[None]:
-    call.as_a_whole = False
     watch.part(_Training).optimizers.add(call.args[0])
     yield
 
 
 def _restored(watch: Watch, call: Call) -> Iterator[None]:
-    call.as_a_whole = False
     yield
     reads = [read for read in list(watch.part(Sources).reads) if _holds(read, "optimizer")]
     if call.error is None and reads:
@@ -103,7 +101,6 @@ def _step(watch: Watch, optimizer: Any) -> None:
 
 
 def _scheduled(watch: Watch, call: Call) -> Iterator[None]:
-    call.as_a_whole = False
     scheduler, training = call.args[0], watch.part(_Training)
     optimizer, name = getattr(scheduler, "optimizer", None), type(scheduler).__name__
     # A scheduler also steps once as it is made.
@@ -131,13 +128,11 @@ def _entry_with(read: Read, key: str) -> str | None:
 
 
 def _scaler_restored(watch: Watch, call: Call) -> Iterator[None]:
-    call.as_a_whole = False
     watch.part(_Training).scalers_restored = True
     yield
 
 
 def _scaled(watch: Watch, call: Call) -> Iterator[None]:
-    call.as_a_whole = False
     training = watch.part(_Training)
     load = training.restored.get(call.argument(1, "optimizer"))
     if load and not training.scalers_restored and call.args[0].is_enabled():
@@ -149,7 +144,6 @@ def _scaled(watch: Watch, call: Call) -> Iterator[None]:
 
 
 def _averaged(watch: Watch, call: Call) -> Iterator[None]:
-    call.as_a_whole = False
     loads = list(watch.part(_Training).restored.values())
     if loads and watch.is_first(("averaged", id(call.args[0]))) and not call.args[0].n_averaged:
         for read in (own for own in list(watch.part(Sources).reads) if own.path == loads[0][0]):
@@ -161,7 +155,6 @@ def _averaged(watch: Watch, call: Call) -> Iterator[None]:
 
 def _saved(watch: Watch, call: Call) -> Iterator[None]:
     """A count that goes on from the file's shows a resume. A new training would count from 0."""
-    call.as_a_whole = False
     saved, training = call.argument(0, "obj"), watch.part(_Training)
     if (
         isinstance(saved, Mapping)
