@@ -8,17 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import nn
-from torch.nn.modules import module as module_hooks
 
 from ..tensors import layers_in, memory_of
 from . import lines
 from .events import Ran, Stack, Stepped
+from .layer_calls import on_each_call
 from .ledger import Ledger, take_account
-from .methods import never_compile
 from .models import ByModule, every_model
 from .samples import is_traced
 from .sources import Sources
@@ -88,20 +88,9 @@ class FirstCalls:
     def expect(self, watch: Watch) -> None:
         """Weights have just been read or loaded."""
         self.stop(watch)
-        if self._is_over:
-            return
-
-        def before(layer: nn.Module, arguments: tuple[Any, ...]) -> None:
-            watch.safely(self._before, watch, layer, arguments)
-
-        def after(layer: nn.Module, _: object, output: object) -> None:
-            watch.safely(self._after, watch, layer, output)
-
-        never_compile(before, after)
-        self._handles = [
-            module_hooks.register_module_forward_pre_hook(before),
-            module_hooks.register_module_forward_hook(after),
-        ]
+        if not self._is_over:
+            before, after = partial(self._before, watch), partial(self._after, watch)
+            self._handles = on_each_call(watch, before, after)
 
     def stop(self, watch: Watch) -> None:
         while self._handles:
@@ -116,7 +105,9 @@ class FirstCalls:
             self.until_compiled.pop().remove()
         self.stop(watch)
 
-    def _before(self, watch: Watch, layer: nn.Module, arguments: tuple[Any, ...]) -> None:
+    def _before(
+        self, watch: Watch, layer: nn.Module, arguments: tuple[Any, ...], _: object
+    ) -> None:
         self._calls += 1
         if self._calls > _MOST_CALLS:
             self.stop(watch)

@@ -30,6 +30,15 @@ def tensors_in(
             yield from tensors_in(item, f"{place}/{name}" if place else str(name), depth - 1)
 
 
+def tensors_among(value: object, depth: int = _DEEPEST) -> Iterator[torch.Tensor]:
+    """Yield the tensors of a call's arguments or result."""
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, (list, tuple, Mapping)) and depth:
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from tensors_among(item, depth - 1)
+
+
 def form_of(tensor: torch.Tensor) -> str:
     if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
         return "wrapper"

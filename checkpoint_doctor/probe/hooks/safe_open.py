@@ -21,6 +21,6 @@ def _open(watch: Watch, call: Call) -> Iterator[None]:
     from .sources import Sources
 
     # A loader may open its file again for each tensor.
-    path, reads = files.path_of(call.argument(0, "filename")), list(watch.part(Sources).reads)
-    if not any(read.path == path and not read.holders for read in reads):
+    reads = watch.part(Sources).reads_of(files.path_of(call.argument(0, "filename")))
+    if all(read.holders for read in reads):
         yield from files.load("safe_open", "filename", watch, call)

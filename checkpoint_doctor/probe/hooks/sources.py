@@ -81,10 +81,13 @@ class Sources:
     def with_weights(self) -> list[Read]:
         return [read for read in list(self.reads) if read.tensors]
 
+    def reads_of(self, path: str | None) -> list[Read]:
+        return [read for read in list(self.reads) if read.path == path]
+
     def place_of(self, path: str | None, state: object) -> str | None:
         """Return where in its file a state dict lay, unless that is the top or it was edited."""
         keys = list(map(str, state)) if isinstance(state, dict) else None
-        parts = (item for read in self.reads if read.path == path for item in read.contents.items())
+        parts = (item for read in self.reads_of(path) for item in read.contents.items())
         at = next((at for at, part in parts if keys and part["keys"] == keys), None)
         return "/".join(at or ()) or None
 

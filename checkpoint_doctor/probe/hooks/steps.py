@@ -1,4 +1,4 @@
-"""Calls listeners before each step of any optimizer."""
+"""Calls listeners before each step of any optimizer, and names torch's classes for training."""
 
 from __future__ import annotations
 
@@ -7,10 +7,19 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+from torch.optim import lr_scheduler
 
 from .methods import never_compile
 from .watch import Watch
 from .wrapping import Call, wrap
+
+# Both have another name in torch 1.13.
+SCALER: Any = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
+SCHEDULER: Any = getattr(lr_scheduler, "LRScheduler", None) or lr_scheduler._LRScheduler
+
+
+def parameters_of(optimizer: Any) -> list[torch.Tensor]:
+    return [tensor for group in optimizer.param_groups for tensor in group["params"]]
 
 
 class _Listeners(list[Callable[[Any], object]]):

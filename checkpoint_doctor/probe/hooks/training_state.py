@@ -24,6 +24,7 @@ from .events import (
     WatchedCall,
 )
 from .sources import Sources
+from .steps import SCALER
 from .watch import Watch
 from .wrapping import Call, wrap
 
@@ -34,8 +35,7 @@ def into_torch(watch: Watch, _: object) -> None:
     for kind in _classes_in(torch.optim.lr_scheduler, "load_state_dict"):
         if not issubclass(kind, torch.optim.Optimizer):
             wrap(watch, kind, "load_state_dict", _scheduler)
-    scaler = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
-    wrap(watch, scaler, "load_state_dict", _scaler)
+    wrap(watch, SCALER, "load_state_dict", _scaler)
 
 
 def _optimizes(watch: Watch, call: Call) -> Iterator[None]:

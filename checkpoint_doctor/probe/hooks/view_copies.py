@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from ..tensors import memory_of
+from .outline import tensors_among
 
 
 @dataclass
@@ -42,7 +43,8 @@ class _ViewOfACopy(torch.Tensor):
         cls, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         with torch._C.DisableTorchFunction():
-            ours = {id(t): t for t in _tensors((args, kwargs)) if "link" in vars(t)}.values()
+            given: Iterator[Any] = tensors_among((args, kwargs))
+            ours = {id(tensor): tensor for tensor in given if "link" in vars(tensor)}.values()
             for tensor in ours:
                 tensor.link.refresh()
             versions = [tensor._version for tensor in ours]
@@ -54,7 +56,7 @@ class _ViewOfACopy(torch.Tensor):
                 # A write through NumPy would go unseen.
                 result.flags.writeable = False
             links = {memory_of(tensor): tensor.link for tensor in ours}
-            for tensor in _tensors(result):
+            for tensor in tensors_among(result):
                 if memory_of(tensor) in links:
                     _tie(tensor, links[memory_of(tensor)])
         return result
@@ -64,14 +66,6 @@ class _ViewOfACopy(torch.Tensor):
         with torch._C.DisableTorchFunction():
             plain: Any = self.detach().requires_grad_(self.requires_grad)
             return plain.__reduce_ex__(protocol)
-
-
-def _tensors(value: object) -> Iterator[Any]:
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, (list, tuple, dict)):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _tensors(item)
 
 
 def _tie(tensor: Any, link: _Link) -> None:

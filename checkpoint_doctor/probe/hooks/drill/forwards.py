@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import sys
 import threading
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import nn
-from torch.nn.modules import module as module_hooks
 
 from ..first_calls import FirstCalls
-from ..methods import never_compile
+from ..layer_calls import on_each_call
 from ..samples import is_traced
 from ..watch import Watch
 from .digests import digest, random_states, tensors_of
@@ -39,13 +37,12 @@ class Forwards:
         self._outermost: int | None = None
         self._running: Forward | None = None
 
-    def before(self, layer: nn.Module, frame: Any, given: tuple[Any, ...]) -> None:
+    def before(self, layer: nn.Module, given: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         if is_traced() or threading.current_thread() is not threading.main_thread():
             return
         self.called.add(id(layer))
         if self._outermost is None and torch.is_grad_enabled():
-            # A global hook is not given the keyword arguments.
-            inputs = tensors_of((given, frame.f_locals.get("kwargs"))).values()
+            inputs = tensors_of((given, keywords)).values()
             batch = sorted(digest(tensor) for tensor in inputs if tensor.grad_fn is None)
             self.count += 1
             self._outermost, self._running = id(layer), Forward(self.count, batch, random_states())
@@ -75,15 +72,4 @@ class Forwards:
 
 def follow(watch: Watch) -> None:
     forwards = watch.part(Forwards)
-
-    def before(layer: nn.Module, given: tuple[Any, ...]) -> None:
-        watch.safely(forwards.before, layer, sys._getframe(1), given)
-
-    def after(layer: nn.Module, _: object, output: object) -> None:
-        watch.safely(forwards.after, layer, output)
-
-    never_compile(before, after)
-    watch.part(FirstCalls).until_compiled += [
-        module_hooks.register_module_forward_pre_hook(before),
-        module_hooks.register_module_forward_hook(after),
-    ]
+    watch.part(FirstCalls).until_compiled += on_each_call(watch, forwards.before, forwards.after)

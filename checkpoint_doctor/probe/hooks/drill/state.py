@@ -18,14 +18,11 @@ from torch.optim import lr_scheduler
 from ...places import is_users
 from ..events import Stack
 from ..models import every_model, instances_of
+from ..steps import SCALER, SCHEDULER, parameters_of
 from .digests import digest, leaves, schedule_key, tensors_of
 from .events import Digests, Held
 
-SCALER: Any = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
-SCHEDULERS = (
-    getattr(lr_scheduler, "LRScheduler", lr_scheduler._LRScheduler),
-    lr_scheduler.ReduceLROnPlateau,
-)
+SCHEDULERS = (SCHEDULER, lr_scheduler.ReduceLROnPlateau)
 # Averaged weights that are no module are known by the name of their variable.
 _AVERAGED = re.compile(r"(?<![a-z])(ema|swa|shadow|averaged)(?![a-z])", re.IGNORECASE)
 _STEPS_AHEAD = 2000
@@ -41,10 +38,6 @@ class ModelEntry(NamedTuple):
     is_buffer: bool
     digest: str
     loaded_at: Stack | None
-
-
-def parameters_of(optimizer: Any) -> list[Any]:
-    return [tensor for group in optimizer.param_groups for tensor in group["params"]]
 
 
 def _tensors(model: nn.Module) -> Iterator[tuple[str, nn.Module, str, Any]]:

@@ -16,12 +16,13 @@ import torch
 
 from .. import files, lines
 from ..events import Stack
+from ..steps import SCALER, parameters_of
 from ..watch import Watch
 from ..wrapping import Call, wrap
 from . import forwards
 from .digests import leaves, local, places_in, random_states
 from .events import DRILL, Held, Measured, Saving, Stepping
-from .state import SCALER, SCHEDULERS, ModelEntry, held_by, parameters_of
+from .state import SCHEDULERS, ModelEntry, held_by
 
 # It makes a step that changes nothing, to give an optimizer a state to load into.
 _DISTRIBUTED_LOADER = os.path.join("torch", "distributed", "checkpoint", "")

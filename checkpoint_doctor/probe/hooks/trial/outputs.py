@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import os
-import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 import torch
 from torch import nn
-from torch.nn.modules import module as module_hooks
 from torch.nn.modules.loss import _Loss
 
 from .. import files
 from ..first_calls import FirstCalls, has_tensors
-from ..methods import never_compile
+from ..layer_calls import on_each_call
+from ..outline import tensors_among
 from ..samples import is_traced, plainly, sample_of
 from ..sources import Sources
 from ..steps import on_each_step
@@ -24,22 +23,14 @@ from ..wrapping import Call, wrap
 from .events import Called, Scored, Sketch, Unpickles
 from .progress import Counts
 
-_MOST_CALLS, _MOST_TENSORS, _DEEPEST = 48, 6, 3
+_MOST_CALLS, _MOST_TENSORS = 48, 6
 _FEWEST_TOKENS, _MOST_TOKENS = 16, 256
-
-
-def _tensors(value: object, depth: int = _DEEPEST) -> Iterator[torch.Tensor]:
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, (list, tuple, Mapping)) and depth:
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _tensors(item, depth - 1)
 
 
 def sketches(value: object) -> list[Sketch]:
     found = []
     with plainly():
-        for _, tensor in zip(range(_MOST_TENSORS), _tensors(value)):
+        for _, tensor in zip(range(_MOST_TENSORS), tensors_among(value)):
             # Sparse, sharded and complex tensors are passed over.
             with suppress(RuntimeError, TypeError):
                 numbers = tensor.detach().as_subclass(torch.Tensor).float().nan_to_num(7, 9, -9)
@@ -66,26 +57,25 @@ def loss_in(layer: nn.Module, output: Any, ids: torch.Tensor | None) -> float | 
 class _Calls:
     """Follows the outermost module that is running."""
 
-    def __init__(self) -> None:
+    def __init__(self, watch: Watch) -> None:
+        self._watch = watch
         self.told = 0
         self._running: int | None = None
         self._inputs: list[Sketch] | None = None
         self._random_state = torch.empty(0)
         self._ids: torch.Tensor | None = None
 
-    def before(self, watch: Watch, layer: nn.Module, frame: Any, given: tuple[Any, ...]) -> None:
+    def before(self, layer: nn.Module, given: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         if self._running is not None or is_traced() or not has_tensors(layer):
             return
         self._running, self._inputs = id(layer), None
-        if self.told < _MOST_CALLS and watch.part(Sources).with_weights():
-            # A global hook is not given the keyword arguments.
-            keywords = frame.f_locals.get("kwargs")
+        if self.told < _MOST_CALLS and self._watch.part(Sources).with_weights():
             self._inputs = sketches((given, keywords))
-            self._ids = next(_tensors((given, (keywords or {}).get("input_ids"))), None)
+            self._ids = next(tensors_among((given, keywords.get("input_ids"))), None)
             self._random_state = torch.get_rng_state()
 
-    def after(self, watch: Watch, layer: nn.Module, output: object) -> None:
-        is_outermost = self._running == id(layer)
+    def after(self, layer: nn.Module, output: object) -> None:
+        watch, is_outermost = self._watch, self._running == id(layer)
         may_score = is_outermost or (self._running is None and isinstance(layer, _Loss))
         is_early = self._inputs is not None and not watch.part(Counts).steps
         if may_score and is_early and not is_traced():
@@ -114,24 +104,10 @@ class _Calls:
 
 
 def into_torch(watch: Watch, _: object) -> None:
-    calls, counts = _Calls(), watch.part(Counts)
-
-    def before(layer: nn.Module, given: tuple[Any, ...]) -> None:
-        watch.safely(calls.before, watch, layer, sys._getframe(1), given)
-
-    def after(layer: nn.Module, _: object, output: object) -> None:
-        watch.safely(calls.after, watch, layer, output)
-
-    never_compile(before, after)
-    always = (
-        {"always_call": True}
-        if hasattr(module_hooks, "_global_forward_hooks_always_called")
-        else {}
+    calls, counts = _Calls(watch), watch.part(Counts)
+    watch.part(FirstCalls).until_compiled += on_each_call(
+        watch, calls.before, calls.after, after_failures=True
     )
-    watch.part(FirstCalls).until_compiled += [
-        module_hooks.register_module_forward_pre_hook(before),
-        module_hooks.register_module_forward_hook(after, **always),
-    ]
     on_each_step(watch, lambda _: counts.advance(watch, steps=1))
     wrap(watch, torch.optim.Optimizer, "__init__", _optimizes)
     wrap(watch, torch.serialization, "load", _screen, torch)

@@ -14,7 +14,7 @@ from .. import lines
 from ..events import Stack
 from ..ledger import Ledger
 from ..sources import Read, Sources
-from ..steps import on_each_step
+from ..steps import SCALER, SCHEDULER, on_each_step, parameters_of
 from ..watch import Watch
 from ..wrapping import Call, wrap
 from .interface import testify
@@ -39,16 +39,9 @@ def into_torch(watch: Watch, _: object) -> None:
     wrap(watch, torch.optim.Optimizer, "__init__", _made)
     wrap(watch, torch.optim.Optimizer, "load_state_dict", _restored)
     wrap(watch, torch.serialization, "save", _saved, torch)
-    schedulers: Any = torch.optim.lr_scheduler
-    wrap(
-        watch,
-        getattr(schedulers, "LRScheduler", None) or schedulers._LRScheduler,
-        "step",
-        _scheduled,
-    )
-    scaler = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
-    wrap(watch, scaler, "load_state_dict", _scaler_restored)
-    wrap(watch, scaler, "step", _scaled)
+    wrap(watch, SCHEDULER, "step", _scheduled)
+    wrap(watch, SCALER, "load_state_dict", _scaler_restored)
+    wrap(watch, SCALER, "step", _scaled)
     wrap(watch, swa_utils.AveragedModel, "update_parameters", _averaged)
     on_each_step(watch, lambda optimizer: _step(watch, optimizer))
 
@@ -69,20 +62,16 @@ def _holds(read: Read, kind: str) -> bool:
     return any(part["kind"] == kind for part in read.contents.values())
 
 
-def _parameters(optimizer: Any) -> list[torch.Tensor]:
-    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
-
-
 def _step(watch: Watch, optimizer: Any) -> None:
     training = watch.part(_Training)
     training.steps += 1
     if optimizer in training.stepped:
         return
     training.stepped.add(optimizer)
-    own = _parameters(optimizer)
+    own = parameters_of(optimizer)
     if any(parameter.grad is not None for parameter in own):
         return
-    owned = {id(parameter) for other in training.optimizers for parameter in _parameters(other)}
+    owned = {id(parameter) for other in training.optimizers for parameter in parameters_of(other)}
     for module, model in watch.part(Ledger).models.items():
         every = (p for layer in layers_in(module) for p in layer._parameters.values())
         with_gradients = [p for p in every if p is not None and p.is_leaf and p.grad is not None]
@@ -108,7 +97,7 @@ def _scheduled(watch: Watch, call: Call) -> Iterator[None]:
     is_torchs = type(scheduler).__module__.startswith("torch.") and name not in _WITHOUT_A_COUNT
     if is_first and is_torchs and optimizer in training.restored and _is_its_own(scheduler):
         path, stack = training.restored[optimizer]
-        read = next((own for own in list(watch.part(Sources).reads) if own.path == path), None)
+        read = next(iter(watch.part(Sources).reads_of(path)), None)
         epoch, period = read and read.counters.get("epoch"), getattr(scheduler, "step_size", 0)
         # Whether a stored epoch is the last that ran, or the next, differs between programs.
         if read and epoch and not (period and (epoch % period == 0 or (epoch + 1) % period == 0)):
@@ -137,7 +126,7 @@ def _scaled(watch: Watch, call: Call) -> Iterator[None]:
     load = training.restored.get(call.argument(1, "optimizer"))
     if load and not training.scalers_restored and call.args[0].is_enabled():
         training.scalers_restored = True
-        for read in (own for own in list(watch.part(Sources).reads) if own.path == load[0]):
+        for read in watch.part(Sources).reads_of(load[0]):
             if entry := _entry_with(read, "_growth_tracker"):
                 testify(watch, "starts-afresh", *load, state="GradScaler", entry=entry)
     yield
@@ -146,7 +135,7 @@ def _scaled(watch: Watch, call: Call) -> Iterator[None]:
 def _averaged(watch: Watch, call: Call) -> Iterator[None]:
     loads = list(watch.part(_Training).restored.values())
     if loads and watch.is_first(("averaged", id(call.args[0]))) and not call.args[0].n_averaged:
-        for read in (own for own in list(watch.part(Sources).reads) if own.path == loads[0][0]):
+        for read in watch.part(Sources).reads_of(loads[0][0]):
             counts = (own for own in read.tensors if own.name == "n_averaged")
             for entry in (own.place for own in counts if own.sample[1] > 0):
                 testify(watch, "starts-afresh", *loads[0], state="AveragedModel", entry=entry)
