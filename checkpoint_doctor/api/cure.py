@@ -19,6 +19,7 @@ from checkpoint_doctor.curing.summary import report_of
 from checkpoint_doctor.files.locate import PathArgument
 from checkpoint_doctor.patching.diff import patch_file
 from checkpoint_doctor.trials.laboratory import laboratory
+from checkpoint_doctor.watching.process import words_of
 
 
 def cure(
@@ -43,11 +44,9 @@ def cure(
 
     The command is a list of words. Without `apply`, nothing in the working folder changes.
     """
-    if isinstance(command, str) or not command:
-        raise DoctorError("Give the command as its words, such as: cure -- python test.py")
     if budget is not None and not 0 <= budget < float("inf"):
         raise DoctorError(f"--budget takes a number of seconds, not {budget}.")
-    words, started = [os.fspath(word) for word in command], time.monotonic()
+    words, started = words_of(command), time.monotonic()
     configuration = config_for(locals())
     figure, output = _figure(lower, higher), patch and patch_file(patch)
     own = None if try_ is None else changes_in(os.fspath(try_))

@@ -1,6 +1,5 @@
 """Interrupts training in a sandbox, resumes it, and compares."""
 
-import os
 import shlex
 from collections.abc import Callable, Sequence
 
@@ -11,6 +10,7 @@ from checkpoint_doctor.core.results.files import Report
 from checkpoint_doctor.drilling.drill import Drill, interrupt, resume
 from checkpoint_doctor.files.locate import PathArgument
 from checkpoint_doctor.trials.laboratory import laboratory
+from checkpoint_doctor.watching.process import words_of
 
 _SECONDS = 1800
 
@@ -33,12 +33,10 @@ def drill(
 
     The command is a list of words. Nothing in the working folder changes.
     """
-    if isinstance(command, str) or not command:
-        raise DoctorError("Give the command as its words, such as: drill -- python train.py")
     if budget is not None and not 0 < budget < float("inf"):
         raise DoctorError(f"--budget takes a number of seconds, not {budget}.")
-    configuration, words = config_for(locals()), [os.fspath(word) for word in command]
-    again = words if resume_command is None else _words_of(resume_command)
+    configuration, words = config_for(locals()), words_of(command)
+    again = words if resume_command is None else _split(resume_command)
     job = Drill(
         command=words, resume_command=again, config=configuration, seconds=budget or _SECONDS
     )
@@ -47,7 +45,7 @@ def drill(
         return lab.inside(resume, job, lab.inside(interrupt, job))
 
 
-def _words_of(text: str) -> list[str]:
+def _split(text: str) -> list[str]:
     try:
         words = shlex.split(text)
     except ValueError as error:

@@ -1,6 +1,5 @@
 """Watches a program: another process, or a block of this one."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -13,7 +12,7 @@ from checkpoint_doctor.core.results.files import Report
 from checkpoint_doctor.files.locate import PathArgument
 from checkpoint_doctor.patching.diff import patch_file, write_patch
 from checkpoint_doctor.watching.journal import Journal
-from checkpoint_doctor.watching.process import program_in, run_command, without_secrets
+from checkpoint_doctor.watching.process import program_in, run_command, without_secrets, words_of
 from checkpoint_doctor.watching.server import listening
 
 
@@ -32,9 +31,7 @@ def run(
 
     The command is a list of words. Its own exit status is the report's `program_status`.
     """
-    if isinstance(command, str) or not command:
-        raise DoctorError("Give the command as its words, such as: run -- python train.py")
-    words = [os.fspath(word) for word in command]
+    words = words_of(command)
     journal, conclude = prepare(program_in(words), config_for(locals()), fix, patch)
     with listening(journal) as environment:
         status = run_command(words, environment)

@@ -8,7 +8,7 @@ from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.matching.names import unwrapped
 from checkpoint_doctor.project.nearby import shown
 from checkpoint_doctor.trials.changes import AddFile, Alteration, MoveAside, SetArgument, SetText
-from checkpoint_doctor.trials.outcome import Ending, Outcome
+from checkpoint_doctor.trials.outcome import Outcome
 
 
 class Verdict(StrEnum):
@@ -48,7 +48,7 @@ def verdict_on(
     outcome: Outcome, changes: list[Alteration], control: Outcome, parent: Outcome
 ) -> Verdict:
     """`parent` is the run that the last of the changes were worked out on."""
-    if outcome.ending not in (Ending.EXITED, Ending.SHOWED_ENOUGH):
+    if not outcome.was_tested:
         return Verdict.NOT_TESTED
     # The first fault may have come before any load, which only a later round then reached.
     earlier = control, parent

@@ -7,7 +7,8 @@ import tempfile
 from pathlib import Path
 
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.trials.changes import SetFile, is_editable
+from checkpoint_doctor.patching.edits import is_editable
+from checkpoint_doctor.trials.changes import SetFile
 
 
 def changes_in(path: str) -> tuple[SetFile, ...]:

@@ -9,7 +9,6 @@ from checkpoint_doctor.curing.bench import Attempt, Bench, Job
 from checkpoint_doctor.curing.judge import Verdict, gap, has_a_fault, left_out, progress
 from checkpoint_doctor.curing.silent_faults import better_figure, differing_settings, second_run
 from checkpoint_doctor.suspects.interface import Basis, Proposal
-from checkpoint_doctor.trials.outcome import Ending
 from checkpoint_doctor.trials.watched_run import Runs
 
 _MOST_ROUNDS = 5
@@ -32,7 +31,7 @@ class Searched:
 def search(runs: Runs, job: Job) -> Searched:
     bench = Bench(runs, job)
     control, result = bench.control, Searched(bench.control, attempts=bench.attempts)
-    if control.outcome.ending not in (Ending.EXITED, Ending.SHOWED_ENOUGH):
+    if not control.outcome.was_tested:
         return result
     if job.own is not None:
         bench.proposals(control, doubts=True)

@@ -9,10 +9,9 @@ from checkpoint_doctor.core.facts import Facts, Reader
 from checkpoint_doctor.core.findings import Location, Severity, Side
 from checkpoint_doctor.core.results.cure import Cure, CureReport, TrialInfo
 from checkpoint_doctor.core.results.files import FileReport
-from checkpoint_doctor.core.text import count_text, list_text, shorten
+from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.curing.bench import Attempt
 from checkpoint_doctor.curing.search import Searched
-from checkpoint_doctor.files.credentials import without_credentials
 from checkpoint_doctor.project.nearby import shown
 from checkpoint_doctor.rules.diagnose import as_finding
 from checkpoint_doctor.rules.interface import Diagnosis
@@ -44,21 +43,15 @@ _OFFLINE = re.compile(
 )
 
 
-def _last_words(outcome: Outcome) -> str:
-    failures, lines = outcome.observed.failures, outcome.output.strip().splitlines()
-    text = f"{failures[0].kind}: {failures[0].text}" if failures else "".join(lines[-1:])
-    return shorten(without_credentials(" ".join(text.split())), 300)
-
-
 def _refuse_what_was_not_tested(control: Outcome, network: bool) -> None:
     cause = None
-    if control.ending not in (Ending.EXITED, Ending.SHOWED_ENOUGH):
+    if not control.was_tested:
         cause = f"it {control.ending} before it showed anything. Give it a smaller job"
     elif not control.ran_through and not control.alarms:
         if not network and _OFFLINE.search(control.output):
             cause = "it asks for the network. Allow that with --network"
         elif "Read-only file system" in control.output:
-            cause = f"it writes where the sandbox cannot follow ({_last_words(control)})"
+            cause = f"it writes where the sandbox cannot follow ({control.last_error})"
     if cause is not None:
         raise DoctorError(f"The command could not be tested: {cause}.")
 
@@ -104,7 +97,7 @@ def _with_findings(searched: Searched, config: Config) -> tuple[FileReport, ...]
     if not control.ran_through and not any(f.severity is Severity.ERROR for f in control.alarms):
         lines = (at for failure in control.observed.failures[:1] for at in failure.lines)
         at = [line for line in lines if not is_installed(line.path)][:1]
-        facts = ProgramFailed(status=control.status or 0, error=_last_words(control))
+        facts = ProgramFailed(status=control.status or 0, error=control.last_error)
         shown_by_trials.append((facts, tuple(at)))
     selection = config.options_for(own.path).selection
     added = (
@@ -129,7 +122,7 @@ def report_of(searched: Searched, config: Config, *, network: bool, has_figure: 
             changes=tuple(map(described, attempt.changes)),
             suspect=attempt.reasons[-1][0],
             outcome=attempt.verdict.value,
-            error=None if attempt.outcome.ran_through else _last_words(attempt.outcome),
+            error=None if attempt.outcome.ran_through else attempt.outcome.last_error,
             seconds=round(attempt.outcome.seconds, 2),
         )
         for attempt in searched.attempts

@@ -10,11 +10,10 @@ from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.facts import Facts, Reader
 from checkpoint_doctor.core.findings import Location, Severity, Side
 from checkpoint_doctor.core.results.files import FileReport, Report
-from checkpoint_doctor.core.text import count_text, list_text, shorten
+from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.drilling import comparing
 from checkpoint_doctor.drilling.comparing import Divergence
 from checkpoint_doctor.drilling.recording import Interruption, Recording, SavePoint
-from checkpoint_doctor.files.credentials import without_credentials
 from checkpoint_doctor.probe.hooks.drill.events import DRILL, Measured
 from checkpoint_doctor.project.nearby import shown
 from checkpoint_doctor.rules.diagnose import as_finding
@@ -51,10 +50,8 @@ class Interrupted:
 def _how_it_ended(outcome: Outcome) -> str:
     if outcome.ending is not Ending.EXITED:
         return str(outcome.ending)
-    errors = [f"{own.kind}: {own.text}" for own in outcome.observed.failures]
-    last = errors[:1] or outcome.output.strip().splitlines()[-1:]
-    said = "".join(f" ({shorten(without_credentials(text), 300)})" for text in last)
-    return f"exited with status {outcome.status}{said if outcome.status else ''}"
+    error = f" ({outcome.last_error})" if outcome.status and outcome.last_error else ""
+    return f"exited with status {outcome.status}{error}"
 
 
 def _hook_notes(outcome: Outcome) -> tuple[str, ...]:

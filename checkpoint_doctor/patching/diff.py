@@ -11,9 +11,8 @@ from pathlib import Path
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.files.side_output import SideOutput
 from checkpoint_doctor.patching.cures import SourceFix
+from checkpoint_doctor.patching.edits import is_editable
 from checkpoint_doctor.project.syntax import read_source
-
-_PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
 
 
 def patch_file(path: str | os.PathLike[str]) -> SideOutput:
@@ -55,10 +54,9 @@ def write_patch(output: SideOutput, cures: Iterable[SourceFix]) -> list[str]:
 
 
 def _name_in_diff(path: str) -> str | None:
-    here = os.path.join(os.path.realpath(os.getcwd()), "")
-    parts = path.removeprefix(here).split(os.sep)
-    is_own = path.startswith(here) and _PACKAGE_FOLDERS.isdisjoint(parts)
-    return "/".join(parts) if is_own and path.isprintable() else None
+    if not is_editable(path) or not path.isprintable():
+        return None
+    return Path(path).relative_to(os.path.realpath(os.getcwd())).as_posix()
 
 
 def diff_of(name: str, old: bytes | None, new: bytes | None) -> bytes:

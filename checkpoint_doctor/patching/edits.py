@@ -1,7 +1,9 @@
 """An edit to Python source as plain data."""
 
 import ast
+import os
 from dataclasses import dataclass
+from pathlib import Path
 
 from checkpoint_doctor.project.syntax import Source
 
@@ -23,6 +25,13 @@ class Edit:
     span: Span
     template: str
     is_statement: bool = False
+
+
+def is_editable(path: str) -> bool:
+    """Only the person's own files are edited, below the working folder."""
+    real = Path(os.path.realpath(path))
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(real.parts)
+    return real.is_relative_to(os.path.realpath(os.getcwd())) and not is_installed
 
 
 def replace(source: Source, node: ast.expr | ast.stmt, template: str) -> Edit:

@@ -5,8 +5,9 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 
+from checkpoint_doctor.patching.edits import is_editable
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
-from checkpoint_doctor.trials.changes import AddFile, SetArgument, free_name, is_editable
+from checkpoint_doctor.trials.changes import AddFile, SetArgument, free_name
 
 _MOST_COMMITS = 12
 

@@ -9,9 +9,10 @@ from typing import NamedTuple, TypeVar
 
 from checkpoint_doctor.core.facts import Facts
 from checkpoint_doctor.core.findings import Finding, Location
+from checkpoint_doctor.patching.edits import is_editable
 from checkpoint_doctor.project.nearby import files_near, shown, text_of
 from checkpoint_doctor.project.syntax import Source, read_source
-from checkpoint_doctor.trials.changes import Alteration, is_editable
+from checkpoint_doctor.trials.changes import Alteration
 from checkpoint_doctor.trials.outcome import Outcome
 from checkpoint_doctor.watching.observed import Misfit
 

@@ -11,11 +11,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from checkpoint_doctor.patching.edits import replace
+from checkpoint_doctor.patching.edits import is_editable, replace
 from checkpoint_doctor.project.nearby import text_of
 from checkpoint_doctor.project.syntax import Source
 from checkpoint_doctor.suspects.interface import Evidence
-from checkpoint_doctor.trials.changes import Alteration, Patch, SetArgument, SetText, is_editable
+from checkpoint_doctor.trials.changes import Alteration, Patch, SetArgument, SetText
 from checkpoint_doctor.watching.observed import ParsedOption
 
 SETTING = re.compile(

@@ -13,11 +13,11 @@ from checkpoint_doctor.core.findings import Location
 from checkpoint_doctor.files.locate import locate_existing
 from checkpoint_doctor.matching.optimizers import optimizer_state
 from checkpoint_doctor.matching.replacements import renaming_code
-from checkpoint_doctor.patching.edits import OLD, Edit, replace
+from checkpoint_doctor.patching.edits import OLD, Edit, is_editable, replace
 from checkpoint_doctor.project.nearby import shown
 from checkpoint_doctor.project.syntax import Source, argument, called, read_source
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
-from checkpoint_doctor.trials.changes import Patch, is_editable
+from checkpoint_doctor.trials.changes import Patch
 
 _RULES = ("other-contents", "nested-weights", "renamed-keys", "missing-key", "unexpected-key")
 _PREFIX = re.compile(r"(\w+\.)+")

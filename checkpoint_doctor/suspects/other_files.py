@@ -15,9 +15,10 @@ from checkpoint_doctor.diagnosis.screening import is_harmless
 from checkpoint_doctor.files.locate import locate_existing
 from checkpoint_doctor.matching.names import unwrapped
 from checkpoint_doctor.matching.weights import locate_weights
+from checkpoint_doctor.patching.edits import is_editable
 from checkpoint_doctor.suspects import knobs
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
-from checkpoint_doctor.trials.changes import MoveAside, free_name, is_editable
+from checkpoint_doctor.trials.changes import MoveAside, free_name
 
 _MOST_READ, _MOST_TRIED = 200, 3
 

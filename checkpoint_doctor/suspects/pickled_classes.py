@@ -11,11 +11,11 @@ from checkpoint_doctor.core.findings import Location
 from checkpoint_doctor.diagnosis.screening import globals_in
 from checkpoint_doctor.files.locate import locate_existing
 from checkpoint_doctor.patching.cures import with_keyword
-from checkpoint_doctor.patching.edits import OLD, replace
+from checkpoint_doctor.patching.edits import OLD, is_editable, replace
 from checkpoint_doctor.project.syntax import read_source
 from checkpoint_doctor.rules.loading.safe_globals import allowing_line
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
-from checkpoint_doctor.trials.changes import Patch, is_editable
+from checkpoint_doctor.trials.changes import Patch
 
 
 def _before(

@@ -21,10 +21,11 @@ from checkpoint_doctor.diagnosis.prescribe import RefusedError
 from checkpoint_doctor.diagnosis.treat import treat
 from checkpoint_doctor.files.locate import locate_existing
 from checkpoint_doctor.output.destination import Destination
+from checkpoint_doctor.patching.edits import is_editable
 from checkpoint_doctor.repair.request import Request
 from checkpoint_doctor.suspects import knobs
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
-from checkpoint_doctor.trials.changes import AddFile, free_name, is_editable
+from checkpoint_doctor.trials.changes import AddFile, free_name
 from checkpoint_doctor.values.devices import engine_for
 
 _OPTIONS = Options(selection=Selection(), policy=Policy())

@@ -7,12 +7,12 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from checkpoint_doctor.core.findings import Location
-from checkpoint_doctor.patching.edits import imports, replace
+from checkpoint_doctor.patching.edits import imports, is_editable, replace
 from checkpoint_doctor.project.nearby import words_in
 from checkpoint_doctor.project.syntax import Source, called, read_source
 from checkpoint_doctor.suspects import knobs
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
-from checkpoint_doctor.trials.changes import Patch, is_editable
+from checkpoint_doctor.trials.changes import Patch
 
 _MOST_SIBLINGS, _MOST_CLASSES = 24, 8
 

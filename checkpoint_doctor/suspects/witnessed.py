@@ -5,12 +5,12 @@ import json
 from collections.abc import Iterator
 
 from checkpoint_doctor.patching.cures import with_keyword
-from checkpoint_doctor.patching.edits import OLD, imports, replace
+from checkpoint_doctor.patching.edits import OLD, imports, is_editable, replace
 from checkpoint_doctor.project.syntax import Source, called, read_source
 from checkpoint_doctor.rules.program.changed_default import DefaultChanged
 from checkpoint_doctor.rules.program.incomplete_resume import StartsAfresh
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
-from checkpoint_doctor.trials.changes import Patch, is_editable
+from checkpoint_doctor.trials.changes import Patch
 from checkpoint_doctor.watching.observed import Lines
 
 _CLASSES = {"optimizer": "optim", "GradScaler": "GradScaler"}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import chain, count
 from pathlib import Path
 
-from checkpoint_doctor.patching.edits import Edit
+from checkpoint_doctor.patching.edits import Edit, is_editable
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,13 +131,6 @@ def free_name(path: str) -> str:
     stem, suffix = os.path.splitext(path)
     names = chain([path], (f"{stem}-{number}{suffix}" for number in count(2)))
     return next(name for name in names if not os.path.lexists(name))
-
-
-def is_editable(path: str) -> bool:
-    """A cure edits only the person's own files, below the working folder."""
-    real = Path(os.path.realpath(path))
-    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(real.parts)
-    return real.is_relative_to(os.path.realpath(os.getcwd())) and not is_installed
 
 
 def _text(setting: Setting, path: str) -> bytes:

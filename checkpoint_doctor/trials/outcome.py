@@ -5,6 +5,8 @@ from enum import StrEnum
 
 from checkpoint_doctor.core.findings import Finding, Severity
 from checkpoint_doctor.core.results.files import FileReport
+from checkpoint_doctor.core.text import shorten
+from checkpoint_doctor.files.credentials import without_credentials
 from checkpoint_doctor.patching.cures import SourceFix
 from checkpoint_doctor.rules.registry import GROUPS
 from checkpoint_doctor.watching.observed import Misfit, Observed
@@ -33,6 +35,7 @@ class Limits:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Outcome:
     ending: Ending
+    # None unless it exited by itself.
     status: int | None
     seconds: float
     # The end of what it wrote to stdout and stderr.
@@ -63,7 +66,15 @@ class Outcome:
 
     @property
     def ran_through(self) -> bool:
-        return self.ending is Ending.SHOWED_ENOUGH or (self.ending, self.status) == (
-            Ending.EXITED,
-            0,
-        )
+        return self.ending is Ending.SHOWED_ENOUGH or self.status == 0
+
+    @property
+    def was_tested(self) -> bool:
+        return self.ending in (Ending.EXITED, Ending.SHOWED_ENOUGH)
+
+    @property
+    def last_error(self) -> str:
+        """Its uncaught error, or else the last line that it printed."""
+        failures, lines = self.observed.failures, self.output.strip().splitlines()
+        text = f"{failures[0].kind}: {failures[0].text}" if failures else "".join(lines[-1:])
+        return shorten(without_credentials(" ".join(text.split())), 300)

@@ -31,6 +31,12 @@ _SECRET = re.compile(r"(?i)token(?!iz|s)|secret|passw|key|auth|credential")
 _HARMLESS = re.compile(r"[-+0-9.e,]{1,12}|[a-z][a-z0-9_:.-]{0,15}|True|False")
 
 
+def words_of(command: Sequence[str | os.PathLike[str]]) -> list[str]:
+    if isinstance(command, str) or not command:
+        raise DoctorError("Give the command as its words: `-- python job.py`, or a list in Python.")
+    return [os.fspath(word) for word in command]
+
+
 def run_command(words: Sequence[str], environment: Mapping[str, str]) -> int:
     """Return the exit status, or minus the number of the signal that ended it."""
     started: list[subprocess.Popen[bytes]] = []

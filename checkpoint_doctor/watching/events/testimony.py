@@ -21,7 +21,10 @@ def _kinds() -> dict[str, type[Witnessed]]:
 
 def testimony(journal: Journal, event: Event[Testimony]) -> None:
     told = event.data
-    facts = _kinds()[told["facts"]](**told["fields"])
+    kind = _kinds()[told["facts"]]
+    if told["fields"].keys() != set(kind.fields()):
+        raise TypeError(f"{kind.__name__} has the fields {kind.fields()}")
+    facts = kind(**told["fields"])
     lines = [event.site, *map(site_of, told["others"])]
     if facts.is_meant([*event.lines[:1], *(at for at in event.lines if not is_installed(at.path))]):
         return
