@@ -7,7 +7,7 @@ from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.model import ModelIndex
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.model.fitting import Fitting, with_guesses
-from checkpoint_doctor.model.search.bench import UNBUILT_COST
+from checkpoint_doctor.model.search.builds import UNBUILT_COST
 from checkpoint_doctor.model.search.find import Found
 from checkpoint_doctor.model.spec import ModelSpec
 from checkpoint_doctor.model.worker import RequestError
@@ -24,16 +24,20 @@ def choose_attribute(fitting: Fitting, names: list[str]) -> list[str]:
         name: replace(model.named, attribute=name, label=f"{model.named.label}:{name}")
         for name in names
     }
-    if len(names) > 1 and not fitting.checkpoint.tensors:
+    if len(names) == 1:
+        model.rebuild(specs[names[0]])
+        return []
+    if not fitting.checkpoint.tensors:
         raise DoctorError(
             f"--model {model.named.label} defines {list_text(names, 8)}. Name one, as in "
             f"{specs[names[0]].label}."
         )
     costs, indexes = dict.fromkeys(names, UNBUILT_COST), {}
-    for name in names if len(names) > 1 else ():
+    for name in names:
         costs[name], indexes[name] = _measured(fitting, specs[name])
     built = dict(specs)
-    for name in names[:_MOST_SEARCHED] if len(names) > 1 and min(costs.values()) else ():
+    searched = names[:_MOST_SEARCHED] if min(costs.values()) else []
+    for name in searched:
         # A search has no network, and the code may need one even to be imported.
         with suppress(RequestError):
             found = fitting.search(specs[name], indexes.get(name), _SECONDS_EACH)
@@ -55,15 +59,16 @@ def choose_attribute(fitting: Fitting, names: list[str]) -> list[str]:
             f"{specs[best].label}."
         )
     model.rebuild(specs[best])
-    return [f"Of {list_text(names, 6)}, {best} fits the file best."] if len(names) > 1 else []
+    return [f"Of {list_text(names, 6)}, {best} fits the file best."]
 
 
 def _measured(fitting: Fitting, spec: ModelSpec) -> tuple[int, ModelIndex | None]:
     """A helper layer fits its own few keys of the file, but is not the model."""
     cost, index = fitting.outline(spec)
     if index is not None:
-        own, usual = fitting.keys_for(index), fitting.keys_for(None)
-        if 2 * len(index.tensors) < len(usual if own <= usual else own):
+        matched, usual = fitting.keys_for(index), fitting.keys_for(None)
+        whole = usual if matched <= usual else matched
+        if 2 * len(index.tensors) < len(whole):
             cost += _COST_OF_A_PART
     return cost, index
 

@@ -30,6 +30,7 @@ class WorkerModel:
         self._candidates: list[str] = []
         # The results of searches for arguments, by what was asked.
         self.searches: dict[Hashable, object] = {}
+        self._signatures: dict[str, dict[str, Any]] = {}
         self._cleanup = ExitStack()
         self._placement = "meta"
         # By `ModelSpec.offline`. Guesses need a process that has never had a connection.
@@ -115,42 +116,36 @@ class WorkerModel:
         self.rebuild(before)
         self._trials, self._fresh = trials, fresh
 
-    def ask(self, kind: str, /, **fields: object) -> Any:
-        """Send a request to the worker that holds the built model."""
-        with self._lock:
-            _ = self.index
-            return self._worker.ask(kind, **fields)
+    def signature(self, spec: ModelSpec) -> dict[str, Any]:
+        """Return the arguments that the constructor takes. Asking may cost a build."""
+        key = repr(spec.as_request())
+        if key not in self._signatures:
+            self._signatures[key] = self._ask_about(spec, "signature")
+        return self._signatures[key]
 
-    def ask_unbuilt(self, kind: str, /, **fields: object) -> Any:
-        """Send a request that does not need the model to build."""
+    def outline(self, spec: ModelSpec, **fields: object) -> Any:
+        """Build `spec` once, return its keys and shapes, and keep nothing."""
+        return self._ask_about(spec, "outline", **fields)
+
+    def _ask_about(self, spec: ModelSpec, kind: str, **fields: object) -> Any:
+        """Guessed arguments go only to the worker that has no network."""
         with self._lock:
             self._await_build()
-            return self._worker.ask(kind, **fields)
-
-    def ask_offline(self, kind: str, /, **fields: object) -> Any:
-        """Send a request with guessed arguments, to the worker that has no network."""
-        with self._lock:
-            self._await_build()
-            if True not in self._workers:
+            if spec.offline and True not in self._workers:
                 self._workers[True] = self.start(replace(self.spec, offline=True), self._placement)
                 # This build imports the model's code before the search's time starts to count.
                 with suppress(RequestError):
                     self._workers[True].reply()
-            return self._workers[True].ask(kind, **fields)
-
-    def signature(self, spec: ModelSpec) -> Any:
-        return self.ask_unbuilt("signature", spec=spec.as_request())
-
-    def outline(self, spec: ModelSpec, **fields: object) -> Any:
-        """Build `spec` once, in the worker that its arguments may reach, and keep nothing."""
-        ask = self.ask_offline if spec.offline else self.ask_unbuilt
-        return ask("outline", spec=spec.as_request(), **fields)
+            worker = self._workers[True] if spec.offline else self._worker
+            return worker.ask(kind, spec=spec.as_request(), **fields)
 
     def trial(self, offer: Offer) -> Trial | str:
         with self._lock:
             known = next((trial for earlier, trial in self._trials if earlier == offer), None)
             if known is None:
-                known = trial_from(self.ask("trial", offer=offer._asdict()))
+                if self.failure is not None:
+                    raise self.failure
+                known = trial_from(self._worker.ask("trial", offer=offer._asdict()))
                 self._trials = [(offer, known), *self._trials[: _REMEMBERED_TRIALS - 1]]
             return known
 

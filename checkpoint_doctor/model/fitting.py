@@ -16,7 +16,7 @@ from checkpoint_doctor.core.progress import Progress
 from checkpoint_doctor.core.text import count_text, shorten
 from checkpoint_doctor.matching.weights import locate_weights
 from checkpoint_doctor.model.client import WorkerModel
-from checkpoint_doctor.model.search.bench import SECONDS, UNBUILT_COST
+from checkpoint_doctor.model.search.builds import SECONDS, UNBUILT_COST
 from checkpoint_doctor.model.search.find import ArgumentSearch, Found, Unbuilt
 from checkpoint_doctor.model.search.gap import Shapes, gap_between, index_of
 from checkpoint_doctor.model.search.variants import Variant, sections_for
@@ -65,8 +65,9 @@ class Fitting:
         if index is not None and index.saved_as is not None:
             as_saved = len(keys & index.saved_as.keys()) >= len(keys & index.tensors.keys())
         search = ArgumentSearch(
-            self.model.ask_offline,
+            self.model.outline,
             spec,
+            self.model.signature(spec),
             held,
             self._stored,
             self.checkpoint.path,
@@ -77,7 +78,7 @@ class Fitting:
         return search.run(self._progress)
 
     def takes_arguments(self, spec: ModelSpec) -> bool:
-        """Asking is cheap, where a search would start a second process."""
+        """Asking is cheaper than a search, which starts a second process."""
         if spec.kind is SpecKind.PRETRAINED:
             return True
         signature = self.model.signature(spec)
@@ -137,7 +138,7 @@ class Fitting:
             with suppress(RequestError):
                 result = self.search(spec, None, 2 * SECONDS)
         if not isinstance(result, Found):
-            raise will_not_build(self.model, error, result) from error
+            raise _build_error(self.model, error, result) from error
         return result
 
 
@@ -154,7 +155,7 @@ def arguments_text(arguments: dict[str, Any]) -> str:
     return json.dumps(arguments, default=repr)
 
 
-def will_not_build(model: WorkerModel, error: RequestError, tried: Unbuilt | None) -> DoctorError:
+def _build_error(model: WorkerModel, error: RequestError, tried: Unbuilt | None) -> DoctorError:
     """Add the signature, what was tried, and a factory to adapt."""
     spec = model.spec
     if tried is not None and tried.needs_package:

@@ -83,9 +83,10 @@ def _imprecise(narrow: ForwardRecord, wide: ForwardRecord, dtype: DType) -> Iter
     Indices may flip by rounding, and the boxes above a threshold may be more or fewer.
     """
     errors = (
-        min(own.relative_error, 1.0)
-        for own in output_changes(wide, narrow)
-        if own.shape_before == own.shape_after and wide.data["outputs"][own.name]["is_float"]
+        min(change.relative_error, 1.0)
+        for change in output_changes(wide, narrow)
+        if change.shape_before == change.shape_after
+        and wide.data["outputs"][change.name]["is_float"]
     )
     if (error := max(errors, default=0.0)) > _CAST_TOLERANCE:
         yield Imprecise(_first_beyond(wide, narrow, error / 2), dtype.name, error)

@@ -25,7 +25,7 @@ def fields_to_set(model: Model, source: Checkpoint, folder: str) -> dict[str, ob
         return {}
     config = settings_of(source.bundle.part(CONFIG))
     # Options of the loader, such as a token, are not fields.
-    fields = {row["path"][0] for row in model.ask("signature", spec=spec.as_request())["rows"]}
+    fields = {row["path"][0] for row in model.signature(spec)["rows"]}
     changes = {name: value for name, value in spec.arguments.items() if name in fields}
     try:
         after = _merged(config, json.loads(json.dumps(changes)))

@@ -33,13 +33,14 @@ def reference_output(path: str) -> SideOutput:
 
 def write_reference(path: str, labels: Sequence[str], records: Sequence[ForwardRecord]) -> None:
     runs = [
-        own.data | {"calls": [{n: call[n] for n in _KEPT_OF_A_CALL} for call in own.data["calls"]]}
-        for own in records
+        record.data
+        | {"calls": [{n: call[n] for n in _KEPT_OF_A_CALL} for call in record.data["calls"]]}
+        for record in records
     ]
     document = {
         _MARK: VERSION,
         "input": list(labels),
-        "tolerances": {own.dtype: TOLERANCES[own.dtype] for own in records},
+        "tolerances": {record.dtype: TOLERANCES[record.dtype] for record in records},
         "checksum": _checksum(runs),
         "runs": runs,
     }

@@ -22,7 +22,7 @@ def restored_by_the_trainer(checkpoint: Checkpoint, python: str | None) -> Resto
     # DeepSpeed and FSDP resume from their own copy, which has the model's own names.
     if any(name.startswith(("global_step", "pytorch_model_fsdp")) for name in names):
         return None
-    model = next((own for own in models_in(checkpoint) if own.is_transformers), None)
+    model = next((found for found in models_in(checkpoint) if found.is_transformers), None)
     if model is None:
         return None
     outline = tuple((name, (t.view.dtype.name, t.view.shape)) for name, t in model.tensors.items())

@@ -68,17 +68,21 @@ def parse_spec(
     if parsed and kind is SpecKind.MANIFEST:
         raise DoctorError(f"--model {text} is a manifest, which takes no --model-args.")
     spec = ModelSpec(text, kind, target, attribute, parsed, trust_remote_code, seconds, python)
-    return replace(spec, arguments_file=next(iter(files_named(None, arguments)), None))
+    return replace(spec, arguments_file=_arguments_file(arguments))
 
 
 def files_named(model: str | os.PathLike[str] | None, arguments: object) -> list[str]:
     """Return the paths that `--model` and `--model-args` read."""
-    is_in_file = isinstance(arguments, str) and arguments.startswith("@")
     paths = []
     # A mistake is reported where the spec is parsed, under the name of its own option.
     with suppress(DoctorError):
         paths = [] if model is None else [_classify(os.fspath(model))[1]]
-    return [*paths, str(arguments)[1:]] if is_in_file else paths
+    file = _arguments_file(arguments)
+    return paths if file is None else [*paths, file]
+
+
+def _arguments_file(arguments: object) -> str | None:
+    return arguments[1:] if isinstance(arguments, str) and arguments.startswith("@") else None
 
 
 def model_folder(checkpoint: str) -> str | None:

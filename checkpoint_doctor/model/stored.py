@@ -51,8 +51,8 @@ class StoredArguments:
     def values_for(self, path: tuple[str, ...]) -> list[Any]:
         """Return the values stored under an argument's name, those with most of its path first."""
 
-        def shared(own: tuple[str, ...]) -> int:
-            return sum(own[-length:] == path[-length:] for length in range(1, len(path) + 1))
+        def shared(other: tuple[str, ...]) -> int:
+            return sum(other[-length:] == path[-length:] for length in range(1, len(path) + 1))
 
         found = self.fields.get(path[-1], [])
         return [value for _, value in sorted(found, key=lambda item: -shared(item[0]))]
@@ -60,14 +60,17 @@ class StoredArguments:
 
 def stored_arguments(checkpoint: Checkpoint, *, beside: bool = True) -> StoredArguments:
     document = checkpoint.document
-    own = _Reader().plain(document.root) if isinstance(document, Pickle) else {}
-    own = own if isinstance(own, dict) else {}
+    pickled = _Reader().plain(document.root) if isinstance(document, Pickle) else {}
+    pickled = pickled if isinstance(pickled, dict) else {}
     fields: dict[str, list[tuple[tuple[str, ...], Any]]] = {}
     others = (*_from_metadata(checkpoint.metadata), *(_beside(checkpoint.path) if beside else ()))
-    for source in (own, *(_Reader().plain(other) for other in others)):
+    for source in (pickled, *(_Reader().plain(other) for other in others)):
         for path, value in _leaves(source, ()):
             fields.setdefault(path[-1], []).append((path, value))
-    hyper, name = own.get("hyper_parameters", own.get("hparams")), own.get("hparams_name")
+    hyper, name = (
+        pickled.get("hyper_parameters", pickled.get("hparams")),
+        pickled.get("hparams_name"),
+    )
     return StoredArguments(fields, hyper if isinstance(hyper, dict) else None, name)
 
 

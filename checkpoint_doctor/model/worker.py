@@ -141,5 +141,7 @@ class Worker:
 def _line_in(stack: str) -> str:
     """faulthandler lists the main thread last, and each thread's innermost call first."""
     frames = _FRAME.findall(stack.rpartition("Thread 0x")[2])
-    own = [frame for frame in frames if is_users(frame[0])] or frames
-    return f" at {os.path.basename(own[0][0])}:{own[0][1]}" if own else ""
+    if not frames:
+        return ""
+    path, line = next((frame for frame in frames if is_users(frame[0])), frames[0])
+    return f" at {os.path.basename(path)}:{line}"

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from math import exp, gcd, isfinite, log
 from typing import Any
 
-from checkpoint_doctor.model.search.bench import Build, Builds
+from checkpoint_doctor.model.search.builds import Build, Builds
 from checkpoint_doctor.model.search.gap import Feature
-from checkpoint_doctor.model.search.slots import SlotPart, Variable, slots_of
+from checkpoint_doctor.model.search.variables import Variable, VariablePart, variables_of
 
 _MOST_FEATURES = 3
 _MOST_STEPS = 7
@@ -24,31 +24,38 @@ _ROUNDINGS = ((2, 0), (4, 0), (4, 1e-4))
 
 
 class Descent:
-    def __init__(self, bench: Builds, *, with_given: bool) -> None:
-        self.bench, self._with_given = bench, with_given
+    def __init__(self, builds: Builds, *, with_given: bool) -> None:
+        self.builds, self._with_given = builds, with_given
         # Whether no single argument is left that could help.
         self.tried_each = False
-        # What moving each slot changed, and among which keys that was seen.
+        # What moving each variable changed, and among which keys that was seen.
         self._effects: dict[Variable, tuple[frozenset[str], frozenset[Feature]]] = {}
 
     def run(self, start: Build) -> Build:
-        best = self._climb(start)
+        best = self._descend(start)
         self.tried_each = True
-        while best.cost and (better := self._escape(best)):
-            best = self._climb(better)
+        while best.cost and (better := self._leave_local_minimum(best)):
+            best = self._descend(better)
         return best
 
-    def slots(self, at: Build) -> list[Variable]:
-        return slots_of(self.bench, at.values, with_given=self._with_given)
+    def variables(self, at: Build) -> list[Variable]:
+        return variables_of(self.builds, at.values, with_given=self._with_given)
 
-    def _climb(self, best: Build, held_still: Variable | None = None) -> Build:
+    def _value(self, variable: Variable, at: Build) -> Any:
+        return variable.read(self.builds, at.values)
+
+    def _descend(self, best: Build, fixed: Variable | None = None) -> Build:
         while best.cost:
             start = best
-            if held_still is None:
+            if fixed is None:
                 best = _cheapest(best, self._substitutions(best))
-            for slot in self._likeliest_first(best) if best is start else ():
-                if best.cost and slot != held_still and (best is start or slot in self.slots(best)):
-                    best = _cheapest(best, self._moves(slot, best))
+            if best is not start:
+                continue
+            for variable in self._likeliest_first(best):
+                # An earlier move may have shortened the list that it lies in.
+                exists = best is start or variable in self.variables(best)
+                if best.cost and exists and variable != fixed:
+                    best = _cheapest(best, self._moves(variable, best))
             if best is start:
                 break
         return best
@@ -57,70 +64,72 @@ class Descent:
         """Flags add and remove keys; numbers change sizes; None and fractions seldom do either."""
         assert at.gap is not None
         usual = (bool, int, str) if at.gap.unpaired else (int, bool, str)
-        kinds = {slot: type(slot.read(self.bench, at.values)) for slot in self.slots(at)}
-        return sorted(kinds, key=lambda s: usual.index(kinds[s]) if kinds[s] in usual else 3)
+        kinds = {variable: type(self._value(variable, at)) for variable in self.variables(at)}
+        return sorted(kinds, key=lambda v: usual.index(kinds[v]) if kinds[v] in usual else 3)
 
     def _substitutions(self, at: Build) -> Iterator[Build]:
         """Most often an argument is itself the size that is wrong."""
         assert at.gap is not None
         wrong = Counter((at.gap.features.get(f), size) for f, size in at.gap.wanted.items())
         for (have, want), _ in wrong.most_common(2 * _MOST_FEATURES):
-            alike = [s for s in self.slots(at) if repr(s.read(self.bench, at.values)) == repr(have)]
+            alike = [v for v in self.variables(at) if repr(self._value(v, at)) == repr(have)]
             if have is not None and len(alike) <= _MOST_FEATURES:
-                yield from (self._try(slot, at, want) for slot in alike)
+                yield from (self._try(variable, at, want) for variable in alike)
 
-    def _moves(self, slot: Variable, at: Build) -> Iterator[Build]:
+    def _moves(self, variable: Variable, at: Build) -> Iterator[Build]:
         assert at.gap is not None
-        value = slot.read(self.bench, at.values)
-        choices = (
-            () if slot.inner or slot.part is not SlotPart.VALUE else self._choices(slot, value)
-        )
-        for choice in (not value,) if isinstance(value, bool) else choices:
-            yield self._try(slot, at, choice)
-        if value is None and not choices and self.bench.knobs[slot.path].kind != "text":
-            at = self._try(slot, at, self._in_place_of_none(slot, at))
+        value = self._value(variable, at)
+        choices = self._choices(variable, value)
+        for choice in choices:
+            yield self._try(variable, at, choice)
+        if value is None and not choices and self.builds.knobs[variable.path].kind != "text":
+            at = self._try(variable, at, self._in_place_of_none(variable, at))
             yield at
             if at.gap is None:
                 return
-            value = slot.read(self.bench, at.values)
-        if type(value) in (int, float) and self._may_help(slot, at):
-            yield from self._solutions(slot, at, value)
+            value = self._value(variable, at)
+        if type(value) in (int, float) and self._may_help(variable, at):
+            yield from self._solutions(variable, at, value)
 
-    def _choices(self, slot: Variable, value: Any) -> list[Any]:
-        knob = self.bench.knobs[slot.path]
+    def _choices(self, variable: Variable, value: Any) -> list[Any]:
+        if isinstance(value, bool):
+            return [not value]
+        if variable.inner or variable.part is not VariablePart.VALUE:
+            return []
+        knob = self.builds.knobs[variable.path]
         return [True] if value is None and knob.kind == "bool" else list(knob.choices)
 
-    def _in_place_of_none(self, slot: Variable, at: Build) -> Any:
+    def _in_place_of_none(self, variable: Variable, at: Build) -> Any:
         assert at.gap is not None
         size = next((size for (_, axis), size in at.gap.wanted.items() if axis >= 0), 8)
-        return [size] if self.bench.knobs[slot.path].kind == "list" else size
+        return [size] if self.builds.knobs[variable.path].kind == "list" else size
 
-    def _may_help(self, slot: Variable, at: Build) -> bool:
+    def _may_help(self, variable: Variable, at: Build) -> bool:
         assert at.gap is not None
-        keys, effect = self._effects.get(slot, (frozenset(), frozenset()))
+        keys, effect = self._effects.get(variable, (frozenset(), frozenset()))
         if keys != at.reply["shapes"].keys():
             return True
         return not effect.isdisjoint(at.gap.wanted) or bool(effect and at.gap.unpaired)
 
-    def nudged(self, slot: Variable, at: Build) -> tuple[Any, Build]:
+    def nudged(self, variable: Variable, at: Build) -> tuple[Any, Build]:
         """Return another value that builds, if one is near. Doubling keeps a size divisible."""
-        value = slot.read(self.bench, at.values)
+        value = self._value(variable, at)
         near = (
             (2 * value, value / 2) if type(value) is float else (2 * value, value + 1, value // 2)
         )
         for other in (*near, value - 1, value + 2):
             if other != value and other > 0:
-                attempt = self.bench.run(slot.written(self.bench, at.values, other))
+                attempt = self.builds.run(variable.written(self.builds, at.values, other))
                 if attempt.gap is not None:
                     return other, attempt
         return value, at
 
-    def _solutions(self, slot: Variable, at: Build, value: float) -> Iterator[Build]:
-        other, nudged = self.nudged(slot, at)
+    def _solutions(self, variable: Variable, at: Build, value: float) -> Iterator[Build]:
+        other, nudged = self.nudged(variable, at)
         assert at.gap is not None and nudged.gap is not None
         yield nudged
         effect = changed_features(at, nudged)
-        self._effects[slot] = frozenset(at.reply["shapes"]), effect
+        self._effects[variable] = frozenset(at.reply["shapes"]), effect
         kinds: dict[tuple[int, ...], list[Feature]] = {}
         for feature, size in at.gap.wanted.items():
             if feature in effect:
@@ -128,15 +137,18 @@ class Descent:
                 kinds.setdefault(sizes, []).append(feature)
         commonest = sorted(kinds.items(), key=lambda item: (item[1][0][1] >= 0, -len(item[1])))
         for (here, there, size), (feature, *_) in commonest[:_MOST_FEATURES]:
-            yield from self._solve(slot, at, {value: here, other: there}, feature, size)
+            yield from self._solve(variable, at, {value: here, other: there}, feature, size)
         if at.gap.unpaired and type(value) is int:
             changes_keys = at.reply["shapes"].keys() != nudged.reply["shapes"].keys()
+            if changes_keys:
+                yield self._try(variable, at, value - 1)
+                yield self._try(variable, at, value + 1)
             # A size of 0 often means that there is no such layer.
-            for step in (value - 1, value + 1, 0) if changes_keys else (0,) if effect else ():
-                yield self._try(slot, at, step)
+            if changes_keys or effect:
+                yield self._try(variable, at, 0)
 
     def _solve(
-        self, slot: Variable, at: Build, points: dict[float, int], feature: Feature, size: int
+        self, variable: Variable, at: Build, points: dict[float, int], feature: Feature, size: int
     ) -> Iterator[Build]:
         whole = all(type(value) is int for value in points)
         failed: set[float] = set()
@@ -146,51 +158,53 @@ class Descent:
             ]
             if size in points.values() or not guesses:
                 return
-            attempt = self._try(slot, at, guesses[0])
+            attempt = self._try(variable, at, guesses[0])
             yield attempt
             if attempt.gap is None:
                 failed.add(guesses[0])
             else:
                 points[guesses[0]] = attempt.gap.features.get(feature, 0)
 
-    def _try(self, slot: Variable, at: Build, value: Any) -> Build:
+    def _try(self, variable: Variable, at: Build, value: Any) -> Build:
         """A width may build only once the number of heads or groups divides it."""
-        bench = self.bench
-        values = slot.written(bench, at.values, value)
-        attempt = bench.run(values)
-        if attempt.gap or type(value) is not int or slot.part is SlotPart.LENGTH or value < 1:
+        builds = self.builds
+        values = variable.written(builds, at.values, value)
+        attempt = builds.run(values)
+        is_size = type(value) is int and value > 0 and variable.part is not VariablePart.LENGTH
+        if attempt.gap or not is_size:
             return attempt
-        before = slot.read(bench, at.values)
-        counts = {s: s.read(bench, values) for s in self.slots(at) if s.part is not SlotPart.LENGTH}
+        before = self._value(variable, at)
+        others = [v for v in self.variables(at) if v.part is not VariablePart.LENGTH]
+        counts = {other: other.read(builds, values) for other in others}
         divisors = [
             (other, count)
             for other, count in counts.items()
-            if other.path != slot.path and type(count) is type(before) is int and count > 1
+            if other.path != variable.path and type(count) is type(before) is int and count > 1
             if not before % count and value % count
         ]
         divisors.sort(key=lambda item: not any(w in item[0].path[-1] for w in ("head", "group")))
         for other, count in divisors[:_MOST_DIVISORS]:
-            if (retried := bench.run(other.written(bench, values, gcd(count, value)))).gap:
+            if (retried := builds.run(other.written(builds, values, gcd(count, value)))).gap:
                 return retried
         return attempt
 
-    def _escape(self, best: Build) -> Build | None:
-        """Leave a local minimum: change one argument without gain, and then the others."""
-        for slot, aside in self._sidesteps(best):
+    def _leave_local_minimum(self, best: Build) -> Build | None:
+        """Change one argument without gain, and then the others."""
+        for variable, aside in self._sidesteps(best):
             moved = aside.gap is not None and not aside.builds_like(best)
-            if moved and (better := self._climb(aside, slot)).cost < best.cost:
+            if moved and (better := self._descend(aside, variable)).cost < best.cost:
                 return better
         return None
 
     def _sidesteps(self, best: Build) -> Iterator[tuple[Variable, Build]]:
         assert best.gap is not None
         wrong, unpaired = best.gap.wanted.keys(), best.gap.unpaired
-        slots = self.slots(best)
-        involved = [s for s in slots if s in self._effects and self._effects[s][1] & wrong]
+        variables = self.variables(best)
+        involved = [v for v in variables if v in self._effects and self._effects[v][1] & wrong]
         steps = [
-            (slot, aside)
-            for slot in slots
-            for aside in self._moves(slot, best)
+            (variable, aside)
+            for variable in variables
+            for aside in self._moves(variable, best)
             if aside.gap and (wrong - aside.gap.wanted.keys() or unpaired - aside.gap.unpaired)
         ]
         yield from sorted(steps, key=lambda step: step[1].cost)[:_MOST_SIDESTEPS]
@@ -198,9 +212,9 @@ class Descent:
         size = next(iter(best.gap.wanted.values()), 0)
         divisors = [d for d in range(len(_SMALL_VALUES) + 1, min(size, 512)) if not size % d]
         for value in (*_SMALL_VALUES, *divisors) if len(involved) > 1 else ():
-            for slot in involved:
-                if type(slot.read(self.bench, best.values)) is int:
-                    yield slot, self._try(slot, best, value)
+            for variable in involved:
+                if type(self._value(variable, best)) is int:
+                    yield variable, self._try(variable, best, value)
 
 
 def changed_features(first: Build, second: Build) -> frozenset[Feature]:

@@ -5,61 +5,67 @@ import re
 from bisect import bisect_left
 from contextlib import suppress
 
-from checkpoint_doctor.model.search.bench import BudgetSpentError, Build, Builds
+from checkpoint_doctor.model.search.builds import BudgetSpentError, Build, Builds
 from checkpoint_doctor.model.search.descent import Descent, changed_features
 from checkpoint_doctor.model.search.knobs import Path
-from checkpoint_doctor.model.search.slots import SlotPart, Variable
+from checkpoint_doctor.model.search.variables import Variable, VariablePart
 from checkpoint_doctor.model.spec import SpecKind
 
 _WIDEST_RANGE = 1 << 12
-# Asked about first, since a wrong one loads cleanly and computes something else.
-_USUAL_SUSPECTS = re.compile(r"head|(^|_)act|nonlin|stride|dilation")
+# Examined first, since a wrong value loads cleanly and computes something else.
+_CHANGE_NO_SHAPE = re.compile(r"head|(^|_)act|nonlin|stride|dilation")
 
 
 def doubts_about(descent: Descent, best: Build, stored: set[Path]) -> tuple[Build, tuple[str, ...]]:
     """Return the attempt to use, and a phrase for each doubt. Stored values are not in doubt."""
-    bench, doubts = descent.bench, []
+    builds, doubts = descent.builds, []
     effects: dict[object, list[str]] = {}
-    slots = [s for s in descent.slots(best) if s.part is SlotPart.VALUE and s.path not in stored]
-    slots.sort(key=lambda s: (s.path not in best.values, not _USUAL_SUSPECTS.search(s.path[-1])))
+    variables = [
+        v for v in descent.variables(best) if v.part is VariablePart.VALUE and v.path not in stored
+    ]
+    variables.sort(
+        key=lambda v: (v.path not in best.values, not _CHANGE_NO_SHAPE.search(v.path[-1]))
+    )
     with suppress(BudgetSpentError):
-        for slot in slots:
-            knob, value = bench.knobs[slot.path], slot.read(bench, best.values)
-            name = knob.name + "".join(f"[{json.dumps(step)}]" for step in slot.inner)
-            found = slot.path in best.values
-            is_stated = knob.given or bench.spec.kind is SpecKind.PRETRAINED
+        for variable in variables:
+            knob, value = builds.knobs[variable.path], variable.read(builds, best.values)
+            name = knob.name + "".join(f"[{json.dumps(step)}]" for step in variable.inner)
+            found = variable.path in best.values
+            is_stated = knob.given or builds.spec.kind is SpecKind.PRETRAINED
             if not found and (is_stated or type(value) not in (int, str)):
                 continue
-            if _changes_nothing(descent, slot, best):
+            if _changes_nothing(descent, variable, best):
                 doubts.append(f"{name} (taken as {json.dumps(value)})" if found else name)
             elif found and type(value) is int:
-                best, sizes = _likeliest_in_range(bench, slot, best)
+                best, sizes = _likeliest_in_range(builds, variable, best)
                 if len(sizes) > 1:
                     doubts.append(f"{name} (any of {sizes[0]} to {sizes[-1]} fits)")
-                effect = changed_features(best, descent.nudged(slot, best)[1])
+                effect = changed_features(best, descent.nudged(variable, best)[1])
                 effects.setdefault(effect or name, []).append(name)
     together = [names for names in effects.values() if len(names) > 1]
     return best, (*doubts, *(f"{' and '.join(names)} one by one" for names in together))
 
 
-def _changes_nothing(descent: Descent, slot: Variable, best: Build) -> bool:
-    bench = descent.bench
-    value = slot.read(bench, best.values)
+def _changes_nothing(descent: Descent, variable: Variable, best: Build) -> bool:
+    builds = descent.builds
+    value = variable.read(builds, best.values)
     if type(value) in (int, float):
-        other, nudged = descent.nudged(slot, best)
+        other, nudged = descent.nudged(variable, best)
         return bool(other != value and nudged.builds_like(best))
-    options = [not value] if isinstance(value, bool) else bench.knobs[slot.path].choices
+    options = [not value] if isinstance(value, bool) else builds.knobs[variable.path].choices
     if not options:
-        return slot.path in best.values or bool(_USUAL_SUSPECTS.search(slot.path[-1]))
-    others = (slot.written(bench, best.values, option) for option in options if option != value)
-    return any(bench.run(values).builds_like(best) for values in others)
+        return variable.path in best.values or bool(_CHANGE_NO_SHAPE.search(variable.path[-1]))
+    others = (
+        variable.written(builds, best.values, option) for option in options if option != value
+    )
+    return any(builds.run(values).builds_like(best) for values in others)
 
 
-def _likeliest_in_range(bench: Builds, slot: Variable, best: Build) -> tuple[Build, range]:
-    value = slot.read(bench, best.values)
+def _likeliest_in_range(builds: Builds, variable: Variable, best: Build) -> tuple[Build, range]:
+    value = variable.read(builds, best.values)
 
     def attempt(size: int) -> Build:
-        return bench.run(slot.written(bench, best.values, size))
+        return builds.run(variable.written(builds, best.values, size))
 
     def reach(direction: int) -> int:
         def fits(distance: int) -> bool:

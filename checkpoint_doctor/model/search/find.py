@@ -4,31 +4,39 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from checkpoint_doctor.core.model import ArgumentChange
 from checkpoint_doctor.core.progress import Advance, Progress
-from checkpoint_doctor.model.search.bench import (
+from checkpoint_doctor.model.search.builds import (
     SECONDS,
     UNBUILT_COST,
-    Ask,
     BudgetSpentError,
     Build,
     Builds,
     Held,
+    Outline,
 )
 from checkpoint_doctor.model.search.descent import Descent
 from checkpoint_doctor.model.search.doubts import doubts_about
 from checkpoint_doctor.model.search.first_build import FirstBuild, add_optional_fields
-from checkpoint_doctor.model.search.knobs import Values, arguments_for, knobs_from, leaves
+from checkpoint_doctor.model.search.knobs import (
+    ArgumentKnob,
+    Path,
+    Values,
+    arguments_for,
+    knobs_from,
+    leaves,
+)
 from checkpoint_doctor.model.search.variants import Variant, project_variants, words_used
 from checkpoint_doctor.model.spec import ModelSpec, SpecKind
 from checkpoint_doctor.model.stored import StoredArguments
 
 _TIDYING_SECONDS = 1.5
 _MOST_CHOICES = 24
-# One variant of the project may take this part of the time for all.
-_SHARES = 8
+# Of the time for all of the project's variants.
+_SHARE_FOR_ONE_VARIANT = 1 / 8
+_AS_GIVEN = Variant("", {})
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,10 +65,18 @@ class Unbuilt:
     needs_package: str | None
 
 
+class _Score(NamedTuple):
+    """How well a variant does. Of two that fit, the one that leaves less to guess is better."""
+
+    cost: int
+    guess_count: int
+
+
 @dataclass(frozen=True, slots=True)
 class ArgumentSearch:
-    ask: Ask
+    outline: Outline
     spec: ModelSpec
+    signature: dict[str, Any]
     held: Held
     stored: StoredArguments
     # The path of the checkpoint.
@@ -72,112 +88,121 @@ class ArgumentSearch:
 
     def run(self, progress: Progress) -> Found | Unbuilt:
         """What was recorded comes first; then a variant of the project; then any size that fits."""
-        signature = self.ask("signature", spec=self.spec.as_request())
         total = round(1000 * (self.seconds + _TIDYING_SECONDS))
         with progress("searching for arguments", total) as advance:
-            plain = cache(lambda: self._from(Variant("", {}), signature, advance))
-            is_recorded = not self.stored.fields.keys().isdisjoint(words_used(signature))
-            if is_recorded and isinstance(own := plain(), Found) and not (own.cost or own.doubts):
-                return own
-            if not (nearest := self._nearest_variants(signature)):
-                return plain()
-            found = self._from(nearest[0], signature, advance)
+            without_variant = cache(lambda: self._search_from(_AS_GIVEN, advance))
+            if not self.stored.fields.keys().isdisjoint(words_used(self.signature)):
+                found = without_variant()
+                if isinstance(found, Found) and not found.cost and not found.doubts:
+                    return found
+            if not (nearest := self._nearest_variants()):
+                return without_variant()
+            found = self._search_from(nearest[0], advance)
             if isinstance(found, Found) and not found.cost:
-                return replace(found, sources=tuple(dict.fromkeys(own.source for own in nearest)))
-            return min(plain(), found, key=_cost)
+                return replace(found, sources=tuple(dict.fromkeys(v.source for v in nearest)))
+            return min(without_variant(), found, key=_cost)
 
-    def _bench(self, variant: Variant, signature: dict[str, Any], advance: Advance) -> Builds:
+    def _builds_for(self, variant: Variant, advance: Advance) -> Builds:
         spec = replace(self.spec, arguments=variant.arguments | self.spec.arguments)
         knobs = {
             path: replace(knob, given=knob.given and path[0] in self.spec.arguments)
-            for path, knob in knobs_from(signature["rows"], spec.arguments).items()
+            for path, knob in knobs_from(self.signature["rows"], spec.arguments).items()
         }
-        return Builds(self.ask, spec, knobs, self.held, advance, self.as_saved, self.seconds)
+        return Builds(self.outline, spec, knobs, self.held, advance, self.as_saved, self.seconds)
 
-    def _nearest_variants(self, signature: dict[str, Any]) -> list[Variant]:
+    def _nearest_variants(self) -> list[Variant]:
         """Return those that fit; or else the nearest, if it is nearer than the model as given."""
-        variants = project_variants(signature, self.path)
-        if variants:
-            variants.insert(0, Variant("", {}))
-        costs: list[tuple[int, int, Variant]] = []
-        seconds_left = self.seconds
-        # One build each is cheap. Only if none fits are the arguments that they lack guessed.
-        for guesses in (False, True):
-            for variant in variants if all(cost for cost, _, _ in costs) else ():
-                bench = self._bench(variant, signature, lambda _: None)
-                spare = seconds_left if guesses else seconds_left - self.seconds / 2
-                bench.seconds_left = allowed = min(spare, self.seconds / _SHARES)
-                with suppress(BudgetSpentError):
-                    if guesses:
-                        FirstBuild(bench, self.stored, signature).find()
-                    else:
-                        bench.run({})
-                seconds_left -= allowed - bench.seconds_left
-                if bench.best is not None:
-                    # Of two that fit, the one that left less to guess is more the project's own.
-                    guessed = sum(value != {} for value in bench.best.values.values())
-                    costs.append((bench.best.cost, guessed, variant))
-        for entry in [own for own in costs if not own[2].source and not self.builds_as_given]:
-            # A variant that leaves as much to guess as none does is about something else.
-            costs = [own for own in costs if own[1] < entry[1]]
-        costs.sort(key=lambda entry: entry[:2])
-        best = [own for *cost, own in costs if tuple(cost) == costs[0][:2]]
-        if not best or not best[0].source:
+        variants = project_variants(self.signature, self.path)
+        scored = self._scored([_AS_GIVEN, *variants]) if variants else []
+        as_given = [score.guess_count for score, variant in scored if variant is _AS_GIVEN]
+        if as_given and not self.builds_as_given:
+            # A variant that saves no guess is about something else.
+            scored = [(s, variant) for s, variant in scored if s.guess_count < min(as_given)]
+        if not scored:
             return []
-        return best[:1] if costs[0][0] else best
+        best = min(score for score, _ in scored)
+        nearest = [variant for score, variant in scored if score == best]
+        if nearest[0] is _AS_GIVEN:
+            return []
+        return nearest[:1] if best.cost else nearest
 
-    def _from(
-        self, variant: Variant, signature: dict[str, Any], advance: Advance
-    ) -> Found | Unbuilt:
-        bench, stored = self._bench(variant, signature, advance), self.stored
-        first = FirstBuild(bench, stored, signature)
-        descent = Descent(bench, with_given=self.builds_as_given)
+    def _scored(self, variants: list[Variant]) -> list[tuple[_Score, Variant]]:
+        """One build each is cheap. Only if none fits are the arguments that they lack guessed."""
+        scored: list[tuple[_Score, Variant]] = []
+        seconds_left = 0.0
+        for may_guess in (False, True):
+            seconds_left += self.seconds / 2
+            for variant in variants:
+                builds = self._builds_for(variant, lambda _: None)
+                allowed = min(seconds_left, self.seconds * _SHARE_FOR_ONE_VARIANT)
+                builds.seconds_left = allowed
+                with suppress(BudgetSpentError):
+                    if may_guess:
+                        FirstBuild(builds, self.stored, self.signature).find()
+                    else:
+                        builds.run({})
+                seconds_left -= allowed - builds.seconds_left
+                if builds.best is not None:
+                    guess_count = sum(value != {} for value in builds.best.values.values())
+                    scored.append((_Score(builds.best.cost, guess_count), variant))
+            if any(not score.cost for score, _ in scored):
+                break
+        return scored
+
+    def _search_from(self, variant: Variant, advance: Advance) -> Found | Unbuilt:
+        builds, stored = self._builds_for(variant, advance), self.stored
+        first = FirstBuild(builds, stored, self.signature)
+        descent = Descent(builds, with_given=self.builds_as_given)
         with suppress(BudgetSpentError):
             if (start := first.find()) is not None:
                 if self.spec.kind is not SpecKind.PRETRAINED and (start.cost or not variant.source):
-                    _learn_choices(bench, start)
-                start = _with_stored(bench, start, stored)
-                bench.best = min(descent.run(start), bench.best or start, key=lambda a: a.cost)
-        if bench.best is None:
+                    _learn_choices(builds, start)
+                start = _with_stored(builds, start, stored)
+                builds.best = min(descent.run(start), builds.best or start, key=lambda a: a.cost)
+        if builds.best is None:
             values = first.nearest.values if first.nearest else {}
             reply = first.nearest.reply if first.nearest else {}
-            arguments = arguments_for(bench.spec.arguments, values)
+            arguments = arguments_for(builds.spec.arguments, values)
             return Unbuilt(
-                bench.builds, arguments, reply.get("error", ""), reply.get("needs_package")
+                builds.count, arguments, reply.get("error", ""), reply.get("needs_package")
             )
-        bench.allow(_TIDYING_SECONDS)
-        best, needless = _tidied(bench, bench.best, stored)
-        known = {p for p in bench.knobs if bench.value(best.values, p) in stored.values_for(p)}
+        builds.allow(_TIDYING_SECONDS)
+        best, needless = _tidied(builds, builds.best, stored)
+        known = {p for p in builds.knobs if builds.value(best.values, p) in stored.values_for(p)}
         taken = {p: v for p, v in leaves(variant.arguments, ()) if p[0] not in self.spec.arguments}
         best, doubts = doubts_about(descent, best, known | (taken.keys() - best.values.keys()))
-        # The changes are told against the model as it was given, and not against the variant.
-        before = (
-            bench.knobs | dict.fromkeys(taken) | knobs_from(signature["rows"], self.spec.arguments)
-        )
-        changes = tuple(
-            ArgumentChange(".".join(path), knob and knob.default, value)
-            for path, value in (taken | best.values).items()
-            for knob in [before[path]]
-            if path not in needless and not (knob and (knob.required or knob.default == value))
-        )
-        arguments = arguments_for(bench.spec.arguments, best.values)
-        return Found(arguments, changes, doubts, best.cost, not descent.tried_each)
+        # Changes are reported against the model as it was given, and not against the variant.
+        before = {path: knob for path, knob in builds.knobs.items() if path not in taken}
+        before |= knobs_from(self.signature["rows"], self.spec.arguments)
+        needed = {p: value for p, value in (taken | best.values).items() if p not in needless}
+        arguments = arguments_for(builds.spec.arguments, best.values)
+        return Found(arguments, _changes(before, needed), doubts, best.cost, not descent.tried_each)
+
+
+def _changes(before: dict[Path, ArgumentKnob], values: Values) -> tuple[ArgumentChange, ...]:
+    """A required argument had no value before, so it is not a change."""
+    changes = []
+    for path, value in values.items():
+        knob = before.get(path)
+        if knob is None or (not knob.required and knob.default != value):
+            changes.append(ArgumentChange(".".join(path), knob and knob.default, value))
+    return tuple(changes)
 
 
 def _cost(result: Found | Unbuilt) -> int:
     return result.cost if isinstance(result, Found) else UNBUILT_COST
 
 
-def _learn_choices(bench: Builds, start: Build) -> None:
+def _learn_choices(builds: Builds, start: Build) -> None:
     """A constructor compares a text that it does not know with its choices, or lists them."""
-    add_optional_fields(bench, start)
-    for path, knob in list(bench.knobs.items()):
+    add_optional_fields(builds, start)
+    for path, knob in list(builds.knobs.items()):
         if (
             knob.is_varied
             and len(knob.choices) < 2
-            and isinstance(bench.value(start.values, path), str)
+            and isinstance(builds.value(start.values, path), str)
         ):
-            reply = bench.run(start.values | {path: "?"}, [path]).reply
+            reply = builds.run(start.values | {path: "?"}, [path]).reply
             listed = re.findall(r"[{\[(]([^{\[(]*,.*?)[}\])]", reply.get("error", ""))
             words = re.findall(r"[A-Za-z][\w-]*", " ".join(listed)) or reply.get("words", [])
             # It has a branch for any other text, which usually leaves a part out.
@@ -185,37 +210,37 @@ def _learn_choices(bench: Builds, start: Build) -> None:
             seen = dict.fromkeys(
                 [*knob.choices, *reply["choices"].get(path, ()), *words[:_MOST_CHOICES]]
             )
-            bench.knobs[path] = replace(knob, choices=tuple(seen))
+            builds.knobs[path] = replace(knob, choices=tuple(seen))
 
 
-def _with_stored(bench: Builds, start: Build, stored: StoredArguments) -> Build:
+def _with_stored(builds: Builds, start: Build, stored: StoredArguments) -> Build:
     """Take all that is stored, or else each stored value that does no harm."""
     values: Values = {
         path: known[0]
-        for path, knob in bench.knobs.items()
+        for path, knob in builds.knobs.items()
         if knob.is_varied and not knob.given and (known := stored.values_for(path))
     }
-    if (whole := bench.run(start.values | values)).cost <= start.cost:
+    if (whole := builds.run(start.values | values)).cost <= start.cost:
         return whole
     for path, value in values.items():
-        start = min(bench.run(start.values | {path: value}), start, key=lambda a: a.cost)
+        start = min(builds.run(start.values | {path: value}), start, key=lambda a: a.cost)
     return start
 
 
-def _tidied(bench: Builds, best: Build, stored: StoredArguments) -> tuple[Build, set[object]]:
-    """Undo each change that the fit does not need. Return also the stored ones, which stay."""
+def _tidied(builds: Builds, best: Build, stored: StoredArguments) -> tuple[Build, set[object]]:
+    """Undo each change that the fit does not need. Stored values stay, and are returned too."""
     needless: set[object] = set()
     with suppress(BudgetSpentError):
         for path, value in list(best.values.items()):
-            knob = bench.knobs[path]
+            knob = builds.knobs[path]
             if not knob.required:
-                without = bench.run({p: v for p, v in best.values.items() if p != path})
+                without = builds.run({p: v for p, v in best.values.items() if p != path})
                 if without.cost <= best.cost and value in stored.values_for(path):
                     needless.add(path)
                 elif without.cost <= best.cost:
                     best = without
             elif type(value) is int and knob.choices:
                 # A number was only the first guess for a flag or a text.
-                options = (bench.run(best.values | {path: choice}) for choice in knob.choices)
+                options = (builds.run(best.values | {path: choice}) for choice in knob.choices)
                 best = next((option for option in options if option.builds_like(best)), best)
     return best, needless

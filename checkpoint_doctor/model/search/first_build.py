@@ -5,8 +5,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from checkpoint_doctor.model.search.bench import Build, Builds
-from checkpoint_doctor.model.search.knobs import ArgumentKnob, Path, Values, kind_of
+from checkpoint_doctor.model.search.builds import Build, Builds
+from checkpoint_doctor.model.search.knobs import (
+    ArgumentKnob,
+    Path,
+    Values,
+    fetches_weights,
+    kind_of,
+)
 from checkpoint_doctor.model.stored import StoredArguments
 
 # Only a place to start from: the search moves whatever changes a key or a shape.
@@ -25,23 +31,23 @@ _BY_KIND: dict[str, Any] = {"bool": False, "float": 0.1, "text": "", "list": [_S
 _OTHER_SIZES = (1, 2, 64, 3, 224, 0.5, None, False)
 _MOST_WORDS = 12
 # How Python, and the usual attribute dicts, name the field or argument that they lack.
-_LACKED = re.compile(
+_MISSING_NAME = re.compile(
     r"""(?:no attribute|no field|Missing attribute|Missing key|KeyError[^']*:"""
     r"""|required [\w-]+ arguments?:) ['"]?(\w+)"""
 )
 
 
 class FirstBuild:
-    """Adds a knob to the bench for each field that the constructor turns out to read."""
+    """Adds a knob for each field that the constructor turns out to read."""
 
-    def __init__(self, bench: Builds, stored: StoredArguments, signature: dict[str, Any]) -> None:
-        self._bench, self._stored, self._signature = bench, stored, signature
+    def __init__(self, builds: Builds, stored: StoredArguments, signature: dict[str, Any]) -> None:
+        self._builds, self._stored, self._signature = builds, stored, signature
         self._values: Values = {}
         # The last build that failed.
         self.nearest: Build | None = None
 
     def find(self) -> Build | None:
-        for knob in list(self._bench.knobs.values()):
+        for knob in list(self._builds.knobs.values()):
             if knob.required:
                 self._require(knob)
         while True:
@@ -49,13 +55,15 @@ class FirstBuild:
             if attempt.gap is not None:
                 return self._without_tracing(attempt)
             self.nearest = attempt
-            if attempt.reply["needs_package"] or not (self._learn(attempt) or self._vary(attempt)):
+            if attempt.reply["needs_package"] or not (
+                self._learn_from_error(attempt) or self._vary(attempt)
+            ):
                 return None
 
     def _run(self, values: Values) -> Build:
-        knobs = self._bench.knobs
+        knobs = self._builds.knobs
         traced = [path for path in values if knobs[path].kind in ("unknown", "text")]
-        return self._bench.run(values, traced)
+        return self._builds.run(values, traced)
 
     def _require(self, knob: ArgumentKnob) -> None:
         value: Any
@@ -67,12 +75,12 @@ class FirstBuild:
             knob = replace(knob, kind=kind_of(value)) if knob.kind == "unknown" else knob
         else:
             value = _first_guess(knob)
-        self._bench.knobs[knob.path] = replace(knob, required=True)
+        self._builds.knobs[knob.path] = replace(knob, required=True)
         self._values[knob.path] = value
 
-    def _learn(self, attempt: Build) -> bool:
+    def _learn_from_error(self, attempt: Build) -> bool:
         """Give the constructor what its error shows that it expects."""
-        knobs, error = self._bench.knobs, attempt.reply["error"]
+        knobs, error = self._builds.knobs, attempt.reply["error"]
         for path, kind in attempt.reply["taken_for"].items():
             if f"`{path[-1]}` must be" in error and kind != "function":
                 self._require(replace(knobs[path], kind=kind))
@@ -83,7 +91,7 @@ class FirstBuild:
                 return True
         if "NoneType" in error or "not None" in error:
             return self._require_a_default_of_none(attempt)
-        if (lacked := _LACKED.search(error)) is None:
+        if (lacked := _MISSING_NAME.search(error)) is None:
             return False
         asked = [path for path in attempt.reply["absent"] if path[-1] == lacked[1]]
         holders = [path for path, knob in knobs.items() if knob.kind == "record"]
@@ -98,12 +106,12 @@ class FirstBuild:
         return True
 
     def _require_a_default_of_none(self, attempt: Build) -> bool:
-        for knob in self._bench.knobs.values():
+        for knob in self._builds.knobs.values():
             if knob.default is None and knob.path not in self._values and not knob.given:
                 self._require(knob)
                 if self._run(self._values).reply.get("error") != attempt.reply["error"]:
                     return True
-                self._bench.knobs[knob.path] = knob
+                self._builds.knobs[knob.path] = knob
                 del self._values[knob.path]
         return False
 
@@ -112,22 +120,21 @@ class FirstBuild:
         best, nearest = attempt, None
         for values in self._changes():
             other = self._run(values)
-            if other.gap is not None or _reach(other)[:2] > _reach(attempt)[:2]:
+            if other.gap is not None or _progress(other)[:2] > _progress(attempt)[:2]:
                 self._values = values
                 return True
             # Checks of the arguments come before any layer is made.
-            if _reach(other) > _reach(best):
+            if _progress(other) > _progress(best):
                 best, nearest = other, values
         self._values = nearest or self._values
         return nearest is not None
 
     def _changes(self) -> Iterator[Values]:
-        knobs, values = self._bench.knobs, self._values
+        knobs, values = self._builds.knobs, self._values
         for path, knob in knobs.items():
             if "device" in path[-1] and str(knob.default).startswith("cuda") and not knob.given:
                 yield values | {path: "cpu"}
-            # The file has the weights, so a download that fails is not needed.
-            if "pretrain" in path[-1] and knob.default is True and not knob.given:
+            if fetches_weights(path[-1], knob.default) and not knob.given:
                 yield values | {path: False}
         sizes = [path for path, value in values.items() if type(value) is int]
         lists = [path for path, value in values.items() if type(value) is list and value]
@@ -147,7 +154,7 @@ class FirstBuild:
                 yield from (values | {path: [size] * len(values[path])} for path in lists)
 
     def _without_tracing(self, attempt: Build) -> Build | None:
-        knobs = self._bench.knobs
+        knobs = self._builds.knobs
         for path, choices in attempt.reply["choices"].items():
             known = tuple(dict.fromkeys([*knobs[path].choices, *choices]))
             knobs[path] = replace(knobs[path], choices=known)
@@ -155,16 +162,16 @@ class FirstBuild:
             if isinstance(value, str) and value in self._signature.get("words", ()):
                 words = tuple(self._signature["words"][:_MOST_WORDS])
                 knobs[path] = replace(knobs[path], choices=knobs[path].choices or words)
-        plain = self._bench.run(self._values)
+        plain = self._builds.run(self._values)
         return plain if plain.gap is not None else None
 
 
-def add_optional_fields(bench: Builds, attempt: Build) -> None:
+def add_optional_fields(builds: Builds, attempt: Build) -> None:
     """Add the fields that the constructor looked for and did without, as in `config.get(...)`."""
     for path, default in attempt.reply["absent"].items():
         if all(isinstance(part, str) for part in path):
             known: Path = path
-            bench.knobs.setdefault(known, ArgumentKnob(known, kind_of(default), default=default))
+            builds.knobs.setdefault(known, ArgumentKnob(known, kind_of(default), default=default))
 
 
 def _first_guess(knob: ArgumentKnob) -> Any:
@@ -177,7 +184,7 @@ def _first_guess(knob: ArgumentKnob) -> Any:
     return _BY_KIND.get(knob.kind, _SIZE)
 
 
-def _reach(attempt: Build) -> tuple[int, int, int]:
+def _progress(attempt: Build) -> tuple[int, int, int]:
     """Tell how far a failed build got: in parameters, in fields asked for, and in lines."""
     reply = attempt.reply
     if reply["error"].startswith("Overrun"):

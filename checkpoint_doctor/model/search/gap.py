@@ -67,7 +67,7 @@ def gap_between(held: Mapping[str, Dims], shapes: Shapes, ties: Mapping[str, str
 
 
 def _may_be_renamed(old: str, new: str) -> bool:
-    """A layer too many in one stack is not a layer too few in another."""
+    """Two keys that differ only in numbers, and lie in different stacks, are different layers."""
     only_numbers_differ = re.sub(r"[0-9]+", "", old) == re.sub(r"[0-9]+", "", new)
     moves_stack = only_numbers_differ and old.split(".")[:-2] != new.split(".")[:-2]
     return old.rpartition(".")[2] == new.rpartition(".")[2] and not moves_stack

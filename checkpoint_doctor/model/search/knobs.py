@@ -89,3 +89,8 @@ def arguments_for(given: dict[str, Any], values: Values) -> dict[str, Any]:
             holder = holder[name]
         holder[path[-1]] = copy.deepcopy(value)
     return arguments
+
+
+def fetches_weights(name: str, value: object) -> bool:
+    """Recognise `pretrained=True`. The file has the weights, so a search may turn it off."""
+    return "pretrain" in name and value is True

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.model.argument_files import read_arguments
+from checkpoint_doctor.model.search.knobs import fetches_weights
 from checkpoint_doctor.model.stored import harmless
 from checkpoint_doctor.project.calls import calls_to
 from checkpoint_doctor.project.evaluation import SETTINGS, Evaluator, is_for_settings
@@ -18,6 +19,7 @@ from checkpoint_doctor.project.nearby import files_near, root_of, shown, text_of
 from checkpoint_doctor.project.syntax import read_source
 
 _CONFIGS = (".json", ".yaml", ".yml", ".toml")
+# Most files hold no settings, and parsing them all would take longer than the search.
 _DEFINES_SETTINGS = re.compile(r"add_argument|^class \w*(Config|Arg|Opt|Param|Setting)", re.M)
 _LARGEST_CONFIG_BYTES = 1 << 16
 _MOST_CONFIGS, _MOST_CALLS, _DEEPEST = 120, 16, 4
@@ -53,14 +55,14 @@ def project_variants(signature: dict[str, Any], checkpoint: str) -> list[Variant
     distinct: dict[str, Variant] = {}
     # A call that could not be traced to this model may be that of another with the same name.
     for variant in (*traced, *sections, *namesakes):
-        if arguments := _untrained(harmless(variant.arguments, with_references=True)):
+        if arguments := _without_downloads(harmless(variant.arguments, with_references=True)):
             key = json.dumps(arguments, sort_keys=True)
             distinct.setdefault(key, variant._replace(arguments=arguments))
     return sorted(
         distinct.values(),
-        key=lambda own: (
-            len(_required(signature) - own.arguments.keys()),
-            -len(words & words_in(own.source)),
+        key=lambda variant: (
+            len(_required(signature) - variant.arguments.keys()),
+            -len(words & words_in(variant.source)),
         ),
     )
 
@@ -92,11 +94,10 @@ def sections_for(signature: dict[str, Any], config: Variant) -> list[Variant]:
     return [variant for *_, variant in sorted(ranked, key=lambda entry: entry[:2])]
 
 
-def _untrained(value: Any) -> Any:
-    """The file has the weights, so none need be fetched."""
+def _without_downloads(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    return {n: False if "pretrain" in n and v is True else _untrained(v) for n, v in value.items()}
+    return {n: False if fetches_weights(n, v) else _without_downloads(v) for n, v in value.items()}
 
 
 def _required(signature: dict[str, Any]) -> set[str]:
@@ -106,8 +107,7 @@ def _required(signature: dict[str, Any]) -> set[str]:
 
 def words_used(signature: dict[str, Any]) -> set[str]:
     """Return the parameters, and what the model's file may look up as an attribute or by key."""
-    looked_up = re.findall(r"""[.'"](\w+)""", text_of(signature.get("file") or ""))
-    return {*looked_up, *(row["path"][-1] for row in signature["rows"])}
+    return {*signature.get("looked_up", ()), *(row["path"][-1] for row in signature["rows"])}
 
 
 def _sections(value: Any, at: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], dict[str, Any]]]:

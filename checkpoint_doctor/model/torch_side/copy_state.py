@@ -27,29 +27,31 @@ def copy_state(source: nn.Module, target: nn.Module) -> None:
     devices. If the two do not match, DoctorError names the keys and `target` is untouched.
     """
     _refuse_mismatch(source, target)
-    theirs = {name: table[leaf] for name, _, table, leaf in slots(source)}
-    shared = {memory_of(tensor) for tensor in theirs.values() if tensor is not None}
-    objects = set(map(id, theirs.values()))
+    in_source = {name: table[leaf] for name, _, table, leaf in slots(source)}
+    shared = {memory_of(tensor) for tensor in in_source.values() if tensor is not None}
+    objects = set(map(id, in_source.values()))
     placed = (t.device for t in all_tensors(target).values() if not t.is_meta)
-    home = next(placed, None)
+    usual_device = next(placed, None)
     made: dict[Hashable, torch.Tensor] = {}
-    entries = [(theirs[name], table, leaf, table[leaf]) for name, _, table, leaf in slots(target)]
-    ties = [None if own is None else identity(own) for _, _, _, own in entries]
+    # Noted first, since giving one tensor new memory ends its ties.
+    ties = {name: identity(tensor) for name, tensor in all_tensors(target).items()}
+    entries = [(name, table, leaf, table[leaf]) for name, _, table, leaf in slots(target)]
     with torch.no_grad():
-        for (value, table, leaf, own), tie in zip(entries, ties, strict=True):
-            if value is None:
+        for name, table, leaf, old in entries:
+            new = in_source[name]
+            if new is None:
                 table[leaf] = None
-            elif own is not None and _can_copy_into(own, value) and memory_of(own) not in shared:
-                own.copy_(value)
+            elif old is not None and _can_copy_into(old, new) and memory_of(old) not in shared:
+                old.copy_(new)
             else:
-                device = own.device if own is not None and not own.is_meta else home
-                key = tie or (id(table), leaf)
-                made[key] = made[key] if key in made else _independent(value, device)
-                if own is not None and id(own) not in objects and has_plain_values(own):
-                    own.data = made[key]
+                device = old.device if old is not None and not old.is_meta else usual_device
+                key = ties.get(name, (id(table), leaf))
+                made[key] = made[key] if key in made else _independent(new, device)
+                if old is not None and id(old) not in objects and has_plain_values(old):
+                    old.data = made[key]
                 else:
                     table[leaf] = made[key]
-    _copy_other_state(source, target, set(theirs))
+    _copy_other_state(source, target, set(in_source))
 
 
 def _copy_other_state(source: nn.Module, target: nn.Module, copied: set[str]) -> None:
@@ -69,39 +71,39 @@ def _independent(value: torch.Tensor, device: torch.device | None) -> torch.Tens
     return nn.Parameter(fresh, value.requires_grad) if isinstance(value, nn.Parameter) else fresh
 
 
-def _can_copy_into(own: torch.Tensor, value: torch.Tensor) -> bool:
-    usable = has_plain_values(own) and not is_expanded(own)
-    return usable and (own.shape, own.dtype) == (value.shape, value.dtype)
+def _can_copy_into(old: torch.Tensor, new: torch.Tensor) -> bool:
+    usable = has_plain_values(old) and not is_expanded(old)
+    return usable and (old.shape, old.dtype) == (new.shape, new.dtype)
 
 
 def _refuse_mismatch(source: nn.Module, target: nn.Module) -> None:
     names = [
         {name for name, *_ in slots(model)}.union(model.state_dict()) for model in (source, target)
     ]
-    theirs, ours = all_tensors(source), all_tensors(target)
-    known = {name: t for name, t in theirs.items() if not (is_lazy(t) or t.is_meta)}
+    in_source, in_target = all_tensors(source), all_tensors(target)
+    known = {name: t for name, t in in_source.items() if not (is_lazy(t) or t.is_meta)}
     modules = {id(module) for _, module, _, _ in slots(source)}
     first_of_tie: dict[Hashable, str] = {}
     # A buffer may be a cache that has grown; a parameter of another shape is another model.
     problems = {
         "are in only one of the two": sorted(names[0] ^ names[1]),
-        "have no values in the source": [name for name in theirs if name not in known],
+        "have no values in the source": [name for name in in_source if name not in known],
         "belong to a submodule that both share": [
             n for n, m, _, _ in slots(target) if id(m) in modules
         ],
         "differ in shape": [
             name
-            for name, own in ours.items()
-            if isinstance(own, nn.Parameter)
-            and not is_lazy(own)
+            for name, tensor in in_target.items()
+            if isinstance(tensor, nn.Parameter)
+            and not is_lazy(tensor)
             and name in known
-            and own.shape != known[name].shape
+            and tensor.shape != known[name].shape
         ],
         "are tied in the target but differ in the source": [
             name
-            for name, own in ours.items()
+            for name, tensor in in_target.items()
             if name in known
-            and (first := first_of_tie.setdefault(identity(own), name)) != name
+            and (first := first_of_tie.setdefault(identity(tensor), name)) != name
             and identity(known[first]) != identity(known[name])
             and not torch.equal(known[first], known[name])
         ],

@@ -96,7 +96,7 @@ class CodeMaker:
         if not self._is_called:
             return {"rows": [], "names": []}
         parameters, takes_any = parameters_of(self._found), takes_any_keyword(self._found)
-        own = list(parameters)
+        names = list(parameters)
         if takes_any:
             parameters = {**self._passed_on(arguments), **parameters}
         whole = signature_of(self._found)
@@ -106,7 +106,8 @@ class CodeMaker:
             "text": f"{self._name}({', '.join(map(str, bare))})",
             "name": self._name.rpartition(".")[2],
             "file": self._source.file,
-            "names": own,
+            "looked_up": self._source.looked_up(),
+            "names": names,
             "takes_any": takes_any,
             "lightning": self._is_lightning,
             "words": words_of(self._found),

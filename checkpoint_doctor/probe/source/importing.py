@@ -85,6 +85,16 @@ class ImportedSource:
         """The module's file, if it is the person's own."""
         return _file_of(self.module)
 
+    def looked_up(self) -> list[str]:
+        """Return the attributes and texts in that file: the fields of a config are among them."""
+        if self.file is None or not self.file.lower().endswith((".py", ".ipynb")):
+            return []
+        nodes = list(ast.walk(ast.parse(_code_of(self.file))))
+        attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+        constants = (node.value for node in nodes if isinstance(node, ast.Constant))
+        texts = (value for value in constants if isinstance(value, str))
+        return sorted(attributes.union(*(text.split(".") for text in texts)))
+
     def definition(self, reference: str) -> Any:
         """Return a class or function from the model's folder or torch.nn, and nowhere else.
 

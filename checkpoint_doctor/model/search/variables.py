@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from checkpoint_doctor.model.search.bench import Builds
+from checkpoint_doctor.model.search.builds import Builds
 from checkpoint_doctor.model.search.knobs import ArgumentKnob, Path, Values
 
 _LONGEST_LIST = 64
 
 
-class SlotPart(Enum):
+class VariablePart(Enum):
     VALUE = auto()
     # All the items of a list, which are equal.
     EVERY_ITEM = auto()
@@ -25,21 +25,21 @@ class Variable:
     path: Path
     # The indices and keys that lead to it within the argument.
     inner: tuple[Any, ...] = ()
-    part: SlotPart = SlotPart.VALUE
+    part: VariablePart = VariablePart.VALUE
     # For a length: the other lists, and the counts, that must stay equal to it.
     partners: tuple[Path, ...] = ()
 
-    def read(self, bench: Builds, values: Values) -> Any:
-        value = bench.value(values, self.path)
+    def read(self, builds: Builds, values: Values) -> Any:
+        value = builds.value(values, self.path)
         for step in self.inner:
             value = value[step]
-        if self.part is SlotPart.VALUE:
+        if self.part is VariablePart.VALUE:
             return value
-        return len(value) if self.part is SlotPart.LENGTH else value[0]
+        return len(value) if self.part is VariablePart.LENGTH else value[0]
 
-    def written(self, bench: Builds, values: Values, new: Any) -> Values:
+    def written(self, builds: Builds, values: Values, new: Any) -> Values:
         changed = {
-            path: self._replaced(bench.value(values, path), self.inner, new)
+            path: self._replaced(builds.value(values, path), self.inner, new)
             for path in (self.path, *self.partners)
         }
         return values | changed
@@ -49,9 +49,9 @@ class Variable:
             value = value.copy()
             value[inner[0]] = self._replaced(value[inner[0]], inner[1:], new)
             return value
-        if self.part is SlotPart.VALUE or not isinstance(value, list):
+        if self.part is VariablePart.VALUE or not isinstance(value, list):
             return new
-        if self.part is SlotPart.EVERY_ITEM:
+        if self.part is VariablePart.EVERY_ITEM:
             return [new] * len(value)
         length = min(new, _LONGEST_LIST)
         # It grows or shrinks before its last item, which is often the size of the output.
@@ -59,10 +59,12 @@ class Variable:
         return [*head, *head[-1:] * length][: length - 1] + (value[-1:] or head) if length else []
 
 
-def slots_of(bench: Builds, values: Values, *, with_given: bool) -> list[Variable]:
-    knobs = [k for k in bench.knobs.values() if k.is_varied and (with_given or not k.given)]
-    slots = [slot for k in knobs for slot in _within(k.path, (), bench.value(values, k.path))]
-    return [*slots, *_joint_lengths(bench, values, knobs)]
+def variables_of(builds: Builds, values: Values, *, with_given: bool) -> list[Variable]:
+    knobs = [k for k in builds.knobs.values() if k.is_varied and (with_given or not k.given)]
+    variables = [
+        variable for k in knobs for variable in _within(k.path, (), builds.value(values, k.path))
+    ]
+    return [*variables, *_joint_lengths(builds, values, knobs)]
 
 
 def _within(path: Path, inner: tuple[Any, ...], value: Any) -> Iterator[Variable]:
@@ -72,22 +74,22 @@ def _within(path: Path, inner: tuple[Any, ...], value: Any) -> Iterator[Variable
     elif not isinstance(value, list):
         yield Variable(path, inner)
     elif len(value) <= _LONGEST_LIST:
-        yield Variable(path, inner, SlotPart.LENGTH)
+        yield Variable(path, inner, VariablePart.LENGTH)
         if len(value) > 1 and all(type(item) is int and item == value[0] for item in value):
-            yield Variable(path, inner, SlotPart.EVERY_ITEM)
+            yield Variable(path, inner, VariablePart.EVERY_ITEM)
         for position, item in enumerate(value):
             yield from _within(path, (*inner, position), item)
 
 
-def _joint_lengths(bench: Builds, values: Values, knobs: list[ArgumentKnob]) -> Iterator[Variable]:
-    current = {knob.path: bench.value(values, knob.path) for knob in knobs}
+def _joint_lengths(builds: Builds, values: Values, knobs: list[ArgumentKnob]) -> Iterator[Variable]:
+    current = {knob.path: builds.value(values, knob.path) for knob in knobs}
     lists: dict[int, list[Path]] = {}
     for path, value in current.items():
         if isinstance(value, list) and value:
             lists.setdefault(len(value), []).append(path)
     for length, (first, *others) in lists.items():
         if others:
-            yield Variable(first, (), SlotPart.LENGTH, tuple(others))
+            yield Variable(first, (), VariablePart.LENGTH, tuple(others))
         for path, value in current.items():
             if type(value) is int and value == length:
-                yield Variable(first, (), SlotPart.LENGTH, (*others, path))
+                yield Variable(first, (), VariablePart.LENGTH, (*others, path))

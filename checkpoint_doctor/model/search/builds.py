@@ -11,8 +11,8 @@ from checkpoint_doctor.model.search.gap import Gap, Shapes, gap_between
 from checkpoint_doctor.model.search.knobs import ArgumentKnob, Path, Values, arguments_for
 from checkpoint_doctor.model.spec import ModelSpec
 
-# Sends a request to the probe: its kind, then its fields as keywords.
-Ask = Callable[..., Any]
+# `WorkerModel.outline`: builds a spec, and returns the probe's reply.
+Outline = Callable[..., Any]
 # Given the model's shapes, if it has been built, returns those of the file's weights.
 Held = Callable[[Shapes | None], Mapping[str, Dims]]
 
@@ -46,7 +46,7 @@ class Build:
 class Builds:
     """Remembers every build, so that trying the same values again costs nothing."""
 
-    ask: Ask
+    outline: Outline
     spec: ModelSpec
     knobs: dict[Path, ArgumentKnob]
     held: Held
@@ -54,7 +54,7 @@ class Builds:
     # Whether the file has the names of `ModelIndex.saved_as`.
     as_saved: bool = False
     seconds_left: float = SECONDS
-    builds: int = 0
+    count: int = 0
     best: Build | None = None
     _attempts: dict[str, Build] = field(default_factory=dict)
 
@@ -64,13 +64,13 @@ class Builds:
     def allow(self, seconds: float) -> None:
         """Start a further stage, with a budget of its own."""
         # Each stage gets 200 builds, however many came before.
-        self.seconds_left, self.builds = seconds, min(self.builds, _MOST_BUILDS - 200)
+        self.seconds_left, self.count = seconds, min(self.count, _MOST_BUILDS - 200)
 
     def run(self, values: Values, traced: Iterable[Path] = ()) -> Build:
         values = {path: value for path, value in values.items() if self._differs(path, value)}
         key = repr((sorted(values.items(), key=lambda item: item[0]), traced := list(traced)))
         if key not in self._attempts:
-            if self.seconds_left <= 0 or self.builds >= _MOST_BUILDS:
+            if self.seconds_left <= 0 or self.count >= _MOST_BUILDS:
                 raise BudgetSpentError
             self._attempts[key] = attempt = self._build(values, traced)
             if not traced and attempt.gap and (self.best is None or attempt.cost < self.best.cost):
@@ -83,10 +83,9 @@ class Builds:
 
     def _build(self, values: Values, traced: list[Path]) -> Build:
         started = time.thread_time()
-        spec = replace(self.spec, arguments=arguments_for(self.spec.arguments, values))
-        reply = self.ask(
-            "outline",
-            spec=spec.as_request(),
+        arguments = arguments_for(self.spec.arguments, values)
+        reply = self.outline(
+            replace(self.spec, arguments=arguments, offline=True),
             traced=traced,
             most_parameters=8 * len(self.held(None)) + 2000,
             as_saved=self.as_saved,
@@ -94,7 +93,7 @@ class Builds:
         shapes = reply.get("shapes")
         gap = None if shapes is None else gap_between(self.held(shapes), shapes, reply["ties"])
         seconds = reply["seconds"] + time.thread_time() - started
-        self.builds += 1
+        self.count += 1
         self.seconds_left -= seconds
         self.advance(round(1000 * seconds))
         return Build(values, reply, gap)
