@@ -50,21 +50,24 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 
 def where(error: BaseException) -> str:
     """Return ` at file.py:12` for the last line of the user's own code, or nothing."""
-    own = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users(frame.filename)]
-    return f" at {os.path.basename(own[-1].filename)}:{own[-1].lineno}" if own else ""
+    frames = _users_frames(error)
+    return f" at {os.path.basename(frames[-1].filename)}:{frames[-1].lineno}" if frames else ""
 
 
 def line_reached(error: BaseException) -> int:
     """Return the line that the user's outermost function had reached."""
-    frames = traceback.extract_tb(error.__traceback__)
-    return next((frame.lineno or 0 for frame in frames if is_users(frame.filename)), 0)
+    return next((frame.lineno or 0 for frame in _users_frames(error)), 0)
+
+
+def _users_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    return [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
 
 
 def failure_of(error: BaseException) -> dict[str, Any]:
     """`worth_retrying` says that the model's own code raised, so another placement may do."""
     in_constructor = isinstance(error, InConstructor)
     error = (in_constructor and error.__cause__) or error
-    hopeless = (
+    same_anywhere = (
         Unnamed,
         NeedsPackage,
         LacksArguments,
@@ -80,7 +83,7 @@ def failure_of(error: BaseException) -> dict[str, Any]:
         "traceback": "".join(traceback.format_exception(type(error), error, error.__traceback__)),
         "candidates": error.args[0] if isinstance(error, Unnamed) else [],
         "in_constructor": in_constructor,
-        "worth_retrying": not isinstance(error, hopeless),
+        "worth_retrying": not isinstance(error, same_anywhere),
     }
 
 

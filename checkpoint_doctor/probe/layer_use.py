@@ -59,7 +59,7 @@ def read_directly(model: nn.Module) -> set[nn.Module]:
         if isinstance(parent, nn.MultiheadAttention):
             found.add(parent.out_proj)
         # PEFT replaces a layer in its parent, and a plain list goes on holding the old one.
-        for held in (own for own in vars(parent).values() if isinstance(own, (list, tuple))):
+        for held in (value for value in vars(parent).values() if isinstance(value, (list, tuple))):
             found |= {layer for layer in held if isinstance(layer, nn.Module)}
         if names := _weights_read_by(kind):
             inner = parent.named_modules(remove_duplicate=False)
@@ -99,14 +99,14 @@ def _forward_nodes(kind: type) -> list[ast.AST]:
     methods = [] if kind.__module__.startswith("torch.") else ["forward"]
     for name in methods:
         function = inspect.unwrap(getattr(kind, name))
-        own = list(_walk(ast.parse(textwrap.dedent(inspect.getsource(function)))))
-        called = {node.attr for node in own if isinstance(node, ast.Attribute)}
+        in_method = list(_walk(ast.parse(textwrap.dedent(inspect.getsource(function)))))
+        called = {node.attr for node in in_method if isinstance(node, ast.Attribute)}
         methods += [
             other
             for other in sorted(called - {*methods, *dir(nn.Module)})
             if inspect.isfunction(getattr(kind, other, None))
         ]
-        nodes += own
+        nodes += in_method
     return nodes
 
 

@@ -96,7 +96,7 @@ class _WithoutAccelerator(TorchFunctionMode):
                 kwargs = {**kwargs, "device": args[0].device}
         elif _device_type(kwargs.get("device")) in _ACCELERATORS:
             kwargs = {**kwargs, "device": "meta" if self._placement == "meta" else "cpu"}
-        if func is torch.empty and self._placement != "cpu" and self._placement != "buffers":
+        if func is torch.empty and self._placement in ("meta", "hollow"):
             # Layers that are told their device would otherwise take real memory.
             kwargs = {**kwargs, "device": "meta"}
         return func(*args, **kwargs)

@@ -46,23 +46,27 @@ def try_load(model: nn.Module, offer: dict[str, Any], *, expendable: bool) -> di
     if twin is None and not expendable:
         return "the model cannot be copied"
     twin = model if twin is None else twin
-    own = twin.state_dict()
-    trial = _run(twin, _stand_in_state(own, offer))
+    expected = twin.state_dict()
+    trial = _run(twin, _stand_in_state(expected, offer))
     if isinstance(trial, dict) and trial["error"] is not None:
         shaped = {
-            n: t for n, t in own.items() if torch.is_tensor(t) and not nn.parameter.is_lazy(t)
+            n: t for n, t in expected.items() if torch.is_tensor(t) and not nn.parameter.is_lazy(t)
         }
         outline = {name: (dtype_name(t), tuple(t.shape)) for name, t in shaped.items()}
-        control = {**offer, "tensors": outline, "other_keys": [n for n in own if n not in shaped]}
-        repeated = _run(twin, _stand_in_state(own, control))
+        control = {
+            **offer,
+            "tensors": outline,
+            "other_keys": [n for n in expected if n not in shaped],
+        }
+        repeated = _run(twin, _stand_in_state(expected, control))
         if isinstance(repeated, dict) and repeated["error"] == trial["error"]:
             return "the model's load hooks look at values, and refuse any stand-ins"
     return trial
 
 
-def _stand_in_state(own: dict[str, Any], offer: dict[str, Any]) -> Any:
+def _stand_in_state(expected: dict[str, Any], offer: dict[str, Any]) -> Any:
     state: Any = OrderedDict(stand_ins(offer))
-    for name, value in own.items():
+    for name, value in expected.items():
         is_tensor = isinstance(value, torch.Tensor)
         special = not is_tensor or (
             not nn.parameter.is_lazy(value)

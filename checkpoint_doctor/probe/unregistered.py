@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 import gc
 import inspect
-import re
 from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 import torch
@@ -51,10 +50,10 @@ def _in_container(module: nn.Module, name: str, registered: set[int]) -> dict[st
     value = vars(module)[name]
     # A frozen network is often hidden on purpose, and gets its values elsewhere.
     lost = [
-        (part, own)
+        (part, parameter)
         for part in _parts(value, _DEEPEST)
-        for own in (parameters_in(part).values() if isinstance(part, nn.Module) else [part])
-        if id(own) not in registered and own.requires_grad
+        for parameter in (parameters_in(part).values() if isinstance(part, nn.Module) else [part])
+        if id(parameter) not in registered and parameter.requires_grad
     ]
     if not lost:
         return None
@@ -62,8 +61,8 @@ def _in_container(module: nn.Module, name: str, registered: set[int]) -> dict[st
     return {
         "container": next(kind.__name__ for kind in _CONTAINERS if isinstance(value, kind)),
         "holds_layers": holds_layers,
-        "tensor_count": len({id(own) for _, own in lost}),
-        "location": _assignment(module, name) or _making(lost[0][0]),
+        "tensor_count": len({id(parameter) for _, parameter in lost}),
+        "location": _assignment(module, name) or _line_that_made(lost[0][0]),
         "levels_to_wrap": _levels(value, nn.Module if holds_layers else nn.Parameter, _DEEPEST)
         or 0,
     }
@@ -109,7 +108,9 @@ def _comes_from_a_lost_parameter(value: object, registered: set[int]) -> bool:
     """Recognise `nn.Parameter(...).cuda()` and the like, by autograd's record of the operations."""
     node: Any = value.grad_fn if type(value) is torch.Tensor else None
     for _ in range(_MOST_OPERATIONS):
-        inputs = [own for own, _ in getattr(node, "next_functions", ()) if own is not None]
+        inputs = [
+            earlier for earlier, _ in getattr(node, "next_functions", ()) if earlier is not None
+        ]
         if len(inputs) != 1:
             return False
         node = inputs[0]
@@ -122,20 +123,29 @@ def _comes_from_a_lost_parameter(value: object, registered: set[int]) -> bool:
 
 
 def _assignment(module: nn.Module, name: str, only_in: str | None = None) -> str:
-    assigns = re.compile(rf"\bself\.{re.escape(name)}\b[^=(\[]*=(?!=)")
+    """Return `file.py:12` for the first line of the module's methods that assigns the attribute."""
     for base in type(module).__mro__:
-        for function in filter(inspect.isfunction, vars(base).values()):
-            if only_in not in (None, function.__name__):
-                continue
-            with suppress(OSError, TypeError):
-                lines, first = inspect.getsourcelines(function)
-                for number, line in enumerate(lines, first):
-                    if assigns.search(line):
-                        return f"{shown(inspect.unwrap(function).__code__.co_filename)}:{number}"
+        for method in filter(inspect.isfunction, vars(base).values()):
+            if only_in in (None, method.__name__) and (line := _line_assigning(method, name)):
+                return f"{shown(inspect.unwrap(method).__code__.co_filename)}:{line}"
     return ""
 
 
-def _making(part: object) -> str:
+def _line_assigning(method: Any, name: str) -> int | None:
+    try:
+        lines, first = inspect.getsourcelines(method)
+        if not any(name in line for line in lines):
+            return None
+        # A method is indented, so it cannot be parsed alone.
+        nodes = ast.walk(ast.parse("".join(inspect.findsource(inspect.unwrap(method))[0])))
+    except (OSError, TypeError, SyntaxError):
+        return None
+    stores = (n for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store))
+    numbers = (node.lineno for node in stores if ast.unparse(node) == f"self.{name}")
+    return min((number for number in numbers if 0 <= number - first < len(lines)), default=None)
+
+
+def _line_that_made(part: object) -> str:
     for layer in layers_in(part) if isinstance(part, nn.Module) else ():
         for leaf, tensor in parameters_in(layer, recurse=False).items():
             return origin_of(layer, leaf, tensor)[0]

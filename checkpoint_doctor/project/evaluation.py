@@ -44,7 +44,7 @@ class Evaluator:
     def __init__(self, paths: Sequence[str], home: str) -> None:
         self._paths, self._home, self._read = paths, home, cache(read_source)
         self._config: dict[str, Any] | None = None
-        self._open: list[ast.AST] = []
+        self._in_progress: list[ast.AST] = []
         self._steps_left = 0
 
     def arguments(
@@ -69,35 +69,37 @@ class Evaluator:
     def callee(self, source: Source, call: ast.Call) -> str | None:
         """Return the reference to what is called, if that is in the folder `home`."""
         self._config, self._steps_left = None, _MOST_STEPS
-        found = (own.get(USE) for own in self._of(source, call.func) if isinstance(own, dict))
+        found = (
+            value.get(USE) for value in self._evaluate(source, call.func) if isinstance(value, dict)
+        )
         return next(found, None)
 
-    def _of(self, source: Source, node: ast.AST) -> list[Any]:
+    def _evaluate(self, source: Source, node: ast.AST) -> list[Any]:
         self._steps_left -= 1
-        if self._steps_left < 0 or node in self._open or len(self._open) > _DEEPEST:
+        if self._steps_left < 0 or node in self._in_progress or len(self._in_progress) > _DEEPEST:
             return []
-        self._open.append(node)
+        self._in_progress.append(node)
         try:
             return list(islice(self._values(source, node), _MOST_VALUES))
         finally:
-            self._open.pop()
+            self._in_progress.pop()
 
     def _values(self, source: Source, node: ast.AST) -> Iterable[Any]:
         match node:
             case ast.Constant(None | bool() | int() | float() | str() as value):
                 return [value]
             case ast.List(items) | ast.Tuple(items):
-                return map(list, product(*(self._of(source, item) for item in items)))
+                return map(list, product(*(self._evaluate(source, item) for item in items)))
             case ast.Dict(keys, items):
                 names = (key and getattr(key, "value", "?") for key in keys)
                 return self._record(source, zip(names, items, strict=True))
             case ast.UnaryOp(ast.USub(), inner):
-                return _computed(operator.mul, [-1], self._of(source, inner))
+                return _computed(operator.mul, [-1], self._evaluate(source, inner))
             case ast.BinOp(left, sign, right) if type(sign) in _ARITHMETIC:
-                both = self._of(source, left), self._of(source, right)
+                both = self._evaluate(source, left), self._evaluate(source, right)
                 return _computed(_ARITHMETIC[type(sign)], *both)
             case ast.IfExp(_, one, other):
-                return [*self._of(source, one), *self._of(source, other)]
+                return [*self._evaluate(source, one), *self._evaluate(source, other)]
             case ast.Name() | ast.Attribute() | ast.Subscript():
                 return self._variable(source, node)
             case ast.Call():
@@ -108,13 +110,17 @@ class Evaluator:
         self, source: Source, node: ast.Name | ast.Attribute | ast.Subscript
     ) -> list[Any]:
         text, scope = ast.unparse(node), source.scope_of(node)
-        own = text.removeprefix("self.")
-        if self._config is not None and own.isidentifier() and SETTINGS.search(own):
+        bare = text.removeprefix("self.")
+        if self._config is not None and bare.isidentifier() and SETTINGS.search(bare):
             return [self._config, *self._named(source, scope, text)]
         if (found := self._named(source, scope, text)) or isinstance(node, ast.Name):
             return found
-        keys = [node.attr] if isinstance(node, ast.Attribute) else self._of(source, node.slice)
-        return [v for own in self._of(source, node.value) for v in self._within(own, keys)]
+        keys = (
+            [node.attr] if isinstance(node, ast.Attribute) else self._evaluate(source, node.slice)
+        )
+        return [
+            v for holder in self._evaluate(source, node.value) for v in self._within(holder, keys)
+        ]
 
     def _within(self, holder: Any, keys: list[Any]) -> list[Any]:
         if isinstance(holder, Source):
@@ -133,10 +139,10 @@ class Evaluator:
     def _named(self, source: Source, scope: ast.AST, name: str) -> list[Any]:
         """Look in the scope, and then in the file. An attribute of `self` may be set anywhere."""
         scopes = source.assignments if name.startswith("self.") else (scope, source.tree)
-        for own in scopes:
-            pairs = source.assignments.get(own, [])
+        for searched in scopes:
+            pairs = source.assignments.get(searched, [])
             assigned = [value for target, value in pairs if target == name]
-            if values := [value for node in assigned for value in self._of(source, node)]:
+            if values := [value for node in assigned for value in self._evaluate(source, node)]:
                 return [self._amended(source, value, name, pairs) for value in values]
             if assigned:
                 return []
@@ -151,25 +157,25 @@ class Evaluator:
         """Apply the likes of `cfg.model.width = 8`."""
         for target, item in pairs if isinstance(value, dict) and CALL not in value else ():
             first, *fields = re.findall(r"\w+", target) or [""]
-            for new in self._of(source, item)[:1] if first == name and fields else ():
+            for new in self._evaluate(source, item)[:1] if first == name and fields else ():
                 value = _with(value, fields, new)
         return value
 
     def _definition(self, source: Source, node: ast.ClassDef | ast.FunctionDef) -> list[Any]:
         if isinstance(node, ast.ClassDef) and _holds_settings(node):
             scopes = (node, *node.body)
-            pairs = [pair for own in scopes for pair in source.assignments.get(own, ())]
+            pairs = [pair for scope in scopes for pair in source.assignments.get(scope, ())]
             names = (target.removeprefix("self.") for target, _ in pairs)
             return self._record(source, zip(names, (v for _, v in pairs), strict=True))[:1]
         if isinstance(node, ast.FunctionDef) and SETTINGS.search(node.name):
             results = (n.value for n in ast.walk(node) if isinstance(n, ast.Return) and n.value)
-            return [value for result in results for value in self._of(source, result)]
+            return [value for result in results for value in self._evaluate(source, result)]
         folder, file = os.path.split(source.path)
         return [{USE: f"{file}:{node.name}"}] if folder == self._home else []
 
     def _imported(self, source: Source, name: str) -> list[Any]:
         for node, alias in source.imports:
-            if node in self._open or name != (alias.asname or alias.name) != "*":
+            if node in self._in_progress or name != (alias.asname or alias.name) != "*":
                 continue
             module = getattr(node, "module", alias.name) or ""
             is_from = isinstance(node, ast.ImportFrom)
@@ -177,9 +183,9 @@ class Evaluator:
             if module.partition(".")[0] == "torch" and alias.name != "*":
                 return [{USE: f"{module}:{wanted}" if is_from else module}]
             if is_from and (home := self._module(source, module)):
-                self._open.append(node)
+                self._in_progress.append(node)
                 found = self._named(home, home.tree, wanted)
-                self._open.pop()
+                self._in_progress.pop()
                 if found:
                     return found
             if whole := self._module(source, f"{module}.{wanted}" if is_from else module):
@@ -199,12 +205,12 @@ class Evaluator:
         if name.startswith("parse") and (options := self._options(source)):
             return [options]
         if name in _SAME_OBJECT and isinstance(call.func, ast.Attribute):
-            return self._of(source, call.func.value)
+            return self._evaluate(source, call.func.value)
         if first and (name in _SAME_VALUE or _MAPPINGS.search(name)):
-            return self._of(source, first[0])
+            return self._evaluate(source, first[0])
         if _MAPPINGS.search(name):
             return self._keywords(source, call, ())
-        for function in self._of(source, call.func)[:1]:
+        for function in self._evaluate(source, call.func)[:1]:
             if not isinstance(function, dict):
                 break
             # A class or function of settings comes as the settings themselves.
@@ -222,8 +228,8 @@ class Evaluator:
         """Where the names are not known, the positions serve."""
         file, _, name = reference.partition(":")
         home = self._read(os.path.join(self._home, file)) if file.endswith(".py") else None
-        own = [node for node in home.tree.body if getattr(node, "name", "") == name] if home else []
-        names = parameters_of(own[0]) if own else []
+        nodes = home.tree.body if home else []
+        names = next((parameters_of(n) for n in nodes if getattr(n, "name", "") == name), [])
         return names if len(names) >= count else list(map(str, range(count)))
 
     def _keywords(self, source: Source, call: ast.Call, names: Sequence[str]) -> list[Any]:
@@ -234,7 +240,7 @@ class Evaluator:
         """A field without a name is spread, as by `**`. One without a value is left out."""
         records: list[dict[str, Any]] = [{}]
         for name, node in fields:
-            values = [v for v in self._of(source, node) if not isinstance(v, Source)]
+            values = [v for v in self._evaluate(source, node) if not isinstance(v, Source)]
             parts = [{name: v} if name else v for v in values if name or isinstance(v, dict)]
             combined = (record | part for record in records for part in parts or [{}])
             records = list(islice(combined, _MOST_VALUES))
@@ -262,12 +268,12 @@ def _holds_settings(node: ast.ClassDef) -> bool:
     return bool(SETTINGS.search(node.name)) and "forward" not in methods
 
 
-def _computed(sign: Callable[[Any, Any], Any], *sides: list[Any]) -> Iterator[Any]:
+def _computed(operation: Callable[[Any, Any], Any], *sides: list[Any]) -> Iterator[Any]:
     for both in product(*sides):
         with suppress(TypeError, ArithmeticError):
-            sizes = [len(own) if isinstance(own, list | str) else abs(own) for own in both]
+            sizes = [len(side) if isinstance(side, list | str) else abs(side) for side in both]
             if sizes[0] * sizes[1] <= _LARGEST_PRODUCT:
-                yield sign(*both)
+                yield operation(*both)
 
 
 def _with(record: Mapping[str, Any], path: list[str], value: Any) -> dict[str, Any]:

@@ -5,7 +5,6 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from checkpoint_doctor.core.jsontext import decode_text
 
@@ -13,14 +12,6 @@ _DEEPEST = 5
 _MOST_ENTRIES = 20_000
 _LARGEST_BYTES = 1 << 19
 _SKIPPED = ("__pycache__", "node_modules", "site-packages", "dist-packages")
-_MARKS_OF_A_ROOT = (".git", "pyproject.toml", "setup.py")
-
-
-def root_of(folder: str) -> str:
-    """Return the top of the project that a folder belongs to."""
-    above = (Path(folder), *Path(folder).parents)[:_DEEPEST]
-    tops = (p for p in above if p == Path.cwd() or any((p / m).exists() for m in _MARKS_OF_A_ROOT))
-    return str(next(tops, folder))
 
 
 def shown(path: str) -> str:

@@ -23,8 +23,8 @@ class Source:
     @cached_property
     def imported(self) -> set[str]:
         """The names that the whole file can use: a function's own imports do not count."""
-        own = (alias for node, alias in self.imports if self.scope_of(node) is self.tree)
-        return {alias.asname or alias.name.partition(".")[0] for alias in own}
+        aliases = (alias for node, alias in self.imports if self.scope_of(node) is self.tree)
+        return {alias.asname or alias.name.partition(".")[0] for alias in aliases}
 
     @cached_property
     def calls(self) -> list[ast.Call]:
@@ -46,8 +46,8 @@ class Source:
             elif isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
                 scopes = (n for n in self.around(node) if isinstance(n, Function | ast.ClassDef))
                 targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-                own = found.setdefault(next(scopes, self.tree), [])
-                own += [(ast.unparse(target), node.value) for target in targets]
+                in_scope = found.setdefault(next(scopes, self.tree), [])
+                in_scope += [(ast.unparse(target), node.value) for target in targets]
         return found
 
     @cached_property

@@ -41,6 +41,14 @@ def inspect(files, spec="net.py:Net", model=None):
         ),
         ("r/run/net.py:Net", {"r/src/a/b.py": BASE, "r/run/net.py": "from a.b import *\n" + NET}),
         ("a/a.py:Net", {"a/base.py": BASE, "a/a.py": "from a.base import Base\n" + NET}),
+        (
+            "a/a.py:Net",
+            {
+                "a/base.py": BASE,
+                "a/a.py": "from a import (b, base)\nBase = base.Base\n" + NET,
+                "a/b.py": "",
+            },
+        ),
         ("a.net:Net", {"src/a/net.py": BASE + NET + "while True: pass\n"}),
         (
             "net.py:make",
@@ -230,8 +238,14 @@ def test_layers_in_plain_containers():
         ("unregistered-layers", "model", ("heads",), "net.py:9"),
         ("unregistered-layers", "model", ("gains",), "net.py:10"),
     ]
-    assert "nn.ModuleDict" in report.findings[0].hint
-    assert "nn.ParameterList" in report.findings[1].hint
+    kinds = [(f.facts.container, f.facts.holds_layers) for f in report.findings]
+    assert kinds == [("dict", True), ("tuple", False)]
+
+
+def test_the_line_of_a_plain_container_is_the_one_that_assigns_it():
+    lines = ("# self.heads = nn.ModuleList()", "'self.heads = 1'", "self.heads = [Base(1, 1)]")
+    (found,) = inspect(net_with(*lines)).findings
+    assert str(found.locations[0]) == "net.py:9"
 
 
 def test_a_diffusers_folder_and_a_wrong_field_in_it():

@@ -13,9 +13,10 @@ from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.model.argument_files import read_arguments
 from checkpoint_doctor.model.search.knobs import fetches_weights
 from checkpoint_doctor.model.stored import harmless
+from checkpoint_doctor.probe.places import folders_up_to_repository, is_repository
 from checkpoint_doctor.project.calls import calls_to
 from checkpoint_doctor.project.evaluation import SETTINGS, Evaluator, is_for_settings
-from checkpoint_doctor.project.nearby import files_near, root_of, shown, text_of, words_in
+from checkpoint_doctor.project.nearby import files_near, shown, text_of, words_in
 from checkpoint_doctor.project.syntax import read_source
 
 _CONFIGS = (".json", ".yaml", ".yml", ".toml")
@@ -36,7 +37,8 @@ def project_variants(signature: dict[str, Any], checkpoint: str) -> list[Variant
     if not (file := signature.get("file")):
         return []
     home, words = os.path.dirname(file), words_in(os.path.join(*Path(checkpoint).parts[-3:]))
-    paths = list(files_near([home, root_of(home)], (".py", *_CONFIGS)))
+    tops = (f for f in folders_up_to_repository(home) if f == os.getcwd() or is_repository(f))
+    paths = list(files_near([home, next(tops, home)], (".py", *_CONFIGS)))
     paths.sort(key=lambda path: -len(words & words_in(os.path.relpath(path, home))))
     code = [path for path in paths if path.endswith(".py")]
     evaluator = Evaluator(code, home)

@@ -74,7 +74,7 @@ def _record(values: dict[Any, Any], parameter: Parameter, trace: ArgumentTrace, 
     fields = {name: _converted(item, _UNKNOWN, trace, (*at, name)) for name, item in values.items()}
     if kind is not None or isinstance(default, NAMESPACES):
         return _updated(copy.copy(default), fields)
-    namespace = next((own for own in classes_of(parameter) if own in NAMESPACES), None)
+    namespace = next((cls for cls in classes_of(parameter) if cls in NAMESPACES), None)
     return namespace(**fields) if namespace else Fields(fields).traced_by(trace, at)
 
 

@@ -70,9 +70,9 @@ def _fields(parameter: Parameter) -> dict[str, Parameter] | None:
 
 
 def _kind(parameter: Parameter) -> str:
-    for own in classes_of(parameter):
+    for candidate in classes_of(parameter):
         for name, kind in _KINDS.items():
-            if issubclass(own, kind):
+            if issubclass(candidate, kind):
                 return name
     return "unknown"
 

@@ -49,7 +49,7 @@ def guard_files(scratch: str, *, may_cache: bool = True) -> Overlay:
     libraries = [os.path.realpath(folder) for folder in library_folders()]
     overlay = Overlay(os.path.join(scratch, "diverted"), free, except_in=libraries)
     _keep_bytecode_to_libraries()
-    writable = [folder for own in free for folder in _around(own, libraries)]
+    writable = [folder for top in free for folder in _around(top, libraries)]
     guard_commands(overlay, confine([*writable, "/dev", "/proc"]))
     _replace_file_functions(overlay)
     sys.meta_path.insert(0, NativeOpeners(overlay))
@@ -58,7 +58,7 @@ def guard_files(scratch: str, *, may_cache: bool = True) -> Overlay:
 
 def _around(folder: str, libraries: list[str]) -> list[str]:
     """The kernel allows a folder whole, so one with libraries in it is allowed branch by branch."""
-    if not any(own.startswith(os.path.join(folder, "")) for own in libraries):
+    if not any(library.startswith(os.path.join(folder, "")) for library in libraries):
         return [] if folder in libraries else [folder]
     branches = (entry.path for entry in os.scandir(folder) if entry.is_dir(follow_symlinks=False))
     return [allowed for branch in branches for allowed in _around(branch, libraries)]

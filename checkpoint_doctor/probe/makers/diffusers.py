@@ -56,7 +56,7 @@ class DiffusersMaker:
         tensors = dict(offer["tensors"])
         if hasattr(model, "_fix_state_dict_keys_on_load"):
             model._fix_state_dict_keys_on_load(tensors)
+        keys = model.state_dict()
         for pattern in getattr(model, "_keys_to_ignore_on_load_unexpected", None) or ():
-            own = model.state_dict()
-            tensors = {n: t for n, t in tensors.items() if n in own or not re.search(pattern, n)}
+            tensors = {n: t for n, t in tensors.items() if n in keys or not re.search(pattern, n)}
         return try_load(model, {**offer, "tensors": tensors}, expendable=True)

@@ -12,7 +12,8 @@ from unittest import mock
 
 import torch
 
-from ..arguments.listing import is_plain
+from ..arguments.hints import Parameter
+from ..arguments.listing import is_plain, rows_of
 from ..arguments.tracing import ArgumentTrace, Path
 from ..describe import describe
 from ..failures import Refusal, brief
@@ -22,7 +23,6 @@ from ..trial import stand_ins
 
 _QUANTIZED = "the config asks for quantization, so the weights of linear layers were not compared"
 _TIMM_CLASSIFIER = "TimmWrapperForImageClassification"
-_KINDS = {bool: "bool", int: "int", float: "float", list: "list", tuple: "list", str: "text"}
 
 
 class TransformersMaker:
@@ -104,11 +104,7 @@ def _rows(config: Any, at: Path) -> Iterator[dict[str, Any]]:
         if hasattr(value, "model_type"):
             yield from _rows(value, (*at, name))
         elif is_plain(value) and not isinstance(value, dict):
-            yield {
-                "path": (*at, name),
-                "kind": _KINDS.get(type(value), "unknown"),
-                "default": value,
-            }
+            yield from rows_of({name: Parameter(value, ())}, at)
 
 
 def _needs_remote_code() -> Refusal:
@@ -164,8 +160,8 @@ def is_version_4() -> bool:
 
 def from_pretrained(model: Any, state: dict[str, Any], dtype: Any = None, **options: Any) -> Any:
     """Load `state` into another such model; unless `dtype` is given, in the type of its values."""
-    own = (t.dtype for t in state.values() if t.is_floating_point() and t.element_size() > 1)
-    options["torch_dtype" if is_version_4() else "dtype"] = dtype or next(own, None)
+    stored = (t.dtype for t in state.values() if t.is_floating_point() and t.element_size() > 1)
+    options["torch_dtype" if is_version_4() else "dtype"] = dtype or next(stored, None)
     config = copy.deepcopy(model.config)
     return type(model).from_pretrained(None, config=config, state_dict=dict(state), **options)
 

@@ -11,11 +11,11 @@ import torch
 
 from ..running.inputs import Inputs, call
 from ..running.marks import mark_of
+from ..running.outputs import Outputs, outputs_in
 from .attention import AttentionClues
 from .formulas import Made, make
 from .operations import Mode, Operand, Product, reads_no_values
 from .options import TOLERANCE, FromRows, Menu, OldUses, Option, Spent
-from .outputs import Outputs, outputs_in
 from .sides import NewSide
 from .terms import Term, zeros
 from .trace import Use, adds_bias, rows_of

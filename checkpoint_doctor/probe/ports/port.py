@@ -15,17 +15,17 @@ from ..places import is_users
 from ..running.inputs import MASK, Inputs, call, changed, make_inputs
 from ..running.layers import following
 from ..running.loading import built, loaded, mapped
+from ..running.outputs import Outputs, counterparts, difference, outputs_in, weights_behind
+from ..running.usual_input import padded, usual_inputs
 from ..session import Session
 from ..tensors import layers_in
 from .arrangement import arrangement, copy_indices
 from .attempt import PortAttempt
 from .options import TOLERANCE
-from .outputs import Outputs, counterparts, difference, outputs_in, weights_behind
 from .parting import parting
 from .search import Search
 from .sides import NewSide, OldSide, set_values
 from .trace import record
-from .usual_input import padded, usual_inputs
 
 # Of the largest output. Trained weights can magnify rounding more than the search's random ones.
 _PROOF_TOLERANCE = 1e-4

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 
 from ..running.inputs import Inputs
+from ..running.outputs import difference
 from .attempt import Choice, PortAttempt
 from .options import TOLERANCE, OldUses, Option
-from .outputs import difference
 from .sides import NewSide
 from .trace import Trace
 

@@ -14,10 +14,10 @@ from torch import nn
 from ..running.inputs import Inputs, call, tensors_in
 from ..running.layers import following, present_line
 from ..running.marks import Mark, mark_of
+from ..running.outputs import Outputs, outputs_in
 from ..tensors import has_children, has_plain_values, memory_of
 from .attention import AttentionClues, Clue
 from .operations import Mode, Product, WeightViews, name_of, reads_no_values
-from .outputs import Outputs, outputs_in
 from .terms import Dims
 from .windows import WeightWindow
 

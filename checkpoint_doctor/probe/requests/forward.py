@@ -46,7 +46,7 @@ def answer(
             raise Refusal(f"no input is known for a {type(model).__name__}. Give --input.")
     kind = kind or (model.dtype if spec["kind"] == "pretrained" else None)
     given = changed(made, lambda t: t.to(device, kind if t.is_floating_point() else None))
-    unsaved, watch = _unsaved(model), _Watch(model)
+    unsaved, watch = _unsaved(model), _NonFiniteWatch(model)
     with following(model, watch.enters, watch.leaves, keywords=True) as watch.running:
         try:
             result = call(model, given)
@@ -58,15 +58,15 @@ def answer(
             layer = described(model, watch.running[-1] if watch.running else "", line)
             return {"raised": {**layer, "error": f"{type(error).__name__}: {brief(error, 300)}"}}
     return {
-        "non_finite": watch.culprit(
-            list(tensors_in(result)), is_given=bool(_faults(made) - {"-infinity"})
+        "non_finite": watch.finding(
+            list(tensors_in(result)), is_given=bool(_non_finite_kinds(made) - {"-infinity"})
         ),
         "record": {**watch.recorder.record(made, result), "settings": settings},
         "unsaved": unsaved,
     }
 
 
-def _faults(value: Any) -> set[str]:
+def _non_finite_kinds(value: Any) -> set[str]:
     found = set()
     for tensor in tensors_in(value):
         is_float = has_numbers(tensor) and tensor.is_floating_point() and tensor.element_size() > 1
@@ -76,39 +76,39 @@ def _faults(value: Any) -> set[str]:
     return found
 
 
-class _Watch:
+class _NonFiniteWatch:
     def __init__(self, model: nn.Module) -> None:
         self.model = model
         self.running: list[str] = []
         self.recorder = Recorder()
-        # Each layer that made such values, and whether it is one that should never do so.
-        self.suspects: list[tuple[dict[str, Any], bool]] = []
+        # The first layer to make NaN or infinity, and whether it is one that never should.
+        self.first: tuple[dict[str, Any], bool] | None = None
 
     def enters(self, name: str, _layer: nn.Module, given: Any) -> None:
         self.recorder.enters(name, given)
         # Masks are full of -infinity.
-        faults = _faults(given) - {"-infinity"}
-        if faults and self.running and not self.suspects:
-            self.suspect(self.running[-1], faults, is_sure=False)
+        kinds = _non_finite_kinds(given) - {"-infinity"}
+        if kinds and self.running and self.first is None:
+            self.note(self.running[-1], kinds, is_sure=False)
 
     def leaves(self, name: str, layer: nn.Module, result: Any) -> None:
-        weighs = bool(parameters_in(layer, recurse=False)) and not has_children(layer)
-        faults = _faults(result) - (set() if weighs else {"-infinity"})
-        if faults and not self.suspects:
-            self.suspect(name, faults, is_sure=weighs)
+        has_weights = bool(parameters_in(layer, recurse=False)) and not has_children(layer)
+        kinds = _non_finite_kinds(result) - (set() if has_weights else {"-infinity"})
+        if kinds and self.first is None:
+            self.note(name, kinds, is_sure=has_weights)
         self.recorder.leaves(name, layer, result)
 
-    def suspect(self, name: str, faults: set[str], *, is_sure: bool) -> None:
+    def note(self, name: str, kinds: set[str], *, is_sure: bool) -> None:
         layer = described(self.model, name, present_line())
-        self.suspects.append(({**layer, "values": sorted(faults)}, is_sure))
+        self.first = {**layer, "values": sorted(kinds)}, is_sure
 
-    def culprit(self, outputs: list[torch.Tensor], *, is_given: bool) -> dict[str, Any] | None:
+    def finding(self, outputs: list[torch.Tensor], *, is_given: bool) -> dict[str, Any] | None:
         """Code may make a NaN on purpose and replace it later, as a guarded division does."""
-        if not self.suspects:
+        if self.first is None:
             return None
-        (layer, is_sure), faults = self.suspects[0], _faults(outputs)
+        (layer, is_sure), kinds = self.first, _non_finite_kinds(outputs)
         # Masked logits are -infinity by design.
-        reaches = bool(faults - {"-infinity"}) or (bool(faults) and is_sure)
+        reaches = bool(kinds - {"-infinity"}) or (bool(kinds) and is_sure)
         if not reaches and not (is_sure and layer["values"] != ["-infinity"]):
             return None
         return {**layer, "reaches_output": reaches, "given": is_given}

@@ -73,8 +73,10 @@ def present_line() -> str:
 
 
 def first_own_line(frames: Iterable[tuple[str, Any]]) -> str:
-    own = (f"{shown(path)}:{line}" for path, line in frames if not path.startswith(_NOT_THE_MODELS))
-    return next(own, "")
+    for path, line in frames:
+        if not path.startswith(_NOT_THE_MODELS):
+            return f"{shown(path)}:{line}"
+    return ""
 
 
 def described(model: nn.Module, name: str, line: str) -> dict[str, Any]:
@@ -83,11 +85,11 @@ def described(model: nn.Module, name: str, line: str) -> dict[str, Any]:
 
 def layer_facts(layer: nn.Module, name: str, line: str) -> dict[str, Any]:
     """Where no line of the model's code calls a layer, the line that made it will do."""
-    own = [*parameters_in(layer, False).items(), *nn.Module.named_buffers(layer, recurse=False)]
-    lines = (origin_of(layer, leaf, tensor)[0] for leaf, tensor in own)
+    tensors = [*parameters_in(layer, False).items(), *nn.Module.named_buffers(layer, recurse=False)]
+    lines = (origin_of(layer, leaf, tensor)[0] for leaf, tensor in tensors)
     return {
         "name": name,
         "kind": type(layer).__name__ if has_children(layer) else brief(repr(layer), 80),
         "line": line or next(filter(None, lines), ""),
-        "tensors": [f"{name}.{leaf}" if name else leaf for leaf, _ in own],
+        "tensors": [f"{name}.{leaf}" if name else leaf for leaf, _ in tensors],
     }

@@ -16,8 +16,8 @@ from typing import Any
 import torch
 
 from ..failures import Refusal, brief
-from ..ports.usual_input import usual_inputs
 from .inputs import MASK, Inputs, make_inputs
+from .usual_input import usual_inputs
 
 _TEXT = (
     "On 14 March the old ferry left Tromsø at 6:45, carrying 230 sheep, two NURSES and a piano. "

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..ports.outputs import outputs_in
 from ..tensors import dtype_name
 from .inputs import Inputs
 from .layers import layer_facts, present_line
+from .outputs import outputs_in
 from .sketches import COARSE, FINE, sketch_of
 
 _MOST_CALLS = 4000

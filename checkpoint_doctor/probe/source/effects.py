@@ -58,7 +58,7 @@ def verb_of(call: ast.Call) -> str:
     return str(getattr(call.func, "attr", getattr(call.func, "id", "")))
 
 
-def is_main_guard(node: ast.AST) -> bool:
+def _is_main_guard(node: ast.AST) -> bool:
     test = ast.unparse(node.test) if isinstance(node, ast.If) else ""
     return test in ("__name__ == '__main__'", "'__main__' == __name__")
 
@@ -66,7 +66,7 @@ def is_main_guard(node: ast.AST) -> bool:
 def executed(node: ast.AST) -> Iterator[ast.AST]:
     """Walk what runs when the statement does: no function's body, and no main guard's."""
     yield node
-    if isinstance(node, ast.If) and is_main_guard(node):
+    if isinstance(node, ast.If) and _is_main_guard(node):
         children: list[ast.AST] = list(node.orelse)
     else:
         children = (
@@ -93,7 +93,8 @@ class Analysis:
         effects = Effects()
         for node in (node for statement in statements for node in executed(statement)):
             if isinstance(node, (ast.Attribute, ast.Subscript)):
-                effects.stores |= set() if isinstance(node.ctx, ast.Load) else {root_of(node)}
+                if not isinstance(node.ctx, ast.Load):
+                    effects.stores.add(root_of(node))
             elif isinstance(node, ast.Global):
                 effects.stores.update(node.names)
             elif isinstance(node, (ast.Assign, ast.For)):
@@ -122,7 +123,8 @@ class Analysis:
             effects.changes |= inner.changes
             effects.stores |= inner.stores
             effects.calls |= inner.calls
-            effects.changes |= set(map(root_of, _arguments(call))) if changes_arguments else set()
+            if changes_arguments:
+                effects.changes.update(map(root_of, _arguments(call)))
         elif not _ONLY_USES.match(verb):
             effects.passes |= {item.id for item in _arguments(call) if isinstance(item, ast.Name)}
 

@@ -13,7 +13,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.machinery import PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
@@ -27,7 +27,8 @@ from .imports import Imports, roots_for
 from .notebook import notebook_code
 from .script import SourceScript
 
-_MAY_TRAIN = re.compile(r"\.backward\(|\.fit\(")
+# Only a file with one of these is parsed, to see whether importing it would train.
+_TRAINING_CALLS = (".backward(", ".fit(")
 
 
 class ImportedSource:
@@ -195,9 +196,9 @@ class ImportedSource:
 
     def script_for(self, name: str, path: str) -> SourceScript | None:
         """Return None for an ordinary module, which is imported as usual."""
-        is_target, is_above = name == self._name, self._name.startswith(f"{name}.")
+        is_target, is_parent = name == self._name, self._name.startswith(f"{name}.")
         text = _code_of(path)
-        if not is_target and not is_above and not _MAY_TRAIN.search(text):
+        if not is_target and not is_parent and not any(call in text for call in _TRAINING_CALLS):
             return None
         tree = ast.parse(text, path)
         wanted = {node.name for node in tree.body if isinstance(node, DEFINITIONS)}
@@ -211,7 +212,7 @@ class ImportedSource:
             plain = [n for n in tree.body if isinstance(n, ast.Assign) and _is_constant(n.value)]
             wanted |= {getattr(node.targets[0], "id", "") for node in plain} - {""}
         script = SourceScript(tree, path, wanted, self._imports.is_own_module)
-        if not is_target and not is_above and not script.trains:
+        if not is_target and not is_parent and not script.trains:
             return None
         self._scripts.append(script)
         return script
@@ -268,10 +269,20 @@ def _is_shadowed(folder: str) -> bool:
     if not os.path.exists(os.path.join(folder, f"{name}.py")):
         return False
     files = glob.glob(os.path.join(glob.escape(folder), "*.py"))
-    inner = "|".join(re.escape(os.path.basename(file)[:-3]) for file in files)
-    name = re.escape(name)
-    uses = re.compile(rf"(from|import)\s+{name}\.\w|from\s+{name}\s+import\s+({inner})\b")
-    return any(uses.search("".join(linecache.getlines(file))) for file in files)
+    siblings = {os.path.basename(file)[:-3] for file in files}
+    return any(_imports_submodule(file, name, siblings) for file in files)
+
+
+def _imports_submodule(file: str, package: str, modules: set[str]) -> bool:
+    nodes: list[ast.AST] = []
+    with suppress(OSError, SyntaxError, ValueError):
+        nodes = list(ast.walk(ast.parse(_code_of(file))))
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    for node in nodes:
+        if isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            names.append(node.module)
+            names += [f"{node.module}.{a.name}" for a in node.names if a.name in modules]
+    return any(name.startswith(f"{package}.") for name in names)
 
 
 def _lenient_command_line() -> Any:

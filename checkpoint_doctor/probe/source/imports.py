@@ -12,22 +12,16 @@ from importlib.machinery import PathFinder
 from types import FrameType, SimpleNamespace
 from typing import Any
 
-from ..places import is_users
+from ..places import folders_up_to_repository, is_users
 from .effects import executed, verb_of
 from .stand_ins import StandIn
 
-_MARKS_OF_A_REPOSITORY = (".git", "pyproject.toml", "setup.py")
 _SOURCE_FOLDERS = ("", "src", "lib")
-_MOST_LEVELS = 6
 
 
 def roots_for(path: str) -> list[str]:
     """Return the folders from which a file's imports may be meant to start, the nearest first."""
-    folders = [os.path.dirname(path)]
-    while len(folders) < _MOST_LEVELS and not any(
-        os.path.exists(os.path.join(folders[-1], mark)) for mark in _MARKS_OF_A_REPOSITORY
-    ):
-        folders.append(os.path.dirname(folders[-1]))
+    folders = folders_up_to_repository(os.path.dirname(path))
     # A repository's own name can be its top package.
     folders += [os.getcwd(), os.path.dirname(folders[-1])]
     roots = (os.path.join(top, name) for top in folders for name in _SOURCE_FOLDERS)

@@ -66,11 +66,12 @@ class SourceScript:
             self.failures.append((statement, self.cause_of(error) or error))
 
     def _is_fatal(self, statement: Statement, error: BaseException, rebinds: bool) -> bool:
-        """A failure may pass if it leaves a name unbound, whose use raises; not if it is stale."""
+        """Using an unbound name raises, but a name that keeps its old value gives a wrong model."""
         if "*" in statement.binds:
             return True
         if statement not in self._needed or statement.effects.trains:
             return False
+        # The statement may succeed when the model is built again on the CPU.
         if "meta" in str(error).lower():
             return True
         read = set(self._wanted).union(*(s.reads for s in self._needed if s is not statement))

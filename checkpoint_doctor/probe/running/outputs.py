@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Union
 
 import torch
 
-from ..running.marks import has_numbers
+from .marks import has_numbers
 
 # Each tensor by the positions and names that lead to it.
 Path = tuple[Union[int, str], ...]
@@ -62,8 +62,8 @@ def difference(old: Outputs, new: Outputs, mask: torch.Tensor | None = None) -> 
     # The first output is the one that people use.
     if next(iter(new), None) not in pairs and next(iter(old), None) not in pairs.values():
         return Difference(inf, 1.0)
-    for own, other in pairs.items():
-        wanted, given = old[other].squeeze(), new[own].squeeze()
+    for in_new, in_old in pairs.items():
+        wanted, given = old[in_old].squeeze(), new[in_new].squeeze()
         if wanted.shape != given.shape:
             return Difference(inf, 1.0)
         if mask is not None and wanted.shape[: mask.dim()] == mask.shape:

@@ -1,4 +1,4 @@
-"""The input of a port that was given none, where one side is a transformers model."""
+"""A default input for a transformers model, made from its config."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..running.inputs import MASK, Inputs, keywords_of, mask_keyword
+from .inputs import MASK, Inputs, keywords_of, mask_keyword
 
 _BATCH = 2
 
