@@ -58,6 +58,10 @@ def _leaf(name: str) -> str:
     return name.rpartition(".")[2]
 
 
+def _layer(name: str) -> str:
+    return name.removesuffix(_leaf(name))
+
+
 def _fits(old: torch.Tensor, new: torch.Tensor) -> bool:
     return old.shape == new.shape and old.dtype == new.dtype
 
@@ -66,17 +70,17 @@ def _partner(
     name: str, old: OldSide, new: NewSide, terms: dict[str, Term], *, is_used: bool
 ) -> str | None:
     """For a tensor that the search gave no values: one from the same layer, or of the same name."""
-    tensor, layer = new.saved.tensors[name], name.removesuffix(_leaf(name))
-    beside = (term for own, term in terms.items() if own.removesuffix(_leaf(own)) == layer)
-    layers = [own.removesuffix(_leaf(own)) for term in beside for own in sources(term)]
-    names = [own for own in (*(f"{at}{_leaf(name)}" for at in layers), name) if own in old.keys]
+    tensor = new.saved.tensors[name]
+    beside = (term for other, term in terms.items() if _layer(other) == _layer(name))
+    names = [_layer(old_name) + _leaf(name) for term in beside for old_name in sources(term)]
+    names = [n for n in (*names, name) if n in old.keys]
     if name in new.saved.learnt:
-        read = {own for term in terms.values() for own in sources(term)}
+        read = {n for term in terms.values() for n in sources(term)}
         return next((n for n in names if n not in read and _fits(old.real[n], tensor)), None)
     if not is_used and not tensor.dim():
         # A counter, such as a norm's `num_batches_tracked`.
-        return next((own for own in names if _fits(old.real[own], tensor)), None)
-    buffers = (own for own in (*names, *old.keys) if own not in old.saved.learnt)
+        return next((n for n in names if _fits(old.real[n], tensor)), None)
+    buffers = (n for n in (*names, *old.keys) if n not in old.saved.learnt)
     return next(
         (n for n in buffers if _fits(old.real[n], tensor) and old.real[n].equal(tensor)), None
     )

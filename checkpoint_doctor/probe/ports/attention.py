@@ -38,11 +38,11 @@ class AttentionClues:
                 self.found.append((role, tuple((facts / tensor.abs().mean()).tolist())))
 
     def count_among(self, known: list[Clue]) -> int:
-        """Only the latest attention counts, since later layers have vouched for the others."""
+        """Only the latest attention counts, since later layers have confirmed the others."""
         return sum(
             any(
-                role == own_role and all(abs(a - b) <= _TOLERANCE for a, b in zip(facts, own))
-                for own_role, own in known
+                role == old_role and all(abs(a - b) <= _TOLERANCE for a, b in zip(facts, old_facts))
+                for old_role, old_facts in known
             )
             for role, facts in self.found[-3:]
         )

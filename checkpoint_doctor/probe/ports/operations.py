@@ -99,7 +99,12 @@ class WeightViews:
         if not self.holds(weight) or self.holds(data):
             return None
         window, shape = self.window(weight), tuple(weight.shape)
-        own = self.window(bias) if bias is not None and self.holds(bias) else None
+        bias_window = self.window(bias) if bias is not None and self.holds(bias) else None
         if prod(window.size) != prod(shape):
             return None
-        return Product(window, shape, data, own if own and prod(own.size) == shape[0] else None)
+        return Product(
+            window,
+            shape,
+            data,
+            bias_window if bias_window and prod(bias_window.size) == shape[0] else None,
+        )

@@ -19,7 +19,7 @@ def parting(
     end = next(products, len(new.events))
     agreed = max((at for at in range(end) if in_old.has(new.events[at])), default=-1)
     # What comes after it in the new model was computed from wrong values, or from none.
-    anchors = [e for e in new.events[: agreed + 1] if e.mark.is_telling][-2:]
+    anchors = [e for e in new.events[: agreed + 1] if e.mark.is_varied][-2:]
     agreed_in_old = max(
         (
             at
@@ -46,10 +46,10 @@ class _Known:
         """A product must meet a product, or a model with fewer layers would seem to agree."""
         marks = [event.mark, *([event.use.result] if event.use and event.use.result else [])]
         known = self._of_products if event.use else self._marks
-        if any(mark.matches(own, self._tolerance) for mark in marks for own in known):
+        if any(mark.matches(other, self._tolerance) for mark in marks for other in known):
             return True
         rows = event.use.rows if event.use else None
-        return any(share_rows(rows, own, self._tolerance) for own in self._rows)
+        return any(share_rows(rows, other, self._tolerance) for other in self._rows)
 
 
 def _side(model: nn.Module, trace: Trace, agreed: int, other: _Known) -> dict[str, Any]:

@@ -32,7 +32,7 @@ _PROOF_TOLERANCE = 1e-4
 _FEW_ELEMENTS = 1 << 22
 _SEARCH_SEED, _PROOF_SEEDS = 1, (2, 3)
 # Not one that training may have used, so that a buffer drawn at random is no constant.
-_ODD_SEED = 7919
+_UNUSUAL_SEED = 7919
 
 
 class Port:
@@ -49,7 +49,7 @@ class Port:
         before = set(sys.modules)
         state = mapped(values)
         self._old = OldSide(loaded(session, old, state, 0, torch.float32), state, device)
-        self._constants = self._old.constants(state, lambda: built(session, old, _ODD_SEED))
+        self._constants = self._old.constants(state, lambda: built(session, old, _UNUSUAL_SEED))
         session.sources.clear()
         session.makers.clear()
         _forget_users_modules(set(sys.modules) - before)

@@ -54,8 +54,8 @@ class Rotary(NamedTuple):
 
 class Rows(NamedTuple):
     parts: tuple[RowRange, ...]
-    # Into how many blocks the parts are dealt, as by head.
-    weave: int = 1
+    # In how many blocks the parts are interleaved, as by head.
+    interleave: int = 1
     rotary: Rotary | None = None
     # The positions of the parts that `rotary` applies to.
     rotated: Dims = ()
@@ -74,10 +74,12 @@ class Rows(NamedTuple):
             terms.append(
                 self.rotary.applied(term) if self.rotary and position in self.rotated else term
             )
-        if self.weave == 1:
+        if self.interleave == 1:
             return join(terms, 0)
         rest = terms[0].shape[1:]
-        return reshape(join([reshape(t, (self.weave, -1, *rest)) for t in terms], 1), (-1, *rest))
+        return reshape(
+            join([reshape(t, (self.interleave, -1, *rest)) for t in terms], 1), (-1, *rest)
+        )
 
 
 def _rotaries(heads: Dims) -> Iterator[tuple[float, Rotary]]:
@@ -85,26 +87,31 @@ def _rotaries(heads: Dims) -> Iterator[tuple[float, Rotary]]:
         for turned in heads:
             if 2 < turned <= head and turned % 2 == 0:
                 # For 4 rows, both directions are the same.
-                for to_pairs in (True, False)[: 1 + (turned > 4)]:
-                    # Rotary code cuts each head in two, so a half is seldom the head.
-                    odd = (turned < head) * 0.75 + (2 * head in heads) * 0.5
-                    yield 1 + odd, Rotary(head, turned, to_pairs)
+                directions = (True, False) if turned > 4 else (True,)
+                cost = 1.75 if turned < head else 1.0
+                # Rotary code cuts each head in two, so a half is seldom the head.
+                if 2 * head in heads:
+                    cost += 0.5
+                yield from ((cost, Rotary(head, turned, to_pairs)) for to_pairs in directions)
 
 
 def _blocks(sizes: Dims, heads: Dims) -> Iterator[tuple[float, int]]:
-    """Yield the numbers of blocks into which parts of these sizes may be dealt."""
+    """Yield the numbers of blocks in which parts of these sizes may be interleaved."""
     yield 0, 1
+    if len(sizes) == 1:
+        return
     least = min(sizes)
     counts = {least // head for head in heads if least % head == 0}
     # Gates and values may alternate row by row.
-    counts |= {least} if len(sizes) in (2, 4) or len(set(sizes)) == 1 else set()
-    for count in sorted(counts - {1}) if len(sizes) > 1 else ():
+    if len(sizes) in (2, 4) or len(set(sizes)) == 1:
+        counts.add(least)
+    for count in sorted(counts - {1}):
         if all(size % count == 0 for size in sizes):
-            yield 1 + (count == least) * 0.5, count
+            yield 1.5 if count == least else 1, count
 
 
 def _cuttings(size: int, wanted: int, heads: Dims) -> Iterator[tuple[float, Dims]]:
-    yield from ((0.5 * (n == 4), (size // n,) * n) for n in (2, 3, 4) if size % n == 0)
+    yield from ((0.5 if n == 4 else 0, (size // n,) * n) for n in (2, 3, 4) if size % n == 0)
     # Queries may have more heads than keys and values.
     smaller = {n for head in heads for n in range(head, size // 3, head) if (size - 2 * n) % n == 0}
     for small in sorted(smaller):
@@ -161,15 +168,15 @@ def _all_ways(sizes: Dims, wanted: int, heads: Dims) -> dict[Rows, float]:
         places = tuple(range(len(parts)))
         # Queries and keys are rotated, and values are not.
         choices = ([places] if len(parts) < 3 else []) + [*combinations(places, len(parts) - 1)]
-        twists = [(0.0, Rows(parts))] + [
+        rotations = [(0.0, Rows(parts))] + [
             (more, Rows(parts, 1, rotary, rotated))
             for more, rotary in (_rotaries(heads) if len(parts) <= 3 else ())
             for rotated in choices
             if rotated and all(parts[place].size % rotary.head == 0 for place in rotated)
         ]
-        for woven, weave in _blocks(tuple(part.size for part in parts), heads):
-            for more, rows in twists:
-                total, way = cost + woven + more, rows._replace(weave=weave)
+        for interleave_cost, interleave in _blocks(tuple(part.size for part in parts), heads):
+            for more, rows in rotations:
+                total, way = cost + interleave_cost + more, rows._replace(interleave=interleave)
                 if total <= min(_HIGHEST_COST, ways.get(way, total)):
                     ways[way] = total
     return ways

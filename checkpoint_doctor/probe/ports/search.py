@@ -15,7 +15,7 @@ from .trace import Trace
 
 # A cost says how unlikely an option is. Changing an earlier choice costs this much more for each
 # later product that got the right input, and nothing above the highest cost is tried.
-_DOUBT = 1.75
+_COST_PER_PRODUCT_UNDONE = 1.75
 _HIGHEST_COST = 5.25
 # Attempts in a row that get no further.
 _PATIENCE = 2500
@@ -28,7 +28,7 @@ class Search:
         self.old = old
         self.best: PortAttempt | None = None
         self.is_solved = False
-        self._fruitless = 0
+        self._attempts_without_gain = 0
         self._order = count()
         # The cost, a tie-breaker, earlier choices, how many of those to keep, and the next option.
         self._queue: list[tuple[float, int, Sequence[Choice], int, Option]] = []
@@ -41,28 +41,28 @@ class Search:
             forced = [*choices[:kept], choices[kept]._replace(option=option)]
         attempt = PortAttempt(self.side, self.old_uses, forced)
         attempt.run(self.inputs)
-        self._fruitless += 1
+        self._attempts_without_gain += 1
         if attempt.outputs is not None:
             self.is_solved = difference(self.old.outputs, attempt.outputs).within(TOLERANCE)
-        if self.is_solved or self.best is None or self._merit(attempt) > self._merit(self.best):
-            self.best, self._fruitless, self._queue = attempt, 0, []
-            self._add_alternatives(attempt, 0, 0.0, _DOUBT)
+        if self.is_solved or self.best is None or self._score(attempt) > self._score(self.best):
+            self.best, self._attempts_without_gain, self._queue = attempt, 0, []
+            self._add_alternatives(attempt, 0, 0.0, _COST_PER_PRODUCT_UNDONE)
         else:
             self._add_alternatives(attempt, len(forced), cost, 0.0)
-        return not self.is_solved and bool(self._queue) and self._fruitless < _PATIENCE
+        return not self.is_solved and bool(self._queue) and self._attempts_without_gain < _PATIENCE
 
-    def _merit(self, attempt: PortAttempt) -> tuple[int, int]:
-        return len(attempt.witnesses), attempt.clues.count_among(self.old.clues)
+    def _score(self, attempt: PortAttempt) -> tuple[int, int]:
+        return len(attempt.matches), attempt.clues.count_among(self.old.clues)
 
     def _add_alternatives(
-        self, attempt: PortAttempt, start: int, spent: float, doubt: float
+        self, attempt: PortAttempt, start: int, cost_so_far: float, step_cost: float
     ) -> None:
         choices, level = [*attempt.choices, *filter(None, [attempt.open])], attempt.level
         for position, choice in enumerate(choices[start:], start):
-            base = spent + doubt * max(0, level - choice.level)
-            for cost, option in (
-                _others(choice, choice is attempt.open) if base <= _HIGHEST_COST else ()
-            ):
+            base = cost_so_far + step_cost * max(0, level - choice.level)
+            if base > _HIGHEST_COST:
+                continue
+            for cost, option in _others(choice, choice is attempt.open):
                 if base + cost <= _HIGHEST_COST:
                     entry = (base + cost, next(self._order), choices, position, option)
                     heapq.heappush(self._queue, entry)
@@ -73,4 +73,4 @@ def _others(choice: Choice, is_open: bool) -> Iterator[tuple[float, Option]]:
     least = 0.0 if is_open else min(cost for cost, _ in options)
     for cost, option in options:
         if is_open or option != choice.option:
-            yield max(cost - least, 0.25) + choice.is_habit, option
+            yield max(cost - least, 0.25) + (1 if choice.is_repeat else 0), option

@@ -48,7 +48,7 @@ def set_values(model: nn.Module, saved: SavedTensors, values: State) -> None:
             tensor.data = values[saved.firsts[name]]
 
 
-def _alone(tensor: torch.Tensor) -> torch.Tensor:
+def _own_copy(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.detach().clone(memory_format=torch.contiguous_format)
 
 
@@ -89,7 +89,7 @@ class OldSide:
         )
 
     def set(self, values: State) -> None:
-        set_values(self.model, self.saved, {n: _alone(t) for n, t in values.items()})
+        set_values(self.model, self.saved, {n: _own_copy(t) for n, t in values.items()})
 
 
 def _random(real: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
@@ -113,7 +113,7 @@ def _keys(saved: SavedTensors, state: State) -> dict[str, str]:
     left = {key: tensor for key, tensor in state.items() if key not in saved.firsts}
     for name, tensor in saved.tensors.items():
         if name not in keys:
-            alike = [key for key, own in left.items() if own.shape == tensor.shape]
+            alike = [key for key, stored in left.items() if stored.shape == tensor.shape]
             same = [key for key in alike if left[key].data_ptr() == tensor.data_ptr()]
             same = same or [key for key in alike if _equal(left[key], tensor)]
             if same:
@@ -133,11 +133,11 @@ class NewSide:
     def __init__(self, model: nn.Module, sources: State) -> None:
         self.model, self.saved = model, saved_in(model)
         self._sources = {name: tensor.detach() for name, tensor in sources.items()}
-        set_values(model, self.saved, {n: _alone(t) for n, t in _floats(self.saved).items()})
+        set_values(model, self.saved, {n: _own_copy(t) for n, t in _floats(self.saved).items()})
         self.tensors = {name: tensor.detach() for name, tensor in _floats(self.saved).items()}
         self.weights = WeightViews(self.tensors)
         self.constants = {
-            n: _alone(t) for n, t in self.tensors.items() if n not in self.saved.learnt
+            n: _own_copy(t) for n, t in self.tensors.items() if n not in self.saved.learnt
         }
         self._installed: dict[str, dict[WeightWindow, Term]] = {}
 
@@ -146,7 +146,7 @@ class NewSide:
         known = self._installed.setdefault(window.name, {})
         if known.get(window) != term:
             window.within(self.tensors[window.name]).copy_(evaluate(term, self._sources))
-            apart = {own: t for own, t in known.items() if own.size == window.size != window.frame}
+            apart = {box: t for box, t in known.items() if box.size == window.size != window.frame}
             self._installed[window.name] = {**apart, window: term}
 
     def restore(self, name: str) -> None:

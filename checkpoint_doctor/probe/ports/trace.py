@@ -30,7 +30,6 @@ _MOST_USES_EACH = 64
 class Use:
     """One operation's use of a weight."""
 
-    position: int
     window: WeightWindow
     # The mark of its input; None where only weights go in.
     mark: Mark | None
@@ -121,7 +120,7 @@ class _Recorder(Mode):
             self.clues.note(func, args)
         mark = mark_of(data[0]) if operands and data else None
         for role, window in operands:
-            self.add(Use(len(self.uses), window, mark, role))
+            self.add(Use(window, mark, role))
         result = func(*args, **(kwargs or {}))
         if self.latest and operands and adds_bias(func, data, self.latest[1]):
             use, window = self.latest[0], operands[0].window
@@ -136,13 +135,13 @@ class _Recorder(Mode):
 
     def add_product(self, product: Product) -> Use:
         mark, width = mark_of(product.data), prod(product.shape[1:])
-        use = Use(len(self.uses), product.window, mark, None, product.shape, product.bias)
+        use = Use(product.window, mark, None, product.shape, product.bias)
         use.rows = rows_of(product)
         endings = (shape[at:] for shape in reversed(self.shapes) for at in range(len(shape) - 1))
         use.features = next((e for e in endings if prod(e) == width and min(e) > 1), ())
         self.add(use)
         if product.bias is not None:
-            self.add(Use(len(self.uses), product.bias, None, ("add", 0)))
+            self.add(Use(product.bias, None, ("add", 0)))
         layer = self.running[-1] if self.running else ""
         self.events.append(LayerEvent(layer, present_line(), mark, use))
         return use
@@ -151,9 +150,10 @@ class _Recorder(Mode):
         if any(self.weights.holds(t) or not has_plain_values(t) for t in tensors_in(given)):
             return
         self.shapes = [*self.shapes[-5:], *(tuple(t.shape) for t in tensors_in(given))]
-        for tensor in tensors_in(result) if self.latest else ():
-            assert self.latest is not None
-            use = self.latest[0]
+        if self.latest is None:
+            return
+        use = self.latest[0]
+        for tensor in tensors_in(result):
             if len(use.shape) > 2 and tensor.dim() >= 3:
                 use.cuts.add(tensor.shape[-2])
             elif tensor.dim() > 3 or (tensor.dim() == 3 and tensor.shape[-1] < use.shape[1]):

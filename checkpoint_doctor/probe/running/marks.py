@@ -18,7 +18,7 @@ class Mark(NamedTuple):
     samples: tuple[float, ...]
 
     @property
-    def is_telling(self) -> bool:
+    def is_varied(self) -> bool:
         """A constant, such as a recurrent layer's first state, would match in many places."""
         return bool(self.samples) and min(self.samples) != max(self.samples)
 

@@ -94,7 +94,8 @@ class ImportedSource:
         attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
         constants = (node.value for node in nodes if isinstance(node, ast.Constant))
         texts = (value for value in constants if isinstance(value, str))
-        return sorted(attributes.union(*(text.split(".") for text in texts)))
+        words = {word for text in texts for word in text.split(".") if word.isidentifier()}
+        return sorted(attributes | words)
 
     def definition(self, reference: str) -> Any:
         """Return a class or function from the model's folder or torch.nn, and nowhere else.
