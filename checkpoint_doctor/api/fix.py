@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 
 from checkpoint_doctor.config.find import config_for
 from checkpoint_doctor.config.options import ModelArguments, Names, as_tuple
@@ -112,18 +111,17 @@ def fix(
         map_location=_device_tag(map_location),
         device=device,
         shard_bytes=_shard_bytes(max_shard_size),
-        force=force,
     )
-    inputs = [path_text(own) for own in (recipe, config) if own is not None]
+    inputs = [path_text(file) for file in (recipe, config) if file is not None]
     inputs += [*files_named(model, model_args), *files_named(from_model, from_model_args)]
     refuse_inputs("--out", out, inputs)
     refuse_inputs("--save-recipe", save_recipe, inputs)
+    recipe_file = None
     if save_recipe is not None:
-        from checkpoint_doctor.repair.recipes.save import check_recipe_path
+        from checkpoint_doctor.repair.recipes.save import RecipeFile
 
-        request = replace(request, save_recipe=path_text(save_recipe))
-        checkpoints = [path_text(own) for own in (path, out) if own is not None]
-        check_recipe_path(path_text(save_recipe), checkpoints, force=force)
+        recipe_file = RecipeFile(path_text(save_recipe), force)
+        recipe_file.checked(path_text(file) for file in (path, out) if file is not None)
     may_lose = unsafe or backup or not in_place
     with ExitStack() as stack, collector_paused():
         place = stack.enter_context(locate_existing(path))
@@ -153,21 +151,28 @@ def fix(
             from checkpoint_doctor.diagnosis.arguments import finding_arguments
 
             examiner = finding_arguments(examiner, progress, explain=not unsafe)
-        run = partial(treat, porter=porter)
-        if base is not None:
-            from checkpoint_doctor.diagnosis.merging import merge
-
-            run = partial(merge, stack.enter_context(locate_existing(base)))
+        engine = engine_for(device, jobs)
         try:
-            report = run(
+            merger = None
+            if base is not None:
+                from checkpoint_doctor.diagnosis.merging import open_merger
+
+                adapter, place = place, stack.enter_context(locate_existing(base))
+                merger = stack.enter_context(
+                    open_merger(place, adapter, destination, options, engine)
+                )
+            report = treat(
                 place,
                 destination,
                 request,
                 dry_run=dry_run,
                 examiner=examiner,
-                engine=engine_for(device, jobs),
+                engine=engine,
                 progress=progress,
                 stack=stack,
+                porter=porter,
+                merger=merger,
+                recipe_file=recipe_file,
             )
         except RefusedError as refusal:
             report = refusal.report
@@ -186,7 +191,8 @@ def _with_recipe(request: Request, path: str, has_model: bool, *, may_lose: bool
     recipe = read_recipe(path)
     if not may_lose:
         recipe.require_no_loss()
-    for entry in () if has_model else recipe.needing_model:
+    if recipe.needing_model and not has_model:
+        entry = recipe.needing_model[0]
         raise DoctorError(
             f"{path}, line {entry.line}: {entry.key} takes untrained values from the model, so "
             "this recipe cannot be applied without one. Add --model, or remove that entry."

@@ -14,7 +14,7 @@ from checkpoint_doctor.core.results.files import FileReport, LoadError, Report
 from checkpoint_doctor.core.text import list_text, shorten
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.outcome import with_plan
-from checkpoint_doctor.diagnosis.prescribe import draft_for
+from checkpoint_doctor.diagnosis.prescribe import RefusedError, draft_for
 from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.locate import PathArgument, locate_existing
 from checkpoint_doctor.formats.torch_zip import TORCH_ZIP
@@ -64,9 +64,10 @@ def load(
         source = open_checkpoint(place)
         subject = examiner.subject(source, read_values(source, engine), key)
         request, target = Request(extract=True, map_location="cpu"), Target(format=TORCH_ZIP.name)
-        draft = draft_for(examiner, subject, diagnose(subject), request, target)
-        if isinstance(draft, FileReport):
-            raise LoadError(_as_report(draft))
+        try:
+            draft = draft_for(examiner, subject, diagnose(subject), request, target)
+        except RefusedError as refusal:
+            raise LoadError(_as_report(refusal.report)) from None
         predicted = examiner.subject(draft.checkpoint, subject.values, None)
         file = with_plan(file_report(predicted, draft.remaining, selection), draft.plan)
         repairs = tuple(repair for repair in file.repairs if repair.rule is not None)

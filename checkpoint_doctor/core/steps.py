@@ -176,6 +176,10 @@ class Repair:
         return Safety.SAFE if self.cost <= Cost.EXTRAS else Safety.UNSAFE
 
     @property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(key for step in self.steps for key in step.keys)
+
+    @property
     def changes_keys(self) -> bool:
         return any(step.changes_keys for step in self.steps)
 

@@ -1,6 +1,7 @@
-"""`fix --base`: judges the adapter, and then treats the base with the merge as its first edit."""
+"""`fix --base`: judges the adapter, and makes its merge the first edit of the base."""
 
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 
 from threadpoolctl import threadpool_limits
@@ -12,24 +13,22 @@ from checkpoint_doctor.config.options import Options
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint
-from checkpoint_doctor.core.policy import Policy, Selection
-from checkpoint_doctor.core.progress import Progress
+from checkpoint_doctor.core.policy import Policy
 from checkpoint_doctor.core.results.files import FileReport
 from checkpoint_doctor.core.steps import lossy
 from checkpoint_doctor.core.text import percent_text
-from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.diagnosis.examine import Examiner
-from checkpoint_doctor.diagnosis.prescribe import RefusedError, refusal
+from checkpoint_doctor.diagnosis.prescribe import RefusedError
 from checkpoint_doctor.diagnosis.summary import file_report
-from checkpoint_doctor.diagnosis.treat import treat
 from checkpoint_doctor.files.place import Place
 from checkpoint_doctor.model.adaptable import BaseWorker
 from checkpoint_doctor.model.spec import ModelSpec, SpecKind
 from checkpoint_doctor.output.destination import Destination
-from checkpoint_doctor.repair.merging.plan import merging
+from checkpoint_doctor.repair.merging.joining import joined
+from checkpoint_doctor.repair.merging.plan import plan_merge
 from checkpoint_doctor.repair.plan import PlannedChange
-from checkpoint_doctor.repair.request import Request
+from checkpoint_doctor.repair.planner import Planner
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.interface import Diagnoses, Subject
 from checkpoint_doctor.rules.models import rounded_update
@@ -37,69 +36,65 @@ from checkpoint_doctor.values.engine import Engine
 from checkpoint_doctor.values.reading import read_values
 
 
-def merge(
-    base: Place,
-    place: Place,
-    destination: Destination | None,
-    request: Request,
-    *,
-    dry_run: bool,
-    examiner: Examiner,
-    engine: Engine,
-    progress: Progress,
-    stack: ExitStack,
-) -> FileReport:
+@contextmanager
+def open_merger(
+    base: Place, adapter: Place, destination: Destination | None, options: Options, engine: Engine
+) -> Iterator["Merger"]:
     if destination is not None:
         destination.check(base.address)
-    subject = _sound_adapter(place, destination, examiner.options, engine)
+    subject = _sound_adapter(adapter, destination, options, engine)
     spec = ModelSpec(base.label, SpecKind.PRETRAINED, base.label, "", {}, trust_remote_code=False)
-    worker = stack.enter_context(closing(BaseWorker(spec)))
-    merger = _Merger(subject, request, worker)
     # Each of our threads multiplies matrices. Threads of BLAS inside them triple the work.
-    stack.enter_context(threadpool_limits(1, "blas"))
-    report = treat(
-        base,
-        destination,
-        replace(request, adapter=subject.checkpoint, merger=merger.changes),
-        dry_run=dry_run,
-        examiner=examiner,
-        engine=engine,
-        progress=progress,
-        stack=stack,
-    )
-    losses = file_report(subject, merger.losses, examiner.options.selection).findings
-    return replace(report, path=place.label, findings=(*losses, *report.findings))
+    with closing(BaseWorker(spec)) as worker, threadpool_limits(1, "blas"):
+        yield Merger(subject, adapter.label, worker)
 
 
 @dataclass(slots=True)
-class _Merger:
+class Merger:
     adapter: Subject
-    request: Request
+    label: str
     worker: BaseWorker
-    losses: Diagnoses = field(default_factory=list)
+    _rounding_findings: Diagnoses = field(default_factory=list)
 
-    def changes(
-        self, joined: Checkpoint, values: Values, is_folder: bool
-    ) -> tuple[list[PlannedChange], list[str]]:
-        adapter, dtype = self.adapter.checkpoint, self.request.dtype
-        plan = merging(joined, adapter, values, self.worker, dtype, writes_config=is_folder)
+    def joined_to(self, base: Checkpoint) -> Checkpoint:
+        return joined(base, self.adapter.checkpoint)
+
+    def add_to(self, planner: Planner) -> None:
+        """The planner's checkpoint must be the joined one."""
+        adapter, request, values = self.adapter.checkpoint, planner.request, planner.subject.values
+        assert values is not None and adapter.bundle is not None
+        merge = plan_merge(
+            planner.checkpoint,
+            adapter,
+            values,
+            self.worker,
+            request.dtype,
+            writes_config=planner.target.is_folder,
+        )
         self.worker.close()
-        changes = [
-            PlannedChange(plan.repairs[0], None, plan.keys),
-            *map(PlannedChange, plan.repairs[1:]),
-        ]
-        if plan.rounding is None:
-            return changes, plan.notes
-        is_accepted = dtype is not None or self.request.accepts is Cost.LOSS
-        rounding = plan.rounding
-        self.losses = rounded_update.judge(*rounding, is_accepted=is_accepted)
-        lost = f"{percent_text(rounding.share)} of the update"
-        if not self.losses:
-            note = f"The sums are rounded to {rounding.dtype}, as in PEFT, which loses {lost}."
-            return changes, [*plan.notes, note]
-        if not is_accepted:
-            raise RefusedError(refusal(self.adapter, self.losses, f"it would lose {lost}"))
-        return [*changes, PlannedChange(lossy(f"rounded away {lost}", ()))], plan.notes
+        weights, *configs = merge.repairs
+        changes = [PlannedChange(weights, None, merge.keys), *map(PlannedChange, configs)]
+        planner.notes += merge.notes
+        if rounding := merge.rounding:
+            is_accepted = request.dtype is not None or request.accepts is Cost.LOSS
+            self._rounding_findings = rounded_update.judge(*rounding, is_accepted=is_accepted)
+            lost = f"{percent_text(rounding.share)} of the update"
+            if not self._rounding_findings:
+                planner.notes.append(
+                    f"The sums are rounded to {rounding.dtype}, as in PEFT, which loses {lost}."
+                )
+            elif is_accepted:
+                changes.append(PlannedChange(lossy(f"rounded away {lost}", ())))
+            else:
+                raise RefusedError(self.adapter, self._rounding_findings, f"it would lose {lost}")
+        planner.add_round(*changes)
+        # The adapter's tokenizer is not in the base's folder, so it must be written.
+        planner.input_parts -= set(adapter.bundle.parts)
+
+    def completed(self, report: FileReport, options: Options) -> FileReport:
+        """Name the adapter as the input, and add what rounding lost."""
+        findings = file_report(self.adapter, self._rounding_findings, options.selection).findings
+        return replace(report, path=self.label, findings=(*findings, *report.findings))
 
 
 def _sound_adapter(
@@ -126,8 +121,7 @@ def _sound_adapter(
         and (found.remedy or options.selection.wants(rule))
     ]
     if faults:
-        note = "Nothing was written, because the adapter is faulty. Mend it first."
-        raise RefusedError(replace(file_report(subject, faults, Selection()), notes=(note,)))
+        raise RefusedError(subject, faults, "the adapter is faulty")
     if kind := adapter.config.unmergeable:
         raise DoctorError(
             f"{place.label} is an adapter of the kind {kind}, and --base merges LoRA and DoRA on "

@@ -1,5 +1,6 @@
 """Reads the input of a `fix`, and begins its output meanwhile where that is likely to pay."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
 from checkpoint_doctor.core.errors import DoctorError
@@ -7,10 +8,11 @@ from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.limits import MIB
 from checkpoint_doctor.core.progress import Progress
 from checkpoint_doctor.diagnosis.examine import Examiner
-from checkpoint_doctor.diagnosis.prescribe import Prescription, prescribe
+from checkpoint_doctor.diagnosis.prescribe import RefusedError, prescribe
 from checkpoint_doctor.formats.interface import Blueprint
 from checkpoint_doctor.output.destination import Destination
 from checkpoint_doctor.output.head_start import HeadStart
+from checkpoint_doctor.repair.planner import Edit
 from checkpoint_doctor.repair.request import Request
 from checkpoint_doctor.repair.target import Target
 from checkpoint_doctor.rules.diagnose import diagnose
@@ -23,19 +25,19 @@ SMALLEST_AVERAGE_BYTES = MIB
 
 
 def forecast(
-    source: Checkpoint, request: Request, target: Target, examiner: Examiner
+    source: Checkpoint, request: Request, target: Target, examiner: Examiner, edits: Sequence[Edit]
 ) -> Blueprint | None:
     """Return the file that a plan made without the values would write, if that is worth knowing."""
-    # A cast or a merge is planned from the values, and a model would be tried twice.
-    if target.is_folder or request.dtype or request.merger or examiner.model or source.defects:
+    # A cast is planned from the values, and a model would be tried twice.
+    if target.is_folder or request.dtype or examiner.model or source.defects:
         return None
     if source.size_bytes < SMALLEST_AVERAGE_BYTES * max(len(source.tensors), 1):
         return None
-    with suppress(DoctorError):
+    with suppress(DoctorError, RefusedError):
         subject = examiner.subject(source, None, examiner.options.key)
-        found = prescribe(examiner, subject, diagnose(subject), request, target)
-        if isinstance(found, Prescription) and isinstance(found.output, Blueprint):
-            return None if found.output.is_copy else found.output
+        output = prescribe(examiner, subject, diagnose(subject), request, target, edits).output
+        if isinstance(output, Blueprint) and not output.is_copy:
+            return output
     return None
 
 

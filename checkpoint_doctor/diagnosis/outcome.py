@@ -87,11 +87,8 @@ class FixOutcome:
         return with_forward(subject, model, options, self.device, self.cast_to)
 
     def _report(self, output: Checkpoint, values: Values) -> FileReport:
-        source, target, draft = (
-            self.prescription.source,
-            self.prescription.target,
-            self.prescription.draft,
-        )
+        source, target = self.prescription.source, self.prescription.target
+        draft = self.prescription.draft
         output = replace(output, path="" if target.is_folder else target.path)
         if target.is_folder:
             output = with_companions(output, draft.checkpoint, self.prescription.entry)
@@ -161,11 +158,10 @@ def _untrained_share(draft: Draft, fit: Fit) -> float:
     planned = {tensor.key: tensor.view for tensor in draft.checkpoint.tensors}
     parameters = [t for t in fit.model.tensors.values() if t.parameter and t.memory == t.name]
     untrained = dict.fromkeys(fit.missing, 1.0)
-    for tensor, wanted in fit.pairs if draft.untrained else ():
-        views = leaves(planned[tensor.key])
-        count = sum(view.numel for view in views if view.storage in draft.untrained)
+    fresh = {view.storage for views in draft.untrained for view in views.values()}
+    for tensor, wanted in fit.pairs if fresh else ():
+        count = sum(view.numel for view in leaves(planned[tensor.key]) if view.storage in fresh)
         untrained[wanted.name] = min(1.0, count / max(tensor.view.numel, 1))
     sizes = {tensor.name: prod(tensor.shape or ()) for tensor in parameters}
-    return sum(n * untrained.get(name, 0) for name, n in sizes.items()) / max(
-        sum(sizes.values()), 1
-    )
+    untrained_count = sum(size * untrained.get(name, 0) for name, size in sizes.items())
+    return untrained_count / max(sum(sizes.values()), 1)

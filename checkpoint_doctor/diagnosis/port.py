@@ -11,13 +11,13 @@ from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, Tensor
 from checkpoint_doctor.core.progress import Progress
 from checkpoint_doctor.core.running import Parting
-from checkpoint_doctor.core.steps import Repair, Step, drop, fresh, lossy, safe
+from checkpoint_doctor.core.steps import Step, drop, fresh, lossy, safe
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.diagnosis.arguments import finding_arguments
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.forward import built_spec, gives_every_weight, tensors_by_name
-from checkpoint_doctor.diagnosis.prescribe import RefusedError, refusal
+from checkpoint_doctor.diagnosis.prescribe import RefusedError
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.formats.safetensors import recorded_ties
 from checkpoint_doctor.matching.fit import Fit
@@ -25,6 +25,8 @@ from checkpoint_doctor.model.handover import can_hand_over
 from checkpoint_doctor.model.opening import open_model
 from checkpoint_doctor.model.port import Arrangement, PortWorker
 from checkpoint_doctor.model.spec import parse_spec
+from checkpoint_doctor.repair.plan import PlannedChange
+from checkpoint_doctor.repair.planner import Planner
 from checkpoint_doctor.repair.port import keys_read, partly_read, port_steps
 from checkpoint_doctor.repair.recorded_ties import forgetting
 from checkpoint_doctor.rules.diagnose import diagnose
@@ -87,11 +89,11 @@ class Porter:
         self._input = self._input or subject
         return subject
 
-    def repairs(self, checkpoint: Checkpoint, key: str | None) -> tuple[list[Repair], list[str]]:
-        """Return the port, and notes on it."""
+    def add_to(self, planner: Planner) -> None:
+        """Find the port, and add it to the plan as one round."""
         assert self._input is not None and self.new.model is not None
-        label = self.new.model.index.label
-        fit = _require_fit(self.subject(checkpoint, self._input.values, key))
+        checkpoint, label = planner.checkpoint, self.new.model.index.label
+        fit = _require_fit(self.subject(checkpoint, self._input.values, planner.key))
         named = tensors_by_name(fit)
         tensors = {name: tensor for name, tensor in named.items() if can_hand_over(tensor)}
         spec = built_spec(self.old.model, "A port")
@@ -119,7 +121,8 @@ class Porter:
             count = count_text(len(unused), "tensor")
             action = f"left out {count} that the new model has no use for"
             repairs.append(lossy(action, map(drop, unused)))
-        return repairs, list(_notes(found, checkpoint))
+        planner.add_round(*(PlannedChange(repair, None, repair.keys) for repair in repairs))
+        planner.notes += _notes(found, checkpoint)
 
     def _left_over(self, found: Arrangement, fit: Fit) -> tuple[list[str], list[str]]:
         """Return the keys that no formula reads: copies and constants, and then the others."""
@@ -175,7 +178,7 @@ class Porter:
         assert self._input is not None
         subject = replace(self._input, parting=parting)
         reason = f"no arrangement of the weights gave equal outputs on {self._input_text()}"
-        return RefusedError(refusal(subject, diagnose(subject, [models_differ.RULE]), reason))
+        return RefusedError(subject, diagnose(subject, [models_differ.RULE]), reason)
 
 
 def _require_fit(subject: Subject) -> Fit:
@@ -186,7 +189,7 @@ def _require_fit(subject: Subject) -> Fit:
         found = diagnose(subject, GROUPS["Fit to the model"])
         errors = [(rule, d) for rule, d in found if d.severity is Severity.ERROR]
         reason = f"the file does not fit --from-model {fit.model.label}. Repair that first"
-        raise RefusedError(refusal(subject, errors, reason))
+        raise RefusedError(subject, errors, reason)
     fit.weights.require_unambiguous(path)
     if not fit.weights.editable:
         raise DoctorError(f"{path}: the keys of its weights cannot be changed. Add --extract.")

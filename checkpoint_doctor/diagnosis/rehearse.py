@@ -5,11 +5,10 @@ from dataclasses import replace
 from checkpoint_doctor.config.options import Options
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, GroupKind
-from checkpoint_doctor.core.results.files import FileReport
 from checkpoint_doctor.core.steps import Action
 from checkpoint_doctor.core.ways import Cost, Way
 from checkpoint_doctor.diagnosis.examine import Examiner
-from checkpoint_doctor.diagnosis.prescribe import prescribe
+from checkpoint_doctor.diagnosis.prescribe import RefusedError, prescribe
 from checkpoint_doctor.matching.optimizers import optimizer_state
 from checkpoint_doctor.repair.plan import Plan
 from checkpoint_doctor.repair.request import Request
@@ -19,11 +18,7 @@ from checkpoint_doctor.rules.interface import Diagnoses, Subject
 
 
 def would_work(
-    examiner: Examiner,
-    subject: Subject,
-    diagnoses: Diagnoses,
-    out: str,
-    way: Way,
+    examiner: Examiner, subject: Subject, diagnoses: Diagnoses, out: str, way: Way
 ) -> bool:
     """Tell whether this `fix` writes its output, and gives up no trained value."""
     # The proposed `fix` sees every key, since it does not take --only.
@@ -31,7 +26,7 @@ def would_work(
     options = replace(examiner.options, only=(), key=key)
     # A model or --key says which weights the user wants. Otherwise all of them count.
     has_chosen = subject.fit is not None or examiner.options.key is not None
-    may_lose_optimizer = _wants_weights_alone(subject, examiner.options)
+    may_lose_optimizer = _may_lose_optimizer(subject, examiner.options)
     accepts = Cost.GUESS if way.cost >= Cost.GUESS else Cost.NOTHING
     request = Request(
         accepts=accepts, extract=way.extract, drops=way.drop, map_location=way.map_location
@@ -42,28 +37,22 @@ def would_work(
             subject = examiner.subject(subject.checkpoint, subject.values, options.key)
             diagnoses = diagnose(subject)
         target = target_for(subject.checkpoint, out, request)
-        prescription = prescribe(examiner, subject, diagnoses, request, target)
-    except DoctorError:
+        draft = prescribe(examiner, subject, diagnoses, request, target).draft
+    except (DoctorError, RefusedError):
         return False
-    if isinstance(prescription, FileReport):
-        return False
-    if (
-        request.extract
-        and not has_chosen
-        and _leaves_weights(subject.checkpoint, prescription.draft.plan)
-    ):
+    if request.extract and not has_chosen and _loses_weights(subject.checkpoint, draft.plan):
         return False
     if request.extract and not may_lose_optimizer and optimizer_state(subject.checkpoint):
         return False
     # --unsafe would go on to make the repairs that were held back here.
     return accepts is Cost.NOTHING or not any(
         diagnosis.repair is not None and diagnosis.repair.cost is Cost.LOSS
-        for rule, diagnosis in prescription.draft.remaining
+        for rule, diagnosis in draft.remaining
         if options.selection.wants(rule)
     )
 
 
-def _wants_weights_alone(subject: Subject, options: Options) -> bool:
+def _may_lose_optimizer(subject: Subject, options: Options) -> bool:
     """Tell whether an extraction may leave the optimizer's state behind."""
     if options.resume:
         return False
@@ -74,7 +63,7 @@ def _wants_weights_alone(subject: Subject, options: Options) -> bool:
     return subject.fit is not None and subject.fit.weights.group.kind is not GroupKind.MODULE
 
 
-def _leaves_weights(source: Checkpoint, plan: Plan) -> bool:
+def _loses_weights(source: Checkpoint, plan: Plan) -> bool:
     """Tell whether a second network or a loose Parameter would be lost, as a GAN's other half."""
     keys = next((set(step.sources) for step in plan.steps_that(Action.EXTRACT)), None)
     kept = {t.view.storage for t in source.tensors if keys is None or t.key in keys}

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from checkpoint_doctor.bundles.opening import needed_whole, open_checkpoint
@@ -17,21 +18,25 @@ from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.one_pass import forecast, read_for_fix
 from checkpoint_doctor.diagnosis.outcome import FixOutcome
-from checkpoint_doctor.diagnosis.prescribe import Prescription, RefusedError, prescribe
+from checkpoint_doctor.diagnosis.prescribe import prescribe
 from checkpoint_doctor.diagnosis.side_files import SideFiles, covering
 from checkpoint_doctor.files.place import Place, is_web
 from checkpoint_doctor.formats.pickled.plain.index import made_plain
 from checkpoint_doctor.model.spec import SpecKind
 from checkpoint_doctor.output.destination import Destination
 from checkpoint_doctor.output.write import Writer
+from checkpoint_doctor.repair import flags
+from checkpoint_doctor.repair.draft import Draft
+from checkpoint_doctor.repair.planner import Edit
 from checkpoint_doctor.repair.request import Request
 from checkpoint_doctor.repair.target import Target, target_for
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.values.engine import Engine
 
 if TYPE_CHECKING:
+    from checkpoint_doctor.diagnosis.merging import Merger
     from checkpoint_doctor.diagnosis.port import Porter
-    from checkpoint_doctor.repair.recipes.save import SavedRecipe
+    from checkpoint_doctor.repair.recipes.save import RecipeFile
 
 
 def treat(
@@ -45,75 +50,76 @@ def treat(
     progress: Progress,
     stack: ExitStack,
     porter: "Porter | None" = None,
+    merger: "Merger | None" = None,
+    recipe_file: "RecipeFile | None" = None,
 ) -> FileReport:
     """Only a dry run may lack a destination. `stack` removes a begun output that is not used."""
     source = needed_whole(open_checkpoint(place, model=examiner.model))
-    if request.adapter is not None:
-        from checkpoint_doctor.repair.merging.joining import joined
-
-        source = joined(source, request.adapter)
+    edits: list[Edit] = []
+    if merger is not None:
+        source = merger.joined_to(source)
+        edits.append(merger.add_to)
     if request.plain:
         # Arrays that become tensors are read, judged and verified like any others.
         source, counts = made_plain(source)
-        request = replace(request, made_plain=counts)
+        edits.append(partial(flags.record_plain, counts))
     target = _target(source, destination, request)
     folder = place if place.is_folder() or source.folder is None else place.parent()
-    if examiner.model is not None and target.is_folder:
-        from checkpoint_doctor.model.own_config import fields_to_set
+    config_fields = _config_fields(examiner, source, folder) if target.is_folder else {}
+    if config_fields:
+        edits.append(partial(flags.set_config_fields, config_fields))
 
-        request = replace(
-            request, config_fields=fields_to_set(examiner.model, source, folder.address)
-        )
-    expected = None if dry_run or porter else forecast(source, request, target, examiner)
+    # A port or a merge is planned from the values, so nothing can be written ahead of them.
+    can_start_early = not (dry_run or porter or merger)
+    expected = forecast(source, request, target, examiner, edits) if can_start_early else None
     values, head_start = read_for_fix(source, expected, destination, stack, engine, progress)
     subject = (porter or examiner).subject(source, values, examiner.options.key)
-    prescription = prescribe(
-        examiner, subject, diagnose(subject), request, target, porter.repairs if porter else None
-    )
-    if isinstance(prescription, FileReport):
-        raise RefusedError(prescription)
-    recipe = _recipe_to_save(prescription, request, examiner, values)
+    port = porter.add_to if porter else None
+    prescription = prescribe(examiner, subject, diagnose(subject), request, target, edits, port)
+    draft = prescription.draft
+    recipe, notes = b"", list[str]()
+    if recipe_file is not None:
+        from checkpoint_doctor.repair.recipes.save import recipe_to_save
+
+        leave = _repairs_not_made(draft, examiner, values)
+        recipe, notes = recipe_to_save(recipe_file.path, draft, request, leave)
+    side_reports = {}
+    if target.is_folder and source.folder:
+        notes += _notes_on_config(folder, examiner, request, draft.checkpoint, bool(config_fields))
+        # Side files are copied as they are, so their faults are those of the output too.
+        side_files = SideFiles(lambda _: examiner.options, True, engine.jobs, progress)
+        side_reports = side_files.examine(folder, source)
+
     outcome = FixOutcome(
         examiner, prescription, values, progress, request.device, porter, request.cast_to
     )
     crcs = dict(values.scan.crcs)
-    notes = (
-        _notes_on_companions(folder, examiner, request, prescription.draft.checkpoint)
-        if target.is_folder and source.folder
-        else []
-    )
-    # Side files are copied as they are, so their faults are those of the output too.
-    side_files = SideFiles(lambda _: examiner.options, True, engine.jobs, progress)
-    beside = side_files.examine(folder, source) if target.is_folder and source.folder else {}
+    if destination is not None and destination.in_place and source.folder:
+        destination = replace(destination, path=folder.label)
     writer = None
-    if destination is not None:
-        destination = (
-            replace(destination, path=folder.label)
-            if destination.in_place and source.folder
-            else destination
+    if destination is not None and (draft.plan.changes or not destination.in_place):
+        writer = Writer(
+            place=folder,
+            source=source,
+            destination=destination,
+            crcs=crcs,
+            engine=engine,
+            progress=progress,
+            head_start=head_start,
+            notes=notes,
         )
-        if prescription.draft.plan.changes or not destination.in_place:
-            writer = Writer(
-                place=folder,
-                source=source,
-                destination=destination,
-                crcs=crcs,
-                engine=engine,
-                progress=progress,
-                head_start=head_start,
-                notes=notes,
-            )
-            writer.check(prescription.output)
+        writer.check(prescription.output)
     if dry_run or writer is None:
         report = outcome.foreseen()
         place.ensure_unchanged()
     else:
         report = writer.write(prescription.output, lambda staged: outcome.proved(staged, crcs))
-    if recipe is not None:
-        recipe.write(force=request.force)
-        notes += recipe.notes
+    if recipe_file is not None:
+        recipe_file.write(recipe)
+    if merger is not None:
+        report = merger.completed(report, examiner.options)
     output = None if dry_run or destination is None else destination.label
-    report = covering(report, beside)
+    report = covering(report, side_reports)
     return replace(report, output=output, notes=(*report.notes, *notes))
 
 
@@ -124,25 +130,27 @@ def _target(source: Checkpoint, destination: Destination | None, request: Reques
     return replace(target, path="") if destination is None and request.to else target
 
 
-def _recipe_to_save(
-    prescription: Prescription, request: Request, examiner: Examiner, values: Values
-) -> "SavedRecipe | None":
-    if request.save_recipe is None:
-        return None
-    from checkpoint_doctor.repair.recipes.save import recipe_to_save
+def _config_fields(examiner: Examiner, source: Checkpoint, folder: Place) -> dict[str, object]:
+    """Return what `--model-args` changes in the folder's own config.json."""
+    if examiner.model is None:
+        return {}
+    from checkpoint_doctor.model.own_config import fields_to_set
 
-    # A replay must also skip the repairs that the model or --ignore ruled out.
-    draft = prescription.draft
+    return fields_to_set(examiner.model, source, folder.address)
+
+
+def _repairs_not_made(draft: Draft, examiner: Examiner, values: Values) -> list[str]:
+    """Name the rules whose safe repairs the model or --ignore ruled out. A replay has neither."""
     predicted = replace(draft.checkpoint, path="")
     found = diagnose(Examiner(examiner.options).subject(predicted, values, draft.key))
-    leave = {rule for rule, own in found if own.repair and own.repair.cost is Cost.NOTHING}
+    repairable = {rule for rule, d in found if d.repair and d.repair.cost is Cost.NOTHING}
     # A finding about the container stays until the file is written, although it is mended.
-    mended = {own.rule for own in draft.plan.changes if set(own.repair.steps) == {REWRITE}}
-    return recipe_to_save(request.save_recipe, draft, request, sorted(leave - mended))
+    mended = {change.rule for change in draft.plan.changes if set(change.repair.steps) == {REWRITE}}
+    return sorted(repairable - mended)
 
 
-def _notes_on_companions(
-    folder: Place, examiner: Examiner, request: Request, planned: Checkpoint
+def _notes_on_config(
+    folder: Place, examiner: Examiner, request: Request, planned: Checkpoint, is_edited: bool
 ) -> list[str]:
     if is_web(folder.address):
         return ["Over HTTP, config.json and the other files beside the shards are not fetched."]
@@ -154,7 +162,7 @@ def _notes_on_companions(
     stated = {"num_labels": stated_labels(settings)}
     changed = [name for name, value in wanted.items() if (stated | settings).get(name) != value]
     # If the plan edits config.json, the arguments that remain are options of from_pretrained.
-    changed = [] if request.config_fields else changed
+    changed = [] if is_edited else changed
     dtype = settings.get("dtype") or settings.get("torch_dtype")
     changed += ["dtype"] if request.dtype and dtype != request.dtype.name else []
     note = f"config.json does not follow. Set {list_text(changed)} there, or in from_pretrained."

@@ -2,11 +2,7 @@
 
 from checkpoint_doctor.core.defects import Fault, Remedy
 from checkpoint_doctor.core.findings import Caveat
-from checkpoint_doctor.core.steps import (
-    REWRITE,
-    Repair,
-    drop,
-)
+from checkpoint_doctor.core.steps import REWRITE, Repair, drop
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.repair.plan import PlannedChange
@@ -45,9 +41,5 @@ def repair_container(planner: Planner, diagnoses: Diagnoses) -> None:
             planner.add_round(
                 PlannedChange(diagnosis.repair, rule, diagnosis.keys, incidental=True)
             )
-    if planner.losses:
-        planner.notes.append(
-            "What was kept matches its checksums, where the file has any."
-            if FORMATS[planner.checkpoint.format].has_checksums
-            else "The format has no checksums, so completeness is all that could be checked."
-        )
+    if planner.losses and not FORMATS[planner.checkpoint.format].has_checksums:
+        planner.notes.append("The format has no checksums, so what was kept may be damaged too.")

@@ -1,23 +1,18 @@
 """Decides what to write: the edits that were asked for, then repairs until none is left."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from checkpoint_doctor.core.index import Checkpoint, Part, Storage
-from checkpoint_doctor.core.steps import (
-    REWRITE,
-    Action,
-    configure,
-    safe,
-)
-from checkpoint_doctor.core.text import list_text
+from checkpoint_doctor.core.index import Checkpoint, Part, View
+from checkpoint_doctor.core.steps import REWRITE, Action, safe
 from checkpoint_doctor.formats.naming import format_named_by
 from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.repair import flags
 from checkpoint_doctor.repair.configs import stating_the_dtype, without_the_quantizer
 from checkpoint_doctor.repair.convert import row_major_steps
 from checkpoint_doctor.repair.damage import repair_container
-from checkpoint_doctor.repair.plan import Plan, PlannedChange, Stage
-from checkpoint_doctor.repair.planner import Judge, Planner
+from checkpoint_doctor.repair.plan import Plan, PlannedChange
+from checkpoint_doctor.repair.planner import Edit, Judge, Planner
 from checkpoint_doctor.repair.request import Request
 from checkpoint_doctor.repair.target import Target
 from checkpoint_doctor.rules.interface import Diagnoses, Subject
@@ -28,6 +23,8 @@ class Draft:
     """A plan, and the checkpoint that it leads to."""
 
     plan: Plan
+    # What the first round is applied to.
+    start: Checkpoint
     checkpoint: Checkpoint
     # The files beside the weights that were edited or added, and so are written, not copied.
     new_parts: tuple[Part, ...]
@@ -38,32 +35,31 @@ class Draft:
     remaining: Diagnoses
     # Damage whose tensors were left out.
     losses: Diagnoses
-    # The storages that hold values of the freshly built model.
-    untrained: frozenset[Storage | None]
-    # One for each round, if a recipe is to be saved.
-    stages: tuple[Stage, ...] = ()
+    # For each round, the values that it takes from the freshly built model.
+    untrained: tuple[Mapping[str, View], ...]
 
 
 def make_draft(
-    subject: Subject, diagnoses: Diagnoses, request: Request, target: Target, judge: Judge
+    subject: Subject,
+    diagnoses: Diagnoses,
+    request: Request,
+    target: Target,
+    judge: Judge,
+    first_edits: Sequence[Edit],
+    port: Edit | None,
 ) -> Draft:
     planner = Planner(subject, request, target, judge)
-    if request.plain:
-        flags.make_plain(planner)
     repair_container(planner, diagnoses)
-    if request.merger is not None:
-        flags.merge(planner, request.merger)
-    if fields := request.config_fields:
-        action = f"set {list_text(fields, 8)} in config.json"
-        planner.add_requested(action, [configure("config.json", fields)])
+    for edit in first_edits:
+        edit(planner)
     if request.recipe is not None:
         from checkpoint_doctor.repair.recipes.replay import replay
 
         replay(request.recipe, planner)
     if request.extract:
         flags.extract(planner)
-    if judge.port is not None:
-        flags.port(planner, judge.port)
+    if port is not None:
+        port(planner)
     flags.drop_and_rename(planner)
     beside = flags.keys_beside_the_weights(planner)
     flags.convert(planner)
@@ -106,21 +102,16 @@ def _fit_the_output(planner: Planner) -> None:
         planner.add_round(PlannedChange(safe(planner.target.regrouping, [REWRITE])))
 
 
-def _parts_of(checkpoint: Checkpoint | None) -> tuple[Part, ...]:
-    return checkpoint.bundle.parts if checkpoint and checkpoint.bundle else ()
-
-
 def _draft(planner: Planner) -> Draft:
-    # The subject of a merge already has the adapter's tokenizer, which the base's folder lacks.
-    copied = set(_parts_of(planner.subject.checkpoint)) - set(_parts_of(planner.request.adapter))
+    parts = planner.checkpoint.bundle.parts if planner.checkpoint.bundle else ()
     return Draft(
         plan=planner.plan,
+        start=planner.start,
         checkpoint=planner.checkpoint,
-        new_parts=tuple(part for part in _parts_of(planner.checkpoint) if part not in copied),
+        new_parts=tuple(part for part in parts if part not in planner.input_parts),
         key=planner.key,
         notes=tuple(planner.notes),
         remaining=planner.remaining,
         losses=planner.losses,
-        untrained=frozenset(planner.untrained),
-        stages=tuple(planner.stages),
+        untrained=tuple(planner.untrained),
     )

@@ -1,13 +1,9 @@
 """One function for each flag of `fix` that asks for a change. Each adds its rounds to the plan."""
 
+from collections.abc import Mapping
+
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.steps import (
-    Action,
-    Step,
-    cast,
-    lossy,
-    safe,
-)
+from checkpoint_doctor.core.steps import Action, Step, cast, configure, lossy, safe
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.formats.registry import FORMATS
@@ -17,27 +13,23 @@ from checkpoint_doctor.repair.convert import conversion
 from checkpoint_doctor.repair.drop_and_rename import drop_steps, rename_steps
 from checkpoint_doctor.repair.extract import extraction
 from checkpoint_doctor.repair.plan import PlannedChange
-from checkpoint_doctor.repair.planner import Planner, Port
+from checkpoint_doctor.repair.planner import Planner
 from checkpoint_doctor.repair.recorded_ties import keys_to_ties, ties_to_keys
-from checkpoint_doctor.repair.request import Merger
 from checkpoint_doctor.repair.retag import staying_on_cpu
 
 
-def make_plain(planner: Planner) -> None:
-    if counts := planner.request.made_plain.items():
-        kinds = list_text((count_text(count, kind) for kind, count in counts), len(counts))
-        planner.add_round(
-            PlannedChange(safe(f"turned {kinds} into plain data", [Step(Action.PLAIN)]))
-        )
+def record_plain(counts: Mapping[str, int], planner: Planner) -> None:
+    """`counts` says how many objects of each kind became plain data as the input was opened."""
+    if counts:
+        kinds = list_text((count_text(n, kind) for kind, n in counts.items()), len(counts))
+        planner.add_requested(f"turned {kinds} into plain data", [Step(Action.PLAIN)])
     elif planner.checkpoint.document is None and planner.checkpoint.pickle is not None:
         planner.notes.append("--plain changed nothing: it applies to a single pickle.")
 
 
-def merge(planner: Planner, merger: Merger) -> None:
-    assert planner.subject.values is not None
-    changes, notes = merger(planner.checkpoint, planner.subject.values, planner.target.is_folder)
-    planner.add_round(*changes)
-    planner.notes += notes
+def set_config_fields(fields: Mapping[str, object], planner: Planner) -> None:
+    action = f"set {list_text(fields, 8)} in config.json"
+    planner.add_requested(action, [configure("config.json", fields)])
 
 
 def extract(planner: Planner) -> None:
@@ -45,22 +37,15 @@ def extract(planner: Planner) -> None:
     repair, notes = extraction(planner.checkpoint, planner.key, fit.model if fit else None)
     if repair is not None:
         planner.add_round(PlannedChange(repair))
-    planner.key, planner.notes = None, planner.notes + notes
-
-
-def port(planner: Planner, port: Port) -> None:
-    repairs, notes = port(planner.checkpoint, planner.key)
-    planner.add_round(
-        *(PlannedChange(r, None, tuple(k for s in r.steps for k in s.keys)) for r in repairs)
-    )
+    planner.key = None
     planner.notes += notes
 
 
 def drop_and_rename(planner: Planner) -> None:
     """Ties in safetensors' metadata become keys first, so that they can be renamed or dropped."""
-    request, own = planner.request, FORMATS[planner.checkpoint.format]
+    request, source = planner.request, FORMATS[planner.checkpoint.format]
     can_record = FORMATS[planner.target.format].keeps_metadata
-    is_needed = own.keeps_metadata and (request.drops or request.renames or not can_record)
+    is_needed = source.keeps_metadata and (request.drops or request.renames or not can_record)
     if ties := recorded_ties(planner.checkpoint) if is_needed else {}:
         planner.add_requested("", ties_to_keys(ties))
     former = {new: old for old, new in planner.plan.fates().items() if new is not None}
@@ -113,7 +98,7 @@ def retag(planner: Planner, device: str) -> None:
         if t.device not in ("cpu" if t in staying else device, "meta")
     )
     for reason in dict.fromkeys(staying.values()):
-        keys = [t.key for t, own in staying.items() if own == reason]
+        keys = [t.key for t in staying if staying[t] == reason]
         planner.notes.append(f"Tagged for the CPU, since {reason}: {list_text(keys)}.")
     step = Step(Action.RETAG, moved, moved, arguments=(("device", device),))
     planner.add_round(

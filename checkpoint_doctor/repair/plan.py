@@ -1,9 +1,8 @@
 """A plan: rounds of steps, each with its reason. Its steps refer to no file and to no model."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from checkpoint_doctor.core.index import Checkpoint, View
 from checkpoint_doctor.core.steps import Action, Repair, Step
 
 
@@ -17,15 +16,6 @@ class PlannedChange:
     keys: tuple[str, ...] = ()
     # It follows from this input's damage or this output's form, so a recipe leaves it out.
     incidental: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Stage:
-    """What one round was applied to and what it gave, which a recipe is checked against."""
-
-    before: Checkpoint
-    untrained: Mapping[str, View]
-    after: Checkpoint
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +34,7 @@ class Plan:
         return [step for steps in self.steps() for step in steps if step.action is action]
 
     def fates(self) -> dict[str, str | None]:
-        """Return the last key of each that steps move; None if they drop or recompute it."""
+        """Map each input key that a step moves to its final key; to None if its values are gone."""
         fates: dict[str, str | None] = {}
         # For each renamed key, its key in the input; None where a step created it.
         origins: dict[str, str | None] = {}

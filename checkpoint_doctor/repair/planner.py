@@ -4,19 +4,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.index import Checkpoint, Storage, Tensor, View
+from checkpoint_doctor.core.index import Checkpoint, Tensor, View
 from checkpoint_doctor.core.policy import Selection
-from checkpoint_doctor.core.steps import (
-    REWRITE,
-    Action,
-    Repair,
-    Step,
-    safe,
-)
+from checkpoint_doctor.core.steps import REWRITE, Action, Step, safe
 from checkpoint_doctor.matching.weights import locate_weights
 from checkpoint_doctor.repair.apply import apply_steps
 from checkpoint_doctor.repair.bind import Fresh, fresh_values
-from checkpoint_doctor.repair.plan import Plan, PlannedChange, Stage
+from checkpoint_doctor.repair.plan import Plan, PlannedChange
 from checkpoint_doctor.repair.request import Request
 from checkpoint_doctor.repair.target import Target
 from checkpoint_doctor.rules.diagnose import diagnose
@@ -24,8 +18,6 @@ from checkpoint_doctor.rules.interface import Diagnoses, Diagnosis, Subject
 
 # One repair can uncover another, as when a rename lets shapes be compared. Such chains are short.
 _MOST_ROUNDS = 12
-# Given an index and where its weights are: the repairs that make them another model's, and notes.
-Port = Callable[[Checkpoint, str | None], tuple[list[Repair], list[str]]]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,22 +29,22 @@ class Judge:
     fresh: Fresh
     selection: Selection
     key: str | None
-    port: Port | None = None
 
 
 class Planner:
     def __init__(self, subject: Subject, request: Request, target: Target, judge: Judge) -> None:
         self.subject, self.request, self.target, self.judge = subject, request, target, judge
-        self.checkpoint = replace(
+        self.checkpoint = self.start = replace(
             subject.checkpoint, defects=[], shadowed=[], storages=[], neighbours=()
         )
+        # The files beside the weights that can be copied from the input's folder.
+        self.input_parts = set(self.start.bundle.parts if self.start.bundle else ())
         self.key = judge.key
         self.rounds: list[tuple[PlannedChange, ...]] = []
-        self.stages: list[Stage] = []
         self.notes: list[str] = []
         self.remaining: Diagnoses = []
         self.losses: Diagnoses = []
-        self.untrained: set[Storage | None] = set()
+        self.untrained: list[Mapping[str, View]] = []
 
     @property
     def plan(self) -> Plan:
@@ -62,17 +54,15 @@ class Planner:
         """Return the values that it took from the freshly built model."""
         steps = [step for change in changes for step in change.repair.steps]
         untrained = fresh_values(steps, self.judge.fresh)
-        self.untrained.update(view.storage for view in untrained.values())
-        before, self.checkpoint = self.checkpoint, apply_steps(self.checkpoint, steps, untrained)
+        self.checkpoint = apply_steps(self.checkpoint, steps, untrained)
         self.rounds.append(changes)
-        if self.request.save_recipe is not None:
-            self.stages.append(Stage(before, untrained, self.checkpoint))
+        self.untrained.append(untrained)
         return untrained
 
     def add_requested(self, action: str, steps: Iterable[Step]) -> None:
-        if steps := list(dict.fromkeys(steps)):
-            keys = tuple(key for step in steps for key in step.keys)
-            self.add_round(PlannedChange(safe(action, steps), None, keys))
+        repair = safe(action, dict.fromkeys(steps))
+        if repair.steps:
+            self.add_round(PlannedChange(repair, None, repair.keys))
 
     def scope(self) -> list[Tensor]:
         """Return the tensors that flags act on: those under `--key`, or else all."""
@@ -111,7 +101,6 @@ class Planner:
             return None
         if self.request.recipe is not None and rule in self.request.recipe.leave:
             return None
-
         if not self.target.is_folder and any(s.action is Action.CONFIGURE for s in repair.steps):
             return None
 
@@ -119,11 +108,13 @@ class Planner:
             return tuple(key for key in keys if not selection.ignores_key(rule, key))
 
         steps = tuple(step for step in repair.steps if not_ignored(step.keys) == step.keys)
-        return (
-            PlannedChange(replace(repair, steps=steps), rule, not_ignored(diagnosis.keys))
-            if steps
-            else None
-        )
+        if not steps:
+            return None
+        return PlannedChange(replace(repair, steps=steps), rule, not_ignored(diagnosis.keys))
+
+
+# Adds rounds that need more than the index: the model, a second input, or the input as it was read.
+Edit = Callable[[Planner], None]
 
 
 def _rewrites(diagnosis: Diagnosis) -> bool:

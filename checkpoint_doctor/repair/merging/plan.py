@@ -32,7 +32,7 @@ class Merge(NamedTuple):
     rounding: Rounding | None
 
 
-def merging(
+def plan_merge(
     joined: Checkpoint,
     adapter: Checkpoint,
     values: Values,

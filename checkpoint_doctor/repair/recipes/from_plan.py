@@ -1,16 +1,17 @@
 """Turns a plan into the shortest recipe that is seen to do the same to the same input."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.index import Checkpoint, View
 from checkpoint_doctor.core.steps import Action, Step
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.repair.apply import apply_steps
-from checkpoint_doctor.repair.plan import Plan, PlannedChange, Stage
+from checkpoint_doctor.repair.draft import Draft
+from checkpoint_doctor.repair.plan import PlannedChange
 from checkpoint_doctor.repair.recipes.expand import Keys, expanded, steps_of
 from checkpoint_doctor.repair.recipes.fold import folded, literal
 from checkpoint_doctor.repair.recipes.guards import left_over
@@ -20,16 +21,20 @@ from checkpoint_doctor.repair.recipes.recipe import WITH_FORMULA, Block, Entry, 
 _WITHOUT_KEYS = (Action.RETAG, Action.SET_METADATA, Action.CONFIGURE)
 
 
-def blocks_for(plan: Plan, stages: Sequence[Stage]) -> list[Block]:
+def blocks_for(draft: Draft) -> list[Block]:
+    if not draft.plan.changes:
+        return []
     blocks: list[Block] = []
-    for changes, stage in zip(plan.rounds, stages, strict=True) if plan.changes else ():
+    after = draft.start
+    for changes, untrained in zip(draft.plan.rounds, draft.untrained, strict=True):
         steps = [step for change in changes for step in change.repair.steps]
+        before, after = after, apply_steps(after, steps, untrained)
         if convert := next((step for step in steps if step.action is Action.CONVERT), None):
             # What a conversion must flatten is worked out anew for each input.
             name = convert.argument("format")
             blocks.append(Block(does=f"converted to {name}", convert=name))
         elif kept := [change for change in map(_portable, changes) if change.repair.steps]:
-            blocks += _round(kept, stage)
+            blocks += _round(kept, before, after, untrained)
         elif blocks and not steps:
             # A change without steps, such as an overflow, only raises the grade of the one before.
             cost = max((change.repair.cost for change in changes), default=blocks[-1].cost)
@@ -53,10 +58,15 @@ def _portable(change: PlannedChange) -> PlannedChange:
     return replace(change, repair=replace(change.repair, steps=steps))
 
 
-def _round(changes: list[PlannedChange], stage: Stage) -> list[Block]:
-    keys = Keys(stage.before)
+def _round(
+    changes: list[PlannedChange],
+    before: Checkpoint,
+    meant: Checkpoint,
+    untrained: Mapping[str, View],
+) -> list[Block]:
+    keys = Keys(before)
     steps = [step for change in changes for step in change.repair.steps]
-    wanted = _effect(steps, stage.after)
+    wanted = _effect(steps, meant)
     taken = {
         k for s in steps if s.changes_keys and s.action is not Action.DERIVE for k in s.sources
     }
@@ -72,17 +82,17 @@ def _round(changes: list[PlannedChange], stage: Stage) -> list[Block]:
         try:
             entries = [expanded(block, keys) for block in blocks]
             again = [step for pair in zip(blocks, entries, strict=True) for step in steps_of(*pair)]
-            after = apply_steps(stage.before, again, stage.untrained)
+            after = apply_steps(before, again, untrained)
         except (LineError, DoctorError):
             continue
         if _effect(again, after) == wanted and all(map(_is_valid_toml, blocks)):
-            cut = left_over([entry for own in entries for entry in own], stage.before, after)
+            cut = left_over([entry for own in entries for entry in own], before, after)
             return [
                 replace(block, same_round=bool(n), partial=not cut.keys().isdisjoint(own))
                 for n, (block, own) in enumerate(zip(blocks, entries, strict=True))
             ]
     raise DoctorError(
-        f"{stage.before.path}: this plan cannot be written as a recipe, which is a bug in "
+        f"{before.path}: this plan cannot be written as a recipe, which is a bug in "
         "ckpt-doctor. Nothing was written. Leave out --save-recipe."
     )
 

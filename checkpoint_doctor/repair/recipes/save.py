@@ -16,14 +16,26 @@ from checkpoint_doctor.repair.request import Request
 
 
 @dataclass(frozen=True, slots=True)
-class SavedRecipe:
+class RecipeFile:
     path: str
-    data: bytes
-    notes: tuple[str, ...]
+    force: bool
 
-    def write(self, *, force: bool) -> None:
+    def checked(self, checkpoints: Iterable[str] = ()) -> SideOutput:
+        """Even with `force`, only a recipe that was saved earlier is replaced."""
+        path = self.path
+        if "://" in path or not path or (os.path.exists(path) and not os.path.isfile(path)):
+            raise DoctorError(f"--save-recipe takes a file on this machine; not {path}.")
+        if os.path.realpath(path) in map(os.path.realpath, checkpoints):
+            raise DoctorError(f"{path} is the checkpoint. Name another file for --save-recipe.")
+        if os.path.lexists(path) and not self.force:
+            raise DoctorError(
+                f"{path} exists already. Use --force to replace it, or name another --save-recipe."
+            )
+        return SideOutput.checked("--save-recipe", path, "a saved recipe", b"# Apply this with:")
+
+    def write(self, data: bytes) -> None:
         try:
-            check_recipe_path(self.path, (), force=force).write(self.data)
+            self.checked().write(data)
         except OSError as error:
             raise DoctorError(
                 f"{self.path} cannot be written: {error.strerror}. Name another --save-recipe, "
@@ -31,26 +43,12 @@ class SavedRecipe:
             ) from error
 
 
-def check_recipe_path(path: str, checkpoints: Iterable[str], *, force: bool) -> SideOutput:
-    """Even with `force`, only a recipe that was saved earlier is replaced."""
-    folder = os.path.dirname(os.path.abspath(path))
-    if "://" in path or not path or (os.path.exists(path) and not os.path.isfile(path)):
-        raise DoctorError(f"--save-recipe takes the name of a file on this machine; not {path}.")
-    if os.path.realpath(path) in map(os.path.realpath, checkpoints):
-        raise DoctorError(f"{path} is the checkpoint. Name another file for --save-recipe.")
-    if os.path.lexists(path) and not force:
-        raise DoctorError(
-            f"{path} exists already. Use --force to replace it, or name another --save-recipe."
-        )
-    if not os.path.isdir(folder):
-        raise DoctorError(f"{path}: its folder does not exist. Create it first.")
-    return SideOutput.checked("--save-recipe", path, "a saved recipe", b"# Apply this with:")
-
-
-def recipe_to_save(path: str, draft: Draft, request: Request, leave: Iterable[str]) -> SavedRecipe:
-    """`leave` are the rules whose safe repairs a run without the model would add to the plan."""
+def recipe_to_save(
+    path: str, draft: Draft, request: Request, leave: Iterable[str]
+) -> tuple[bytes, list[str]]:
+    """Return the file's content, and notes. `leave` names the rules that a replay must skip."""
     recipe = Recipe(
-        blocks=tuple(blocks_for(draft.plan, draft.stages)),
+        blocks=tuple(blocks_for(draft)),
         plain=request.plain,
         shard_bytes=request.shard_bytes,
         leave=tuple(leave),
@@ -70,4 +68,4 @@ def recipe_to_save(path: str, draft: Draft, request: Request, leave: Iterable[st
         )
     if any(change.incidental and change.rule for change in draft.plan.changes):
         notes.append("The recipe leaves out the repair of damage, which concerns this file alone.")
-    return SavedRecipe(path, data, tuple(notes))
+    return data, notes
