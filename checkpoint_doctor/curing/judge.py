@@ -1,10 +1,10 @@
 """The one place that says whether a trial has passed. A run that ends well does not suffice."""
 
-import re
 from enum import StrEnum
 from pathlib import Path
 
 from checkpoint_doctor.core.findings import Severity
+from checkpoint_doctor.matching.depth import layer_counts
 from checkpoint_doctor.matching.names import unwrapped
 from checkpoint_doctor.project.nearby import shown
 from checkpoint_doctor.trials.changes import AddFile, Alteration, MoveAside, SetArgument, SetText
@@ -141,10 +141,5 @@ def _has_its_weights(outcome: Outcome, control: Outcome) -> bool:
     if not demanded.isdisjoint(map(unwrapped, fresh | left)):
         return False
     # A shallower model takes a part of a stack of layers, and is not the one that was trained.
-    stacks = {_stack_of(weight["key"].rpartition("/")[2]) for weight in weights if weight["key"]}
-    return not control.misfits or (stacks - {None}).isdisjoint(map(_stack_of, left))
-
-
-def _stack_of(name: str) -> str | None:
-    found = re.search(r"(^|\.)\d+\.", name)
-    return found and name[: found.start()]
+    stacks = layer_counts(weight["key"].rpartition("/")[2] for weight in weights if weight["key"])
+    return not control.misfits or stacks.keys().isdisjoint(layer_counts(left))

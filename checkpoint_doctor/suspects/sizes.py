@@ -2,11 +2,11 @@
 
 import ast
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from checkpoint_doctor.matching.depth import layer_counts
 from checkpoint_doctor.matching.names import unwrapped
 from checkpoint_doctor.project.syntax import Source
 from checkpoint_doctor.suspects import knobs
@@ -28,18 +28,10 @@ def _pairs(misfit: Misfit) -> list[tuple[int, int]]:
 
 
 def _depth_pairs(misfit: Misfit) -> list[tuple[int, int]]:
-    ours, theirs = _depths(misfit.model.tensors), _depths([*misfit.kept_names, *misfit.renames])
+    ours = layer_counts(map(unwrapped, misfit.model.tensors))
+    theirs = layer_counts(map(unwrapped, (*misfit.kept_names, *misfit.renames)))
     pairs = ((ours[at], theirs[at]) for at in ours if theirs.get(at, ours[at]) != ours[at])
     return list(dict.fromkeys(pairs))
-
-
-def _depths(names: Iterable[str]) -> dict[str, int]:
-    numbers: dict[str, int] = {}
-    for name in map(unwrapped, names):
-        for found in re.finditer(r"(?:^|(?<=\.))(\d+)\.", name):
-            at = name[: found.start()]
-            numbers[at] = max(numbers.get(at, 0), int(found[1]) + 1)
-    return numbers
 
 
 def _numbers(value: int, pairs: list[tuple[int, int]]) -> dict[int, int]:
