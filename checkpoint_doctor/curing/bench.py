@@ -78,13 +78,14 @@ class Bench:
         self.untried = 0
         self._seen: set[object] = set()
         self._forks: bool | None = None
-        self._screen: Screen | None = None
         runs.warm_up(job.command)
         runs.say("Running the command as it is")
         setting = Setting(job.command)
         self._first = Order(setting=setting, config=job.config, limits=self._first_limits())
         outcome = runs.run(self._first)
         self.control = Attempt(setting=setting, outcome=outcome, verdict=Verdict.SAME_FAULT)
+        with runs.laid_out(setting):
+            self._screen = _screen_for(Evidence(job.command, outcome, job.staging))
         self._seen.add(setting.key())
         usual = max(_LEAST_BUDGET_SECONDS, _FIRST_RUNS_IN_A_BUDGET * outcome.seconds)
         self.budget_seconds = usual if job.budget_seconds is None else job.budget_seconds
@@ -110,8 +111,6 @@ class Bench:
             evidence = Evidence(
                 parent.setting.command, parent.outcome, self.job.staging, has_figure
             )
-            if self._screen is None:
-                self._screen = _screen_for(evidence)
             for suspect in SUSPECTS:
                 ask = suspect.doubt if doubts else suspect.propose
                 # A project's files may hold anything. A suspect that fails is one lead fewer.

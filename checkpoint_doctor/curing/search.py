@@ -4,11 +4,18 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from checkpoint_doctor.core.facts import Facts
+from checkpoint_doctor.core.results.cure import OWN_DIFF
 from checkpoint_doctor.curing import outputs
 from checkpoint_doctor.curing.bench import Attempt, Bench, Job
 from checkpoint_doctor.curing.judge import Verdict, gap, has_a_fault, left_out, progress
-from checkpoint_doctor.curing.silent_faults import better_figure, differing_settings, second_run
+from checkpoint_doctor.curing.silent_faults import (
+    better_figure,
+    differing_settings,
+    gain_of,
+    second_run,
+)
 from checkpoint_doctor.suspects.interface import Basis, Proposal
+from checkpoint_doctor.trials.changes import Alteration
 from checkpoint_doctor.trials.watched_run import Runs
 
 _MOST_ROUNDS = 5
@@ -34,13 +41,7 @@ def search(runs: Runs, job: Job) -> Searched:
     if not control.outcome.was_tested:
         return result
     if job.own is not None:
-        bench.proposals(control, doubts=True)
-        reason = "your diff", Proposal(job.own, Basis.MECHANICAL)
-        setting = bench.setting_for([job.own]) or control.setting
-        planned = replace(control, rounds=(job.own,), reasons=(reason,), setting=setting)
-        bench.attempts.append(tried := bench.run(planned, control, confirms=True))
-        if tried.verdict is Verdict.PASSED and has_a_fault(control.outcome):
-            result.cure = tried
+        _judge_own_diff(bench, job.own, result)
         return result
     best: Attempt | None = control
     if has_a_fault(control.outcome):
@@ -58,6 +59,22 @@ def search(runs: Runs, job: Job) -> Searched:
     result.rivals += [own for own in bench.attempts if own.verdict is Verdict.OTHER_FILE]
     result.untried = bench.untried
     return result
+
+
+def _judge_own_diff(bench: Bench, changes: tuple[Alteration, ...], result: Searched) -> None:
+    control = bench.control
+    reason = OWN_DIFF, Proposal(changes, Basis.MECHANICAL)
+    setting = bench.setting_for([changes]) or control.setting
+    planned = replace(control, rounds=(changes,), reasons=(reason,), setting=setting)
+    bench.attempts.append(tried := bench.run(planned, control, confirms=True))
+    if tried.verdict is not Verdict.PASSED:
+        return
+    if has_a_fault(control.outcome):
+        result.cure = tried
+    elif gain := gain_of(bench, control, [tried]):
+        result.cure, result.shown = tried, [gain[1]]
+    elif not outputs.are_equal(control.outcome, tried.outcome):
+        result.rivals = [tried]
 
 
 def _settled(bench: Bench, attempt: Attempt, result: Searched) -> Attempt:

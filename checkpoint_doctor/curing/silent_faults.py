@@ -1,5 +1,6 @@
 """Faults that no single run shows: it takes another run, with one thing changed."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from checkpoint_doctor.core.facts import Facts
@@ -45,27 +46,39 @@ def differing_settings(bench: Bench, base: Attempt) -> tuple[Attempt, list[Facts
 
 def better_figure(bench: Bench, base: Attempt) -> tuple[Attempt, list[Facts]]:
     """Take the change that improves the person's figure most, with the same weights and input."""
+    if bench.job.figure is None or bench.job.figure.cost_in(base.outcome) is None:
+        return base, []
+    found = [*bench.proposals(base, doubts=True), *bench.proposals(base)]
+    fair = (
+        attempt
+        for attempt in bench.try_each(base, found)
+        if outputs.have_the_same_input(base.outcome, attempt.outcome)
+    )
+    gain = gain_of(bench, base, fair)
+    return (gain[0], [gain[1]]) if gain else (base, [])
+
+
+def gain_of(
+    bench: Bench, base: Attempt, attempts: Iterable[Attempt]
+) -> tuple[Attempt, BetterFigure] | None:
+    """Return the attempt that passed with the best figure, if that is better than the base's."""
     figure = bench.job.figure
     if figure is None or (before := figure.cost_in(base.outcome)) is None:
-        return base, []
+        return None
     best, least = base, before - _LEAST_GAIN * abs(before)
-    found = [*bench.proposals(base, doubts=True), *bench.proposals(base)]
-    for attempt in bench.try_each(base, found):
+    for attempt in (attempt for attempt in attempts if attempt.verdict is Verdict.PASSED):
         cost = figure.cost_in(attempt.outcome)
-        is_fair = attempt.verdict is Verdict.PASSED and outputs.have_the_same_input(
+        # A change to how the figure is computed improves nothing.
+        is_the_same_model = base.outcome.observed.outputs and outputs.are_equal(
             base.outcome, attempt.outcome
         )
-        # An option that changes only how the figure is computed improves nothing.
-        is_the_models = not (
-            base.outcome.observed.outputs and outputs.are_equal(base.outcome, attempt.outcome)
-        )
-        if is_fair and is_the_models and cost is not None and cost < least:
+        if not is_the_same_model and cost is not None and cost < least:
             best, least = attempt, cost
     if best is base or not _is_repeatable(bench, base):
-        return base, []
+        return None
     sign = 1 if figure.is_lower_better else -1
     text = ", ".join(map(described, best.rounds[-1]))
-    return best, [BetterFigure(change=text, before=sign * before, after=sign * least)]
+    return best, BetterFigure(change=text, before=sign * before, after=sign * least)
 
 
 def second_run(bench: Bench) -> list[Facts]:

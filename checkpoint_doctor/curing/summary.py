@@ -11,6 +11,7 @@ from checkpoint_doctor.core.results.cure import Cure, CureReport, TrialInfo
 from checkpoint_doctor.core.results.files import FileReport
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.curing.bench import Attempt
+from checkpoint_doctor.curing.judge import Verdict
 from checkpoint_doctor.curing.search import Searched
 from checkpoint_doctor.project.nearby import shown
 from checkpoint_doctor.rules.diagnose import as_finding
@@ -114,6 +115,14 @@ def _with_findings(searched: Searched, config: Config) -> tuple[FileReport, ...]
     )
 
 
+def _objection(attempt: Attempt) -> str | None:
+    """Return what a trial failed with: its error, or else its first warning."""
+    if not attempt.outcome.ran_through:
+        return attempt.outcome.last_error
+    alarms = () if attempt.verdict is Verdict.PASSED else attempt.outcome.alarms
+    return next((f"{finding.rule}: {finding.message}" for finding in alarms), None)
+
+
 def report_of(searched: Searched, config: Config, *, network: bool, has_figure: bool) -> CureReport:
     control = searched.control.outcome
     _refuse_what_was_not_tested(control, network)
@@ -122,7 +131,7 @@ def report_of(searched: Searched, config: Config, *, network: bool, has_figure: 
             changes=tuple(map(described, attempt.changes)),
             suspect=attempt.reasons[-1][0],
             outcome=attempt.verdict.value,
-            error=None if attempt.outcome.ran_through else attempt.outcome.last_error,
+            error=_objection(attempt),
             seconds=round(attempt.outcome.seconds, 2),
         )
         for attempt in searched.attempts

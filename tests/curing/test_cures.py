@@ -329,3 +329,17 @@ def test_a_trial_can_use_cuda(project):
     right = project.trained("w.pt", classes=3)
     assert project.printed_once_cured("job.py", "w.pt") == right
     assert "devices" not in project.report.cures[0].suspects
+
+
+def test_ones_own_diff_for_a_silent_fault_needs_a_better_figure(project):
+    right = project.trained("w.pt")
+    lines = ["import torch, net", "model = net.Net(gain=3).eval()"]
+    lines += ["model.load_state_dict(torch.load('w.pt'))"]
+    lines += [f"print('error', abs(model(torch.ones(4)).sum().item() - {right}))"]
+    project.write("job.py", "\n".join(lines) + "\n")
+    body = f" {lines[0]}\n-{lines[1]}\n+{lines[1].replace('3', '1')}\n {lines[2]}\n"
+    Path("../mine.diff").write_text(f"--- a/job.py\n+++ b/job.py\n@@ -1,3 +1,3 @@\n{body}")
+    report = project.cure("job.py", try_="../mine.diff")
+    assert (len(report.cures), len(report.rivals)) == (0, 1)
+    report = project.cure("job.py", try_="../mine.diff", lower=r"error (\S+)")
+    assert report.cures and report.findings[0].facts.after < 1e-3

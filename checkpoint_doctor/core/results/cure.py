@@ -7,6 +7,9 @@ from checkpoint_doctor.core.display import Row
 from checkpoint_doctor.core.results.files import Report
 from checkpoint_doctor.core.text import count_text, list_text
 
+# Stands in place of a suspect's name, for the trial of `--try`.
+OWN_DIFF = "your diff"
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Cure:

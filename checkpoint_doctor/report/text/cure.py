@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from checkpoint_doctor.core.results.cure import Cure, CureReport
+from checkpoint_doctor.core.results.cure import OWN_DIFF, Cure, CureReport
 from checkpoint_doctor.core.shell import command_text
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.files.credentials import without_credentials
@@ -12,6 +12,10 @@ from checkpoint_doctor.report.text.page import Page
 from checkpoint_doctor.report.text.run import add_program_findings
 
 _MOST_SHOWN = 5
+_NO_EVIDENCE = (
+    "nothing here shows which is right. A better figure would: name one that the program prints "
+    "with --lower or --higher."
+)
 
 
 def render_cure(report: CureReport, command: Sequence[str], width: int) -> Page:
@@ -24,10 +28,16 @@ def render_cure(report: CureReport, command: Sequence[str], width: int) -> Page:
         _add_cure(page, report, report.cures[0])
     elif is_faulty:
         add_program_findings(page, report, only_problems=True)
-        _add_failure(page, report, command)
+        page.gap()
+        page.add(("No cure was found.", "bold red"))
+        if any(trial.suspect == OWN_DIFF for trial in report.trials):
+            _add_own_diff(page, report)
+        else:
+            _add_failure(page, report, command)
     else:
         page.paragraph(f"No fault was found. {report.reached}", style="bold green")
         page.paragraph(report.files[-1].notes[0])
+        _add_own_diff(page, report)
     changed = " ".join(report.applied or ()) or "Nothing in your folder was changed."
     tried = f"Tried {count_text(len(report.trials), 'change')} in {report.seconds:.0f} s."
     if report.untried:
@@ -54,17 +64,21 @@ def _add_cure(page: Page, report: CureReport, cure: Cure) -> None:
         page.paragraph("Add --apply to make these changes, or --patch FILE to see the edits.", "  ")
 
 
+def _add_own_diff(page: Page, report: CureReport) -> None:
+    for trial in (trial for trial in report.trials if trial.suspect == OWN_DIFF):
+        text = f"Your diff: {trial.outcome}. {trial.error or ''}"
+        if trial.outcome == "passed" and report.rivals:
+            text += f"The model gives other outputs with it, and {_NO_EVIDENCE}"
+        elif trial.outcome == "passed":
+            text += "The model's first outputs are the same with it."
+        page.paragraph(text.rstrip(), "  ")
+
+
 def _add_failure(page: Page, report: CureReport, command: Sequence[str]) -> None:
-    page.gap()
-    page.add(("No cure was found.", "bold red"))
     for rival in report.rivals[:_MOST_SHOWN]:
         page.paragraph(f"{list_text(rival.changes)}: {rival.evidence}", "  - ")
     if any(rival.evidence == "passed" for rival in report.rivals):
-        page.paragraph(
-            "These give different outputs, and nothing here says which is right. A figure would: "
-            "name one that the program prints with --lower or --higher.",
-            "  ",
-        )
+        page.paragraph(f"These give different outputs, and {_NO_EVIDENCE}", "  ")
     outcomes = Counter((trial.suspect, trial.outcome) for trial in report.trials)
     for suspect in dict.fromkeys(suspect for suspect, _ in outcomes):
         counts = (f"{n} {outcome}" for (own, outcome), n in outcomes.items() if own == suspect)

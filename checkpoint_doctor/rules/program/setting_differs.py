@@ -21,7 +21,7 @@ class DiffersFromRecord(Facts):
 
 
 class BetterFigure(Facts):
-    """With this `change`, and the same weights and input, the figure that was named improved."""
+    """With this `change`, and the same weights, the figure that was named improved."""
 
     rules = ("setting-differs",)
     change: str
@@ -30,8 +30,8 @@ class BetterFigure(Facts):
 
     def words(self, reader: Reader) -> Words:
         return Words(
-            f"The figure is {self.before:g}. With another setting ({self.change}), and the same "
-            f"weights and input, it is {self.after:g}."
+            f"The figure is {self.before:g}. With one change ({self.change}), and the same "
+            f"weights, it is {self.after:g}."
         )
 
 
