@@ -131,6 +131,7 @@ def _has_its_weights(outcome: Outcome, control: Outcome) -> bool:
     before = control.observed
     weights = [w for account in outcome.observed.accounts for w in account["weights"].values()]
     was_faulty = any(file.path in before.reads and file.findings for file in control.files)
+    was_faulty |= any(finding.rule == "absent-checkpoint" for finding in control.alarms)
     if (before.accounts or before.misfits or was_faulty) and not any(
         weight["origin"] == "file" for weight in weights
     ):

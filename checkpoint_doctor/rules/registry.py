@@ -136,6 +136,7 @@ NAMES: dict[str, tuple[str, tuple[str, ...]]] = {
             "far-from-training",
             "other-companion",
             "changed-default",
+            "absent-checkpoint",
             "incomplete-resume",
             "resume-differs",
             "uncopied-state",

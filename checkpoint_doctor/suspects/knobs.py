@@ -229,6 +229,9 @@ def pointing_at(evidence: Evidence, old: str, new: str) -> Iterator[Alteration]:
         is_ending = os.path.abspath(old).endswith(os.sep + text.lstrip("./"))
         if is_ending and os.path.dirname(old) == os.path.dirname(new):
             return text.removesuffix(os.path.basename(old)) + os.path.basename(new)
+        # The program adds an ending to it, or joins a name to it.
+        if new.endswith(os.sep + old) and old.startswith(start := os.path.normpath(text)):
+            return new.removesuffix(old) + start + (os.sep if text.endswith(os.sep) else "")
         return None
 
     for word in evidence.command[1:]:

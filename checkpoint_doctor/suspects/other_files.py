@@ -1,4 +1,4 @@
-"""Checkpoints nearby that fit the model, and the companions that a resume needs."""
+"""Checkpoints nearby that fit the model or were not found, and those that a resume needs too."""
 
 import os
 import re
@@ -16,6 +16,7 @@ from checkpoint_doctor.files.locate import locate_existing
 from checkpoint_doctor.matching.names import unwrapped
 from checkpoint_doctor.matching.weights import locate_weights
 from checkpoint_doctor.patching.edits import is_editable
+from checkpoint_doctor.project.nearby import files_near, shown
 from checkpoint_doctor.suspects import knobs
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
 from checkpoint_doctor.trials.changes import MoveAside, free_name
@@ -57,6 +58,14 @@ def _in_its_place(evidence: Evidence, path: str, model: ModelIndex | None) -> It
         stale = [own for own in others if own not in fitting and pattern(own) == pattern(path)]
         aside = free_name(f"{os.path.dirname(path) or 'checkpoints'}-set-aside")
         yield Proposal((MoveAside((path, *stale), aside),), Basis.OTHER_FILE)
+
+
+def _elsewhere(evidence: Evidence, path: str) -> Iterator[Proposal]:
+    """Only the same path below another folder counts. Another run's `best.pt` is another model."""
+    for found in map(shown, files_near(["."], (os.path.basename(path).lower(),))):
+        if found.endswith(os.sep + path):
+            changes = knobs.pointing_at(evidence, path, found)
+            yield from (Proposal((change,), Basis.VARIANT) for change in changes)
 
 
 def _words(text: str) -> set[str]:
@@ -102,6 +111,7 @@ def _companions(evidence: Evidence) -> Iterator[Proposal]:
 
 def propose(evidence: Evidence) -> Iterator[Proposal]:
     models = {misfit.path: misfit.model for misfit in evidence.misfits}
+    misused = {path for path, _ in evidence.alarms("other-contents")}
     alarmed = [
         file.path
         for file in evidence.outcome.files
@@ -109,8 +119,13 @@ def propose(evidence: Evidence) -> Iterator[Proposal]:
         and any(f in evidence.outcome.alarms for f in file.findings)
     ]
     for path in filter(os.path.isfile, alarmed):
-        if path in models or path not in evidence.outcome.observed.opened_checkpoints:
+        was_opened = path in evidence.outcome.observed.opened_checkpoints
+        if path in models or path in misused or not was_opened:
             yield from _in_its_place(evidence, path, models.get(path))
+    is_fatal = any(own.kind == "FileNotFoundError" for own in evidence.outcome.observed.failures)
+    if is_fatal or any(evidence.alarms("absent-checkpoint")):
+        for path in sorted(evidence.outcome.observed.absent):
+            yield from _elsewhere(evidence, path)
     if evidence.outcome.observed.trains:
         yield from _companions(evidence)
 

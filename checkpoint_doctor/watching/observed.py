@@ -126,6 +126,8 @@ class Observed:
     # Each checkpoint that the program tried to read, with the lines that did, and those it got.
     reads: dict[str, Lines] = field(default_factory=dict)
     opened_checkpoints: set[str] = field(default_factory=set)
+    # The checkpoints that it looked for in vain.
+    absent: set[str] = field(default_factory=set)
     # The files that it unpickled as it is, whatever they may run.
     unpickled: set[str] = field(default_factory=set)
     saved: set[str] = field(default_factory=set)

@@ -343,3 +343,29 @@ def test_ones_own_diff_for_a_silent_fault_needs_a_better_figure(project):
     assert (len(report.cures), len(report.rivals)) == (0, 1)
     report = project.cure("job.py", try_="../mine.diff", lower=r"error (\S+)")
     assert report.cures and report.findings[0].facts.after < 1e-3
+
+
+OPTIONAL = """
+    import argparse, os, torch
+    from net import Net, show
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--epoch", default="7")
+    model, path = Net(), parser.parse_args().epoch + "_net.pt"
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    if os.path.isfile(path):
+        model.load_state_dict(torch.load(path))
+    show(model)
+"""
+
+
+def test_a_checkpoint_that_is_skipped_in_silence_is_found_in_its_folder(project):
+    project.write("job.py", OPTIONAL)
+    right = project.trained("runs/a/7_net.pt")
+    project.trained("runs/a/17_net.pt")
+    assert project.printed_once_cured("job.py") == right
+    assert [finding.rule for finding in project.report.findings] == ["absent-checkpoint"]
+
+
+def test_a_first_training_has_no_checkpoint_yet(project):
+    project.write("job.py", f"{OPTIONAL}    optimizer.step()\n")
+    assert project.cure("job.py").findings == ()

@@ -52,9 +52,9 @@ class Mended(TypedDict):
 
 
 class FileUse(Located):
-    """A file was read, or mapped to the CPU as it was read; or a save was left unexamined."""
+    """A file was read, mapped to the CPU as it was read, not found, or saved and not examined."""
 
-    kind: Literal["opened", "mapped", "unexamined"]
+    kind: Literal["opened", "mapped", "absent", "unexamined"]
 
 
 class LackingName(TypedDict):

@@ -42,6 +42,8 @@ class FirstCall(NamedTuple):
     name: str
     # Whether this call begins the model's.
     is_the_first: bool
+    # Whether the model is in eval mode, or runs without gradients.
+    predicts: bool
     # The model's file, if it has one, and the lines that loaded and that called the model.
     path: str | None
     loaded_at: Stack
@@ -129,7 +131,9 @@ class FirstCalls:
                 run.called.update({part.token: read for part in inner if part is not None})
         if run is not None:
             name, stacks = run.names.get(id(layer), ""), (run.loaded_at, run.called_at)
-            call = FirstCall(layer, arguments, run.token, name, is_the_first, run.path, *stacks)
+            call = FirstCall(
+                layer, arguments, run.token, name, is_the_first, run.predicts, run.path, *stacks
+            )
             for listener in self.listeners:
                 watch.safely(listener, watch, call)
 

@@ -59,7 +59,13 @@ _INSTALLERS: _Installers = {
 SEEDED = ("random", "numpy.random", "torch")
 _IN_A_TRIAL: _Installers = {
     **dict.fromkeys(SEEDED, ("trial.progress.seed",)),
-    "torch": ("trial.outputs.into_torch", "trial.progress.seed"),
+    "torch": (
+        "trial.outputs.into_torch",
+        "trial.progress.seed",
+        "witnesses.absent_checkpoints.into_torch",
+    ),
+    "genericpath": ("witnesses.absent_checkpoints.into_os_path",),
+    "pathlib": ("witnesses.absent_checkpoints.into_pathlib",),
     "argparse": ("trial.options.into_argparse",),
     "click.core": ("trial.options.into_click",),
     "typer._click.core": ("trial.options.into_click",),

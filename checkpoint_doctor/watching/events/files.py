@@ -98,6 +98,10 @@ def opened(journal: Journal, event: Event[FileUse]) -> None:
     journal.observed.opened_checkpoints.update(filter(None, [event.path]))
 
 
+def absent(journal: Journal, event: Event[FileUse]) -> None:
+    journal.observed.absent.update(filter(None, [event.path]))
+
+
 def read(journal: Journal, event: Event[FailedRead]) -> None:
     """A warning whose symptom is in the error is the cause of that error."""
     journal.counts["load"] += 1

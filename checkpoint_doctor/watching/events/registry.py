@@ -70,6 +70,7 @@ HANDLERS: dict[str, Callable[[Journal, Event[Any]], object]] = {
     "folder": folders.folder,
     "read": files.read,
     "opened": files.opened,
+    "absent": files.absent,
     "misuse": misuse.misuse,
     "outdated-layer": misuse.outdated_layer,
     "mapped": files.mapped,
