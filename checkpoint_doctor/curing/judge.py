@@ -1,5 +1,6 @@
 """The one place that says whether a trial has passed. A run that ends well does not suffice."""
 
+import os
 from enum import StrEnum
 from pathlib import Path
 
@@ -53,7 +54,9 @@ def verdict_on(
     # The first fault may have come before any load, which only a later round then reached.
     earlier = control, parent
     files = set().union(*(_files_of(own, changes) for own in earlier))
-    keeps_the_files = files <= outcome.observed.reads.keys()
+    # A loader that fails is known by its folder, and one that succeeds by the files that it reads.
+    read = {own for path in outcome.observed.reads for own in (path, os.path.dirname(path))}
+    keeps_the_files = files <= read
     if not outcome.ran_through or _alarms_that_count(outcome, control):
         if keeps_the_files and _is_further(outcome, parent):
             return Verdict.FURTHER

@@ -1,6 +1,7 @@
 """Every suspect. To add one, write its file and list it here. Equal evidence goes in this order."""
 
 from checkpoint_doctor.suspects import (
+    added_tokens,
     choices,
     commented_out,
     devices,
@@ -27,6 +28,7 @@ SUSPECTS: tuple[Suspect, ...] = (
     pickled_classes.SUSPECT,
     witnessed.SUSPECT,
     input_scale.SUSPECT,
+    added_tokens.SUSPECT,
     choices.SUSPECT,
     variants.SUSPECT,
     commented_out.SUSPECT,

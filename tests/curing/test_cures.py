@@ -369,3 +369,27 @@ def test_a_checkpoint_that_is_skipped_in_silence_is_found_in_its_folder(project)
 def test_a_first_training_has_no_checkpoint_yet(project):
     project.write("job.py", f"{OPTIONAL}    optimizer.step()\n")
     assert project.cure("job.py").findings == ()
+
+
+def test_embeddings_grow_to_the_size_of_the_programs_tokenizer(project):
+    import peft
+    import transformers
+
+    config = transformers.GPT2Config(vocab_size=9, n_embd=4, n_layer=1, n_head=1)
+    (model := transformers.GPT2Model(config)).save_pretrained("base")
+    model.resize_token_embeddings(12, mean_resizing=False)
+    lora = peft.LoraConfig(init_lora_weights=False, modules_to_save=["wte"], fan_in_fan_out=True)
+    (model := peft.get_peft_model(model, lora)).save_pretrained("lora")
+    project.write(
+        "job.py",
+        """
+        import peft, torch, transformers
+        class CharTokenizer(str): pass
+        tokenizer = CharTokenizer("abcdefghijkl")
+        model = transformers.GPT2Model.from_pretrained("base")
+        model = peft.PeftModel.from_pretrained(model, "lora")
+        print(model(input_ids=torch.tensor([[1, 11]]))[0][0, 1, 0].item())
+        """,
+    )
+    right = model.eval()(input_ids=torch.tensor([[1, 11]]))[0][0, 1, 0].item()
+    assert float(project.printed_once_cured("job.py")) == pytest.approx(right, abs=1e-5)
