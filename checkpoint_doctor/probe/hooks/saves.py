@@ -16,7 +16,7 @@ from . import contents, files, lines, views
 from .error_evidence import attach
 from .events import FileSaved, FileUse, Mended, RefusedSave, WatchedCall
 from .handlers import would_be_caught
-from .models import every_model
+from .models import ByModule
 from .outline import tensors_in
 from .watch import Watch
 from .wrapping import Call, wrap
@@ -38,14 +38,26 @@ class _Budget:
         return self.saves[line] <= _ALWAYS_EXAMINED or self.spent <= allowed
 
 
+class _Exported(ByModule[bool]):
+    """The modules that were asked for their state dict."""
+
+
 def into_torch(watch: Watch, _: object) -> None:
     watch.part(_Budget)
+    wrap(watch, torch.nn.Module, "state_dict", _export)
     wrap(watch, torch.serialization, "save", partial(_save, "obj", "f"), torch)
 
 
 def into_safetensors(watch: Watch, module: Any) -> None:
     wrap(watch, module, "save_file", partial(_save, "tensors", "filename"))
     wrap(watch, module, "save", partial(_save, "tensors", None))
+
+
+def _export(watch: Watch, call: Call) -> Iterator[None]:
+    # It calls itself for each layer.
+    call.as_a_whole = True
+    watch.part(_Exported).put(call.args[0], True)
+    yield
 
 
 def _save(what: str, where: str | None, watch: Watch, call: Call) -> Iterator[None]:
@@ -89,7 +101,8 @@ def _left_out(watch: Watch, saved: object) -> Iterator[dict[str, Any]]:
     if not isinstance(saved, dict) or not (tensors or _has_state_dict(saved)):
         return
     memories = set(map(memory_of, tensors.values()))
-    models = [(model, dict(torch.nn.Module.named_parameters(model))) for model in every_model()]
+    exported = (model for model, _ in watch.part(_Exported).items())
+    models = [(model, dict(torch.nn.Module.named_parameters(model))) for model in exported]
     same = [m for m, own in models if not memories.isdisjoint(map(memory_of, own.values()))]
     # A model on a GPU is often saved as a copy.
     alike = [m for m, own in models if own.keys() <= tensors.keys() and bool(own) == bool(tensors)]

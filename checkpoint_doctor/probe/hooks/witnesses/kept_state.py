@@ -38,8 +38,6 @@ def into_torch(watch: Watch, _: object) -> None:
 
 
 def _take(watch: Watch, call: Call) -> Iterator[None]:
-    # It calls itself for each layer.
-    call.as_a_whole = True
     yield
     taken, key = watch.part(_Taken), id(call.result)
     if taken.steps and type(call.result) is OrderedDict:
