@@ -2,21 +2,30 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from math import prod
 
 from checkpoint_doctor.bundles.interface import BundleKind, Contents
 from checkpoint_doctor.bundles.metadata_classes import other_globals
 from checkpoint_doctor.bundles.pieces.copies import are_equal, differing, is_each_ranks_own
-from checkpoint_doctor.bundles.tiling import Box, tiling_problem
+from checkpoint_doctor.bundles.tiling import tiling_problem
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.bundle import Role
-from checkpoint_doctor.core.defects import SALVAGE_THE_REST, Defect, Fault, Remedy, malformed
+from checkpoint_doctor.core.defects import (
+    SALVAGE_THE_REST,
+    DamageError,
+    Defect,
+    Fault,
+    Remedy,
+    damage,
+    malformed,
+)
 from checkpoint_doctor.core.dtypes import DType
+from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, Form, Storage, View, whole_view
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.source import ByteSource, Window
-from checkpoint_doctor.core.text import dims_text
 from checkpoint_doctor.files.place import Place, escapes_folder
 from checkpoint_doctor.formats.bounds import check_bounds
 from checkpoint_doctor.formats.detect import read_file
@@ -36,24 +45,16 @@ from checkpoint_doctor.pickles.nodes import (
     pairs_of,
 )
 from checkpoint_doctor.pickles.parse import parse
+from checkpoint_doctor.values.boxes import Box
 
 METADATA_NAME = re.compile(r"(__\d+)?\.metadata")
 _Path = tuple[str | int, ...]
 _MEMORY_FORMATS = ((0,), (1,), (2,))
 
 
-class _UnusableError(Exception):
-    """One entry is lost; the others can still be read."""
-
-    def __init__(self, fault: Fault, message: str) -> None:
-        super().__init__(message)
-        self.fault = fault
-
-
 class _Reader:
-    def __init__(self, folder: Place, metadata_names: list[str]) -> None:
+    def __init__(self, folder: Place) -> None:
         self.folder = folder
-        self.metadata_names = metadata_names
         self.listing = Listing(DISTRIBUTED.name)
         self.entries: dict[str, dict[str, Node]] = {}
         self.boxes: dict[str, list[Box]] = {}
@@ -61,7 +62,8 @@ class _Reader:
         self.places: dict[str, dict[Dims | None, list[dict[str, Node]]]] = {}
         self.unequal: dict[str, None] = {}
         self.globals: dict[str, Global] = {}
-        self.losses: dict[Fault, tuple[str, list[str]]] = {}
+        # For each kind of fault: its first example, and all the keys that it cost.
+        self.losses: dict[Fault, tuple[Defect, list[str]]] = {}
 
     def read_metadata(self, name: str) -> None:
         pickle = parse(self.folder.child(name).open())
@@ -78,7 +80,7 @@ class _Reader:
             if not path or len(path) > limits.RANK or not all(type(s) in (str, int) for s in path):
                 raise ValueError("a key's path is broken")
             if key != ".".join(map(str, path)):
-                raise malformed(f"{name} is damaged: it spells the key {key} in two ways.", key)
+                raise malformed("{file} spells the key {key} in two ways.", key, file=name, key=key)
             self.paths[key] = tuple(path)
         for index, place in pairs_of(flat_items(fields["storage_data"]) or []):
             what = _fields(index)
@@ -99,33 +101,31 @@ class _Reader:
             self.listing.storages.append(storage)
             node = plain_tensor(whole_view(storage, shape, dtype))
             storage.data = self.assemble(shape, dtype, name, key)
-        except _UnusableError as error:
-            self.losses.setdefault(error.fault, (f"{key}: {error}", []))[1].append(key)
+        except DamageError as error:
+            # One entry is lost; the others can still be read.
+            self.losses.setdefault(error.defect.fault, (error.defect, []))[1].append(key)
         return node
 
     def piece(self, place: dict[str, Node] | None, key: str) -> Checkpoint:
         if place is None:
-            raise _UnusableError(Fault.SHARD_INDEX, "the metadata does not say where it is")
+            raise damage(Fault.SHARD_INDEX, "The metadata does not say where {key} is.", key=key)
         name = _text(place["relative_path"])
         offset, length = dims_of((place["offset"], place["length"]))
         if escapes_folder(name):
-            raise _UnusableError(Fault.OUT_OF_BOUNDS, f"{name} points outside the folder")
+            raise damage(Fault.OUT_OF_BOUNDS, "{file} points outside the folder.", file=name)
         if not self.folder.child(name).is_present():
-            raise _UnusableError(Fault.SHARD_INDEX, f"{name} is absent from the folder")
+            raise damage(Fault.SHARD_INDEX, "{file} is absent from the folder.", file=name)
         if place.get("transform_descriptors"):
-            raise _UnusableError(
-                Fault.MALFORMED, "it is compressed by an extension, which is not read"
-            )
+            raise malformed("{key} is compressed by an extension, which is not read.", key=key)
         data = Window(self.folder.child(name).open(), offset, length)
-        if data.size_bytes < length:
-            missing_bytes = length - data.size_bytes
-            raise _UnusableError(
-                Fault.TRUNCATED, f"{name} is cut short by {missing_bytes:,} bytes or more"
-            )
+        if missing_bytes := length - data.size_bytes:
+            template = "{file} is cut short by {missing_bytes:,} bytes or more."
+            raise damage(Fault.TRUNCATED, template, file=name, missing_bytes=missing_bytes)
         piece = read_file(data)
-        if piece.defects or not isinstance(piece.document, Pickle):
-            reason = piece.defects[0].message.rstrip(".") if piece.defects else "no torch.save data"
-            raise _UnusableError(Fault.MALFORMED, f"its chunk in {name} is damaged: {reason}")
+        if piece.defects:
+            raise DamageError(replace(piece.defects[0].within(name), fault=Fault.MALFORMED))
+        if not isinstance(piece.document, Pickle):
+            raise malformed("A chunk in {file} is not torch.save data.", file=name)
         for storage in piece.storages:
             storage.serves = (key,)
         self.listing.storages += piece.storages
@@ -142,8 +142,8 @@ class _Reader:
         from checkpoint_doctor.values.operations.concatenate import Tiled
 
         boxes = [box for box in self.boxes[name] if 0 not in box[1]]
-        if problem := tiling_problem(shape, boxes):
-            raise _UnusableError(Fault.SHARD_INDEX, problem)
+        if problem := tiling_problem(key, shape, boxes):
+            raise DamageError(problem)
         chunks: dict[Dims, View] = {}
         for corner, size in boxes:
             places = self.places.get(name, {}).get(corner)
@@ -156,10 +156,10 @@ class _Reader:
     def chunk(self, place: dict[str, Node] | None, key: str, box: Box, dtype: DType) -> View:
         tensors = self.piece(place, key).tensors
         if [(t.form, t.view.shape, t.view.dtype) for t in tensors] != [(Form.DENSE, box[1], dtype)]:
-            message = f"the chunk at {dims_text(box[0])} is not of the stated shape and dtype"
-            raise _UnusableError(Fault.SHARD_INDEX, message)
+            template = "The chunk of {key} at {corner} is not of the stated shape and dtype."
+            raise damage(Fault.SHARD_INDEX, template, key=key, corner=box[0])
         if not tensors[0].view.walkable:
-            raise _UnusableError(Fault.OVER_LIMIT, "a chunk expands past the limit")
+            raise damage(Fault.OVER_LIMIT, "A chunk of {key} expands past the limit.", key=key)
         return tensors[0].view
 
 
@@ -221,17 +221,14 @@ def find(_: Place, names: list[str]) -> Iterator[Contents]:
 
 def read(folder: Place, contents: Contents) -> Checkpoint:
     names = list(contents.parts)
-    reader = _Reader(folder, [name for name in names if METADATA_NAME.fullmatch(name)])
-    listing = reader.listing
-    if not reader.metadata_names:
-        message = (
-            "The folder has shards but no .metadata, which is written last: the save did not "
-            "finish."
-        )
-        listing.defects.append(Defect(Fault.TRUNCATED, message, "Use an earlier checkpoint."))
+    reader = _Reader(folder)
+    listing, metadata_names = reader.listing, list(filter(METADATA_NAME.fullmatch, names))
+    if not metadata_names:
+        template = "The folder has shards but no .metadata, which torch writes last."
+        listing.report(Fault.TRUNCATED, template, "Use an earlier checkpoint.")
         return listing.finished()
     try:
-        for name in reader.metadata_names:
+        for name in metadata_names:
             reader.read_metadata(name)
         paths = {name: reader.paths.get(name, (name,)) for name in reader.entries}
         root = _nest(
@@ -240,11 +237,9 @@ def read(folder: Place, contents: Contents) -> Checkpoint:
     except (*SHAPE_ERRORS, BrokenTensorError) as error:
         raise malformed("The .metadata file does not describe the folder's tensors.") from error
     enter_pickle(listing, Pickle(root, globals=reader.globals))
-    for fault, (example, keys) in reader.losses.items():
-        message = f"{example}. Loading fails, or leaves old values in place."
-        listing.defects.append(
-            Defect(fault, message, SALVAGE_THE_REST, tuple(keys), Remedy.SALVAGE)
-        )
+    for example, keys in reader.losses.values():
+        defect = replace(example, hint=SALVAGE_THE_REST, keys=tuple(keys), remedy=Remedy.SALVAGE)
+        listing.defects.append(replace(defect, severity=Severity.ERROR))
     if reader.unequal:
         listing.defects.append(differing(list(reader.unequal)))
     listing.size_bytes = sum(folder.child(name).open().size_bytes for name in names)

@@ -1,7 +1,8 @@
 """Shards with an index, as transformers and diffusers write them."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from checkpoint_doctor.bundles import model_files
@@ -9,12 +10,11 @@ from checkpoint_doctor.bundles.interface import BundleKind, Contents
 from checkpoint_doctor.bundles.shards import FETCH, REINDEX, merge, read_shards
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.bundle import Role
-from checkpoint_doctor.core.defects import DamageError, Defect, Fault, Remedy, over_limit
+from checkpoint_doctor.core.defects import DamageError, Fault, Remedy, damage, over_limit
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, Folder
 from checkpoint_doctor.core.jsontext import TextError, decode_text, line_of, parse_json
 from checkpoint_doctor.core.listing import Listing
-from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.files.place import Place, escapes_folder
 from checkpoint_doctor.formats.impostors import describe_impostor
 from checkpoint_doctor.formats.interface import Candidate
@@ -77,17 +77,15 @@ def _read_with_shards(folder: Place, index_name: str) -> Listing:
     absent_files = [name for name in listed if name not in present and name not in outside]
     _report_entries(listing, weight_map, absent_files, outside)
     if (encoding := json.detect_encoding(folder.child(index_name).open().read(0, 4))) != "utf-8":
-        how = "opens with a byte order mark" if encoding == "utf-8-sig" else "is not in UTF-8"
-        message = f"{index_name} {how}, so from_pretrained fails to decode it."
+        template = "The index is in {encoding}, so from_pretrained fails to decode it."
         hint = "`fix` writes the index as plain UTF-8."
-        listing.defects.append(Defect(Fault.SHARD_INDEX, message, hint, (), Remedy.REWRITE))
+        listing.report(Fault.SHARD_INDEX, template, hint, remedy=Remedy.REWRITE, encoding=encoding)
     if repeated_lines:
-        message = (
-            f"The index lists keys twice, on line {list_text(map(str, repeated_lines.values()))}."
-        )
-        _defect(listing, message, list(repeated_lines), Severity.WARNING)
+        template = "The index lists keys twice, on line {lines}."
+        lines = list(repeated_lines.values())
+        _report(listing, template, repeated_lines, severity=Severity.WARNING, lines=lines)
     if not isinstance(index.get("metadata"), dict):
-        _defect(listing, "The index has no `metadata`, so from_pretrained fails with a KeyError.")
+        _report(listing, "The index has no `metadata`, so from_pretrained fails with a KeyError.")
     return listing
 
 
@@ -105,12 +103,12 @@ def _read_index(place: Place) -> tuple[dict[str, Any], dict[str, int]]:
             if not isinstance(name, str):
                 raise TextError(f"line {line_of(text, key)}: {key} is not mapped to a file name")
     except TextError as error:
-        message = f"{place.name} cannot be read: {error}."
-        hint = "Correct it, or delete it and let `fix` write a new one."
         if b"{" not in (candidate := Candidate(source)).head:
-            impostor = describe_impostor(candidate)
-            message, hint = f"{place.name}: {impostor.message}", impostor.hint
-        raise DamageError(Defect(Fault.SHARD_INDEX, message, hint)) from error
+            impostor = describe_impostor(candidate).within(place.name)
+            raise DamageError(replace(impostor, fault=Fault.SHARD_INDEX)) from error
+        template = "{file} cannot be read: {error}."
+        hint = "Correct it, or delete it and let `fix` write a new one."
+        raise damage(Fault.SHARD_INDEX, template, hint, file=place.name, error=str(error)) from None
     return index, {key: line_of(text, key, 1) for key in repeated[:100]}
 
 
@@ -137,15 +135,9 @@ def _unnamed_shards(named: list[str]) -> list[str]:
     ]
 
 
-def _defect(
-    listing: Listing,
-    message: str,
-    keys: list[str] | None = None,
-    severity: Severity = Severity.ERROR,
-) -> None:
-    listing.defects.append(
-        Defect(Fault.SHARD_INDEX, message, REINDEX, tuple(keys or ()), Remedy.REWRITE, severity)
-    )
+def _report(listing: Listing, template: str, keys: Iterable[str] = (), **measured: Any) -> None:
+    """Report what a new index repairs."""
+    listing.report(Fault.SHARD_INDEX, template, REINDEX, keys, Remedy.REWRITE, **measured)
 
 
 def _report_entries(
@@ -158,33 +150,23 @@ def _report_entries(
     unlisted = [key for key in where if key not in weight_map]
     if absent:
         if outside:
-            cause = (
-                f"The index points outside its folder, to {list_text(outside)}, which was not read"
-            )
+            cause = "The index points outside its folder, to {files}, which was not read"
         elif absent_files:
-            cause = f"The index names {list_text(absent_files)}, absent from the folder"
+            cause = "The index names {files}, absent from the folder"
         else:
             cause = "The index lists tensors that no shard holds"
-        message = f"{cause}. from_pretrained fails, or leaves these weights at random values."
-        listing.defects.append(
-            Defect(Fault.SHARD_INDEX, message, FETCH, tuple(absent), Remedy.SALVAGE)
-        )
-    if misplaced and (absent_files or outside):
-        names = list_text(absent_files + outside, 2)
-        _defect(
-            listing,
-            f"The index is stale: it names {names}, but the tensors are in other files.",
-            misplaced,
-        )
-    elif misplaced:
-        message = "The index puts tensors in the wrong shard, so loaders that trust it miss them."
-        _defect(listing, message, misplaced)
+        template = cause + ". from_pretrained fails, or leaves these weights at random values."
+        files = outside or absent_files
+        listing.report(Fault.SHARD_INDEX, template, FETCH, absent, Remedy.SALVAGE, files=files)
+    if misplaced:
+        template = "The index puts tensors in {files}, but they are in other files."
+        _report(listing, template, misplaced, files=sorted({weight_map[key] for key in misplaced}))
     if unnamed := {where[key] or "" for key in unlisted}.difference(weight_map.values()):
-        message = f"The index leaves out {list_text(sorted(unnamed))}, so no loader reads that."
-        _defect(listing, message, unlisted)
+        template = "The index leaves out {files}, so no loader reads that."
+        _report(listing, template, unlisted, files=sorted(unnamed))
     elif unlisted:
-        message = "The shards hold tensors that the index does not list, so some loaders skip them."
-        _defect(listing, message, unlisted, Severity.WARNING)
+        template = "The shards hold tensors that the index does not list. Some loaders skip them."
+        _report(listing, template, unlisted, severity=Severity.WARNING)
 
 
 INDEXED_SHARDS = BundleKind(

@@ -39,10 +39,8 @@ def other_globals(pickle: Pickle, file_name: str) -> dict[str, Global]:
     for path, node in others.items():
         meant = None if path in DEFAULT_GLOBALS else _nearest_known(path) or _misplaced(node)
         if meant is not None:
-            raise malformed(
-                f"{file_name} is damaged: it names {path} in place of {meant}. Loading fails with "
-                '"Can\'t get attribute" or "No module named".'
-            )
+            template = "{file} is damaged: it names {found} in place of {expected}."
+            raise malformed(template, file=file_name, found=path, expected=meant)
     return others
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from checkpoint_doctor.bundles.interface import BundleKind, Contents
-from checkpoint_doctor.bundles.model_files import CONFIG, companions, configured_entry
-from checkpoint_doctor.core.defects import DamageError, Defect, Fault
+from checkpoint_doctor.bundles.model_files import companions, configured_entry
+from checkpoint_doctor.core.defects import DamageError, Fault, damage
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.text import shorten
 from checkpoint_doctor.files.place import Place, escapes_folder
@@ -12,7 +12,7 @@ from checkpoint_doctor.files.place import Place, escapes_folder
 _ACCEPTED_ENDINGS = (".safetensors", ".safetensors.index.json")
 
 
-def _problem(folder: Place, names: list[str]) -> str | None:
+def _problem(folder: Place, names: list[str]) -> DamageError | None:
     name = configured_entry(folder, names)
     if name is None:
         return None
@@ -24,7 +24,12 @@ def _problem(folder: Place, names: list[str]) -> str | None:
         cause = "is absent"
     else:
         return None
-    return f"`transformers_weights` in {CONFIG} names {shorten(name, 200)}, which {cause}"
+    template = (
+        "`transformers_weights` in config.json names {file}, which " + cause + ". from_pretrained "
+        "fails, and tries no other file."
+    )
+    hint = "Correct or remove that entry, or restore the file."
+    return damage(Fault.SHARD_INDEX, template, hint, file=shorten(name, 200))
 
 
 def find(folder: Place, names: list[str]) -> Iterator[Contents]:
@@ -33,9 +38,9 @@ def find(folder: Place, names: list[str]) -> Iterator[Contents]:
 
 
 def read(folder: Place, _: Contents) -> Checkpoint:
-    message = f"{_problem(folder, folder.names())}. from_pretrained fails, and tries no other file."
-    hint = "Correct or remove that entry, or restore the file."
-    raise DamageError(Defect(Fault.SHARD_INDEX, message, hint))
+    problem = _problem(folder, folder.names())
+    assert problem is not None
+    raise problem
 
 
 MISNAMED_WEIGHTS = BundleKind(name="misnamed-weights", find=find, read=read)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from checkpoint_doctor.bundles.pieces.rank_safetensors import doubts
 from checkpoint_doctor.bundles.pieces.registry import PIECES, RANK_PIECES, piece_in
 from checkpoint_doctor.core.bundle import Role
-from checkpoint_doctor.core.defects import DamageError
+from checkpoint_doctor.core.defects import DamageError, Defect
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.garbage import collector_paused
 from checkpoint_doctor.core.index import Checkpoint
@@ -57,11 +57,17 @@ def read_checkpoint(place: Place, model: Model | None = None) -> Checkpoint:
     defects = checkpoint.defects
     if place.address != place.label and is_url(place.address):
         # What a server sends in place of the file may repeat the request, and is quoted.
-        defects = [
-            replace(defect, message=without_credentials(defect.message, [place.address]))
-            for defect in defects
-        ]
+        defects = [_without_secrets(defect, place.address) for defect in defects]
     return replace(checkpoint, path=place.label, defects=defects)
+
+
+def _without_secrets(defect: Defect, url: str) -> Defect:
+    def cleaned(value: object) -> object:
+        if isinstance(value, list):
+            return list(map(cleaned, value))
+        return without_credentials(value, [url]) if isinstance(value, str) else value
+
+    return replace(defect, measured={name: cleaned(v) for name, v in defect.measured.items()})
 
 
 def _read_bundle(place: Place, model: Model | None) -> Checkpoint | None:

@@ -12,7 +12,7 @@ from checkpoint_doctor.bundles.interface import BundleKind, Contents
 from checkpoint_doctor.bundles.pretrained.components import INDEXES, MODULES_INDEX, components_in
 from checkpoint_doctor.bundles.shards import merge
 from checkpoint_doctor.core.bundle import Role
-from checkpoint_doctor.core.defects import DamageError, Defect, Fault
+from checkpoint_doctor.core.defects import Fault, damage
 from checkpoint_doctor.core.errors import ReadError
 from checkpoint_doctor.core.index import Checkpoint, Folder, Group
 from checkpoint_doctor.core.jsontext import TextError
@@ -75,13 +75,13 @@ def components_of(folder: Place, contents: Contents) -> dict[str, Place]:
 def read(folder: Place, contents: Contents) -> Checkpoint:
     index, components = next(iter(contents.parts)), dict(contents.components)
     if not components:
-        message = f"{index} names no component that has weights."
-        raise DamageError(Defect(Fault.NOT_A_CHECKPOINT, message, "Name a weight file."))
+        template = "{file} names no component that has weights."
+        raise damage(Fault.NOT_A_CHECKPOINT, template, "Name a weight file.", file=index)
     if list(components) == [""]:
         return components[""]
     inside = {name: _within(name, own) for name, own in components.items()}
     homes = {tensor: tensor.shard for own in inside.values() for tensor in own.tensors}
-    listing = merge({name or folder.name: own for name, own in inside.items()}, {})
+    listing = merge(inside, {})
     for tensor in listing.tensors:
         tensor.shard = homes[tensor]
     listing.shadowed = [tensor for own in inside.values() for tensor in own.shadowed]

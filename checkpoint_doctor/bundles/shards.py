@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from checkpoint_doctor.core.defects import Defect, Fault, Remedy
-from checkpoint_doctor.core.index import Checkpoint, Group, PickleFacts, Tensor
+from checkpoint_doctor.core.defects import Fault, Remedy
+from checkpoint_doctor.core.index import Checkpoint, Group, Tensor
 from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.files.place import Place
 from checkpoint_doctor.formats.detect import read_file
@@ -24,27 +24,20 @@ def merge(shards: dict[str, Checkpoint], weight_map: dict[str, str]) -> Listing:
     formats = [shards[n].format for n in rightly_named_first if shards[n].format != UNKNOWN.name]
     merged = Listing(formats[0] if formats else UNKNOWN.name, groups={"": Group("")})
     chosen: dict[str, Tensor] = {}
-    duplicated = []
     for name, shard in shards.items():
         _absorb(merged, name, shard, weight_map)
         for tensor in shard.tensors:
             tensor.shard = name
-            duplicated += [tensor.key] if tensor.key in chosen else []
             if tensor.key not in chosen or weight_map.get(tensor.key) == name:
                 chosen[tensor.key] = tensor
     merged.tensors = list(chosen.values())
     merged.shadowed = [
         t for shard in shards.values() for t in shard.tensors if chosen[t.key] is not t
     ]
-    if duplicated:
-        message = (
-            "Keys are in more than one shard, and from_pretrained takes whichever it reads last."
-        )
-        hint = (
-            "`fix` keeps one copy if they are equal; with --unsafe, the one that the index names."
-        )
-        keys = tuple(dict.fromkeys(duplicated))
-        merged.defects.append(Defect(Fault.SHARD_INDEX, message, hint, keys, Remedy.REWRITE))
+    if duplicated := dict.fromkeys(tensor.key for tensor in merged.shadowed):
+        template = "Keys are in several shards, and from_pretrained takes whichever it reads last."
+        hint = "`fix` keeps one copy if they are equal; with --unsafe, the one in the index."
+        merged.report(Fault.SHARD_INDEX, template, hint, duplicated, Remedy.REWRITE)
     return merged
 
 
@@ -61,16 +54,11 @@ def _absorb(merged: Listing, name: str, shard: Checkpoint, weight_map: dict[str,
         own.others |= group.others
         if group.modules is not None:
             own.modules = (own.modules or {}) | group.modules
-    if shard.pickle is not None:
-        before = merged.pickle or shard.pickle
-        merged.pickle = PickleFacts(
-            shard.pickle.protocol,
-            tuple(dict.fromkeys(before.globals + shard.pickle.globals)),
-            tuple(dict.fromkeys(before.obstacles + shard.pickle.obstacles)),
-        )
-    for defect in shard.defects:
-        defect = defect.within(name)  # noqa: PLW2901
+    merged.add_pickle(shard.pickle)
+    for defect in (defect.within(name) for defect in shard.defects):
         if defect.remedy is Remedy.NONE and not shard.tensors:
+            # The index says what an unreadable shard held, and the other shards can be saved.
             lost = tuple(key for key, owner in weight_map.items() if owner == name)
-            defect = replace(defect, keys=lost, remedy=Remedy.SALVAGE)  # noqa: PLW2901
-        merged.defects.append(defect)
+            merged.defects.append(replace(defect, keys=lost, remedy=Remedy.SALVAGE))
+        else:
+            merged.defects.append(defect)

@@ -5,25 +5,27 @@ from itertools import product
 from math import prod
 
 from checkpoint_doctor.core import limits
+from checkpoint_doctor.core.defects import Defect, Fault
 from checkpoint_doctor.core.layout import Dims
-from checkpoint_doctor.core.text import dims_text
-
-# A corner and a size.
-Box = tuple[Dims, Dims]
+from checkpoint_doctor.values.boxes import Box
 
 
-def tiling_problem(shape: Dims, boxes: list[Box]) -> str | None:
+def tiling_problem(key: str, shape: Dims, boxes: list[Box]) -> Defect | None:
     """Cut the tensor along every chunk edge; each cell must then lie in exactly one chunk."""
+
+    def problem(template: str, **measured: object) -> Defect:
+        return Defect(Fault.SHARD_INDEX, template, measured={"key": key, **measured})
+
     if any(len(dims) != len(shape) for box in boxes for dims in box):
-        return "a chunk has another rank than the tensor"
+        return problem("A chunk of {key} has another number of dimensions.")
     edges = [
         sorted({0, size, *(c[axis] + n for c, s in boxes for n in (0, s[axis]))})
         for axis, size in enumerate(shape)
     ]
     if any(cuts[-1] > size for cuts, size in zip(edges, shape, strict=True)):
-        return "a chunk reaches outside the tensor"
+        return problem("A chunk of {key} reaches outside it.")
     if prod(len(cuts) - 1 for cuts in edges) > limits.TENSORS:
-        return "its chunks do not form a grid"
+        return problem("The chunks of {key} do not form a grid.")
     covered: set[Dims] = set()
     for corner, size in boxes:
         spans = (
@@ -32,7 +34,7 @@ def tiling_problem(shape: Dims, boxes: list[Box]) -> str | None:
         )
         for cell in product(*spans):
             if cell in covered:
-                return f"its chunks overlap at {dims_text(cell)}"
+                return problem("The chunks of {key} overlap at {overlap}.", overlap=cell)
             covered.add(cell)
     gap = next((c for c in product(*(cuts[:-1] for cuts in edges)) if c not in covered), None)
-    return None if gap is None else f"its chunks leave a gap at {dims_text(gap)}"
+    return None if gap is None else problem("The chunks of {key} leave a gap at {gap}.", gap=gap)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from checkpoint_doctor.bundles import model_files
 from checkpoint_doctor.bundles.interface import BundleKind, Contents
@@ -10,7 +11,6 @@ from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.defects import Defect, Fault, Remedy
 from checkpoint_doctor.core.index import Checkpoint, Folder
 from checkpoint_doctor.core.listing import Listing
-from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.files.place import Place
 from checkpoint_doctor.formats.shard_names import (
     absent_shards,
@@ -22,6 +22,10 @@ from checkpoint_doctor.formats.shard_names import (
 
 # A block has layers of its own, unlike the members of a Sequential, whose numbers have gaps.
 _BLOCK = re.compile(r"((?:\w+\.)*?(?:layers?|blocks?|h)\.)([0-9]{1,6})\.\w+\.")
+_MAY_START_AT_ZERO = (
+    "Some programs number shards from 0, so the names cannot show whether one more exists; "
+    "--model shows if tensors are missing"
+)
 
 
 def find(folder: Place, names: list[str]) -> Iterator[Contents]:
@@ -38,27 +42,20 @@ def read(folder: Place, contents: Contents) -> Checkpoint:
     listing = merge(shards, {})
     index_name = series.name.index_file(series.suffix)
     listing.folder = Folder(shards, index_name, {})
-    message = f"The shards have no {index_name}, so from_pretrained cannot find them."
-    if absent := absent_shards(list(shards)) if shards else tuple(names):
-        total = len(shards) + len(absent)
-        message += f" Only {len(shards)} of {total} shards are here, without {list_text(absent)}."
-    elif layer := _lost_layer(listing, list(shards)):
-        message += (
-            f" Nothing holds {layer}, so they seem to be numbered from 0 to {series.total}, and "
-            "one is lost."
-        )
+    template = "The shards have no {index}, so from_pretrained cannot find them."
+    absent = list(absent_shards(list(shards)) if shards else names)
+    layer = _lost_layer(listing, list(shards))
+    measured = {"index": index_name, "absent": absent, "layer": layer}
+    if absent or layer:
+        template += " Also absent: {absent}." if absent else " No shard holds {layer}."
+        defect = Defect(Fault.SHARD_INDEX, template, FETCH, (), Remedy.SALVAGE)
     else:
         action = f"wrote an index of the {len(shards)} shards"
         if len(shards) == series.total:
-            doubt = (
-                f". Some programs number shards from 0 to {series.total}, so the names cannot show "
-                "whether one more exists; --model shows if tensors are missing"
-            )
-            message, action = f"{message.rstrip('.')}{doubt}.", action + doubt
-        defect = Defect(Fault.SHARD_INDEX, message, REINDEX, (), Remedy.REWRITE, action=action)
-        listing.defects.append(defect)
-        return listing.finished()
-    listing.defects.append(Defect(Fault.SHARD_INDEX, message, FETCH, (), Remedy.SALVAGE))
+            template += f" {_MAY_START_AT_ZERO}."
+            action += f". {_MAY_START_AT_ZERO}"
+        defect = Defect(Fault.SHARD_INDEX, template, REINDEX, (), Remedy.REWRITE, action=action)
+    listing.defects.append(replace(defect, measured=measured))
     return listing.finished()
 
 

@@ -36,11 +36,15 @@ TENSOR_ROLES = (Role.WEIGHTS, Role.ADAPTER, Role.PIECE, Role.INDEX)
 SIDE_ROLES = (Role.OPTIMIZER, Role.TRAINER_STATE, Role.FURTHER_MODEL)
 
 
-def settings_in(source: ByteSource) -> dict[str, Any]:
-    """Return a JSON file's object. Raises TextError, naming the line, if it holds none."""
+def json_in(source: ByteSource) -> Any:
+    """Return a JSON file's value. Raises TextError, naming the line, if it holds none."""
     if source.size_bytes > limits.HEADER_BYTES:
         raise TextError(f"it is larger than {limits.HEADER_BYTES:,} bytes")
-    settings = parse_json(decode_text(source.read_all()))[0]
+    return parse_json(decode_text(source.read_all()))[0]
+
+
+def settings_in(source: ByteSource) -> dict[str, Any]:
+    settings = json_in(source)
     if not isinstance(settings, dict):
         raise TextError("line 1: it is not a JSON object")
     return settings

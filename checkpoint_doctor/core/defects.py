@@ -1,10 +1,12 @@
 """What a reader finds wrong with a container. Rules turn defects into findings."""
 
-from dataclasses import dataclass, replace
+import posixpath
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from enum import Enum, StrEnum, auto
 
 from checkpoint_doctor.core.findings import Severity
-from checkpoint_doctor.core.text import in_part
+from checkpoint_doctor.core.text import dims_text, in_part, list_text
 from checkpoint_doctor.core.ways import Way
 
 
@@ -42,7 +44,8 @@ class Defect:
     """One fault of a file, as its reader found it."""
 
     fault: Fault
-    message: str
+    # A constant for `str.format`. Text from the file goes in `measured`, never in here.
+    template: str
     hint: str = GET_A_NEW_COPY
     keys: tuple[str, ...] = ()
     # None if only this format's loader refuses the file, so that it can still be converted.
@@ -54,37 +57,58 @@ class Defect:
     action: str = "rebuilt the container"
     # The file that has it, in a checkpoint of several.
     part: str = ""
+    # What fills the template: numbers, text, lists of names, and tuples of sizes.
+    measured: Mapping[str, object] = field(default_factory=dict)
+
+    @property
+    def message(self) -> str:
+        return self.template.format_map({name: _shown(v) for name, v in self.measured.items()})
 
     @property
     def text(self) -> str:
         return in_part(self.part, self.message)
 
     def within(self, name: str) -> "Defect":
-        return replace(self, part=self.part or name)
+        """Return the defect as seen from the folder or archive that holds `name`."""
+        return replace(self, part=posixpath.join(name, self.part) if self.part else name)
+
+
+def _shown(value: object) -> object:
+    if isinstance(value, list):
+        return list_text(map(str, value))
+    return dims_text(value) if isinstance(value, tuple) else value
 
 
 class DamageError(Exception):
     """Reading cannot go on. Always caught and reported as a finding."""
 
     def __init__(self, defect: Defect) -> None:
-        super().__init__(defect.text)
+        super().__init__(defect)
         self.defect = defect
 
-
-def malformed(message: str, *keys: str) -> DamageError:
-    return DamageError(Defect(Fault.MALFORMED, message, keys=keys))
-
-
-def cut_short(message: str) -> DamageError:
-    return DamageError(Defect(Fault.TRUNCATED, message))
+    def __str__(self) -> str:
+        return self.defect.text
 
 
-def over_limit(what: str, limit: int) -> DamageError:
-    return DamageError(
-        Defect(
-            Fault.OVER_LIMIT,
-            f"{what} is past the limit of {limit:,}, so the file was not examined.",
-            "Real checkpoints stay far below this. Treat the file as damaged or hostile; if it is "
-            "your own, save it in smaller parts.",
-        )
+def damage(
+    fault: Fault, template: str, hint: str = GET_A_NEW_COPY, **measured: object
+) -> DamageError:
+    return DamageError(Defect(fault, template, hint, measured=measured))
+
+
+def malformed(template: str, *keys: str, **measured: object) -> DamageError:
+    return DamageError(Defect(Fault.MALFORMED, template, keys=keys, measured=measured))
+
+
+def cut_short(template: str, **measured: object) -> DamageError:
+    return DamageError(Defect(Fault.TRUNCATED, template, measured=measured))
+
+
+def over_limit(quantity: str, limit: int, **measured: object) -> DamageError:
+    """`quantity` starts the template."""
+    template = quantity + " is past the limit of {limit:,}, so the file was not examined."
+    hint = (
+        "Real checkpoints stay far below this. Treat the file as damaged or hostile; if it is "
+        "your own, save it in smaller parts."
     )
+    return damage(Fault.OVER_LIMIT, template, hint, limit=limit, **measured)

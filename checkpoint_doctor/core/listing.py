@@ -1,8 +1,10 @@
 """A checkpoint while it is being read. Only readers change one; all else gets it finished."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 
-from checkpoint_doctor.core.defects import Defect
+from checkpoint_doctor.core.defects import GET_A_NEW_COPY, Defect, Fault, Remedy
+from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import (
     Checkpoint,
     Folder,
@@ -48,6 +50,30 @@ class Listing:
         if "" not in self.groups:
             self.groups[""] = Group("")
         return tensor
+
+    def add_pickle(self, facts: PickleFacts | None) -> None:
+        """Count one more pickle among those that loading the checkpoint would open."""
+        if facts is not None:
+            known = self.pickle or facts
+            self.pickle = PickleFacts(
+                max(known.protocol, facts.protocol),
+                tuple(dict.fromkeys(known.globals + facts.globals)),
+                tuple(dict.fromkeys(known.obstacles + facts.obstacles)),
+            )
+
+    def report(
+        self,
+        fault: Fault,
+        template: str,
+        hint: str = GET_A_NEW_COPY,
+        keys: Iterable[str] = (),
+        remedy: Remedy | None = Remedy.NONE,
+        severity: Severity = Severity.ERROR,
+        **measured: object,
+    ) -> None:
+        """Add a defect after which reading can go on."""
+        defect = Defect(fault, template, hint, tuple(keys), remedy, severity, measured=measured)
+        self.defects.append(defect)
 
     def finished(self) -> Checkpoint:
         return Checkpoint(**{each.name: getattr(self, each.name) for each in fields(self)})

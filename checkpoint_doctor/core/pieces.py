@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from checkpoint_doctor.core.defects import Defect, Fault, Remedy
-from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.core.ways import Way
 
 
@@ -31,18 +30,24 @@ class Piece:
 
     @property
     def message(self) -> str:
-        if self.absent:
-            others = f"Not found beside it: {list_text(self.absent)}."
-        elif self.counted:
-            others = "The other pieces are beside it."
-        else:
-            others = "No piece is known to be absent, but the format cannot show if more exist."
-        return f"This is {self.what}, not a whole checkpoint. {others}"
+        return self.as_defect().message
 
     def ways(self, command: str) -> tuple[Way, ...]:
         return (Way(command=command, path=self.whole_path),) if self.whole_path else ()
 
     def as_defect(self) -> Defect:
         """Return what stands in the way of a repair, whose result would pass for the whole."""
-        hint = f"{self.hint} `fix --salvage` writes what this piece holds."
-        return Defect(Fault.PIECE, self.message, hint, (), Remedy.SALVAGE, ways=self.ways("fix"))
+        if self.absent:
+            others = "Not found beside it: {absent}."
+        elif self.counted:
+            others = "The other pieces are beside it."
+        else:
+            others = "No piece is known to be absent, but the format cannot show if more exist."
+        return Defect(
+            Fault.PIECE,
+            "This is {what}, not a whole checkpoint. " + others,
+            f"{self.hint} `fix --salvage` writes what this piece holds.",
+            remedy=Remedy.SALVAGE,
+            ways=self.ways("fix"),
+            measured={"what": self.what, "absent": list(self.absent)},
+        )

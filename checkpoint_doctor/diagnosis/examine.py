@@ -105,7 +105,8 @@ class Examiner:
 
 def as_unreadable(error: DoctorError, path: str) -> Checkpoint:
     """Among many files, one that cannot be read is a finding, and does not end the command."""
-    return unreadable(Defect(Fault.UNREADABLE, str(error), "Mend that, or exclude the file."), path)
+    hint, measured = "Mend that, or exclude the file.", {"error": str(error)}
+    return unreadable(Defect(Fault.UNREADABLE, "{error}", hint, measured=measured), path)
 
 
 def _is_adapter(checkpoint: Checkpoint) -> bool:

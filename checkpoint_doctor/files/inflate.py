@@ -78,8 +78,9 @@ class Inflated(ByteSource):
             try:
                 block = inflater.decompress(data, min(remaining, _BLOCK_BYTES))
             except _INFLATE_ERROR as error:
-                raise malformed(f"Record {self._name} cannot be decompressed: {error}.") from error
+                template = "Record {record} cannot be decompressed: {error}."
+                raise malformed(template, record=self._name, error=str(error)) from error
             if not block and (inflater.eof or not data):
-                raise malformed(f"Record {self._name} decompresses to fewer bytes than it states.")
+                raise malformed("Record {record} is shorter than it states.", record=self._name)
             remaining -= len(block)
             yield block

@@ -26,8 +26,8 @@ class Cursor:
     def take(self, count: int) -> bytes:
         if count > self.remaining:
             raise cut_short(
-                f"The file ends at byte {self.source.size_bytes:,}, in the middle of a header; at "
-                f"least {count - self.remaining:,} bytes are missing."
+                "The file ends inside a header: at least {missing_bytes:,} bytes are missing.",
+                missing_bytes=count - self.remaining,
             )
         begin = self.position - self._start
         if begin < 0 or begin + count > len(self._window):

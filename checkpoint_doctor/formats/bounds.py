@@ -1,5 +1,6 @@
 """Defects that any format can have: bytes that are missing, and views that reach too far."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from math import prod
 
@@ -8,18 +9,28 @@ from checkpoint_doctor.core.defects import SALVAGE_THE_REST, Defect, Fault, Reme
 from checkpoint_doctor.core.index import Form, keys_using
 from checkpoint_doctor.core.layout import Dims, span
 from checkpoint_doctor.core.listing import Listing
-from checkpoint_doctor.core.text import count_text, dims_text
 
 
 def report_truncation(listing: Listing, missing_bytes: int, symptom: str) -> None:
     """`symptom` is what the format's loader says about such a file."""
     keys = keys_using(listing.tensors, {s for s in listing.storages if not s.complete})
-    lost = f"{len(keys):,} of {count_text(len(listing.tensors), 'tensor')}"
-    message = (
-        f"The file is cut short: {missing_bytes:,} bytes are missing, and with them {lost}. "
-        f'Loading fails with "{symptom}".'
+    template = (
+        "The file is cut short: {missing_bytes:,} bytes are missing, and with them {lost:,} of "
+        '{tensors:,} tensors. Loading fails with "' + symptom + '".'
     )
-    listing.defects.append(Defect(Fault.TRUNCATED, message, SALVAGE_THE_REST, keys, Remedy.SALVAGE))
+    measured = {"missing_bytes": missing_bytes, "lost": len(keys), "tensors": len(listing.tensors)}
+    listing.defects.append(
+        Defect(Fault.TRUNCATED, template, SALVAGE_THE_REST, keys, Remedy.SALVAGE, measured=measured)
+    )
+
+
+def report_escaping_entries(
+    listing: Listing, entries: list[str], remedy: Remedy, keys: Iterable[str] = ()
+) -> None:
+    template = "Archive entries point outside their folder: {entries}."
+    command = "fix --salvage" if remedy is Remedy.SALVAGE else "fix"
+    hint = f"Do not unpack this file. `{command}` writes the checkpoint without such entries."
+    listing.report(Fault.OUT_OF_BOUNDS, template, hint, keys, remedy, entries=entries)
 
 
 @lru_cache(4096)
@@ -45,13 +56,15 @@ def check_bounds(listing: Listing) -> None:
                 example = example or view
                 break
     if example is not None:
-        size_bytes = example.storage.size_bytes if example.storage else 0
-        message = (
-            "A tensor reaches outside its storage, or its size overflows: shape "
-            f"{dims_text(example.shape)} with stride {dims_text(example.stride)} at offset "
-            f"{example.offset_elements:,}, in a storage of {size_bytes:,} bytes. Loading fails "
-            'with "Trying to resize storage that is not resizable" or an overflow.'
-        )
-        listing.defects.append(
-            Defect(Fault.OUT_OF_BOUNDS, message, SALVAGE_THE_REST, tuple(keys), Remedy.SALVAGE)
+        listing.report(
+            Fault.OUT_OF_BOUNDS,
+            "A tensor reaches outside its storage, or its size overflows: shape {shape} with "
+            "stride {stride} at offset {offset_elements:,}, in {storage_bytes:,} bytes.",
+            SALVAGE_THE_REST,
+            keys,
+            Remedy.SALVAGE,
+            shape=example.shape,
+            stride=example.stride,
+            offset_elements=example.offset_elements,
+            storage_bytes=example.storage.size_bytes if example.storage else 0,
         )

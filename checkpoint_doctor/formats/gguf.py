@@ -6,14 +6,14 @@ from math import prod
 from typing import Any, NamedTuple
 
 from checkpoint_doctor.core import limits
-from checkpoint_doctor.core.defects import Defect, Fault, malformed, over_limit
+from checkpoint_doctor.core.defects import DamageError, Fault, malformed, over_limit
 from checkpoint_doctor.core.dtypes import DTYPES, Kind, foreign
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Form, Storage, whole_view
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.source import ByteSource, Window
-from checkpoint_doctor.core.text import count_text, is_unicode, list_text, shorten
+from checkpoint_doctor.core.text import count_text, is_unicode, shorten
 from checkpoint_doctor.files.reader import Cursor
 from checkpoint_doctor.formats.bounds import report_truncation
 from checkpoint_doctor.formats.interface import Candidate, Format
@@ -88,7 +88,7 @@ def read(candidate: Candidate) -> Listing | None:
     listing = Listing(GGUF.name)
     version, tensor_count, pair_count = cursor.unpack("<IQQ")
     if version not in (2, 3):
-        raise malformed(f"GGUF version {version} is not read; versions 2 and 3 are.")
+        raise malformed("GGUF version {version} is not read; 2 and 3 are.", version=version)
     if max(tensor_count, pair_count) > limits.TENSORS:
         raise over_limit("The number of tensors or metadata entries", limits.TENSORS)
     alignment = _read_metadata(listing, cursor, pair_count)
@@ -129,10 +129,10 @@ def raw_header(source: ByteSource) -> RawHeader:
     return RawHeader(order, alignment, pairs, entries)
 
 
-def _refuse(listing: Listing, cause: str, keys: Iterable[str] = ()) -> None:
+def _refuse(listing: Listing, cause: str, keys: Iterable[str] = (), **measured: Any) -> None:
     """Report what llama.cpp refuses although every value can be read."""
-    message = f"{cause}, so llama.cpp refuses the file."
-    listing.defects.append(Defect(Fault.MALFORMED, message, _CONVERT_AGAIN, tuple(keys), None))
+    template = cause + ", so llama.cpp refuses the file."
+    listing.report(Fault.MALFORMED, template, _CONVERT_AGAIN, keys, None, **measured)
 
 
 def _read_metadata(listing: Listing, cursor: Cursor, pair_count: int) -> int:
@@ -142,27 +142,32 @@ def _read_metadata(listing: Listing, cursor: Cursor, pair_count: int) -> int:
         key, (kind,) = _name(cursor), cursor.unpack("<I")
         start = cursor.position
         if key in listing.metadata:
-            problems.setdefault("repeats the key", []).append(key)
+            problems.setdefault("The metadata repeats the key {fields}", []).append(key)
         if kind == _ARRAY and cursor.unpack("<I") == (_ARRAY,):
-            problems.setdefault("has an array of arrays in", []).append(key)
+            problems.setdefault("The metadata has an array of arrays in {fields}", []).append(key)
         if key == "general.alignment" and kind != _UINT32:
-            problems.setdefault("has another type than uint32 for", []).append(key)
+            problems.setdefault("{fields} is not a uint32", []).append(key)
         cursor.position = start
         listing.metadata[key] = shorten(_value(cursor, kind), 200)
     for problem, keys in problems.items():
-        _refuse(listing, f"The metadata {problem} {list_text(keys)}")
+        _refuse(listing, problem, fields=keys)
     stated = listing.metadata.get("general.alignment", str(_DEFAULT_ALIGNMENT))
     if not stated.isdecimal() or not int(stated):
         raise malformed("general.alignment is not a positive number.")
     if int(stated).bit_count() != 1:
-        _refuse(listing, f"general.alignment is {stated}, which is not a power of two")
+        _refuse(listing, "An alignment of {alignment} is not a power of two", alignment=int(stated))
     return int(stated)
+
+
+def _broken_at(cursor: Cursor) -> DamageError:
+    template = "A name or a type in the header is invalid, near byte {offset_bytes:,}."
+    return malformed(template, offset_bytes=cursor.position)
 
 
 def _name(cursor: Cursor) -> str:
     name = _string(cursor).decode("utf-8", "surrogateescape")
     if not name or "\0" in name or not is_unicode(name):
-        raise malformed(f"The name that ends at byte {cursor.position:,} is empty or not text.")
+        raise _broken_at(cursor)
     return name
 
 
@@ -179,7 +184,7 @@ def _value(cursor: Cursor, kind: int, depth: int = 0) -> str:
     if kind in _SCALARS:
         return str(cursor.unpack(f"<{_SCALARS[kind]}")[0])
     if kind != _ARRAY or depth > _DEEPEST_ARRAY or cursor.position > limits.HEADER_BYTES:
-        raise malformed(f"The metadata is broken near byte {cursor.position:,}.")
+        raise _broken_at(cursor)
     kind, count = cursor.unpack("<IQ")
     if kind in _SCALARS:
         cursor.position += count * struct.calcsize(_SCALARS[kind])
@@ -188,7 +193,7 @@ def _value(cursor: Cursor, kind: int, depth: int = 0) -> str:
         for _ in range(count):
             _value(cursor, kind, depth + 1)
     else:
-        raise malformed(f"The metadata is broken near byte {cursor.position:,}.")
+        raise _broken_at(cursor)
     return f"<{count_text(count, 'item')}>"
 
 
@@ -203,9 +208,9 @@ def _entry(cursor: Cursor) -> _Entry:
 
 def _check_entries(listing: Listing, entries: list[_Entry]) -> None:
     if long := [e.name for e in entries if len(e.name.encode()) > _LONGEST_NAME_BYTES]:
-        _refuse(listing, f"A tensor's name is longer than {_LONGEST_NAME_BYTES} bytes", long)
+        _refuse(listing, "A name is longer than {limit} bytes", long, limit=_LONGEST_NAME_BYTES)
     if deep := [e.name for e in entries if len(e.shape) > _MOST_DIMENSIONS]:
-        _refuse(listing, f"A tensor has more than {_MOST_DIMENSIONS} dimensions", deep)
+        _refuse(listing, "A tensor has more than {limit} dimensions", deep, limit=_MOST_DIMENSIONS)
     if hollow := [e.name for e in entries if 0 in e.shape[:-1]]:
         _refuse(listing, "A tensor has no rows", hollow)
     if ragged := [
@@ -213,22 +218,14 @@ def _check_entries(listing: Listing, entries: list[_Entry]) -> None:
     ]:
         _refuse(listing, "A quantized tensor's rows are not a whole number of blocks", ragged)
     if unknown := [e for e in entries if e.code not in _KNOWN]:
-        codes = list_text(map(str, sorted({entry.code for entry in unknown})))
-        message = (
-            f"Tensors are of type {codes}, which llama.cpp has dropped, or which only a fork or a "
-            "newer release has. Their size is unknown, so they may also be cut short."
-        )
+        codes = sorted({entry.code for entry in unknown})
+        template = "Tensors are of the unknown type {codes}, so their sizes were not checked."
         hint = "Open the file with the program that wrote it, or quantize the model again."
-        keys = tuple(entry.name for entry in unknown)
-        listing.defects.append(Defect(Fault.MALFORMED, message, hint, keys, None, Severity.WARNING))
+        keys = (entry.name for entry in unknown)
+        listing.report(Fault.MALFORMED, template, hint, keys, None, Severity.WARNING, codes=codes)
 
 
-def _place_tensors(
-    listing: Listing,
-    entries: list[_Entry],
-    cursor: Cursor,
-    alignment: int,
-) -> None:
+def _place_tensors(listing: Listing, entries: list[_Entry], cursor: Cursor, alignment: int) -> None:
     start = cursor.position + -cursor.position % alignment
     ranges = []
     for name, shape, code, offset in entries:
@@ -251,10 +248,8 @@ def _place_tensors(
         seen.add(name)
         end = max(end, stop)
     if misplaced:
-        message = (
-            "Tensors overlap, repeat a name or are not aligned, so llama.cpp refuses the file."
-        )
-        listing.defects.append(Defect(Fault.MALFORMED, message, keys=tuple(misplaced)))
+        template = "Tensors overlap, repeat a name or are not aligned. llama.cpp refuses the file."
+        listing.report(Fault.MALFORMED, template, keys=misplaced)
     elif all(entry.code in _KNOWN for entry in entries):
         _check_for_gaps(listing, ranges, alignment)
     if end and start + end > cursor.source.size_bytes:
@@ -268,8 +263,8 @@ def _check_for_gaps(listing: Listing, ranges: list[tuple[int, int, str]], alignm
     for begin, stop, name in ranges:
         if begin != expected:
             # A gap may be harmless padding, or a damaged offset or shape.
-            cause = f"{name} is at offset {begin:,} rather than {expected:,}, after a gap"
-            _refuse(listing, cause, [name])
+            cause = "A tensor is at offset {offset:,} rather than {expected_offset:,}"
+            _refuse(listing, cause, [name], offset=begin, expected_offset=expected)
             return
         expected = stop + -stop % alignment
 

@@ -7,7 +7,7 @@ from math import prod
 from typing import Any
 
 from checkpoint_doctor.core import layout
-from checkpoint_doctor.core.defects import Defect, Fault, malformed, over_limit
+from checkpoint_doctor.core.defects import Fault, malformed, over_limit
 from checkpoint_doctor.core.dtypes import DTYPES, DType, Kind, foreign
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.findings import Severity
@@ -34,7 +34,7 @@ _DTYPES: dict[str, DType] = {
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
 _OBJECT = foreign("object")
 # The types that only NumPy has, as they are met.
-_own_types = {_OBJECT}
+_numpy_only_types = {_OBJECT}
 
 
 class Header(bytes):
@@ -45,7 +45,7 @@ def read_array(listing: Listing, name: str, source: ByteSource) -> Tensor:
     cursor = Cursor(source)
     magic, major, minor = cursor.unpack("<6sBB")
     if magic != MAGIC or major not in (1, 2, 3) or minor:
-        raise malformed(f"{_called(name)} has an unknown format version, {major}.{minor}.", name)
+        raise malformed("Version {major}.{minor} is unknown.", name, major=major, minor=minor)
     (length,) = cursor.unpack("<H" if major == 1 else "<I")
     if length > _LONGEST_HEADER_BYTES:
         raise over_limit("The size of an array's header in bytes", _LONGEST_HEADER_BYTES)
@@ -55,15 +55,12 @@ def read_array(listing: Listing, name: str, source: ByteSource) -> Tensor:
         shape, (dtype, big_endian) = stated_dims(fields["shape"]), _element_type(fields["descr"])
         fortran = fields["fortran_order"]
     except (*SHAPE_ERRORS, SyntaxError, RecursionError, MemoryError) as error:
-        raise malformed(f"{_called(name)} has a broken header.", name) from error
+        raise malformed("An array has a broken header.", name) from error
     if len(text) > _TRUSTED_HEADER_CHARACTERS:
-        message = (
-            f"{_called(name)} has a header of {len(text):,} characters. numpy.load refuses it with "
-            '"Header info length is large and may not be safe to load".'
-        )
-        hint = f"Load it with max_header_size={len(text)}."
-        listing.defects.append(
-            Defect(Fault.MALFORMED, message, hint, (name,), None, Severity.WARNING)
+        template = "An array has a header of {length:,} characters, which numpy.load refuses."
+        hint = "Load it with a max_header_size of that length."
+        listing.report(
+            Fault.MALFORMED, template, hint, [name], None, Severity.WARNING, length=len(text)
         )
     data = Window(source, cursor.position, source.size_bytes)
     size_bytes = max(prod(shape) * dtype.size_bytes, data.size_bytes)
@@ -73,14 +70,8 @@ def read_array(listing: Listing, name: str, source: ByteSource) -> Tensor:
     tensor = listing.add(name, View(storage, 0, shape, stride, dtype), form)
     tensor.handle = Header(source.read(0, cursor.position))
     if dtype is _OBJECT:
-        known = listing.pickle.globals if listing.pickle else ()
-        used = tuple(dict.fromkeys((*known, *parse(data).globals)))
-        listing.pickle = PickleFacts(3, used, ("an object array",))
+        listing.add_pickle(PickleFacts(3, tuple(parse(data).globals), ("an object array",)))
     return tensor
-
-
-def _called(name: str) -> str:
-    return f"Array {name}" if name else "The array"
 
 
 def _fields(text: str, may_be_python_2: bool) -> dict[str, Any]:
@@ -106,12 +97,12 @@ def _element_type(description: Any) -> tuple[DType, bool]:
 
     theirs = descr_to_dtype(description)
     dtype = _OBJECT if theirs.hasobject else foreign(shorten(str(theirs), 200), theirs.itemsize)
-    _own_types.add(dtype)
+    _numpy_only_types.add(dtype)
     return dtype, False
 
 
 def holds(dtype: DType) -> bool:
-    return dtype in _CODES or dtype in _own_types
+    return dtype in _CODES or dtype in _numpy_only_types
 
 
 def header_for(tensor: Tensor) -> bytes:

@@ -2,14 +2,15 @@
 
 from zlib_ng.zlib_ng import crc32, crc32_combine
 
-from checkpoint_doctor.core.defects import SALVAGE_THE_REST, Defect, Fault, Remedy
+from checkpoint_doctor.core.defects import SALVAGE_THE_REST, Fault, Remedy
 from checkpoint_doctor.core.index import Checkpoint, keys_using
 from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.source import ByteSource
-from checkpoint_doctor.core.text import is_unicode, list_text, shorten
+from checkpoint_doctor.core.text import is_unicode, shorten
 from checkpoint_doctor.files.place import escapes_folder
 from checkpoint_doctor.files.reader import SourceStream
 from checkpoint_doctor.formats import npy
+from checkpoint_doctor.formats.bounds import report_escaping_entries
 from checkpoint_doctor.formats.interface import Blueprint, Candidate, Format
 from checkpoint_doctor.formats.zips.write import zip_blueprint
 
@@ -38,23 +39,19 @@ def read(candidate: Candidate) -> Listing | None:
     listing.neighbours = tuple(name for name in archive.records if name not in arrays)
     lost = keys_using(listing.tensors, {s for s in listing.storages if not s.complete})
     if archive.lost_directory or lost:
-        message = (
-            f"The archive is cut short or damaged: {archive.lost_directory or 'arrays lack data'}. "
-            "Any array after the break is lost, even its name. numpy.load fails."
+        template = (
+            "The archive is cut short or damaged, so numpy.load fails. Any array after the break "
+            "is lost, even its name."
         )
-        keys = (*lost, *([cut.removesuffix(_SUFFIX)] if cut else []))
-        listing.defects.append(
-            Defect(Fault.TRUNCATED, message, SALVAGE_THE_REST, keys, Remedy.SALVAGE)
-        )
+        keys = (*lost, cut.removesuffix(_SUFFIX)) if cut else lost
+        listing.report(Fault.TRUNCATED, template, SALVAGE_THE_REST, keys, Remedy.SALVAGE)
     if outside := [name for name in arrays if escapes_folder(name)]:
-        message = f"Archive entries point outside their folder: {list_text(outside)}."
         keys = tuple(name.removesuffix(_SUFFIX) for name in outside)
-        hint = "Do not unzip this file. `fix --salvage` writes it without them."
-        listing.defects.append(Defect(Fault.OUT_OF_BOUNDS, message, hint, keys, Remedy.SALVAGE))
-    if not listing.defects and (refusal := _ask_zipfile(candidate.source)):
-        message = f"numpy.load refuses the archive: {refusal}."
+        report_escaping_entries(listing, outside, Remedy.SALVAGE, keys)
+    if not listing.defects and (error := _ask_zipfile(candidate.source)):
+        template = "numpy.load refuses the archive: {error}."
         hint = "`fix` writes the archive again."
-        listing.defects.append(Defect(Fault.MALFORMED, message, hint, remedy=Remedy.REWRITE))
+        listing.report(Fault.MALFORMED, template, hint, remedy=Remedy.REWRITE, error=error)
     return listing
 
 

@@ -69,7 +69,8 @@ def _read_package(archive: Archive, listing: Listing) -> None:
         try:
             _read_config(name, parse_json(records.text(name) or "")[0]["config"], records)
         except SHAPE_ERRORS as error:
-            raise malformed(f"Record {name} does not describe its tensors: {error!r}.") from error
+            template = "Record {record} does not describe its tensors: {error}."
+            raise malformed(template, record=name, error=repr(error)) from error
     # Sample inputs and tensor subclasses are whole torch.save files within the archive.
     for name, record in records.unclaimed.items():
         if name.startswith("data/"):
@@ -103,8 +104,7 @@ def _absorb(listing: Listing, record: Record, name: str) -> None:
     inner = torch_zip.read(Candidate(record.data))
     if inner is None or inner.pickle is None:
         return
-    known = listing.pickle.globals if listing.pickle else ()
-    listing.pickle = PickleFacts(2, tuple(dict.fromkeys(known + inner.pickle.globals)), ())
+    listing.add_pickle(PickleFacts(2, inner.pickle.globals, ()))
     if "sample_inputs" in name or "example_inputs" in name:
         return
     listing.storages += inner.storages

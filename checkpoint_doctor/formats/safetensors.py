@@ -2,12 +2,15 @@
 
 import json
 import struct
+from collections.abc import Iterator
+from dataclasses import replace
 from math import prod
 from typing import Any
 
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.defects import (
     SALVAGE_THE_REST,
+    DamageError,
     Defect,
     Fault,
     Remedy,
@@ -17,10 +20,9 @@ from checkpoint_doctor.core.defects import (
 )
 from checkpoint_doctor.core.dtypes import DTYPES, DType, Kind, foreign
 from checkpoint_doctor.core.index import Checkpoint, Form, Storage, whole_view
-from checkpoint_doctor.core.jsontext import TextError, parse_json
 from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.source import ByteSource, Window
-from checkpoint_doctor.core.text import dims_text, is_unicode, shorten
+from checkpoint_doctor.core.text import is_unicode, shorten
 from checkpoint_doctor.files.local import LocalFile
 from checkpoint_doctor.formats.bounds import report_truncation
 from checkpoint_doctor.formats.interface import Blueprint, Candidate, Format
@@ -61,17 +63,26 @@ def read(candidate: Candidate) -> Listing | None:
     listing = Listing(SAFETENSORS.name)
     metadata = header.pop(_METADATA, None) or {}
     if not isinstance(metadata, dict) or not all(type(v) is str for v in metadata.values()):
-        raise malformed(f"The header's {_METADATA} must map strings to strings.")
+        raise malformed("The header's __metadata__ must map strings to strings.")
     listing.metadata = metadata
     if len(header) > limits.TENSORS:
         raise over_limit("The number of tensors", limits.TENSORS)
-    ranges, problems = [], {}
+    ranges, problems = [], []
     for name, entry in header.items():
         try:
             ranges.append((*_add_tensor(listing, name, entry, source, start), name))
         except ValueError as error:
-            problems[name] = str(error)
-    _check_ranges(listing, sorted(ranges), problems, source.size_bytes - start)
+            template = "The header's entry for {key} is broken: {cause}."
+            problems.append(malformed(template, name, key=name, cause=str(error)).defect)
+        except DamageError as error:
+            if error.defect.fault is Fault.OVER_LIMIT:
+                raise
+            problems.append(error.defect)
+    problems += _check_ranges(listing, sorted(ranges), source.size_bytes - start)
+    if problems:
+        keys = tuple(dict.fromkeys(key for problem in problems for key in problem.keys))
+        defect = replace(problems[0], hint=SALVAGE_THE_REST, keys=keys, remedy=Remedy.SALVAGE)
+        listing.defects.append(defect)
     if not listing.defects:
         _ask_the_library(listing, source)
     return listing
@@ -80,22 +91,21 @@ def read(candidate: Candidate) -> Listing | None:
 def _read_header(source: ByteSource, length: int) -> tuple[dict[str, Any], int]:
     start = _LENGTH.size + length
     if length > limits.HEADER_BYTES:
-        raise over_limit(f"The header's stated size of {length:,} bytes", limits.HEADER_BYTES)
+        raise over_limit("A header of {length:,} bytes", limits.HEADER_BYTES, length=length)
     if start > source.size_bytes:
         raise cut_short(
-            f"The file ends inside its header: at least {start - source.size_bytes:,} bytes are "
-            'missing, and every tensor. Loading fails with "invalid header length".'
+            "The file ends inside its header: at least {missing_bytes:,} bytes are missing, and "
+            'every tensor. Loading fails with "invalid header length".',
+            missing_bytes=start - source.size_bytes,
         )
     try:
-        header = parse_json(source.read(_LENGTH.size, length).decode())[0]
-    except UnicodeDecodeError as error:
-        raise malformed(f"The header is not UTF-8 at byte offset {error.start + 8}.") from error
-    except TextError as error:
-        cause = error.__cause__
-        where = (
-            f"near byte offset {cause.pos + 8}" if isinstance(cause, json.JSONDecodeError) else ""
-        )
-        raise malformed(f"The header is not valid JSON {where} ({error}).") from error
+        header = json.loads(source.read(_LENGTH.size, length).decode())
+    except (UnicodeDecodeError, json.JSONDecodeError) as error:
+        at = error.start if isinstance(error, UnicodeDecodeError) else error.pos
+        template = "The header is not JSON in UTF-8, near byte {offset_bytes:,}."
+        raise malformed(template, offset_bytes=_LENGTH.size + at) from error
+    except (RecursionError, ValueError) as error:
+        raise malformed("The header nests too deeply, or has too long a number.") from error
     if not isinstance(header, dict):
         raise malformed("The header, at byte offset 8, is not a JSON object.")
     return header, start
@@ -106,20 +116,15 @@ def _add_tensor(
 ) -> tuple[int, int]:
     if not isinstance(entry, dict) or not entry.keys() >= {"dtype", "shape", "data_offsets"}:
         raise ValueError("it lacks dtype, shape or data_offsets")
-    code, shape, offsets = (
-        entry["dtype"],
-        stated_dims(entry["shape"]),
-        stated_dims(entry["data_offsets"]),
-    )
+    code, shape = entry["dtype"], stated_dims(entry["shape"])
+    offsets = stated_dims(entry["data_offsets"])
     if type(code) is not str or code not in _DTYPES or len(offsets) != 2:
         raise ValueError("its dtype is unknown, or its data_offsets are not a pair")
     dtype, (begin, end) = _DTYPES[code], offsets
     bits = prod(shape) * _NARROW_BITS.get(code, 8 * dtype.size_bytes)
     if bits != 8 * (end - begin):
-        raise ValueError(
-            f"{code} of shape {dims_text(shape)} needs {bits // 8:,} bytes, but its offsets "
-            f"{dims_text(offsets)} span {end - begin:,}"
-        )
+        template = "{key} needs {expected_bytes:,} bytes, but its offsets span {found_bytes:,}."
+        raise malformed(template, name, key=name, expected_bytes=bits // 8, found_bytes=end - begin)
     if code == "F4" and shape[-1] % 2:
         dtype = foreign(code)
     elif code == "F4":
@@ -132,34 +137,24 @@ def _add_tensor(
 
 
 def _check_ranges(
-    listing: Listing,
-    ranges: list[tuple[int, int, str]],
-    problems: dict[str, str],
-    data_bytes: int,
-) -> None:
-    position, previous, gap = 0, "", ""
+    listing: Listing, ranges: list[tuple[int, int, str]], data_bytes: int
+) -> Iterator[Defect]:
+    """The tensors must cover the data exactly once."""
+    gap = "No tensor covers the offsets {offsets}."
+    position, previous = 0, ""
     for begin, end, name in ranges:
         if begin < position:
-            problems[name] = f"its offsets [{begin}, {end}] overlap those of {previous}"
-            problems[previous] = f"its offsets overlap those of {name}"
+            template = "The offsets {offsets} of {key} overlap those of another tensor."
+            yield malformed(template, name, previous, key=name, offsets=(begin, end)).defect
         elif begin > position:
-            gap = gap or f"no tensor covers offsets [{position}, {begin}], before {name}"
+            yield malformed(gap, offsets=(position, begin)).defect
         if end > position:
             position, previous = end, name
     if position > data_bytes:
-        report_truncation(
-            listing, position - data_bytes, "incomplete metadata, file not fully covered"
-        )
+        symptom = "incomplete metadata, file not fully covered"
+        report_truncation(listing, position - data_bytes, symptom)
     elif position < data_bytes:
-        gap = gap or f"{data_bytes - position:,} bytes follow the last tensor, at offset {position}"
-    if problems or gap:
-        first = next((f"{name}: {problem}" for name, problem in problems.items()), gap)
-        message = (
-            f'The header is broken: {first}. Loading fails with "Error while deserializing header".'
-        )
-        listing.defects.append(
-            Defect(Fault.MALFORMED, message, SALVAGE_THE_REST, tuple(problems), Remedy.SALVAGE)
-        )
+        yield malformed(gap, offsets=(position, data_bytes)).defect
 
 
 def _ask_the_library(listing: Listing, source: ByteSource) -> None:
@@ -172,10 +167,9 @@ def _ask_the_library(listing: Listing, source: ByteSource) -> None:
         with safetensors.safe_open(path, framework="numpy"):
             pass
     except safetensors.SafetensorError as error:
-        message = f"The safetensors library refuses the file: {shorten(str(error), 300)}"
-        listing.defects.append(
-            Defect(Fault.MALFORMED, message, SALVAGE_THE_REST, (), Remedy.SALVAGE)
-        )
+        template = "The safetensors library refuses the file: {cause}"
+        cause = shorten(str(error), 300)
+        listing.report(Fault.MALFORMED, template, SALVAGE_THE_REST, (), Remedy.SALVAGE, cause=cause)
     except (OSError, MemoryError, UnicodeError) as error:
         listing.notes.append(f"The safetensors library could not be asked: {error}.")
 

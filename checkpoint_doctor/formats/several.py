@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from checkpoint_doctor.core.defects import Defect, Fault, Remedy
+from checkpoint_doctor.core.defects import Fault, Remedy
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.core.index import Checkpoint, PickleFacts
+from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.keys import join_key
 from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.formats.interface import Candidate, Format
@@ -18,16 +18,9 @@ def several_as_one(members: dict[str, Listing], others: list[str]) -> Listing:
     whole = Listing(SEVERAL.name, neighbours=tuple(others))
     for name, member in members.items():
         _absorb(whole, name, member)
-    for name in others:
-        if name.endswith(_SURE_SUFFIXES):
-            message = f"{name} is named like a checkpoint, and is not one: it is empty or damaged."
-            whole.defects.append(Defect(Fault.NOT_A_CHECKPOINT, message, remedy=Remedy.SALVAGE))
-    if pickles := [member.pickle for member in members.values() if member.pickle]:
-        whole.pickle = PickleFacts(
-            max(facts.protocol for facts in pickles),
-            tuple(dict.fromkeys(path for facts in pickles for path in facts.globals)),
-            tuple(dict.fromkeys(cause for facts in pickles for cause in facts.obstacles)),
-        )
+    if impostors := [name for name in others if name.endswith(_SURE_SUFFIXES)]:
+        template = "Named like a checkpoint, but not one: {members}."
+        whole.report(Fault.NOT_A_CHECKPOINT, template, remedy=Remedy.SALVAGE, members=impostors)
     return whole
 
 
@@ -44,10 +37,11 @@ def _absorb(whole: Listing, name: str, member: Listing) -> None:
     whole.storages += member.storages
     whole.groups |= {under(p): replace(group, path=under(p)) for p, group in member.groups.items()}
     whole.extras |= {under(key): text for key, text in member.extras.items()}
-    whole.optimizers += [replace(own, path=under(own.path)) for own in member.optimizers]
+    whole.optimizers += [replace(state, path=under(state.path)) for state in member.optimizers]
     whole.notes += member.notes
+    whole.add_pickle(member.pickle)
     whole.defects += [
-        replace(defect, message=f"{name}: {defect.message}", keys=tuple(map(under, defect.keys)))
+        replace(defect.within(name), keys=tuple(map(under, defect.keys)))
         for defect in member.defects
     ]
 

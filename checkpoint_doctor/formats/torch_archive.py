@@ -2,23 +2,17 @@
 
 import re
 from collections.abc import Container
+from typing import Any
 
 from checkpoint_doctor.core import limits
-from checkpoint_doctor.core.defects import (
-    SALVAGE_THE_REST,
-    Defect,
-    Fault,
-    Remedy,
-    cut_short,
-    malformed,
-)
+from checkpoint_doctor.core.defects import SALVAGE_THE_REST, Fault, Remedy, cut_short, malformed
 from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, Storage, keys_using
 from checkpoint_doctor.core.listing import Listing
-from checkpoint_doctor.core.text import is_unicode, list_text
+from checkpoint_doctor.core.text import is_unicode
 from checkpoint_doctor.files.place import escapes_folder
-from checkpoint_doctor.formats.bounds import report_truncation
+from checkpoint_doctor.formats.bounds import report_escaping_entries, report_truncation
 from checkpoint_doctor.formats.pickled.storages import StorageTable
 from checkpoint_doctor.formats.zips.archive import Archive, Record
 from checkpoint_doctor.formats.zips.directory import NO_DIRECTORY
@@ -65,14 +59,15 @@ class TorchArchive:
         record = self.unclaimed.pop(name, None)
         if record is None:
             raise cut_short(
-                f"The file breaks off before the end of {name}, which lists the tensors, so none "
-                f'can be named or saved. Loading fails with "{NO_DIRECTORY_SYMPTOM}".'
+                "The file breaks off before the end of {record}, which lists the tensors, so none "
+                f'can be named or saved. Loading fails with "{NO_DIRECTORY_SYMPTOM}".',
+                record=name,
             )
         table = StorageTable()
         limit = limits.PICKLE_BYTES if record.deflated else limits.INT64_MAX
         pickle = parse(record.verify(limit), persistent=table)
         if table.has_module_sources:
-            raise malformed(f"{name} refers to a class's source, which only legacy files may.")
+            raise malformed("The pickle refers to a class's source, which only legacy files may.")
         for key, storage in table.storages.items():
             self.bind(storage, f"{storage_folder}/{key}")
         return pickle
@@ -107,37 +102,35 @@ class TorchArchive:
                 "The tensors were saved without checksums, so damaged values cannot be detected."
             )
 
-    def _defect(self, fault: Fault, message: str, severity: Severity = Severity.ERROR) -> None:
-        self.listing.defects.append(Defect(fault, message, REBUILD, (), Remedy.REWRITE, severity))
+    def _report_rebuildable(self, fault: Fault, template: str, **measured: Any) -> None:
+        self.listing.report(fault, template, REBUILD, (), Remedy.REWRITE, **measured)
 
     def _report_losses(self) -> None:
-        listing, reason = self.listing, self.archive.lost_directory
+        listing, directory = self.listing, self.archive.lost_directory
         lost = {s: record for s, record in self.bound if s.data is None and s.size_bytes}
-        if lost and reason == NO_DIRECTORY:
+        if lost and directory == NO_DIRECTORY:
             report_truncation(listing, self._missing_bytes(), NO_DIRECTORY_SYMPTOM)
         elif lost:
-            absent = all(record is None for record in lost.values())
-            message = (
-                f"Records {list_text(storage.name for storage in lost)} are "
-                + ("absent, as after an interrupted save" if absent else "absent or the wrong size")
-                + f": {sum(storage.size_bytes for storage in lost):,} bytes are missing. Loading "
-                'fails with "failed locating file" or "record size".'
+            are_absent = all(record is None for record in lost.values())
+            listing.report(
+                Fault.TRUNCATED if are_absent else Fault.MALFORMED,
+                "Records {records} are absent or the wrong size: {missing_bytes:,} bytes are "
+                'missing. Loading fails with "failed locating file" or "record size".',
+                SALVAGE_THE_REST,
+                keys_using(listing.tensors, set(lost)),
+                Remedy.SALVAGE,
+                records=[storage.name for storage in lost],
+                missing_bytes=sum(storage.size_bytes for storage in lost),
             )
-            fault = Fault.TRUNCATED if absent else Fault.MALFORMED
-            keys = keys_using(listing.tensors, set(lost))
-            listing.defects.append(Defect(fault, message, SALVAGE_THE_REST, keys, Remedy.SALVAGE))
-        elif reason == NO_DIRECTORY:
-            self._defect(
-                Fault.TRUNCATED,
-                f"The file lost its last {self._missing_bytes():,} bytes, with the zip directory, "
-                f'but every tensor is there. Loading fails with "{NO_DIRECTORY_SYMPTOM}".',
+        elif directory == NO_DIRECTORY:
+            template = (
+                "The file lost its last {missing_bytes:,} bytes, with the zip directory, but every "
+                f'tensor is there. Loading fails with "{NO_DIRECTORY_SYMPTOM}".'
             )
-        elif reason:
-            self._defect(
-                Fault.MALFORMED,
-                f"The archive is damaged: {reason.rstrip('.')}. Every tensor is there, but loading "
-                'may fail with "PytorchStreamReader failed reading zip archive".',
-            )
+            self._report_rebuildable(Fault.TRUNCATED, template, missing_bytes=self._missing_bytes())
+        elif directory:
+            template = directory.template + " Every tensor is there, but loading may fail."
+            self._report_rebuildable(Fault.MALFORMED, template, **directory.measured)
 
     def _missing_bytes(self) -> int:
         """Lay out the file as torch.save would have finished it."""
@@ -154,49 +147,35 @@ class TorchArchive:
         version = self.text(_version_record(self.unclaimed)) or ""
         holes = [storage.name for storage, record in self.bound if not record and storage.complete]
         one_folder = self.folder.count("/") == 1 and not self.strays
+        fault = Fault.ARCHIVE_LAYOUT
         if self.archive.unzipped:
-            message = "This is a checkpoint that was unzipped, and torch.load opens only the zip."
+            self._report_rebuildable(fault, "This is unzipped, and torch.load opens only the zip.")
         elif not one_folder:
-            message = (
-                "The archive was zipped again, and its records are not all in one top folder. "
-                'Loading fails with "file in archive is not in a subdirectory" or "failed locating '
-                'file".'
-            )
+            template = "The archive's records are not all in one top folder, so loading fails."
+            self._report_rebuildable(fault, template)
         elif self.archive.lost_directory:
             return
         elif holes or not _VERSION.fullmatch(version):
-            message = (
-                f"The archive lacks a valid {list_text(holes) or 'version'} record, so loading "
-                "fails."
-            )
+            template = "The archive lacks a valid {records} record, so loading fails."
+            self._report_rebuildable(fault, template, records=holes or ["version"])
         elif int(version) > _NEWEST_VERSION:
-            message = (
-                f"The archive is of version {int(version)}, and torch reads up to "
-                f'{_NEWEST_VERSION}. Loading fails with "maximum supported version".'
-            )
+            template = "The archive is of version {version}, which is too new for torch to load."
             hint = "Open it with the torch that wrote it, or get a new copy."
-            self.listing.defects.append(Defect(Fault.ARCHIVE_LAYOUT, message, hint, (), None))
-            return
+            self.listing.report(fault, template, hint, remedy=None, version=int(version))
         elif not is_unicode(self.text(".data/serialization_id") or ""):
-            message = "The archive's serialization id is not text, so loading fails."
-        else:
-            self._report_hazards()
-            return
-        self._defect(Fault.ARCHIVE_LAYOUT, message)
-
-    def _report_hazards(self) -> None:
-        if any(record is not None and record.deflated for _, record in self.bound):
-            severity = Severity.WARNING
-            cause = "The tensors are compressed. A default load works, but `mmap=True`"
-        elif self.text(".format_version") and not self._offsets_can_be_computed():
-            severity = Severity.INFO
-            cause = (
-                "The records are not where torch would put them. The usual loads work, `mmap=True` "
-                "too, but one under `calculate_storage_offsets` fails or"
+            self._report_rebuildable(fault, "The serialization id is not text, so loading fails.")
+        elif any(record is not None and record.deflated for _, record in self.bound):
+            template = (
+                "The tensors are compressed. A default load works, but `mmap=True` silently gives "
+                "wrong values."
             )
-        else:
-            return
-        self._defect(Fault.ARCHIVE_LAYOUT, f"{cause} silently gives wrong values.", severity)
+            self._report_rebuildable(fault, template, severity=Severity.WARNING)
+        elif self.text(".format_version") and not self._offsets_can_be_computed():
+            template = (
+                "The records are not where torch would put them. The usual loads work, `mmap=True` "
+                "too, but one under `calculate_storage_offsets` fails or gives wrong values."
+            )
+            self._report_rebuildable(fault, template, severity=Severity.INFO)
 
     def _offsets_can_be_computed(self) -> bool:
         stated = (self.text(".storage_alignment") or str(ALIGNMENT)).strip()
@@ -218,9 +197,7 @@ class TorchArchive:
         listing = self.listing
         outside = [name for name in self.archive.records if escapes_folder(name)]
         if outside:
-            message = f"Archive entries point outside their folder: {list_text(outside)}."
-            hint = "Do not unzip this file. `fix --salvage` writes the checkpoint without them."
-            listing.defects.append(Defect(Fault.OUT_OF_BOUNDS, message, hint, (), Remedy.SALVAGE))
+            report_escaping_entries(listing, outside, Remedy.SALVAGE)
         left_behind = self.strays
         for name, record in self.unclaimed.items():
             storage = record.as_storage()

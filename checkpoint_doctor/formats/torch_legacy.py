@@ -3,7 +3,7 @@
 import struct
 from dataclasses import replace
 
-from checkpoint_doctor.core.defects import DamageError, Defect, Fault, Remedy, malformed
+from checkpoint_doctor.core.defects import DamageError, Fault, Remedy, malformed
 from checkpoint_doctor.core.index import Checkpoint, Storage
 from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.source import ByteSource, MemoryBytes, Window, filled_bytes
@@ -115,11 +115,9 @@ def read(candidate: Candidate) -> Listing | None:
         t.key for t in listing.tensors if t.view.storage and not has_storage_class(t.view.dtype)
     ]
     if newer:
-        message = "torch saves these dtypes in the legacy format, but fails to load them from it."
+        template = "torch saves these dtypes in the legacy format, but fails to load them from it."
         hint = "`fix --to torch` converts the file to the zip format."
-        listing.defects.append(
-            Defect(Fault.ARCHIVE_LAYOUT, message, hint, tuple(newer), Remedy.REWRITE)
-        )
+        listing.report(Fault.ARCHIVE_LAYOUT, template, hint, newer, Remedy.REWRITE)
     return listing
 
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from checkpoint_doctor.core.defects import Defect, Fault, Remedy
+from checkpoint_doctor.core.defects import Fault, Remedy
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, Storage
 from checkpoint_doctor.core.listing import Listing
@@ -53,14 +53,9 @@ def read_archive(archive: Archive) -> Listing | None:
 
 def _report_lost_code(listing: Listing) -> None:
     listing.defects = [d for d in listing.defects if d.remedy is not Remedy.REWRITE]
-    listing.defects.append(
-        Defect(
-            Fault.TRUNCATED,
-            "The archive lost its code, constants or version, so torch.jit.load fails.",
-            "Get a new copy. Failing that, `fix --salvage --extract` saves the weights.",
-            remedy=Remedy.SALVAGE,
-        )
-    )
+    template = "The archive lost its code, constants or version, so torch.jit.load fails."
+    hint = "Get a new copy. Failing that, `fix --salvage --extract` saves the weights."
+    listing.report(Fault.TRUNCATED, template, hint, remedy=Remedy.SALVAGE)
 
 
 def _state_names(records: TorchArchive) -> dict[str, list[str]]:

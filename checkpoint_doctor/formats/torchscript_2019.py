@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from checkpoint_doctor.core.defects import Defect, Fault, Remedy, malformed
+from checkpoint_doctor.core.defects import Fault, Remedy, malformed
 from checkpoint_doctor.core.dtypes import DTYPES
 from checkpoint_doctor.core.index import Group, Storage, Tensor, View
 from checkpoint_doctor.core.jsontext import parse_json
@@ -32,17 +32,12 @@ def read(candidate: Candidate) -> Listing | None:
     try:
         _read_modules(parse_json(text)[0], records)
     except SHAPE_ERRORS as error:
-        raise malformed(f"model.json does not describe its tensors: {error!r}.") from error
+        raise malformed("model.json is broken: {error}.", error=repr(error)) from error
     records.finish()
     listing.extras["code"] = "<TorchScript>"
-    listing.defects.append(
-        Defect(
-            Fault.ARCHIVE_LAYOUT,
-            "This TorchScript layout is from early 2019, and today's torch cannot load it.",
-            "`fix --extract` saves the weights as a state dict.",
-            remedy=Remedy.REWRITE,
-        )
-    )
+    template = "This TorchScript layout is from early 2019, and today's torch cannot load it."
+    hint = "`fix --extract` saves the weights as a state dict."
+    listing.report(Fault.ARCHIVE_LAYOUT, template, hint, remedy=Remedy.REWRITE)
     return listing
 
 

@@ -68,9 +68,10 @@ def read(candidate: Candidate) -> Listing | None:
         groups = [_take_group(cursor, name) for _ in range(group_count)]
         states = {n: _take_state(cursor, _KINDS[name], tensors, n) for n in range(count)}
     except (ValueError, KeyError) as error:
-        raise malformed(f"This {name} state is broken near byte {cursor.position:,}.") from error
+        template = "The state is broken near byte {offset_bytes:,}."
+        raise malformed(template, offset_bytes=cursor.position) from error
     if cursor.remaining < 0:
-        raise cut_short(f"This {name} state is cut short by {-cursor.remaining:,} bytes.")
+        raise cut_short("The file lacks {missing_bytes:,} bytes.", missing_bytes=-cursor.remaining)
     listing = Listing(TORCHSHARP_OPTIMIZER.name, storages=tensors.storages)
     if cursor.remaining:
         listing.neighbours = (f"{cursor.remaining:,} bytes after its end",)

@@ -10,10 +10,10 @@ from itertools import chain
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.defects import (
     DamageError,
-    Defect,
     Fault,
     Remedy,
     cut_short,
+    damage,
     malformed,
     over_limit,
 )
@@ -21,11 +21,10 @@ from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.source import ByteSource, MemoryBytes
-from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.files.place import escapes_folder
 from checkpoint_doctor.files.reader import SourceStream
 from checkpoint_doctor.files.spill import spill
-from checkpoint_doctor.formats.bounds import check_bounds
+from checkpoint_doctor.formats.bounds import check_bounds, report_escaping_entries
 from checkpoint_doctor.formats.interface import Candidate
 from checkpoint_doctor.formats.loose_records import read_records
 from checkpoint_doctor.formats.several import several_as_one
@@ -91,10 +90,11 @@ def _decompress(module: str, kind: str, source: ByteSource) -> Iterator[bytes]:
     except EOFError as error:
         # What came out may be worth salvaging; the checkpoint's own reader says what is lost.
         if not total:
-            raise cut_short(f"This {kind} file is cut short before any content.") from error
+            raise cut_short("This {wrapper} file ends before any content.", wrapper=kind) from error
     # Each library has its own exception, with no common base.
     except Exception as error:
-        raise malformed(f"This {kind} file cannot be decompressed: {error}.") from error
+        template = "This {wrapper} file cannot be decompressed: {error}."
+        raise malformed(template, wrapper=kind, error=str(error)) from error
 
 
 def _might_be_checkpoint(source: ByteSource) -> bool:
@@ -104,24 +104,19 @@ def _might_be_checkpoint(source: ByteSource) -> bool:
 
 
 def _holds_none(kind: str) -> DamageError:
-    message = f"This is not a checkpoint: it is a {kind} file, and holds none."
-    return DamageError(Defect(Fault.NOT_A_CHECKPOINT, message, "Check the path."))
+    template = "This is not a checkpoint: it is a {wrapper} file, and holds none."
+    return damage(Fault.NOT_A_CHECKPOINT, template, "Check the path.", wrapper=kind)
 
 
-def _wrapped(kind: str, name: str, settings: list[str]) -> Defect:
-    what = f"This is a {kind} file that holds a checkpoint{name and ', '}{name}"
-    message, hint = f"{what}. torch.load does not look inside it.", "`fix` unwraps it."
-    if not settings:
-        return Defect(Fault.NOT_A_CHECKPOINT, message, hint, remedy=Remedy.REWRITE)
-    return Defect(
-        Fault.NOT_A_CHECKPOINT,
-        f"{what}, beside {list_text(settings)}, as TabNet and NeMo save theirs. torch.load does "
-        "not look inside it.",
-        "Nothing to do, if such a library loads it. Otherwise unpack it, or `fix` writes the "
-        "checkpoint alone.",
-        remedy=Remedy.REWRITE,
-        severity=Severity.INFO,
-    )
+def _report_wrapper(inner: Listing, kind: str, name: str, has_settings: bool) -> None:
+    template = "This {wrapper} file holds {member}. torch.load does not look inside it."
+    hint, severity = "`fix` unwraps it.", Severity.ERROR
+    # TabNet and NeMo save their weights in an archive, beside a file of settings.
+    if has_settings:
+        hint = "Nothing to do, if its own library loads it. `fix` writes the checkpoint alone."
+        severity = Severity.INFO
+    fault, member = Fault.NOT_A_CHECKPOINT, name or "a checkpoint"
+    inner.report(fault, template, hint, (), Remedy.REWRITE, severity, wrapper=kind, member=member)
 
 
 def _checkpoints_in(
@@ -138,19 +133,16 @@ def _checkpoints_in(
     if len(found) > 1 and kind == "zip" and not any(map(escapes_folder, members)):
         return several_as_one(found, [name for name in members if name not in found]), list(found)
     if len(found) > 1:
-        message = f"This is a {kind} archive of {len(found):,} checkpoints: {list_text(found)}."
-        raise DamageError(
-            Defect(Fault.NOT_A_CHECKPOINT, message, "Unpack it, and give the folder or one file.")
-        )
+        template = "This {wrapper} archive holds several checkpoints: {members}."
+        hint = "Unpack it, and give the folder or one file."
+        raise damage(Fault.NOT_A_CHECKPOINT, template, hint, wrapper=kind, members=list(found))
     if not found and kind != "zip":
         raise _holds_none(kind)
     if not found:
         return None, []
     ((name, inner),) = found.items()
     inner.neighbours += tuple(other for other in members if other != name)
-    inner.defects.append(_wrapped(kind, name, [n for n in members if n.endswith(_SETTINGS)]))
+    _report_wrapper(inner, kind, name, any(member.endswith(_SETTINGS) for member in members))
     if outside := [member for member in members if member and escapes_folder(member)]:
-        message = f"Archive entries point outside their folder: {list_text(outside)}."
-        hint = "Do not unpack this file. `fix` writes the checkpoint alone, where you tell it to."
-        inner.defects.append(Defect(Fault.OUT_OF_BOUNDS, message, hint, remedy=Remedy.REWRITE))
+        report_escaping_entries(inner, outside, Remedy.REWRITE)
     return inner, [name]

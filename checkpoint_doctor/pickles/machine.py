@@ -59,8 +59,9 @@ class Machine:
 
     def ended(self) -> Exception:
         return cut_short(
-            f"The pickle, which lists the tensors, breaks off after {self.source.size_bytes:,} "
-            "bytes, so no tensor can be named or saved."
+            "The pickle, which lists the tensors, breaks off after {size_bytes:,} bytes, so no "
+            "tensor can be named or saved.",
+            size_bytes=self.source.size_bytes,
         )
 
     def safe_until(self) -> int:

@@ -61,8 +61,9 @@ def parse(
     except (IndexError, KeyError, ValueError, TypeError, struct.error) as error:
         if machine.offset > source.size_bytes:
             raise machine.ended() from error
-        cause = error if type(error) is ValueError else "an opcode lacks its operands"
-        raise malformed(f"The pickle is invalid near byte {machine.offset:,}: {cause}.") from error
+        cause = str(error) if type(error) is ValueError else "an opcode lacks its operands"
+        template = "The pickle is invalid near byte {offset_bytes:,}: {cause}."
+        raise malformed(template, offset_bytes=machine.offset, cause=cause) from error
 
 
 def _long_bytes(arguments: Node) -> Blob | None:

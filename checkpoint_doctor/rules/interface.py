@@ -1,8 +1,8 @@
 """What a rule is given, and what it gives back."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -135,11 +135,12 @@ def keys_of(tensors: Iterable[Tensor]) -> tuple[str, ...]:
 
 
 class ReaderDefect(Facts):
-    """A reader found the container faulty. `detail` and `advice` are that reader's own words."""
+    """A reader found the container faulty. `measured` has the numbers and names in `detail`."""
 
     rules = tuple(fault.value for fault in Fault)
     told_apart_by = ("advice",)
     fault: Fault
+    measured: Mapping[str, object]
     detail: str
     advice: str
     # In a checkpoint of several files: those that have such a fault. `detail` is the first one's.
@@ -156,7 +157,7 @@ def _alike_across_shards(checkpoint: Checkpoint, fault: Fault) -> Iterable[list[
     groups: dict[object, list[Defect]] = {}
     seen: Counter[object] = Counter()
     for number, defect in enumerate(d for d in checkpoint.defects if d.fault is fault):
-        kind = replace(defect, message="", keys=(), part="")
+        kind = defect.hint, defect.remedy, defect.severity, defect.ways, defect.action
         seen[kind, defect.part] += 1
         key = (kind, seen[kind, defect.part]) if defect.part in shards else number
         groups.setdefault(key, []).append(defect)
@@ -169,16 +170,21 @@ def defects_of(fault: Fault) -> Check:
     def check(subject: Subject) -> Iterator[Diagnosis]:
         for group in _alike_across_shards(subject.checkpoint, fault):
             first, files = group[0], tuple(defect.part for defect in group if defect.part)
+            facts = ReaderDefect(
+                fault=fault,
+                measured=first.measured,
+                detail=first.message,
+                advice=first.hint,
+                files=files,
+            )
             yield Diagnosis(
                 first.severity,
                 Side.FILE,
                 tuple(key for defect in group for key in defect.keys),
+                facts,
                 repair=safe(first.action, [REWRITE]) if first.remedy is Remedy.REWRITE else None,
                 remedy=first.remedy,
                 ways=first.ways,
-                facts=ReaderDefect(
-                    fault=fault, detail=first.message, advice=first.hint, files=files
-                ),
                 part=first.part,
             )
 

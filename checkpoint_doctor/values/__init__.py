@@ -1,1 +1,1 @@
-"""Work on values, in bounded blocks. Importing anything here imports NumPy."""
+"""Work on values, in bounded blocks. Nearly every module here imports NumPy."""

@@ -29,8 +29,8 @@ def test_a_folder_is_gathered_as_torch_gathers_it(expected):
     assert_same_tensors(expected["model"], torch.load("out.safetensors"))
 
 
-@pytest.mark.parametrize(("row", "said"), [(2, "overlap at [2, 0]"), (None, "gap at [3, 0]")])
-def test_gaps_and_overlaps_between_chunks_are_named(expected, row, said):
+@pytest.mark.parametrize(("row", "where"), [(2, {"overlap": (2, 0)}), (None, {"gap": (3, 0)})])
+def test_gaps_and_overlaps_between_chunks_are_named(expected, row, where):
     metadata = pickle.loads(read("run/.metadata"))
     chunks = metadata.state_dict_metadata["model.rows"].chunks
     if row is None:
@@ -40,7 +40,7 @@ def test_gaps_and_overlaps_between_chunks_are_named(expected, row, said):
     write("run/.metadata", pickle.dumps(metadata))
     found = finding(doctor.inspect("run"), "shard-index")
     assert found.keys == ("model/rows",)
-    assert said in found.message
+    assert found.facts.measured == {"key": "model/rows", **where}
 
 
 def test_a_lost_rank_names_the_tensors_that_it_shared_in(expected):
@@ -59,4 +59,4 @@ def test_a_flipped_bit_in_a_chunk_names_its_tensor(expected):
 
 def test_a_save_that_did_not_finish_is_truncated(expected):
     os.remove("run/.metadata")
-    assert "did not finish" in finding(doctor.inspect("run"), "truncated").message
+    assert finding(doctor.inspect("run"), "truncated").severity == "error"

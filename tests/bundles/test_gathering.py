@@ -98,14 +98,15 @@ def test_rank_files_on_a_mesh_of_two_axes():
     assert tied(found.pop("tied"), found["w00"])
     assert_same_tensors({name: tensor for name, (tensor, _) in cases.items()}, found)
     os.remove("set/model_world_size_4_rank_0.pt")
-    assert "rank 0's is absent" in finding(doctor.fix("set", "less.pt"), "shard-index").message
+    measured = finding(doctor.fix("set", "less.pt"), "shard-index").facts.measured
+    assert measured == {"pieces": 4, "absent": ["rank 0"]}
 
 
 def test_a_partial_sum_is_refused():
     on_four_ranks(
         lambda mesh: {"w": DTensor.from_local(torch.ones(2), mesh, [Partial(), Shard(0)])}
     )
-    assert "partial sum" in finding(doctor.fix("set", "out.pt"), "shard-index").message
+    assert finding(doctor.fix("set", "out.pt"), "shard-index").facts.measured == {"key": "w"}
     assert not os.path.exists("out.pt")
 
 
@@ -114,7 +115,7 @@ def test_distributed_safetensors(saved_by_two_ranks, whole):
     assert "last ranks' files would not show" in notes(doctor.fix("set", "out.safetensors"))
     assert_same_tensors(whole, load_file("out.safetensors"))
     os.remove(paths[0])
-    assert "leave a gap" in finding(doctor.fix("set", "less.safetensors"), "shard-index").message
+    assert "gap" in finding(doctor.fix("set", "less.safetensors"), "shard-index").facts.measured
 
 
 def cut_model(ranks=2):
@@ -174,10 +175,12 @@ def test_a_lost_last_rank_and_replicas_that_differ(spec):
     piece = torch.load("set/consolidated.02.pth")
     os.remove("set/consolidated.02.pth")
     report = doctor.fix("set", "out.pt", model=spec(model), unsafe=True)
-    assert "no axis joins them" in finding(report, "ungathered-shards").message
+    measured = finding(report, "ungathered-shards").facts.measured
+    assert measured["expected"] not in (None, measured["found"])
     save(piece | {"norm.bias": torch.ones(6)}, "set/consolidated.02.pth")
     report = doctor.fix("set", "out.pt", model=spec(model), unsafe=True)
-    assert "their values differ" in finding(report, "ungathered-shards").message
+    measured = finding(report, "ungathered-shards").facts.measured
+    assert measured == {"key": "norm.bias", "found": (6,), "expected": (6,)}
     assert not os.path.exists("out.pt")
 
 

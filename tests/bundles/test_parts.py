@@ -94,4 +94,4 @@ def test_a_config_that_names_what_cannot_load(bert, name):
     with pytest.raises((OSError, ValueError)):
         BertModel.from_pretrained("bert")
     for report in (doctor.inspect("bert"), doctor.check(".")):
-        assert name in finding(report, "shard-index").message
+        assert finding(report, "shard-index").facts.measured == {"file": name}

@@ -1,6 +1,7 @@
 """A piece is named as one and never fixed, and a complete set of pieces passes the gate."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -87,12 +88,12 @@ def test_a_set_passes_the_gate_until_a_piece_is_lost(piece_and_other):
     assert doctor.check(piece).ok
     os.remove(other)
     assert not doctor.check("set").ok
-    assert "Not found beside it" in finding(doctor.inspect(piece), RULE).message
+    assert finding(doctor.inspect(piece), RULE).facts.absent
 
 
 def test_a_piece_is_named_with_or_without_a_model(piece_and_other, spec):
     piece, _ = piece_and_other
-    assert "not a whole checkpoint" in finding(doctor.inspect(piece), RULE).message
+    assert finding(doctor.inspect(piece), RULE).facts.kind() == "one-piece"
     model = spec(nn.Linear(2, 2))
     assert problems(doctor.inspect(piece, model=model)) == [RULE]
     (hushed,) = doctor.inspect(piece, model=model, ignore=RULE).files
@@ -117,13 +118,13 @@ def test_a_rank_file_shows_the_rows_that_it_holds(saved_by_two_ranks):
         report = doctor.inspect(f"{saved_by_two_ranks}.rank{rank}.pt")
         shapes = {tensor.key: tensor.shape for tensor in report.files[0].tensors}
         assert shapes["model/rows"] == (rows, 7)
-        assert f"holds [{rows}, 7] of [5, 7]" in finding(report, RULE).message
+        assert f"holds [{rows}, 7] of [5, 7]" in finding(report, RULE).facts.what
         assert problems(report) == [RULE]
 
 
 def test_a_file_of_sharded_tensors_is_a_piece(saved_by_two_ranks):
     report = doctor.check(f"{saved_by_two_ranks}.sharded1.pt")
-    assert "rank 1's piece of a state that 2 ranks share" in finding(report, RULE).message
+    assert re.findall(r"\d+", finding(report, RULE).facts.what)[:2] == ["1", "2"]
     # Its pickle calls getattr, which could fetch anything, so that is never excused.
     assert "builtins.getattr" in str(finding(report, "needs-unsafe-load").facts.as_data())
 
@@ -142,7 +143,7 @@ def test_two_saves_of_one_rank_are_not_a_set(saved_by_two_ranks):
 def test_a_lone_first_rank_says_that_more_may_exist(saved_by_two_ranks):
     os.mkdir("set")
     copy_of("safetensors/shard-00001*")(saved_by_two_ranks)
-    assert "cannot show if more exist" in finding(doctor.inspect("set"), RULE).message
+    assert not finding(doctor.inspect("set"), RULE).facts.counted
     assert not doctor.fix("set", "out").ok
 
 
@@ -161,7 +162,8 @@ def test_a_part_of_another_split_is_noticed():
 
 def test_a_distcp_file_points_to_its_folder(saved_by_two_ranks):
     report = doctor.fix(saved_by_two_ranks / "__0_0.distcp", "out.pt")
-    assert "Give the folder" in finding(report, RULE).hint
+    assert finding(report, RULE).offers_fix
+    assert str(saved_by_two_ranks) in doctor.inspect(report.files[0].path).files[0].next
     assert not Path("out.pt").exists()
 
 

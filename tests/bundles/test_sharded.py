@@ -89,7 +89,7 @@ def test_an_entry_that_points_outside_is_not_followed(state, name):
     save({"secret": torch.ones(1)}, "secret.safetensors")
     edit_index(lambda weight_map: weight_map.update(secret=name.format(os.getcwd())))
     report = doctor.inspect("model")
-    assert "outside its folder" in finding(report, "shard-index").message
+    assert finding(report, "shard-index").facts.measured == {"files": [name.format(os.getcwd())]}
     assert [tensor.key for tensor in report.files[0].tensors] == list(state)
 
 
@@ -116,9 +116,9 @@ def test_an_index_reads_the_same_however_it_was_saved(respell):
 def test_a_broken_or_ambiguous_index_gets_its_line(state):
     lines = read(INDEX).decode().splitlines()
     write(INDEX, "\n".join([*lines[:6], lines[5], *lines[6:]]))
-    assert "on line 7" in finding(doctor.inspect("model"), "shard-index").message
+    assert finding(doctor.inspect("model"), "shard-index").facts.measured == {"lines": [7]}
     write(INDEX, "\n".join([*lines[:3], "oops", *lines[3:]]))
-    assert "line 4" in finding(doctor.inspect("model"), "shard-index").message
+    assert "line 4" in finding(doctor.inspect("model"), "shard-index").facts.measured["error"]
 
 
 def test_a_folder_is_repaired_in_place_with_its_companions_and_modes():
@@ -242,7 +242,9 @@ def test_a_whole_shard_that_the_index_leaves_out_is_found(state):
 
 def test_an_lfs_pointer_in_place_of_the_index_is_named(state):
     write(INDEX, "version https://git-lfs.github.com/spec/v1\nsize 9\n")
-    assert "git lfs pull" in finding(doctor.inspect("model"), "shard-index").hint
+    found = finding(doctor.inspect("model"), "shard-index")
+    assert found.part == os.path.basename(INDEX)
+    assert found.facts.measured == {"content": "a Git LFS pointer", "size_bytes": 9}
 
 
 @pytest.mark.parametrize("scheme", ["", "file://"])

@@ -194,7 +194,7 @@ def test_the_weights_keep_the_rules_of_a_model_and_of_an_adapter(run):
     assert not doctor.check("lora", resume=True).findings
     config = json.loads(read("lora/checkpoint-2/adapter_config.json"))
     write("lora/checkpoint-2/adapter_config.json", json.dumps(config | {"r": 8}))
-    assert "adapter_config.json" in doctor.check("lora", resume=True).findings[0].message
+    assert doctor.check("lora", resume=True).findings[0].rule == "adapter-config"
 
 
 @pytest.mark.parametrize("name", ["training_args.bin", "rng_state.pth"])

@@ -62,19 +62,24 @@ def test_every_file_is_missed_and_every_cut_is_seen(name):
 def test_a_rank_from_another_step():
     step = copy("stage1")
     shutil.copy(f"run/global_step1/{OPTIMIZER.format(1)}", step)
-    assert "is from step 1" in finding(doctor.fix("run", "out.pt"), "shard-index").message
+    assert set(finding(doctor.fix("run", "out.pt"), "shard-index").facts.measured["steps"]) == {
+        1,
+        2,
+    }
     assert doctor.check("run", resume=True).files[0].resume_from == "run/global_step1"
 
 
 def test_a_model_file_from_another_step():
     step = copy("stage1")
     shutil.copy("run/global_step1/mp_rank_00_model_states.pt", step)
-    assert "different steps" in finding(doctor.inspect("run"), "shard-index").message
+    stale = finding(doctor.inspect("run"), "shard-index").facts.measured["files"]
+    assert set(map(os.path.basename, stale)) == {OPTIMIZER.format(0), OPTIMIZER.format(1)}
 
 
 def test_a_file_left_from_a_run_on_more_ranks():
     shutil.copy(FOLDER / "stage2/global_step2" / OPTIMIZER.format(2), copy("stage1"))
-    assert "another save" in finding(doctor.inspect("run"), "shard-index").message
+    measured = finding(doctor.inspect("run"), "shard-index").facts.measured
+    assert measured == {"ranks": 2, "surplus": [f"global_step2/{OPTIMIZER.format(2)}"]}
 
 
 @pytest.mark.parametrize("text", ["global_step9", "", "../run"])
@@ -82,7 +87,7 @@ def test_latest_names_no_step(text):
     copy("stage2")
     write("run/latest", text)
     write("run/zero_to_fp32.py", "")
-    assert "`latest` names" in finding(doctor.inspect("run"), "shard-index").message
+    assert finding(doctor.inspect("run"), "shard-index").facts.measured == {"tag": text}
 
 
 def test_latest_with_a_line_break_or_absent():

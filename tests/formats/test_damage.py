@@ -19,26 +19,28 @@ from tests.support.files import flip_bit, offset_of, read, records_of, save, wei
 from tests.support.judge import assert_same, assert_same_tensors, finding, notes, problems
 
 LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 123456\n"
+POINTER_FACTS = {"content": "a Git LFS pointer", "size_bytes": 123456}
 
 
 @pytest.mark.parametrize(
-    ("content", "said"),
+    ("content", "measured"),
     [
-        (LFS_POINTER, "LFS pointer for a file of 123456 bytes"),
-        (b"\xef\xbb\xbf" + LFS_POINTER.replace("\n", "\r\n").encode(), "LFS pointer"),
-        ("\n<!DOCTYPE html><title>Sign in</title>", "web page"),
-        ('{"error": "Invalid credentials"}', "Invalid credentials"),
-        ("", "empty"),
-        (bytes(5000), "all zero"),
-        (b"\x89HDF\r\n\x1a\n" + bytes(99), "HDF5"),
-        (b"\x08\x08\x12\x07pytorch", "ONNX"),
-        (gzip.compress(b"a,b\n1,2\n", mtime=0), "gzip file, and holds none"),
+        (LFS_POINTER, POINTER_FACTS),
+        (b"\xef\xbb\xbf" + LFS_POINTER.replace("\n", "\r\n").encode(), POINTER_FACTS),
+        (LFS_POINTER.encode("utf-16"), POINTER_FACTS),
+        ("\n<!DOCTYPE html><title>Sign in</title>", {"content": "a web page (HTML)"}),
+        ('{"error": "{0} {x}"}', {"content": "JSON", "opening": '{"error": "{0} {x}"}'}),
+        ("", {"content": "empty"}),
+        (bytes(5000), {"content": "all zero bytes at its start"}),
+        (b"\x89HDF\r\n\x1a\n" + bytes(99), {"content": "an HDF5 file, as Keras writes"}),
+        (b"\x08\x08\x12\x07pytorch", {"content": "an ONNX model"}),
+        (gzip.compress(b"a,b\n1,2\n", mtime=0), {"wrapper": "gzip"}),
     ],
-    ids=range(9),
+    ids=range(10),
 )
-def test_a_file_that_is_no_checkpoint_is_named(content, said):
+def test_a_file_that_is_no_checkpoint_is_named(content, measured):
     report = doctor.fix(write("model.pt", content), "out.pt")
-    assert said in finding(report, "not-a-checkpoint").message
+    assert finding(report, "not-a-checkpoint").facts.as_data()["measured"] == measured
     assert os.listdir() == ["model.pt"]
 
 
@@ -124,7 +126,7 @@ def test_a_cut_file_says_what_is_missing_and_salvage_keeps_the_rest(container):
 
     found = finding(doctor.fix(path, out), "truncated")
     assert set(found.keys) == {second, third}
-    assert f"{len(whole) - cut:,} bytes are missing" in found.message
+    assert found.facts.measured == {"missing_bytes": len(whole) - cut, "lost": 2, "tensors": 3}
     assert not os.path.exists(out)
 
     report = doctor.fix(path, out, salvage=True)
@@ -184,7 +186,8 @@ def test_an_empty_tensor_whose_strides_overflow_is_a_finding():
 
 def test_an_archive_entry_that_points_outside_is_a_finding():
     files.write_zip("x.pt", records_of(save(weights())) | {"in/../../.bashrc": "oops"})
-    assert ".bashrc" in finding(doctor.inspect("x.pt"), "out-of-bounds").message
+    (entry,) = finding(doctor.inspect("x.pt"), "out-of-bounds").facts.measured["entries"]
+    assert entry.endswith(".bashrc")
 
 
 def test_no_flipped_bit_passes_as_healthy_with_other_values():
@@ -251,7 +254,7 @@ def test_a_second_save_to_the_same_file_is_never_lost(second_size):
 def test_zeros_after_a_whole_archive_are_no_truncation():
     state = weights()
     write("in.pt", files.saved_bytes(state) + bytes(100_000))
-    assert "100,000 bytes follow" in finding(doctor.inspect("in.pt"), "malformed").message
+    assert finding(doctor.inspect("in.pt"), "malformed").facts.measured["surplus_bytes"] == 100_000
     assert doctor.fix("in.pt", in_place=True).ok
     assert_same(state, torch.load("in.pt"))
 
@@ -310,12 +313,12 @@ def test_a_tar_with_a_projects_own_data_pkl_is_no_unzipped_archive():
     write("a/data.pkl", pickle.dumps({"labels": ["cat"]}))
     write("a/version", "3\n")
     report = doctor.inspect(shutil.make_archive("project", "tar", "a"))
-    assert "model.pt" in finding(report, "not-a-checkpoint").message
+    assert "./model.pt" in finding(report, "not-a-checkpoint").facts.measured["members"]
 
 
 def test_damage_outside_the_tensors_cannot_be_salvaged():
     torch.jit.save(torch.jit.script(torch.nn.Linear(2, 2)), "in.pt", {"notes.txt": "trained"})
     files.write_zip("in.pt", records_of("in.pt"))
     report = doctor.fix(flip_bit("in.pt", read("in.pt").index(b"trained")), "out.pt", salvage=True)
-    assert "--salvage" not in finding(report, "checksum-mismatch").hint
+    assert not finding(report, "checksum-mismatch").facts.can_salvage
     assert not os.path.exists("out.pt")

@@ -82,25 +82,27 @@ def _entry(begin, end, shape=(2,), dtype="F32"):
 
 
 @pytest.mark.parametrize(
-    ("header", "said"),
+    ("header", "keys", "measured"),
     [
-        ({"a": _entry(0, 8), "b": _entry(4, 12), "c": _entry(12, 16, [1])}, "[4, 12] overlap"),
-        ({"a": _entry(0, 8), "b": _entry(12, 16, [1])}, "offsets [8, 12], before b"),
-        ({"a": _entry(0, 8)}, "8 bytes follow the last tensor"),
-        ({"a": _entry(0, 16)}, "a: F32 of shape [2] needs 8 bytes"),
-        ({"a": _entry(0, 16, dtype="F31")}, "a: its dtype is unknown"),
-        ({"a": _entry(0, 16, [-4])}, "a: sizes must be whole numbers"),
-        ({"a": _entry(0, 16, [2**62, 2**62])}, "a: F32 of shape"),
-        ({"a": _entry(0, 16, [4]), "__metadata__": {"n": 1}}, "must map strings to strings"),
-        (b'{"a": {"data_offsets": ?', "near byte offset 31"),
-        (b'{"\xff": 1}', "not UTF-8 at byte offset 10"),
+        ({"a": _entry(0, 12, [3]), "b": _entry(8, 16)}, "ab", {"offsets": (8, 16)}),
+        ({"a": _entry(0, 8), "b": _entry(12, 16, [1])}, "", {"offsets": (8, 12)}),
+        ({"a": _entry(0, 8)}, "", {"offsets": (8, 16)}),
+        ({"a": _entry(0, 16)}, "a", {"expected_bytes": 8, "found_bytes": 16}),
+        ({"a": _entry(0, 16, dtype="F31")}, "a", {"key": "a"}),
+        ({"a": _entry(0, 16, [-4])}, "a", {"key": "a"}),
+        ({"a": _entry(0, 16, [2**62, 2**62])}, "a", {"expected_bytes": 2**126}),
+        ({"a": _entry(0, 16, [4]), "__metadata__": {"n": 1}}, "", {}),
+        (b'{"a": {"data_offsets": ?', "", {"offset_bytes": 31}),
+        (b'{"\xff": 1}', "", {"offset_bytes": 10}),
     ],
 )
-def test_a_broken_safetensors_header_is_described(header, said):
+def test_a_broken_safetensors_header_is_described(header, keys, measured):
     path = write_safetensors(header, b"\1" * 16)
     with pytest.raises(safetensors.SafetensorError):
         safetensors.torch.load_file(path)
-    assert said in finding(doctor.inspect(path), "malformed").message
+    found = finding(doctor.inspect(path), "malformed")
+    assert set(found.keys) == set(keys)
+    assert found.facts.measured.items() >= measured.items()
 
 
 @pytest.mark.parametrize("write_npz", [np.savez, np.savez_compressed])

@@ -3,6 +3,7 @@
 import pickle
 import struct
 from unittest import mock
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -40,25 +41,31 @@ def uint32(number):
     return struct.pack("<II", 4, number)
 
 
+MISPLACED = {"offset": 32, "expected_offset": 0}
+
+
 @pytest.mark.parametrize(
-    ("options", "said"),
+    ("options", "measured"),
     [
-        ({"tensors": [("é".encode() * 32, (4,), 0, 0)]}, "longer than 63 bytes"),
-        ({"tensors": [(b"w", (1,) * 5, 0, 0)]}, "more than 4 dimensions"),
-        ({"tensors": [(b"w", (3, 0), 0, 0)]}, "no rows"),
-        ({"tensors": [(b"w", (16, 2), 8, 0)]}, "whole number of blocks"),
-        ({"tensors": [(b"w", (4,), 0, 32)]}, "offset 32 rather than 0"),
-        ({"tensors": [(b"a", (4,), 0, 32), (b"b", (4,), 0, 0)]}, "offset 32 rather than 0"),
-        ({"tensors": [(b"w", (32,), 31, 0)]}, "type 31"),
-        ({"tensors": [(b"\xff", (4,), 0, 0)]}, "not text"),
-        ({"pairs": [(b"k", uint32(1))] * 2}, "repeats the key k"),
-        ({"pairs": [(b"general.alignment", uint32(24))]}, "power of two"),
-        ({"pairs": [(b"general.alignment", struct.pack("<IQ", 10, 32))]}, "uint32"),
-        ({"pairs": [(b"k", struct.pack("<IIQIQ", 9, 9, 1, 0, 0))]}, "array of arrays"),
+        ({"tensors": [("é".encode() * 32, (4,), 0, 0)]}, {"limit": 63}),
+        ({"tensors": [(b"w", (1,) * 5, 0, 0)]}, {"limit": 4}),
+        ({"tensors": [(b"w", (3, 0), 0, 0)]}, {}),
+        ({"tensors": [(b"w", (16, 2), 8, 0)]}, {}),
+        ({"tensors": [(b"w", (4,), 0, 32)]}, MISPLACED),
+        ({"tensors": [(b"a", (4,), 0, 32), (b"b", (4,), 0, 0)]}, MISPLACED),
+        ({"tensors": [(b"w", (32,), 31, 0)]}, {"codes": [31]}),
+        ({"tensors": [(b"\xff", (4,), 0, 0)]}, {"offset_bytes": ANY}),
+        ({"pairs": [(b"k", uint32(1))] * 2}, {"fields": ["k"]}),
+        ({"pairs": [(b"general.alignment", uint32(24))]}, {"alignment": 24}),
+        (
+            {"pairs": [(b"general.alignment", struct.pack("<IQ", 10, 32))]},
+            {"fields": ["general.alignment"]},
+        ),
+        ({"pairs": [(b"k", struct.pack("<IIQIQ", 9, 9, 1, 0, 0))]}, {"fields": ["k"]}),
     ],
 )
-def test_gguf_that_llama_cpp_refuses(options, said):
-    assert said in finding(doctor.inspect(gguf_file(**options)), "malformed").message
+def test_gguf_that_llama_cpp_refuses(options, measured):
+    assert finding(doctor.inspect(gguf_file(**options)), "malformed").facts.measured == measured
 
 
 def test_gguf_at_the_edge_of_what_llama_cpp_takes():

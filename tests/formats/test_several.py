@@ -81,7 +81,10 @@ def test_a_members_faults_are_the_zips(policy):
     agent(policy, other=saved_bytes(RunsCommand()))
     assert finding(doctor.inspect("ppo.zip"), "needs-unsafe-load").severity == "error"
     agent(policy, other=b"")
-    assert "other.pth" in finding(doctor.inspect("ppo.zip"), "not-a-checkpoint").message
+    found = finding(doctor.inspect("ppo.zip"), "not-a-checkpoint")
+    assert found.facts.measured == {"members": ["other.pth"]}
+    agent(policy, other=saved_bytes(policy.state_dict())[:-30])
+    assert finding(doctor.inspect("ppo.zip"), "truncated").part == "other.pth"
     agent(policy)
     flip_bit("ppo.zip", offset_of("ppo.zip", policy.weight.detach()))
     assert "policy.pth/weight" in finding(doctor.inspect("ppo.zip"), "checksum-mismatch").keys

@@ -90,4 +90,4 @@ def test_what_the_format_cannot_hold_is_refused(make):
 def test_another_optimizer_is_told_which_ones_are_read():
     (found,) = doctor.inspect(write("in.dat", b"\x07RMSProp\x01\x02" + bytes(64))).findings
     assert found.rule == "not-a-checkpoint"
-    assert "other than SGD, Adam and AdamW" in found.message
+    assert "TorchSharp" in found.facts.measured["content"]

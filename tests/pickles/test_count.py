@@ -41,5 +41,6 @@ def test_counting_goes_on_across_windows():
 def test_the_limit_on_the_stack_is_exact(push, monkeypatch):
     monkeypatch.setattr(limits, "PICKLE_STACK", 50)
     parse(MemoryBytes(push * 50 + b"0" * 50 + b"N."))
-    with pytest.raises(DamageError, match="stack is past the limit"):
+    with pytest.raises(DamageError) as caught:
         parse(MemoryBytes(push * 51 + b"0" * 51 + b"N."))
+    assert caught.value.defect.measured == {"limit": limits.PICKLE_STACK}

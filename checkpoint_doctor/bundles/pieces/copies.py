@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from checkpoint_doctor.core.defects import Defect, Fault, Remedy
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import View
-from checkpoint_doctor.core.text import list_text
 
 # These differ in every sound run. DDP and zero_to_fp32.py take the first rank's statistics too.
 _STATISTICS = re.compile(r"(^|[./])(running_(mean|var)|num_batches_tracked)$")
@@ -34,12 +33,6 @@ def is_each_ranks_own(key: str, view: View) -> bool:
 
 
 def differing(keys: Sequence[str], severity: Severity = Severity.ERROR) -> Defect:
-    return Defect(
-        Fault.PIECE,
-        f"The ranks do not agree on {list_text(keys)}: each has values of its own, as with experts "
-        "on separate ranks, or the files are from different saves. One whole cannot hold them all.",
-        "Gather these in the program that saved them. `fix --salvage` writes the rest.",
-        tuple(keys),
-        Remedy.SALVAGE,
-        severity,
-    )
+    template = "The ranks' copies of these tensors differ, and one whole cannot hold them all."
+    hint = "Gather these in the program that saved them. `fix --salvage` writes the rest."
+    return Defect(Fault.PIECE, template, hint, tuple(keys), Remedy.SALVAGE, severity)

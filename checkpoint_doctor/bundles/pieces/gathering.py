@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from checkpoint_doctor.bundles.interface import Contents
 from checkpoint_doctor.bundles.model_files import entry_points
 from checkpoint_doctor.bundles.pieces.copies import are_equal, differing, is_each_ranks_own
 from checkpoint_doctor.bundles.tiling import tiling_problem
-from checkpoint_doctor.core.defects import DamageError, Defect, Fault, Remedy
+from checkpoint_doctor.core.defects import DamageError, Defect, Fault, Remedy, damage
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, PickleFacts, Storage, View
 from checkpoint_doctor.core.layout import Dims
@@ -30,8 +30,8 @@ FETCH_THE_REST = (
 ONE_SAVE = "Put the files of one save, and no others, into the folder."
 
 
-def incomplete(message: str, hint: str = FETCH_THE_REST) -> DamageError:
-    return DamageError(Defect(Fault.SHARD_INDEX, message, hint))
+def not_one_save(template: str, **measured: Any) -> DamageError:
+    return damage(Fault.SHARD_INDEX, template, ONE_SAVE, **measured)
 
 
 class Gathering:
@@ -56,8 +56,8 @@ class Gathering:
         if isinstance(error, DamageError):
             defect = error.defect
         elif isinstance(error, (*SHAPE_ERRORS, BrokenTensorError)):
-            message = "The pieces' own description of the whole is broken, or of an unknown kind."
-            defect = Defect(Fault.MALFORMED, message, "Use the converter of the saving program.")
+            template = "The pieces' own description of the whole is broken, or of an unknown kind."
+            defect = Defect(Fault.MALFORMED, template, "Use the converter of the saving program.")
         else:
             return False
         size_bytes, defects = self.listing.size_bytes, [*self.listing.defects, defect]
@@ -66,12 +66,12 @@ class Gathering:
         return True
 
     def require(
-        self, names: Iterable[str], present: Iterable[str], of: str, hint: str = FETCH_THE_REST
+        self, wanted: list[str], present: Iterable[str], hint: str = FETCH_THE_REST
     ) -> None:
         held = set(present)
-        if absent := [name for name in names if name not in held]:
-            are = "is" if len(absent) == 1 else "are"
-            raise incomplete(f"Of {of}, {list_text(absent)} {are} absent from the folder.", hint)
+        if absent := [name for name in wanted if name not in held]:
+            template = "Of {pieces:,} pieces, the folder lacks {absent}."
+            raise damage(Fault.SHARD_INDEX, template, hint, pieces=len(wanted), absent=absent)
 
     def piece(self, name: str, *, is_side_file: bool = False) -> Checkpoint:
         """Read one file. The classes in a side file are left to the rules, which open it too."""
@@ -91,7 +91,7 @@ class Gathering:
         self, copies: Iterable[tuple[str, list[View]]], severity: Severity = Severity.ERROR
     ) -> None:
         """Take each tensor or chunk that is gathered once, with the copies of all the ranks."""
-        unequal = {key: own[0] for key, own in copies if len(own) > 1 and not are_equal(own)}
+        unequal = {key: views[0] for key, views in copies if views[1:] and not are_equal(views)}
         usual = [key for key, view in unequal.items() if is_each_ranks_own(key, view)]
         if usual:
             self.listing.notes.append(
@@ -115,13 +115,13 @@ class Gathering:
 
         dtypes = {view.dtype for view in chunks.values()}
         if len(dtypes) != 1:
-            raise incomplete(f"The pieces of {key} differ in dtype.", ONE_SAVE)
+            raise not_one_save("The pieces of {key} differ in dtype.", key=key)
         filled = {corner: view for corner, view in chunks.items() if view.numel}
-        if problem := tiling_problem(shape, [(c, view.shape) for c, view in filled.items()]):
-            raise incomplete(f"{key} cannot be put together: {problem}.")
+        if problem := tiling_problem(key, shape, [(c, view.shape) for c, view in filled.items()]):
+            raise DamageError(replace(problem, hint=FETCH_THE_REST))
         for view in filled.values():
             if view.storage is None or not view.walkable:
-                raise incomplete(f"A piece of {key} has no values that can be read.", ONE_SAVE)
+                raise not_one_save("A piece of {key} has no values that can be read.", key=key)
             self._keys_by_storage.setdefault(view.storage, []).append(key)
         return Tiled(tuple(filled.values()), shape, dtypes.pop(), tuple(filled))
 
@@ -148,7 +148,7 @@ class Gathering:
         for storage, keys in self._keys_by_storage.items():
             storage.serves = tuple(dict.fromkeys(keys))
         listing.storages = list(dict.fromkeys([*self._keys_by_storage, *listing.storages]))
-        own = listing.pickle.globals if listing.pickle else ()
-        if names := tuple(dict.fromkeys([*own, *self._globals])):
+        known = listing.pickle.globals if listing.pickle else ()
+        if names := tuple(dict.fromkeys([*known, *self._globals])):
             listing.pickle = PickleFacts(2, names, ())
         return listing.finished()

@@ -6,21 +6,16 @@ from collections.abc import Iterator
 from checkpoint_doctor.bundles.class_names import full_names
 from checkpoint_doctor.bundles.interface import BundleKind, Contents
 from checkpoint_doctor.bundles.pieces.copies import differing
-from checkpoint_doctor.bundles.pieces.gathering import (
-    FETCH_THE_REST,
-    ONE_SAVE,
-    Gathering,
-    incomplete,
-)
+from checkpoint_doctor.bundles.pieces.gathering import FETCH_THE_REST, Gathering, not_one_save
 from checkpoint_doctor.bundles.pieces.siblings import MOST_PIECES, absent_beside, read_beside
 from checkpoint_doctor.core.bundle import Role
-from checkpoint_doctor.core.defects import Defect, Fault
+from checkpoint_doctor.core.defects import Fault, damage
 from checkpoint_doctor.core.errors import ReadError
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, Tensor, View
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.pieces import Piece
-from checkpoint_doctor.core.text import dims_text, list_text
+from checkpoint_doctor.core.text import dims_text
 from checkpoint_doctor.files.place import Place
 from checkpoint_doctor.formats.detect import read_file
 from checkpoint_doctor.formats.pickled.document import enter_pickle
@@ -189,23 +184,20 @@ def _require_one_save(
 ) -> None:
     shares = [_widest_share(_shares_in(file)) for file in files.values()]
     counts = {len(share.ranks) if share else 0 for share in shares}
-    ranks = [f"rank {share.rank}'s" for share in shares if share]
+    ranks = [f"rank {share.rank}" for share in shares if share]
     if len(counts) > 1 or len(set(ranks)) < len(files):
-        raise incomplete(f"{list_text(files)} were not saved by one set of ranks.", ONE_SAVE)
+        raise not_one_save("{files} were not saved by one set of ranks.", files=list(files))
     count = max(counts)
-    wanted = (f"rank {rank}'s" for rank in range(count))
-    gathering.require(wanted, ranks, f"the files that {count} ranks saved")
+    gathering.require([f"rank {rank}" for rank in range(count)], ranks)
     optimizers = [n for n, role in contents.parts.items() if role is Role.OPTIMIZER]
     if any(len(series) < count for series in _series_in(optimizers)):
-        message = f"{count} ranks saved this, and not all have their optimizer's file here."
-        gathering.listing.defects.append(
-            Defect(Fault.SHARD_INDEX, message, FETCH_THE_REST, (), None)
-        )
+        template = "{ranks} ranks saved this, and not all have their optimizer's file here."
+        gathering.listing.report(Fault.SHARD_INDEX, template, FETCH_THE_REST, (), None, ranks=count)
     for key in _STEPS:
         if len({file.extras.get(key) for file in files.values()}) > 1:
-            raise incomplete(f"The ranks' files differ in `{key}`.", ONE_SAVE)
+            raise not_one_save("The ranks' files differ in `{key}`.", key=key)
     if len({frozenset(t.key for t in _shares_in(file)) for file in files.values()}) > 1:
-        raise incomplete("The ranks' files hold different tensors.", ONE_SAVE)
+        raise not_one_save("The ranks' files hold different tensors.")
 
 
 def _compare_the_rest(
@@ -236,13 +228,12 @@ def _compare_the_rest(
 def _chunks(key: str, tensors: list[Tensor]) -> list[tuple[Dims, View]]:
     chunks = []
     for tensor in tensors:
-        own = chunks_of(tensor)
-        if own is None:
-            raise incomplete(
-                f"{key} is a partial sum, or is cut in a way that is not gathered.",
-                "Load the pieces on as many ranks, and save `full_tensor()` of each.",
-            )
-        chunks += own
+        held = chunks_of(tensor)
+        if held is None:
+            template = "{key} is a partial sum, or is cut in a way that is not gathered."
+            hint = "Load the pieces on as many ranks, and save `full_tensor()` of each."
+            raise damage(Fault.SHARD_INDEX, template, hint, key=key)
+        chunks += held
     return chunks
 
 

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 
 from checkpoint_doctor.bundles.interface import BundleKind, Contents
-from checkpoint_doctor.bundles.pieces.gathering import ONE_SAVE, Gathering, incomplete
+from checkpoint_doctor.bundles.pieces.gathering import Gathering, not_one_save
 from checkpoint_doctor.bundles.pieces.siblings import names_beside, read_beside
-from checkpoint_doctor.bundles.tiling import Box, tiling_problem
+from checkpoint_doctor.bundles.tiling import tiling_problem
 from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.defects import DamageError
 from checkpoint_doctor.core.index import Checkpoint, View
@@ -16,6 +16,7 @@ from checkpoint_doctor.files.place import Place
 from checkpoint_doctor.formats.registry import RANK_SAFETENSORS
 from checkpoint_doctor.formats.shard_names import RANK_FILE
 from checkpoint_doctor.formats.stated import SHAPE_ERRORS, stated_dims
+from checkpoint_doctor.values.boxes import Box
 
 _OFFSETS = "DCP_SHARDING_INFO"
 # In a larger set only the first piece reads all the others, or a check of it would be quadratic.
@@ -83,8 +84,8 @@ def _gaps(checkpoint: Checkpoint, place: Place) -> tuple[str, ...]:
         for key, box in _boxes_in(other).items() if other else ():
             boxes.get(key, set()).add(box)
     for key, held in boxes.items():
-        if problem := tiling_problem(_reach_of(held), [box for box in held if 0 not in box[1]]):
-            return (f"the rest of {key} ({problem})",)
+        if tiling_problem(key, _reach_of(held), [box for box in held if 0 not in box[1]]):
+            return (f"the rest of {key}",)
     return ()
 
 
@@ -105,10 +106,9 @@ def read(folder: Place, contents: Contents) -> Checkpoint:
     with Gathering(folder, contents, RANK_SAFETENSORS) as gathering:
         totals = {int(found["total"]) for found in files}
         if len(totals) > 1:
-            raise incomplete("The files' names count to different totals.", ONE_SAVE)
+            raise not_one_save("The files' names count to {totals}.", totals=sorted(totals))
         numbers = {f"number {int(found['number'])}" for found in files}
-        wanted = (f"number {number}" for number in range(1, max(totals) + 1))
-        gathering.require(wanted, numbers, f"the {max(totals)} sets of files")
+        gathering.require([f"number {number}" for number in range(1, max(totals) + 1)], numbers)
         chunks: dict[str, list[tuple[Dims, View]]] = {}
         for found in files:
             piece = gathering.piece(found[0])

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from checkpoint_doctor.bundles.interface import BundleKind, Contents
 from checkpoint_doctor.bundles.model_files import entry_points
-from checkpoint_doctor.bundles.pieces.gathering import ONE_SAVE, Gathering, incomplete
+from checkpoint_doctor.bundles.pieces.gathering import Gathering, not_one_save
 from checkpoint_doctor.bundles.pieces.siblings import MOST_PIECES, absent_beside, read_beside
 from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.defects import DamageError, Remedy
@@ -77,19 +77,16 @@ def read(folder: Place, contents: Contents) -> Checkpoint:
     ).groups()
     names = _part_names(stem, int(total))
     with Gathering(folder, contents, GGUF) as gathering:
-        gathering.require(
-            names, contents.parts, f"the {int(total)} parts of this GGUF", "Download every part."
-        )
+        gathering.require(names, contents.parts, "Download every part.")
         parts = [gathering.piece(name) for name in names]
         if lacking := _lacking_from(parts, names):
-            raise incomplete(f"The folder lacks {lacking[0]}.", ONE_SAVE)
+            raise not_one_save("The folder lacks {absent}.", absent=list(lacking))
         if gathering.listing.defects:
             # A part that llama.cpp refuses must not be made to look sound.
             raise DamageError(replace(gathering.listing.defects.pop(), remedy=Remedy.NONE))
-        note = f"The {len(parts)} parts were joined, as `llama-gguf-split --merge` would."
         whole = read_file(joined(parts))
         return replace(
-            whole, size_bytes=gathering.listing.size_bytes, notes=[*gathering.listing.notes, note]
+            whole, size_bytes=gathering.listing.size_bytes, notes=gathering.listing.notes
         )
     return gathering.finished()
 

@@ -6,19 +6,20 @@ from itertools import accumulate
 
 from checkpoint_doctor.bundles.interface import BundleKind, Contents
 from checkpoint_doctor.bundles.pieces.copies import are_equal
-from checkpoint_doctor.bundles.pieces.gathering import ONE_SAVE, Gathering, incomplete
+from checkpoint_doctor.bundles.pieces.gathering import ONE_SAVE, Gathering, not_one_save
 from checkpoint_doctor.bundles.pieces.siblings import absent_beside, names_beside
 from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.bundle import Role, settings_in
-from checkpoint_doctor.core.defects import Defect, Fault, Remedy
+from checkpoint_doctor.core.defects import Fault, Remedy, damage
 from checkpoint_doctor.core.errors import ReadError
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, View
 from checkpoint_doctor.core.jsontext import TextError
 from checkpoint_doctor.core.layout import Dims
+from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.core.model import ModelIndex
 from checkpoint_doctor.core.pieces import Piece
-from checkpoint_doctor.core.text import count_text, dims_text, list_text
+from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.files.place import Place
 from checkpoint_doctor.formats.registry import TENSOR_PARALLEL
 from checkpoint_doctor.matching.names import match_names
@@ -99,24 +100,25 @@ def read(folder: Place, contents: Contents, model: ModelIndex | None = None) -> 
                 key = name if model else f"{name}#{rank}"
                 gathering.add(key, gathering.whole(key, view))
         if unknown:
-            gathering.listing.defects.append(_undecided(unknown, pieces, shapes if model else None))
+            views = pieces[unknown[0]]
+            _report_no_axis(gathering.listing, unknown, views, shapes if model else None)
         if fused:
-            gathering.listing.defects.append(_unordered(fused))
+            _report_fused(gathering.listing, fused)
     return gathering.finished()
 
 
 def _pieces(gathering: Gathering, names: list[str]) -> dict[str, list[View]]:
     files = {name: gathering.piece(name) for name in names}
-    wanted = _names_of_all_ranks(names[0], names, files[names[0]])
-    gathering.require(wanted, names, f"the files that {len(wanted)} ranks saved")
+    gathering.require(_names_of_all_ranks(names[0], names, files[names[0]]), names)
     if len({file.extras.get("global_steps") for file in files.values()}) > 1:
-        raise incomplete("The ranks' files are from different steps.", ONE_SAVE)
+        raise not_one_save("The ranks' files differ in `{key}`.", key="global_steps")
     weights = {name: locate_weights(file, None, None).tensors for name, file in files.items()}
     first = weights[names[0]]
-    for name, own in weights.items():
-        if odd := sorted(own.keys() ^ first.keys()):
-            message = f"{names[0]} and {name} hold different tensors, such as {odd[0]}."
-            raise incomplete(message, f"{ONE_SAVE} Stages of a pipeline are not gathered.")
+    for name, tensors in weights.items():
+        if odd := sorted(tensors.keys() ^ first.keys()):
+            template = "{files} hold different tensors, such as {key}."
+            hint = f"{ONE_SAVE} Stages of a pipeline are not gathered."
+            raise damage(Fault.SHARD_INDEX, template, hint, files=[names[0], name], key=odd[0])
     gathering.listing.storages += [s for file in files.values() for s in file.storages]
     return {key: [own[key].view for own in weights.values()] for key in first}
 
@@ -177,38 +179,36 @@ def _join(gathering: Gathering, name: str, views: list[View], axis: int) -> View
     return gathering.add(name, gathering.tiled(name, shape, chunks))
 
 
-def _unordered(names: list[str]) -> Defect:
-    return Defect(
-        Fault.PIECE,
-        f"By its name, {names[0]} fuses several matrices. Laid end to end, the ranks' pieces "
-        "would have the right shape and might have the wrong order.",
-        "Use the converter of the saving program. `fix --salvage` writes the rest.",
-        tuple(names),
-        Remedy.SALVAGE,
-        Severity.INFO,
+def _report_fused(listing: Listing, names: list[str]) -> None:
+    template = (
+        "By their names, these tensors each fuse several matrices. Laid end to end, the ranks' "
+        "pieces would have the right shape and might have the wrong order."
     )
+    hint = "Use the converter of the saving program. `fix --salvage` writes the rest."
+    listing.report(Fault.PIECE, template, hint, names, Remedy.SALVAGE, Severity.INFO)
 
 
-def _undecided(
-    names: list[str], pieces: dict[str, list[View]], shapes: dict[str, Dims] | None
-) -> Defect:
-    views = pieces[names[0]]
+def _report_no_axis(
+    listing: Listing, names: list[str], views: list[View], shapes: dict[str, Dims] | None
+) -> None:
+    """`views` are the pieces of the first name, and `shapes` the model's, if there is one."""
     if shapes is None:
-        message = (
-            f"This model was cut between {len(views)} devices, and nothing says along which axis "
-            f"for {count_text(len(names), 'tensor')}. Each rank's piece is listed by itself."
+        template = (
+            "This model was cut between {ranks} devices, and nothing says along which axis. Each "
+            "rank's piece is listed by itself."
         )
         hint = "Give --model, whose shapes tell the axes; `fix` then writes the whole."
-        return Defect(Fault.PIECE, message, hint, (), Remedy.NONE, Severity.INFO)
-    held, wanted = list_text(dims_text(view.shape) for view in views), shapes.get(names[0])
-    cause = "the model has no such tensor"
-    if wanted == views[0].shape:
-        cause = "each has the model's shape, but their values differ"
-    elif wanted is not None:
-        cause = f"no axis joins them to the model's {dims_text(wanted)}"
-    message = f"The ranks' pieces of {names[0]} are {held}, and {cause}."
+        listing.report(Fault.PIECE, template, hint, severity=Severity.INFO, ranks=len(views))
+        return
+    key, found, expected = names[0], views[0].shape, shapes.get(names[0])
+    if expected is None:
+        template = "The model has no {key}, whose first piece is {found}."
+    elif expected == found:
+        template = "The pieces of {key} have the model's shape, but their values differ."
+    else:
+        template = "No axis joins the pieces of {key}, such as {found}, to the model's {expected}."
     hint = "Check that this is the model that was saved, and that the last rank's file is here."
-    return Defect(Fault.PIECE, message, hint, tuple(names))
+    listing.report(Fault.PIECE, template, hint, names, key=key, found=found, expected=expected)
 
 
 TENSOR_PARALLEL_FOLDER = BundleKind(

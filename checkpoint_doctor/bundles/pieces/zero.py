@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from checkpoint_doctor.bundles.interface import BundleKind, Contents
 from checkpoint_doctor.bundles.model_files import companions
 from checkpoint_doctor.bundles.pieces import zero_layout
-from checkpoint_doctor.bundles.pieces.gathering import ONE_SAVE, Gathering, incomplete
+from checkpoint_doctor.bundles.pieces.gathering import FETCH_THE_REST, Gathering, not_one_save
 from checkpoint_doctor.bundles.pieces.siblings import MOST_PIECES, absent_beside
 from checkpoint_doctor.core.bundle import Role
+from checkpoint_doctor.core.defects import Fault, damage
 from checkpoint_doctor.core.errors import ReadError
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.jsontext import decode_text
 from checkpoint_doctor.core.pieces import Piece
-from checkpoint_doctor.core.text import count_text, list_text, natural_order, shorten
+from checkpoint_doctor.core.text import count_text, natural_order, shorten
 from checkpoint_doctor.files.place import Place, escapes_folder
 from checkpoint_doctor.formats.registry import ZERO
 from checkpoint_doctor.matching.optimizer_steps import steps_taken
@@ -126,11 +127,9 @@ def read_run(folder: Place, contents: Contents) -> Checkpoint:
     if any(name.startswith(f"{tag}/") for name in contents.parts):
         return read_step(folder, contents)
     with Gathering(folder, contents, ZERO) as gathering:
-        raise incomplete(
-            f"`{_LATEST}` names {shorten(tag, 200) or 'nothing'}, which is not a folder here, so "
-            "DeepSpeed finds no checkpoint to load.",
-            f"Write the name of a step's folder into `{_LATEST}`, or give that folder itself.",
-        )
+        template = '`latest` names "{tag}", which is not a folder here, so nothing can be loaded.'
+        hint = "Write the name of a step's folder into `latest`, or give that folder itself."
+        raise damage(Fault.SHARD_INDEX, template, hint, tag=shorten(tag, 200))
     return gathering.finished()
 
 
@@ -156,7 +155,8 @@ def _ranks(
     names = sorted((n for n, role in contents.parts.items() if role in roles), key=natural_order)
     held = [name for name in names if _OPTIMIZER.fullmatch(name.rpartition("/")[2])]
     if not held:
-        raise incomplete("No rank's optim_states.pt is here. Under ZeRO-3, they hold the weights.")
+        template = "No rank's optim_states.pt is here. Under ZeRO-3, they hold the weights."
+        raise damage(Fault.SHARD_INDEX, template, FETCH_THE_REST)
     first = gathering.piece(held[0], is_side_file=True)
     count = min(zero_layout.rank_count(first), MOST_PIECES)
     start, inner = held[0].rpartition("zero_pp_rank_")[0], "".join(held[0].rpartition("/")[:2])
@@ -164,11 +164,10 @@ def _ranks(
     models = [f"{inner}mp_rank_00_model_states.pt"]
     if zero_layout.is_stage_3(first):
         models = [f"{inner}zero_pp_rank_{r}_mp_rank_00_model_states.pt" for r in range(count)]
-    ranks = count_text(count, "rank")
-    gathering.require([*optimizers, *models], names, f"the files that {ranks} saved")
+    gathering.require([*optimizers, *models], names)
     if surplus := sorted(set(held) - set(optimizers)):
-        message = f"{ranks} saved this, so {list_text(surplus)} must be left from another save."
-        raise incomplete(message, ONE_SAVE)
+        template = "The count of ranks is {ranks}, but the folder also has {surplus}."
+        raise not_one_save(template, ranks=count, surplus=surplus)
     return (
         {name: gathering.piece(name) for name in models},
         {n: first if n == held[0] else gathering.piece(n, is_side_file=True) for n in optimizers},
@@ -178,8 +177,8 @@ def _ranks(
 def _require_one_step(steps: dict[str, str | None] | dict[str, int | None]) -> None:
     examples = {step: name for name, step in reversed(steps.items()) if step is not None}
     if len(examples) > 1:
-        found = list_text(f"{name} is from step {step}" for step, name in examples.items())
-        raise incomplete(f"The ranks' files are not of one save: {found}.", ONE_SAVE)
+        template = "{files} are from different steps: {steps}."
+        raise not_one_save(template, files=list(examples.values()), steps=list(examples))
 
 
 ZERO_STEP = BundleKind(name="zero", find=find_step, read=read_step)

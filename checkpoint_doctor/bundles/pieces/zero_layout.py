@@ -9,13 +9,12 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from math import prod
 
-from checkpoint_doctor.bundles.pieces.gathering import ONE_SAVE, Gathering, incomplete
-from checkpoint_doctor.core.defects import Defect, Fault
+from checkpoint_doctor.bundles.pieces.gathering import ONE_SAVE, Gathering, not_one_save
+from checkpoint_doctor.core.defects import Fault
 from checkpoint_doctor.core.dtypes import DTYPES, Kind
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, View
 from checkpoint_doctor.core.layout import Dims
-from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.formats.pickled.recognise import dims_of
 from checkpoint_doctor.pickles.nodes import Node, fields_of
 
@@ -119,11 +118,8 @@ def _add(gathering: Gathering, name: str, shape: Dims, stretches: Iterable[View]
 
 def _require_size(wanted: int, held: int) -> None:
     if wanted != held:
-        raise incomplete(
-            f"The parameters need {wanted:,} values, and the optimizer's files hold {held:,}: the "
-            "files are not of one model.",
-            ONE_SAVE,
-        )
+        template = "The parameters need {expected:,} values, and the ranks' files hold {found:,}."
+        raise not_one_save(template, expected=wanted, found=held)
 
 
 def _add_stage_3(gathering: Gathering, groups: list[_Shapes], ranks: list[list[View]]) -> None:
@@ -176,12 +172,10 @@ def _compare_with_the_copy(
             if view.numel > (known[0].numel if known else 0) and module[name].readable:
                 largest[file] = view, module[name], start
     if stale := [file for file, sample in largest.items() if _differs(*sample)]:
-        message = (
-            f"The weights in {list_text(stale)} are not those in the model's own file. The files "
-            "are from different steps, unless the program changed the weights before saving."
+        template = "The weights in {files} are not those in the model's own file."
+        gathering.listing.report(
+            Fault.SHARD_INDEX, template, ONE_SAVE, (), None, Severity.WARNING, files=stale
         )
-        defect = Defect(Fault.SHARD_INDEX, message, ONE_SAVE, (), None, Severity.WARNING)
-        gathering.listing.defects.append(defect)
 
 
 def _differs(stretch: View, copy: View, start: int) -> bool:

@@ -2,19 +2,16 @@
 
 from dataclasses import dataclass, field, replace
 
-from checkpoint_doctor.core.defects import Defect, Fault
+from checkpoint_doctor.core.defects import Fault
 from checkpoint_doctor.core.device_tags import is_known_device
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, PickleFacts
 from checkpoint_doctor.core.listing import Listing
-from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.core.torch_load import PYTHON_2_STRINGS
 from checkpoint_doctor.formats.pickled.walk import index_graph
 from checkpoint_doctor.pickles.nodes import Pickle
 
 NUMPY_NOTE = "NumPy arrays inside the pickle are kept as they are; their values were not examined."
-
-
 CONSTANTS = "#constants"
 
 
@@ -52,12 +49,7 @@ def indexed_anew(checkpoint: Checkpoint, listing: Listing) -> Checkpoint:
     )
 
 
-def enter_pickle(
-    listing: Listing,
-    pickle: Pickle,
-    *,
-    obstacles: tuple[str, ...] = (),
-) -> None:
+def enter_pickle(listing: Listing, pickle: Pickle, *, obstacles: tuple[str, ...] = ()) -> None:
     """`obstacles` are the container's own reasons why `weights_only=True` would refuse it."""
     listing.document = pickle
     index_document(pickle, listing)
@@ -67,11 +59,11 @@ def enter_pickle(
         obstacles = (*obstacles, PYTHON_2_STRINGS)
     listing.pickle = PickleFacts(pickle.protocol, tuple(pickle.globals), obstacles)
     if unknown := sorted(name for name in pickle.devices if not is_known_device(name)):
-        message = (
-            f"The pickle holds a torch.device of kind {list_text(unknown)}, which torch does not "
-            'know. Loading fails with "Expected one of cpu, cuda", whatever map_location says.'
+        template = (
+            "The pickle holds a torch.device of kind {devices}, which torch does not know. Loading "
+            "fails, whatever map_location says."
         )
         hint = "Import the plug-in for that device first, if there is one. If not, get a new copy."
-        listing.defects.append(Defect(Fault.MALFORMED, message, hint, (), None, Severity.WARNING))
+        listing.report(Fault.MALFORMED, template, hint, (), None, Severity.WARNING, devices=unknown)
     if any(path.endswith(("multiarray._reconstruct", "._frombuffer")) for path in pickle.globals):
         listing.notes.append(NUMPY_NOTE)

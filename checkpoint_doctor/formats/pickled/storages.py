@@ -96,7 +96,7 @@ class StorageTable:
         if key is None or device is None or type(count) is not int:
             raise malformed("A storage lacks its key, its device or its length.")
         if not 0 <= count <= limits.INT64_MAX:
-            raise malformed(f"Storage {key} has an impossible length.")
+            raise malformed("Storage {storage} has an impossible length.", storage=key)
         storage = self.storages.get(key)
         if storage is None:
             if len(self.storages) >= limits.TENSORS:

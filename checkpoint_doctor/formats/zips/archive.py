@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from zlib_ng.zlib_ng import crc32
 
 from checkpoint_doctor.core import limits
-from checkpoint_doctor.core.defects import DamageError, Defect, Fault, malformed, over_limit
+from checkpoint_doctor.core.defects import Defect, Fault, damage, malformed, over_limit
 from checkpoint_doctor.core.index import Storage
 from checkpoint_doctor.core.source import ByteSource
 from checkpoint_doctor.files.inflate import Inflated
@@ -54,7 +54,7 @@ class Payload(ByteSource):
             if name_bytes == len(self._name) and start + self.size_bytes <= self._file.size_bytes:
                 return start
         name = self._name.decode("utf-8", "replace")
-        raise malformed(f"The header of record {name} disagrees with the archive's directory.")
+        raise malformed("The header of record {record} disagrees with the directory.", record=name)
 
 
 @dataclass(slots=True)
@@ -73,10 +73,10 @@ class Record:
     def verify(self, limit_bytes: int) -> ByteSource:
         """Return a record that describes the others, once it is known to be whole."""
         if self.data.size_bytes > limit_bytes:
-            raise over_limit(f"The size of record {self.name} in bytes", limit_bytes)
+            raise over_limit("The size of record {record} in bytes", limit_bytes, record=self.name)
         if self.crc not in (None, crc_of(self.data)):
-            message = f"Record {self.name}, which describes the tensors, fails its checksum."
-            raise DamageError(Defect(Fault.CHECKSUM, message))
+            template = "Record {record}, which describes the tensors, fails its checksum."
+            raise damage(Fault.CHECKSUM, template, record=self.name)
         return self.data
 
 
@@ -86,7 +86,7 @@ class Archive:
 
     records: dict[str, Record] = field(default_factory=dict)
     # Why the directory could not be used, if the records were found by walking the file.
-    lost_directory: str | None = None
+    lost_directory: Defect | None = None
     # The record in which the walk had to stop.
     cut_record: str | None = None
     # The size of the file without a tail of zeros, which a download may have reserved.
@@ -99,7 +99,7 @@ class Archive:
 
     def add(self, record: Record) -> None:
         if record.name in self.records:
-            raise malformed(f"The archive has two records named {record.name}.")
+            raise malformed("The archive has two records named {record}.", record=record.name)
         self.records[record.name] = record
 
     def _joined_names(self) -> str:
@@ -140,12 +140,13 @@ def expanded(stored: ByteSource, method: int, size_bytes: int, name: str) -> Byt
     if method == DEFLATED:
         limit = limits.decompressed_bytes(stored.size_bytes)
         if size_bytes > limit:
-            raise over_limit(f"The decompressed size of record {name} in bytes", limit)
+            raise over_limit("The decompressed size of {record} in bytes", limit, record=name)
         return Inflated(stored, size_bytes, name)
     if method != STORED:
-        raise malformed(f"Record {name} uses compression method {method}, which torch cannot read.")
+        template = "Record {record} uses compression method {method}, which torch cannot read."
+        raise malformed(template, record=name, method=method)
     if size_bytes != stored.size_bytes:
-        raise malformed(f"Record {name} is given two different sizes.")
+        raise malformed("Record {record} is given two different sizes.", record=name)
     return stored
 
 

@@ -3,13 +3,13 @@
 import struct
 
 from checkpoint_doctor.core import limits
-from checkpoint_doctor.core.defects import DamageError, Fault, malformed, over_limit
+from checkpoint_doctor.core.defects import DamageError, Defect, Fault, malformed, over_limit
 from checkpoint_doctor.core.source import ByteSource, Window, filled_bytes
 from checkpoint_doctor.formats.zips import archive as zips
 from checkpoint_doctor.formats.zips.archive import Archive, Payload, Record
 from checkpoint_doctor.formats.zips.walk import walk_records
 
-NO_DIRECTORY = "it has no central directory"
+NO_DIRECTORY = Defect(Fault.MALFORMED, "The archive has no central directory.")
 _LONGEST_COMMENT_BYTES = 0xFFFF
 _AMPLE_ENTRY_BYTES = 1024
 _ENCRYPTED_OR_PATCHED = 0x2061
@@ -28,12 +28,14 @@ def read_archive(source: ByteSource) -> Archive:
         if error.defect.fault is Fault.OVER_LIMIT:
             raise
         archive, offset = walk_records(source)
-        archive.lost_directory = error.defect.message
+        archive.lost_directory = error.defect
         archive.filled_bytes = filled_bytes(source)
         has_directory = source.read(offset, 4) == b"PK\1\2"
         end = _own_end(source, offset, len(archive.records)) if has_directory else None
         if end is not None and end < source.size_bytes:
-            archive.lost_directory = f"{source.size_bytes - end:,} bytes follow its end"
+            template = "{surplus_bytes:,} bytes follow the archive."
+            count = source.size_bytes - end
+            archive.lost_directory = malformed(template, surplus_bytes=count).defect
     if end is not None and end < source.size_bytes:
         archive.surplus_bytes = filled_bytes(Window(source, end, source.size_bytes))
     total_bytes = sum(record.data.size_bytes for record in archive.records.values())
@@ -60,7 +62,7 @@ def _read_directory(source: ByteSource, count: int, size_bytes: int, offset: int
     try:
         return _read_entries(table, count, source)
     except (struct.error, IndexError) as error:
-        raise malformed("its central directory is broken") from error
+        raise malformed("The archive's central directory is broken.") from error
 
 
 def _locate(source: ByteSource) -> tuple[int, int, int]:
@@ -68,7 +70,7 @@ def _locate(source: ByteSource) -> tuple[int, int, int]:
     tail = source.read(tail_start, _LONGEST_COMMENT_BYTES)
     at = tail.rfind(b"PK\5\6", 0, len(tail) - zips.END_RECORD.size + 4)
     if at < 0:
-        raise malformed(NO_DIRECTORY)
+        raise DamageError(NO_DIRECTORY)
     _, disk, first_disk, here, count, size, offset, _ = zips.END_RECORD.unpack_from(tail, at)
     end = tail_start + at
     locator = source.read(max(0, end - zips.END_LOCATOR_64.size), zips.END_LOCATOR_64.size)
@@ -79,10 +81,10 @@ def _locate(source: ByteSource) -> tuple[int, int, int]:
             wide
         )
         if mark != b"PK\6\6" or disks != 1 or length < zips.END_RECORD_64.size - 12:
-            raise malformed("its zip64 end record is broken")
+            raise malformed("The archive's zip64 end record is broken.")
     too_small = size < count * zips.CENTRAL_ENTRY.size
     if disk or first_disk or here != count or too_small or offset + size > end:
-        raise malformed("its end record is broken")
+        raise malformed("The archive's end record is broken.")
     return count, size, offset
 
 
@@ -116,12 +118,12 @@ def _read_entries(table: bytes, count: int, source: ByteSource) -> Archive:
         if name[-1:] != "/":
             unusable = disk or flags & _ENCRYPTED_OR_PATCHED or attributes & _FOLDER_ATTRIBUTE
             if mark != b"PK\1\2" or unusable or offset + stored_bytes > file_bytes:
-                raise malformed(f"the directory entry of record {name} is broken or encrypted")
+                raise malformed("The entry of record {record} is broken or encrypted.", record=name)
             data: ByteSource = Payload(source, offset, raw_name, stored_bytes)
             if method != zips.STORED or size_bytes != stored_bytes:
                 data = zips.expanded(data, method, size_bytes, name)
             archive.add(Record(name, data, crc, offset, method == zips.DEFLATED))
         position += extra_bytes + comment_bytes
     if position != len(table):
-        raise malformed("its central directory has the wrong length")
+        raise malformed("The archive's central directory has the wrong length.")
     return archive

@@ -11,19 +11,17 @@ from checkpoint_doctor.rules.interface import Diagnosis, ReaderDefect, Rule, Sub
 def check(subject: Subject) -> Iterator[Diagnosis]:
     yield from defects_of(Fault.MALFORMED)(subject)
     broken = subject.values.scan.broken if subject.values else {}
-    storages = (
-        [storage for storage in subject.checkpoint.storages if storage in broken] if broken else []
-    )
-    if storages:
-        yield Diagnosis(
-            Severity.ERROR,
-            Side.FILE,
-            keys_using(subject.checkpoint.tensors, set(storages)),
-            facts=ReaderDefect(
-                fault=Fault.MALFORMED, detail=broken[storages[0]], advice=SALVAGE_THE_REST, files=()
-            ),
-            remedy=Remedy.NONE if any(storage.pinned for storage in storages) else Remedy.SALVAGE,
+    if storages := [storage for storage in subject.checkpoint.storages if storage in broken]:
+        facts = ReaderDefect(
+            fault=Fault.MALFORMED,
+            measured={"records": [storage.name for storage in storages]},
+            detail=broken[storages[0]],
+            advice=SALVAGE_THE_REST,
+            files=(),
         )
+        keys = keys_using(subject.checkpoint.tensors, set(storages))
+        remedy = Remedy.NONE if any(storage.pinned for storage in storages) else Remedy.SALVAGE
+        yield Diagnosis(Severity.ERROR, Side.FILE, keys, facts, remedy=remedy)
 
 
 RULE = Rule(
