@@ -8,6 +8,7 @@ from math import prod
 from checkpoint_doctor.bundles.interface import BundleKind, Contents
 from checkpoint_doctor.bundles.metadata_classes import other_globals
 from checkpoint_doctor.bundles.pieces.copies import are_equal, differing, is_each_ranks_own
+from checkpoint_doctor.bundles.pieces.siblings import absent_beside
 from checkpoint_doctor.bundles.tiling import tiling_problem
 from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.bundle import Role
@@ -25,6 +26,7 @@ from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, Form, Storage, View, whole_view
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.listing import Listing
+from checkpoint_doctor.core.pieces import Piece
 from checkpoint_doctor.core.source import ByteSource, Window
 from checkpoint_doctor.files.place import Place, escapes_folder
 from checkpoint_doctor.formats.bounds import check_bounds
@@ -209,14 +211,25 @@ def _nest(leaves: list[tuple[_Path, Node]]) -> Node:
     return root
 
 
-def _is_own(name: str) -> bool:
+def _is_part(name: str) -> bool:
     return name.endswith((".distcp", ".metadata"))
+
+
+def recognise(_: Checkpoint, place: Place) -> Piece | None:
+    if not place.name.endswith(".distcp"):
+        return None
+    return Piece(
+        what="one rank's chunks of a torch.distributed.checkpoint folder",
+        hint="Give the folder instead.",
+        absent=absent_beside(place, [".metadata"]),
+        counted=False,
+    )
 
 
 def find(_: Place, names: list[str]) -> Iterator[Contents]:
     if names == [".metadata"] or any(name.endswith(".distcp") for name in names):
-        own = filter(_is_own, names)
-        yield Contents({n: Role.PIECE if n.endswith(".distcp") else Role.INDEX for n in own})
+        parts = filter(_is_part, names)
+        yield Contents({n: Role.PIECE if n.endswith(".distcp") else Role.INDEX for n in parts})
 
 
 def read(folder: Place, contents: Contents) -> Checkpoint:
@@ -247,4 +260,6 @@ def read(folder: Place, contents: Contents) -> Checkpoint:
     return listing.finished()
 
 
-DISTRIBUTED_FOLDER = BundleKind(name="distributed", find=find, read=read, may_hold=_is_own)
+DISTRIBUTED_FOLDER = BundleKind(
+    name="distributed", find=find, read=read, may_hold=_is_part, recognise=recognise
+)

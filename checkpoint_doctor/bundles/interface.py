@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.model import ModelIndex
+from checkpoint_doctor.core.pieces import Piece
 from checkpoint_doctor.files.place import Place
 
 
@@ -39,7 +40,8 @@ class BundleKind:
     # Takes the place of `read` where there is a model, if the files alone do not tell enough.
     read_for_model: Callable[[Place, Contents, ModelIndex], Checkpoint] | None = None
     # Given a file's name, the bundle that it opens even where the folder cannot be listed.
-    # It is not asked about a file with the suffix of a weight file.
     entered_by: Callable[[str], Contents | None] = lambda _: None
     # Whether `check`, given a file of this name, should look for such a bundle around it.
     may_hold: Callable[[str], bool] = lambda _: False
+    # Given one file that was read alone: how it is a piece of such a bundle, if it is one.
+    recognise: Callable[[Checkpoint, Place], Piece | None] = lambda *_: None

@@ -22,6 +22,8 @@ from checkpoint_doctor.bundles.training import (
 )
 from checkpoint_doctor.bundles.unindexed_shards import UNINDEXED_SHARDS
 from checkpoint_doctor.bundles.unzipped import UNZIPPED
+from checkpoint_doctor.core.index import Checkpoint
+from checkpoint_doctor.core.pieces import Piece
 from checkpoint_doctor.files.place import Place
 
 # A folder opens as the first of these that finds it, so the most particular come first.
@@ -36,8 +38,8 @@ KINDS: list[BundleKind] = [
     INDEXED_SHARDS,
     UNINDEXED_SHARDS,
     SINGLE_FILE,
-    TENSOR_PARALLEL_FOLDER,
     RANK_FILES,
+    TENSOR_PARALLEL_FOLDER,
     ZERO_RUN,
     SHARDED_SAVE,
     NAMED_ADAPTERS,
@@ -64,3 +66,7 @@ def bundle_entered_by(name: str) -> tuple[BundleKind, Contents] | None:
 
 def may_be_in_a_bundle(name: str) -> bool:
     return any(kind.may_hold(name) for kind in KINDS)
+
+
+def piece_in(checkpoint: Checkpoint, place: Place) -> Piece | None:
+    return next(filter(None, (kind.recognise(checkpoint, place) for kind in KINDS)), None)

@@ -56,7 +56,8 @@ class Format:
     """All that is known about one format. Other code asks these fields, not the format's name."""
 
     name: str
-    read: Callable[[Candidate], Listing | None]
+    # Returns None for a file of another format. A folder's or a wrapper's format has no reader.
+    read: Callable[[Candidate], Listing | None] = lambda _: None
     write: Callable[[Checkpoint], Blueprint] | None = None
     # The format that a repair converts to by default, where this one is no longer written.
     successor: str | None = None

@@ -1,4 +1,4 @@
-"""Every format that a single file can have. To add one, write its module and list it here."""
+"""Every format. To add one, write its module and list it here."""
 
 from dataclasses import replace
 
@@ -36,13 +36,12 @@ FILE_FORMATS: tuple[Format, ...] = (
     TORCHSHARP,
 )
 
-# A folder, so no file is ever read as one.
+# The folders that have a format name of their own. bundles/ reads them.
 DISTRIBUTED = Format(
     name="torch-distributed",
     loader="torch.distributed.checkpoint.load",
     surprise="a torch.distributed.checkpoint folder",
     refuses_globals=False,
-    read=lambda _: None,
     keeps_objects=True,
     has_checksums=True,
     successor=TORCH_ZIP.name,
@@ -76,12 +75,11 @@ RANK_SAFETENSORS = Format(
     family=SAFETENSORS.name,
     loader="torch.distributed.checkpoint's HuggingFaceStorageReader",
     surprise="a folder of torch's distributed safetensors",
-    read=lambda _: None,
     successor=SAFETENSORS.name,
     once_gathered="The format states neither the whole shapes nor the number of ranks, so the "
     "loss of the last ranks' files would not show; --model can show it.",
 )
 _FOLDERS = (DISTRIBUTED, ZERO, TENSOR_PARALLEL, DTENSOR_FILES, RANK_SAFETENSORS)
-UNKNOWN = Format(name="unknown", loader="", read=lambda _: None)
+UNKNOWN = Format(name="unknown", loader="")
 
 FORMATS = {entry.name: entry for entry in (*FILE_FORMATS, SEVERAL, *_FOLDERS, UNKNOWN)}

@@ -70,7 +70,6 @@ SEVERAL = Format(
     name="zip-of-checkpoints",
     loader="the library that wrote it, such as Stable-Baselines3",
     surprise="a zip of several checkpoints",
-    read=lambda _: None,
     has_checksums=True,
     check_conversion=_require_one_member,
 )

@@ -237,4 +237,4 @@ def _chunks(key: str, tensors: list[Tensor]) -> list[tuple[Dims, View]]:
     return chunks
 
 
-RANK_FILES = BundleKind(name="rank-files", find=find, read=read)
+RANK_FILES = BundleKind(name="rank-files", find=find, read=read, recognise=recognise)

@@ -44,7 +44,7 @@ def recognise(checkpoint: Checkpoint, place: Place) -> Piece | None:
     )
 
 
-def doubts(checkpoint: Checkpoint) -> tuple[str, ...]:
+def notes_on_offsets(checkpoint: Checkpoint) -> tuple[str, ...]:
     """The same writer states offsets, all zero, for tensors that are whole."""
     note = (
         "torch.distributed.checkpoint wrote this. The format cannot show whether its tensors "
@@ -124,4 +124,6 @@ def read(folder: Place, contents: Contents) -> Checkpoint:
     return gathering.finished()
 
 
-RANK_SAFETENSORS_FOLDER = BundleKind(name="rank-safetensors", find=find, read=read)
+RANK_SAFETENSORS_FOLDER = BundleKind(
+    name="rank-safetensors", find=find, read=read, recognise=recognise
+)

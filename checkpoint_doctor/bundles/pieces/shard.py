@@ -1,27 +1,12 @@
-"""One file of a folder that is read as a whole: a numbered shard, or a rank's chunks."""
+"""A numbered shard that was given without its folder or its index."""
 
 from checkpoint_doctor.bundles.pieces.siblings import absent_beside
-from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.pieces import Piece
 from checkpoint_doctor.files.place import Place
-from checkpoint_doctor.formats.shard_names import (
-    absent_shards,
-    number_of,
-    series_of,
-    with_number,
-)
+from checkpoint_doctor.formats.shard_names import absent_shards, number_of, series_of, with_number
 
 
-def recognise(checkpoint: Checkpoint, place: Place) -> Piece | None:
-    if place.name.endswith(".distcp"):
-        absent = absent_beside(place, [".metadata"])
-        return Piece(
-            what="one rank's chunks of a torch.distributed.checkpoint folder",
-            hint="Give the folder instead.",
-            absent=absent,
-            counted=False,
-            whole_path=None if absent else place.parent().label,
-        )
+def as_numbered_shard(place: Place) -> Piece | None:
     series = series_of(place.name)
     if series is None or (series.total, number_of(place.name)) == (1, 1):
         return None

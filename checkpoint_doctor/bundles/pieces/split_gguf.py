@@ -91,4 +91,4 @@ def read(folder: Place, contents: Contents) -> Checkpoint:
     return gathering.finished()
 
 
-SPLIT_GGUF = BundleKind(name="split-gguf", find=find, read=read)
+SPLIT_GGUF = BundleKind(name="split-gguf", find=find, read=read, recognise=recognise)

@@ -212,5 +212,5 @@ def _report_no_axis(
 
 
 TENSOR_PARALLEL_FOLDER = BundleKind(
-    name="tensor-parallel", find=find, read=read, read_for_model=read
+    name="tensor-parallel", find=find, read=read, read_for_model=read, recognise=recognise
 )

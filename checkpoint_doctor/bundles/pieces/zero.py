@@ -181,5 +181,5 @@ def _require_one_step(steps: dict[str, str | None] | dict[str, int | None]) -> N
         raise not_one_save(template, files=list(examples.values()), steps=list(examples))
 
 
-ZERO_STEP = BundleKind(name="zero", find=find_step, read=read_step)
+ZERO_STEP = BundleKind(name="zero", find=find_step, read=read_step, recognise=recognise)
 ZERO_RUN = BundleKind(name="zero-run", find=find_run, read=read_run)
