@@ -7,7 +7,7 @@ from math import prod
 
 from checkpoint_doctor.bundles.interface import BundleKind, Contents
 from checkpoint_doctor.bundles.metadata_classes import other_globals
-from checkpoint_doctor.bundles.pieces.copies import are_equal, differing, is_each_ranks_own
+from checkpoint_doctor.bundles.pieces.copies import are_equal, differing, differs_by_design
 from checkpoint_doctor.bundles.pieces.siblings import absent_beside
 from checkpoint_doctor.bundles.tiling import tiling_problem
 from checkpoint_doctor.core import limits
@@ -151,7 +151,7 @@ class _Reader:
             places = self.places.get(name, {}).get(corner)
             copies = [self.chunk(place, key, (corner, size), dtype) for place in places or (None,)]
             chunks[corner] = copies[0]
-            if len(copies) > 1 and not (is_each_ranks_own(key, copies[0]) or are_equal(copies)):
+            if len(copies) > 1 and not (differs_by_design(key, copies[0]) or are_equal(copies)):
                 self.unequal[key] = None
         return Computed(Tiled(tuple(chunks.values()), shape, dtype, tuple(chunks)))
 

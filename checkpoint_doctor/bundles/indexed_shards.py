@@ -18,12 +18,7 @@ from checkpoint_doctor.core.listing import Listing
 from checkpoint_doctor.files.place import Place, escapes_folder
 from checkpoint_doctor.formats.impostors import describe_impostor
 from checkpoint_doctor.formats.interface import Candidate
-from checkpoint_doctor.formats.shard_names import (
-    group_by_series,
-    is_index,
-    series_of,
-    with_number,
-)
+from checkpoint_doctor.formats.shard_names import group_by_series, is_index, series_of, with_number
 
 _MOST_SHARDS_SOUGHT = 2000
 

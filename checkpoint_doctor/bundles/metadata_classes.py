@@ -1,32 +1,25 @@
 """The classes that a distributed checkpoint's .metadata is made of, and damage to their names."""
 
+from checkpoint_doctor.bundles.class_names import full_names
 from checkpoint_doctor.core.defects import malformed
 from checkpoint_doctor.core.torch_load import DEFAULT_GLOBALS
 from checkpoint_doctor.pickles.nodes import Global, Pickle
 
 _PACKAGE = "torch.distributed.checkpoint"
-_PATHS = ("Path", "PosixPath", "WindowsPath", "PurePosixPath", "PureWindowsPath")
+_PATHS = "Path PosixPath WindowsPath PurePosixPath PureWindowsPath"
 _NAMES_BY_MODULE = {
-    f"{_PACKAGE}.metadata": (
-        "Metadata",
-        "MetadataIndex",
-        "StorageMeta",
-        "TensorProperties",
-        "TensorStorageMetadata",
-        "BytesStorageMetadata",
-        "ChunkStorageMetadata",
-        "_MEM_FORMAT_ENCODING",
-    ),
-    f"{_PACKAGE}.filesystem": ("_StorageInfo", "_StoragePrefix"),
-    f"{_PACKAGE}._fsspec_filesystem": ("_StorageInfo", "_StoragePrefix"),
+    f"{_PACKAGE}.metadata": "Metadata MetadataIndex StorageMeta TensorProperties "
+    "TensorStorageMetadata BytesStorageMetadata ChunkStorageMetadata _MEM_FORMAT_ENCODING",
+    f"{_PACKAGE}.filesystem": "_StorageInfo _StoragePrefix",
+    f"{_PACKAGE}._fsspec_filesystem": "_StorageInfo _StoragePrefix",
     # Megatron keeps its plans in the metadata.
-    f"{_PACKAGE}.planner": ("SavePlan", "WriteItem", "WriteItemType", "TensorWriteData"),
+    f"{_PACKAGE}.planner": "SavePlan WriteItem WriteItemType TensorWriteData",
     # Where torch 2.1 and before had these.
-    "torch.distributed._shard.sharded_tensor.metadata": ("TensorProperties", "MEM_FORMAT_ENCODING"),
+    "torch.distributed._shard.sharded_tensor.metadata": "TensorProperties MEM_FORMAT_ENCODING",
     "pathlib": _PATHS,
     "pathlib._local": _PATHS,
 }
-_OWN = frozenset(f"{module}.{name}" for module, names in _NAMES_BY_MODULE.items() for name in names)
+_OWN = full_names(_NAMES_BY_MODULE)
 _OF_TORCH = {"torch.Size", "torch.serialization._get_layout"}
 
 
@@ -48,8 +41,8 @@ def _misplaced(node: Global) -> str | None:
     """A damaged reference to an earlier string puts some other text in a module's place."""
     if "." in node.module and node.module not in _NAMES_BY_MODULE:
         return None
-    homes = (module for module, names in _NAMES_BY_MODULE.items() if node.name in names)
-    return next((f"{home}.{node.name}" for home in homes if node.name not in _PATHS), None)
+    paths = (f"{module}.{node.name}" for module in _NAMES_BY_MODULE if "torch" in module)
+    return next((path for path in paths if path in _OWN), None)
 
 
 def _nearest_known(path: str) -> str | None:

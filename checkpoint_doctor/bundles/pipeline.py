@@ -28,7 +28,7 @@ _OTHER_WEIGHTS = (".onnx", ".msgpack", ".xml", ".h5")
 
 def _folders(folder: Place, index: str) -> dict[str, Place] | None:
     """Return the components that are there, or None if the index names none at all."""
-    named = [own.folder for own in components_in(index, folder.child(index).open())]
+    named = [entry.folder for entry in components_in(index, folder.child(index).open())]
     inside = (name for name in named if not name or not escapes_folder(name))
     places = {name: folder.child(name) if name else folder for name in inside}
     return {name: place for name, place in places.items() if place.is_folder()} if named else None
@@ -79,19 +79,19 @@ def read(folder: Place, contents: Contents) -> Checkpoint:
         raise damage(Fault.NOT_A_CHECKPOINT, template, "Name a weight file.", file=index)
     if list(components) == [""]:
         return components[""]
-    inside = {name: _within(name, own) for name, own in components.items()}
-    homes = {tensor: tensor.shard for own in inside.values() for tensor in own.tensors}
+    inside = {name: _within(name, part) for name, part in components.items()}
+    homes = {tensor: tensor.shard for part in inside.values() for tensor in part.tensors}
     listing = merge(inside, {})
     for tensor in listing.tensors:
         tensor.shard = homes[tensor]
-    listing.shadowed = [tensor for own in inside.values() for tensor in own.shadowed]
+    listing.shadowed = [tensor for part in inside.values() for tensor in part.shadowed]
     # Where formats are mixed, asking for safetensors must be a conversion.
-    others = (own.format for own in components.values() if own.tensors and own.pickle)
+    others = (part.format for part in components.values() if part.tensors and part.pickle)
     listing.format = next(others, listing.format)
     shards = {
         posixpath.join(name, file): shard
-        for name, own in components.items()
-        for file, shard in (own.folder.shards if own.folder else {}).items()
+        for name, part in components.items()
+        for file, shard in (part.folder.shards if part.folder else {}).items()
     }
     listing.folder = Folder(shards, index, {}, components)
     if "" not in components and (beside := model_files.entry_points(folder.names())):
@@ -112,9 +112,9 @@ def _within(name: str, component: Checkpoint) -> Checkpoint:
                 group=None if t.group is None else inside(t.group),
                 shard=inside(t.shard or ""),
             )
-            for t in own
+            for t in listed
         ]
-        for own in (component.tensors, component.shadowed)
+        for listed in (component.tensors, component.shadowed)
     )
     return replace(
         component,

@@ -50,10 +50,10 @@ def _absorb(merged: Listing, name: str, shard: Checkpoint, weight_map: dict[str,
     merged.placeholders |= shard.placeholders
     merged.notes += [note for note in shard.notes if note not in merged.notes]
     for path, group in shard.groups.items():
-        own = merged.groups.setdefault(path, Group(path, group.kind))
-        own.others |= group.others
+        joint = merged.groups.setdefault(path, Group(path, group.kind))
+        joint.others |= group.others
         if group.modules is not None:
-            own.modules = (own.modules or {}) | group.modules
+            joint.modules = (joint.modules or {}) | group.modules
     merged.add_pickle(shard.pickle)
     for defect in (defect.within(name) for defect in shard.defects):
         if defect.remedy is Remedy.NONE and not shard.tensors:

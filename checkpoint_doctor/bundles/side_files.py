@@ -11,7 +11,6 @@ from checkpoint_doctor.core.torch_load import DEFAULT_GLOBALS
 TRAINER_STATE = "trainer_state.json"
 TRAINER, ACCELERATE = "transformers' Trainer", "Accelerate"
 
-
 # What both libraries allow when they load a random state.
 _NUMPY_STATE = full_names(
     {

@@ -10,7 +10,6 @@ from checkpoint_doctor.core.source import ByteSource
 
 class Role(Enum):
     WEIGHTS = auto()
-    ADAPTER = auto()
     # One rank's share of the weights.
     PIECE = auto()
     # Says which tensor is where.
@@ -26,12 +25,12 @@ class Role(Enum):
     FURTHER_MODEL = auto()
     # A checkpoint of its own, which may share an optimizer with this one.
     OTHER_WEIGHTS = auto()
-    # A folder that is a checkpoint of its own, as in a pipeline.
+    # A pipeline component's weights in a format that is not read, such as ONNX.
     COMPONENT = auto()
 
 
 # The parts that make up the bundle's tensors. The others are there for its rules to consult.
-TENSOR_ROLES = (Role.WEIGHTS, Role.ADAPTER, Role.PIECE, Role.INDEX)
+TENSOR_ROLES = (Role.WEIGHTS, Role.PIECE, Role.INDEX)
 # Checkpoints of their own, whose findings count towards the bundle's verdict.
 SIDE_ROLES = (Role.OPTIMIZER, Role.TRAINER_STATE, Role.FURTHER_MODEL)
 

@@ -38,7 +38,8 @@ def parse_json(text: str) -> tuple[Any, list[str]]:
         if len(result) < len(pairs):
             seen: set[str] = set()
             for key, _ in pairs:
-                repeated.extend([key] if key in seen else [])
+                if key in seen:
+                    repeated.append(key)
                 seen.add(key)
         return result
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 from checkpoint_doctor.core.dtypes import DType
 from checkpoint_doctor.core.index import Storage, Tensor, View
 
-_TELLING_VANISHED_SHARE = 0.01
+_USUAL_VANISHED_SHARE = 0.01
 
 
 class Summary(NamedTuple):
@@ -65,7 +65,7 @@ class CastLoss(NamedTuple):
     @property
     def many_vanish(self) -> bool:
         """A few of a trained matrix's values are always too small for float16. That is rounding."""
-        return self.vanished > _TELLING_VANISHED_SHARE * self.nonzero
+        return self.vanished > _USUAL_VANISHED_SHARE * self.nonzero
 
 
 class Values(Protocol):

@@ -101,7 +101,7 @@ class LocalPlace(Place):
         return self._opened[self.address]
 
     def has_opened(self, path: str) -> bool:
-        return os.path.exists(path) and any(os.path.samefile(path, own) for own in self._opened)
+        return os.path.exists(path) and any(os.path.samefile(path, file) for file in self._opened)
 
     def ensure_unchanged(self) -> None:
         for file in self._opened.values():

@@ -75,8 +75,8 @@ class RemotePlace(Place):
         if self._web:
             return self._linked_names()
         listed = self.attempt(lambda: self.system.ls(self.path, detail=False))
-        own = self.path.rstrip("/")
-        return {posixpath.basename(path.rstrip("/")) for path in listed if path.rstrip("/") != own}
+        top = self.path.rstrip("/")
+        return {posixpath.basename(path.rstrip("/")) for path in listed if path.rstrip("/") != top}
 
     def open(self) -> ByteSource:
         if self._file is None:

@@ -108,8 +108,8 @@ class Format:
     loader: str
     # What it makes of the values; "other" if it does not run in Python.
     gives: Literal["tensors", "arrays", "other"] = "tensors"
-    # Ends "This is ...", where people would expect torch.load to open it.
-    surprise: str | None = None
+    # Set if people would wrongly expect torch.load to open it. It ends the sentence "This is ...".
+    described_as: str | None = None
     # Whether its loader refuses a pickle's foreign classes by default, or imports them unasked.
     refuses_globals: bool = True
     # The call that opens it even so.

@@ -66,12 +66,12 @@ def may_be_weights(place: Place) -> bool:
             held = read_file(place.open())
             if held.tensors or any(defect.fault is Fault.TRUNCATED for defect in held.defects):
                 return True
-        return _has_telling_content(Candidate(place.open()), name, ambiguous)
+        return _content_looks_like_weights(Candidate(place.open()), name, ambiguous)
     except (ReadError, DamageError):
         return ambiguous
 
 
-def _has_telling_content(candidate: Candidate, name: str, ambiguous: bool) -> bool:
+def _content_looks_like_weights(candidate: Candidate, name: str, ambiguous: bool) -> bool:
     head = candidate.head
     # `.model` is SentencePiece's suffix.
     is_named_as_weights = known.NAMES_OF_WEIGHTS.has(name.removesuffix(".model"))

@@ -26,9 +26,11 @@ def read(candidate: Candidate) -> Listing | None:
 
     def on_call(function: Node, arguments: Node) -> Node:
         call = CallNode(function, arguments)
-        data = _bytes_of(arguments) if call.path == _LOAD_FROM_BYTES else None
+        if call.path != _LOAD_FROM_BYTES:
+            return call
+        data = _bytes_of(arguments)
         if data is None or not starts_with_magic(data.read(0, 64)):
-            unread.extend([call] if call.path == _LOAD_FROM_BYTES else [])
+            unread.append(call)
             return call
         inner, table, end = read_stream(data)
         if use_of(inner.root) is None or end != data.size_bytes:

@@ -40,7 +40,7 @@ FILE_FORMATS: tuple[Format, ...] = (
 DISTRIBUTED = Format(
     name="torch-distributed",
     loader="torch.distributed.checkpoint.load",
-    surprise="a torch.distributed.checkpoint folder",
+    described_as="a torch.distributed.checkpoint folder",
     refuses_globals=False,
     keeps_objects=True,
     has_checksums=True,
@@ -51,14 +51,14 @@ ZERO = replace(
     _RANK_FILES,
     name="deepspeed-zero",
     loader="DeepSpeed's load_checkpoint",
-    surprise="a DeepSpeed ZeRO checkpoint",
+    described_as="a DeepSpeed ZeRO checkpoint",
     once_gathered="The optimizer's moments were left unread. The output has the weights alone.",
 )
 TENSOR_PARALLEL = replace(
     _RANK_FILES,
     name="tensor-parallel",
     loader="the program that saved it, on as many ranks",
-    surprise="a set of tensor-parallel pieces",
+    described_as="a set of tensor-parallel pieces",
     once_gathered="Only the weights were gathered, and each one's pieces were laid end to end. A "
     "layer that fuses several matrices on each rank keeps that order.",
 )
@@ -66,7 +66,7 @@ DTENSOR_FILES = replace(
     _RANK_FILES,
     name="rank-files",
     loader="torch.load on as many ranks",
-    surprise="a set of files with one rank's share each",
+    described_as="a set of files with one rank's share each",
     keeps_objects=True,
     once_gathered="What was not cut between the ranks is the first rank's.",
 )
@@ -74,7 +74,7 @@ RANK_SAFETENSORS = Format(
     name="distributed-safetensors",
     family=SAFETENSORS.name,
     loader="torch.distributed.checkpoint's HuggingFaceStorageReader",
-    surprise="a folder of torch's distributed safetensors",
+    described_as="a folder of torch's distributed safetensors",
     successor=SAFETENSORS.name,
     once_gathered="The format states neither the whole shapes nor the number of ranks, so the "
     "loss of the last ranks' files would not show; --model can show it.",

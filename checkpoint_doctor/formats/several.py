@@ -69,7 +69,7 @@ def _require_one_member(checkpoint: Checkpoint) -> list[str]:
 SEVERAL = Format(
     name="zip-of-checkpoints",
     loader="the library that wrote it, such as Stable-Baselines3",
-    surprise="a zip of several checkpoints",
+    described_as="a zip of several checkpoints",
     has_checksums=True,
     check_conversion=_require_one_member,
 )

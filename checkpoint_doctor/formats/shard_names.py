@@ -52,7 +52,7 @@ class Series(NamedTuple):
 
 def series_of(name: str) -> Series | None:
     found = None if RANK_FILE.fullmatch(name) else _SHARD.fullmatch(name)
-    return Series(own, int(found[1]), found[2]) if found and (own := weight_name(name)) else None
+    return Series(stem, int(found[1]), found[2]) if found and (stem := weight_name(name)) else None
 
 
 def number_of(shard: str) -> int:

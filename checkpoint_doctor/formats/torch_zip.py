@@ -70,6 +70,6 @@ LIBTORCH_PICKLE = replace(
     family="libtorch",
     holds_state_dict=False,
     loader="torch::pickle_load in C++, or torch.load(weights_only=False)",
-    surprise="the output of LibTorch's pickle_save",
+    described_as="the output of LibTorch's pickle_save",
     own_globals=("torch.jit._pickle.*",),
 )

@@ -81,7 +81,7 @@ def read(candidate: Candidate) -> Listing | None:
         )
     for number, group in enumerate(groups):
         group["params"] = [] if number else list(range(count))
-    state = _dict({number: _dict(own) for number, own in states.items() if own})
+    state = _dict({number: _dict(entry) for number, entry in states.items() if entry})
     root = _dict({"state": state, "param_groups": list(map(_dict, groups))})
     enter_pickle(listing, Pickle(root))
     listing.pickle = None
@@ -140,8 +140,8 @@ def _outline(checkpoint: Checkpoint) -> _Outline:
     by_id: dict[str | None, dict[str, Tensor]] = {}
     for tensor in checkpoint.tensors:
         by_id.setdefault(tensor.group, {})[tensor.name] = tensor
-    ids = [own for group in checkpoint.optimizers[0].groups for own in group]
-    states = [by_id.pop(f"state/{own}", {}) for own in ids]
+    ids = [number for group in checkpoint.optimizers[0].groups for number in group]
+    states = [by_id.pop(f"state/{number}", {}) for number in ids]
     if by_id or ids != list(map(str, range(len(ids)))):
         raise ValueError("its states are not numbered from 0, or its settings hold tensors")
     wanted = {"step", *kind.moments} if kind.moments else set()

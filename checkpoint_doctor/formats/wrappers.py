@@ -37,7 +37,7 @@ _COMPRESSORS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma"}
 _WORTH_OPENING = (b"PK\3\4", b"\x80", b"\x93NUMPY", b"GGUF", *_COMPRESSORS)
 _SETTINGS = (".json", ".yaml", ".yml")
 _MOST_MEMBERS_TRIED = 1000
-_TELLING_BYTES = 512
+_HEAD_BYTES = 512
 
 
 def read_wrapped(candidate: Candidate, read_inner: ReadInner) -> Listing | None:
@@ -61,7 +61,7 @@ def read_wrapped(candidate: Candidate, read_inner: ReadInner) -> Listing | None:
     kind = {"lzma": "xz", "bz2": "bzip2"}.get(module, module)
     blocks = _decompress(module, kind, source)
     first = b""
-    while len(first) < _TELLING_BYTES and (block := next(blocks, b"")):
+    while len(first) < _HEAD_BYTES and (block := next(blocks, b"")):
         first += block
     if not _might_be_checkpoint(MemoryBytes(first)):
         raise _holds_none(kind)
@@ -98,7 +98,7 @@ def _decompress(module: str, kind: str, source: ByteSource) -> Iterator[bytes]:
 
 
 def _might_be_checkpoint(source: ByteSource) -> bool:
-    head = source.read(0, _TELLING_BYTES)
+    head = source.read(0, _HEAD_BYTES)
     old_legacy = head.startswith(b"L1195")
     return head.startswith(_WORTH_OPENING) or head[8:9] == b"{" or is_tar(head) or old_legacy
 

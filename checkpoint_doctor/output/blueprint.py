@@ -74,10 +74,10 @@ def _pipeline_files(
     result = FolderBlueprint(index, {index: verbatim(source.content)}, companions={index})
     for name, new, old in planned_components(planned, source):
         is_touched = changed and not _is_untouched(old, list(new.tensors), new)
-        own = _weight_files(new, old, most_bytes, is_touched)
-        result.files |= {join_key(name, file): part for file, part in own.files.items()}
-        result.untouched |= {join_key(name, file) for file in own.untouched}
-        result.components[name] = own.entry
+        weights = _weight_files(new, old, most_bytes, is_touched)
+        result.files |= {join_key(name, file): part for file, part in weights.files.items()}
+        result.untouched |= {join_key(name, file) for file in weights.untouched}
+        result.components[name] = weights.entry
     return result
 
 
@@ -197,8 +197,8 @@ def _is_untouched(old: Checkpoint, tensors: list[Tensor], planned: Checkpoint) -
 
 def _shard(planned: Checkpoint, tensors: list[Tensor], is_first: bool) -> Checkpoint:
     group = planned.groups.get("", Group(""))
-    own = replace(group, others=group.others if is_first else {})
-    return replace(planned, tensors=tensors, groups={"": own}, document=None)
+    kept = replace(group, others=group.others if is_first else {})
+    return replace(planned, tensors=tensors, groups={"": kept}, document=None)
 
 
 def _index(shards: dict[str, list[Tensor]], old: dict[str, object]) -> Blueprint:

@@ -46,8 +46,8 @@ class HeadStart:
 
     def read(self, source: Checkpoint, engine: Engine, progress: Progress) -> Scan:
         """Scan the input. Its unchanged storages are written from the blocks that are scanned."""
-        own, result = set(source.storages), Scan()
-        copied = {storage: at for at, storage in self._forecast.payloads if storage in own}
+        stored, result = set(source.storages), Scan()
+        copied = {storage: at for at, storage in self._forecast.payloads if storage in stored}
         waiting = {
             (at, storage): {view.storage for view in leaves(expression)}
             for at, storage in self._forecast.payloads
@@ -59,7 +59,7 @@ class HeadStart:
             if storage in copied:
                 self.sink.put(copied[storage] + offset, block)
 
-        with progress("reading and writing", sum(s.size_bytes for s in own)) as advance:
+        with progress("reading and writing", sum(s.size_bytes for s in stored)) as advance:
 
             @contextmanager
             def shared_bar(*_: object) -> Iterator[Advance]:
@@ -92,7 +92,9 @@ class HeadStart:
         if not (is_alike and made.keys() >= self._crcs.keys()):
             return None
         crcs |= {made[place]: crc for place, crc in self._crcs.items()}
-        rest = [(at, storage) for (at, own), storage in made.items() if (at, own) not in self._crcs]
+        rest = [
+            (at, storage) for (at, what), storage in made.items() if (at, what) not in self._crcs
+        ]
         return replace(blueprint, payloads=rest)
 
 

@@ -109,8 +109,8 @@ class _GraphComparison:
         slots = [(t.key, t.group or "", t.handle) for t in source.tensors if t.key in licence.fates]
         for path, group in source.groups.items():
             if names := [name for name in group.others if join_key(path, name) in licence.fates]:
-                own = entry_slots(group)
-                slots += [(join_key(path, name), path, own.get(name)) for name in names]
+                by_name = entry_slots(group)
+                slots += [(join_key(path, name), path, by_name.get(name)) for name in names]
         for key, path, slot in slots:
             if isinstance(slot, Slot):
                 self.allow(slot, licence.fates[key], path)
@@ -181,16 +181,16 @@ class _GraphComparison:
         )
         inside, parts = changes.inside if changes else {}, list[_Pair]()
         for position, (old_key, value) in enumerate(pairs_of(items)):
-            own, path = inside.get(position), join_key(key, name_of(old_key, position))
-            name = (own and own.new_name) or text_of(old_key)
-            if own and own.gone:
+            allowed, path = inside.get(position), join_key(key, name_of(old_key, position))
+            name = (allowed and allowed.new_name) or text_of(old_key)
+            if allowed and allowed.gone:
                 # One that is computed anew keeps its key, which need not be text.
                 unnamed = _without_next(old_key, unnamed) if name is None else unnamed
             elif name is None:
                 new_key, found = next(unnamed, (_ABSENT, _ABSENT))
-                parts += [(old_key, new_key, None, path), (value, found, own, path)]
+                parts += [(old_key, new_key, None, path), (value, found, allowed, path)]
             else:
-                parts.append((value, by_name.get(name, _ABSENT), own, path))
+                parts.append((value, by_name.get(name, _ABSENT), allowed, path))
         if type(old) is CallNode:
             edited = {id(items[2 * position + 1]) for position in inside}
             ours, others = (_beside_items(node) for node in (old, new))
@@ -214,7 +214,7 @@ def _traits(found: FoundTensor) -> tuple[object, ...]:
 def _without_next(key: Node, pairs: Iterator[tuple[Node, Node]]) -> Iterator[tuple[Node, Node]]:
     rest = list(pairs)
     is_there = bool(rest) and _spelling(rest[0][0]) == _spelling(key)
-    return iter(rest[is_there:])
+    return iter(rest[1:] if is_there else rest)
 
 
 def _spelling(key: Node) -> object:

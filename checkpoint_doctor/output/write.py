@@ -186,18 +186,18 @@ class Writer:
             home, _, name = path.rpartition("/")
             return home in entries and _is_replaced_by(entries[home], name)
 
-        own = {*folder.shards, folder.index_name, *output.companions} if folder else set()
+        of_input = {*folder.shards, folder.index_name, *output.companions} if folder else set()
         for name, component in folder.components.items() if folder else ():
             index = component.folder and component.folder.index_name
-            own |= {join_key(name, index)} if index else set()
+            of_input |= {join_key(name, index)} if index else set()
         if destination.in_place:
-            for name in set(written) - own:
+            for name in set(written) - of_input:
                 if os.path.lexists(other := os.path.join(destination.path, name)):
                     raise DoctorError(
                         f"The result would replace {other}, which is not part of the input. "
                         "Nothing was changed. Move that file away, or use --out."
                     )
-            atomic.fill_folder(destination.path, staged, own.__contains__, atomic.link_or_copy)
+            atomic.fill_folder(destination.path, staged, of_input.__contains__, atomic.link_or_copy)
             for name in written:
                 if os.path.exists(old := os.path.join(destination.path, name)):
                     atomic.copy_permissions(old, os.path.join(staged, name))
@@ -214,7 +214,7 @@ class Writer:
             present = (join_key(n, f) for n, p in homes.items() if p.is_folder() for f in p.names())
             companions = Companions(any(map(is_replaced, present)), bool(output.components))
             companions.make_way(output.companions, staged, target)
-            companions.copy(self.place, staged, target, {*own, *written, *_NO_COMPANIONS})
+            companions.copy(self.place, staged, target, {*of_input, *written, *_NO_COMPANIONS})
         self.notes += companions.notes()
 
     def _publish(self, staged: str, names: list[str], expected: Survey | None) -> None:

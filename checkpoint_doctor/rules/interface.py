@@ -17,11 +17,7 @@ from checkpoint_doctor.core.policy import Policy
 from checkpoint_doctor.core.restoring import Restoring
 from checkpoint_doctor.core.running import Forward, Parting
 from checkpoint_doctor.core.series import Series
-from checkpoint_doctor.core.steps import (
-    REWRITE,
-    Repair,
-    safe,
-)
+from checkpoint_doctor.core.steps import REWRITE, Repair, safe
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.core.values import Summary, Values
 from checkpoint_doctor.core.ways import Way

@@ -130,8 +130,8 @@ def copy_interleaved(
     size_bytes = sum(part.size_bytes for band in bands for part in band.parts.values())
     run_all(copy, bands, engine.threads_for(size_bytes, len(bands)), advance)
     crcs = dict.fromkeys(pieces, 0)
-    for view, own in pieces.items():
-        for _start, crc, length in sorted(own):
+    for view, parts in pieces.items():
+        for _start, crc, length in sorted(parts):
             crcs[view] = crc32_combine(crcs[view], crc, length)
     return crcs
 

@@ -83,4 +83,4 @@ class Probe:
 
     def can_read(self, view: View) -> bool:
         sources = leaves(view)
-        return all(own.walkable and own.storage not in self.scan.broken for own in (view, *sources))
+        return all(v.walkable and v.storage not in self.scan.broken for v in (view, *sources))

@@ -33,7 +33,8 @@ class _Histogram:
             halved = self.counts.reshape(-1, 2).sum(axis=1)
             downward = low < self.low
             self.counts = np.pad(halved, (len(halved), 0) if downward else (0, len(halved)))
-            self.low -= self.width * _FINE_BINS * downward
+            if downward:
+                self.low -= self.width * _FINE_BINS
             self.width *= 2
         places = ((numbers - self.low) / self.width).astype(np.int64)
         self.counts += np.bincount(places.clip(0, _FINE_BINS - 1), minlength=_FINE_BINS)

@@ -56,8 +56,8 @@ class _FullPrecision:
                 with suppress(RuntimeError):
                     self._earlier = torch.get_float32_matmul_precision()
                 backends = torch.backends.cuda, torch.backends.mkldnn
-                own = (getattr(backend, "matmul", None) for backend in backends)
-                self._by_backend = [(m, m.fp32_precision) for m in own if m and _HAS_BACKENDS]
+                matmuls = (getattr(backend, "matmul", None) for backend in backends)
+                self._by_backend = [(m, m.fp32_precision) for m in matmuls if m and _HAS_BACKENDS]
                 torch.set_float32_matmul_precision("highest")
             self._users += 1
 
@@ -142,13 +142,13 @@ class TorchEngine(Engine):
                 with _FULL_PRECISION:
                     yield
                 return
-            if not hasattr(self._streams, "own"):
-                self._streams.own = torch.cuda.Stream(self._device)  # type: ignore[no-untyped-call]
+            if not hasattr(self._streams, "stream"):
+                self._streams.stream = torch.cuda.Stream(self._device)  # type: ignore[no-untyped-call]
             # Leaving a stream restores the current device's, which would make a context on GPU 0.
             with (
                 _FULL_PRECISION,
                 torch.cuda.device(self._device),
-                torch.cuda.stream(self._streams.own),
+                torch.cuda.stream(self._streams.stream),
             ):
                 yield
         # An older torch lacks some dtypes, and has no attribute for them.

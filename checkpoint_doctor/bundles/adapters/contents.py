@@ -79,17 +79,17 @@ class Adapter:
         parts: dict[str, dict[str, Tensor]] = {}
         for entry in self.entries:
             if entry.is_factor:
-                own = parts.setdefault(entry.layer, {})
-                own[entry.part.removesuffix(".weight")] = entry.tensor
+                factors = parts.setdefault(entry.layer, {})
+                factors[entry.part.removesuffix(".weight")] = entry.tensor
         return {
             name: AdaptedLayer(
-                own.get("lora_A") or own.get("lora_embedding_A"),
-                own.get("lora_B") or own.get("lora_embedding_B"),
-                own.get("lora_B.bias"),
-                own.get(MAGNITUDE),
-                "lora_embedding_A" in own,
+                factors.get("lora_A") or factors.get("lora_embedding_A"),
+                factors.get("lora_B") or factors.get("lora_embedding_B"),
+                factors.get("lora_B.bias"),
+                factors.get(MAGNITUDE),
+                "lora_embedding_A" in factors,
             )
-            for name, own in parts.items()
+            for name, factors in parts.items()
         }
 
     def saved(self) -> Iterator[AdapterEntry]:

@@ -27,7 +27,7 @@ def places_in(base: Collection[str], names: Iterable[str]) -> dict[str, str]:
             break
         (old, new), _ = best[0]
         moved = {name: new + name.removeprefix(old) for name in left if name.startswith(old)}
-        places |= {name: own for name, own in moved.items() if own in base and own not in taken}
+        places |= {name: to for name, to in moved.items() if to in base and to not in taken}
         left = [name for name in left if name not in places]
     return places
 

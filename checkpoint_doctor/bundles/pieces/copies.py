@@ -7,7 +7,7 @@ from checkpoint_doctor.core.defects import Defect, Fault, Remedy
 from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import View
 
-# These differ in every sound run. DDP and zero_to_fp32.py take the first rank's statistics too.
+# These differ in every healthy run. DDP and zero_to_fp32.py take the first rank's statistics too.
 _STATISTICS = re.compile(r"(^|[./])(running_(mean|var)|num_batches_tracked)$")
 _GENERATOR = re.compile("rng|random|generator", re.IGNORECASE)
 
@@ -27,7 +27,7 @@ def are_equal(views: Sequence[View]) -> bool:
     return not any(compare(first, other, NumpyEngine(1)).changed for other in others)
 
 
-def is_each_ranks_own(key: str, view: View) -> bool:
+def differs_by_design(key: str, view: View) -> bool:
     is_generator = view.dtype.name == "uint8" and len(view.shape) == 1 and _GENERATOR.search(key)
     return bool(is_generator or _STATISTICS.search(key))
 

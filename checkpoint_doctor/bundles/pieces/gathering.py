@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from checkpoint_doctor.bundles.interface import Contents
 from checkpoint_doctor.bundles.model_files import entry_points
-from checkpoint_doctor.bundles.pieces.copies import are_equal, differing, is_each_ranks_own
+from checkpoint_doctor.bundles.pieces.copies import are_equal, differing, differs_by_design
 from checkpoint_doctor.bundles.tiling import tiling_problem
 from checkpoint_doctor.core.defects import DamageError, Defect, Fault, Remedy, damage
 from checkpoint_doctor.core.findings import Severity
@@ -92,7 +92,7 @@ class Gathering:
     ) -> None:
         """Take each tensor or chunk that is gathered once, with the copies of all the ranks."""
         unequal = {key: views[0] for key, views in copies if views[1:] and not are_equal(views)}
-        usual = [key for key, view in unequal.items() if is_each_ranks_own(key, view)]
+        usual = [key for key, view in unequal.items() if differs_by_design(key, view)]
         if usual:
             self.listing.notes.append(
                 f"Each rank keeps its own {list_text(usual)}. These are the first rank's."

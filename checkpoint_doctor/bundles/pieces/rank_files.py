@@ -29,7 +29,7 @@ from checkpoint_doctor.pickles.substitute import substituted
 
 _TENSOR = "torch.distributed.tensor"
 _SHARDED = "torch.distributed._shard"
-_OWN_NAMES = {
+_CLASSES_BY_MODULE = {
     _TENSOR: "DTensor",
     f"{_TENSOR}._dtensor_spec": "DTensorSpec TensorMeta ShardOrderEntry",
     f"{_TENSOR}.placement_types": "Shard Replicate Partial _StridedShard",
@@ -45,7 +45,7 @@ _OWN_NAMES = {
     f"{_SHARDED}.sharding_spec.chunk_sharding_spec": "ChunkShardingSpec",
     "torch.distributed.remote_device": "_remote_device",
 }
-_OWN_GLOBALS = full_names(_OWN_NAMES)
+_OWN_GLOBALS = full_names(_CLASSES_BY_MODULE)
 _HINT = (
     "Each rank can resume from its own file. For the whole weights, load the pieces on as many "
     "ranks, and save get_model_state_dict with full_state_dict=True."
@@ -129,14 +129,13 @@ def _series_in(names: list[str]) -> list[_Series]:
     return [dict(sorted(series.items())) for series in found.values() if len(series) > 1]
 
 
-def _counts_ranks(folder: Place, series: _Series) -> bool:
+def _is_numbered_by_rank(folder: Place, series: _Series) -> bool:
     """The number may also be an epoch's."""
     for number, name in list(series.items())[:2]:
         try:
-            place = folder.child(name)
-            share = (
-                None if place.is_folder() else _widest_share(_shares_in(read_file(place.open())))
-            )
+            if (place := folder.child(name)).is_folder():
+                return False
+            share = _widest_share(_shares_in(read_file(place.open())))
         except ReadError:
             return False
         if share is None or share.rank != number:
@@ -146,7 +145,9 @@ def _counts_ranks(folder: Place, series: _Series) -> bool:
 
 def find(folder: Place, names: list[str]) -> Iterator[Contents]:
     tried = _series_in(names)
-    sets = [s for s in tried if _counts_ranks(folder, s)] if len(tried) <= _MOST_SERIES else []
+    sets = (
+        [s for s in tried if _is_numbered_by_rank(folder, s)] if len(tried) <= _MOST_SERIES else []
+    )
     optimizers = [series for series in sets if "optim" in min(series.values())]
     if len(sets) == len(optimizers) + 1:
         roles = ((s, Role.OPTIMIZER if s in optimizers else Role.PIECE) for s in sets)
@@ -163,7 +164,7 @@ def read(folder: Place, contents: Contents) -> Checkpoint:
         wholes: dict[int, Node] = {}
         made: dict[tuple[tuple[Dims, View], ...], View] = {}
         for tensor, share in _shares_in(first).items():
-            saved = _chunks(tensor.key, [own[tensor.key] for own in tensors])
+            saved = _chunks(tensor.key, [by_key[tensor.key] for by_key in tensors])
             chunks = gathering.placed(tensor.key, saved)
             # Tied keys have the same chunks, and stay tied.
             if (outline := tuple(chunks.items())) not in made:
@@ -206,19 +207,19 @@ def _compare_the_rest(
     """The output has the first rank's plain tensors, and must lose none of the other ranks'."""
     shares = _shares_in(first)
     cut, with_weights = {tensor.key for tensor in shares}, {tensor.group for tensor in shares}
-    plain = {key: t for own in reversed(ranks) for key, t in own.items() if key not in cut}
+    plain = {key: t for rank in reversed(ranks) for key, t in rank.items() if key not in cut}
     # A rank's own loss beside the weights is no fault of the folder, but would be lost too.
     for severity in (Severity.ERROR, Severity.INFO):
         is_weight = severity is Severity.ERROR
         keys = [key for key, t in plain.items() if (t.group in with_weights) == is_weight]
         if absent := [key for key in keys if key not in ranks[0]]:
             gathering.listing.defects.append(differing(absent, severity))
-        copies = ((k, [own[k] for own in ranks if k in own]) for k in keys if k in ranks[0])
+        copies = ((k, [rank[k] for rank in ranks if k in rank]) for k in keys if k in ranks[0])
         gathering.require_equal(
             (
                 (key, list(views))
-                for key, own in copies
-                for views in zip(*(t.parts or (t.view,) for t in own), strict=True)
+                for key, tensors in copies
+                for views in zip(*(t.parts or (t.view,) for t in tensors), strict=True)
                 if any(view.storage for view in views)
             ),
             severity,

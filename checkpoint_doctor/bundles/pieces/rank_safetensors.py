@@ -66,15 +66,15 @@ def _boxes_in(checkpoint: Checkpoint) -> dict[str, Box]:
 
 def _gaps(checkpoint: Checkpoint, place: Place) -> tuple[str, ...]:
     """The whole shapes are stated nowhere, so only a gap between pieces shows a loss."""
-    own = RANK_FILE.fullmatch(place.name)
+    named = RANK_FILE.fullmatch(place.name)
     others = [found for name in names_beside(place) if (found := RANK_FILE.fullmatch(name))]
-    if own is not None:
-        numbers = {int(found["number"]) for found in others} | {int(own["number"])}
-        if lost := [n for n in range(1, int(own["total"]) + 1) if n not in numbers]:
-            return (f"the files numbered {lost[0]} of {int(own['total'])}",)
+    if named is not None:
+        numbers = {int(found["number"]) for found in others} | {int(named["number"])}
+        if lost := [n for n in range(1, int(named["total"]) + 1) if n not in numbers]:
+            return (f"the files numbered {lost[0]} of {int(named['total'])}",)
     # Every piece of one tensor is in a file of the same number.
     names = [
-        f[0] for f in others if f[0] != place.name and (not own or f["number"] == own["number"])
+        f[0] for f in others if f[0] != place.name and (not named or f["number"] == named["number"])
     ]
     if len(names) > _MOST_READ_BY_EACH and min(names) < place.name:
         return ()
@@ -95,10 +95,10 @@ def _reach_of(boxes: set[Box]) -> Dims:
 
 
 def find(_: Place, names: list[str]) -> Iterator[Contents]:
-    own = [found for name in names if (found := RANK_FILE.fullmatch(name))]
+    files = [found for name in names if (found := RANK_FILE.fullmatch(name))]
     # The first rank alone could be the whole or a small part of it, and stays a piece.
-    if any(int(found["rank"]) > 1 for found in own):
-        yield Contents({found[0]: Role.PIECE for found in own})
+    if any(int(found["rank"]) > 1 for found in files):
+        yield Contents({found[0]: Role.PIECE for found in files})
 
 
 def read(folder: Place, contents: Contents) -> Checkpoint:
@@ -116,9 +116,9 @@ def read(folder: Place, contents: Contents) -> Checkpoint:
             for tensor in piece.tensors:
                 chunks.setdefault(tensor.key, []).append((boxes[tensor.key][0], tensor.view))
         for key, saved in chunks.items():
-            own = gathering.placed(key, saved)
-            shape = _reach_of({(corner, view.shape) for corner, view in own.items()})
-            gathering.add(key, gathering.tiled(key, shape, own))
+            placed = gathering.placed(key, saved)
+            shape = _reach_of({(corner, view.shape) for corner, view in placed.items()})
+            gathering.add(key, gathering.tiled(key, shape, placed))
         gathering.listing.metadata["format"] = "pt"
         gathering.listing.notes.append(RANK_SAFETENSORS.once_gathered)
     return gathering.finished()

@@ -64,11 +64,11 @@ def _lacking_from(parts: Sequence[Checkpoint | None], names: list[str]) -> tuple
 
 
 def find(_: Place, names: list[str]) -> Iterator[Contents]:
-    own = [found for name in names if (found := _NAME.fullmatch(name)) and int(found[2]) > 1]
+    parts = [found for name in names if (found := _NAME.fullmatch(name)) and int(found[2]) > 1]
     # A projector for images goes with the model. Any other weights are a second checkpoint.
     others = [n for n in entry_points(names) if not _NAME.fullmatch(n) and "mmproj" not in n]
-    if len({found.groups() for found in own}) == 1 and not others:
-        yield Contents({found[0]: Role.PIECE for found in own})
+    if len({found.groups() for found in parts}) == 1 and not others:
+        yield Contents({found[0]: Role.PIECE for found in parts})
 
 
 def read(folder: Place, contents: Contents) -> Checkpoint:
@@ -84,10 +84,8 @@ def read(folder: Place, contents: Contents) -> Checkpoint:
         if gathering.listing.defects:
             # A part that llama.cpp refuses must not be made to look sound.
             raise DamageError(replace(gathering.listing.defects.pop(), remedy=Remedy.NONE))
-        whole = read_file(joined(parts))
-        return replace(
-            whole, size_bytes=gathering.listing.size_bytes, notes=gathering.listing.notes
-        )
+        whole, listing = read_file(joined(parts)), gathering.listing
+        return replace(whole, size_bytes=listing.size_bytes, notes=listing.notes)
     return gathering.finished()
 
 

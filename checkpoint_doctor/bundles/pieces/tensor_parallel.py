@@ -62,7 +62,7 @@ def _names_of_all_ranks(name: str, present: list[str], checkpoint: Checkpoint) -
     """Count up to the highest rank that is present, or as far as the piece itself states."""
     start, _, end = filter(None, _RANK_NAME.findall(name)[0])
     names = [f"{start}{rank:02d}{end}" for rank in range(_MOST_RANKS)]
-    highest = max((names.index(own) for own in (name, *present) if own in names), default=0)
+    highest = max((names.index(file) for file in (name, *present) if file in names), default=0)
     return names[: max(_stated_ranks(checkpoint), highest + 1)]
 
 
@@ -72,10 +72,10 @@ def _stated_ranks(checkpoint: Checkpoint) -> int:
 
 
 def find(_: Place, names: list[str]) -> Iterator[Contents]:
-    own = [name for name in names if _RANK_NAME.fullmatch(name)]
-    kinds = {name.rpartition(".")[2] for name in own}
-    if len(own) > 1 and len(kinds) == 1:
-        yield Contents(dict.fromkeys(own, Role.PIECE))
+    files = [name for name in names if _RANK_NAME.fullmatch(name)]
+    kinds = {name.rpartition(".")[2] for name in files}
+    if len(files) > 1 and len(kinds) == 1:
+        yield Contents(dict.fromkeys(files, Role.PIECE))
 
 
 def read(folder: Place, contents: Contents, model: ModelIndex | None = None) -> Checkpoint:
@@ -120,7 +120,7 @@ def _pieces(gathering: Gathering, names: list[str]) -> dict[str, list[View]]:
             hint = f"{ONE_SAVE} Stages of a pipeline are not gathered."
             raise damage(Fault.SHARD_INDEX, template, hint, files=[names[0], name], key=odd[0])
     gathering.listing.storages += [s for file in files.values() for s in file.storages]
-    return {key: [own[key].view for own in weights.values()] for key in first}
+    return {key: [rank[key].view for rank in weights.values()] for key in first}
 
 
 def _whole_shapes(pieces: dict[str, list[View]], model: ModelIndex | None) -> dict[str, Dims]:
@@ -128,7 +128,7 @@ def _whole_shapes(pieces: dict[str, list[View]], model: ModelIndex | None) -> di
         return {}
     matches = match_names({name: views[0].shape for name, views in pieces.items()}, model)
     wanted = {name: model.tensors.get(match.name) for name, match in matches.items()}
-    return {name: own.shape for name, own in wanted.items() if own and own.shape is not None}
+    return {name: t.shape for name, t in wanted.items() if t and t.shape is not None}
 
 
 def _width(gathering: Gathering) -> int | None:

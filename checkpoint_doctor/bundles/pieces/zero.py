@@ -41,16 +41,14 @@ def recognise(checkpoint: Checkpoint, place: Place) -> Piece | None:
     if "optimizer_state_dict" in checkpoint.groups and any(
         group in checkpoint.groups for group in _FLAT_WEIGHTS
     ):
-        what, count = (
-            "optimizer state and flattened weights",
-            "optimizer_state_dict/partition_count",
-        )
+        what = "optimizer state and flattened weights"
+        count = "optimizer_state_dict/partition_count"
         keys = [tensor.key for tensor in checkpoint.tensors if tensor.group in _FLAT_WEIGHTS]
-        companions = ("{mp}_model_states.pt", "zero_pp_rank_{rank}_{mp}_model_states.pt")
+        partners = ("{mp}_model_states.pt", "zero_pp_rank_{rank}_{mp}_model_states.pt")
     elif "param_shapes" in checkpoint.extras and (keys := _emptied_parameters(checkpoint)):
         what, count = "model state, whose weights are empty", "dp_world_size"
         optimizer = "zero_pp_rank_{rank}_{mp}_optim_states.pt"
-        companions = (optimizer, f"bf16_{optimizer}")
+        partners = (optimizer, f"bf16_{optimizer}")
     else:
         return None
     # One count for each group of parameters; those of experts are smaller.
@@ -58,7 +56,7 @@ def recognise(checkpoint: Checkpoint, place: Place) -> Piece | None:
     return Piece(
         what=f"one DeepSpeed ZeRO rank's {what}" + (f" (there are {ranks})" if ranks > 1 else ""),
         hint=_HINT,
-        absent=_absent(place, min(ranks, MOST_PIECES), companions),
+        absent=_absent(place, min(ranks, MOST_PIECES), partners),
         counted=bool(ranks),
         of_one_rank=True,
         keys=tuple(keys),
@@ -73,13 +71,13 @@ def _emptied_parameters(checkpoint: Checkpoint) -> list[str]:
     return empty if any(key.endswith("weight") for key in empty) else []
 
 
-def _absent(place: Place, ranks: int, companions: tuple[str, str]) -> tuple[str, ...]:
-    """Each rank needs one of the two `companions` as well."""
+def _absent(place: Place, ranks: int, partners: tuple[str, str]) -> tuple[str, ...]:
+    """Each rank needs one of the two `partners` as well."""
     named = _NAME.fullmatch(place.name)
     if named is None:
         return ("the other files of its step, which go by this one's original name",)
     absent = absent_beside(place, (f"{named['kind']}{r}_{named['end']}" for r in range(ranks)))
-    either = [name.format(**named.groupdict()) for name in companions]
+    either = [name.format(**named.groupdict()) for name in partners]
     lacks_both = len(absent_beside(place, either)) == len(either)
     return (*absent, *([" or ".join(either)] if lacks_both else []))
 
@@ -136,8 +134,8 @@ def read_run(folder: Place, contents: Contents) -> Checkpoint:
 def read_step(folder: Place, contents: Contents) -> Checkpoint:
     with Gathering(folder, contents, ZERO, _OWN_GLOBALS) as gathering:
         models, optimizers = _ranks(gathering, contents)
-        _require_one_step({n: own.extras.get("global_steps") for n, own in models.items()})
-        _require_one_step({name: steps_taken(own) for name, own in optimizers.items()})
+        _require_one_step({n: file.extras.get("global_steps") for n, file in models.items()})
+        _require_one_step({name: steps_taken(file) for name, file in optimizers.items()})
         zero_layout.gather(gathering, list(models.values()), optimizers)
         step = next(iter(models.values())).extras.get("global_steps")
         gathering.listing.notes.append(

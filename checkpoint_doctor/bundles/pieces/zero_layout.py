@@ -57,11 +57,11 @@ class _Row:
 
     def between(self, start: int, stop: int) -> Iterator[View]:
         for position in range(bisect_right(self.starts, start) - 1, len(self.views)):
-            view, own = self.views[position], self.starts[position]
-            first, last = max(start - own, 0), min(stop - own, view.numel)
+            view, begin = self.views[position], self.starts[position]
+            first, last = max(start - begin, 0), min(stop - begin, view.numel)
             offset = view.offset_elements + first
             yield view._replace(offset_elements=offset, shape=(max(last - first, 0),), stride=(1,))
-            if own + view.numel >= stop:
+            if begin + view.numel >= stop:
                 return
 
 
@@ -76,12 +76,12 @@ def gather(
     fragments = [_in_group(model, "frozen_param_fragments") for model in models]
     for name, shape in _shapes(entries.get("frozen_param_shapes")).items():
         if is_stage_3(first):
-            row = _Row(own[name] for own in fragments)
+            row = _Row(rank[name] for rank in fragments)
             _add(gathering, name, shape, row.between(0, prod(shape)))
         else:
             gathering.add(name, gathering.whole(name, fragments[0][name]))
     flat = FLAT_IN_STAGE_3 if is_stage_3(first) else FLAT_IN_STAGES_1_AND_2
-    ranks = [list(_in_group(own, flat).values()) for own in optimizers.values()]
+    ranks = [list(_in_group(file, flat).values()) for file in optimizers.values()]
     if is_stage_3(first):
         _add_stage_3(gathering, groups, ranks)
     else:
@@ -99,7 +99,7 @@ def _add_buffers(gathering: Gathering, models: list[Checkpoint], names: Node) ->
 
     ranks = [_in_group(model, "module") for model in models]
     buffers = list(filter(set(names).__contains__, ranks[0]))
-    gathering.require_equal((name, [own[name] for own in ranks]) for name in buffers)
+    gathering.require_equal((name, [rank[name] for rank in ranks]) for name in buffers)
     for name in buffers:
         whole = gathering.whole(name, ranks[0][name])
         is_float = whole.dtype.kind is Kind.FLOAT and whole.dtype is not DTYPES["float32"]

@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-from checkpoint_doctor.core import limits
-from checkpoint_doctor.core.bundle import settings_in
-from checkpoint_doctor.core.jsontext import TextError, decode_text, parse_json
+from checkpoint_doctor.core.bundle import json_in, settings_in
 from checkpoint_doctor.core.source import ByteSource
 
 PIPELINE_INDEX = "model_index.json"
@@ -40,9 +38,7 @@ def components_in(index: str, source: ByteSource) -> list[Component]:
             for name, kind in named
             if not name.startswith("_")
         ]
-    if source.size_bytes > limits.HEADER_BYTES:
-        raise TextError(f"it is larger than {limits.HEADER_BYTES:,} bytes")
-    modules = parse_json(decode_text(source.read_all()))[0]
+    modules = json_in(source)
     return [
         _module(module["path"], module["type"])
         for module in (modules if isinstance(modules, list) else ())

@@ -74,11 +74,11 @@ def files_beside(checkpoint: Checkpoint, config: Part) -> dict[str, Checkpoint]:
     """Return the weight files that from_pretrained would read with a config."""
     shards, folder = checkpoint.folder.shards if checkpoint.folder else {}, config.folder
     named = ((*posixpath.split(path), path) for path in shards)
-    own = settings_of(config).get("transformers_weights")
+    configured = settings_of(config).get("transformers_weights")
     return {
         path: shards[path]
         for home, name, path in named
-        if home == folder and (own or _WEIGHTS.fullmatch(name))
+        if home == folder and (configured or _WEIGHTS.fullmatch(name))
     }
 
 

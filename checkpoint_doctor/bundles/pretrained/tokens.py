@@ -31,7 +31,8 @@ def vocabulary_in(bundle: Bundle, folder: str) -> Vocabulary | None:
 
     found = []
     if fast := part("tokenizer.json"):
-        found += [own] if isinstance(own := read_tokenizer(fast), Vocabulary) else []
+        if isinstance(vocabulary := read_tokenizer(fast), Vocabulary):
+            found.append(vocabulary)
     elif words := part("vocab.txt"):
         data = words.source().read(0, limits.HEADER_BYTES)
         found.append(Vocabulary(words.name, len(data.rstrip(b"\r\n").splitlines()), {}))

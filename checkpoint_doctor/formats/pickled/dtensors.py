@@ -109,11 +109,11 @@ def _box(shape: Dims, placements: Node, mesh: dict[str, Node]) -> tuple[Dims, Di
         elif count > 1 and not placement.path.endswith("Replicate"):
             return None
     corner, size = [0] * len(shape), list(shape)
-    for axis, own in cuts.items():
+    for axis, steps in cuts.items():
         # FSDP over tensor parallelism comes first in the mesh, but cuts last.
-        if own[0][2] > 1 and own[0][2] == prod(count for count, _, _ in own[1:]):
-            own.append((*own.pop(0)[:2], 1))
-        for count, position, factor in own:
+        if steps[0][2] > 1 and steps[0][2] == prod(count for count, _, _ in steps[1:]):
+            steps.append((*steps.pop(0)[:2], 1))
+        for count, position, factor in steps:
             if factor > 1:
                 return None
             length = -(-size[axis] // max(count, 1))

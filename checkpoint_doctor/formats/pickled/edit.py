@@ -112,8 +112,8 @@ class _Editor:
         for tensor in edits.added:
             parent = checkpoint.groups[tensor.group or ""].handle
             assert isinstance(parent, Slot)
-            own = self.by_parent.setdefault(parent, {})
-            own[_END] = (*own.get(_END, ()), (tensor.name, self.node_for(tensor)))
+            changes = self.by_parent.setdefault(parent, {})
+            changes[_END] = (*changes.get(_END, ()), (tensor.name, self.node_for(tensor)))
         groups = checkpoint.groups
         self.rebuild({id(groups[path].handle): table for path, table in edits.modules.items()})
 
@@ -151,12 +151,12 @@ class _Editor:
         made: dict[object, Node] = {}
         for depth in range(max(levels, default=-1), -1, -1):
             for slot in levels[depth]:
-                own = self.by_parent[slot]
+                changes = self.by_parent[slot]
                 outline = frozenset(
-                    (at, n, id(x)) for at, e in own.items() for n, x in e or [(0, 0)]
+                    (at, n, id(x)) for at, e in changes.items() for n, x in e or [(0, 0)]
                 )
                 if (known := (id(slot.node), outline)) not in made:
-                    made[known] = _rebuilt(slot.node, own, modules.get(id(slot)))
+                    made[known] = _rebuilt(slot.node, changes, modules.get(id(slot)))
                 if slot.parent is None:
                     self.everywhere[id(slot.node)] = made[known]
                     continue
@@ -217,10 +217,10 @@ def _edited_attributes(
     mirrored = {
         (text_of(pairs[at][0]), id(pairs[at][1])): e for at, e in edits.items() if at != _END
     }
-    own: dict[int, _Entries] = {}
+    changes: dict[int, _Entries] = {}
     for position, (key, value) in enumerate(attributes):
         if (known := (text_of(key), id(value))) in mirrored:
-            own[position] = mirrored[known]
+            changes[position] = mirrored[known]
         elif modules is not None and text_of(key) == "_metadata":
-            own[position] = ((None, metadata_table(modules)),)
-    return Dict(_edited_items(attributes, own))
+            changes[position] = ((None, metadata_table(modules)),)
+    return Dict(_edited_items(attributes, changes))

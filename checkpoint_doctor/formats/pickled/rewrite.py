@@ -3,26 +3,13 @@
 from dataclasses import replace
 
 from checkpoint_doctor.core.dtypes import UINT8
-from checkpoint_doctor.core.index import (
-    Checkpoint,
-    Group,
-    ModuleRecord,
-    Storage,
-    whole_view,
-)
+from checkpoint_doctor.core.index import Checkpoint, Group, ModuleRecord, Storage, whole_view
 from checkpoint_doctor.core.source import ByteSource, Window
 from checkpoint_doctor.core.torch_load import DEFAULT_GLOBALS
 from checkpoint_doctor.formats.pickled.slots import Slot
 from checkpoint_doctor.formats.pickled.storages import StorageUse, storage_class, use_of
 from checkpoint_doctor.formats.pickled.tensor_nodes import ORDERED_DICT, TensorNodes
-from checkpoint_doctor.pickles.nodes import (
-    CallNode,
-    Dict,
-    Mutation,
-    Node,
-    Persistent,
-    Pickle,
-)
+from checkpoint_doctor.pickles.nodes import CallNode, Dict, Mutation, Node, Persistent, Pickle
 
 
 class StorageKeys:
@@ -88,8 +75,8 @@ def write_pickle(
 
     node_for = TensorNodes()
     if pickle is None:
-        own = checkpoint.document
-        pickle = own if isinstance(own, Pickle) else Pickle(_state_dict(checkpoint, node_for))
+        graph = checkpoint.document
+        pickle = graph if isinstance(graph, Pickle) else Pickle(_state_dict(checkpoint, node_for))
     return emit_lazily(
         pickle.root,
         protocol=output_protocol(pickle),

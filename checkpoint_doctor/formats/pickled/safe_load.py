@@ -107,7 +107,8 @@ def _has_cycle_through_a_tuple(root: Node) -> bool:
                 return True
             if id(node) not in seen:
                 seen.add(id(node))
-                unfinished.update([id(node)] if type(node) is tuple else ())
+                if type(node) is tuple:
+                    unfinished.add(id(node))
                 pending.append((node, iter(children(node))))
                 break
         else:

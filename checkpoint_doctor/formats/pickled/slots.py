@@ -37,8 +37,8 @@ def odd_keys(tensors: list[Tensor]) -> dict[Tensor, Node]:
         if isinstance(slot := tensor.handle, Slot) and slot.parent is not None:
             if slot.parent not in items:
                 items[slot.parent] = flat_items(slot.parent.node)
-            if (own := items[slot.parent]) and text_of(own[2 * slot.position]) is None:
-                found[tensor] = own[2 * slot.position]
+            if (flat := items[slot.parent]) and text_of(flat[2 * slot.position]) is None:
+                found[tensor] = flat[2 * slot.position]
     return found
 
 

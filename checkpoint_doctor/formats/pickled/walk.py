@@ -62,7 +62,7 @@ class _Walker:
         self.listing = listing
         self.state_names = state_names
         # Whether each container seen held tensors; False too while it is being walked.
-        self.fruitful: dict[int, bool] = {}
+        self.has_tensors: dict[int, bool] = {}
         self.revisits = 0
         self.key_characters = 0
         self.extras: list[tuple[str, Node]] = []
@@ -95,7 +95,7 @@ class _Walker:
             raise malformed(template, visit.key, cause=str(error)) from error
         if found is not None:
             self.add_tensor(visit, found)
-            if found.state is None or id(found.state) in self.fruitful:
+            if found.state is None or id(found.state) in self.has_tensors:
                 return None
             return self.attributes_of_tensor(visit, found)
         if visit.group is not None and visit.group.kind is not GroupKind.SEQUENCE:
@@ -103,7 +103,7 @@ class _Walker:
         if (use := use_of(node)) is not None:
             use.storage.pinned = True
         if type(node) in CONTAINERS and type(node) is not Persistent and self.may_enter(visit):
-            self.fruitful[id(node)] = False
+            self.has_tensors[id(node)] = False
             return self.children(visit)
         self.note_extra(visit)
         return None
@@ -116,7 +116,7 @@ class _Walker:
             raise over_limit("The length of all keys together", _MOST_KEY_CHARACTERS)
 
     def may_enter(self, visit: Visit) -> bool:
-        seen = self.fruitful.get(id(visit.node))
+        seen = self.has_tensors.get(id(visit.node))
         if seen and visit.plain and self.revisits < _MOST_REVISITS:
             self.revisits += len(flat_items(visit.node) or ()) + 1
             self.revisits += len(visit.node) if type(visit.node) in (list, tuple) else 0
@@ -127,10 +127,10 @@ class _Walker:
         visit = frame.visit
         if visit is None:
             return
-        fruitful = len(self.listing.tensors) > frame.tensors_before
-        self.fruitful[id(visit.node)] = fruitful
+        has_tensors = len(self.listing.tensors) > frame.tensors_before
+        self.has_tensors[id(visit.node)] = has_tensors
         is_top = not visit.key and flat_items(visit.node) is not None
-        if not fruitful and not is_top and recognise(visit.node) is None:
+        if not has_tensors and not is_top and recognise(visit.node) is None:
             # One line for the whole container reads better than one for each thing in it.
             del self.extras[frame.extras_before :]
             self.note_extra(visit)
@@ -163,7 +163,7 @@ class _Walker:
         )
 
     def attributes_of_tensor(self, visit: Visit, found: FoundTensor) -> Iterator[Visit]:
-        self.fruitful[id(found.state)] = False
+        self.has_tensors[id(found.state)] = False
         for name, value in _attributes(found.state):
             inner = recognise(value) if found.parts else None
             if inner is None or inner.view not in found.parts:

@@ -3,10 +3,7 @@
 from collections.abc import Iterator
 
 from checkpoint_doctor.core.defects import Fault, Remedy
-from checkpoint_doctor.core.steps import (
-    REWRITE,
-    lossy,
-)
+from checkpoint_doctor.core.steps import REWRITE, lossy
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, defects_of
 
 

@@ -8,10 +8,7 @@ from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import GroupKind, Tensor, View
 from checkpoint_doctor.core.layout import Dims
-from checkpoint_doctor.core.steps import (
-    lay_out,
-    safe,
-)
+from checkpoint_doctor.core.steps import lay_out, safe
 from checkpoint_doctor.core.text import dims_text, list_text
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.matching.optimizers import optimizer_state
@@ -108,17 +105,17 @@ def _in_file(subject: Subject, odd: list[Tensor]) -> Iterator[Diagnosis]:
     tensors = [t for t in odd if t.view not in reasons and t not in subject.parameter_strides]
     last = {t for t in tensors if layout.is_channels_last(t.view.shape, t.view.stride)}
     for is_channels_last in (True, False):
-        if own := [tensor for tensor in tensors if (tensor in last) == is_channels_last]:
+        if alike := [tensor for tensor in tensors if (tensor in last) == is_channels_last]:
             yield Diagnosis(
                 Severity.INFO if is_channels_last else Severity.WARNING,
                 Side.FILE,
-                keys_of(own),
-                repair=safe("made contiguous", map(lay_out, keys_of(own))),
+                keys_of(alike),
+                repair=safe("made contiguous", map(lay_out, keys_of(alike))),
                 facts=StridedInFile(
-                    shape=own[0].view.shape,
-                    stride=own[0].view.stride,
+                    shape=alike[0].view.shape,
+                    stride=alike[0].view.stride,
                     is_channels_last=is_channels_last,
-                    sharing=keys_of(tensor for tensor in own if tensor in views),
+                    sharing=keys_of(tensor for tensor in alike if tensor in views),
                 ),
             )
 

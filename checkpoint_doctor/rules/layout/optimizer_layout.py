@@ -6,10 +6,7 @@ from checkpoint_doctor.core import layout
 from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.layout import Dims
-from checkpoint_doctor.core.steps import (
-    lay_out,
-    safe,
-)
+from checkpoint_doctor.core.steps import lay_out, safe
 from checkpoint_doctor.core.text import dims_text
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 

@@ -63,7 +63,7 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         facts = facts.replace(can_rewrite=True)
         yield Diagnosis(Severity.WARNING, Side.FILE, (), repair=repair, facts=facts)
     else:
-        yield _with_ways_round(subject, facts, ways)
+        yield _with_workarounds(subject, facts, ways)
 
 
 def _extraction(checkpoint: Checkpoint) -> tuple[Way, ...]:
@@ -78,8 +78,8 @@ def _opens_once_rewritten(checkpoint: Checkpoint) -> bool:
     return not isinstance(pickle, Pickle) or needs_of(pickle.root, pickle.effects).opens_by_default
 
 
-def _with_ways_round(subject: Subject, facts: RefusedPickle, ways: tuple[Way, ...]) -> Diagnosis:
-    """Add only the ways that work for this file."""
+def _with_workarounds(subject: Subject, facts: RefusedPickle, ways: tuple[Way, ...]) -> Diagnosis:
+    """Add only the workarounds that work for this file."""
     from checkpoint_doctor.formats.pickled.plain.index import opens_once_plain
     from checkpoint_doctor.rules.loading.foreign_entries import foreign_entries
     from checkpoint_doctor.rules.loading.safe_globals import allowing_line

@@ -57,21 +57,21 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         dtypes = tuple(sorted({tensor.view.dtype.name for tensor in foreign}))
         lacking = DtypesTorchLacks(dtypes=dtypes, loader=subject.format.loader)
         yield Diagnosis(Severity.WARNING, Side.FILE, keys_of(foreign), facts=lacking)
-    kind, loader = subject.format.surprise, subject.format.loader
+    kind, loader = subject.format.described_as, subject.format.loader
     if kind is not None and subject.checkpoint.tensors:
         facts = OwnLoader(content=kind, loader=loader, tried=None)
         yield Diagnosis(Severity.INFO, Side.FILE, (), facts=facts)
 
 
-def misapplied(loader: str, own: "Format") -> Diagnosis | None:
+def misapplied(loader: str, actual: "Format") -> Diagnosis | None:
     """Say why a program's loader cannot open an intact file of this format."""
-    if loader == "torch.jit.load" and not own.is_program:
-        content = own.name
-    elif loader == "torch.load" and own.surprise is not None:
-        content = own.surprise
+    if loader == "torch.jit.load" and not actual.is_program:
+        content = actual.name
+    elif loader == "torch.load" and actual.described_as is not None:
+        content = actual.described_as
     else:
         return None
-    facts = OwnLoader(content=content, loader=own.loader, tried=loader)
+    facts = OwnLoader(content=content, loader=actual.loader, tried=loader)
     return Diagnosis(Severity.ERROR, Side.PAIR, (), facts=facts)
 
 

@@ -1,4 +1,4 @@
-"""What keeps a default load from opening a pickle, and the ways round it."""
+"""What keeps a default load from opening a pickle, and the workarounds."""
 
 from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.text import list_text
@@ -49,7 +49,7 @@ class CalledGlobals(Facts):
 
 
 class RefusedPickle(Facts):
-    """A default load refuses `names` or `features`. Each way round was checked for this file."""
+    """A default load refuses `names` or `features`. Each workaround was checked for this file."""
 
     rules = ("needs-unsafe-load",)
     told_apart_by = ("names", "features", "drop")

@@ -25,10 +25,10 @@ _ACTING = (
 
 def foreign_globals(subject: Subject) -> list[str]:
     """Return the globals that the format's loader would not accept by default."""
-    checkpoint, own = subject.checkpoint, subject.format.own_globals
-    own += tuple(checkpoint.piece.own_globals) if checkpoint.piece else ()
+    checkpoint, expected = subject.checkpoint, subject.format.own_globals
+    expected += tuple(checkpoint.piece.own_globals) if checkpoint.piece else ()
     used = checkpoint.pickle.globals if checkpoint.pickle else ()
-    return [path for path in used if path not in DEFAULT_GLOBALS and not matches(own, path)]
+    return [path for path in used if path not in DEFAULT_GLOBALS and not matches(expected, path)]
 
 
 def acts_on_the_system(path: str) -> bool:

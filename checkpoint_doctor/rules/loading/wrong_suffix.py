@@ -4,10 +4,7 @@ from collections.abc import Iterator
 
 from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.core.steps import (
-    REWRITE,
-    safe,
-)
+from checkpoint_doctor.core.steps import REWRITE, safe
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 

@@ -1,4 +1,4 @@
-"""Names that tell whether an infinity is meant. All are matched in lower case."""
+"""Names that tell whether an infinity is intended. All are matched in lower case."""
 
 from checkpoint_doctor.core.name_table import Name, NameTable
 

@@ -57,28 +57,28 @@ class NonFiniteValues(Facts):
 def check(subject: Subject) -> Iterator[Diagnosis]:
     found = {tensor: summary for tensor, summary in subject.summaries.items() if not summary.finite}
     in_model = subject.fit.partners() if found and subject.fit else {}
-    found = {t: s for t, s in found.items() if not _is_meant(t, s, in_model.get(t))}
+    found = {t: s for t, s in found.items() if not _is_intended(t, s, in_model.get(t))}
     others = [tensor for tensor in found if tensor not in in_model]
     records = {tensor: found.pop(tensor) for tensor in _beside_the_weights(subject, others)}
     if found and optimizer_state(subject.checkpoint).keys() >= found.keys():
         yield _in_an_optimizer(subject.checkpoint, found)
     elif found:
-        yield Diagnosis(Severity.ERROR, Side.FILE, keys_of(found), facts=_counted("weights", found))
+        yield Diagnosis(Severity.ERROR, Side.FILE, keys_of(found), facts=_facts("weights", found))
     if records:
-        facts = _counted("records", records)
+        facts = _facts("records", records)
         yield Diagnosis(Severity.INFO, Side.FILE, keys_of(records), facts=facts)
 
 
 def _in_an_optimizer(checkpoint: Checkpoint, found: dict[Tensor, Summary]) -> Diagnosis:
-    stalls = all(t.name in SECOND_MOMENTS and not own.nans for t, own in found.items())
+    stalls = all(t.name in SECOND_MOMENTS and not summary.nans for t, summary in found.items())
     weights = locate_weights(checkpoint, None, None).tensors
     owners = state_owners(checkpoint, weights, in_model_order=checkpoint.pickle is not None)
-    facts = _counted("second-moments" if stalls else "optimizer", found)
+    facts = _facts("second-moments" if stalls else "optimizer", found)
     facts = facts.replace(owners=tuple(owners[tensor.key] for tensor in found))
     return Diagnosis(Severity.ERROR, Side.FILE, keys_of(found), facts=facts)
 
 
-def _counted(holder: _Holder, found: dict[Tensor, Summary]) -> NonFiniteValues:
+def _facts(holder: _Holder, found: dict[Tensor, Summary]) -> NonFiniteValues:
     return NonFiniteValues(
         holder=holder,
         nans=sum(summary.nans for summary in found.values()),
@@ -105,17 +105,17 @@ def _beside_the_weights(subject: Subject, tensors: list[Tensor]) -> list[Tensor]
     ]
 
 
-def _is_meant(tensor: Tensor, summary: Summary, wanted: ModelTensor | None) -> bool:
+def _is_intended(tensor: Tensor, summary: Summary, wanted: ModelTensor | None) -> bool:
     if summary.nans or tensor.requires_grad:
         return False
     # A frozen parameter may be a constant, such as a mask, but then it has no learnt numbers.
     is_parameter = wanted is not None and wanted.parameter and wanted.role_is_known
     if wanted and is_parameter and (wanted.trainable or summary.any_finite_nonzero):
         return False
-    return _is_named_as_meant(tensor, summary)
+    return _name_allows_infinity(tensor, summary)
 
 
-def _is_named_as_meant(tensor: Tensor, summary: Summary) -> bool:
+def _name_allows_infinity(tensor: Tensor, summary: Summary) -> bool:
     leaf, rank = tensor.leaf.lower(), len(tensor.view.shape)
     if not summary.positive_infinities and not names.LEARNT.has(leaf.removesuffix("bias")):
         in_mask = names.MASKS.has(leaf) or (rank > 1 and names.MASKS.has(tensor.name.lower()))

@@ -24,8 +24,8 @@ class Tiled(Expression):
 
     def fill(self, box: Box, out: Array, engine: Engine) -> None:
         corner, size = np.array(box, np.int64)
-        for own, operand in zip(self.corners, self.operands, strict=True):
-            start = np.array(own, np.int64)
+        for origin, operand in zip(self.corners, self.operands, strict=True):
+            start = np.array(origin, np.int64)
             low = np.maximum(corner, start)
             high = np.minimum(corner + size, start + np.array(operand.shape, np.int64))
             if (low < high).all():
@@ -35,8 +35,8 @@ class Tiled(Expression):
 
     def pick(self, positions: Positions) -> Array:
         found = np.empty(positions.shape[1], bits_type(self.dtype.size_bytes))
-        for own, operand in zip(self.corners, self.operands, strict=True):
-            moved = positions - np.array(own, np.int64)[:, None]
+        for origin, operand in zip(self.corners, self.operands, strict=True):
+            moved = positions - np.array(origin, np.int64)[:, None]
             inside = ((moved >= 0) & (moved < np.array(operand.shape)[:, None])).all(axis=0)
             if inside.any():
                 found[inside] = pick(operand, moved[:, inside])

@@ -33,8 +33,8 @@ class Elementwise(Arithmetic):
 
     def define(self, positions: Positions) -> Array:
         def of(operand: Operand) -> Array:
-            own = positions[len(self.shape) - len(operand.shape) :]
-            return picked_numbers(operand, own % np.array(operand.shape, np.int64)[:, None])
+            trailing = positions[len(self.shape) - len(operand.shape) :]
+            return picked_numbers(operand, trailing % np.array(operand.shape, np.int64)[:, None])
 
         return np.asarray(self.function(*map(of, self.operands)))
 
@@ -43,8 +43,8 @@ def _broadcast_from(operand: Operand, box: Box) -> Box:
     skipped = len(box[0]) - len(operand.shape)
     axes = list(zip(operand.shape, box[0][skipped:], box[1][skipped:], strict=True))
     return (
-        tuple(0 if own == 1 else start for own, start, _ in axes),
-        tuple(1 if own == 1 else size for own, _, size in axes),
+        tuple(0 if length == 1 else start for length, start, _ in axes),
+        tuple(1 if length == 1 else size for length, _, size in axes),
     )
 
 
