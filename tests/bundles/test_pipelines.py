@@ -173,3 +173,21 @@ def test_one_file_of_a_component_gets_the_pipelines_verdict():
     assert not whole.ok
     for name in ("model_index.json", "unet/config.json", "scheduler/scheduler_config.json"):
         assert doctor.check(f"pipe/{name}") == whole
+
+
+def test_a_cut_shard_of_a_component_is_named_with_its_folder():
+    pipeline(max_shard_size="4KB")
+    shard = min(Path("pipe/unet").glob("*.safetensors"))
+    write(shard, read(shard)[:-9])
+    found = finding(doctor.check("pipe"), "truncated")
+    assert (found.part, Path(found.file)) == (f"unet/{shard.name}", shard)
+
+
+def test_differing_copies_in_two_components_need_consent():
+    pipeline(max_shard_size="4KB")
+    for name in ("unet", "vqvae"):
+        first, second, *_ = sorted(Path("pipe", name).glob("*.safetensors"))
+        key, tensor = next(iter(safetensors.torch.load_file(first).items()))
+        tensors = safetensors.torch.load(read(second)) | {key: tensor + 1}
+        safetensors.torch.save_file(tensors, second, {"format": "pt"})
+    assert doctor.fix("pipe", "out").files[0].output is None

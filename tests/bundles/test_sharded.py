@@ -275,3 +275,12 @@ def test_an_index_that_names_an_absent_shard_is_not_called_short(state):
     report = doctor.inspect("model")
     assert finding(report, "shard-index").keys == ("layers.2.weight",)
     assert "The index names" not in notes(report)
+
+
+@pytest.mark.parametrize("odd_one", [1, 2])
+def test_any_one_of_three_copies_that_differs_needs_consent(state, odd_one):
+    first, *_ = keys = list(state)
+    for number in (1, 2):
+        copy = state[first] + (number == odd_one)
+        save({first: copy, keys[number]: state[keys[number]]}, SHARDS[number])
+    assert doctor.fix("model", "out").files[0].output is None

@@ -8,22 +8,24 @@ from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, defects_
 
 
 def check(subject: Subject) -> Iterator[Diagnosis]:
-    checkpoint, values = subject.checkpoint, subject.values
-    copies = {tensor.key: tensor for tensor in checkpoint.shadowed}
+    differing = _keys_with_differing_copies(subject)
     for diagnosis in defects_of(Fault.SHARD_INDEX)(subject):
-        is_about_copies = bool(copies) and set(diagnosis.keys) == copies.keys()
-        if is_about_copies and not (
-            values
-            and all(
-                values.equal(t.view, copies[t.key].view)
-                for t in checkpoint.tensors
-                if t.key in copies
-            )
-        ):
+        if diagnosis.remedy is Remedy.REWRITE and not differing.isdisjoint(diagnosis.keys):
             repair = lossy("kept the copy that the index names", [REWRITE])
             yield diagnosis._replace(repair=repair, remedy=Remedy.NONE)
         else:
             yield diagnosis
+
+
+def _keys_with_differing_copies(subject: Subject) -> set[str]:
+    """Copies whose values were not read count as differing."""
+    checkpoint, values = subject.checkpoint, subject.values
+    kept = {tensor.key: tensor.view for tensor in checkpoint.tensors if checkpoint.shadowed}
+    return {
+        copy.key
+        for copy in checkpoint.shadowed
+        if not (values and (copy.key not in kept or values.equal(kept[copy.key], copy.view)))
+    }
 
 
 RULE = Rule(
