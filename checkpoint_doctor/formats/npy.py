@@ -55,7 +55,9 @@ def read_array(listing: Listing, name: str, source: ByteSource) -> Tensor:
         shape, (dtype, big_endian) = stated_dims(fields["shape"]), _element_type(fields["descr"])
         fortran = fields["fortran_order"]
     except (*SHAPE_ERRORS, SyntaxError, RecursionError, MemoryError) as error:
-        raise malformed("An array has a broken header.", name) from error
+        raise malformed(
+            "The header of {array} is broken.", name, array=name or "the array"
+        ) from error
     if len(text) > _TRUSTED_HEADER_CHARACTERS:
         template = "An array has a header of {length:,} characters, which numpy.load refuses."
         hint = "Load it with a max_header_size of that length."

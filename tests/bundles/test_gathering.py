@@ -147,7 +147,8 @@ def test_without_a_model_the_axes_are_not_guessed(cli):
     assert "along which axis" in refusal.said
     # A bias of zeros has equal pieces, and is no replica for that.
     write("set/params.json", '{"dim": 6}')
-    assert "for 1 tensor." in cli("fix", "--in", "set", "--out", "out.pt").said
+    assert cli("fix", "--in", "set", "--out", "out.pt").status == 2
+    assert len(finding(doctor.inspect("set"), "ungathered-shards").facts.measured["tensors"]) == 1
     assert not os.path.exists("out.pt")
 
 

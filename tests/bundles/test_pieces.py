@@ -13,6 +13,8 @@ import torch.distributed.checkpoint as dcp
 from torch import nn
 
 import checkpoint_doctor as doctor
+from checkpoint_doctor.bundles.opening import open_checkpoint
+from checkpoint_doctor.files.locate import locate
 from tests.bundles.make_zero import FOLDER
 from tests.support.files import save, save_sharded, weights
 from tests.support.judge import finding, problems
@@ -163,7 +165,8 @@ def test_a_part_of_another_split_is_noticed():
 def test_a_distcp_file_points_to_its_folder(saved_by_two_ranks):
     report = doctor.fix(saved_by_two_ranks / "__0_0.distcp", "out.pt")
     assert finding(report, RULE).offers_fix
-    assert str(saved_by_two_ranks) in doctor.inspect(report.files[0].path).files[0].next
+    with locate(saved_by_two_ranks / "__0_0.distcp") as place:
+        assert open_checkpoint(place).piece.whole_path == str(saved_by_two_ranks)
     assert not Path("out.pt").exists()
 
 

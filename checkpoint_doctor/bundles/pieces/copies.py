@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from checkpoint_doctor.core.defects import Defect, Fault, Remedy
 from checkpoint_doctor.core.findings import Severity
@@ -33,6 +34,7 @@ def differs_by_design(key: str, view: View) -> bool:
 
 
 def differing(keys: Sequence[str], severity: Severity = Severity.ERROR) -> Defect:
-    template = "The ranks' copies of these tensors differ, and one whole cannot hold them all."
+    template = "The ranks' copies of {tensors} differ, and one whole cannot hold them all."
     hint = "Gather these in the program that saved them. `fix --salvage` writes the rest."
-    return Defect(Fault.PIECE, template, hint, tuple(keys), Remedy.SALVAGE, severity)
+    defect = Defect(Fault.PIECE, template, hint, tuple(keys), Remedy.SALVAGE, severity)
+    return replace(defect, measured={"tensors": list(keys)})

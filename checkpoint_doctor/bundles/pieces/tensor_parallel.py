@@ -181,11 +181,11 @@ def _join(gathering: Gathering, name: str, views: list[View], axis: int) -> View
 
 def _report_fused(listing: Listing, names: list[str]) -> None:
     template = (
-        "By their names, these tensors each fuse several matrices. Laid end to end, the ranks' "
-        "pieces would have the right shape and might have the wrong order."
+        "By its name, {key} fuses several matrices. Laid end to end, the ranks' pieces would have "
+        "the right shape and might have the wrong order."
     )
     hint = "Use the converter of the saving program. `fix --salvage` writes the rest."
-    listing.report(Fault.PIECE, template, hint, names, Remedy.SALVAGE, Severity.INFO)
+    listing.report(Fault.PIECE, template, hint, names, Remedy.SALVAGE, Severity.INFO, key=names[0])
 
 
 def _report_no_axis(
@@ -194,11 +194,13 @@ def _report_no_axis(
     """`views` are the pieces of the first name, and `shapes` the model's, if there is one."""
     if shapes is None:
         template = (
-            "This model was cut between {ranks} devices, and nothing says along which axis. Each "
-            "rank's piece is listed by itself."
+            "This model was cut between {ranks} devices, and nothing says along which axis for "
+            "{tensors}. Each rank's piece is listed by itself."
         )
         hint = "Give --model, whose shapes tell the axes; `fix` then writes the whole."
-        listing.report(Fault.PIECE, template, hint, severity=Severity.INFO, ranks=len(views))
+        listing.report(
+            Fault.PIECE, template, hint, severity=Severity.INFO, ranks=len(views), tensors=names
+        )
         return
     key, found, expected = names[0], views[0].shape, shapes.get(names[0])
     if expected is None:

@@ -91,8 +91,8 @@ class _Walker:
         try:
             found = recognise(node)
         except BrokenTensorError as error:
-            template = "The tensor cannot be rebuilt: {cause}."
-            raise malformed(template, visit.key, cause=str(error)) from error
+            template = "Tensor {key} cannot be rebuilt: {cause}."
+            raise malformed(template, visit.key, key=visit.key, cause=str(error)) from error
         if found is not None:
             self.add_tensor(visit, found)
             if found.state is None or id(found.state) in self.has_tensors:
