@@ -131,7 +131,7 @@ def test_a_cut_file_says_what_is_missing_and_salvage_keeps_the_rest(container):
 
     report = doctor.fix(path, out, salvage=True)
     assert not report.ok
-    assert ("completeness is all" in notes(report)) == (container != "zip")
+    assert ("no checksums" in notes(report)) == (container != "zip")
     assert_same_tensors({first: state[first]}, torch.load(out))
 
 
