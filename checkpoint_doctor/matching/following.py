@@ -2,15 +2,15 @@
 
 from checkpoint_doctor.core.index import Checkpoint, Form, Optimizer, Tensor
 from checkpoint_doctor.core.layout import Dims
-from checkpoint_doctor.core.model import ModelTensor
+from checkpoint_doctor.core.model import ModelIndex, ModelTensor
 from checkpoint_doctor.core.steps import Step, Term, compute
 from checkpoint_doctor.matching.claims import Claim, Rearrange
 from checkpoint_doctor.matching.fit import Fit
-from checkpoint_doctor.matching.optimizers import optimizer_state, parameters_of
+from checkpoint_doctor.matching.optimizers import by_position, optimizer_state, parameters_of
 
 
 def concerns_an_optimizer(claim: Claim, fit: Fit, checkpoint: Checkpoint) -> bool:
-    """A proved rename keeps the order of the parameters, and so is no concern."""
+    """Tell whether a repair may change the order or the layout of the parameters."""
     wanted = fit.model.tensors
     return bool(checkpoint.optimizers) and any(
         move.sources
@@ -31,7 +31,7 @@ def following_steps(claim: Claim, fit: Fit, checkpoint: Checkpoint) -> list[Step
     by_shape: dict[Dims, list[Tensor]] = {}
     for tensor in saved:
         by_shape.setdefault(tensor.view.shape, []).append(tensor)
-    owners = {o.path: _owners(o, saved) for o in checkpoint.optimizers}
+    owners = {o.path: _owners(o, saved, fit.model) for o in checkpoint.optimizers}
     steps = []
     for state, (path, parameter_id) in optimizer_state(checkpoint).items():
         if state.name == "step" or (not state.view.shape and () not in by_shape):
@@ -57,11 +57,11 @@ def _in_file_order(fit: Fit) -> list[tuple[Tensor, ModelTensor]]:
     return [(tensor, partners[tensor]) for tensor in fit.names if tensor in partners]
 
 
-def _owners(optimizer: Optimizer, saved: dict[Tensor, ModelTensor]) -> dict[str, Tensor]:
+def _owners(
+    optimizer: Optimizer, saved: dict[Tensor, ModelTensor], model: ModelIndex
+) -> dict[str, Tensor]:
     by_name = {tensor.name: tensor for tensor in saved}
     if named := {i: by_name[name] for i, name in optimizer.names.items() if name in by_name}:
         return named
-    for tensors in (list(saved), [tensor for tensor, wanted in saved.items() if wanted.trainable]):
-        if [len(tensors)] == list(map(len, optimizer.groups)):
-            return dict(zip(optimizer.groups[0], tensors, strict=True))
-    return {}
+    in_file = {wanted: tensor for tensor, wanted in saved.items()}
+    return {i: in_file[wanted] for i, wanted in (by_position(optimizer, model) or {}).items()}

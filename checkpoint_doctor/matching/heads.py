@@ -8,12 +8,12 @@ from checkpoint_doctor.matching.known_names import HEADS, MOST_IN_A_HEAD
 
 
 def _is_named_as_head(name: str) -> bool:
-    """Attention has heads too."""
+    """An attention head is not the model's head."""
     return HEADS.has(name) and not re.search("att(n|ention)", name)
 
 
 def is_head(names: Collection[str], sizes: Mapping[str, int]) -> bool:
-    """Tell whether some of a model's parameters are its head, or end it without being its body."""
+    """Tell whether these parameters are the model's head: by name, or as its few last layers."""
     # A norm whose weight was loaded is wrong without its statistics.
     if any(name.replace("running_mean", "weight") not in names for name in names):
         return False

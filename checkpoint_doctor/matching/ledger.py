@@ -13,7 +13,7 @@ from checkpoint_doctor.matching.weights import Weights
 
 @dataclass(slots=True, init=False)
 class KeyLedger:
-    """Tensors go by the names that they have once wrappers and old spellings are dealt with."""
+    """A key is open until a claim accounts for it. Names are those after the proved renames."""
 
     model: ModelIndex
     # Gives a freshly built model's values, if it has any.

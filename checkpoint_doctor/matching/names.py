@@ -58,7 +58,7 @@ def match_names(shapes: Mapping[str, Dims], model: ModelIndex) -> dict[str, Name
         plain = unwrapped(name)
         moved = add + plain.removeprefix(strip) if plain.startswith(strip) else plain
         if name not in known and usual_spelling(unwrapped(moved)) not in wanted:
-            # A trainer's module within the model.
+            # A Lightning module that is nested in the model keeps its network under `model`.
             inner = moved.replace(".model.", ".", 1)
             moved = inner if usual_spelling(inner) in wanted else moved
         if name in known and moved == plain:
@@ -66,14 +66,15 @@ def match_names(shapes: Mapping[str, Dims], model: ModelIndex) -> dict[str, Name
         target = moved if moved in known else wanted.get(usual_spelling(unwrapped(moved)))
         if target is None and name not in known:
             target = name if keeps_wrappers else moved
-        if target not in (None, name) and (match := _explain(moved, target, shapes[name], model)):
+        if target not in (None, name) and (match := _as_match(moved, target, shapes[name], model)):
             proposals[name] = match
-    claims = Counter(match.name for match in proposals.values())
-    unique = {name: match for name, match in proposals.items() if claims[match.name] == 1}
+    # No rename may give two keys one name, or take the name of a key that stays.
+    counts = Counter(match.name for match in proposals.values())
+    unique = {name: match for name, match in proposals.items() if counts[match.name] == 1}
     return result | {n: m for n, m in unique.items() if m.name not in shapes or m.name in unique}
 
 
-def _explain(moved: str, target: str, shape: Dims, model: ModelIndex) -> NameMatch | None:
+def _as_match(moved: str, target: str, shape: Dims, model: ModelIndex) -> NameMatch | None:
     if unwrapped(target) == moved:
         return NameMatch(target)
     wanted = model.tensors.get(target)
@@ -115,7 +116,7 @@ def _prefix_change(
 
 
 def whole_copies(shapes: Mapping[str, Dims], model: ModelIndex) -> list[str]:
-    """Return the prefixes under which most of the model's tensors are found, if more than bare."""
+    """Return the prefixes with most of the model's tensors, if more are there than without one."""
     counts = Counter(
         prefix
         for name, shape in shapes.items()
@@ -134,6 +135,7 @@ def rename_modules(paths: Iterable[str], renames: Mapping[str, str]) -> dict[str
     for old_name, new_name in renames.items():
         old, new = (usual_spelling(name).split(".")[:-1] for name in (old_name, new_name))
         moves.setdefault(".".join(old), ".".join(new))
+        # Walk up both paths together, skipping the segments that only one has.
         while old:
             if new[-1:] == old[-1:] or len(new) == len(old):
                 new = new[:-1]

@@ -15,7 +15,7 @@ def whole_number(text: str | None) -> int | None:
 def steps_taken(checkpoint: Checkpoint) -> int | None:
     """Return the most steps that any parameter has had. One without a gradient skips a step."""
     found = [_scalar(t.view) for t in optimizer_state(checkpoint) if t.name == "step"]
-    found += [whole_number(text) for key, text in checkpoint.extras.items() if key[-5:] == "/step"]
+    found += [whole_number(text) for k, text in checkpoint.extras.items() if k.endswith("/step")]
     return max((count for count in found if count is not None), default=None)
 
 
@@ -24,6 +24,6 @@ def _scalar(view: View) -> int | None:
     if not (code and storage and storage.data and view.readable and view.numel == 1):
         return None
     data = storage.data.read(view.byte_range[0], view.dtype.size_bytes)
-    (value,) = struct.unpack("<>"[storage.big_endian] + code, data)
+    (value,) = struct.unpack((">" if storage.big_endian else "<") + code, data)
     # From here on, adding one no longer changes a float32.
     return int(value) if 0 <= value < 2**24 else None

@@ -1,7 +1,7 @@
 """What the conventions for quantized weights share."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from checkpoint_doctor.core.dtypes import Kind
 from checkpoint_doctor.core.model import ModelTensor
@@ -11,6 +11,9 @@ from checkpoint_doctor.matching.claims import Claim, Move
 from checkpoint_doctor.matching.ledger import KeyLedger
 from checkpoint_doctor.matching.mismatch import Mismatch, Phrases
 
+_ONLY_IN_QUANTIZED_LAYERS = re.compile(
+    r"\.(qweight|qzeros|SCB|absmax|quant_map|weight_scale(_inv)?|scale_weight|_packed_params)$"
+)
 _INSIDE_LAYER = re.compile(r"(?<![^.])(weight\.(quant_state\.)?|_packed_params\.)?[^.]*$")
 
 
@@ -31,6 +34,11 @@ class QuantizedWeights(Mismatch):
             "would be off by orders of magnitude.",
             "dequantizes the weights, and removes quantization_config from a folder's config.json",
         )
+
+
+def has_quantized_names(names: Iterable[str]) -> bool:
+    """For when no dtypes are known. A key that is only called `scale` shows nothing."""
+    return any(map(_ONLY_IN_QUANTIZED_LAYERS.search, names))
 
 
 def holder(name: str) -> str:

@@ -27,7 +27,7 @@ class CallPair(NamedTuple):
 
 def relative_error(old: TensorSketch, new: TensorSketch) -> float:
     """Return the L2 norm of the difference over that of `old`."""
-    sizes = {(prod(own.shape), len(own.values), own.faults) for own in (old, new)}
+    sizes = {(prod(sketch.shape), len(sketch.values), sketch.faults) for sketch in (old, new)}
     if len(sizes) > 1:
         return inf
     distance, norm = dist(old.values, new.values), hypot(*old.values)
@@ -109,7 +109,8 @@ def first_departure(pairs: list[CallPair], tolerance: float) -> CallPair | None:
     """Return the first call whose input is the same and whose output is not."""
     noise = tolerance * _LAYER_SHARE
     for pair in pairs:
-        if pair.input_error <= noise < pair.output_error > _LEAST_GROWTH * pair.input_error:
+        grows = pair.output_error > _LEAST_GROWTH * pair.input_error
+        if pair.input_error <= noise < pair.output_error and grows:
             return pair
     return None
 

@@ -1,6 +1,7 @@
 """The renames that are proved: which of them the loader needs, and the claims that make them."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from checkpoint_doctor.core.findings import Severity
@@ -85,7 +86,7 @@ def settle_names(weights: Weights, model: Model, as_saved: Trial) -> Naming:
     wrapped = any("module." in name or "_orig_mod." in name for name in renames)
     if adapts and as_saved.predicted and not wrapped:
         return Naming(trial, trial, renames, handled=True)
-    # A number is no wrapper's name. Only a whole fit shows that it is the right one.
+    # A prefix such as `0.` may pick the wrong layer, so it counts only if every key then fits.
     is_numbered = any(_differ_by_a_number(old, match.name) for old, match in renames.items())
     if _objections(trial) > (0 if is_numbered else _objections(as_saved)):
         return Naming(as_saved, as_saved)
@@ -116,10 +117,11 @@ def try_load(model: Model, weights: Weights, renames: dict[str, str]) -> Trial:
 
 
 def rename_claims(naming: Naming, weights: Weights, model: ModelIndex) -> Iterator[Claim]:
-    renames = {} if naming.handled else naming.renames
+    if naming.handled:
+        return
     for spelling in (None, *SPELLINGS):
-        own = {old: match.name for old, match in renames.items() if match.spelling is spelling}
-        names = {weights.tensors[old]: new for old, new in own.items() if old in weights.tensors}
+        renames = {old: m.name for old, m in naming.renames.items() if m.spelling is spelling}
+        names = {weights.tensors[k]: new for k, new in renames.items() if k in weights.tensors}
         if not names:
             continue
         verdict = naming.as_saved
@@ -135,13 +137,13 @@ def rename_claims(naming: Naming, weights: Weights, model: ModelIndex) -> Iterat
             rule="renamed-keys",
             severity=Severity.ERROR if refused else Severity.INFO,
             moves=tuple(Move((t,), (new,), (t.key,), same=True) for t, new in names.items()),
-            entry_renames=tuple(item for item in own.items() if item[0] not in weights.tensors),
+            entry_renames=tuple(item for item in renames.items() if item[0] not in weights.tensors),
             facts=RenamedKeys(
                 key=tensor.name,
                 name=name,
                 spelling=spelling.name if spelling else None,
-                only_in_file=_own_segments((t.name, new) for t, new in names.items()),
-                only_in_model=_own_segments((new, t.name) for t, new in names.items()),
+                only_in_file=_extra_segments((t.name, new) for t, new in names.items()),
+                only_in_model=_extra_segments((new, t.name) for t, new in names.items()),
                 prefix=prefix if is_uniform else None,
                 is_accepted=not refused,
             ),
@@ -149,8 +151,34 @@ def rename_claims(naming: Naming, weights: Weights, model: ModelIndex) -> Iterat
         )
 
 
-def _own_segments(pairs: Iterable[tuple[str, str]]) -> tuple[str, ...]:
+def renamed_by_segments(missing: Sequence[str], unexpected: Sequence[str]) -> RenamedKeys | None:
+    """Recognise lists that are equal but for segments of one side, such as PEFT's `.default`."""
+    in_file, in_model = _segments(unexpected), _segments(missing)
+    differing = in_file ^ in_model
+    if not (in_file < in_model or in_model < in_file) or any(map(str.isdecimal, differing)):
+        return None
+
+    def shared_part(key: str) -> str:
+        return ".".join(part for part in key.split(".") if part not in differing)
+
+    keys = {shared_part(key): key for key in unexpected}
+    names = {shared_part(name): name for name in missing}
+    if not len(keys) == len(unexpected) == len(missing) or keys.keys() != names.keys():
+        return None
+    first = next(iter(keys))
+    return RenamedKeys(
+        key=keys[first],
+        name=names[first],
+        only_in_file=tuple(sorted(in_file - in_model)),
+        only_in_model=tuple(sorted(in_model - in_file)),
+    )
+
+
+def _segments(keys: Iterable[str]) -> set[str]:
+    return {part for key in keys for part in key.split(".")}
+
+
+def _extra_segments(pairs: Iterable[tuple[str, str]]) -> tuple[str, ...]:
     """Return the segments that the first name of a pair has more often than the second."""
-    split = ((own.split("."), other.split(".")) for own, other in pairs)
-    parts = (part for own, other in split for part in own if own.count(part) > other.count(part))
-    return tuple(dict.fromkeys(parts))
+    extra = (Counter(first.split(".")) - Counter(second.split(".")) for first, second in pairs)
+    return tuple(dict.fromkeys(part for parts in extra for part in parts))

@@ -28,7 +28,7 @@ def state_owners(
     for optimizer in holder.optimizers:
         for group in optimizer.groups:
             alike: dict[Dims, list[StateEntry]] = {}
-            for entry in (StateEntry(optimizer.path, own) for own in group):
+            for entry in (StateEntry(optimizer.path, number) for number in group):
                 if entry in shapes:
                     alike.setdefault(shapes[entry], []).append(entry)
             for shape, entries in alike.items():

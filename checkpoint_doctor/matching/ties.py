@@ -24,10 +24,10 @@ def settled_values(pair: Pair, other: ModelTensor) -> View | None:
     """Return the values that loading a pair gives to a tensor that shares its memory."""
     if pair.tensor.form is not Form.DENSE and pair.wanted.tie != other.tie:
         return None
-    return values_after_load(pair.tensor.view, pair.wanted, other)
+    return _values_after_load(pair.tensor.view, pair.wanted, other)
 
 
-def values_after_load(values: View, loaded: ModelTensor, other: ModelTensor) -> View | None:
+def _values_after_load(values: View, loaded: ModelTensor, other: ModelTensor) -> View | None:
     """Return what `other` holds once `values` are copied into `loaded`, if that settles it."""
     if loaded.tie == other.tie:
         return values
@@ -50,7 +50,7 @@ def values_after_load(values: View, loaded: ModelTensor, other: ModelTensor) -> 
 
 
 def tie_formula(key: str, loaded: ModelTensor, other: ModelTensor) -> Term:
-    """Say the same as `values_after_load` does, for any layout that the file's `key` may have."""
+    """Say the same as `settled_values` does, for any layout that the file's `key` may have."""
     if loaded.tie == other.tie:
         return key
     in_memory = formula("permute", key, axes=layout.memory_order(loaded.stride or ()))

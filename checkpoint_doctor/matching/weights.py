@@ -87,17 +87,17 @@ def _locate(checkpoint: Checkpoint, key: str | None, model: ModelIndex | None) -
         return Weights(checkpoint.groups.get("", Group("")), bare)
     sizes = {id(c): sum(t.view.numel for t in c.tensors.values()) for c in candidates}
     least = _MINOR_SHARE * max(sizes.values())
-    unnamed = all(_usual(c) == len(_USUAL_NAMES) for c in candidates)
+    unnamed = not any(map(_has_usual_name, candidates))
     major = [
         c
         for c in candidates
         if sizes[id(c)] >= least
-        or _usual(c) < len(_USUAL_NAMES)
+        or _has_usual_name(c)
         or (unnamed and any(t.leaf == "weight" for t in c.tensors.values()))
     ]
-    # A list, such as a history of losses, is no state dict's rival.
+    # A list, such as a history of losses, is taken only if there is no state dict.
     named = [c for c in major if c.group.kind is not GroupKind.SEQUENCE]
-    best, *others = sorted(named or major, key=_usual)
+    best, *others = sorted(named or major, key=_name_rank)
     best.rivals = [other.path for other in others if not _same_tensors(best, other)]
     best.twins = [other.path for other in every if _is_twin(best, other)]
     return best if model is None or best.flattened else _among_copies(checkpoint, best, model)
@@ -114,9 +114,13 @@ def _among_copies(checkpoint: Checkpoint, weights: Weights, model: ModelIndex) -
     return replace(_flattened(checkpoint, first), rivals=rivals + weights.rivals)
 
 
-def _usual(weights: Weights) -> int:
+def _name_rank(weights: Weights) -> int:
     name = weights.path.rpartition("/")[2]
     return _USUAL_NAMES.index(name) if name in _USUAL_NAMES else len(_USUAL_NAMES)
+
+
+def _has_usual_name(weights: Weights) -> bool:
+    return _name_rank(weights) < len(_USUAL_NAMES)
 
 
 def _same_tensors(first: Weights, second: Weights) -> bool:
@@ -156,7 +160,7 @@ def _candidates(checkpoint: Checkpoint) -> list[Weights]:
         if any(
             t.view.shape and t.view.dtype.kind is not Kind.INTEGER for t in weights.tensors.values()
         )
-        or _usual(weights) < len(_USUAL_NAMES)
+        or _has_usual_name(weights)
     ]
     return sorted(likely or found, key=lambda weights: -len(weights.tensors))[:_MOST_CANDIDATES]
 
@@ -170,7 +174,9 @@ def _best_fitting(candidates: list[Weights], model: ModelIndex) -> list[Weights]
         return len(wanted), fitting, not weights.flattened
 
     scores = [score(weights) for weights in candidates]
-    return [weights for weights, own in zip(candidates, scores, strict=True) if own == max(scores)]
+    return [
+        weights for weights, found in zip(candidates, scores, strict=True) if found == max(scores)
+    ]
 
 
 def _flattened(checkpoint: Checkpoint, path: str) -> Weights:
@@ -187,8 +193,8 @@ def _flattened(checkpoint: Checkpoint, path: str) -> Weights:
     if first is not None and first.group is not None and 0 < len(name) < len(first.name):
         weights.prefixed, prefix = True, first.name.removesuffix(name)
         if modules := checkpoint.groups[first.group].modules:
-            inside = (own for own in modules if f"{own}.".startswith(prefix))
-            weights.group.modules = {own[len(prefix) :]: modules[own] for own in inside}
+            inside = (module for module in modules if f"{module}.".startswith(prefix))
+            weights.group.modules = {module[len(prefix) :]: modules[module] for module in inside}
     return weights
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import gc
 import inspect
+import warnings
 from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
@@ -137,7 +138,9 @@ def _line_assigning(method: Any, name: str) -> int | None:
         if not any(name in line for line in lines):
             return None
         # A method is indented, so it cannot be parsed alone.
-        nodes = ast.walk(ast.parse("".join(inspect.findsource(inspect.unwrap(method))[0])))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            nodes = ast.walk(ast.parse("".join(inspect.findsource(inspect.unwrap(method))[0])))
     except (OSError, TypeError, SyntaxError):
         return None
     stores = (n for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store))

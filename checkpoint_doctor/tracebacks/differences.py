@@ -89,14 +89,13 @@ def read_differences(text: str) -> ListedKeys | None:
 
 
 def _read(text: str) -> ListedKeys | None:
-    tight = squeezed(text)
-    missing, missing_is_cut = _listed(_MISSING, tight)
-    unexpected, unexpected_is_cut = _listed(_UNEXPECTED, tight)
+    compact = squeezed(text)
+    missing, missing_is_cut = _listed(_MISSING, compact)
+    unexpected, unexpected_is_cut = _listed(_UNEXPECTED, compact)
     misfits = {}
     for pattern in _SHAPES:
-        for found in wording(re.sub("|".join(_PARTS), lambda m: _PARTS[m[0]], pattern)).finditer(
-            tight
-        ):
+        filled = re.sub("|".join(_PARTS), lambda part: _PARTS[part[0]], pattern)
+        for found in wording(filled).finditer(compact):
             misfits[found["key"]] = _dims(found["file"]), _dims(found["model"])
     for found in _ROW.finditer(text) if "|" in text else ():
         if len(missing) + len(unexpected) + len(misfits) > _MOST_KEYS:
@@ -114,14 +113,14 @@ def _read(text: str) -> ListedKeys | None:
         tuple(dict.fromkeys(missing)),
         tuple(dict.fromkeys(unexpected)),
         unequal,
-        missing_is_cut or unexpected_is_cut or bool(re.search(r"\]\)\.(\.\.|\u2026)", tight)),
+        missing_is_cut or unexpected_is_cut or bool(re.search(r"\]\)\.(\.\.|\u2026)", compact)),
     )
 
 
-def _listed(openings: tuple[str, ...], tight: str) -> tuple[list[str], bool]:
+def _listed(openings: tuple[str, ...], compact: str) -> tuple[list[str], bool]:
     """Return the keys of the last such list, and whether some are left out."""
-    ends = [found.end() for found in wording("|".join(openings)).finditer(tight)]
-    found = ends and (_QUOTED_LIST.match(tight, ends[-1]) or _BARE_LIST.match(tight, ends[-1]))
+    ends = [found.end() for found in wording("|".join(openings)).finditer(compact)]
+    found = ends and (_QUOTED_LIST.match(compact, ends[-1]) or _BARE_LIST.match(compact, ends[-1]))
     if not found:
         return [], False
     names = [name for name in re.findall(r"\w[\w.\-/]*", found[0]) if ".." not in name]

@@ -46,7 +46,7 @@ class EntriesForWeights(Facts):
             )
         entry = f'`checkpoint["{self.weights_entry}"]`' if self.weights_entry else "one entry"
         return Words(
-            f"The model was given a whole checkpoint ({list_text(self.entries)}), not weights.",
+            f"The model was given a dict with {list_text(self.entries)}, as a trainer saves one.",
             f"Pass only {entry} to load_state_dict, if that holds this model's weights.",
         )
 

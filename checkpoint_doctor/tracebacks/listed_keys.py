@@ -4,7 +4,6 @@ An error shows no key that fits, and no shape of a key that only one side has. S
 conventions that go by names, or by the two shapes of one key, can be asked.
 """
 
-import re
 from collections.abc import Iterator
 
 from checkpoint_doctor.core.dtypes import DTYPES
@@ -24,8 +23,8 @@ from checkpoint_doctor.matching.conventions import (
     ungathered,
 )
 from checkpoint_doctor.matching.fit import Fit, fit_weights
-from checkpoint_doctor.matching.quantized import QuantizedWeights
-from checkpoint_doctor.matching.renames import RenamedKeys
+from checkpoint_doctor.matching.quantized import QuantizedWeights, has_quantized_names
+from checkpoint_doctor.matching.renames import RenamedKeys, renamed_by_segments
 from checkpoint_doctor.matching.unmatched import UnmatchedKeys, parts_of
 from checkpoint_doctor.matching.weights import Weights
 from checkpoint_doctor.tracebacks.answer import FIX, INSPECT, RUN, Answer, Blame
@@ -40,10 +39,6 @@ _BY_NAMES = (
     squeezed.claims,
     resized.claims,
 )
-# With a file, the dtypes show quantized weights. Here only the surest names can.
-_QUANTIZED = re.compile(
-    r"\.(qweight|qzeros|SCB|absmax|quant_map|weight_scale(_inv)?|scale_weight|_packed_params)$"
-)
 
 
 def answer_for(found: ListedKeys) -> Answer:
@@ -51,9 +46,7 @@ def answer_for(found: ListedKeys) -> Answer:
         return answer
     if kind := other_kind(found.unexpected):
         return Answer((kind,), Blame.LOADING, ("adapter-kind",), INSPECT)
-    if any(map(_QUANTIZED.search, found.unexpected)) and not any(
-        map(_QUANTIZED.search, found.missing)
-    ):
+    if has_quantized_names(found.unexpected) and not has_quantized_names(found.missing):
         return Answer((QuantizedWeights(encoding=None),), Blame.PAIRING, ("ignored-scales",))
     fit = _fit(found)
     explained: list[tuple[str, Facts]] = [
@@ -62,14 +55,15 @@ def answer_for(found: ListedKeys) -> Answer:
     missing, unexpected = fit.missing, tuple(tensor.name for tensor in fit.unexpected)
     if not explained:
         missing, unexpected = found.missing, found.unexpected
-    if renamed := _by_segments(missing, unexpected):
+    if renamed := renamed_by_segments(missing, unexpected):
         explained, missing, unexpected = [*explained, ("renamed-keys", renamed)], (), ()
     # Lists that are cut short need not show the same keys.
     rest = () if explained and found.is_elided else _unmatched(missing, unexpected)
     rules, facts = zip(*explained, *rest, strict=True)
     command = RUN
-    if len(facts) == 1 and isinstance(only := facts[0], RenamedKeys) and not found.is_elided:
-        command = f"{FIX} --rename {only.prefix}=" if only.prefix else RUN
+    prefix = facts[0].prefix if isinstance(facts[0], RenamedKeys) else None
+    if prefix and len(facts) == 1 and not found.is_elided:
+        command = f"{FIX} --rename {prefix}="
     return Answer(facts, Blame.PAIRING if explained else None, tuple(dict.fromkeys(rules)), command)
 
 
@@ -99,26 +93,6 @@ def _is_shown(facts: Facts, found: ListedKeys) -> bool:
     if not isinstance(facts, RenamedKeys):
         return True
     return facts.name in found.missing or (found.is_elided and bool(found.missing))
-
-
-def _by_segments(missing: tuple[str, ...], unexpected: tuple[str, ...]) -> RenamedKeys | None:
-    """Recognise lists that are equal but for segments of one side, such as PEFT's `.default`."""
-    ours, theirs = ({p for key in keys for p in key.split(".")} for keys in (unexpected, missing))
-    keys, names = (
-        {".".join(p for p in key.split(".") if p in other): key for key in side}
-        for side, other in ((unexpected, theirs), (missing, ours))
-    )
-    is_one_sided = ours < theirs or theirs < ours
-    is_one_to_one = len(keys) == len(unexpected) == len(missing) and keys.keys() == names.keys()
-    if not (is_one_sided and is_one_to_one) or any(map(str.isdecimal, ours ^ theirs)):
-        return None
-    first = next(iter(keys))
-    return RenamedKeys(
-        key=keys[first],
-        name=names[first],
-        only_in_file=tuple(sorted(ours - theirs)),
-        only_in_model=tuple(sorted(theirs - ours)),
-    )
 
 
 def _unmatched(

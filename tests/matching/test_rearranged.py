@@ -300,8 +300,9 @@ def test_optimizer_state_that_cannot_follow_is_said_not_to(spec):
         finding(doctor.inspect("in.pt", model=model), "missing-key").facts.optimizer_follows
         is False
     )
-    (repair,) = doctor.fix("in.pt", "out.pt", model=model, unsafe=True).files[0].repairs
-    assert "state does not follow" in repair.action
+    assert doctor.fix("in.pt", "out.pt", model=model, unsafe=True).files[0].repairs
+    before, after = (torch.load(path)["optimizer"]["state"] for path in ("in.pt", "out.pt"))
+    torch.testing.assert_close(after, before)
 
 
 def test_keras_names_for_layers_and_their_tensors(spec):

@@ -88,7 +88,7 @@ def test_fix_keeps_a_transposed_tie_where_the_model_has_it(spec):
     assert doctor.fix(save(state), "out.pt", model=spec(sharing("transpose"))).ok
     kept = torch.load("out.pt")
     assert kept["part"].data_ptr() == kept["whole"].data_ptr()
-    assert "no longer shares" in finding(doctor.inspect("in.pt"), "non-contiguous").hint
+    assert finding(doctor.inspect("in.pt"), "non-contiguous").facts.sharing == ("part",)
 
     doctor.fix(save(sharing("transpose")), "module.pt")
     module = torch.load("module.pt", weights_only=False)

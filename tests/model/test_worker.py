@@ -21,9 +21,9 @@ def test_an_expanded_buffer_is_the_models_fault_and_no_rewrite_mends_it(cli):
 
     lines = (FIXTURES / "models.py").read_text().splitlines()
     number = next(n for n, line in enumerate(lines, 1) if 'register_buffer("loc"' in line)
-    assert f"models.py:{number}" in first["message"]
+    assert first["facts"]["location"].endswith(f"models.py:{number}")
     assert first["locations"] == [{"path": str(FIXTURES / "models.py"), "line": number}]
-    assert "expand(1, features).clone())" in first["hint"]
+    assert "expand(1, features).clone())" in first["facts"]["cloning_line"]
     repaired = torch.load("out.pt")
     assert repaired["loc"].is_contiguous()
     assert load_fails(Gaussian(), repaired)
@@ -136,7 +136,8 @@ def test_a_quantized_lstm_fits_itself(spec):
 def test_windows_that_overlap_in_the_model_load_silently_wrong(spec):
     model, state = nn.Module(), {"x": torch.randn(3, 2)}
     model.register_buffer("x", torch.zeros(4).unfold(0, 2, 1))
-    assert "silently" in finding(doctor.inspect(save(state), model=spec(model)), "expanded").message
+    found = finding(doctor.inspect(save(state), model=spec(model)), "expanded")
+    assert (found.side, found.facts.stride) == ("model", (1, 1))
     assert not load_fails(model, state)
     assert not torch.equal(model.x, state["x"])
 

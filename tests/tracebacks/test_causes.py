@@ -6,6 +6,7 @@ import pickle
 import shlex
 import textwrap
 import traceback
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,7 @@ from checkpoint_doctor.tracebacks import paste
 from checkpoint_doctor.tracebacks.answer import Blame
 from checkpoint_doctor.tracebacks.diagnose import diagnose
 from checkpoint_doctor.tracebacks.known.registry import KNOWN
+from tests.support.files import save
 
 
 def net(classes=10, channels=3, width=8, depth=2, tokens=50):
@@ -176,20 +178,29 @@ def test_the_next_command_uses_the_path_and_works(cli):
 
 
 @pytest.mark.parametrize("weights_only", [True, False])
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        (b"<!DOCTYPE html>", "a web page"),
-        (b"version https://git-lfs", "Git LFS pointer"),
-        (b'{"error": 404}', "JSON"),
-        (gzip.compress(b"x", mtime=0), "gzip"),
-        (pickle.dumps({}, 2), "pickle.load"),
-        (b"\x89HDF\r\n", CANNOT),
-    ],
-)
-def test_a_load_key_has_a_meaning(cli, content, cause, weights_only):
-    text = error_of(lambda: torch.load(io.BytesIO(content), weights_only=weights_only))
-    assert cause in said(cli, text)
+def test_a_load_key_has_a_meaning(weights_only):
+    def answer(content):
+        text = error_of(lambda: torch.load(io.BytesIO(content), weights_only=weights_only))
+        return diagnose(text).answer
+
+    starts = b"<!DOCTYPE html>", b"version https://git-lfs", b'{"error": 404}', gzip.compress(b"x")
+    answers = list(map(answer, starts))
+    assert {found.blame for found in answers} == {Blame.FILE}
+    for content, found in zip(starts, answers, strict=True):
+        assert f"operand {content[0]}" in found.facts[0].pattern
+    assert answer(pickle.dumps({}, 2)).rules == ("needs-unsafe-load",)
+    assert answer(b"\x89HDF\r\n").blame is None
+
+
+@pytest.mark.parametrize(("version", "is_too_new"), [("0", False), ("999", True)])
+def test_only_a_newer_format_is_blamed_on_an_old_torch(version, is_too_new):
+    with zipfile.ZipFile("a.pt", "w") as archive:
+        archive.writestr("a/data.pkl", pickle.dumps({}, 2))
+        archive.writestr("a/version", version)
+    text = error_of(lambda: torch.load("a.pt"))
+    assert f"version {version}" in text
+    found = diagnose(text)
+    assert (found is not None and found.answer.blame is Blame.ENVIRONMENT) == is_too_new
 
 
 def test_an_earlier_warning_is_not_the_cause_of_a_later_error():
@@ -253,20 +264,25 @@ def load_without_its_module():
 
 
 @pytest.mark.parametrize(
-    ("fail", "cause"),
+    ("fail", "blame", "rules", "values"),
     [
-        (resume_with_another_optimizer, "state has no `"),
-        (load_without_its_module, "objects of the module `not_here`"),
-        (lambda: __import__("not_here"), CANNOT),
-        (lambda: net().load_state_dict("a.pt"), "was given a path"),
-        (lambda: net().load_state_dict(net()), "a whole model"),
-        (lambda: state().eval(), "called on a dict"),
-        (lambda: (torch.save(state(), "a.pt"), torch.jit.load("a.pt")), "not TorchScript"),
+        (resume_with_another_optimizer, Blame.PAIRING, ("optimizer-mismatch",), None),
+        (load_without_its_module, None, ("needs-unsafe-load",), ("not_here",)),
+        (lambda: net().load_state_dict("a.pt"), Blame.LOADING, (), ()),
+        (lambda: net().load_state_dict(net()), Blame.LOADING, ("nested-weights",), None),
+        (lambda: state().eval(), Blame.LOADING, (), ("eval",)),
+        (lambda: torch.jit.load(save(state())), Blame.LOADING, ("other-loader",), ()),
     ],
 )
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
-def test_a_wording_names_the_cause(cli, fail, cause):
-    assert cause in said(cli, error_of(fail))
+def test_a_wording_names_the_cause(fail, blame, rules, values):
+    answer = diagnose(error_of(fail)).answer
+    assert (answer.blame, answer.rules) == (blame, rules)
+    assert values in (None, answer.facts[0].values)
+
+
+def test_an_absent_module_is_not_about_a_file_unless_a_pickle_named_it():
+    assert diagnose(error_of(lambda: __import__("not_here"))) is None
 
 
 def test_an_adapter_for_another_class():
@@ -321,7 +337,7 @@ def test_a_missing_entry_is_told_from_another_key_error():
     assert diagnose(error_of(lambda: colours["red"])) is None
 
 
-def test_target_modules_decide_only_by_a_wrappers_prefix(cli):
+def test_target_modules_decide_only_by_a_wrappers_prefix():
     text = "Target modules {{'{}q'}} not found in the base model. Please check the target modules"
-    assert said(cli, text.format("")).startswith(CANNOT)
-    assert "begin with `base_model.model.`" in said(cli, text.format("base_model.model."))
+    assert diagnose(text.format("")).answer.blame is None
+    assert facts_of(text.format("base_model.model."))[0]["values"] == ["base_model.model."]

@@ -4,11 +4,7 @@ from collections.abc import Iterator
 
 from checkpoint_doctor.matching.claims import Claim
 from checkpoint_doctor.matching.ledger import KeyLedger
-from checkpoint_doctor.matching.shapes import (
-    OtherShapes,
-    ShapeDifference,
-    shapes_of,
-)
+from checkpoint_doctor.matching.shapes import OtherShapes, ShapeDifference, shapes_of
 
 
 def claims(ledger: KeyLedger) -> Iterator[Claim]:

@@ -26,7 +26,7 @@ def _is_table(pair: Pair, model: ModelIndex) -> bool:
     """Tell whether it is a table whose number of rows differs."""
     wanted, axes = pair.wanted, size_changes(pair)
     if POSITION_TABLES.has(wanted.name.lower()) and len(wanted.shape or ()) - 2 in axes:
-        # The rows of an image's positions are no sequence.
+        # An image's positions form a grid, so its first rows are not a smaller table.
         return not patch_layer_for(wanted, model)
     embeds = "Embedding" in wanted.owner if wanted.owner else EMBEDDINGS.has(wanted.name.lower())
     return embeds and 0 in axes
@@ -54,7 +54,7 @@ def _keeps_rows(ledger: KeyLedger, change: SizeChange, pairs: list[Pair]) -> boo
         for pair in pairs
     ):
         return False
-    # Fewer classes are other classes. A vocabulary or a context shrinks at its end.
+    # A vocabulary or a context shrinks at its end, but a head with fewer classes has other ones.
     has_table = any(_is_table(pair, ledger.model) for pair in pairs)
     return has_table or (grew and _are_outputs(ledger, pairs))
 

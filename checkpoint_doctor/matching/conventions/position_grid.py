@@ -13,11 +13,7 @@ from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.matching.claims import Claim, Move, Pair
 from checkpoint_doctor.matching.known_names import POSITION_TABLES
 from checkpoint_doctor.matching.ledger import KeyLedger
-from checkpoint_doctor.matching.shapes import (
-    ShapeDifference,
-    other_sizes,
-    patch_layer_for,
-)
+from checkpoint_doctor.matching.shapes import ShapeDifference, other_sizes, patch_layer_for
 
 # The class token, a distillation token and registers come before the patches.
 _MOST_OTHER_TOKENS = 9

@@ -7,13 +7,7 @@ from checkpoint_doctor.core.findings import Side
 from checkpoint_doctor.core.steps import formula
 from checkpoint_doctor.matching.claims import Claim
 from checkpoint_doctor.matching.ledger import KeyLedger
-from checkpoint_doctor.matching.parts import (
-    are_floating,
-    as_stored,
-    has_place,
-    mended,
-    stems,
-)
+from checkpoint_doctor.matching.parts import are_floating, as_stored, has_place, mended, stems
 
 _MASK = re.compile(r"(.*)_mask", re.S)
 

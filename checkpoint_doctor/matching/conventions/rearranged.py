@@ -49,11 +49,8 @@ class _Change(NamedTuple):
 
     @property
     def kinds(self) -> Iterator[str]:
-        for whole, words in ((self.old, ("stacked", "fused")), (self.new, ("unstacked", "split"))):
-            piece = whole
-            while piece.parts:
-                yield words[piece.axis is not None]
-                piece = piece.parts[0]
+        yield from ("stacked" if axis is None else "fused" for axis in _join_axes(self.old))
+        yield from ("unstacked" if axis is None else "split" for axis in _join_axes(self.new))
         if self.renamed and not (self.old.parts or self.new.parts):
             yield "renamed"
         if self.axes:
@@ -64,6 +61,10 @@ class _Change(NamedTuple):
         return _keys_text(self.old.keys), _keys_text(self.new.keys)
 
 
+def _join_axes(piece: KeyPiece) -> list[int | None]:
+    return [piece.axis, *_join_axes(piece.parts[0])] if piece.parts else []
+
+
 def _keys_text(keys: list[str]) -> str:
     """Write `attn.{q,k,v}.weight`."""
     if len(keys) == 1:
@@ -71,8 +72,8 @@ def _keys_text(keys: list[str]) -> str:
     paths = [key.split(".") for key in keys]
     start = _shared_length([path[:-1] for path in paths])
     end = _shared_length([path[:start:-1] for path in paths])
-    own = [".".join(path[start : len(path) - end]) for path in paths]
-    middle = ",".join(own if len(own) < 4 else [own[0], "...", own[-1]])
+    differing = [".".join(path[start : len(path) - end]) for path in paths]
+    middle = ",".join(differing if len(differing) < 4 else [differing[0], "...", differing[-1]])
     return ".".join([*paths[0][:start], f"{{{middle}}}", *paths[0][len(paths[0]) - end :]])
 
 
@@ -106,7 +107,7 @@ def claims(ledger: KeyLedger) -> Iterator[Claim]:
 
 
 def _is_chance(ledger: KeyLedger, found: Guess) -> bool:
-    """Any two models have some layers of equal size. A true guess accounts for most of a side."""
+    """Tell whether so much is left after the guess that the file is another model's."""
     sides = (
         {name: tensor.view.shape for tensor, name in ledger.names.items()},
         {name: tensor.shape or () for name, tensor in ledger.model.tensors.items()},
@@ -128,14 +129,17 @@ def _with_axes(
     resized = resized_layers(ledger.misfits())
     for tensor, wanted in ledger.pairs():
         name, shape, target = wanted.name, tensor.view.shape, wanted.shape or ()
-        # A 7x1 kernel for a 1x7 one is of another size.
+        # A 7x1 kernel and a 1x7 one are different layers, and not one that was transposed.
         other_kernel = is_kernel(wanted) and shape[:2] == target[:2] and shape[2:] != target[2:]
         turned = name in ledger.mismatched and layer_path(name) not in resized and not other_kernel
         if name not in taken and tensor.form is Form.DENSE and (shape == target or turned):
             pairs.append((KeyPiece(name, shape, True), KeyPiece(name, target, True)))
-    slots = [_slot(ledger, old, new) for old, new in pairs]
-    orders = choose_orders(slots)
-    return [_change(*pair, orders.get(slot)) for pair, slot in zip(pairs, slots, strict=True)]
+    placements = [_placement(ledger, old, new) for old, new in pairs]
+    orders = choose_orders(placements)
+    return [
+        _change(*pair, orders.get(placement))
+        for pair, placement in zip(pairs, placements, strict=True)
+    ]
 
 
 def _square_part(old: KeyPiece, new: KeyPiece) -> Dims | None:
@@ -154,7 +158,7 @@ def _change(old: KeyPiece, new: KeyPiece, axes: Dims | None) -> _Change:
     return _Change(old, new, axes)
 
 
-def _slot(ledger: KeyLedger, old: KeyPiece, new: KeyPiece) -> Placement:
+def _placement(ledger: KeyLedger, old: KeyPiece, new: KeyPiece) -> Placement:
     wanted, shapes = ledger.model.tensors[new.keys[0]], (old.shape, new.shape)
     if len(old.shape) != len(new.shape):
         shapes = layout.squeezed(old.shape), layout.squeezed(new.shape)
@@ -176,14 +180,8 @@ def _joined(ledger: KeyLedger, piece: KeyPiece) -> Term:
     parts = [_joined(ledger, part) for part in piece.parts]
     dtypes = {ledger.held[key].view.dtype for key in piece.keys}
     if len(dtypes) > 1:
-        parts = [
-            formula(
-                "cast",
-                part,
-                dtype="float64" if any(d.size_bytes > 4 for d in dtypes) else "float32",
-            )
-            for part in parts
-        ]
+        widest = "float64" if any(dtype.size_bytes > 4 for dtype in dtypes) else "float32"
+        parts = [formula("cast", part, dtype=widest) for part in parts]
     if piece.axis is None:
         parts = [formula("reshape", part, shape=(1, *piece.shape[1:])) for part in parts]
     return formula("concatenate", *parts, axis=piece.axis or 0)
@@ -196,9 +194,9 @@ def _split(term: Term, piece: KeyPiece) -> dict[str, Term]:
     start = 0
     for part in piece.parts:
         stop = start + (1 if piece.axis is None else part.shape[piece.axis])
-        own = formula("slice", term, axis=piece.axis or 0, start=start, stop=stop)
+        values = formula("slice", term, axis=piece.axis or 0, start=start, stop=stop)
         targets |= _split(
-            formula("reshape", own, shape=part.shape) if piece.axis is None else own, part
+            formula("reshape", values, shape=part.shape) if piece.axis is None else values, part
         )
         start = stop
     return targets
@@ -234,7 +232,7 @@ def _counters(ledger: KeyLedger, changes: list[_Change]) -> Iterator[Move]:
 
 def _guessed(ledger: KeyLedger, changes: list[_Change]) -> Claim:
     kinds = dict.fromkeys(kind for change in changes for kind in change.kinds)
-    # The first layer speaks for the others, and one example of each kind of change comes first.
+    # Of repeated layers only the first is an example. One of each kind of change comes first.
     alike = {tuple(map(without_numbers, c.names)): c for c in reversed(changes) if c.renamed}
     examples = list(reversed(alike.values()))
     firsts = {tuple(change.kinds): change for change in reversed(examples)}
@@ -256,7 +254,7 @@ def _guessed(ledger: KeyLedger, changes: list[_Change]) -> Claim:
 
 
 def _wrapped_elsewhere(ledger: KeyLedger, changes: list[_Change]) -> Claim | None:
-    """A refactoring wraps every layer of a kind. Where only some are, the model is another."""
+    """A refactoring wraps all layers of a kind. If only some are wrapped, renaming is wrong."""
     if any(change.old.parts or change.new.parts or change.axes for change in changes):
         return None
     names = [(change.old.name, change.new.name) for change in changes]

@@ -1,4 +1,4 @@
-"""Every convention, the surest first. To add one, write its file and list it here."""
+"""Every convention, the most certain first. To add one, write its file and list it here."""
 
 from checkpoint_doctor.matching.conventions import (
     batch_counter,

@@ -9,11 +9,7 @@ from checkpoint_doctor.core.steps import formula
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.matching.claims import Claim, Pair
 from checkpoint_doctor.matching.ledger import KeyLedger
-from checkpoint_doctor.matching.shapes import (
-    OtherShapes,
-    ShapeDifference,
-    shapes_of,
-)
+from checkpoint_doctor.matching.shapes import OtherShapes, ShapeDifference, shapes_of
 
 
 def _merges_axes(pair: Pair) -> bool:

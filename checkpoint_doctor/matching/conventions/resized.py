@@ -6,10 +6,7 @@ from checkpoint_doctor.core.steps import fresh
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.matching.claims import Claim, Move
 from checkpoint_doctor.matching.ledger import KeyLedger
-from checkpoint_doctor.matching.shapes import (
-    ShapeDifference,
-    other_sizes,
-)
+from checkpoint_doctor.matching.shapes import ShapeDifference, other_sizes
 
 
 def claims(ledger: KeyLedger) -> Iterator[Claim]:

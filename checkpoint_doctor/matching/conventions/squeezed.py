@@ -22,7 +22,7 @@ def _only_ones_differ(pair: Pair, resized: set[str]) -> bool:
     shape, wanted = pair.tensor.view.shape, pair.wanted.shape or ()
     if layout.squeezed(shape) != layout.squeezed(wanted):
         return False
-    # A 7x1 kernel is no 1x7 kernel, and a layer of one input is none of one output.
+    # In kernels and matrices it matters which axis has size 1, as in 7x1 and 1x7.
     is_matrix = len(wanted) == 2 and pair.wanted.owner in ("Linear", "Embedding")
     axis_moves = is_matrix or is_kernel(pair.wanted) or layer_path(pair.wanted.name) in resized
     return len(shape) != len(wanted) or not axis_moves

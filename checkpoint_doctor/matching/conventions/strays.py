@@ -1,4 +1,4 @@
-"""What the loader objects to under names that no tensor of the file has."""
+"""Keys that the loader rejects, and that are not among the file's tensors."""
 
 from collections.abc import Iterator
 
@@ -6,10 +6,7 @@ from checkpoint_doctor.core.ways import Cost, Way
 from checkpoint_doctor.matching.buffers import BufferKind, UnmatchedBuffers
 from checkpoint_doctor.matching.claims import Claim
 from checkpoint_doctor.matching.ledger import KeyLedger
-from checkpoint_doctor.matching.shapes import (
-    OtherShapes,
-    ShapeDifference,
-)
+from checkpoint_doctor.matching.shapes import OtherShapes, ShapeDifference
 
 
 def claims(ledger: KeyLedger) -> Iterator[Claim]:

@@ -45,7 +45,7 @@ def ungathered_keys(tensors: Mapping[str, Tensor], model: ModelIndex | None) -> 
             name for name, t in tensors.items() if t.view.shape == (0,) and name.endswith(".weight")
         ]
         return flat + (empty if len(empty) > 1 else [])
-    pieces, telling = [], False
+    pieces, is_clear = [], False
     for name, tensor in tensors.items():
         wanted, shape = model.tensors.get(name), tensor.view.shape
         if wanted is None or wanted.shape is None:
@@ -54,10 +54,10 @@ def ungathered_keys(tensors: Mapping[str, Tensor], model: ModelIndex | None) -> 
         cut = len(shape) == 1 and shape != wanted.shape and shape[0] <= prod(wanted.shape)
         if distributed or cut:
             pieces.append(name)
-            telling = telling or distributed or (shape == (0,) and wanted.parameter)
+            is_clear = is_clear or distributed or (shape == (0,) and wanted.parameter)
             # A vector as long as one of the matrix's sides is more likely another kind of layer.
-            telling = telling or (_is_matrix(wanted) and shape[0] not in wanted.shape)
-    return [name for name in flat if name not in model.tensors] + (pieces if telling else [])
+            is_clear = is_clear or (_is_matrix(wanted) and shape[0] not in wanted.shape)
+    return [name for name in flat if name not in model.tensors] + (pieces if is_clear else [])
 
 
 def _is_matrix(wanted: ModelTensor) -> bool:
@@ -65,8 +65,8 @@ def _is_matrix(wanted: ModelTensor) -> bool:
 
 
 def claims(ledger: KeyLedger) -> Iterator[Claim]:
-    objects = ledger.extra or ledger.missing or ledger.mismatched
-    if not objects and not any(tensor.subclass for tensor in ledger.held.values()):
+    differs = ledger.extra or ledger.missing or ledger.mismatched
+    if not differs and not any(tensor.subclass for tensor in ledger.held.values()):
         return
     if names := ungathered_keys(ledger.held, ledger.model):
         yield Claim(

@@ -13,8 +13,8 @@ _COUNTER = "num_batches_tracked"
 
 
 def claims(ledger: KeyLedger) -> Iterator[Claim]:
-    objects = STATISTICS_OBJECTION in (ledger.trial.error or "")
-    if not (ledger.extra or objects):
+    loader_objects = STATISTICS_OBJECTION in (ledger.trial.error or "")
+    if not (ledger.extra or loader_objects):
         return
     foreign, wanted, loader = ledger.foreign(), ledger.model.tensors, ledger.model.loader
     # A norm with statistics that the file lacks may be this one under another name.
@@ -43,7 +43,9 @@ def claims(ledger: KeyLedger) -> Iterator[Claim]:
     old = [
         path
         for path in paths
-        if path + _COUNTER not in foreign and objects and path + _STATISTICS[0] not in ledger.extra
+        if path + _COUNTER not in foreign
+        and loader_objects
+        and path + _STATISTICS[0] not in ledger.extra
     ]
     if old:
         yield Claim(
@@ -65,7 +67,7 @@ def claims(ledger: KeyLedger) -> Iterator[Claim]:
             facts=UnmatchedBuffers(buffers=BufferKind.STATISTICS),
             action="dropped statistics that the layers do not track",
             cost=Cost.LOSS,
-            explains_error=objects,
+            explains_error=loader_objects,
         )
     counters = [
         name

@@ -29,11 +29,11 @@ class Placement(NamedTuple):
     shape: Dims
     wanted: Dims
     is_kernel: bool
-    # Equal for layers that were probably saved alike: narrowly taken, and then widely.
+    # Keys that are equal for layers which were probably saved alike, the most specific first.
     kinds: tuple[Hashable, ...]
 
 
-def fitting_orders(shape: Dims, wanted: Dims) -> list[Dims]:
+def _fitting_orders(shape: Dims, wanted: Dims) -> list[Dims]:
     if sorted(shape) != sorted(wanted):
         return []
     if len(shape) > _HIGHEST_RANK:
@@ -43,35 +43,39 @@ def fitting_orders(shape: Dims, wanted: Dims) -> list[Dims]:
     return [axes for axes in permutations(range(len(shape))) if layout.pick(shape, axes) == wanted]
 
 
-def choose_orders(slots: Sequence[Placement]) -> dict[Placement, Dims]:
-    """Return the order of axes for each slot in which any move."""
+def choose_orders(placements: Sequence[Placement]) -> dict[Placement, Dims]:
+    """Return the order of axes for each tensor whose axes must move."""
     turned = {
-        s: orders
-        for s in slots
-        if s.shape != s.wanted and (orders := fitting_orders(s.shape, s.wanted))
+        p: orders
+        for p in placements
+        if p.shape != p.wanted and (orders := _fitting_orders(p.shape, p.wanted))
     }
     shared: dict[Hashable, list[Dims]] = {}
-    for slot, orders in turned.items():
-        for kind in slot.kinds:
+    for placement, orders in turned.items():
+        for kind in placement.kinds:
             shared[kind] = [axes for axes in shared.get(kind, orders) if axes in orders]
     chosen = {
-        slot: _likeliest(next(filter(None, map(shared.get, slot.kinds)), orders), slot.is_kernel)
-        for slot, orders in turned.items()
+        placement: _likeliest(
+            next(filter(None, map(shared.get, placement.kinds)), orders), placement.is_kernel
+        )
+        for placement, orders in turned.items()
     }
-    usual = {kind: axes for slot, axes in chosen.items() for kind in slot.kinds}
+    usual = {kind: axes for placement, axes in chosen.items() for kind in placement.kinds}
     votes: Counter[tuple[Hashable, str]] = Counter()
     undecided = []
-    for slot in slots:
-        axes = next((usual[kind] for kind in slot.kinds if kind in usual), None)
-        if axes is None or len(layout.squeezed(slot.shape)) < 2:
+    for placement in placements:
+        axes = next((usual[kind] for kind in placement.kinds if kind in usual), None)
+        if axes is None or len(layout.squeezed(placement.shape)) < 2:
             continue
-        if slot not in chosen and layout.pick(slot.shape, axes) == slot.wanted:
-            undecided.append((slot, axes))
-        elif slot in chosen or slot.shape == slot.wanted:
-            votes.update(dict.fromkeys(_places(slot), 1 if slot in chosen else -1))
-    for slot, axes in undecided:
-        if next((votes[place] for place in _places(slot) if place in votes), 0) >= 0:
-            chosen[slot] = axes
+        if placement not in chosen and layout.pick(placement.shape, axes) == placement.wanted:
+            undecided.append((placement, axes))
+        elif placement in chosen or placement.shape == placement.wanted:
+            votes.update(
+                dict.fromkeys(_neighbourhoods(placement), 1 if placement in chosen else -1)
+            )
+    for placement, axes in undecided:
+        if next((votes[near] for near in _neighbourhoods(placement) if near in votes), 0) >= 0:
+            chosen[placement] = axes
     return chosen
 
 
@@ -80,10 +84,10 @@ def _likeliest(orders: list[Dims], is_kernel: bool) -> Dims:
     return next(known, orders[0])
 
 
-def _places(slot: Placement) -> Iterator[tuple[Hashable, str]]:
+def _neighbourhoods(placement: Placement) -> Iterator[tuple[Hashable, str]]:
     """Yield where to look for layers like this one, the nearest first."""
-    for kind in slot.kinds:
-        name = slot.name
+    for kind in placement.kinds:
+        name = placement.name
         while name:
             name = name.rpartition(".")[0]
             yield kind, name

@@ -20,10 +20,17 @@ Exact = Callable[[str, str], bool]
 _MOST_COMPARED = 48
 _PATH_NUMBER = re.compile(r"(?<![^.])[0-9]+(?![^.])")
 _DIGITS = re.compile(r"([0-9]+)")
+
+
+def without_numbers(name: str) -> str:
+    return _DIGITS.sub("*", name)
+
+
+# Ways to write the name of a family of layers, the likeliest first.
 _TEMPLATES: tuple[Callable[[str], str], ...] = (
     lambda name: _PATH_NUMBER.sub("*", name),
     lambda name: _PATH_NUMBER.sub("*", name, count=1),
-    lambda name: _DIGITS.sub("*", name),
+    without_numbers,
 )
 
 
@@ -43,10 +50,6 @@ def grouped(names: Iterable[str], key: Callable[[str], _Key]) -> dict[_Key, list
     for name in names:
         groups.setdefault(key(name), []).append(name)
     return groups
-
-
-def without_numbers(name: str) -> str:
-    return _DIGITS.sub("*", name)
 
 
 def counting_order(name: str) -> list[tuple[int, str]]:

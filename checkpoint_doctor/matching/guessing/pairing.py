@@ -30,11 +30,11 @@ class Clues:
 def pair_pieces(
     ours: Pieces, theirs: Pieces, clues: Clues, region: Sign = lambda _: None
 ) -> Pairing:
-    """Pair whole layers, then layers whose tensors are called otherwise, then single tensors."""
+    """Pair whole layers, then layers whose tensors have other names, then single tensors."""
     result, rest = Pairing(), (dict(ours), dict(theirs))
     shapes = [Counter(piece.shape for piece in side.values()) for side in rest]
     sizes = [Counter(piece.size for piece in side.values()) for side in rest]
-    # Once some tensor must have been transposed, an exact shape is no sign of a partner.
+    # If some tensor must have been transposed, equal shapes no longer suggest a pair.
     turned = (shapes[0] & shapes[1]).total() < (sizes[0] & sizes[1]).total()
     matcher = _Matcher(ours, theirs, clues, turned)
 
@@ -45,12 +45,12 @@ def pair_pieces(
                 for name in names:
                     del side[name]
 
-    # A set with a layer too many waits, since its partner may call its tensors otherwise.
+    # Uneven sets come last: the extra layer's partner may have other names for its tensors.
     for even in (True, False):
         take(matcher.layers(*rest, lambda p: (leaf_name(p.name), p.size, region(p)), even=even))
         take(matcher.layers(*rest, lambda p: (p.size, region(p)), even=even))
     take(matcher.tensors(*rest, lambda p: (layer_path(p.name), p.size, region(p))))
-    # A lone tensor that has the size of another layer's is chance, unless everything adds up.
+    # Single tensors may have one size by chance, so they are paired only if none is left over.
     left = [Counter(piece.size for piece in side.values()) for side in rest]
     trusted = {p.size for side in rest for p in side.values() if p.parts or left[0] == left[1]}
     likely = ({n: p for n, p in side.items() if p.size in trusted} for side in rest)
@@ -59,7 +59,7 @@ def pair_pieces(
 
 
 def _clash(old: str, new: str) -> bool:
-    """A weight is no bias, whatever their shapes."""
+    """A weight is never paired with a bias or a statistic, whatever their shapes."""
     first, second = (usual_word(leaf_name(name).rpartition("_")[2]) for name in (old, new))
     return first != second and first in _ROLES and second in _ROLES
 

@@ -9,6 +9,7 @@ from math import prod
 from typing import NamedTuple
 
 from checkpoint_doctor.core import layout
+from checkpoint_doctor.core.keys import outline
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.matching.guessing.look_alikes import counting_order, grouped
 from checkpoint_doctor.matching.guessing.words import usual_word
@@ -97,22 +98,23 @@ def joined(ours: Pieces, theirs: Pieces, *, by_name: bool) -> tuple[Pieces, Piec
     return first, second
 
 
-def _joinings(side: int, own: Pieces, other: Pieces, by_name: bool) -> Iterator[_Joining]:
+def _joinings(side: int, pieces: Pieces, other: Pieces, by_name: bool) -> Iterator[_Joining]:
     sizes, shapes = {p.size for p in other.values()}, {p.shape for p in other.values()}
-    fusions = list(_known_fusions(own) if by_name else _neighbours(own))
-    stacks = [*_stacks({f.name: f for f in reversed(fusions)}), *_stacks(own)]
+    fusions = list(_known_fusions(pieces) if by_name else _neighbours(pieces))
+    stacks = [*_stacks({f.name: f for f in reversed(fusions)}), *_stacks(pieces)]
     # A Linear's outputs are its rows. Any other tensor is joined as the other side has it.
     fusions.sort(key=lambda f: not f.name.endswith(".weight") and f.shape not in shapes)
     alike: dict[tuple[str, Dims, int | None], list[KeyPiece]] = {}
     for join in (*stacks, *fusions):
         if join.size in sizes:
-            template = re.sub("[0-9]+", "#", join.name)
-            alike.setdefault((template, join.shape, join.axis), []).append(join)
+            alike.setdefault((outline(join.name), join.shape, join.axis), []).append(join)
     for joins in alike.values():
         keys, effect = [key for join in joins for key in join.keys], Counter[Size]()
-        for pieces, sign in ((joins, 1), ([own[key] for key in keys], -1)):
-            for piece in pieces:
-                effect[piece.size] += -sign if side else sign
+        sign = -1 if side else 1
+        for join in joins:
+            effect[join.size] += sign
+        for key in keys:
+            effect[pieces[key].size] -= sign
         yield _Joining(side, joins, frozenset((side, key) for key in keys), effect)
 
 
@@ -151,7 +153,7 @@ def _neighbours(pieces: Pieces) -> Iterator[KeyPiece]:
 
     for family in (across_layers, within_layer):
         for name, members in grouped(pieces, family).items():
-            if len({tuple(re.split("[0-9]+", member)) for member in members}) == 1:
+            if len(set(map(outline, members))) == 1:
                 members.sort(key=counting_order)
             if len(members) > 1 and name not in pieces:
                 yield from _end_to_end(name, [pieces[member] for member in members])

@@ -86,7 +86,7 @@ def _optional_parameters(ledger: KeyLedger) -> set[str]:
 
 
 def _doubted_layers(ledger: KeyLedger, optional: set[str]) -> list[set[str]]:
-    """Layers that both sides have may be misplaced too. That is believed only if all adds up."""
+    """Return sets of shared layer names that may be misplaced too, to be tried in this order."""
     misfits = set(map(layer_path, ledger.mismatched))
 
     def family(path: str) -> str:

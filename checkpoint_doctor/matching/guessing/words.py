@@ -69,20 +69,20 @@ def _numbers(name: str) -> dict[str, str]:
     return numbers | ({"path": path} if path else {})
 
 
-def _telling_numbers(
+def _comparable_numbers(
     old: Sequence[str], new: Sequence[str], order_decides: bool
 ) -> list[list[set[tuple[str, str]]]]:
-    """A number tells only where both sides count alike: conv1 of three need not be conv1 of two."""
+    """Keep the numbers that both sides count alike: conv1 of three need not be conv1 of two."""
     sides = [[_numbers(name) for name in names] for names in (old, new)]
-    telling = set()
+    comparable = set()
     for counted in {key for numbers in sides[0] for key in numbers}:
         ours, theirs = ({n[counted] for n in side if counted in n} for side in sides)
         nested = len(old) != len(new) and (ours <= theirs or theirs <= ours)
         everywhere = all(counted in numbers for side in sides for numbers in side)
         beats_order = counted.endswith("#") or (everywhere and counted != "path")
         if (ours == theirs or nested) and (beats_order or not order_decides):
-            telling.add(counted)
-    return [[{item for item in n.items() if item[0] in telling} for n in side] for side in sides]
+            comparable.add(counted)
+    return [[{item for item in n.items() if item[0] in comparable} for n in side] for side in sides]
 
 
 def _abbreviates(first: str, second: str) -> bool:
@@ -91,15 +91,15 @@ def _abbreviates(first: str, second: str) -> bool:
 
 
 def likeness(old: Sequence[str], new: Sequence[str], *, order_decides: bool) -> list[list[int]]:
-    """Count the telling words and numbers that each old name shares with each new one."""
+    """Count the distinctive words and numbers that each old name shares with each new one."""
     ours, theirs = (
         [{word for part in name.split(".") for word in _words(part)} for name in names]
         for names in (old, new)
     )
     known = set().union(*theirs)
-    akin = {word: {w for w in known if _abbreviates(word, w)} for word in set().union(*ours)}
-    ours = [set().union(*(akin[word] for word in words)) for words in ours]
-    our_numbers, their_numbers = _telling_numbers(old, new, order_decides)
+    similar = {word: {w for w in known if _abbreviates(word, w)} for word in set().union(*ours)}
+    ours = [set().union(*(similar[word] for word in words)) for words in ours]
+    our_numbers, their_numbers = _comparable_numbers(old, new, order_decides)
     return [
         [len(words & w) + len(numbers & n) for w, n in zip(theirs, their_numbers, strict=True)]
         for words, numbers in zip(ours, our_numbers, strict=True)

@@ -8,13 +8,7 @@ import torch
 from torch import nn
 
 from checkpoint_doctor.core import layout
-from checkpoint_doctor.probe.tensors import (
-    all_tensors,
-    dense_copy,
-    identity,
-    is_strided,
-    memory_of,
-)
+from checkpoint_doctor.probe.tensors import all_tensors, dense_copy, identity, is_strided, memory_of
 
 _Target = TypeVar("_Target")
 

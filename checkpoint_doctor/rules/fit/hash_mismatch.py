@@ -15,7 +15,7 @@ class HashesDiffer(Facts):
 
     def words(self, reader: Reader) -> Words:
         return Words(
-            "The values differ from the hashes in the manifest, so these are other weights.",
+            "The values differ from the hashes in the manifest.",
             "Restore the file. If the change is meant, make the manifest again with --hashes.",
         )
 

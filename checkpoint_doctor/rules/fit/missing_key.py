@@ -3,12 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from checkpoint_doctor.core.findings import Severity, Side
-from checkpoint_doctor.core.steps import (
-    Repair,
-    derive,
-    fresh,
-    lossy,
-)
+from checkpoint_doctor.core.steps import Repair, derive, fresh, lossy
 from checkpoint_doctor.matching.fit import Fit
 from checkpoint_doctor.matching.unmatched import OptionalKeys
 from checkpoint_doctor.rules.fit.claimed import claims_of, mismatch

@@ -25,16 +25,20 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
     if fit is None or not fit.shares_any_tensor:
         return
     chosen, state = set(subject.tensors), optimizer_state(subject.checkpoint)
-    own = set(fit.weights.tensors.values())
-    beside = [t for t in subject.checkpoint.tensors if t not in own and t not in state]
+    weights = set(fit.weights.tensors.values())
+    beside = [t for t in subject.checkpoint.tensors if t not in weights and t not in state]
     counts = [sum(map(len, optimizer.groups)) for optimizer in subject.checkpoint.optimizers]
     # A generator and its discriminator each have their own.
     if len(counts) > 1 and sum(counts) == len(parameters_of(fit.model)):
         return
     for optimizer in subject.checkpoint.optimizers:
         states = states_of(subject.checkpoint, optimizer)
-        shapes = {i: shape for i, own in states.items() if (shape := stored_shape(own)) is not None}
-        largest = {i: max(own.values(), key=lambda t: t.view.numel) for i, own in states.items()}
+        shapes = {
+            i: shape for i, entry in states.items() if (shape := stored_shape(entry)) is not None
+        }
+        largest = {
+            i: max(entry.values(), key=lambda t: t.view.numel) for i, entry in states.items()
+        }
         verdict = _judge(optimizer, shapes, fit, beside)
         if verdict is not None and chosen.issuperset(largest.values()):
             difference, odd = verdict
@@ -63,8 +67,8 @@ def _judge(
     if owners is not None:
         ids, names = list(owners), [owner.name for owner in owners.values()]
         saved = _saved_order(optimizer, names, fit) if shapes else names
-        own = [owner.shape for owner in owners.values()]
-        found = misplaced([shapes.get(i) for i in ids], own, saved, names)
+        wanted = [owner.shape for owner in owners.values()]
+        found = misplaced([shapes.get(i) for i in ids], wanted, saved, names)
         return None if found is None else (found[0], [ids[at] for at in found[1]])
     count = sum(map(len, optimizer.groups))
     foreign = Counter(shapes.values()) - Counter(p.shape or () for p in parameters)

@@ -17,8 +17,11 @@ def unclaimed(fit: Fit, only_in: Side, names: list[str]) -> Iterator[tuple[list[
     if little := _little_in_common(fit, only_in):
         yield names, little
         return
-    for depth, own in _by_depth(fit, names).items():
-        yield own, UnmatchedKeys(only_in=only_in, count=len(own), parts=parts_of(own), depth=depth)
+    for depth, group in _by_depth(fit, names).items():
+        yield (
+            group,
+            UnmatchedKeys(only_in=only_in, count=len(group), parts=parts_of(group), depth=depth),
+        )
 
 
 def shares_nothing(fit: Fit) -> bool:

@@ -3,10 +3,7 @@
 from collections.abc import Iterator
 
 from checkpoint_doctor.core.findings import Side
-from checkpoint_doctor.core.steps import (
-    drop,
-    lossy,
-)
+from checkpoint_doctor.core.steps import drop, lossy
 from checkpoint_doctor.rules.fit.claimed import claims_of, mismatch
 from checkpoint_doctor.rules.fit.unclaimed import shares_nothing, unclaimed
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of

@@ -9,6 +9,7 @@ from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.layout import Dims
 from checkpoint_doctor.core.text import dims_text
+from checkpoint_doctor.matching.depth import block_of
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 from checkpoint_doctor.rules.models.adapters import on_adapters
 
@@ -16,8 +17,7 @@ if TYPE_CHECKING:
     from checkpoint_doctor.bundles.adapters.against_base import AdapterPlacement
     from checkpoint_doctor.bundles.adapters.contents import Adapter
 
-_IN_A_BLOCK = re.compile(r"\.[0-9]+\.")
-_RIGHT_BASE = "Use the base that it was trained on; see `base_model_name_or_path` in its config."
+_RIGHT_BASE = "Check that this is the base that it was trained on (`base_model_name_or_path`)."
 _OWN_CONFIG = "Load it with PeftModel.from_pretrained, which takes the adapter's own config."
 _WORDS = {
     "no-layer": Words("The model has no {name}, so PEFT skips these tensors.", _RIGHT_BASE),
@@ -81,15 +81,15 @@ def misshapen(shapes: Mapping[str, tuple[Dims, Dims]]) -> Diagnosis:
     return misfit(shapes, next((f for f in found if f.problem == "shape"), found[0]))
 
 
-def _difference(key: str, own: Dims, wanted: Dims) -> AdapterMisfit:
-    axes = [axis for axis, (a, b) in enumerate(zip(own, wanted, strict=False)) if a != b]
+def _difference(key: str, held: Dims, wanted: Dims) -> AdapterMisfit:
+    axes = [axis for axis, (a, b) in enumerate(zip(held, wanted, strict=False)) if a != b]
     factor = re.search(r"\.lora_(?:embedding_)?([AB])\b", key)
     if axes != [1 if factor and factor[1] == "B" else 0]:
-        return AdapterMisfit(problem="shape", name=key, size=own, model_size=wanted)
+        return AdapterMisfit(problem="shape", name=key, size=held, model_size=wanted)
     return AdapterMisfit(
         problem="rank" if factor else "rows",
         name=key,
-        size=(own[axes[0]],),
+        size=(held[axes[0]],),
         model_size=(wanted[axes[0]],),
     )
 
@@ -109,9 +109,9 @@ def _examine(subject: Subject, adapter: "Adapter") -> Iterator[Diagnosis]:
 
 def _no_layer_at_all(adapter: "Adapter", placement: "AdapterPlacement") -> Iterator[Diagnosis]:
     """Whatever its kind, a tensor in a numbered block lies within one of the base's."""
-    blocks = {name[: found.end()] for name in placement.base if (found := _IN_A_BLOCK.search(name))}
-    named = {e.tensor: e.base_name for e in adapter.entries if _IN_A_BLOCK.search(e.base_name)}
-    is_lost = not any(name.startswith(tuple(blocks)) for name in named.values())
+    blocks = set(map(block_of, placement.base))
+    named = {e.tensor: e.base_name for e in adapter.entries if block_of(e.base_name)}
+    is_lost = blocks.isdisjoint(map(block_of, named.values()))
     if named and is_lost and not placement.is_other_class:
         yield misfit(keys_of(named), AdapterMisfit(problem="no-layer", name=min(named.values())))
 
@@ -120,7 +120,7 @@ def _unplaced(adapter: "Adapter", placement: "AdapterPlacement") -> Iterator[Dia
     entries = [*(entry for entry in adapter.entries if entry.is_factor), *adapter.saved()]
     lost = [entry for entry in entries if entry.base_name not in placement.places]
     if placement.is_other_class:
-        lost = [entry for entry in lost if _IN_A_BLOCK.search(entry.base_name)]
+        lost = [entry for entry in lost if block_of(entry.base_name)]
     if lost:
         facts = AdapterMisfit(problem="no-layer", name=lost[0].base_name)
         yield misfit(keys_of(entry.tensor for entry in lost), facts)
@@ -145,18 +145,24 @@ def _saved_shapes(adapter: "Adapter", placement: "AdapterPlacement") -> Iterator
 def _layer_shapes(adapter: "Adapter", placement: "AdapterPlacement") -> Iterator[Diagnosis]:
     saved, wrong = {entry.base_name for entry in adapter.saved()}, []
     for name, layer in adapter.layers().items():
-        own, shape = layer.shape, _shape_in(placement, f"{name}.weight")
-        if own is None or shape is None or f"{name}.weight" in saved:
+        held, wanted = layer.shape, _shape_in(placement, f"{name}.weight")
+        if held is None or wanted is None or f"{name}.weight" in saved:
             continue
         owner = placement.base[placement.places[f"{name}.weight"]].owner
         is_turned = layer.is_embedding or owner.endswith("Conv1D")
         # A grouped convolution's weight has only its group's inputs.
-        fits = own[::-1] == shape if is_turned else own == shape or (own[2:] and own[0] == shape[0])
-        if not fits and not (adapter.config.settings.get("fan_in_fan_out") and own[::-1] == shape):
-            wrong.append((name, layer, own[::-1] if is_turned else own, shape))
+        fits = (
+            held[::-1] == wanted
+            if is_turned
+            else held == wanted or (held[2:] and held[0] == wanted[0])
+        )
+        if not fits and not (
+            adapter.config.settings.get("fan_in_fan_out") and held[::-1] == wanted
+        ):
+            wrong.append((name, layer, held[::-1] if is_turned else held, wanted))
     if wrong:
-        name, _, own, shape = wrong[0]
-        facts = AdapterMisfit(problem="shape", name=name, size=own, model_size=shape)
+        name, _, held, wanted = wrong[0]
+        facts = AdapterMisfit(problem="shape", name=name, size=held, model_size=wanted)
         yield misfit(keys_of(t for _, layer, _, _ in wrong for t in layer.tensors), facts)
 
 

@@ -126,8 +126,8 @@ def _ranks(adapter: "Adapter", layers: dict[str, "AdaptedLayer"]) -> Iterator[Di
 
 def _options(adapter: "Adapter", layers: dict[str, "AdaptedLayer"]) -> Iterator[Diagnosis]:
     holders = {
-        "use_dora": [own for own in layers.values() if own.magnitude],
-        "lora_bias": [own for own in layers.values() if own.bias],
+        "use_dora": [layer for layer in layers.values() if layer.magnitude],
+        "lora_bias": [layer for layer in layers.values() if layer.bias],
     }
     for field, having in holders.items():
         if layers and bool(having) != bool(adapter.config.settings.get(field)):

@@ -47,8 +47,8 @@ class ConfigSizes(Facts):
         hint = _RESTORE
         if self.needed_rows is not None:
             hint = (
-                f"Token ids need {self.needed_rows:,} rows, so restore the weights that go with "
-                "this config."
+                f"Token ids need {self.needed_rows:,} rows, so the field cannot be lowered. Use "
+                "weights, a config and a tokenizer that were saved together."
             )
         elif self.repair is Safety.SAFE:
             hint = "`fix` writes the size of the weights into the config."

@@ -10,9 +10,7 @@ from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Checkpoint
 from checkpoint_doctor.core.jsontext import TextError
-from checkpoint_doctor.core.text import (
-    shorten,
-)
+from checkpoint_doctor.core.text import shorten
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 
 if TYPE_CHECKING:

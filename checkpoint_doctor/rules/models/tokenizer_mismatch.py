@@ -7,10 +7,7 @@ from typing import TYPE_CHECKING
 from checkpoint_doctor.core.facts import Facts, Reader, Words
 from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Tensor
-from checkpoint_doctor.core.text import (
-    list_text,
-    shorten,
-)
+from checkpoint_doctor.core.text import list_text, shorten
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 
 if TYPE_CHECKING:
@@ -52,7 +49,8 @@ class GgufTokens(Facts):
         return Words(
             f"`{_GGUF_TOKENS}` has {self.tokens:,} tokens, but the embedding has {self.rows:,} "
             "rows. llama.cpp refuses the file.",
-            _side_to_change(self.tokens, self.rows),
+            "Make the original model's tokenizer, `vocab_size` and embedding agree, and convert it "
+            "again. The converter pads the list of tokens up to `vocab_size`, but adds no rows.",
         )
 
 
@@ -107,21 +105,6 @@ def _in_gguf(subject: Subject) -> Iterator[Diagnosis]:
     if tables and (rows := tables[0].view.shape[0]) != count:
         facts = GgufTokens(tokens=count, rows=rows)
         yield Diagnosis(Severity.ERROR, Side.FILE, keys_of(tables), facts=facts)
-
-
-def _side_to_change(count: int, rows: int) -> str:
-    if count < rows:
-        return (
-            f"Change the token list, not the weights: set vocab_size to {rows:,} in the original "
-            "model's config.json, so that the converter pads the list, and convert it again. If "
-            "tokens were added for training, convert with the tokenizer that has them."
-        )
-    return (
-        f"Change the tokenizer, since the tokens from id {rows:,} on have no trained rows: take "
-        "them out of the original model's added_tokens.json and tokenizer files, and convert it "
-        "again. Raising vocab_size in config.json adds no rows. If the model was trained with "
-        "those tokens, export it again with its resized embedding."
-    )
 
 
 RULE = Rule(

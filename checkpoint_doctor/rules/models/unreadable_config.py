@@ -13,10 +13,7 @@ from checkpoint_doctor.core.findings import Severity, Side
 from checkpoint_doctor.core.index import Checkpoint, Part
 from checkpoint_doctor.core.jsontext import TextError
 from checkpoint_doctor.core.steps import configure, safe
-from checkpoint_doctor.core.text import (
-    list_text,
-    shorten,
-)
+from checkpoint_doctor.core.text import list_text, shorten
 from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject
 
 _LIBRARY_FILES = ("adapter_config.json", "tokenizer_config.json", "scheduler_config.json")

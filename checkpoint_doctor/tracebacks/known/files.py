@@ -47,7 +47,7 @@ ERRORS = (
     ),
     Known(
         _starts_with(0x1F),
-        "The file is compressed with gzip.",
+        "The file starts as a gzip archive does.",
         Blame.FILE,
         "Unpack it with gunzip, or with `tar xzf` if it is an archive, and load what comes out.",
         context=Context.ANY_DATA,
@@ -98,7 +98,7 @@ ERRORS = (
     ),
     Known(
         r"header too large|HeaderTooLarge",
-        "The file is not in the safetensors format.",
+        "The file does not start with a safetensors header.",
         None,
         rules="wrong-suffix not-a-checkpoint",
         command=INSPECT,
@@ -127,16 +127,16 @@ ERRORS = (
     ),
     Known(
         r"A load persistent id instruction was encountered",
-        "pickle.load was given a file that torch.save wrote.",
+        "pickle.load cannot read this file. It says the same of any file of torch.save.",
         Blame.LOADING,
-        "Read it with torch.load.",
+        "If it is such a file, read it with torch.load.",
     ),
     Known(
         r"failed locating file constants\.pkl",
-        "torch.jit.load, or torch::jit::load, was given a file of torch.save, not TorchScript.",
+        "torch.jit.load, or torch::jit::load, was given an archive that is not TorchScript.",
         Blame.LOADING,
-        "Read it with torch.load. For C++, load it into its model in Python, and save "
-        "`torch.jit.script(model)`.",
+        "If torch.save wrote it, read it with torch.load. For C++, load it into its model in "
+        "Python, and save `torch.jit.script(model)`.",
         "other-loader",
     ),
     Known(
@@ -147,7 +147,7 @@ ERRORS = (
         "other-loader",
     ),
     Known(
-        r"Attempted to read a PyTorch file with version (\d{1,4})",
+        r"Attempted to read a PyTorch file with version (\d{1,4}), but the maximum",
         "This torch is too old for the file, whose format has version {0}.",
         Blame.ENVIRONMENT,
         "Upgrade torch or LibTorch to the version that saved it.",

@@ -70,8 +70,9 @@ ERRORS = (
     Known(
         r"(LoraConfig)\.__init__\(\) got an unexpected keyword argument '(\w{1,99})'",
         "This PEFT's {0} has no `{1}`.",
-        Blame.ENVIRONMENT,
-        "Upgrade peft.",
+        None,
+        "If it comes from an adapter_config.json, upgrade peft.",
+        command=RUN,
         context=Context.ANY_PROGRAM,
     ),
     Known(
@@ -113,7 +114,7 @@ ERRORS = (
         r"Invalid LoRA checkpoint",
         "The file has keys that are not a LoRA's.",
         None,
-        "`inspect` tells the first two by their keys, and says what loads them.",
+        "`inspect` names a LyCORIS file or a textual inversion, and says what loads it.",
         "adapter-kind",
         INSPECT,
     ),

@@ -22,9 +22,9 @@ class KnownError(Facts):
 
 
 def known_answer(text: str) -> Answer | None:
-    tight = squeezed(text)
+    compact = squeezed(text)
     for known in KNOWN:
-        if known.within in tight and (found := wording(known.pattern).search(tight)):
+        if known.within in compact and (found := wording(known.pattern).search(compact)):
             values = tuple(group for group in found.groups() if group is not None)
             facts, rules = KnownError(pattern=known.pattern, values=values), known.rules.split()
             return Answer((facts,), known.blame, tuple(rules), known.command, known.context)

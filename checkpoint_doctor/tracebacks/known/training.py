@@ -53,7 +53,7 @@ ERRORS = (
         r"KeyError: '(step|exp_avg|exp_avg_sq|betas|momentum)'",
         "The optimizer's state has no `{0}`, which this optimizer needs.",
         Blame.PAIRING,
-        "Resume with the kind that was saved, or load the weights alone.",
+        "Check that it is the kind of optimizer that was saved, or load the weights alone.",
         "optimizer-mismatch",
         INSPECT,
         within="optimizer.py",
@@ -96,9 +96,9 @@ ERRORS = (
     ),
     Known(
         r"KeyError: 'pytorch-lightning_version'",
-        "Lightning was given a file that its Trainer did not save, such as a plain state dict.",
+        "The file lacks an entry that Lightning's Trainer saves, as a plain state dict does.",
         Blame.LOADING,
-        "Build the module, and use load_state_dict.",
+        "If it is one, build the module and use load_state_dict.",
     ),
     Known(
         r"__init__\(\) missing \d+ required positional",
