@@ -141,6 +141,14 @@ def test_a_file_of_arguments_is_searched_for_the_constructors_section(project):
         inspected("Keywords", model_args={"width": 12, "heds": 3})
 
 
+def test_yaml_may_repeat_a_section_but_not_within_itself(project):
+    files = {"a.yaml": "base: &b {width: 12}\nnet: {<<: *b, heads: 3}", "b.yaml": "x: &x {y: *x}"}
+    project(files, "Keywords(12, 3)")
+    assert inspected("Keywords", model_args="@a.yaml").fits
+    with pytest.raises(doctor.DoctorError, match=r"b\.yaml"):
+        inspected("Keywords", model_args="@b.yaml")
+
+
 def test_no_code_outside_the_models_folder_is_run(project):
     files = {
         "download/blocks.py": "open('ran', 'w')\nclass Block:\n    def forward(self): ...",
