@@ -93,10 +93,38 @@ class TransformersMaker:
         return {"rows": [*_rows(config, ()), labels]}
 
     def describe(self, model: Any) -> dict[str, Any]:
-        return _adjusted(describe(model), model)
+        description = describe(model)
+        tensors, quantized = description["tensors"], _is_quantized(model)
+        if quantized:
+            tensors = {
+                name: row
+                for name, row in tensors.items()
+                if len(row["shape"] or ()) < 2 or "Embedding" in row["owner"]
+            }
+        facts = {"pretrained": True, "quantized": quantized, "saved_as": _saved_as(tensors, model)}
+        return {**description, **facts, "tensors": tensors}
 
     def try_load(self, model: Any, offer: dict[str, Any]) -> dict[str, Any] | str:
-        return _try_load(model, offer)
+        if _is_quantized(model):
+            return _QUANTIZED
+        state = stand_ins(offer, "meta")
+        try:
+            with _without_memory(type(model)):
+                _, result = from_pretrained(
+                    model, state, output_loading_info=True, ignore_mismatched_sizes=True
+                )
+        except Exception as error:
+            return (
+                f"from_pretrained failed on stand-in values ({type(error).__name__}: "
+                f"{brief(error, 200)})"
+            )
+        mismatched = (key if isinstance(key, str) else key[0] for key in result["mismatched_keys"])
+        return {
+            "missing": list(result["missing_keys"]),
+            "unexpected": list(result["unexpected_keys"]),
+            "mismatched": list(mismatched),
+            "error": next(iter(result.get("error_msgs") or ()), None),
+        }
 
 
 def _rows(config: Any, at: Path) -> Iterator[dict[str, Any]]:
@@ -115,18 +143,6 @@ def _needs_remote_code() -> Refusal:
 
 def _is_quantized(model: Any) -> bool:
     return getattr(model.config, "quantization_config", None) is not None
-
-
-def _adjusted(description: dict[str, Any], model: Any) -> dict[str, Any]:
-    tensors, quantized = description["tensors"], _is_quantized(model)
-    if quantized:
-        tensors = {
-            name: row
-            for name, row in tensors.items()
-            if len(row["shape"] or ()) < 2 or "Embedding" in row["owner"]
-        }
-    facts = {"pretrained": True, "quantized": quantized, "saved_as": _saved_as(tensors, model)}
-    return {**description, **facts, "tensors": tensors}
 
 
 def saved_state(model: Any, state: dict[str, Any]) -> dict[str, Any] | None:
@@ -185,26 +201,3 @@ def _without_memory(kind: type) -> Iterator[None]:
         else:
             replace(loader, "check_and_set_device_map", lambda *_, **__: {"": torch.device("meta")})
         yield
-
-
-def _try_load(model: Any, offer: dict[str, Any]) -> dict[str, Any] | str:
-    if _is_quantized(model):
-        return _QUANTIZED
-    state = stand_ins(offer, "meta")
-    try:
-        with _without_memory(type(model)):
-            _, result = from_pretrained(
-                model, state, output_loading_info=True, ignore_mismatched_sizes=True
-            )
-    except Exception as error:
-        return (
-            f"from_pretrained failed on stand-in values ({type(error).__name__}: "
-            f"{brief(error, 200)})"
-        )
-    mismatched = (key if isinstance(key, str) else key[0] for key in result["mismatched_keys"])
-    return {
-        "missing": list(result["missing_keys"]),
-        "unexpected": list(result["unexpected_keys"]),
-        "mismatched": list(mismatched),
-        "error": next(iter(result.get("error_msgs") or ()), None),
-    }
