@@ -152,3 +152,11 @@ def test_an_operator_that_is_not_loaded(job):
         "w.pt", {n: d.replace(b"torch.relu(", b"ops.vision.nms(") for n, d in records.items()}
     )
     assert "import `vision`" in job("torch.jit.load('w.pt')").watched().said
+
+
+@pytest.mark.parametrize("call", ["torch.load_file('w.pth')", "safe_open('w.pth', 'pt')"])
+def test_a_pickle_is_given_to_safetensors(job, call):
+    torch.save({"weight": torch.ones(2)}, "w.pth")
+    program = job(f"import safetensors.torch; safetensors.{call}").watched()
+    assert program.found == [("other-loader", "error")]
+    assert program.has(loader="torch.load")

@@ -12,6 +12,8 @@ from checkpoint_doctor.rules.interface import Diagnosis, Rule, Subject, keys_of
 if TYPE_CHECKING:
     from checkpoint_doctor.formats.interface import Format
 
+_SAFETENSORS_LOADERS = ("load_file", "safe_open")
+
 
 class DtypesTorchLacks(Facts):
     """These tensors have dtypes that torch has not, so `loader` fails on the whole file."""
@@ -45,6 +47,12 @@ class OwnLoader(Facts):
                 "Build the model in Python, load these weights into it, and export it with "
                 '`torch.jit.script(model).save("scripted.pt")`, or with torch.jit.trace.',
             )
+        if self.tried in _SAFETENSORS_LOADERS:
+            return Words(
+                f"{self.tried} reads only safetensors. This file is {self.content}, which "
+                f"{self.loader} opens.",
+                "`fix --extract --out weights.safetensors` converts it.",
+            )
         return Words(
             f"This is {self.content}. It opens with {self.loader}, not with a default torch.load.",
             "`fix --extract --out weights.pt` writes a plain state dict.",
@@ -63,9 +71,13 @@ def check(subject: Subject) -> Iterator[Diagnosis]:
         yield Diagnosis(Severity.INFO, Side.FILE, (), facts=facts)
 
 
-def misapplied(loader: str, actual: "Format") -> Diagnosis | None:
+def misapplied(loader: str, actual: "Format", path: str) -> Diagnosis | None:
     """Say why a program's loader cannot open an intact file of this format."""
-    if loader == "torch.jit.load" and not actual.is_program:
+    # A file that is only named as safetensors is `wrong-suffix`'s.
+    is_safetensors = actual.name == "safetensors" or path.endswith(".safetensors")
+    if (loader == "torch.jit.load" and not actual.is_program) or (
+        loader in _SAFETENSORS_LOADERS and not is_safetensors
+    ):
         content = actual.name
     elif loader == "torch.load" and actual.described_as is not None:
         content = actual.described_as

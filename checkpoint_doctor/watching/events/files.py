@@ -132,7 +132,9 @@ def _for_another_loader(event: Event[FailedRead], checkpoint: Checkpoint | None)
     named = checkpoint.pickle.globals if checkpoint.pickle else ()
     if (lacking := event.data["lacking"]) and not any(map(acts_on_the_system, named)):
         return Item(pickled_class.RULE.name, _not_importable(lacking, named))
-    found = other_loader.misapplied(event.data["loader"], FORMATS[checkpoint.format])
+    found = other_loader.misapplied(
+        event.data["loader"], FORMATS[checkpoint.format], checkpoint.path
+    )
     return Item(other_loader.RULE.name, found) if found and checkpoint.tensors else None
 
 
