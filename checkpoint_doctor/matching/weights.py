@@ -174,9 +174,8 @@ def _best_fitting(candidates: list[Weights], model: ModelIndex) -> list[Weights]
         return len(wanted), fitting, not weights.flattened
 
     scores = [score(weights) for weights in candidates]
-    return [
-        weights for weights, found in zip(candidates, scores, strict=True) if found == max(scores)
-    ]
+    best = max(scores)
+    return [weights for weights, found in zip(candidates, scores, strict=True) if found == best]
 
 
 def _flattened(checkpoint: Checkpoint, path: str) -> Weights:

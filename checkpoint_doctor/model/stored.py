@@ -67,10 +67,8 @@ def stored_arguments(checkpoint: Checkpoint, *, beside: bool = True) -> StoredAr
     for source in (pickled, *(_Reader().plain(other) for other in others)):
         for path, value in _leaves(source, ()):
             fields.setdefault(path[-1], []).append((path, value))
-    hyper, name = (
-        pickled.get("hyper_parameters", pickled.get("hparams")),
-        pickled.get("hparams_name"),
-    )
+    hyper = pickled.get("hyper_parameters", pickled.get("hparams"))
+    name = pickled.get("hparams_name")
     return StoredArguments(fields, hyper if isinstance(hyper, dict) else None, name)
 
 

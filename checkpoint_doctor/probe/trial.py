@@ -53,11 +53,8 @@ def try_load(model: nn.Module, offer: dict[str, Any], *, expendable: bool) -> di
             n: t for n, t in expected.items() if torch.is_tensor(t) and not nn.parameter.is_lazy(t)
         }
         outline = {name: (dtype_name(t), tuple(t.shape)) for name, t in shaped.items()}
-        control = {
-            **offer,
-            "tensors": outline,
-            "other_keys": [n for n in expected if n not in shaped],
-        }
+        others = [name for name in expected if name not in shaped]
+        control = {**offer, "tensors": outline, "other_keys": others}
         repeated = _run(twin, _stand_in_state(expected, control))
         if isinstance(repeated, dict) and repeated["error"] == trial["error"]:
             return "the model's load hooks look at values, and refuse any stand-ins"

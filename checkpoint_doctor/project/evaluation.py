@@ -70,11 +70,11 @@ class Evaluator:
         """Return the reference to what is called, if that is in the folder `home`."""
         self._config, self._steps_left = None, _MOST_STEPS
         found = (
-            value.get(USE) for value in self._evaluate(source, call.func) if isinstance(value, dict)
+            value.get(USE) for value in self._eval(source, call.func) if isinstance(value, dict)
         )
         return next(found, None)
 
-    def _evaluate(self, source: Source, node: ast.AST) -> list[Any]:
+    def _eval(self, source: Source, node: ast.AST) -> list[Any]:
         self._steps_left -= 1
         if self._steps_left < 0 or node in self._in_progress or len(self._in_progress) > _DEEPEST:
             return []
@@ -89,17 +89,17 @@ class Evaluator:
             case ast.Constant(None | bool() | int() | float() | str() as value):
                 return [value]
             case ast.List(items) | ast.Tuple(items):
-                return map(list, product(*(self._evaluate(source, item) for item in items)))
+                return map(list, product(*(self._eval(source, item) for item in items)))
             case ast.Dict(keys, items):
                 names = (key and getattr(key, "value", "?") for key in keys)
                 return self._record(source, zip(names, items, strict=True))
             case ast.UnaryOp(ast.USub(), inner):
-                return _computed(operator.mul, [-1], self._evaluate(source, inner))
+                return _computed(operator.mul, [-1], self._eval(source, inner))
             case ast.BinOp(left, sign, right) if type(sign) in _ARITHMETIC:
-                both = self._evaluate(source, left), self._evaluate(source, right)
+                both = self._eval(source, left), self._eval(source, right)
                 return _computed(_ARITHMETIC[type(sign)], *both)
             case ast.IfExp(_, one, other):
-                return [*self._evaluate(source, one), *self._evaluate(source, other)]
+                return [*self._eval(source, one), *self._eval(source, other)]
             case ast.Name() | ast.Attribute() | ast.Subscript():
                 return self._variable(source, node)
             case ast.Call():
@@ -115,12 +115,8 @@ class Evaluator:
             return [self._config, *self._named(source, scope, text)]
         if (found := self._named(source, scope, text)) or isinstance(node, ast.Name):
             return found
-        keys = (
-            [node.attr] if isinstance(node, ast.Attribute) else self._evaluate(source, node.slice)
-        )
-        return [
-            v for holder in self._evaluate(source, node.value) for v in self._within(holder, keys)
-        ]
+        keys = [node.attr] if isinstance(node, ast.Attribute) else self._eval(source, node.slice)
+        return [v for holder in self._eval(source, node.value) for v in self._within(holder, keys)]
 
     def _within(self, holder: Any, keys: list[Any]) -> list[Any]:
         if isinstance(holder, Source):
@@ -142,7 +138,7 @@ class Evaluator:
         for searched in scopes:
             pairs = source.assignments.get(searched, [])
             assigned = [value for target, value in pairs if target == name]
-            if values := [value for node in assigned for value in self._evaluate(source, node)]:
+            if values := [value for node in assigned for value in self._eval(source, node)]:
                 return [self._amended(source, value, name, pairs) for value in values]
             if assigned:
                 return []
@@ -157,7 +153,7 @@ class Evaluator:
         """Apply the likes of `cfg.model.width = 8`."""
         for target, item in pairs if isinstance(value, dict) and CALL not in value else ():
             first, *fields = re.findall(r"\w+", target) or [""]
-            for new in self._evaluate(source, item)[:1] if first == name and fields else ():
+            for new in self._eval(source, item)[:1] if first == name and fields else ():
                 value = _with(value, fields, new)
         return value
 
@@ -169,7 +165,7 @@ class Evaluator:
             return self._record(source, zip(names, (v for _, v in pairs), strict=True))[:1]
         if isinstance(node, ast.FunctionDef) and SETTINGS.search(node.name):
             results = (n.value for n in ast.walk(node) if isinstance(n, ast.Return) and n.value)
-            return [value for result in results for value in self._evaluate(source, result)]
+            return [value for result in results for value in self._eval(source, result)]
         folder, file = os.path.split(source.path)
         return [{USE: f"{file}:{node.name}"}] if folder == self._home else []
 
@@ -205,12 +201,12 @@ class Evaluator:
         if name.startswith("parse") and (options := self._options(source)):
             return [options]
         if name in _SAME_OBJECT and isinstance(call.func, ast.Attribute):
-            return self._evaluate(source, call.func.value)
+            return self._eval(source, call.func.value)
         if first and (name in _SAME_VALUE or _MAPPINGS.search(name)):
-            return self._evaluate(source, first[0])
+            return self._eval(source, first[0])
         if _MAPPINGS.search(name):
             return self._keywords(source, call, ())
-        for function in self._evaluate(source, call.func)[:1]:
+        for function in self._eval(source, call.func)[:1]:
             if not isinstance(function, dict):
                 break
             # A class or function of settings comes as the settings themselves.
@@ -240,7 +236,7 @@ class Evaluator:
         """A field without a name is spread, as by `**`. One without a value is left out."""
         records: list[dict[str, Any]] = [{}]
         for name, node in fields:
-            values = [v for v in self._evaluate(source, node) if not isinstance(v, Source)]
+            values = [v for v in self._eval(source, node) if not isinstance(v, Source)]
             parts = [{name: v} if name else v for v in values if name or isinstance(v, dict)]
             combined = (record | part for record in records for part in parts or [{}])
             records = list(islice(combined, _MOST_VALUES))

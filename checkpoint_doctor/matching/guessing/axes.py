@@ -54,13 +54,12 @@ def choose_orders(placements: Sequence[Placement]) -> dict[Placement, Dims]:
     for placement, orders in turned.items():
         for kind in placement.kinds:
             shared[kind] = [axes for axes in shared.get(kind, orders) if axes in orders]
-    chosen = {
-        placement: _likeliest(
-            next(filter(None, map(shared.get, placement.kinds)), orders), placement.is_kernel
-        )
-        for placement, orders in turned.items()
-    }
+    chosen = {}
+    for placement, orders in turned.items():
+        common = next(filter(None, map(shared.get, placement.kinds)), orders)
+        chosen[placement] = _likeliest(common, placement.is_kernel)
     usual = {kind: axes for placement, axes in chosen.items() for kind in placement.kinds}
+    # A square tensor fits either way, so it does what the nearest layers of its kind do.
     votes: Counter[tuple[Hashable, str]] = Counter()
     undecided = []
     for placement in placements:
@@ -70,9 +69,8 @@ def choose_orders(placements: Sequence[Placement]) -> dict[Placement, Dims]:
         if placement not in chosen and layout.pick(placement.shape, axes) == placement.wanted:
             undecided.append((placement, axes))
         elif placement in chosen or placement.shape == placement.wanted:
-            votes.update(
-                dict.fromkeys(_neighbourhoods(placement), 1 if placement in chosen else -1)
-            )
+            vote = 1 if placement in chosen else -1
+            votes.update(dict.fromkeys(_neighbourhoods(placement), vote))
     for placement, axes in undecided:
         if next((votes[near] for near in _neighbourhoods(placement) if near in votes), 0) >= 0:
             chosen[placement] = axes

@@ -55,9 +55,9 @@ class FirstBuild:
             if attempt.gap is not None:
                 return self._without_tracing(attempt)
             self.nearest = attempt
-            if attempt.reply["needs_package"] or not (
-                self._learn_from_error(attempt) or self._vary(attempt)
-            ):
+            if attempt.reply["needs_package"]:
+                return None
+            if not self._follow_error(attempt) and not self._vary(attempt):
                 return None
 
     def _run(self, values: Values) -> Build:
@@ -78,7 +78,7 @@ class FirstBuild:
         self._builds.knobs[knob.path] = replace(knob, required=True)
         self._values[knob.path] = value
 
-    def _learn_from_error(self, attempt: Build) -> bool:
+    def _follow_error(self, attempt: Build) -> bool:
         """Give the constructor what its error shows that it expects."""
         knobs, error = self._builds.knobs, attempt.reply["error"]
         for path, kind in attempt.reply["taken_for"].items():
