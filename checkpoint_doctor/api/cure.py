@@ -49,7 +49,7 @@ def cure(
     words, started = words_of(command), time.monotonic()
     configuration = config_for(locals())
     figure, output = _figure(lower, higher), patch and patch_file(patch)
-    own = None if try_ is None else changes_in(os.fspath(try_))
+    own_changes = None if try_ is None else changes_in(os.fspath(try_))
     with laboratory(words, network=network, is_isolated=not no_sandbox, say=progress) as lab:
         job = Job(
             command=words,
@@ -57,7 +57,7 @@ def cure(
             staging=lab.staging,
             budget_seconds=budget,
             figure=figure,
-            own=own,
+            own=own_changes,
         )
         searched = lab.inside(search, job)
         control = searched.control.outcome

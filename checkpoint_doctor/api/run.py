@@ -37,10 +37,10 @@ def run(
         status = run_command(words, environment)
     journal.has_ended_well = status == 0
     report = replace(conclude(), program_status=status)
-    *files, own = report.files
+    *files, program = report.files
     if any(finding.severity is not Severity.INFO for finding in report.findings):
-        own = replace(own, next=("ckpt-doctor", "cure", "--", *without_secrets(words)))
-    return replace(report, files=(*files, own))
+        program = replace(program, next=("ckpt-doctor", "cure", "--", *without_secrets(words)))
+    return replace(report, files=(*files, program))
 
 
 def prepare(
@@ -50,13 +50,13 @@ def prepare(
     output, journal = patch and patch_file(patch), Journal(configuration, program, fix)
 
     def conclude() -> Report:
-        (*files, own), cures = journal.conclude()
+        (*files, program_report), cures = journal.conclude()
         try:
             written = write_patch(output, cures) if output else []
         except (DoctorError, OSError) as error:
             # The report, and the program's status, are worth more than the patch.
             written = [f"The patch could not be written: {error}"]
-        own = replace(own, notes=(*own.notes, *written))
-        return Report(command="run", files=(*files, own), fail_on=configuration.fail_on)
+        program_report = replace(program_report, notes=(*program_report.notes, *written))
+        return Report(command="run", files=(*files, program_report), fail_on=configuration.fail_on)
 
     return journal, conclude

@@ -181,7 +181,7 @@ def _screen_for(evidence: Evidence) -> Screen:
     trusted = evidence.outcome.observed.unpickled
     names = {name for path in trusted for name in globals_in(path) or ()}
     layers = re.compile(r"^class (\w+)\([^)]*Module", re.M)
-    own = {
+    defined = {
         name for source in evidence.sources_with("Module") for name in layers.findall(source.text)
     }
-    return Screen(frozenset(trusted), frozenset(names | own))
+    return Screen(frozenset(trusted), frozenset(names | defined))

@@ -26,7 +26,8 @@ class Verdict(StrEnum):
 def signature(outcome: Outcome) -> object:
     """Return what two runs with the same fault have in common. An edit moves the lines."""
     failures = {
-        (own.kind, own.lines[:1] and own.lines[0].path) for own in outcome.observed.failures
+        (failure.kind, failure.lines[:1] and failure.lines[0].path)
+        for failure in outcome.observed.failures
     }
     return outcome.ran_through, failures, {finding.rule for finding in outcome.alarms}
 
@@ -53,21 +54,21 @@ def verdict_on(
         return Verdict.NOT_TESTED
     # The first fault may have come before any load, which only a later round then reached.
     earlier = control, parent
-    files = set().union(*(_files_of(own, changes) for own in earlier))
+    files = set().union(*(_files_of(run, changes) for run in earlier))
     # A loader that fails is known by its folder, and one that succeeds by the files that it reads.
-    read = {own for path in outcome.observed.reads for own in (path, os.path.dirname(path))}
+    read = {place for path in outcome.observed.reads for place in (path, os.path.dirname(path))}
     keeps_the_files = files <= read
     if not outcome.ran_through or _alarms_that_count(outcome, control):
         if keeps_the_files and _is_further(outcome, parent):
             return Verdict.FURTHER
         is_same = signature(outcome) == signature(parent)
         return Verdict.SAME_FAULT if is_same else Verdict.ANOTHER_FAULT
-    if not all(_has_its_weights(outcome, own) for own in earlier):
+    if not all(_has_its_weights(outcome, run) for run in earlier):
         return Verdict.NOT_LOADED
     # Given a value that it does not know, a program may say so and exit with 0.
-    has_new_values = any(isinstance(own, SetArgument | SetText) for own in changes)
+    has_new_values = any(isinstance(change, SetArgument | SetText) for change in changes)
     is_idle = has_new_values and not (outcome.observed.accounts or outcome.observed.calls)
-    if is_idle or not all(_does_the_same_job(outcome, own) for own in earlier):
+    if is_idle or not all(_does_the_same_job(outcome, run) for run in earlier):
         return Verdict.OTHER_JOB
     return Verdict.PASSED if keeps_the_files else Verdict.OTHER_FILE
 
@@ -86,8 +87,8 @@ def _does_the_same_job(outcome: Outcome, control: Outcome) -> bool:
 
 def _files_of(control: Outcome, changes: list[Alteration]) -> set[str]:
     """Return the checkpoints that a cure must go on using."""
-    repaired = {own.source: own.path for own in changes if isinstance(own, AddFile)}
-    moved = {path for own in changes if isinstance(own, MoveAside) for path in own.paths}
+    repaired = {change.source: change.path for change in changes if isinstance(change, AddFile)}
+    moved = {path for change in changes if isinstance(change, MoveAside) for path in change.paths}
     # A data set is read with torch.load too.
     weights = {shown(account["path"] or "") for account in control.observed.accounts}
     weights |= {file.path for file in control.files if file.findings}
@@ -115,8 +116,8 @@ def _is_further(outcome: Outcome, parent: Outcome) -> bool:
         return False
     if ours[:3] != theirs[:3]:
         return ours[:3] > theirs[:3]
-    places = [{(f.rule, f.locations[:1]) for f in own.alarms} for own in (outcome, parent)]
-    rules = [{rule for rule, _ in own} for own in places]
+    places = [{(f.rule, f.locations[:1]) for f in run.alarms} for run in (outcome, parent)]
+    rules = [{rule for rule, _ in found} for found in places]
     is_mended = bool(rules[1] - rules[0]) or (bool(parent.source_cures) and places[0] != places[1])
     return is_mended and bool(outcome.alarms) and ours[3:] >= theirs[3:]
 

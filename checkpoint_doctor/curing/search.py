@@ -56,7 +56,9 @@ def search(runs: Runs, job: Job) -> Searched:
             result.cure = confirmed
         else:
             bench.attempts.append(confirmed)
-    result.rivals += [own for own in bench.attempts if own.verdict is Verdict.OTHER_FILE]
+    result.rivals += [
+        attempt for attempt in bench.attempts if attempt.verdict is Verdict.OTHER_FILE
+    ]
     result.untried = bench.untried
     return result
 
@@ -113,25 +115,38 @@ def _passing(bench: Bench, parent: Attempt) -> list[Attempt]:
 
 def _followed(bench: Bench, further: list[Attempt]) -> list[Attempt]:
     """One fault often hides the next. All that got equally far are followed, as they are rivals."""
-    ranks = [(progress(own.outcome)[:3], -own.basis) for own in further]
-    best = [own for own, rank in zip(further, ranks, strict=True) if rank == max(ranks)]
+    ranks = [(progress(attempt.outcome)[:3], -attempt.basis) for attempt in further]
+    best = [attempt for attempt, rank in zip(further, ranks, strict=True) if rank == max(ranks)]
     further.clear()
-    if best and gap(best[0].outcome) and len({repr(own.changes) for own in best}) > _MOST_FOLLOWED:
+    if (
+        best
+        and gap(best[0].outcome)
+        and len({repr(attempt.changes) for attempt in best}) > _MOST_FOLLOWED
+    ):
         best = best[:_MOST_FOLLOWED]
-    return [done for own in best if len(own.rounds) < _MOST_ROUNDS for done in _passing(bench, own)]
+    return [
+        done
+        for attempt in best
+        if len(attempt.rounds) < _MOST_ROUNDS
+        for done in _passing(bench, attempt)
+    ]
 
 
 def _chosen(bench: Bench, passing: list[Attempt]) -> tuple[Attempt | None, list[Attempt]]:
     """Return the cure; or else the rivals, one for each output that they give."""
     figure = bench.job.figure
-    costs = [figure.cost_in(own.outcome) if figure else None for own in passing]
+    costs = [figure.cost_in(attempt.outcome) if figure else None for attempt in passing]
     if known := [cost for cost in costs if cost is not None]:
-        passing = [own for own, cost in zip(passing, costs, strict=True) if cost == min(known)]
-    gaps = [sum(map(len, left_out(own.outcome))) for own in passing]
-    passing = [own for own, count in zip(passing, gaps, strict=True) if count == min(gaps)]
-    strongest = min((own.basis for own in passing), default=None)
+        passing = [
+            attempt for attempt, cost in zip(passing, costs, strict=True) if cost == min(known)
+        ]
+    gaps = [sum(map(len, left_out(attempt.outcome))) for attempt in passing]
+    passing = [attempt for attempt, count in zip(passing, gaps, strict=True) if count == min(gaps)]
+    strongest = min((attempt.basis for attempt in passing), default=None)
     distinct: list[Attempt] = []
-    for own in sorted((own for own in passing if own.basis == strongest), key=_size):
+    for own in sorted(
+        (candidate for candidate in passing if candidate.basis == strongest), key=_size
+    ):
         if not any(outputs.are_equal(own.outcome, other.outcome) for other in distinct):
             distinct.append(own)
     distinct = _by_loss(distinct)
@@ -142,14 +157,14 @@ def _chosen(bench: Bench, passing: list[Attempt]) -> tuple[Attempt | None, list[
 
 def _by_loss(rivals: list[Attempt]) -> list[Attempt]:
     """Keep only the rival whose first losses on the same input are clearly the lowest."""
-    count = min((len(own.outcome.observed.losses) for own in rivals), default=0)
+    count = min((len(rival.outcome.observed.losses) for rival in rivals), default=0)
     if len(rivals) < 2 or not count:
         return rivals
-    scored = [(sum(own.outcome.observed.losses[:count]), own) for own in rivals]
+    scored = [(sum(rival.outcome.observed.losses[:count]), rival) for rival in rivals]
     (least, best), *others = sorted(scored, key=lambda pair: pair[0])
     is_clear = all(
-        0 < least < _LOSS_MARGIN * loss and outputs.have_the_same_input(best.outcome, own.outcome)
-        for loss, own in others
+        0 < least < _LOSS_MARGIN * loss and outputs.have_the_same_input(best.outcome, rival.outcome)
+        for loss, rival in others
     )
     return [replace(best, has_the_least_loss=True)] if is_clear else rivals
 
@@ -162,7 +177,9 @@ def _size(attempt: Attempt) -> tuple[int, ...]:
 def _smallest(bench: Bench, attempt: Attempt) -> Attempt:
     """Leave out each change without which the model computes the same."""
     for change in attempt.changes[:_MOST_LEFT_OUT] if attempt.outcome.observed.outputs else ():
-        rounds = tuple(tuple(own for own in changes if own != change) for changes in attempt.rounds)
+        rounds = tuple(
+            tuple(other for other in changes if other != change) for changes in attempt.rounds
+        )
         setting = bench.setting_for(rounds) if any(rounds) and bench.seconds_left > 0 else None
         if setting is not None and not attempt.setting.added:
             without = bench.run(replace(attempt, rounds=rounds, setting=setting), bench.control)

@@ -64,7 +64,7 @@ def _reached(outcome: Outcome) -> str:
         made = (seen.steps, "optimizer step") if seen.steps else (seen.calls, "call")
         distance = f"It was stopped after {count_text(*made)}"
     # A program may build and load the same model for each input.
-    accounts = {(own["name"], own["path"]): own for own in seen.accounts}.values()
+    accounts = {(account["name"], account["path"]): account for account in seen.accounts}.values()
     weights = [weight for account in accounts for weight in account["weights"].values()]
     loaded = sum(weight["origin"] != "initial" for weight in weights)
     paths = [w["path"] for w in weights] + [account["path"] for account in seen.accounts]
@@ -75,7 +75,9 @@ def _reached(outcome: Outcome) -> str:
 
 
 def _cure(attempt: Attempt, has_figure: bool) -> Cure:
-    reasons = (_EVIDENCE[own.basis].format(source=own.source) for _, own in attempt.reasons)
+    reasons = (
+        _EVIDENCE[proposal.basis].format(source=proposal.source) for _, proposal in attempt.reasons
+    )
     evidence = " ".join(dict.fromkeys(filter(None, reasons))) or _EVIDENCE[Basis.MECHANICAL]
     if has_figure:
         evidence = _EVIDENCE[Basis.GUESS]
@@ -93,14 +95,14 @@ def _cure(attempt: Attempt, has_figure: bool) -> Cure:
 
 def _with_findings(searched: Searched, config: Config) -> tuple[FileReport, ...]:
     control = searched.control.outcome
-    *files, own = control.files
+    *files, program = control.files
     shown_by_trials: list[tuple[Facts, tuple[Location, ...]]] = [(f, ()) for f in searched.shown]
     if not control.ran_through and not any(f.severity is Severity.ERROR for f in control.alarms):
         lines = (at for failure in control.observed.failures[:1] for at in failure.lines)
         at = [line for line in lines if not is_installed(line.path)][:1]
         facts = ProgramFailed(status=control.status or 0, error=control.last_error)
         shown_by_trials.append((facts, tuple(at)))
-    selection = config.options_for(own.path).selection
+    selection = config.options_for(program.path).selection
     added = (
         as_finding(
             f.rules[0],
@@ -111,7 +113,7 @@ def _with_findings(searched: Searched, config: Config) -> tuple[FileReport, ...]
     )
     return (
         *files,
-        replace(own, findings=(*filter(None, map(selection.narrow, added)), *own.findings)),
+        replace(program, findings=(*filter(None, map(selection.narrow, added)), *program.findings)),
     )
 
 
@@ -144,7 +146,7 @@ def report_of(searched: Searched, config: Config, *, network: bool, has_figure: 
         reached=_reached(control) if control.ran_through else None,
         cures=(_cure(searched.cure, has_figure),) if searched.cure else (),
         rivals=tuple(
-            replace(_cure(own, False), evidence=own.verdict.value) for own in searched.rivals
+            replace(_cure(rival, False), evidence=rival.verdict.value) for rival in searched.rivals
         ),
         trials=tuple(trials),
         untried=searched.untried,

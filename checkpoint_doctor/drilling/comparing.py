@@ -32,17 +32,19 @@ class Divergence(NamedTuple):
 
 def _unequal(ours: Digests, theirs: Digests) -> list[str]:
     """A run may keep a further copy of a model, such as its best so far."""
-    sets = {key: (set(own), set(theirs[key])) for key, own in ours.items() if key in theirs}
+    sets = {key: (set(digests), set(theirs[key])) for key, digests in ours.items() if key in theirs}
     return [key for key, (a, b) in sets.items() if not (a <= b or b <= a)]
 
 
 def _tensors(state: State, step: int, table: Digests, keys: list[str]) -> Iterator[Divergence]:
     if keys:
-        yield Divergence(state, step, tuple(keys), tuple(own for k in keys for own in table[k]))
+        yield Divergence(
+            state, step, tuple(keys), tuple(digest for k in keys for digest in table[k])
+        )
 
 
 def _apart(ours: Sequence[float], theirs: Sequence[float]) -> tuple[float, float] | None:
-    least = _RATE_TOLERANCE * max((abs(own) for own in ours if math.isfinite(own)), default=0)
+    least = _RATE_TOLERANCE * max((abs(value) for value in ours if math.isfinite(value)), default=0)
     pairs = zip(ours, theirs, strict=False)
     return next(
         (p for p in pairs if not math.isclose(*p, rel_tol=_RATE_TOLERANCE, abs_tol=least / 1000)),
@@ -56,14 +58,18 @@ def _gap(a: Measured, b: Measured) -> float:
 
 
 def other_generators(a: Measured, b: Measured) -> list[str]:
-    return [name for name, own in a["random"].items() if b["random"].get(name, own)[1] != own[1]]
+    return [
+        name
+        for name, states in a["random"].items()
+        if b["random"].get(name, states)[1] != states[1]
+    ]
 
 
 def _inputs(step: int, a: Measured, b: Measured) -> Iterator[Divergence]:
     """A generator counts only if the step draws from it, and comes out otherwise."""
     states = {name: a["random"][name] for name in other_generators(a, b)}
-    before = [name for name, own in states.items() if own[0] != own[1]]
-    within = [name for name, own in states.items() if own[1] != own[2]]
+    before = [name for name, state in states.items() if state[0] != state[1]]
+    within = [name for name, state in states.items() if state[1] != state[2]]
     if None not in (a["batch"], b["batch"]) and a["batch"] != b["batch"]:
         # A loop may draw its next batch within the step.
         # Starting a DataLoader draws a seed, so its lost place would move the generator too.
@@ -129,7 +135,10 @@ def loading_lines(found: Divergence, went_on: Measured, resumed: Measured) -> St
     names: list[str] = [found.state, *found.keys]
     for a, b in ((ours["weights"], theirs["weights"]), (ours["others"], theirs["others"])):
         names += (
-            f"{k} {own}" for k in found.keys for own in b.get(k, ()) if own not in a.get(k, ())
+            f"{k} {digest}"
+            for k in found.keys
+            for digest in b.get(k, ())
+            if digest not in a.get(k, ())
         )
     return next(filter(None, map(theirs["restored_at"].get, names)), None)
 
@@ -137,10 +146,10 @@ def loading_lines(found: Divergence, went_on: Measured, resumed: Measured) -> St
 def _live(start: Measured, went_on: list[Measured]) -> set[str]:
     """Name the tensors that training uses or changes. An idle head may differ without harm."""
     first, *later = (
-        {**own["held"]["others"], **own["held"]["weights"]} for own in (start, *went_on)
+        {**step["held"]["others"], **step["held"]["weights"]} for step in (start, *went_on)
     )
-    changed = {k for own in later for k in own if sorted(own[k]) != sorted(first.get(k, ()))}
-    return changed | {key for own in went_on for key in own["used"]}
+    changed = {k for table in later for k in table if sorted(table[k]) != sorted(first.get(k, ()))}
+    return changed | {key for step in went_on for key in step["used"]}
 
 
 def repeats(start: Measured, went_on: list[Measured], *runs: list[Measured]) -> bool:
@@ -149,11 +158,11 @@ def repeats(start: Measured, went_on: list[Measured], *runs: list[Measured]) -> 
 
     def outcome(step: Measured) -> object:
         tables = step["held"]["weights"], step["held"]["others"]
-        digests = [{key: sorted(own[key]) for key in live & own.keys()} for own in tables]
+        digests = [{key: sorted(table[key]) for key in live & table.keys()} for table in tables]
         return digests, repr(step["gradient_norm"])
 
     first, *others = (list(map(outcome, run)) for run in runs)
-    return all(own == first for own in others)
+    return all(other == first for other in others)
 
 
 def unexplained(

@@ -82,7 +82,7 @@ def interrupt(runs: Runs, job: Drill) -> Interrupted:
         return Interrupted(
             save=run.save,
             checkpoint=shown(run.save.checkpoint),
-            starts={rank: own[min(own)] for rank, own in run.measured.items()},
+            starts={rank: steps[min(steps)] for rank, steps in run.measured.items()},
             went_on=went_on,
             notes=_hook_notes(outcome),
         )
@@ -115,17 +115,17 @@ def _resumed(
         run = Recording(journal.observed)
         outcome = _watch(runs, journal, run, words, list(first.save.files), job.seconds)
         # safetensors opens its files where Python does not see it.
-        saved = {own for path in first.save.files for own in (path, os.path.dirname(path))}
+        saved = {place for path in first.save.files for place in (path, os.path.dirname(path))}
         reads = outcome.observed.reads.items()
         stacks = [
             *(
-                own["held"]["restored_at"].get("file")
+                step["held"]["restored_at"].get("file")
                 for r in run.measured
-                for own in run.compared(r)
+                for step in run.compared(r)
             ),
             *(
-                [(at.path, at.line) for at in own]
-                for p, own in reads
+                [(at.path, at.line) for at in lines]
+                for p, lines in reads
                 if os.path.realpath(p) in saved
             ),
         ]
@@ -146,16 +146,16 @@ def _first_difference(
     runs: Runs, job: Drill, first: Interrupted, run: Recording, notes: list[str]
 ) -> tuple[Divergence, int] | None:
     """Return it with its rank."""
-    sides = {r: (first.starts[r], own, run.compared(r)) for r, own in first.went_on.items()}
-    found = [(d, r) for r, own in sides.items() if (d := next(comparing.differences(*own), None))]
+    sides = {r: (first.starts[r], steps, run.compared(r)) for r, steps in first.went_on.items()}
+    found = [(d, r) for r, side in sides.items() if (d := next(comparing.differences(*side), None))]
     if found:
-        return min(found, key=lambda own: (own[0].step, list(State).index(own[0].state)))
-    found = [(d, r) for r, own in sides.items() if (d := comparing.unexplained(*own))]
+        return min(found, key=lambda pair: (pair[0].step, list(State).index(pair[0].state)))
+    found = [(d, r) for r, side in sides.items() if (d := comparing.unexplained(*side))]
     if not found:
         return None
     runs.say("Resuming once more, to tell lost state from kernels that vary")
     again, *_ = _resumed(runs, job, first)
-    if all(comparing.repeats(*own, again.compared(r)) for r, own in sides.items()):
+    if all(comparing.repeats(*side, again.compared(r)) for r, side in sides.items()):
         return found[0]
     notes.append(
         "Two resumed runs differ from each other, so only the restored state, the first batch and "
@@ -165,7 +165,9 @@ def _first_difference(
 
 
 def _coverage(first: Interrupted, run: Recording) -> list[str]:
-    pairs = [p for r, own in first.went_on.items() for p in zip(own, run.compared(r), strict=False)]
+    pairs = [
+        p for r, steps in first.went_on.items() for p in zip(steps, run.compared(r), strict=False)
+    ]
     if not pairs:
         return []
     ranks = len(first.went_on)
@@ -175,7 +177,7 @@ def _coverage(first: Interrupted, run: Recording) -> list[str]:
         "Not compared: later steps and saves, and state that these steps do not use, such as a "
         "best score or the order of a later epoch.",
     ]
-    if any(not own["batch"] for pair in pairs for own in pair):
+    if any(not step["batch"] for pair in pairs for step in pair):
         notes.append("Not every batch was seen, as under torch.compile. Those were not compared.")
     return notes
 
@@ -185,7 +187,7 @@ def resume(runs: Runs, job: Drill, first: Interrupted) -> Report:
     run, outcome, read_at = _resumed(runs, job, first)
     if outcome.ending in (Ending.OUT_OF_TIME, Ending.OUT_OF_MEMORY):
         raise DoctorError(f"The resumed run {outcome.ending}. --budget sets the time of each run.")
-    is_short = any(len(run.compared(rank)) < len(own) for rank, own in first.went_on.items())
+    is_short = any(len(run.compared(rank)) < len(steps) for rank, steps in first.went_on.items())
     if is_short and outcome.ending is not Ending.EXITED:
         raise DoctorError(" ".join(("Not every rank was seen to step.", *_hook_notes(outcome))))
     notes = [*_coverage(first, run), *first.notes, *_hook_notes(outcome)]
@@ -212,7 +214,7 @@ def resume(runs: Runs, job: Drill, first: Interrupted) -> Report:
         )
     elif is_short:
         facts = NoResume(state=State.OTHER, ending=_how_it_ended(outcome))
-        failures = [own.lines for own in outcome.observed.failures if own.lines]
+        failures = [failure.lines for failure in outcome.observed.failures if failure.lines]
         line = site_of((at.path, at.line) for at in failures[0]) if failures else read_at
     elif idle := _idle_generators(first, run):
         notes.append(
@@ -235,8 +237,8 @@ def _idle_generators(first: Interrupted, run: Recording) -> str:
     """Name those that were not restored, though training has drawn from them."""
     names = {
         name
-        for rank, own in first.went_on.items()
-        for name in comparing.other_generators(own[0], run.compared(rank)[0])
-        if first.starts[rank]["random"].get(name, ("",))[0] != own[-1]["random"][name][2]
+        for rank, steps in first.went_on.items()
+        for name in comparing.other_generators(steps[0], run.compared(rank)[0])
+        if first.starts[rank]["random"].get(name, ("",))[0] != steps[-1]["random"][name][2]
     }
     return list_text(sorted(names))

@@ -42,12 +42,12 @@ class SavePoint:
     @property
     def checkpoint(self) -> str:
         """One file if it holds all, or else the folder of the pieces."""
-        whole = [own for own in self.events if {"weights", "optimizer"} <= set(own["parts"])]
-        paths = (os.path.realpath(own["path"]) for own in whole if own["path"])
+        whole = [event for event in self.events if {"weights", "optimizer"} <= set(event["parts"])]
+        paths = (os.path.realpath(event["path"]) for event in whole if event["path"])
         # A file may be written from memory, or under another name.
         path = next((path for path in paths if path in self.files), next(iter(self.files)))
         folder = os.path.dirname(path)
-        has_pieces = sum(os.path.dirname(own) == folder for own in self.files) > 1
+        has_pieces = sum(os.path.dirname(file) == folder for file in self.files) > 1
         return folder if has_pieces and not whole and folder != os.getcwd() else path
 
 
@@ -66,11 +66,11 @@ class Recording:
         return range(STEPS)
 
     def compared(self, rank: int) -> list[Measured]:
-        own = self.measured.get(rank, {})
-        return [own[number] for number in takewhile(own.__contains__, self.wanted())]
+        steps = self.measured.get(rank, {})
+        return [steps[number] for number in takewhile(steps.__contains__, self.wanted())]
 
     def is_complete(self) -> bool:
-        return all(self.wanted()[-1] in own for own in self.measured.values())
+        return all(self.wanted()[-1] in steps for steps in self.measured.values())
 
     def hear(self, event: DrillEvent) -> bool:
         """Return whether a step is to be measured."""
@@ -166,4 +166,4 @@ class Interruption(Recording):
                 with open(path, "rb") as file:
                     if file.read(2).startswith(_ZIP_OR_PICKLE) or path.endswith(".safetensors"):
                         found[os.path.realpath(path)] = status.st_size
-        return dict(sorted(found.items(), key=lambda own: (-own[1], own[0])))
+        return dict(sorted(found.items(), key=lambda pair: (-pair[1], pair[0])))

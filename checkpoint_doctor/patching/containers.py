@@ -38,14 +38,14 @@ class InTorchsContainers:
         yield from () if nn == "nn" else imports(source, "torch")
 
 
-def _suits_its_uses(own: Source, target: ast.Attribute) -> bool:
+def _suits_its_uses(home: Source, target: ast.Attribute) -> bool:
     others = (path for path in files_near([os.getcwd()], (".py",)) if target.attr in text_of(path))
     return all(
         _is_supported(source, node)
-        for source in filter(None, (own, *map(read_source, others)))
+        for source in filter(None, (home, *map(read_source, others)))
         for node in ast.walk(source.tree)
         if isinstance(node, ast.Attribute) and node.attr == target.attr
-        if source.span(node) != own.span(target)
+        if source.span(node) != home.span(target)
     )
 
 

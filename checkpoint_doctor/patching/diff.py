@@ -28,13 +28,13 @@ def write_patch(output: SideOutput, cures: Iterable[SourceFix]) -> list[str]:
     for cure in dict.fromkeys(cures):
         by_file.setdefault(os.path.realpath(cure.at.path), []).append(cure)
     parts, changed, by_hand = [], [], []
-    for path, own in by_file.items():
+    for path, fixes in by_file.items():
         name = _name_in_diff(path)
         source = read_source(path) if name and os.path.isfile(path) else None
-        edits = {cure: list(cure.change(source, cure.at.line)) for cure in own} if source else {}
+        edits = {cure: list(cure.change(source, cure.at.line)) for cure in fixes} if source else {}
         old = Path(path).read_bytes() if any(edits.values()) else b""
         new = rewrite(old, chain(*edits.values())) if old else None
-        by_hand += [str(cure.at) for cure in own if not (new and edits[cure])]
+        by_hand += [str(cure.at) for cure in fixes if not (new and edits[cure])]
         if new and name:
             parts.append(diff_of(name, old, new))
             changed.append(name)

@@ -31,20 +31,20 @@ class _Editor(cst.CSTTransformer):
         is_statement = isinstance(original_node, cst.BaseStatement)
         if not (is_statement or isinstance(original_node, cst.BaseExpression)):
             return updated_node
-        own = [
+        here = [
             edit
             for edit in self.waiting
             if edit.is_statement == is_statement and self._is_at(edit, original_node)
         ]
-        self.waiting = [edit for edit in self.waiting if edit not in own]
+        self.waiting = [edit for edit in self.waiting if edit not in here]
         if not is_statement:
-            for edit in own:
+            for edit in here:
                 updated_node = _expression(edit.template, updated_node)
             return updated_node
         nodes = [updated_node]
-        for edit in own:
+        for edit in here:
             nodes = _statements(edit.template, nodes)
-        return cst.FlattenSentinel(nodes) if own else updated_node
+        return cst.FlattenSentinel(nodes) if here else updated_node
 
     def _is_at(self, edit: Edit, node: Any) -> bool:
         parts = [node]

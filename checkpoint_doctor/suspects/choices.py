@@ -78,7 +78,9 @@ def propose(evidence: Evidence) -> Iterator[Proposal]:
         # Only a switch that was given: another may well be the one that skips the optimizer.
         given = (knob for knob in knobs.options(evidence) if knob.is_switch and knob.value is True)
         changes = (knob.set(False) for knob in given if not knob.is_of_the_run)
-        left_out = (own for own in changes if isinstance(own, SetArgument) and not own.new)
+        left_out = (
+            change for change in changes if isinstance(change, SetArgument) and not change.new
+        )
         yield from (Proposal((change,), Basis.VARIANT) for change in left_out)
     # For any other fault, a choice may help just because the program then does another job.
     if not evidence.misfits and not evidence.has_figure:

@@ -18,7 +18,9 @@ def _comments(source: Source) -> Iterator[tuple[int, ast.Assign]]:
     for number, line in enumerate(source.text.splitlines(), 1):
         with suppress(SyntaxError, ValueError):
             statements = parse_quietly(found[1]).body if (found := _ASSIGNMENT.match(line)) else []
-            yield from ((number, own) for own in statements if isinstance(own, ast.Assign))
+            yield from (
+                (number, statement) for statement in statements if isinstance(statement, ast.Assign)
+            )
 
 
 def propose(evidence: Evidence) -> Iterator[Proposal]:
@@ -27,7 +29,7 @@ def propose(evidence: Evidence) -> Iterator[Proposal]:
         for number, comment in _comments(source):
             name, code = ast.unparse(comment.targets[0]), ast.unparse(comment.value)
             near = [(abs(v.lineno - number), v) for target, v in active if target == name]
-            distance, value = min(near, key=lambda own: own[0], default=(0, None))
+            distance, value = min(near, key=lambda pair: pair[0], default=(0, None))
             if value is not None and distance <= _FARTHEST_LINES:
                 summary = f"{name} as in the comment at line {number}"
                 yield Proposal((Patch((replace(source, value, code),), summary),), Basis.VARIANT)

@@ -17,11 +17,11 @@ def _constant(evidence: Evidence, node: ast.expr | None) -> object:
     if isinstance(node, ast.Name | ast.Attribute):
         name = ast.unparse(node).rpartition(".")[2]
         values = {
-            ast.unparse(own.value): own.value
+            ast.unparse(node.value): node.value
             for source in evidence.sources_with(name)
-            for own in ast.walk(source.tree)
-            if isinstance(own, ast.Assign)
-            and ast.unparse(own.targets[0]).rpartition(".")[2] == name
+            for node in ast.walk(source.tree)
+            if isinstance(node, ast.Assign)
+            and ast.unparse(node.targets[0]).rpartition(".")[2] == name
         }
         node = next(iter(values.values())) if len(values) == 1 else None
     with suppress(ValueError, TypeError):

@@ -72,7 +72,7 @@ def is_same(first: Any, second: Any) -> bool:
 
 
 def options(evidence: Evidence) -> list[Knob]:
-    parsers = [own for own in evidence.outcome.observed.parsers if own["argv"]]
+    parsers = [parser for parser in evidence.outcome.observed.parsers if parser["argv"]]
     # torchrun has options too. The program that it starts parses its own last.
     found = {
         option["name"]: Knob(
@@ -165,13 +165,13 @@ def config_files(evidence: Evidence) -> list[str]:
         path if os.path.isdir(path) else os.path.dirname(path) for path in evidence.checkpoints
     }
     homes = {
-        own
-        for own in folders
-        if (own and any(Path(own).glob("*.safetensors"))) or own in evidence.checkpoints
+        folder
+        for folder in folders
+        if (folder and any(Path(folder).glob("*.safetensors"))) or folder in evidence.checkpoints
     }
     opened = (path for path in evidence.outcome.observed.opened if not path.endswith(".py"))
-    own = (path for path in opened if is_editable(path) and os.path.isfile(path))
-    return [path for path in own if os.path.dirname(path) not in homes]
+    editable = (path for path in opened if is_editable(path) and os.path.isfile(path))
+    return [path for path in editable if os.path.dirname(path) not in homes]
 
 
 def config_lines(evidence: Evidence) -> Iterator[Knob]:

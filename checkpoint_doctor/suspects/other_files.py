@@ -39,23 +39,31 @@ def _fits(path: str, model: ModelIndex | None) -> bool:
 
 def _siblings(path: str) -> list[str]:
     """The latest come first."""
-    found = (str(own) for own in Path(path).parent.glob(f"*{Path(path).suffix}") if own.is_file())
-    return sorted((own for own in found if own != path), key=natural_order, reverse=True)[
-        :_MOST_READ
-    ]
+    found = (
+        str(sibling)
+        for sibling in Path(path).parent.glob(f"*{Path(path).suffix}")
+        if sibling.is_file()
+    )
+    return sorted(
+        (sibling for sibling in found if sibling != path), key=natural_order, reverse=True
+    )[:_MOST_READ]
 
 
 def _in_its_place(evidence: Evidence, path: str, model: ModelIndex | None) -> Iterator[Proposal]:
-    others = [own for own in _siblings(path) if own not in evidence.checkpoints]
-    fitting = [own for own in others if _fits(own, model)]
-    changes = [c for own in fitting[:_MOST_TRIED] for c in knobs.pointing_at(evidence, path, own)]
+    others = [other for other in _siblings(path) if other not in evidence.checkpoints]
+    fitting = [other for other in others if _fits(other, model)]
+    changes = [
+        c for other in fitting[:_MOST_TRIED] for c in knobs.pointing_at(evidence, path, other)
+    ]
     yield from (Proposal((change,), Basis.OTHER_FILE) for change in changes)
     if fitting and not changes and is_editable(path):
         # Nothing names it, so the program has picked it, and will pick another.
         def pattern(name: str) -> str:
             return re.sub(r"\d+", "", name)
 
-        stale = [own for own in others if own not in fitting and pattern(own) == pattern(path)]
+        stale = [
+            other for other in others if other not in fitting and pattern(other) == pattern(path)
+        ]
         aside = free_name(f"{os.path.dirname(path) or 'checkpoints'}-set-aside")
         yield Proposal((MoveAside((path, *stale), aside),), Basis.OTHER_FILE)
 
@@ -95,12 +103,12 @@ def _companions(evidence: Evidence) -> Iterator[Proposal]:
         for knob in (
             k for k in every if k.value in (None, "") and _words(k.name) & _words(given.name)
         ):
-            own = _words(knob.name) - _words(given.name)
+            extra_words = _words(knob.name) - _words(given.name)
             named = [
                 file
                 for file in files
                 for word in _words(Path(file).stem) - _words(Path(given.value).stem)
-                if any(word.startswith(part) or part.startswith(word) for part in own)
+                if any(word.startswith(part) or part.startswith(word) for part in extra_words)
             ]
             # Several files, as for two optimizers, are given by what their names begin with.
             if named and (change := knob.set(_beginning(named))):
@@ -122,7 +130,9 @@ def propose(evidence: Evidence) -> Iterator[Proposal]:
         was_opened = path in evidence.outcome.observed.opened_checkpoints
         if path in models or path in misused or not was_opened:
             yield from _in_its_place(evidence, path, models.get(path))
-    is_fatal = any(own.kind == "FileNotFoundError" for own in evidence.outcome.observed.failures)
+    is_fatal = any(
+        failure.kind == "FileNotFoundError" for failure in evidence.outcome.observed.failures
+    )
     if is_fatal or any(evidence.alarms("absent-checkpoint")):
         for path in sorted(evidence.outcome.observed.absent):
             yield from _elsewhere(evidence, path)

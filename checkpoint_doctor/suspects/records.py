@@ -46,7 +46,9 @@ def _in_a_pickle(path: str) -> dict[str, Any]:
 def _in_a_text(path: str) -> dict[str, Any]:
     """A log that later runs have added to has the training's values first."""
     found = reversed(list(knobs.SETTING.finditer(text_of(path))))
-    return {own[1].rpartition(".")[2].replace("-", "_"): knobs.value_of(own[2]) for own in found}
+    return {
+        match[1].rpartition(".")[2].replace("-", "_"): knobs.value_of(match[2]) for match in found
+    }
 
 
 def _beside(checkpoint: str) -> Iterator[str]:
@@ -58,12 +60,12 @@ def _beside(checkpoint: str) -> Iterator[str]:
             return
         paths = sorted((*folder.glob("*.*"), *folder.glob(".hydra/config.yaml")))
         named = [str(p) for p in paths if _RECORD.search(p.stem) or p.stem == Path(checkpoint).stem]
-        own = [
+        namesakes = [
             p for p in named if Path(p).stem.startswith(Path(checkpoint).stem) and p != checkpoint
         ]
         if is_shared:
             named = [path for path in named if not re.search("(?i)config|cfg|setting", path)]
-        if found := own or [path for path in named if path != checkpoint]:
+        if found := namesakes or [path for path in named if path != checkpoint]:
             yield from found
             return
 
@@ -104,8 +106,8 @@ def _projects_commands(checkpoint: str) -> Iterator[TrainingRecord]:
             words = re.split(r"[\s=\"'`]+", line) if re.search(r"python|torchrun", line) else []
             files = [Path(word) for word in words if Path(word).name == path.name]
             if any(
-                len(own.parts) < 2 or len(path.parts) < 2 or own.parts[-2] == path.parts[-2]
-                for own in files
+                len(file.parts) < 2 or len(path.parts) < 2 or file.parts[-2] == path.parts[-2]
+                for file in files
             ):
                 yield TrainingRecord(shown(page), Basis.PROJECT, _flags(line))
 
@@ -116,15 +118,17 @@ def _differences(
     every = [*knobs.options(evidence), *knobs.config_lines(evidence)]
     names = [knob.leaf for knob in every]
     # An option goes before a config's line of the same name.
-    own = [
+    settable = [
         knob
         for at, knob in enumerate(every)
         if names.index(knob.leaf) == at and not knob.is_of_the_run
     ]
     in_use = list(evidence.outcome.observed.opened)
-    for checkpoint in evidence.checkpoints if own else ():
+    for checkpoint in evidence.checkpoints if settable else ():
         for record in (*_recorded(checkpoint, in_use), *_projects_commands(checkpoint)):
-            pairs = [(knob, record.values[knob.leaf]) for knob in own if knob.leaf in record.values]
+            pairs = [
+                (knob, record.values[knob.leaf]) for knob in settable if knob.leaf in record.values
+            ]
             yield (
                 record,
                 [
@@ -162,7 +166,7 @@ def doubt(evidence: Evidence) -> Iterator[Proposal]:
             # Where sources of one kind disagree, none of them decides.
             peers = (other.values for other, _ in found if other.basis is record.basis)
             absent = knob.value if record.basis is Basis.PROJECT else value
-            if all(knobs.is_same(own.get(knob.leaf, absent), value) for own in peers):
+            if all(knobs.is_same(values.get(knob.leaf, absent), value) for values in peers):
                 yield from (
                     Proposal((c,), record.basis, record.source) for c in [knob.set(value)] if c
                 )

@@ -52,7 +52,7 @@ def _repaired(
 ) -> Iterator[Proposal]:
     # `model.pth.tar` keeps both suffixes.
     suffixes = Path(path).suffixes[-2:] if os.path.isfile(path) else []
-    suffix = "".join(own for own in suffixes if own[1:].isalpha())
+    suffix = "".join(part for part in suffixes if part[1:].isalpha())
     name = f"{os.path.basename(path).removesuffix(suffix)}-fixed{suffix}"
     new = free_name(os.path.join(os.path.dirname(path) if is_editable(path) else "", name))
     if not (changes := list(knobs.pointing_at(evidence, path, new))):
@@ -97,7 +97,7 @@ def _as_a_start(evidence: Evidence) -> Iterator[Proposal]:
         return
     for path, _ in evidence.alarms("optimizer-mismatch"):
         with locate_existing(path) as place:
-            states = {own.path for own in open_checkpoint(place).optimizers} - places
+            states = {optimizer.path for optimizer in open_checkpoint(place).optimizers} - places
         summary = "the same file without its optimizer, for a new training"
         request = Request(drops=tuple(sorted(states)))
         yield from _repaired(evidence, path, request, Examiner(_OPTIONS), summary)

@@ -48,8 +48,8 @@ def _numbers(value: int, pairs: list[tuple[int, int]]) -> dict[int, int]:
         for number, rank in guesses:
             if rank is not None and number > 0 and number != value:
                 is_factor = value > 1 and wanted % value == 0
-                own = rank + 1 if rank == 1 and not is_factor else rank
-                found[number] = min(found.get(number, own), own)
+                adjusted = rank + 1 if rank == 1 and not is_factor else rank
+                found[number] = min(found.get(number, adjusted), adjusted)
     return found
 
 

@@ -31,8 +31,8 @@ def _configs(evidence: Evidence) -> Iterator[Proposal]:
             path
         }
         shared = set.intersection(*map(words_in, (path, *siblings)))
-        telling = {own: words_in(Path(own).name) - shared for own in siblings}
-        for own in sorted(siblings, key=lambda own: (-len(telling[own] & of_the_file), own))[
+        telling = {sibling: words_in(Path(sibling).name) - shared for sibling in siblings}
+        for own in sorted(siblings, key=lambda name: (-len(telling[name] & of_the_file), name))[
             :_MOST_SIBLINGS
         ]:
             is_beside = os.path.dirname(own) in homes - {os.path.dirname(path), "."}
@@ -55,12 +55,16 @@ def _classes(outer: Location, inner: Location) -> Iterator[Proposal]:
     """The line `outer` calls the class or function that `inner` is in."""
     home = None if "torch" in Path(inner.path).parts else read_source(inner.path)
     caller = read_source(outer.path)
-    own = (
+    definitions = (
         [n for n in home.tree.body if isinstance(n, ast.ClassDef | ast.FunctionDef)] if home else []
     )
-    for call in caller.calls_at(outer.line, *(node.name for node in own)) if caller and own else ():
-        kind = next(type(node) for node in own if node.name == called(call))
-        others = [n.name for n in own if type(n) is kind and n.name != called(call)]
+    for call in (
+        caller.calls_at(outer.line, *(node.name for node in definitions))
+        if caller and definitions
+        else ()
+    ):
+        kind = next(type(node) for node in definitions if node.name == called(call))
+        others = [n.name for n in definitions if type(n) is kind and n.name != called(call)]
         # Helper functions, and most classes of a library's file, are no variants.
         least = 0 if kind is ast.ClassDef and is_editable(inner.path) else 0.6
         for name in get_close_matches(called(call), others, _MOST_CLASSES, least):

@@ -62,7 +62,7 @@ class Outcome:
             if any(f.rule in _OF_THE_FIT and f.severity is not Severity.INFO for f in file.findings)
         }
         program = self.files[-1].path
-        return [own for own in self.observed.misfits if (own.path or program) in alarmed]
+        return [misfit for misfit in self.observed.misfits if (misfit.path or program) in alarmed]
 
     @property
     def ran_through(self) -> bool:

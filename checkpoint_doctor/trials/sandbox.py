@@ -50,13 +50,13 @@ def remove_tree(folder: str) -> None:
 def _copy_tree(source: str, target: str) -> None:
     """Copy a folder that programs are at work in. It may be an overlay's upper one."""
 
-    def copy(own: str, new: str) -> None:
+    def copy(old: str, new: str) -> None:
         with suppress(FileNotFoundError):
             # An overlay marks a deleted file with a device.
-            if stat.S_ISCHR(mode := os.lstat(own).st_mode):
+            if stat.S_ISCHR(mode := os.lstat(old).st_mode):
                 os.mknod(new, mode)
             elif stat.S_ISREG(mode):
-                shutil.copy2(own, new)
+                shutil.copy2(old, new)
 
     remove_tree(target)
     shutil.copytree(source, target, symlinks=True, copy_function=copy)
@@ -175,7 +175,7 @@ def _writable_trees(paths: Iterable[str], scratch: str) -> list[str]:
 
     def can_cover(folder: Path) -> bool:
         # An overlay would hide the mounts below it.
-        return not any(_is_within(own, str(folder)) and own != str(folder) for own in mounts)
+        return not any(_is_within(mount, str(folder)) and mount != str(folder) for mount in mounts)
 
     roots = []
     for number, given in enumerate(paths):

@@ -34,9 +34,9 @@ def site_of(stack: Iterable[Line]) -> Location:
     """Return the user's own line; or, if all is installed code, the first outside of torch."""
     lines = list(map(location, stack)) or [Location("<unknown>", 0)]
     outside = [line for line in lines if not _is_torchs(line.path)] or lines
-    own = [line for line in outside if not is_installed(line.path)] or outside
+    users = [line for line in outside if not is_installed(line.path)] or outside
     # A library may lie anywhere on the path. What is under the working folder is surely theirs.
-    return next((line for line in own if not os.path.isabs(line.path)), own[0])
+    return next((line for line in users if not os.path.isabs(line.path)), users[0])
 
 
 @dataclass(frozen=True, slots=True)

@@ -115,18 +115,18 @@ class Journal:
 
     def failed(self, process: int, token: str | None, failure: Failure) -> None:
         """An error that a worker handed over is known again by its text."""
-        own = [
+        explaining = [
             entry
             for key, entry in self._entries.items()
             if key == token
             or (entry.process != process and entry.pending and entry.pending in failure.text)
         ]
-        for entry in own:
+        for entry in explaining:
             entry.pending = None
         self.observed.failures.append(failure)
-        if not own:
+        if not explaining:
             self._without_entry.append(failure)
-        if not own and token is None:
+        if not explaining and token is None:
             self._unexplained.add(process)
 
     def _caught_reads(self) -> None:

@@ -54,5 +54,5 @@ def uncaught(failure: Failure, *, has_loaded: bool) -> list[Item]:
         return []
     if found.answer.context is Context.ANY_PROGRAM and not has_loaded:
         return []
-    own = [line for line in failure.lines if not is_installed(line.path)]
-    return [item.at(*own[:1]) for item in _items(found.answer)]
+    users = [line for line in failure.lines if not is_installed(line.path)]
+    return [item.at(*users[:1]) for item in _items(found.answer)]

@@ -58,5 +58,5 @@ class CureReport(Report):
 
     def _summary(self) -> tuple[str, Iterable[Row]]:
         title, rows = Report._summary(self)
-        cures = [("", "cure", "", list_text(own.changes)) for own in self.cures]
+        cures = [("", "cure", "", list_text(cure.changes)) for cure in self.cures]
         return f"{title}, {count_text(len(self.trials), 'trial')}", (*cures, *rows)

@@ -158,17 +158,17 @@ def within_from_pretrained(
 def _step(
     watch: Watch, model: nn.Module, name: str, outcome: Objections, shapes: dict[str, Dims]
 ) -> AdapterStep | None:
-    config, own = model.peft_config[name], all_tensors(model)  # type: ignore[index]
+    config, tensors = model.peft_config[name], all_tensors(model)  # type: ignore[index]
     missed, unexpected = set(outcome["missing"]), sorted(outcome["unexpected"])
-    filled = {id(tensor) for key, tensor in own.items() if key not in missed}
-    factors = list(filter(re.compile(_FACTOR.format(re.escape(name))).search, own))
-    missing = [key for key in factors if id(own[key]) not in filled]
+    filled = {id(tensor) for key, tensor in tensors.items() if key not in missed}
+    factors = list(filter(re.compile(_FACTOR.format(re.escape(name))).search, tensors))
+    missing = [key for key in factors if id(tensors[key]) not in filled]
     unexpected = [key for key in unexpected if not _SPARE_COPY.search(key)]
     if _value(config.peft_type) != "LORA":  # type: ignore[union-attr]
         # Other kinds share tensors between layers, or load them after this step.
         is_lost = len(unexpected) == len(shapes) and not hasattr(model, "prompt_encoder")
         missing, unexpected = [], unexpected if is_lost else []
-    ups = [own[key] for key in filter(re.compile(_UP.format(re.escape(name))).search, factors)]
+    ups = [tensors[key] for key in filter(re.compile(_UP.format(re.escape(name))).search, factors)]
     is_untrained = bool(ups) and all(
         type(t) is nn.Parameter and has_plain_values(t) and not t.requires_grad and not t.any()
         for t in ups
@@ -183,7 +183,7 @@ def _step(
         missing=missing,
         unexpected=unexpected,
         mismatched={
-            key: (shapes.get(key, ()), (shape_of(own[key]) if key in own else None) or ())
+            key: (shapes.get(key, ()), (shape_of(tensors[key]) if key in tensors else None) or ())
             for key in outcome["mismatched"]
         },
         saves_modules=bool(getattr(config, "modules_to_save", None)),

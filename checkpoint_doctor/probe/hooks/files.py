@@ -116,8 +116,8 @@ def _lacking_name(error: Exception) -> LackingName | None:
     else:
         return None
     package = module.partition(".")[0]
-    own = getattr(sys.modules.get(package), "__dict__", {})
-    place = own.get("__file__") or next(iter(own.get("__path__", ())), None)
+    attributes = getattr(sys.modules.get(package), "__dict__", {})
+    place = attributes.get("__file__") or next(iter(attributes.get("__path__", ())), None)
     return LackingName(module=module, name=name, package=contents.library_text(package) or place)
 
 

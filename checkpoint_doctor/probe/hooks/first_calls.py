@@ -118,14 +118,14 @@ class FirstCalls:
         self._seen.put(layer, True)
         if is_the_first := self._within.get(layer) is None and has_tensors(layer):
             self._begin(watch, self._model_of(watch, layer))
-        run, own = self._within.get(layer), watch.part(Ledger).layers.get(layer)
+        run, tracked = self._within.get(layer), watch.part(Ledger).layers.get(layer)
         if run is not None and not run.is_over:
             read = next(map(memory_of, _tensors(arguments)), None)
             run.further_outputs = [
                 f for f in run.further_outputs if read not in [*map(memory_of, f[1])]
             ]
-            if own is not None:
-                run.called[own.token] = read
+            if tracked is not None:
+                run.called[tracked.token] = read
             if isinstance(layer, _FUSED):
                 inner = map(watch.part(Ledger).layers.get, layers_in(layer))
                 run.called.update({part.token: read for part in inner if part is not None})
@@ -139,7 +139,9 @@ class FirstCalls:
 
     def _model_of(self, watch: Watch, layer: nn.Module) -> nn.Module:
         """Searching the heap takes as long as a few steps of training, so it comes last."""
-        loaded = [module for module, own in watch.part(Ledger).models.items() if own.is_loaded]
+        loaded = [
+            module for module, tracked in watch.part(Ledger).models.items() if tracked.is_loaded
+        ]
         if holders := [module for module in loaded if _contains(module, layer)]:
             return max(holders, key=lambda module: len(list(layers_in(module))))
         if any(_contains(layer, module) for module in loaded):
@@ -152,10 +154,10 @@ class FirstCalls:
 
     def _begin(self, watch: Watch, model: nn.Module) -> None:
         ledger = watch.part(Ledger)
-        own = ledger.model(watch, model)
+        tracked = ledger.model(watch, model)
         names = {id(layer): name for name, layer in nn.Module.named_modules(model)}
         predicts = not (model.training and torch.is_grad_enabled())
-        run = _Run(own.token, predicts, lines.stack(), names)
+        run = _Run(tracked.token, predicts, lines.stack(), names)
         for layer in layers_in(model):
             self._within.put(layer, run)
         # A model that has run since its own load stays as it was, whatever else is read.
@@ -177,8 +179,8 @@ class FirstCalls:
         if isinstance(output, (tuple, Mapping)) and len(outputs := _tensors(output)) > 1:
             # A pooler reads the model's main output, which is whole without it.
             tokens = (watch.part(Ledger).layers.get(inner) for inner in layers_in(layer))
-            own = {inner.token for inner in tokens if inner is not None}
-            order = [token for token in run.called if token in own]
+            inside = {inner.token for inner in tokens if inner is not None}
+            order = [token for token in run.called if token in inside]
             reads = [run.called[token] == memory_of(outputs[0]) for token in order]
             if any(reads):
                 run.further_outputs.append((set(order[reads.index(True) :]), outputs[1:]))
@@ -210,7 +212,7 @@ def has_tensors(module: nn.Module) -> bool:
 
 
 def _contains(model: nn.Module, layer: nn.Module) -> bool:
-    return any(own is layer for own in layers_in(model))
+    return any(part is layer for part in layers_in(model))
 
 
 def _tensors(values: Any) -> list[torch.Tensor]:

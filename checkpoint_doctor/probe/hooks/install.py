@@ -78,7 +78,10 @@ _IN_A_DRILL: _Installers = {
 
 
 def start(watch: Watch, *, is_trial: bool = False, is_drill: bool = False) -> None:
-    witnesses = {name: tuple(f"witnesses.{own}" for own in its) for name, its in WITNESSES.items()}
+    witnesses = {
+        name: tuple(f"witnesses.{installer}" for installer in its)
+        for name, its in WITNESSES.items()
+    }
     tables = (
         _INSTALLERS,
         witnesses,

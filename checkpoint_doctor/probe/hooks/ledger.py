@@ -149,7 +149,7 @@ class _Accountant:
 
     def unplaced(self, read: Read) -> list[Stored]:
         """A file's other dicts, such as an optimizer's or an average's, are not for this model."""
-        places = {stored.place for own, stored in self.stored.values() if own is read}
+        places = {stored.place for source, stored in self.stored.values() if source is read}
         return [
             stored
             for stored in read.tensors
@@ -198,7 +198,7 @@ class _Accountant:
         stack, earlier = self.initial.get(slot.sample), slot.layer.given.get(slot.leaf)
         is_from_a_file = read is not None or is_given(slot)
         if is_constant(slot.sample):
-            is_from_a_file |= any(slot.sample in own.by_sample for own in self.fed_by)
+            is_from_a_file |= any(slot.sample in source.by_sample for source in self.fed_by)
         return Weight(
             name=slot.name,
             layer=slot.layer.token,
@@ -219,7 +219,7 @@ def take_account(watch: Watch, module: nn.Module) -> Account | None:
         return None
     ledger, books = watch.part(Ledger), _Accountant(watch, module)
     model = ledger.model(watch, module)
-    parts = [own for own in map(ledger.models.get, layers_in(module)) if own is not None]
+    parts = [part for part in map(ledger.models.get, layers_in(module)) if part is not None]
     loaded = [part for part in parts if part.is_loaded]
     meant = None if books.fed_by else books.meant_for()
     if not (books.fed_by or loaded or meant):

@@ -39,8 +39,11 @@ def value_of(node: ast.expr, frame: FrameType) -> Any:
     if isinstance(node, ast.Name):
         return frame.f_locals.get(node.id, frame.f_globals.get(node.id, UNKNOWN))
     if isinstance(node, ast.Attribute):
-        own = getattr(value_of(node.value, frame), "__dict__", {})
-        tables = (own, *(own.get(name, {}) for name in ("_parameters", "_buffers", "_modules")))
+        attributes = getattr(value_of(node.value, frame), "__dict__", {})
+        tables = (
+            attributes,
+            *(attributes.get(name, {}) for name in ("_parameters", "_buffers", "_modules")),
+        )
         return next((table[node.attr] for table in tables if node.attr in table), UNKNOWN)
     with suppress(ValueError, TypeError, IndexError):
         if not isinstance(node, ast.Subscript):

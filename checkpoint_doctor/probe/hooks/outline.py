@@ -59,7 +59,7 @@ class Outline:
 
     def _add(self, path: str, state: Mapping[Any, Any], depth: int) -> None:
         records = getattr(state, "_metadata", None)
-        versions = records and {str(at): own.get("version") for at, own in records.items()}
+        versions = records and {str(at): record.get("version") for at, record in records.items()}
         group = DictOutline(tensors={}, others=[], versions=versions)
         self.groups[path], self.dicts[path] = group, state
         for key, value in state.items():

@@ -103,9 +103,17 @@ def _left_out(watch: Watch, saved: object) -> Iterator[dict[str, Any]]:
     memories = set(map(memory_of, tensors.values()))
     exported = (model for model, _ in watch.part(_Exported).items())
     models = [(model, dict(torch.nn.Module.named_parameters(model))) for model in exported]
-    same = [m for m, own in models if not memories.isdisjoint(map(memory_of, own.values()))]
+    same = [
+        m
+        for m, parameters in models
+        if not memories.isdisjoint(map(memory_of, parameters.values()))
+    ]
     # A model on a GPU is often saved as a copy.
-    alike = [m for m, own in models if own.keys() <= tensors.keys() and bool(own) == bool(tensors)]
+    alike = [
+        m
+        for m, parameters in models
+        if parameters.keys() <= tensors.keys() and bool(parameters) == bool(tensors)
+    ]
     for model in same or alike[-1:]:
         yield from unregistered_in(model)
 

@@ -85,11 +85,11 @@ def _load(watch: Watch, call: Call) -> Iterator[None]:
 
 def _own_entries(model: nn.Module, state: object) -> set[str]:
     entries = state if isinstance(state, dict) else {}
-    given = ((name, own, entries.get(name)) for name, own in all_tensors(model).items())
+    given = ((name, tensor, entries.get(name)) for name, tensor in all_tensors(model).items())
     return {
         name
-        for name, own, entry in given
-        if isinstance(entry, torch.Tensor) and memory_of(entry) == memory_of(own)
+        for name, tensor, entry in given
+        if isinstance(entry, torch.Tensor) and memory_of(entry) == memory_of(tensor)
     }
 
 
@@ -116,8 +116,10 @@ def _consult(
 ) -> Any:
     model, trial, stack = call.args[0], objections_of(call), lines.stack()
     if call.error is None:
-        own = watch.part(Ledger).slots(watch, model) if trial["missing"] else ()
-        has_gaps = trial["unexpected"] or {*trial["missing"]} - {s.name for s in own if is_given(s)}
+        known = watch.part(Ledger).slots(watch, model) if trial["missing"] else ()
+        has_gaps = trial["unexpected"] or {*trial["missing"]} - {
+            s.name for s in known if is_given(s)
+        }
         if not has_gaps and (path is None or not _has_odd_values(model, outline)):
             if watch.is_first(("loaded", lines.site(stack), path)):
                 watch.send(Tally(kind="counted", what="load"))
@@ -166,9 +168,9 @@ def objections_of(call: Call) -> Objections:
 
 def _has_odd_values(model: nn.Module, outline: Outline) -> bool:
     """Tell, at the speed of memory, whether the rules about values could find anything."""
-    own, sources = all_tensors(model), dict[int, int]()
+    tensors, sources = all_tensors(model), dict[int, int]()
     for name, (number, _, _, form) in outline.groups[""]["tensors"].items():
-        tensor = own.get(name, outline.tensors[number])
+        tensor = tensors.get(name, outline.tensors[number])
         if form == "meta":
             return True
         if form != "dense" or form_of(tensor) != "dense":
@@ -187,17 +189,21 @@ def _has_odd_values(model: nn.Module, outline: Outline) -> bool:
 
 
 def _values(model: nn.Module, names: list[str]) -> dict[str, Any]:
-    own = all_tensors(model)
+    tensors = all_tensors(model)
     return {
-        name: (dtype_name(own[name]), tuple(own[name].shape), bytes(raw_bytes(own[name])))
+        name: (
+            dtype_name(tensors[name]),
+            tuple(tensors[name].shape),
+            bytes(raw_bytes(tensors[name])),
+        )
         for name in names
-        if name in own and form_of(own[name]) == "dense"
+        if name in tensors and form_of(tensors[name]) == "dense"
     }
 
 
 def _heal(model: nn.Module, names: list[str]) -> None:
-    own, copies = all_tensors(model), dict[object, torch.Tensor]()
-    for tensor in (own[name] for name in names if name in own):
+    tensors, copies = all_tensors(model), dict[object, torch.Tensor]()
+    for tensor in (tensors[name] for name in names if name in tensors):
         tensor.data = copies.setdefault(identity(tensor), dense_copy(tensor))
 
 

@@ -39,7 +39,7 @@ def on_each_step(watch: Watch, listener: Callable[[Any], object]) -> None:
     )
     if register is None:
         # torch 1.13 has no such hook, and no compiler that a wrapper could upset.
-        for kind in (own for own in vars(torch.optim).values() if isinstance(own, type)):
+        for kind in (value for value in vars(torch.optim).values() if isinstance(value, type)):
             wrap(watch, kind, "step", _step)
         return
     is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", bool)

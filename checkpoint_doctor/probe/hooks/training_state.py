@@ -136,12 +136,12 @@ def _scheduler(watch: Watch, call: Call) -> Iterator[None]:
     # A sequence of schedulers loads each of its parts.
     call.as_a_whole = True
     scheduler, state = call.args[0], call.argument(1, "state_dict")
-    own = [name for name, value in vars(scheduler).items() if not callable(value)]
+    attributes = [name for name, value in vars(scheduler).items() if not callable(value)]
     rates = state.get("base_lrs") if isinstance(state, Mapping) else None
     yield
     event = SchedulerLoad(
         kind="scheduler",
-        own=own,
+        own=attributes,
         group_counts=(len(rates or ()), len(scheduler.optimizer.param_groups)),
         classes=_parameters_by_class(torch.optim.lr_scheduler),
         **_state_load(watch, call),

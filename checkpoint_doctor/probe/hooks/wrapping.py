@@ -98,12 +98,12 @@ def _pass_for_builtin(watch: Watch, original: object, wrapper: object) -> None:
         watch.undo.append(lambda: table.pop(id(wrapper), None))
 
 
-def _watched(own: Watch, function: Callable[..., Any], own_hook: Hook) -> Callable[..., Any]:
+def _watched(owner: Watch, function: Callable[..., Any], own_hook: Hook) -> Callable[..., Any]:
     # torch.compile may trace the wrapper, and can look at a closure that holds only functions.
     is_being_compiled = getattr(sys.modules.get("torch.compiler"), "is_dynamo_compiling", bool)
 
     def parts() -> tuple[Watch, Hook]:
-        return own, own_hook
+        return owner, own_hook
 
     def advance(watch: Watch, steps: Iterator[None]) -> None:
         watch.thread.inside = True

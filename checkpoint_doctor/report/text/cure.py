@@ -81,7 +81,7 @@ def _add_failure(page: Page, report: CureReport, command: Sequence[str]) -> None
         page.paragraph(f"These give different outputs, and {_NO_EVIDENCE}", "  ")
     outcomes = Counter((trial.suspect, trial.outcome) for trial in report.trials)
     for suspect in dict.fromkeys(suspect for suspect, _ in outcomes):
-        counts = (f"{n} {outcome}" for (own, outcome), n in outcomes.items() if own == suspect)
+        counts = (f"{n} {outcome}" for (name, outcome), n in outcomes.items() if name == suspect)
         page.paragraph(", ".join(counts), f"  {suspect}: ", "dim")
     further = [trial for trial in report.trials if trial.outcome == "got further"]
     for trial in further[-1:]:

@@ -44,7 +44,10 @@ class ForeignState(Facts):
 
 def _classes_like(keys: Collection[str], classes: Mapping[str, list[str]]) -> tuple[str, ...]:
     """Return the classes whose parameters best match the keys of a state dict."""
-    scores = {name: (len(set(keys).intersection(own)), -len(own)) for name, own in classes.items()}
+    scores = {
+        name: (len(set(keys).intersection(parameters)), -len(parameters))
+        for name, parameters in classes.items()
+    }
     best = max(scores.values(), default=(0, 0))
     return tuple(name for name, score in scores.items() if score == best and best[0] > 1)
 
@@ -53,31 +56,31 @@ def of_optimizer(load: OptimizerLoad) -> ForeignState | None:
     name, classes = load["name"], load["classes"]
     if not load["saved_groups"]:
         return ForeignState(taker=name, problem="entries", entries=tuple(load["entries"]))
-    own, saved = load["groups"][0]["settings"], load["saved_groups"][0]["settings"]
+    live, saved = load["groups"][0]["settings"], load["saved_groups"][0]["settings"]
     alike, decoupled = _classes_like(saved, classes), saved.get("decoupled_weight_decay")
     if {"Adam", "AdamW"}.intersection(alike):
         alike = ("Adam", "AdamW") if decoupled is None else ("AdamW" if decoupled else "Adam",)
     found = ForeignState(taker=name, problem="settings", alike=alike)
     if load["lacking"] and load["text"] is None:
         return found.replace(lacking=tuple(load["lacking"]))
-    ours = {name, *_classes_like(own, classes)}
-    has_foreign_settings = bool(saved.keys() - own.keys() - {"initial_lr"})
+    ours = {name, *_classes_like(live, classes)}
+    has_foreign_settings = bool(saved.keys() - live.keys() - {"initial_lr"})
     if name in classes and has_foreign_settings and ours.isdisjoint(alike or ours):
         return found
     is_decayed = any(group["settings"].get("weight_decay") for group in load["saved_groups"])
-    if is_decayed and {decoupled, own.get("decoupled_weight_decay")} == {True, False}:
+    if is_decayed and {decoupled, live.get("decoupled_weight_decay")} == {True, False}:
         return found.replace(problem="weight-decay")
     return None
 
 
 def of_scheduler(load: SchedulerLoad) -> ForeignState | None:
     """Versions of one class differ in private fields, so only parameters count as evidence."""
-    name, classes, own, saved = load["name"], load["classes"], load["own"], load["entries"]
+    name, classes, attributes, saved = load["name"], load["classes"], load["own"], load["entries"]
     parameters = {word for words in classes.values() for word in words} - {"optimizer", "verbose"}
-    lacking = parameters.intersection(own) - set(saved)
-    foreign = (parameters & set(saved)) - set(own) - set(classes.get(name, ()))
+    lacking = parameters.intersection(attributes) - set(saved)
+    foreign = (parameters & set(saved)) - set(attributes) - set(classes.get(name, ()))
     alike = _classes_like(saved, classes)
-    if "last_epoch" in own and "last_epoch" not in saved:
+    if "last_epoch" in attributes and "last_epoch" not in saved:
         return ForeignState(taker=name, problem="entries", entries=tuple(saved))
     if foreign or (lacking and name in classes and alike[:1] not in ((), (name,))):
         return ForeignState(taker=name, problem="settings", alike=alike)

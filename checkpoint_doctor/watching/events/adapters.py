@@ -41,8 +41,8 @@ def _model(event: Event[AdapterLoad]) -> ModelIndex | None:
         if step["model"]:
             model = model_index(event, step["model"])
             # The model may hold other adapters too, with ranks of their own.
-            own = (n for n in model.tensors if ".lora_" not in n or step["name"] in n.split("."))
-            return replace(model, tensors={name: model.tensors[name] for name in own})
+            names = (n for n in model.tensors if ".lora_" not in n or step["name"] in n.split("."))
+            return replace(model, tensors={name: model.tensors[name] for name in names})
     return model_index(event, event.data["model"]) if event.data["model"] else None
 
 

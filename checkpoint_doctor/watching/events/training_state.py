@@ -37,12 +37,12 @@ def optimizer(journal: Journal, event: Event[OptimizerLoad]) -> bool:
 
 
 def _other_parameters(event: Event[OptimizerLoad]) -> OptimizerDiffers | None:
-    own, saved = event.data["groups"], event.data["saved_groups"]
+    live, saved = event.data["groups"], event.data["saved_groups"]
     facts = OptimizerDiffers(
         difference=StateDifference.COUNT,
         group_sizes=tuple(len(group["states"]) for group in saved),
         against="optimizer",
-        expected_sizes=tuple(len(group["layouts"]) for group in own),
+        expected_sizes=tuple(len(group["layouts"]) for group in live),
     )
     if facts.group_sizes != facts.expected_sizes:
         # A subclass or a load hook may take such a state.
@@ -50,9 +50,9 @@ def _other_parameters(event: Event[OptimizerLoad]) -> OptimizerDiffers | None:
     states = (state for group in saved for state in group["states"])
     found = misplaced(
         [parameter_shape({name: shape for name, (shape, _) in state.items()}) for state in states],
-        [strided[0] if strided else None for group in own for strided in group["layouts"]],
+        [strided[0] if strided else None for group in live for strided in group["layouts"]],
         [name for group in saved for name in group["names"]],
-        [name for group in own for name in group["names"]],
+        [name for group in live for name in group["names"]],
     )
     if found is None:
         return None
@@ -62,8 +62,8 @@ def _other_parameters(event: Event[OptimizerLoad]) -> OptimizerDiffers | None:
 def _other_layout(load: OptimizerLoad) -> Diagnosis | None:
     pairs = (
         (state, parameter, saved["settings"].get("fused"))
-        for own, saved in zip(load["groups"], load["saved_groups"], strict=False)
-        for state, parameter in zip(saved["states"], own["layouts"], strict=False)
+        for live, saved in zip(load["groups"], load["saved_groups"], strict=False)
+        for state, parameter in zip(saved["states"], live["layouts"], strict=False)
     )
     odd: dict[str, StateLayout] = {}
     severity = Severity.WARNING

@@ -53,8 +53,8 @@ def _averaged() -> Digests:
         variables = {**frame.f_globals, **frame.f_locals}
         for name, value in variables.items() if is_users(frame.f_code.co_filename) else ():
             if _AVERAGED.search(name) and not isinstance(value, (nn.Module, torch.Tensor)):
-                own = vars(value) if hasattr(value, "__dict__") else value
-                for place, tensor in tensors_of(own).items():
+                attributes = vars(value) if hasattr(value, "__dict__") else value
+                for place, tensor in tensors_of(attributes).items():
                     # A running mean of the loss is only shown.
                     if tensor.numel() > 1:
                         found[f"{name}/{place}"] = [digest(tensor)]
@@ -92,15 +92,15 @@ def held_by(
     """`loads` has the lines that called `load_state_dict`, by the id of its object."""
     gc.collect()
     found = instances_of(torch.optim.Optimizer, SCALER, *SCHEDULERS)
-    optimizers = [own for own in found if "param_groups" in vars(own)]
-    trained = {id(tensor) for own in (optimizer, *optimizers) for tensor in parameters_of(own)}
+    optimizers = [item for item in found if "param_groups" in vars(item)]
+    trained = {id(tensor) for each in (optimizer, *optimizers) for tensor in parameters_of(each)}
     slots: list[ModelEntry] = []
     names: dict[int, str] = {}
     for model in every_model():
         tensors = list(_tensors(model))
-        table = "others" if trained.isdisjoint(id(own[3]) for own in tensors) else "weights"
-        loaders = (own for own in model.modules() if id(own) in loads)
-        loaded = {id(layer): loads[id(own)] for own in loaders for layer in own.modules()}
+        table = "others" if trained.isdisjoint(id(entry[3]) for entry in tensors) else "weights"
+        loaders = (module for module in model.modules() if id(module) in loads)
+        loaded = {id(layer): loads[id(loader)] for loader in loaders for layer in loader.modules()}
         for key, layer, name, tensor in tensors:
             names[id(tensor)] = min(key, names.get(id(tensor), key))
             slots.append(
@@ -122,15 +122,21 @@ def held_by(
             loose[key] = [digest(tensor)]
         for entry, value in optimizer.state.get(tensor, {}).items():
             state.setdefault(f"{key}/{entry}", []).append(digest(value))
-    every = [own for own in found if isinstance(own, SCHEDULERS) and hasattr(own, "last_epoch")]
-    passed_over = told_the_epoch | {id(p) for own in every for p in getattr(own, "_schedulers", ())}
+    every = [item for item in found if isinstance(item, SCHEDULERS) and hasattr(item, "last_epoch")]
+    passed_over = told_the_epoch | {
+        id(p) for scheduler in every for p in getattr(scheduler, "_schedulers", ())
+    }
     schedules: dict[str, list[list[float]]] = {}
     # Accelerate's optimizer wraps the one that steps.
-    its = [own for own in every if own.optimizer.param_groups is optimizer.param_groups]
-    its = [own for own in its if id(own) not in passed_over]
+    its = [
+        scheduler
+        for scheduler in every
+        if scheduler.optimizer.param_groups is optimizer.param_groups
+    ]
+    its = [scheduler for scheduler in its if id(scheduler) not in passed_over]
     for own in its:
         schedules.setdefault(type(own).__name__, []).append(_ahead(own, every))
-    scalers = [own for own in found if isinstance(own, SCALER) and own.is_enabled()]
+    scalers = [item for item in found if isinstance(item, SCALER) and item.is_enabled()]
     owners = {"optimizer": [optimizer], "learning-rate": its, "scaler": scalers}
     held = Held(
         weights=loose,
@@ -144,10 +150,15 @@ def held_by(
             if type(value) is float and not place.endswith("lr")
         },
         schedules=schedules,
-        schedule_keys={type(own).__name__: schedule_key(own.state_dict()) for own in its},
-        scalers=sorted([own.get_scale(), own._get_growth_tracker()] for own in scalers),
+        schedule_keys={
+            type(scheduler).__name__: schedule_key(scheduler.state_dict()) for scheduler in its
+        },
+        scalers=sorted([scaler.get_scale(), scaler._get_growth_tracker()] for scaler in scalers),
         restored_at={
-            kind: loads[id(own)] for kind, of in owners.items() for own in of if id(own) in loads
+            kind: loads[id(owner)]
+            for kind, of in owners.items()
+            for owner in of
+            if id(owner) in loads
         },
     )
     return held, slots

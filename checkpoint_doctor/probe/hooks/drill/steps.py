@@ -50,8 +50,10 @@ def into_torch(watch: Watch, _: object) -> None:
     for name in ("state_dict", "__getstate__"):
         wrap(watch, optimizer, name, _asked_for_state)
     wrap(watch, torch.serialization, "save", partial(_save, "obj", "f"), torch)
-    schedulers = (own for own in vars(torch.optim.lr_scheduler).values() if isinstance(own, type))
-    kinds = {own for own in schedulers if issubclass(own, SCHEDULERS)}
+    schedulers = (
+        value for value in vars(torch.optim.lr_scheduler).values() if isinstance(value, type)
+    )
+    kinds = {kind for kind in schedulers if issubclass(kind, SCHEDULERS)}
     for kind in (torch.nn.Module, optimizer, SCALER, *kinds):
         wrap(watch, kind, "load_state_dict", _load)
     for kind in kinds - {torch.optim.lr_scheduler.ReduceLROnPlateau}:
@@ -146,7 +148,7 @@ def _save(what: str, where: str, watch: Watch, call: Call) -> Iterator[None]:
 def _made(watch: Watch, call: Call) -> Iterator[None]:
     """torch's own hooks for a step came with 2.0, and are called twice for some optimizers."""
     yield
-    kind = next(own for own in type(call.args[0]).__mro__ if "step" in vars(own))
+    kind = next(base for base in type(call.args[0]).__mro__ if "step" in vars(base))
     if watch.is_first(("drilled", kind)):
         wrap(watch, kind, "step", _step)
 
@@ -183,8 +185,10 @@ def _measured(
     held, slots = state
     held["restored_at"].update(training.restored_at)
     # A save may come between the passes whose gradients are added up.
-    passes = [own for own in passes if own.number > training.forwards_at_save] or passes
-    buffers = {place: own for forward in passes[::-1] for place, own in forward.buffers.items()}
+    passes = [forward for forward in passes if forward.number > training.forwards_at_save] or passes
+    buffers = {
+        place: checksum for forward in passes[::-1] for place, checksum in forward.buffers.items()
+    }
     for slot in slots:
         table = held["weights"] if slot.table == "weights" else held["others"]
         checksum = buffers.get((slot.layer, slot.name), slot.digest)
@@ -192,7 +196,11 @@ def _measured(
         if slot.loaded_at and not training.steps:
             held["restored_at"][f"{slot.key} {checksum}"] = slot.loaded_at
     at_pass = passes[0].random if passes else random
-    gradients = (local(own.grad) for own in parameters_of(optimizer) if own.grad is not None)
+    gradients = (
+        local(parameter.grad)
+        for parameter in parameters_of(optimizer)
+        if parameter.grad is not None
+    )
     return Measured(
         kind="measured",
         rank=rank,
@@ -206,5 +214,5 @@ def _measured(
             name: (training.random.get(name, at_pass[name]), at_pass[name], random[name])
             for name in at_pass
         },
-        gradient_norm=math.hypot(*(float(own.abs().float().norm()) for own in gradients)),
+        gradient_norm=math.hypot(*(float(gradient.abs().float().norm()) for gradient in gradients)),
     )

@@ -21,14 +21,14 @@ def _start_watching() -> None:
 
 
 def _run_the_one_that_this_hides() -> None:
-    own = sys.modules.pop(__name__)
+    this = sys.modules.pop(__name__)
     try:
         importlib.import_module(__name__)
     except ImportError as error:
         if error.name != __name__:
             raise
     finally:
-        sys.modules.setdefault(__name__, own)
+        sys.modules.setdefault(__name__, this)
 
 
 sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != _HERE]

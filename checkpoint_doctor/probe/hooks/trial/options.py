@@ -79,11 +79,19 @@ def into_click(watch: Watch, module: Any) -> None:
 
 def _invoked(watch: Watch, call: Call) -> Iterator[None]:
     values, options = call.argument(1, "ctx").params, []
-    for own in (own for own in call.args[0].params if own.name in values):
-        flags = [flag for flag in (*own.opts, *own.secondary_opts) if flag.startswith("-")]
-        style = "switch" if getattr(own, "is_flag", False) else "value" if flags else "positional"
-        choices = getattr(own.type, "choices", None)
-        options.append(_option(own.name, flags, style, values[own.name], own.default, choices))
+    for parameter in (declared for declared in call.args[0].params if declared.name in values):
+        flags = [
+            flag for flag in (*parameter.opts, *parameter.secondary_opts) if flag.startswith("-")
+        ]
+        style = (
+            "switch" if getattr(parameter, "is_flag", False) else "value" if flags else "positional"
+        )
+        choices = getattr(parameter.type, "choices", None)
+        options.append(
+            _option(
+                parameter.name, flags, style, values[parameter.name], parameter.default, choices
+            )
+        )
     _tell(watch, options)
     yield
 

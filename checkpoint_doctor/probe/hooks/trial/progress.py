@@ -80,7 +80,11 @@ def follow(watch: Watch) -> None:
 def report(watch: Watch, *, has_shown_enough: bool = False) -> None:
     counts = watch.part(Counts)
     modules = ((name, getattr(m, "__dict__", {})) for name, m in list(sys.modules.items()))
-    files = {name: own["__file__"] for name, own in modules if isinstance(own.get("__file__"), str)}
+    files = {
+        name: attributes["__file__"]
+        for name, attributes in modules
+        if isinstance(attributes.get("__file__"), str)
+    }
     # A script's module has lost its name by the time that Python exits.
     sources = [path for path in (*sys.argv[:1], *files.values()) if path.endswith(".py")]
     watch.send(

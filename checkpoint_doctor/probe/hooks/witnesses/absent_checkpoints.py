@@ -73,7 +73,9 @@ def _called(watch: Watch, call: FirstCall) -> None:
     if search.path and call.is_the_first and call.predicts and search.model is None:
         matrices = [tensor for tensor in call.layer.parameters() if tensor.dim() > 1]
         # Some may be initialised to constants, which have no origin.
-        if 2 * sum(bool(watch.part(Initial).stack_of(own)) for own in matrices) > len(matrices):
+        if 2 * sum(bool(watch.part(Initial).stack_of(matrix)) for matrix in matrices) > len(
+            matrices
+        ):
             search.model = type(call.layer).__name__
             watch.send(Ran(kind="ran", token=call.token, is_complete=False, predicts=True, used=[]))
 

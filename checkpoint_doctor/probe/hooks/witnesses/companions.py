@@ -51,7 +51,7 @@ def _made(kind: type[list[Any]], watch: Watch, call: Call) -> Iterator[None]:
 
 
 def _alive(references: list[weakref.ref[Any]]) -> list[Any]:
-    return [own for own in (reference() for reference in references) if own is not None]
+    return [item for item in (reference() for reference in references) if item is not None]
 
 
 def _json(folder: str, name: str) -> Any:
@@ -96,7 +96,7 @@ def _differences(watch: Watch, config: Any, folder: str) -> Iterator[tuple[str, 
 
 def _other_vocabulary(watch: Watch, folder: str) -> Iterator[tuple[str, object, object]]:
     alive = _alive(watch.part(_Tokenizers))
-    homes = [str(getattr(own, "name_or_path", "")) for own in alive]
+    homes = [str(getattr(tokenizer, "name_or_path", "")) for tokenizer in alive]
     # A program with several tokenizers has several models, and we cannot tell whose each is.
     if len(set(homes)) != 1 or os.path.realpath(homes[0]) == os.path.realpath(folder):
         return
@@ -114,13 +114,17 @@ def _other_vocabulary(watch: Watch, folder: str) -> Iterator[tuple[str, object, 
 
 
 def _other_statistics(watch: Watch, folder: str) -> Iterator[tuple[str, object, object]]:
-    alive = [own for own in _alive(watch.part(_ImageProcessors)) if hasattr(own, "image_mean")]
+    alive = [
+        processor
+        for processor in _alive(watch.part(_ImageProcessors))
+        if hasattr(processor, "image_mean")
+    ]
     saved = _json(folder, "preprocessor_config.json")
     # One that does not normalise leaves that to the program.
     if len(alive) == 1 and getattr(alive[0], "do_normalize", False) and saved.get("do_normalize"):
         for name in ("image_mean", "image_std"):
             both = saved.get(name), getattr(alive[0], name, None)
-            theirs, ours = (own if isinstance(own, (list, tuple)) else () for own in both)
+            theirs, ours = (value if isinstance(value, (list, tuple)) else () for value in both)
             if any(abs(a - b) > _ROUNDING * max(abs(a), 1) for a, b in zip(theirs, ours)):
                 yield name, list(theirs), list(ours)
 
@@ -129,7 +133,9 @@ def _other_pooling(model: Any, folder: str) -> Iterator[tuple[str, object, objec
     saved = _pooling_modes(_json(folder, "1_Pooling/config.json"))
     # The pooling is the encoder's neighbour, within some outer model.
     families = (list(layers_in(outer)) for outer in (every_model() if saved else ()))
-    for layer in (own for family in families if any(m is model for m in family) for own in family):
+    for layer in (
+        member for family in families if any(m is model for m in family) for member in family
+    ):
         used = _pooling_modes(vars(layer)) if type(layer).__name__ == "Pooling" else []
         if used and used != saved:
             yield "the pooling", "+".join(saved), "+".join(used)

@@ -36,6 +36,8 @@ def _called(watch: Watch, call: FirstCall) -> None:
 
 def _is_as_initialised(watch: Watch, module: nn.Module) -> bool:
     """A frozen one may be random by design."""
-    every = (own for layer in layers_in(module) for own in layer._parameters.values())
-    trainable = (own for own in every if own is not None and own.requires_grad)
+    every = (parameter for layer in layers_in(module) for parameter in layer._parameters.values())
+    trainable = (
+        parameter for parameter in every if parameter is not None and parameter.requires_grad
+    )
     return any(map(watch.part(Initial).stack_of, trainable))

@@ -49,9 +49,9 @@ def _load(watch: Watch, call: Call) -> Iterator[None]:
     taken, state = watch.part(_Taken), call.argument(1, "state_dict")
     _, steps, stack = taken.states.get(id(state), (None, taken.steps, []))
     if steps < taken.steps:
-        own = [(state.get(name), p) for name, p in nn.Module.named_parameters(call.args[0])]
-        if own and all(
-            isinstance(a, torch.Tensor) and memory_of(a) == memory_of(b) for a, b in own
+        pairs = [(state.get(name), p) for name, p in nn.Module.named_parameters(call.args[0])]
+        if pairs and all(
+            isinstance(a, torch.Tensor) and memory_of(a) == memory_of(b) for a, b in pairs
         ):
             testify(
                 watch, "kept-without-a-copy", None, stack, lines.stack(), steps=taken.steps - steps

@@ -28,8 +28,10 @@ def into_torch(watch: Watch, _: object) -> None:
 
 
 def _count(normaliser: object) -> float | None:
-    own = {**vars(normaliser), **vars(normaliser).get("_buffers", {})}
-    return next((float(own[name]) for name in ("count", "n", "_n") if name in own), None)
+    attributes = {**vars(normaliser), **vars(normaliser).get("_buffers", {})}
+    return next(
+        (float(attributes[name]) for name in ("count", "n", "_n") if name in attributes), None
+    )
 
 
 def _called(watch: Watch, call: FirstCall) -> None:

@@ -68,15 +68,15 @@ def _step(watch: Watch, optimizer: Any) -> None:
     if optimizer in training.stepped:
         return
     training.stepped.add(optimizer)
-    own = parameters_of(optimizer)
-    if any(parameter.grad is not None for parameter in own):
+    parameters = parameters_of(optimizer)
+    if any(parameter.grad is not None for parameter in parameters):
         return
     owned = {id(parameter) for other in training.optimizers for parameter in parameters_of(other)}
     for module, model in watch.part(Ledger).models.items():
         every = (p for layer in layers_in(module) for p in layer._parameters.values())
         with_gradients = [p for p in every if p is not None and p.is_leaf and p.grad is not None]
         shapes = {parameter.shape for parameter in with_gradients}
-        is_its_twin = bool(shapes) and shapes <= {parameter.shape for parameter in own}
+        is_its_twin = bool(shapes) and shapes <= {parameter.shape for parameter in parameters}
         if model.path and is_its_twin and owned.isdisjoint(map(id, with_gradients)):
             testify(
                 watch,
@@ -136,8 +136,8 @@ def _averaged(watch: Watch, call: Call) -> Iterator[None]:
     loads = list(watch.part(_Training).restored.values())
     if loads and watch.is_first(("averaged", id(call.args[0]))) and not call.args[0].n_averaged:
         for read in watch.part(Sources).reads_of(loads[0][0]):
-            counts = (own for own in read.tensors if own.name == "n_averaged")
-            for entry in (own.place for own in counts if own.sample[1] > 0):
+            counts = (stored for stored in read.tensors if stored.name == "n_averaged")
+            for entry in (stored.place for stored in counts if stored.sample[1] > 0):
                 testify(watch, "starts-afresh", *loads[0], state="AveragedModel", entry=entry)
     yield
 
@@ -151,7 +151,9 @@ def _saved(watch: Watch, call: Call) -> Iterator[None]:
         and not training.restored
         and watch.is_first("resaved")
     ):
-        for read in (own for own in watch.part(Sources).with_weights() if own.holders):
+        for read in (
+            candidate for candidate in watch.part(Sources).with_weights() if candidate.holders
+        ):
             counts = read.counters.items()
             goes_on = any(
                 count > 1 and saved.get(name) == count + (1 if name == "epoch" else training.steps)
