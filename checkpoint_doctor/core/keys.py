@@ -58,15 +58,20 @@ def split_layer(key: str) -> tuple[str, int | None, str]:
     return key[: found.start()], int(found[0]), key[found.end() :]
 
 
-def number_ranges(numbers: Sequence[int]) -> str:
-    """Write 0, 1, 2, 5 as `{0..2,5}`."""
+def number_runs(numbers: Iterable[int]) -> list[str]:
+    """Return `0..2` and `5` for 0, 1, 2, 5."""
     runs: list[list[int]] = []
     for number in sorted(set(numbers)):
         if runs and runs[-1][1] == number - 1:
             runs[-1][1] = number
         else:
             runs.append([number, number])
-    parts = [str(first) if first == last else f"{first}..{last}" for first, last in runs]
+    return [str(first) if first == last else f"{first}..{last}" for first, last in runs]
+
+
+def number_ranges(numbers: Sequence[int]) -> str:
+    """Write 0, 1, 2, 5 as `{0..2,5}`. Many runs are cut short."""
+    parts = number_runs(numbers)
     text = ",".join(parts if len(parts) <= _MOST_RUNS else [*parts[:2], "...", parts[-1]])
     return text if len(numbers) == 1 else f"{{{text}}}"
 

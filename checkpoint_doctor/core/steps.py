@@ -6,10 +6,10 @@ then happen at once, so two renames can swap.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import Any, TypeVar
 
 from checkpoint_doctor.core.findings import Safety
 from checkpoint_doctor.core.layout import Dims
@@ -20,6 +20,7 @@ Arguments = tuple[tuple[str, Any], ...]
 
 # The one operation whose values come from the model, and not from `values/operations/`.
 FRESH = "fresh"
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +57,28 @@ def terms_in(term: Term) -> Iterator[Term]:
     yield term
     for operand in term.operands if isinstance(term, Formula) else ():
         yield from terms_in(operand)
+
+
+def keys_read(term: Term) -> list[str]:
+    return [inner for inner in terms_in(term) if isinstance(inner, str)]
+
+
+def groups_sharing_keys(keys_of: Mapping[_T, Sequence[str]]) -> list[list[_T]]:
+    """Group the items that read a key in common, directly or through others, in their order."""
+    readers: dict[str, list[_T]] = {}
+    for item, keys in keys_of.items():
+        for key in keys:
+            readers.setdefault(key, []).append(item)
+    first_of: dict[_T, _T] = {}
+    groups: dict[_T, list[_T]] = {}
+    for item in keys_of:
+        pending = [item]
+        while pending:
+            if (other := pending.pop()) not in first_of:
+                first_of[other] = item
+                pending += (reader for key in keys_of[other] for reader in readers.pop(key, ()))
+        groups.setdefault(first_of[item], []).append(item)
+    return list(groups.values())
 
 
 class Action(StrEnum):
@@ -104,8 +127,12 @@ class Step:
         return self.action in edits and not self.in_place
 
     @property
+    def removes_sources(self) -> bool:
+        return self.changes_keys and self.action is not Action.DERIVE
+
+    @property
     def keys(self) -> tuple[str, ...]:
-        """The keys that it is known by: those that it adds, or else those that it takes."""
+        """The keys that a report lists for it, and that `per-key-ignores` is matched against."""
         return self.targets if self.action is Action.DERIVE else self.sources
 
     def argument(self, name: str) -> Any:
@@ -132,7 +159,7 @@ def derive(targets: Mapping[str, Term]) -> Step:
 
 
 def _with_formulas(action: Action, targets: Mapping[str, Term], more: Iterable[str]) -> Step:
-    read = (t for term in targets.values() for t in terms_in(term) if isinstance(t, str))
+    read = (key for term in targets.values() for key in keys_read(term))
     sources = tuple(dict.fromkeys([*read, *more]))
     return Step(action, sources, tuple(targets), tuple(targets.values()))
 

@@ -11,7 +11,7 @@ from checkpoint_doctor.core.findings import Severity
 from checkpoint_doctor.core.index import Checkpoint, Tensor
 from checkpoint_doctor.core.progress import Progress
 from checkpoint_doctor.core.running import Parting
-from checkpoint_doctor.core.steps import Step, drop, fresh, lossy, safe
+from checkpoint_doctor.core.steps import Step, drop, fresh, keys_read, lossy, safe
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.diagnosis.arguments import finding_arguments
@@ -27,7 +27,7 @@ from checkpoint_doctor.model.port import Arrangement, PortWorker
 from checkpoint_doctor.model.spec import parse_spec
 from checkpoint_doctor.repair.plan import PlannedChange
 from checkpoint_doctor.repair.planner import Planner
-from checkpoint_doctor.repair.port import keys_read, partly_read, port_steps
+from checkpoint_doctor.repair.port import partly_read, port_steps
 from checkpoint_doctor.repair.recorded_ties import forgetting
 from checkpoint_doctor.rules.diagnose import diagnose
 from checkpoint_doctor.rules.interface import Subject

@@ -12,7 +12,7 @@ from checkpoint_doctor.formats.pickled.document import Script
 from checkpoint_doctor.formats.pickled.edit import Edits, edited
 from checkpoint_doctor.repair.configs import apply_configure
 from checkpoint_doctor.repair.convert import apply_convert
-from checkpoint_doctor.repair.edits import edits_for
+from checkpoint_doctor.repair.edits import StepError, edits_for
 from checkpoint_doctor.repair.extract import apply_extract
 from checkpoint_doctor.repair.recorded_ties import apply_set_metadata, with_ties_renamed
 from checkpoint_doctor.repair.retag import apply_retag
@@ -80,11 +80,13 @@ def _edited_graph(checkpoint: Checkpoint, edits: Edits) -> Checkpoint:
     return result
 
 
-def _inseparable(checkpoint: Checkpoint, tensor: Tensor, edits: Edits) -> DoctorError:
+def _inseparable(checkpoint: Checkpoint, tensor: Tensor, edits: Edits) -> StepError:
     changed = next((t.key for t in edits.successors if t.view == tensor.view), "the entry")
-    return DoctorError(
-        f"{checkpoint.path}: {changed} is inside a saved object, and is shared with {tensor.key}, "
-        "so it cannot be left out alone, or changed alone. Name both, or add --extract."
+    return StepError(
+        checkpoint.path,
+        changed,
+        f"is inside a saved object, and is shared with {tensor.key}, so it cannot be left out "
+        "alone, or changed alone. Name both, or add --extract.",
     )
 
 
@@ -105,9 +107,11 @@ def _edited_list(checkpoint: Checkpoint, edits: Edits) -> Checkpoint:
     for old in checkpoint.tensors:
         key, successors = moved(old.key, old.group), edits.successors.get(old, [old])
         if key == old.key and not successors and old.group is None and "/" in key:
-            raise DoctorError(
-                f"{checkpoint.path}: {key} is inside a module's own state, so it cannot be left "
-                "out alone. Leave out the whole entry."
+            raise StepError(
+                checkpoint.path,
+                key,
+                "is inside a module's own state, so it cannot be left out alone. Leave out the "
+                "whole entry.",
             )
         if key == old.key:
             tensors += successors

@@ -83,7 +83,7 @@ def _flattening(
         if target.holds_bare_tensor or keeps_objects:
             return [], notes
         notes.append("The bare tensor was given the name `tensor`.")
-        return [extract_step(named, None, plain=True)], notes
+        return [extract_step({"tensor": ""}, None, plain=True)], notes
     paths = {tensor.group for tensor in tensors}
     group = checkpoint.groups.get(next(iter(paths)) or "") if len(paths) == 1 else None
     if "" in paths and target.keeps_objects:
@@ -92,7 +92,8 @@ def _flattening(
         tensors = [t for t in tensors if not is_module_state((t.group or "").partition("/")[0])]
     named = {t.name if group else t.key: t for t in tensors if t not in state}
     is_module = group is not None and group.kind is GroupKind.MODULE
-    step = extract_step(named, group.path if group else None, plain=is_module or not keeps_objects)
+    keys = {name: tensor.key for name, tensor in named.items()}
+    step = extract_step(keys, group.path if group else None, plain=is_module or not keeps_objects)
     lost = left_out(checkpoint, step)
     if group is not None and not keeps_objects:
         lost += filter(is_module_state, group.others)

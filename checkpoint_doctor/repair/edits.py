@@ -18,6 +18,17 @@ from checkpoint_doctor.values.computed import operand_of, stored
 from checkpoint_doctor.values.expression import Operand
 
 
+class StepError(DoctorError):
+    """A step cannot be applied to `key`. A recipe finds its line by that."""
+
+    def __init__(self, path: str, key: str, problem: str) -> None:
+        super().__init__(path, key, problem)
+        self.key = key
+
+    def __str__(self) -> str:
+        return "{}: {} {}".format(*self.args)
+
+
 def edits_for(
     checkpoint: Checkpoint, steps: Sequence[Step], untrained: Mapping[str, View]
 ) -> Edits:
@@ -46,7 +57,7 @@ class _Round:
         self.edits.successors = {old: [new] for old, new in self.changed.items()}
         moving = [step for step in steps if step.changes_keys]
         for step in moving:
-            if step.action is not Action.DERIVE:
+            if step.removes_sources:
                 self.take_sources(step)
         renames: dict[str, dict[str, str]] = {}
         for step in moving:
@@ -63,12 +74,12 @@ class _Round:
             self.refuse_collisions()
         return self.edits
 
-    def refusal(self, problem: str) -> DoctorError:
-        return DoctorError(f"{self.checkpoint.path}: {problem}")
+    def refusal(self, key: str, problem: str) -> StepError:
+        return StepError(self.checkpoint.path, key, problem)
 
     def original(self, key: str) -> Tensor:
         if key not in self.by_key:
-            raise self.refusal(f"a step needs the tensor {key}, which the file lacks.")
+            raise self.refusal(key, "is not a tensor of the file, and a step needs it.")
         return self.by_key[key][0]
 
     def current(self, key: str) -> Tensor:
@@ -78,7 +89,7 @@ class _Round:
         try:
             return bind(term, self.current, self.untrained)
         except (ValueError, OverflowError) as error:
-            raise self.refusal(f"{key} cannot be computed: {error}.") from error
+            raise self.refusal(key, f"cannot be computed: {error}.") from error
 
     def own_storage(self, operand: Operand, stride: Dims | None = None) -> View:
         if (operand, stride) not in self.views:
@@ -118,7 +129,7 @@ class _Round:
     def entry(self, key: str) -> tuple[str, str]:
         path, name = self.place_for(key)
         if name not in self.checkpoint.groups[path].others:
-            raise self.refusal(f"a step needs {key}, which the file lacks.")
+            raise self.refusal(key, "is not in the file, and a step needs it.")
         return path, name
 
     def take_sources(self, step: Step) -> None:
@@ -139,8 +150,9 @@ class _Round:
                 pass
         if path not in groups or groups[path].kind is not GroupKind.MAPPING:
             raise self.refusal(
-                f"{key} would be part of a saved object or list, whose names cannot be changed. "
-                "Add --extract."
+                key,
+                "would be part of a saved object or list, whose names cannot be changed. "
+                "Add --extract.",
             )
         return path, key[len(path) + bool(path) :]
 
@@ -218,6 +230,7 @@ class _Round:
         for (group, name), count in Counter(after).items():
             if group is not None and count > max(1, had[group, name]):
                 raise self.refusal(
-                    f"the rename collides: two entries would be called {join_key(group, name)}. "
-                    "Choose another name, or leave one out with --drop."
+                    join_key(group, name),
+                    "would be the name of two entries. Choose another name, or leave one out with "
+                    "--drop.",
                 )

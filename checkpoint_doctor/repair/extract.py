@@ -17,11 +17,13 @@ from checkpoint_doctor.matching.weights import are_weights, locate_weights
 from checkpoint_doctor.pickles.nodes import Node, bytes_in
 
 
-def extract_step(tensors: Mapping[str, Tensor], place: str | None, *, plain: bool) -> Step:
-    """`place` has the `_metadata` and module state to keep. `plain` makes Parameters tensors."""
+def extract_step(keys: Mapping[str, str], place: str | None, *, plain: bool) -> Step:
+    """`keys` maps each new name to its key now.
+
+    `place` has the `_metadata` and module state to keep. `plain` makes Parameters tensors.
+    """
     arguments = (("plain", plain),) if place is None else (("place", place), ("plain", plain))
-    sources = tuple(tensor.key for tensor in tensors.values())
-    return Step(Action.EXTRACT, sources, tuple(tensors), arguments=arguments)
+    return Step(Action.EXTRACT, tuple(keys.values()), tuple(keys), arguments=arguments)
 
 
 def _group_at(checkpoint: Checkpoint, place: str | None) -> Group:
@@ -129,7 +131,7 @@ def extraction(
             "it holds; --key names a place."
         )
     tensors = {name or "tensor": tensor for name, tensor in weights.tensors.items()}
-    step = extract_step(tensors, weights.path, plain=True)
+    step = extract_step({name: t.key for name, t in tensors.items()}, weights.path, plain=True)
     lost = [name for name in left_out(checkpoint, step) if name != weights.path]
     known = key is not None or (model is not None and not model.tensors.keys().isdisjoint(tensors))
     if lost and not (known or are_weights(weights)):
@@ -144,5 +146,5 @@ def extraction(
     if is_flat and not (lost or unusual or weights.group.kind is GroupKind.MODULE):
         return None, []
     notes = notes_on_keys(tensors) + notes_on_attributes(shed_attributes(tensors))
-    action = f"extracted the weights{weights.path and ' from '}{weights.path}"
+    action = "extracted the weights" + (f" from {weights.path}" if weights.path else "")
     return Repair(Cost.EXTRAS, action, (step,), tuple(lost)), notes

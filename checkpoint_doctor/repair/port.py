@@ -4,17 +4,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from math import prod
 
 from checkpoint_doctor.core.index import Checkpoint
-from checkpoint_doctor.core.steps import Action, Step, Term, compute, rename, terms_in
+from checkpoint_doctor.core.steps import (
+    Action,
+    Step,
+    Term,
+    compute,
+    groups_sharing_keys,
+    keys_read,
+    rename,
+)
 from checkpoint_doctor.repair.bind import bind
-
-
-def keys_read(term: Term) -> list[str]:
-    return [inner for inner in terms_in(term) if isinstance(inner, str)]
 
 
 def port_steps(formulas: Mapping[str, Term]) -> Iterator[Step]:
     """Targets that read the same key share a step, so that each key is taken once."""
-    for group in _groups(formulas):
+    for group in groups_sharing_keys({target: keys_read(t) for target, t in formulas.items()}):
         first = formulas[group[0]]
         if len(group) > 1 or not isinstance(first, str):
             yield compute({target: formulas[target] for target in group})
@@ -29,25 +33,5 @@ def partly_read(checkpoint: Checkpoint, steps: Sequence[Step]) -> list[str]:
         if step.action is Action.COMPUTE and step.sources:
             made = (bind(term, tensors.__getitem__, {}) for term in set(step.formulas))
             used = sum(tensors[key].view.numel for key in step.sources)
-            cut += step.sources if sum(prod(own.shape) for own in made) < used else ()
+            cut += step.sources if sum(prod(operand.shape) for operand in made) < used else ()
     return cut
-
-
-def _groups(formulas: Mapping[str, Term]) -> list[list[str]]:
-    leaders: dict[str, str] = {}
-    readers: dict[str, str] = {}
-
-    def leader(target: str) -> str:
-        while target in leaders:
-            target = leaders[target]
-        return target
-
-    for target, term in formulas.items():
-        for key in keys_read(term):
-            own, earlier = leader(target), leader(readers.setdefault(key, target))
-            if own != earlier:
-                leaders[own] = earlier
-    groups: dict[str, list[str]] = {}
-    for target in formulas:
-        groups.setdefault(leader(target), []).append(target)
-    return list(groups.values())

@@ -29,8 +29,8 @@ class Request:
     @property
     def cast_to(self) -> DType | None:
         """The dtype that was asked for: by `--dtype`, or else last in the recipe."""
-        blocks = self.recipe.blocks if self.recipe else ()
-        casts = [entry.value for b in blocks for entry in b.entries if entry.action is Action.CAST]
+        entries = self.recipe.entries if self.recipe else ()
+        casts = [entry.argument("dtype") for entry in entries if entry.action is Action.CAST]
         return self.dtype or (DTYPES[casts[-1]] if casts else None)
 
     @property

@@ -30,7 +30,7 @@ def test_a_rename_keeps_order_and_values_unless_it_collides(rename, expected):
     state = {key: torch.randn(2) for key in KEYS}
     save(state)
     if expected is None:
-        with pytest.raises(doctor.DoctorError, match=r"collides.*fc\.weight"):
+        with pytest.raises(doctor.DoctorError, match=r"fc\.weight"):
             doctor.fix("in.pt", "out.pt", rename=rename)
     else:
         doctor.fix("in.pt", "out.pt", rename=rename)
@@ -87,7 +87,7 @@ def test_an_overflowing_cast_needs_consent():
 
 
 def test_a_rename_may_not_take_the_name_of_an_entry_that_is_no_tensor():
-    with pytest.raises(doctor.DoctorError, match="collides"):
+    with pytest.raises(doctor.DoctorError, match="two entries"):
         doctor.fix(save({"w": torch.ones(1), "epoch": 3}), "out.pt", rename="w=epoch")
 
 

@@ -1,21 +1,16 @@
 """Fills a recipe's patterns from the keys of a checkpoint, and turns its entries into steps."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from checkpoint_doctor.core import limits, steps
+from checkpoint_doctor.core import limits
 from checkpoint_doctor.core.index import Checkpoint, GroupKind
 from checkpoint_doctor.core.keys import is_under, join_key, outline
-from checkpoint_doctor.core.steps import Action, Step
+from checkpoint_doctor.core.steps import Action, Step, compute, derive
 from checkpoint_doctor.core.text import shorten, suggestion
-from checkpoint_doctor.repair.recipes.key_patterns import (
-    ANY_TEXT,
-    Filling,
-    Pattern,
-    pattern_of,
-)
-from checkpoint_doctor.repair.recipes.recipe import WITH_FORMULA, Block, Entry, LineError
+from checkpoint_doctor.repair.recipes.key_patterns import ANY_TEXT, Filling, Pattern, pattern_of
+from checkpoint_doctor.repair.recipes.recipe import Block, Entry, LineError
 
 
 class Keys:
@@ -63,7 +58,7 @@ class Keys:
 
     def filled(self, entry: Entry) -> list[tuple[Filling, Entry]]:
         """Return the entry with real keys, once for each way in which it matches."""
-        patterns = [pattern_of(key) for key in entry.keys]
+        patterns = [pattern_of(key) for key in entry.all_keys]
         letters = sorted({letter for pattern in patterns for letter in pattern.letters})
         bounded = [blank for pattern in patterns for blank in pattern.blanks if blank.runs]
         fillings: dict[tuple[int | str, ...], Filling] = {} if letters else {(): {}}
@@ -108,7 +103,8 @@ def expanded(block: Block, keys: Keys) -> list[Entry]:
 
 
 def _layers(entry: Entry) -> tuple[object, str] | None:
-    pattern = pattern_of(entry.keys[-1])
+    """Return the text before the first number of the entry's last key, and that number's letter."""
+    pattern = pattern_of(entry.all_keys[-1])
     if not pattern.blanks or ANY_TEXT in pattern.letters:
         return None
     return pattern.parts[0], pattern.blanks[0].letter
@@ -118,58 +114,39 @@ def _required(entry: Entry, keys: Keys) -> list[tuple[Filling, Entry]]:
     filled = keys.filled(entry)
     if not filled:
         raise keys.unmatched(entry, max(entry.sources, key=lambda k: k.count("{")), is_alone=True)
-    for _, own in filled:
-        for key in own.sources:
+    for _, match in filled:
+        for key in match.sources:
             if not keys.has(key, entry.action):
-                raise keys.unmatched(entry, key, is_alone=len(filled) == len(own.sources) == 1)
-        if own.action is Action.RENAME and not is_under(own.value, keys.others.get(own.key, "")):
-            raise LineError(entry.line, f"{own.key} is not a tensor, so it must stay in its dict.")
-        if own.action is not Action.COMPUTE and "" in own.targets:
+                raise keys.unmatched(entry, key, is_alone=len(filled) == len(match.sources) == 1)
+        home = keys.others.get(match.key, "")
+        if match.action is Action.RENAME and not is_under(match.targets[0], home):
+            problem = f"{match.key} is not a tensor, so it must stay in its dict."
+            raise LineError(entry.line, problem)
+        if "" in match.targets and match.action in (Action.RENAME, Action.EXTRACT, Action.DERIVE):
             raise LineError(entry.line, "the new key is empty. Give it a name.")
     return filled
 
 
 def steps_of(block: Block, entries: Sequence[Entry]) -> list[Step]:
-    """`entries` are the block's, with real keys. A conversion is left to the caller."""
-    beside = None if block.beside is None else _literal(block.beside, block)
+    """Join the entries that make up one step. They are the block's, with real keys."""
+    beside = () if block.beside is None else (block.beside,)
     groups: dict[object, list[Entry]] = {}
     for position, entry in enumerate(entries):
         group: object = Action.EXTRACT if entry.action is Action.EXTRACT else position
         # The parts of one tensor are one step, so none of them sees another's result.
         if entry.action is Action.COMPUTE:
-            group = entry.sources[:1] if beside is None else (beside,)
+            group = beside or entry.sources[:1]
         groups.setdefault(group, []).append(entry)
-    return [*(_step(group, block, beside) for group in groups.values()), *block.steps]
+    return [*(_joined(group, beside) for group in groups.values()), *block.keyless_steps]
 
 
-def _literal(text: str, block: Block) -> str:
-    try:
-        return pattern_of(text).filled({})
-    except (KeyError, ValueError):
-        raise LineError(
-            block.line, f"`{shorten(text, 80)}` must be a key without blanks."
-        ) from None
-
-
-def _step(entries: list[Entry], block: Block, beside: str | None) -> Step:
+def _joined(entries: list[Entry], beside: tuple[str, ...]) -> Step:
     first = entries[0]
-    if first.action in WITH_FORMULA:
-        make = steps.compute if first.action is Action.COMPUTE else steps.derive
-        step = make({entry.key: entry.value for entry in entries})
-        return step if beside is None else replace(step, sources=_once([beside, *step.sources]))
-    if first.action is Action.EXTRACT:
-        place = block.extract_from
-        arguments = () if place is None else (("place", _literal(place, block)),)
-        sources, targets = zip(*(entry.keys for entry in entries), strict=True)
-        return Step(
-            Action.EXTRACT, sources, targets, (), (*arguments, ("plain", not block.keep_classes))
-        )
-    if first.action is Action.DROP:
-        return steps.drop(first.key)
-    if first.action is Action.RENAME:
-        return steps.rename(first.key, first.value)
-    return (steps.cast if first.action is Action.CAST else steps.lay_out)(first.key, first.value)
-
-
-def _once(keys: Iterable[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(keys))
+    if first.formulas:
+        make = compute if first.action is Action.COMPUTE else derive
+        step = make({entry.key: entry.formulas[0] for entry in entries})
+        # New tensors take the place of the first source in the file's order.
+        return replace(step, sources=tuple(dict.fromkeys(beside + step.sources)))
+    sources = tuple(key for entry in entries for key in entry.sources)
+    targets = tuple(key for entry in entries for key in entry.targets)
+    return Step(first.action, sources, targets, arguments=first.arguments)

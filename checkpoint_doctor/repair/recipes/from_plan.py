@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
 
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Checkpoint, View
-from checkpoint_doctor.core.steps import Action, Step
+from checkpoint_doctor.core.steps import Action, Step, compute, derive, drop
 from checkpoint_doctor.core.ways import Cost
 from checkpoint_doctor.repair.apply import apply_steps
 from checkpoint_doctor.repair.draft import Draft
@@ -15,10 +15,9 @@ from checkpoint_doctor.repair.plan import PlannedChange
 from checkpoint_doctor.repair.recipes.expand import Keys, expanded, steps_of
 from checkpoint_doctor.repair.recipes.fold import folded, literal
 from checkpoint_doctor.repair.recipes.guards import left_over
-from checkpoint_doctor.repair.recipes.key_patterns import escaped
-from checkpoint_doctor.repair.recipes.recipe import WITH_FORMULA, Block, Entry, LineError
+from checkpoint_doctor.repair.recipes.recipe import TABLES, Block, Entry, LineError
 
-_WITHOUT_KEYS = (Action.RETAG, Action.SET_METADATA, Action.CONFIGURE)
+_KEYLESS = (Action.RETAG, Action.SET_METADATA, Action.CONFIGURE)
 
 
 def blocks_for(draft: Draft) -> list[Block]:
@@ -67,11 +66,10 @@ def _round(
     keys = Keys(before)
     steps = [step for change in changes for step in change.repair.steps]
     wanted = _effect(steps, meant)
-    taken = {
-        k for s in steps if s.changes_keys and s.action is not Action.DERIVE for k in s.sources
-    }
+    taken = {key for step in steps if step.removes_sources for key in step.sources}
     made = {key for step in steps if step.action is not Action.DERIVE for key in step.targets}
     present = keys.tensors.keys() - taken | made
+    # From the shortest form to the most explicit: keep the first that replays to the same result.
     for apart, folds in ((False, True), (True, True), (True, False)):
         blocks = [
             _block(change, part, present, keys if folds else None, pinned=apart)
@@ -86,10 +84,10 @@ def _round(
         except (LineError, DoctorError):
             continue
         if _effect(again, after) == wanted and all(map(_is_valid_toml, blocks)):
-            cut = left_over([entry for own in entries for entry in own], before, after)
+            cut = left_over(list(chain.from_iterable(entries)), before, after)
             return [
-                replace(block, same_round=bool(n), partial=not cut.keys().isdisjoint(own))
-                for n, (block, own) in enumerate(zip(blocks, entries, strict=True))
+                replace(block, same_round=bool(n), partial=not cut.keys().isdisjoint(filled))
+                for n, (block, filled) in enumerate(zip(blocks, entries, strict=True))
             ]
     raise DoctorError(
         f"{before.path}: this plan cannot be written as a recipe, which is a bug in "
@@ -115,15 +113,15 @@ def _effect(steps: Sequence[Step], after: Checkpoint) -> object:
         in_place,
         at_once,
         [(t.key, t.view.stride, t.device, t.requires_grad, t.shard) for t in after.tensors],
-        [(path, list(own.others), list(own.modules or ())) for path, own in after.groups.items()],
+        [(path, list(g.others), list(g.modules or ())) for path, g in after.groups.items()],
     )
 
 
 def _apart(steps: Sequence[Step]) -> Iterator[Sequence[Step]]:
     """Give each step with formulas a block of its own, and keep the order of all."""
-    for action, run in groupby(dict.fromkeys(steps), lambda step: step.action):
+    for _, run in groupby(dict.fromkeys(steps), lambda step: step.action):
         alike = list(run)
-        yield from ([step] for step in alike) if action in WITH_FORMULA else [alike]
+        yield from ([step] for step in alike) if alike[0].formulas else [alike]
 
 
 def _block(
@@ -138,41 +136,33 @@ def _block(
     for step in steps:
         for entry in _entries(step, present):
             by_table.setdefault(entry.table, {})[entry] = None
-    tables = (list(own) for own in by_table.values() if own)
-    action, first = change.repair.action, steps[0]
-    block = Block(
-        does=f"{change.rule}: {action}" if change.rule else action,
-        cost=change.repair.cost,
-        entries=tuple(
-            e for own in tables for e in (folded(own, keys) if keys else map(literal, own))
-        ),
-        steps=tuple(step for step in steps if step.action in _WITHOUT_KEYS),
-    )
+    entries: list[Entry] = []
+    for table in filter(None, by_table.values()):
+        entries += folded(list(table), keys) if keys else map(literal, table)
+    action, first, beside = change.repair.action, steps[0], None
     if pinned and first.formulas and first.sources:
         usual = {entry.sources[:1] for entry in _entries(first, present) if entry.targets}
-        block = replace(
-            block, beside=None if usual == {first.sources[:1]} else escaped(first.sources[0])
-        )
-    for step in steps:
-        if step.action is Action.EXTRACT:
-            place, plain = step.argument("place"), step.argument("plain")
-            block = replace(block, extract_from=place and escaped(place), keep_classes=not plain)
-    return block
+        beside = None if usual == {first.sources[:1]} else first.sources[0]
+    return Block(
+        does=f"{change.rule}: {action}" if change.rule else action,
+        cost=change.repair.cost,
+        entries=tuple(entries),
+        beside=beside,
+        keyless_steps=tuple(step for step in steps if step.action in _KEYLESS),
+    )
 
 
 def _entries(step: Step, present: set[str]) -> list[Entry]:
-    """`present` are the keys that the round's other steps leave."""
-    if step.action in WITH_FORMULA:
-        made = list(zip(step.targets, step.formulas, strict=True))
-        if step.action is Action.DERIVE:
-            return [Entry(step.action, key, t, replaces=key in present) for key, t in made]
-        entries = [Entry(Action.COMPUTE, key, term) for key, term in made]
-        read = {key for entry in entries for key in entry.sources}
-        return entries + [Entry(Action.DROP, key) for key in step.sources if key not in read]
-    if step.action in (Action.RENAME, Action.EXTRACT):
+    """Split a step by its targets. `present` are the keys that the round's other steps leave."""
+    made = zip(step.targets, step.formulas, strict=False)
+    if step.action is Action.DERIVE:
+        return [Entry.of(derive({key: term}), replaces=key in present) for key, term in made]
+    if step.action is Action.COMPUTE:
+        parts = [compute({key: term}) for key, term in made]
+        read = {key for part in parts for key in part.sources}
+        parts += [drop(key) for key in step.sources if key not in read]
+        return list(map(Entry.of, parts))
+    if step.action is Action.EXTRACT:
         pairs = zip(step.sources, step.targets, strict=True)
-        return [Entry(step.action, old, new) for old, new in pairs]
-    if step.action in (Action.DROP, Action.CAST, Action.LAY_OUT):
-        value = step.argument("dtype") or step.argument("stride")
-        return [Entry(step.action, key, value) for key in step.sources]
-    return []
+        return [Entry(step.action, (old,), (new,), arguments=step.arguments) for old, new in pairs]
+    return [Entry.of(step)] if step.action in TABLES else []

@@ -5,10 +5,10 @@ from math import prod
 
 from checkpoint_doctor.core import layout, limits
 from checkpoint_doctor.core.index import Checkpoint, Tensor, View
-from checkpoint_doctor.core.steps import Action, Formula, Term, terms_in
+from checkpoint_doctor.core.steps import Action, Formula, Term, groups_sharing_keys, terms_in
 from checkpoint_doctor.core.text import dims_text, size_text
 from checkpoint_doctor.repair.recipes.expand import Keys
-from checkpoint_doctor.repair.recipes.recipe import WITH_FORMULA, Entry, LineError
+from checkpoint_doctor.repair.recipes.recipe import Entry, LineError
 from checkpoint_doctor.values.computed import operand_of
 from checkpoint_doctor.values.expression import nodes
 
@@ -17,10 +17,7 @@ def refuse_twice(entries: Sequence[Entry], keys: Keys) -> None:
     """Refuse a round that would give two entries one key, or rename one key twice."""
     taken: dict[str, Entry] = {}
     for entry in entries:
-        moves = entry.action in (Action.DROP, Action.RENAME) or (
-            entry.action is Action.COMPUTE and not _in_place(entry)
-        )
-        for key in entry.sources if moves else ():
+        for key in entry.sources if entry.removes_sources else ():
             other = taken.setdefault(key, entry)
             if other is not entry and other.action is entry.action is Action.RENAME:
                 raise LineError(
@@ -29,14 +26,16 @@ def refuse_twice(entries: Sequence[Entry], keys: Keys) -> None:
     made: dict[tuple[bool, str], Entry] = {}
     # What is replaced may have been made in this round.
     for entry in sorted(entries, key=lambda entry: entry.replaces):
-        for key in () if _in_place(entry) and entry.key not in taken else entry.targets:
-            is_apart = entry.action is Action.EXTRACT
-            other = made.setdefault((is_apart, key), entry)
-            stays = not is_apart and keys.has(key, Action.DROP) and key not in taken
+        if entry.in_place and not (entry.formulas and entry.key in taken):
+            continue
+        for key in entry.targets:
+            is_extracted = entry.action is Action.EXTRACT
+            other = made.setdefault((is_extracted, key), entry)
+            stays = not is_extracted and keys.has(key, Action.DROP) and key not in taken
             if entry.replaces:
                 if other is entry and not stays:
                     raise keys.unmatched(entry, key, is_alone=False)
-            elif stays or (other is not entry and not (_in_place(entry) or _in_place(other))):
+            elif stays or (other is not entry and not (entry.in_place or other.in_place)):
                 where = (
                     f"{keys.path} has it already" if stays else f"line {other.line} makes it too"
                 )
@@ -47,18 +46,14 @@ def refuse_twice(entries: Sequence[Entry], keys: Keys) -> None:
                 )
 
 
-def _in_place(entry: Entry) -> bool:
-    return entry.action is Action.COMPUTE and set(entry.sources) == {entry.key}
-
-
 def refuse_odd_strides(entries: Sequence[Entry], keys: Keys) -> None:
     for entry in entries:
-        if entry.action is Action.LAY_OUT and entry.value:
+        if entry.action is Action.LAY_OUT and (stride := entry.argument("stride")):
             shape = keys.tensors[entry.key].view.shape
-            if len(shape) != len(entry.value) or not layout.is_dense(shape, entry.value):
+            if len(shape) != len(stride) or not layout.is_dense(shape, stride):
                 raise LineError(
                     entry.line,
-                    f"the strides {dims_text(entry.value)} do not fit {entry.key}, of shape "
+                    f"the strides {dims_text(stride)} do not fit {entry.key}, of shape "
                     f"{dims_text(shape)}.",
                 )
 
@@ -66,23 +61,14 @@ def refuse_odd_strides(entries: Sequence[Entry], keys: Keys) -> None:
 def left_over(entries: Sequence[Entry], before: Checkpoint, after: Checkpoint) -> dict[Entry, str]:
     """Find slices that together take less than the tensors they use up, as of a wider model."""
     old, new = ({t.key: t.view for t in checkpoint.tensors} for checkpoint in (before, after))
-    moved = {entry.key: entry.value for entry in entries if entry.action is Action.RENAME}
-    readers: dict[str, list[Entry]] = {}
-    for entry in entries:
-        for key in dict.fromkeys(entry.sources) if entry.action is Action.COMPUTE else ():
-            readers.setdefault(key, []).append(entry)
-    found, seen = dict[Entry, str](), set[Entry]()
-    for entry in entries:
-        if entry in seen or entry.action is not Action.COMPUTE or not _slices(entry.value):
+    moved = {entry.key: entry.targets[0] for entry in entries if entry.action is Action.RENAME}
+    computed = {entry: entry.sources for entry in entries if entry.action is Action.COMPUTE}
+    found: dict[Entry, str] = {}
+    for related in groups_sharing_keys(computed):
+        if not any(_slices(entry.formulas[0]) for entry in related):
             continue
-        related, sources = [entry], set[str]()
-        seen.add(entry)
-        for own in related:
-            for key in set(own.sources) - sources:
-                sources.add(key)
-                related += (other for other in readers[key] if other not in seen)
-                seen.update(readers[key])
-        made = (moved.get(own.key, own.key) if _in_place(own) else own.key for own in related)
+        sources = dict.fromkeys(key for entry in related for key in entry.sources)
+        made = (moved.get(e.key, e.key) if e.in_place else e.key for e in related)
         kept = sum(new[key].numel for key in made if key in new)
         largest = max(sources, key=lambda key: old[key].numel, default=None)
         if largest is not None and kept < sum(old[key].numel for key in sources):
@@ -111,20 +97,19 @@ class Budget:
 
     def check_formulas(self, entries: Sequence[Entry]) -> None:
         arrived: dict[str, tuple[int, int]] = {}
-        for entry in sorted(
-            entries, key=lambda entry: not (_in_place(entry) or entry.action is Action.CAST)
-        ):
+        # Steps in place come first in a round.
+        for entry in sorted(entries, key=lambda entry: not entry.in_place):
             if entry.action is Action.CAST:
                 tree = self._tree(Formula("cast", (entry.key,)))
             else:
-                tree = self._tree(entry.value if entry.action in WITH_FORMULA else entry.key)
+                tree = self._tree(entry.formulas[0] if entry.formulas else entry.key)
             if tree[0] > limits.RECIPE_OPERATIONS or tree[1] > limits.RECIPE_DEPTH:
                 raise LineError(
                     entry.line,
                     f"{entry.key} is past the limit of {limits.RECIPE_OPERATIONS:,} operations for "
                     f"one tensor, {limits.RECIPE_DEPTH} levels deep. Apply the recipe in parts.",
                 )
-            if _in_place(entry) or entry.action is Action.CAST:
+            if entry.in_place:
                 self.trees[entry.key] = tree
             else:
                 arrived |= dict.fromkeys(entry.targets, tree)
@@ -135,7 +120,7 @@ class Budget:
     ) -> None:
         self.most_bytes += sum(view.size_bytes for view in untrained.values())
         views = {tensor.key: tensor.view for tensor in after.tensors}
-        moved = {entry.key: entry.value for entry in entries if entry.action is Action.RENAME}
+        moved = {entry.key: entry.targets[0] for entry in entries if entry.action is Action.RENAME}
         total = _size_bytes(after.tensors)
         sizes = {
             entry: max(
@@ -143,7 +128,7 @@ class Budget:
             )
             for entry in entries
             for key in (entry.key, moved.get(entry.key))
-            if entry.action in WITH_FORMULA and key in views
+            if entry.formulas and key in views
         }
         if sizes and (size_bytes := max(total, *sizes.values())) > self.most_bytes:
             raise LineError(

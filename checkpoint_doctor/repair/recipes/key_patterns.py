@@ -1,10 +1,9 @@
 """Keys with blanks: `{i}`, `{i+1}` and `{i=0..3,7}` for numbers, and `{name}` for any text."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import groupby
 
 from checkpoint_doctor.core.text import shorten
 
@@ -92,17 +91,10 @@ def _part(inside: str) -> str | Blank:
             f"{{{ANY_TEXT}}}"
         )
     ends = [run.split("..") for run in found[3].split(",")] if found[3] else []
-    runs = tuple(range(int(own[0]), int(own[-1]) + 1) for own in ends)
+    runs = tuple(range(int(pair[0]), int(pair[-1]) + 1) for pair in ends)
     return Blank(found[1], int(found[2] or 0), runs)
 
 
 def escaped(key: str) -> str:
     """Return the pattern that means just this key."""
     return _NEEDS_ESCAPE.sub(lambda found: f"{{U+{ord(found[0]):04X}}}", key)
-
-
-def runs_text(numbers: Iterable[int]) -> str:
-    """Write 0, 1, 2, 5 as `0..2,5`."""
-    groups = groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0])
-    runs = ([number for _, number in group] for _, group in groups)
-    return ",".join(f"{run[0]}..{run[-1]}" if run[1:] else str(run[0]) for run in runs)

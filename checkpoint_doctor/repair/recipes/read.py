@@ -12,9 +12,20 @@ from checkpoint_doctor.core.device_tags import is_known_tag
 from checkpoint_doctor.core.dtypes import Kind, dtype_named
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.jsontext import TextError, decode_text, parse_json
-from checkpoint_doctor.core.steps import Action, Step, configure
+from checkpoint_doctor.core.steps import (
+    Action,
+    Step,
+    cast,
+    compute,
+    configure,
+    derive,
+    drop,
+    lay_out,
+    rename,
+)
 from checkpoint_doctor.core.text import list_text, parse_size, shorten, size_text, suggestion
 from checkpoint_doctor.formats.registry import FORMATS
+from checkpoint_doctor.repair.extract import extract_step
 from checkpoint_doctor.repair.recipes.formulas import parse_formula
 from checkpoint_doctor.repair.recipes.key_patterns import pattern_of
 from checkpoint_doctor.repair.recipes.lines import Lines
@@ -23,7 +34,6 @@ from checkpoint_doctor.repair.recipes.recipe import (
     GRADES,
     TABLES,
     VERSION,
-    WITH_FORMULA,
     Block,
     Entry,
     LineError,
@@ -115,6 +125,12 @@ class _Table:
             )
         return value
 
+    def plain_key(self, name: str) -> str | None:
+        try:
+            return pattern_of(self.values[name]).filled({}) if name in self.values else None
+        except (KeyError, ValueError):
+            raise self.error(name, f"{name} takes a key without blanks.") from None
+
 
 def _recipe(document: dict[str, Any], lines: Lines, path: str) -> Recipe:
     top, version = _Table(document, lines, 0), document.get("version")
@@ -140,8 +156,9 @@ def _recipe(document: dict[str, Any], lines: Lines, path: str) -> Recipe:
         leave=tuple(document.get("leave", ())),
         path=path,
     )
-    for blocks in recipe.rounds()[limits.RECIPE_ROUNDS :]:
-        raise LineError(blocks[0].line, f"this is past the limit of {limits.RECIPE_ROUNDS} rounds.")
+    if excess := recipe.rounds()[limits.RECIPE_ROUNDS :]:
+        line = excess[0][0].line
+        raise LineError(line, f"this is past the limit of {limits.RECIPE_ROUNDS} rounds.")
     return recipe
 
 
@@ -153,20 +170,18 @@ def _block(table: _Table) -> Block:
         cost=GRADES[table.choice("grade", GRADES) or "safe"],
         same_round=values.get("same-round", False),
         entries=tuple(e for name in values if name in TABLES for e in _entries(table, name)),
-        beside=values.get("beside"),
+        beside=table.plain_key("beside"),
         partial=values.get("partial", False),
-        extract_from=values.get("extract-from"),
-        keep_classes=values.get("keep-classes", False),
-        convert=table.choice("convert", [name for name, own in FORMATS.items() if own.write]),
-        steps=tuple(_steps_without_keys(table)),
+        convert=table.choice("convert", [name for name in FORMATS if FORMATS[name].write]),
+        keyless_steps=tuple(_keyless_steps(table)),
         line=table.lines.of_block(table.block),
     )
-    if not (block.entries or block.convert or block.steps):
+    if not (block.entries or block.convert or block.keyless_steps):
         raise LineError(block.line, "this change does nothing. Give it an entry, or remove it.")
     return block
 
 
-def _steps_without_keys(table: _Table) -> Iterator[Step]:
+def _keyless_steps(table: _Table) -> Iterator[Step]:
     if (device := table.values.get("retag")) is not None:
         if not is_known_tag(device) or device == "meta":
             raise table.error("retag", "retag takes a device such as cpu, cuda:0 or mps.")
@@ -193,44 +208,50 @@ def _steps_without_keys(table: _Table) -> Iterator[Step]:
 
 
 def _entries(table: _Table, name: str) -> Iterator[Entry]:
-    action, given, start = TABLES[name], table.values[name], table.lines.of(table.block, name)
-    for key in given:
+    start = table.lines.of(table.block, name)
+    for key in table.values[name]:
         if not isinstance(key, str):
             raise LineError(start, "drop takes a list of keys in quotes.")
-        line = table.lines.of(table.block, key, start, is_set=action is not Action.DROP)
+        line = table.lines.of(table.block, key, start, is_set=name != "drop")
         try:
-            value = None if action is Action.DROP else _value(name, given[key])
-            entry = Entry(action, key, value, line, replaces=name == "replace")
+            entry = Entry.of(_step(table, name, key), line, replaces=name == "replace")
             _check_blanks(entry)
         except ValueError as error:
             raise LineError(line, str(error) if str(error).endswith("?") else f"{error}.") from None
         yield entry
 
 
-def _value(table: str, value: object) -> object:
-    action = TABLES[table]
+def _step(table: _Table, name: str, key: str) -> Step:
+    if name == "drop":
+        return drop(key)
+    value = table.values[name][key]
     if isinstance(value, dict):
         raise ValueError("a key with dots needs quotes around it")
-    if action is Action.LAY_OUT:
+    if name == "lay-out":
         stride = layout.as_dims(value) if isinstance(value, list) else None
         if value != CONTIGUOUS and not stride:
             raise ValueError(f'lay-out takes "{CONTIGUOUS}", or strides such as [1, 4]')
-        return stride
+        return lay_out(key, stride)
     if not isinstance(value, str):
-        raise ValueError(f"{table} takes text in quotes")
-    if action is Action.CAST:
+        raise ValueError(f"{name} takes text in quotes")
+    if name == "cast":
         if (dtype := dtype_named(value)) is None or dtype.kind is not Kind.FLOAT:
             raise ValueError(
                 f"cast takes a floating type such as float16, not {shorten(value, 40)}"
             )
-        return dtype.name
-    return parse_formula(value) if action in WITH_FORMULA else value
+        return cast(key, dtype.name)
+    if name == "rename":
+        return rename(key, value)
+    if name == "extract":
+        plain = not table.values.get("keep-classes")
+        return extract_step({value: key}, table.plain_key("extract-from"), plain=plain)
+    return (compute if name == "compute" else derive)({key: parse_formula(value)})
 
 
 def _check_blanks(entry: Entry) -> None:
-    if max(map(len, entry.keys)) > limits.KEY_CHARACTERS:
+    if max(map(len, entry.all_keys)) > limits.KEY_CHARACTERS:
         raise ValueError(f"a key is past the limit of {limits.KEY_CHARACTERS:,} characters")
-    letters = {letter for key in entry.keys for letter in pattern_of(key).letters}
+    letters = {letter for key in entry.all_keys for letter in pattern_of(key).letters}
     if letters and not any(pattern_of(key).letters == letters for key in entry.sources):
         blanks = list_text(f"{{{letter}}}" for letter in sorted(letters))
         raise ValueError(f"one key that this entry reads must have {blanks}, to fill it from")

@@ -1,8 +1,7 @@
 """What a recipe file says: the steps of a plan, with patterns for keys and one key to a line."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.steps import FRESH, Action, Formula, Step, Term, terms_in
@@ -11,30 +10,21 @@ from checkpoint_doctor.core.ways import Cost
 VERSION = 1
 GRADES = {"safe": Cost.NOTHING, "extras": Cost.EXTRAS, "guess": Cost.GUESS, "loss": Cost.LOSS}
 CONTIGUOUS = "contiguous"
-# The tables of a change, each with the action of its steps. `replace` expects the key to exist.
-TABLES = {
-    "drop": Action.DROP,
-    "rename": Action.RENAME,
-    "compute": Action.COMPUTE,
-    "add": Action.DERIVE,
-    "replace": Action.DERIVE,
-    "cast": Action.CAST,
-    "lay-out": Action.LAY_OUT,
-    "extract": Action.EXTRACT,
-}
-WITH_FORMULA = (Action.COMPUTE, Action.DERIVE)
-WITH_NEW_KEY = (Action.RENAME, Action.EXTRACT)
+# Each is named after its action. `add` and `replace` both derive; `replace` needs the key to exist.
+TABLES = ("drop", "rename", "compute", "add", "replace", "cast", "lay-out", "extract")
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
-    """What a step does to one key. The value is a new key, a formula, a dtype or strides."""
+class Entry(Step):
+    """One line of a table: a step with at most one target. Its keys may be patterns."""
 
-    action: Action
-    key: str
-    value: Any = None
     line: int = 0
     replaces: bool = False
+
+    @classmethod
+    def of(cls, step: Step, line: int = 0, *, replaces: bool = False) -> "Entry":
+        fields = step.action, step.sources, step.targets, step.formulas, step.arguments
+        return cls(*fields, line, replaces)
 
     @property
     def table(self) -> str:
@@ -43,39 +33,35 @@ class Entry:
         return self.action.value
 
     @property
-    def sources(self) -> tuple[str, ...]:
-        if self.action in WITH_FORMULA:
-            return tuple(term for term in terms_in(self.value) if isinstance(term, str))
-        return (self.key,)
+    def key(self) -> str:
+        """The key that its line starts with."""
+        return self.targets[0] if self.formulas else self.sources[0]
 
     @property
-    def targets(self) -> tuple[str, ...]:
-        if self.action in WITH_FORMULA:
-            return (self.key,)
-        return (self.value,) if self.action in WITH_NEW_KEY else ()
-
-    @property
-    def keys(self) -> tuple[str, ...]:
+    def all_keys(self) -> tuple[str, ...]:
         return self.sources + self.targets
 
     @property
     def needs_model(self) -> bool:
-        terms = terms_in(self.value) if self.action in WITH_FORMULA else ()
+        terms = (inner for term in self.formulas for inner in terms_in(term))
         return any(isinstance(term, Formula) and term.operation == FRESH for term in terms)
 
     def with_keys(self, keys: Iterable[str]) -> "Entry":
-        """Take one key for each of `keys`, in that order."""
+        """`keys` has one for each of `all_keys`, in that order."""
         given = iter(keys)
-        if self.action in WITH_FORMULA:
-            value = _with_keys(self.value, given)
-            return Entry(self.action, next(given), value, self.line, self.replaces)
-        return Entry(self.action, next(given), next(given, self.value), self.line)
+        new_sources = {old: next(given) for old in self.sources}
+        return replace(
+            self,
+            sources=tuple(dict.fromkeys(new_sources.values())),
+            targets=tuple(given),
+            formulas=tuple(_with_keys(term, new_sources) for term in self.formulas),
+        )
 
 
-def _with_keys(term: Term, keys: Iterator[str]) -> Term:
+def _with_keys(term: Term, new_keys: Mapping[str, str]) -> Term:
     if isinstance(term, str):
-        return next(keys)
-    return replace(term, operands=tuple(_with_keys(inner, keys) for inner in term.operands))
+        return new_keys[term]
+    return replace(term, operands=tuple(_with_keys(inner, new_keys) for inner in term.operands))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -88,11 +74,9 @@ class Block:
     entries: tuple[Entry, ...] = ()
     beside: str | None = None
     partial: bool = False
-    extract_from: str | None = None
-    keep_classes: bool = False
     convert: str | None = None
-    # Those that name no key: retag, set metadata and configure.
-    steps: tuple[Step, ...] = ()
+    # Retag, set metadata and configure.
+    keyless_steps: tuple[Step, ...] = ()
     line: int = 0
 
 
@@ -110,14 +94,16 @@ class Recipe:
         return next((block.convert for block in reversed(self.blocks) if block.convert), None)
 
     @property
+    def entries(self) -> list[Entry]:
+        return [entry for block in self.blocks for entry in block.entries]
+
+    @property
     def extracts(self) -> bool:
-        return any(
-            entry.action is Action.EXTRACT for block in self.blocks for entry in block.entries
-        )
+        return any(entry.action is Action.EXTRACT for entry in self.entries)
 
     @property
     def needing_model(self) -> list[Entry]:
-        return [entry for block in self.blocks for entry in block.entries if entry.needs_model]
+        return [entry for entry in self.entries if entry.needs_model]
 
     def rounds(self) -> list[list[Block]]:
         rounds: list[list[Block]] = []

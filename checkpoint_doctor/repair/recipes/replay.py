@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from checkpoint_doctor.core.bundle import Role
 from checkpoint_doctor.core.dtypes import DTYPES
@@ -14,14 +13,13 @@ from checkpoint_doctor.formats.registry import FORMATS
 from checkpoint_doctor.matching.optimizers import optimizer_state
 from checkpoint_doctor.repair.casting import tensors_to_cast
 from checkpoint_doctor.repair.convert import conversion
+from checkpoint_doctor.repair.edits import StepError
 from checkpoint_doctor.repair.extract import left_out
 from checkpoint_doctor.repair.plan import PlannedChange
+from checkpoint_doctor.repair.planner import Planner
 from checkpoint_doctor.repair.recipes import guards
 from checkpoint_doctor.repair.recipes.expand import Keys, expanded, steps_of
 from checkpoint_doctor.repair.recipes.recipe import Block, Entry, LineError, Recipe
-
-if TYPE_CHECKING:
-    from checkpoint_doctor.repair.planner import Planner
 
 _DONE = {
     Action.DROP: "dropped",
@@ -37,7 +35,7 @@ _DONE = {
 }
 
 
-def replay(recipe: Recipe, planner: "Planner") -> None:
+def replay(recipe: Recipe, planner: Planner) -> None:
     run = _Replay(planner)
     try:
         for blocks in recipe.rounds():
@@ -52,19 +50,18 @@ def replay(recipe: Recipe, planner: "Planner") -> None:
 
 
 class _Replay:
-    def __init__(self, planner: "Planner") -> None:
+    def __init__(self, planner: Planner) -> None:
         self.planner = planner
         self.budget = guards.Budget(planner.checkpoint)
 
     def convert(self, name: str) -> None:
         """Later keys are those of the flattened checkpoint, whichever format is written."""
         planner, source = self.planner, self.planner.checkpoint.format
-        may_drop_attributes = planner.request.extracts
         steps, notes = conversion(
             planner.checkpoint,
             FORMATS[name],
             flat=planner.target.flat,
-            may_drop_attributes=may_drop_attributes,
+            may_drop_attributes=planner.request.extracts,
         )
         action = f"converted from {source} to {name}" if source != name else ""
         if name != planner.target.format:
@@ -78,11 +75,11 @@ class _Replay:
     def round(self, blocks: Sequence[Block]) -> None:
         before, keys = self.planner.checkpoint, Keys(self.planner.checkpoint)
         filled = [(block, expanded(block, keys)) for block in blocks]
-        entries = [entry for _, own in filled for entry in own]
+        entries = [entry for _, matches in filled for entry in matches]
         guards.refuse_twice(entries, keys)
         guards.refuse_odd_strides(entries, keys)
         self.budget.check_formulas(entries)
-        changes = _merged([self.change(block, own, keys) for block, own in filled])
+        changes = _merged([self.change(block, matches, keys) for block, matches in filled])
         if not changes:
             return
         try:
@@ -90,17 +87,18 @@ class _Replay:
         except ReadError:
             raise
         except DoctorError as error:
-            raise LineError(_line_of(str(error), entries, blocks[0]), str(error)) from error
+            raise LineError(_line_of(error, entries) or blocks[0].line, str(error)) from error
         self.budget.check_growth(entries, self.planner.checkpoint, untrained)
         cut = guards.left_over(entries, before, self.planner.checkpoint)
-        for block, own in filled:
-            for entry in own if cut and not block.partial and block.cost < Cost.LOSS else ():
-                if entry in cut:
-                    raise LineError(
-                        entry.line,
-                        f"the slices leave out part of {cut[entry]}. Is the recipe for a model of "
-                        "another size? If that is meant, add `partial = true` to this change.",
-                    )
+        lossless = (matches for b, matches in filled if not b.partial and b.cost < Cost.LOSS)
+        if entry := next(
+            (entry for matches in lossless for entry in matches if entry in cut), None
+        ):
+            raise LineError(
+                entry.line,
+                f"the slices leave out part of {cut[entry]}. Is the recipe for a model of "
+                "another size? If that is meant, add `partial = true` to this change.",
+            )
         used = {key for entry in entries for key in entry.sources}
         if beyond := {key: line for key, line in keys.beyond.items() if key not in used}:
             self.planner.notes.append(
@@ -115,7 +113,7 @@ class _Replay:
         done = dict.fromkeys(
             [
                 *("replaced" if entry.replaces else _DONE[entry.action] for entry in entries),
-                *(_DONE[step.action] for step in block.steps),
+                *(_DONE[step.action] for step in block.keyless_steps),
             ]
         )
         action = " ".join(block.does.split())[:400] or list_text(done, len(done))
@@ -129,8 +127,8 @@ class _Replay:
 
     def without_absent_configs(self, block: Block) -> Block:
         planner, bundle = self.planner, self.planner.checkpoint.bundle
-        kept = list(block.steps)
-        for step in (step for step in block.steps if step.action is Action.CONFIGURE):
+        kept = list(block.keyless_steps)
+        for step in (step for step in block.keyless_steps if step.action is Action.CONFIGURE):
             file, fields = step.argument("file"), step.argument("fields")
             part = bundle.part(file) if bundle and planner.target.is_folder else None
             if part is not None and part.role is Role.CONFIG:
@@ -138,7 +136,7 @@ class _Replay:
             else:
                 kept.remove(step)
                 planner.notes.append(f"Line {block.line} was not applied to {file}: there is none.")
-        return replace(block, steps=tuple(kept))
+        return replace(block, keyless_steps=tuple(kept))
 
     def extraction(self, block: Block, step: Step, keys: Keys) -> str:
         """Refuse to leave behind more than the grade allows, and else say what is left."""
@@ -167,9 +165,10 @@ class _Replay:
         # A forecast is planned before the values are read.
         if planner.subject.values is None:
             return entries, cost
-        for dtype in dict.fromkeys(entry.value for entry in entries if entry.action is Action.CAST):
-            own = {e.key: e for e in entries if e.action is Action.CAST and e.value == dtype}
-            tensors = [keys.tensors[key] for key in own]
+        casts = [entry for entry in entries if entry.action is Action.CAST]
+        for dtype in dict.fromkeys(entry.argument("dtype") for entry in casts):
+            lines = {entry.key: entry.line for entry in casts if entry.argument("dtype") == dtype}
+            tensors = [keys.tensors[key] for key in lines]
             losses, notes = tensors_to_cast(
                 planner.checkpoint, tensors, DTYPES[dtype], planner.subject.values
             )
@@ -179,7 +178,7 @@ class _Replay:
             if spoiled := [key for key, loss in losses.items() if loss.overflowed]:
                 if max(cost, planner.request.accepts) < Cost.LOSS:
                     raise LineError(
-                        own[spoiled[0]].line,
+                        lines[spoiled[0]],
                         f"values in {list_text(spoiled)} overflow {dtype}, such as "
                         f"{losses[spoiled[0]].example}. Use a dtype with more range, or add "
                         "--unsafe.",
@@ -197,14 +196,15 @@ def _merged(changes: list[PlannedChange]) -> list[PlannedChange]:
             alike.setdefault((change.repair.cost, change.repair.action), []).append(change)
     return [
         PlannedChange(
-            Repair(cost, action, tuple(step for change in own for step in change.repair.steps)),
-            keys=tuple(dict.fromkeys(key for change in own for key in change.keys)),
+            Repair(cost, action, tuple(step for change in group for step in change.repair.steps)),
+            keys=tuple(dict.fromkeys(key for change in group for key in change.keys)),
         )
-        for (cost, action), own in alike.items()
+        for (cost, action), group in alike.items()
     ]
 
 
-def _line_of(message: str, entries: Sequence[Entry], first: Block) -> int:
-    """Return the line of the entry whose key a refusal names."""
-    named = (e for side in (-1, 0) for e in entries if f": {e.keys[side]} " in message)
-    return next((entry.line for entry in named), first.line)
+def _line_of(error: DoctorError, entries: Sequence[Entry]) -> int | None:
+    """Return the line of the entry that makes the key of a refusal, or else reads it."""
+    key = error.key if isinstance(error, StepError) else None
+    making = (entry.line for entry in entries if key in entry.targets)
+    return next(making, None) or next((e.line for e in entries if key in e.sources), None)

@@ -7,12 +7,13 @@ import tomli_w
 
 from checkpoint_doctor.core.steps import Action
 from checkpoint_doctor.repair.recipes.formulas import formula_text
+from checkpoint_doctor.repair.recipes.key_patterns import escaped
 from checkpoint_doctor.repair.recipes.recipe import (
     CONTIGUOUS,
     GRADES,
     VERSION,
-    WITH_FORMULA,
     Block,
+    Entry,
     Recipe,
 )
 
@@ -39,14 +40,16 @@ def _given(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _table(block: Block) -> dict[str, Any]:
+    extraction = next((dict(e.arguments) for e in block.entries if e.action is Action.EXTRACT), {})
+    place = extraction.get("place")
     settings = {
         "does": block.does or None,
         "grade": next(name for name, cost in GRADES.items() if cost >= block.cost),
         "same-round": block.same_round or None,
-        "beside": block.beside,
+        "beside": block.beside and escaped(block.beside),
         "partial": block.partial or None,
-        "extract-from": block.extract_from,
-        "keep-classes": block.keep_classes or None,
+        "extract-from": place and escaped(place),
+        "keep-classes": extraction.get("plain") is False or None,
         "convert": block.convert,
     }
     table = _given(settings)
@@ -54,10 +57,8 @@ def _table(block: Block) -> dict[str, Any]:
         if entry.action is Action.DROP:
             table.setdefault(entry.table, []).append(entry.key)
         else:
-            value = formula_text(entry.value) if entry.action in WITH_FORMULA else entry.value
-            entries = table.setdefault(entry.table, {})
-            entries[entry.key] = CONTIGUOUS if value is None else value
-    for step in block.steps:
+            table.setdefault(entry.table, {})[entry.key] = _value(entry)
+    for step in block.keyless_steps:
         if step.action is Action.RETAG:
             table["retag"] = step.argument("device")
         elif step.action is Action.SET_METADATA:
@@ -68,3 +69,11 @@ def _table(block: Block) -> dict[str, Any]:
             fields = json.loads(configs.get(file, "{}")) | json.loads(step.argument("fields"))
             configs[file] = json.dumps(fields)
     return table
+
+
+def _value(entry: Entry) -> object:
+    if entry.formulas:
+        return formula_text(entry.formulas[0])
+    if entry.action is Action.LAY_OUT:
+        return entry.argument("stride") or CONTIGUOUS
+    return entry.argument("dtype") if entry.action is Action.CAST else entry.targets[0]
