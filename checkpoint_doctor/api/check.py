@@ -7,19 +7,19 @@ from dataclasses import replace
 
 from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.config.find import config_for
-from checkpoint_doctor.config.options import ModelArguments, Names, Options, as_tuple
+from checkpoint_doctor.config.options import ModelArguments, Names, Options, Settings, as_tuple
 from checkpoint_doctor.config.settings import Config, path_matches
 from checkpoint_doctor.core.errors import DoctorError, NothingChosenError, ReadError
 from checkpoint_doctor.core.model import Model
 from checkpoint_doctor.core.policy import Policy
 from checkpoint_doctor.core.progress import Progress, silent
 from checkpoint_doctor.core.results.files import FileReport, Report
-from checkpoint_doctor.core.text import count_text, list_text, natural_order
-from checkpoint_doctor.diagnosis.discover import Discovered, Discovery
+from checkpoint_doctor.core.text import count_text, list_text
+from checkpoint_doctor.diagnosis.discover import Discovered, Discovery, as_paths
 from checkpoint_doctor.diagnosis.examine import Examiner, as_unreadable
 from checkpoint_doctor.diagnosis.neighbours import Neighbours
 from checkpoint_doctor.diagnosis.reading_ahead import ValuesOf, start_reading
-from checkpoint_doctor.diagnosis.resuming import ONLY_FILES, is_result_of_a_run, with_advice
+from checkpoint_doctor.diagnosis.resuming import is_result_of_a_run, with_advice
 from checkpoint_doctor.diagnosis.side_files import SideFiles, covering, file_by_file, with_files
 from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.credentials import label_for
@@ -66,50 +66,14 @@ def check(
     DoctorError means that the job could not be done, or that there was nothing to check.
     """
     configuration = config_for(locals())
-    patterns = as_tuple(exclude)
-    discovery = Discovery(
-        excludes=lambda p: (
-            configuration.excludes(p) or (bool(patterns) and path_matches(patterns, p, "."))
-        ),
-        covers=lambda p: _is_covered(p, configuration),
-        force_exclude=force_exclude,
-        widens=True,
-        resumes=lambda p: configuration.options_for(p, is_gate=True).resume,
-    )
-    labels = []
-    if changed:
-        from checkpoint_doctor.diagnosis.changed import affected_by
-
-        given = [paths] if isinstance(paths, str | os.PathLike) else paths
-        discovery.consider(affected_by([os.fspath(path) for path in given], configuration))
-    else:
-        labels = discovery.search(paths)
-    unread = tuple(sorted(discovery.unread, key=natural_order))
-    targets, data_files = discovery.sorted_targets(), discovery.data_files()
-    if (
-        not targets
-        and not data_files
-        and not changed
-        and not (force_exclude and discovery.excluded)
-    ):
-        excluded = (
-            f" ({count_text(discovery.excluded, 'path')} excluded)" if discovery.excluded else ""
-        )
-        others = f" The formats of {list_text(unread)} are not read." if unread else ""
-        raise DoctorError(
-            "There is no checkpoint in "
-            f"{list_text(labels) or 'no path'}{excluded}, and "
-            "checking nothing is not a pass. Check the paths; a file of any name can be given "
-            f"directly.{others}"
-        )
+    discovery = _discover(paths, configuration, as_tuple(exclude), force_exclude, changed)
+    targets = discovery.sorted_targets()
     options = {target: _options_for(target, configuration) for target in targets}
     neighbours = Neighbours()
-    for target in _accompanying([own for own in targets if options[own].resume], neighbours):
+    for target in _accompanying([t for t in targets if options[t].resume], neighbours):
         options[target] = options[target].without_model()
-    if as_tuple(input) and targets and not any(own.model for own in options.values()):
-        raise DoctorError("--input needs --model, the model to run on it.")
     if targets:
-        _check_gates(options, configuration)
+        _check_flags(options, configuration.flags)
     by_model: dict[str, list[Discovered]] = {}
     for target in targets:
         by_model.setdefault(repr(options[target].model), []).append(target)
@@ -144,14 +108,47 @@ def check(
         command="check",
         files=tuple(files.values()),
         fail_on=configuration.fail_on,
-        data_files=data_files,
-        unread_files=unread,
+        data_files=discovery.data_files(),
+        unread_files=discovery.unread_files(),
+    )
+
+
+def _discover(
+    paths: PathArgument | Iterable[PathArgument],
+    configuration: Config,
+    exclude: tuple[str, ...],
+    force_exclude: bool,
+    changed: bool,
+) -> Discovery:
+    discovery = Discovery(
+        excludes=lambda path: configuration.excludes(path) or path_matches(exclude, path, "."),
+        covers=lambda path: _is_covered(path, configuration),
+        force_exclude=force_exclude,
+        widens=True,
+        resumes=lambda path: configuration.options_for(path, is_gate=True).resume,
+    )
+    if changed:
+        from checkpoint_doctor.diagnosis.changed import affected_by
+
+        discovery.consider(affected_by(as_paths(paths), configuration))
+        return discovery
+    labels = discovery.search(paths)
+    if discovery.targets or discovery.data_files() or (force_exclude and discovery.excluded):
+        return discovery
+    where, unread = list_text(labels) or "no path", discovery.unread_files()
+    if discovery.excluded:
+        where += f" ({count_text(discovery.excluded, 'path')} excluded)"
+    others = f" The formats of {list_text(unread)} are not read." if unread else ""
+    raise DoctorError(
+        f"There is no checkpoint in {where}, and checking nothing is not a pass. Check the paths; "
+        f"a file of any name can be given directly.{others}"
     )
 
 
 def _is_covered(path: str, configuration: Config) -> bool:
     options = configuration.options_for(path, is_gate=True)
-    named = any(path_matches(own, path, configuration.root) for own, _ in configuration.overrides)
+    patterns = [pattern for patterns, _ in configuration.overrides for pattern in patterns]
+    named = path_matches(patterns, path, configuration.root)
     return named or options.model is not None or options.policy != Policy()
 
 
@@ -166,35 +163,38 @@ def _options_for(target: Discovered, configuration: Config) -> Options:
     return options
 
 
-def _check_gates(options: dict[Discovered, Options], configuration: Config) -> None:
-    """Refuse before the work what `--reference` and `--metric` could not do."""
-    writers: dict[str, str] = {}
-    for target, own in options.items():
-        flag = "--reference" if own.reference is not None else "--metric"
-        if (own.reference is not None or own.metric) and own.model is None:
+def _check_flags(by_target: dict[Discovered, Options], flags: Settings) -> None:
+    """Refuse, before the work, what `--input`, `--reference` and `--metric` could not do."""
+    if "input" in flags and not any(options.model for options in by_target.values()):
+        raise DoctorError("--input needs --model, the model to run on it.")
+    # The checkpoint that each reference will record.
+    recorded: dict[str, str] = {}
+    for target, options in by_target.items():
+        model, reference = options.model, options.reference
+        if (reference is not None or options.metric) and model is None:
+            flag = "--metric" if reference is None else "--reference"
             raise DoctorError(
                 f"{flag} runs the model, and {target.label} is not a Hugging Face folder on this "
                 "machine. Give --model, or leave it out with --exclude."
             )
-        if own.reference is None or own.model is None:
+        if reference is None or model is None:
             continue
         from checkpoint_doctor.model.reference import read_reference, reference_output
 
-        if not own.inputs and own.model.kind in (SpecKind.FILE, SpecKind.MODULE):
-            raise DoctorError(f"--reference needs --input, to run {own.model.label} on.")
-        if not own.update_reference:
-            read_reference(own.reference)
-        elif (
-            other := writers.setdefault(reference_output(own.reference).absolute, target.label)
-        ) != target.label:
+        if not options.inputs and model.kind in (SpecKind.FILE, SpecKind.MODULE):
+            raise DoctorError(f"--reference needs --input, to run {model.label} on.")
+        if not options.update_reference:
+            read_reference(reference)
+            continue
+        first = recorded.setdefault(reference_output(reference).absolute, target.label)
+        if first != target.label:
             raise DoctorError(
-                f"{other} and {target.label} would both be recorded in {own.reference}. Name one."
+                f"{first} and {target.label} would both be recorded in {reference}. Name one."
             )
-    if "update_reference" in configuration.flags and not writers:
+    if "update_reference" in flags and not recorded:
         raise DoctorError("--update-reference needs --reference, the file to record in.")
-    if configuration.flags.keys() & {"at_least", "at_most"} and not any(
-        o.metric for o in options.values()
-    ):
+    has_metric = any(options.metric for options in by_target.values())
+    if flags.keys() & {"at_least", "at_most"} and not has_metric:
         raise DoctorError("--at-least and --at-most need --metric, the function to hold to them.")
 
 
@@ -221,9 +221,9 @@ def _check_one(
     """Return the report on the whole checkpoint, and those on its side files."""
     examiner = Examiner(options, model)
     if model is not None:
-        from checkpoint_doctor.diagnosis.arguments import finding_arguments
+        from checkpoint_doctor.diagnosis.arguments import with_argument_search
 
-        examiner = finding_arguments(examiner, adopt=False)
+        examiner = with_argument_search(examiner, adopt=False)
     try:
         if target.error is not None:
             raise ReadError(target.error)
@@ -234,8 +234,6 @@ def _check_one(
                 checkpoint = neighbours.completed(checkpoint, place)
             subject = examiner.run(examiner.subject(checkpoint, values, options.key))
             report = file_report(subject, diagnose(subject), options.selection, list_tensors=False)
-            if options.resume:
-                report = replace(report, notes=(*report.notes, ONLY_FILES))
             beside = side_files.examine(place, checkpoint, model)
             place.ensure_unchanged()
             if target.weights_label == target.label and place.is_folder():

@@ -50,9 +50,9 @@ def diff(
         raise DoctorError("--atol and --rtol must be numbers, neither of them negative.")
     runs, inputs = [], tuple(map(parse_input, as_tuple(input)))
     for path in (first, second):
-        own = model_folder(os.fspath(path)) if model is None and inputs else model
+        named = model_folder(os.fspath(path)) if model is None and inputs else model
         interpreter = None if python is None else os.fspath(python)
-        spec = model_spec(own, model_args, trust_remote_code, model_timeout, interpreter)
+        spec = model_spec(named, model_args, trust_remote_code, model_timeout, interpreter)
         if spec is None and (inputs or python):
             raise DoctorError("--input and --python need --model, or two Hugging Face folders.")
         if spec and not inputs and spec.kind in (SpecKind.FILE, SpecKind.MODULE):

@@ -148,9 +148,9 @@ def fix(
             )
             porter = stack.enter_context(opened)
         elif options.model:
-            from checkpoint_doctor.diagnosis.arguments import finding_arguments
+            from checkpoint_doctor.diagnosis.arguments import with_argument_search
 
-            examiner = finding_arguments(examiner, progress, explain=not unsafe)
+            examiner = with_argument_search(examiner, progress, explain=not unsafe)
         engine = engine_for(device, jobs)
         try:
             merger = None

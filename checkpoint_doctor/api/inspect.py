@@ -71,9 +71,9 @@ def inspect(
             options, stack.enter_context(open_model(options.model)) if options.model else None
         )
         if options.model:
-            from checkpoint_doctor.diagnosis.arguments import finding_arguments
+            from checkpoint_doctor.diagnosis.arguments import with_argument_search
 
-            examiner = finding_arguments(examiner, progress)
+            examiner = with_argument_search(examiner, progress)
         side_files = SideFiles(configuration.options_for, not fast, jobs, progress)
         is_printable = place.label == path_text(path)
 
@@ -129,14 +129,14 @@ def _with_patch(report: FileReport, subject: Subject, output: "SideOutput") -> F
 def _add_statistics(
     report: FileReport, subject: Subject, jobs: int | None, progress: Progress
 ) -> None:
-    from checkpoint_doctor.diagnosis.untangled import untangled
+    from checkpoint_doctor.diagnosis.interleaved import contiguous_copies
     from checkpoint_doctor.values.devices import engine_for
     from checkpoint_doctor.values.probe import Probe
     from checkpoint_doctor.values.statistics import statistics_of_all
 
     views = [t.view for t in subject.summaries if t.form is Form.DENSE]
     engine = engine_for(jobs=jobs)
-    read_as = dict(zip(views, views, strict=True)) | untangled(views, Probe(Scan(), engine))
+    read_as = dict(zip(views, views, strict=True)) | contiguous_copies(views, Probe(Scan(), engine))
     found = statistics_of_all(list(read_as.values()), engine, progress)
     for tensor, info in zip(subject.tensors, report.tensors, strict=True):
         info.statistics = found.get(read_as.get(tensor.view, tensor.view))

@@ -74,7 +74,7 @@ def save_manifest(text: str, path: str, *, force: bool, inputs: list[str]) -> No
     """An older manifest is replaced without asking, since keeping it current is the point."""
     try:
         if os.path.lexists(path) and not _is_manifest(path):
-            refuse_inputs("--out", path, (file for own in inputs for file in _files_of(own)))
+            refuse_inputs("--out", path, (file for given in inputs for file in _files_of(given)))
             if not force:
                 raise DoctorError(
                     f"{path} exists and is not a manifest. Use --force to replace it."

@@ -67,9 +67,11 @@ Patch = Annotated[
 ]
 Fast = Annotated[bool, Option(help="Read the structure only, no values.")]
 Everything = Annotated[bool, Option(flag="--all", help="Show every row, without folding.")]
-OutputFormat = Annotated[TextOrJson, Option(flag="--format", metavar="NAME", help="text or json.")]
+OutputFormat = Annotated[
+    TextOrJson, Option(flag="--format", metavar="NAME", help="text, json or brief.")
+]
 PageFormat = Annotated[
-    TextJsonOrHtml, Option(flag="--format", metavar="NAME", help="text, json or html.")
+    TextJsonOrHtml, Option(flag="--format", metavar="NAME", help="text, json, brief or html.")
 ]
 Select = Annotated[
     list[str] | None, Option(metavar="RULE", help="Use only these rules. Repeatable.")

@@ -1,6 +1,6 @@
 """Parses a well-formed command line without typer.
 
-typer, with the pydantic that it imports to parse, adds 0.15 s to the 0.23 s of `inspect --fast`.
+Importing typer, and the pydantic that it parses with, would add over 0.1 s to every command.
 Help, completion and mistakes are left to typer, and a property test checks that the two agree.
 """
 
@@ -35,7 +35,8 @@ def parse(command: Command, words: list[str]) -> dict[str, Any] | None:
                 value = True if kinds[name] is bool else _convert(next(rest), kinds[name], about)
             else:
                 name, value = positional[0], word
-                positional = positional[get_origin(kinds[name]) is not list :]
+                if get_origin(kinds[name]) is not list:
+                    del positional[0]
             values[name] = (
                 [*values.get(name, ()), value] if get_origin(kinds[name]) is list else value
             )

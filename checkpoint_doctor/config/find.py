@@ -22,33 +22,26 @@ from checkpoint_doctor.rules.registry import rule_names
 _NAMES = ("ckpt-doctor.toml", "pyproject.toml")
 _SECTION = "ckpt-doctor"
 _MISSPELT_SECTION = re.compile(r"(ckpt|checkpoint)[-_]?doctor")
+_SET_IF_TRUE = ("model_args", "resume", "trust_remote_code", "isolated", "update_reference")
+# For these, an empty value or a zero is a choice or a mistake, and not the default.
+_SET_IF_GIVEN = (
+    *("model", "model_timeout", "python", "config", "key"),
+    *("reference", "metric", "at_least", "at_most"),
+)
 
 
 def config_for(keywords: Mapping[str, Any]) -> Config:
     """Take a command's `locals()`, and use those of its keywords that say how to judge."""
     get = keywords.get
     config = _load(get("config"), get("isolated", False))
-    given = {
-        **{name: as_tuple(get(name, ())) for name in ("input", "only")},
-        **{name: rule_names(as_tuple(get(name, ()))) for name in ("select", "ignore")},
-        **{name: get(name) for name in ("model_args", "resume", "trust_remote_code", "isolated")},
-        "update_reference": get("update_reference"),
-    }
-    flags = {name: value for name, value in given.items() if value}
-    # For these, an empty value or a zero is a choice or a mistake, and not the default.
-    for name in (
-        "model",
-        "python",
-        "config",
-        "key",
-        "model_timeout",
-        "reference",
-        "metric",
-        "at_least",
-        "at_most",
-    ):
+    flags = {name: get(name) for name in _SET_IF_TRUE if get(name)}
+    for name in _SET_IF_GIVEN:
         if (value := get(name)) is not None:
             flags[name] = os.fspath(value) if isinstance(value, os.PathLike) else value
+    for name in ("input", "only", "select", "ignore"):
+        words = as_tuple(get(name, ()))
+        if value := rule_names(words) if name in ("select", "ignore") else words:
+            flags[name] = value
     level = get("fail_on") or config.fail_on
     if level not in LEVELS:
         raise DoctorError(
@@ -100,10 +93,12 @@ def _read(path: Path) -> Config | None:
     tools = document.get("tool")
     tools = tools if isinstance(tools, dict) else {}
     try:
-        for name in filter(_MISSPELT_SECTION.fullmatch, tools.keys() - {_SECTION}):
-            raise SettingError(name, f"the table is called [tool.{_SECTION}].")
-        for name in document.keys() - {"tool"} if _SECTION in tools and not is_shared else ():
-            raise SettingError(name, f"`{name}` is outside [tool.{_SECTION}]. Move it in.")
+        for name in tools:
+            if name != _SECTION and _MISSPELT_SECTION.fullmatch(name):
+                raise SettingError(name, f"the table is called [tool.{_SECTION}].")
+        for name in document:
+            if name != "tool" and _SECTION in tools and not is_shared:
+                raise SettingError(name, f"`{name}` is outside [tool.{_SECTION}]. Move it in.")
         table = tools.get(_SECTION, None if is_shared else document)
         if table is not None and not isinstance(table, dict):
             raise SettingError(_SECTION, f"[tool.{_SECTION}] must be a table.")

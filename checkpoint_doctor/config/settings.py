@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from checkpoint_doctor.config.options import Options, Settings, options_from
@@ -32,7 +32,7 @@ _ABOUT_BEHAVIOUR = ("reference", "update_reference", "metric", "at_least", "at_m
 
 
 def overridden(settings: Settings, by: Settings) -> Settings:
-    """Ignored rules add up, and another model does not inherit arguments, nor a metric bounds."""
+    """Ignored rules add up. A new model or metric drops the old one's arguments or bounds."""
     merged = {**settings, **by}
     for name in ("ignore", "per_key_ignores"):
         merged[name] = (*settings.get(name, ()), *by.get(name, ()))
@@ -77,6 +77,7 @@ class Config:
         # A rule named by --select is reported even if the configuration ignores it.
         settings["ignore"] = set(settings.get("ignore", ())).difference(flags.get("select", ()))
         merged = overridden(settings, flags)
+        # The setting of the configuration that would make code run, if there is one.
         setting = None
         if folder and "model" not in merged and merged.keys() & {"reference", "metric"}:
             if not flags.keys() & {"reference", "metric"}:
@@ -103,7 +104,7 @@ class Config:
         return settings
 
     def excludes(self, path: str) -> bool:
-        return bool(self.exclude) and path_matches(self.exclude, path, self.root)
+        return path_matches(self.exclude, path, self.root)
 
 
 def _setting_that_runs_code(merged: Settings, flags: Settings) -> str | None:
@@ -119,8 +120,10 @@ def _setting_that_runs_code(merged: Settings, flags: Settings) -> str | None:
     return "input" if any(isinstance(parse_input(i).source, ModelSpec) for i in inputs) else None
 
 
-def path_matches(patterns: Iterable[str], path: str, root: str) -> bool:
+def path_matches(patterns: Sequence[str], path: str, root: str) -> bool:
     """A pattern names the path or a folder above it; without a slash, at any depth."""
+    if not patterns:
+        return False
     inside = is_url(path)
     if not inside:
         absolute = os.path.abspath(path)

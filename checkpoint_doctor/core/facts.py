@@ -69,8 +69,8 @@ class Facts:
 
     @classmethod
     def fields(cls) -> list[str]:
-        own = (base for base in reversed(cls.__mro__) if base not in (Facts, object))
-        return list(dict.fromkeys(name for base in own for name in base.__annotations__))
+        bases = (base for base in reversed(cls.__mro__) if base not in (Facts, object))
+        return list(dict.fromkeys(name for base in bases for name in base.__annotations__))
 
     def as_data(self) -> dict[str, Any]:
         """Return the form that the JSON report shows."""

@@ -50,8 +50,9 @@ def _fold(split: list[list[list[str]]], members: list[int]) -> Iterator[Family]:
 
 
 def _following(column: list[int], letters: dict[str, list[int]]) -> str | None:
+    """Return `i` or `i+1` if the numbers keep a fixed distance from those of a letter."""
     for letter, values in letters.items():
-        shift, *others = {own - value for own, value in zip(column, values, strict=True)}
+        shift, *others = {number - value for number, value in zip(column, values, strict=True)}
         if not others:
             return f"{letter}{shift:+}" if shift else letter
     return None

@@ -63,11 +63,11 @@ def record_from(data: dict[str, Any]) -> ForwardRecord:
 
 def _sketches(data: dict[str, Any]) -> Sketches:
     found = {}
-    for name, own in data.items():
-        raw = base64.b64decode(own["values"], validate=True)
+    for name, sketch in data.items():
+        raw = base64.b64decode(sketch["values"], validate=True)
         values = struct.unpack(f"<{len(raw) // 4}f", raw)
         if not all(map(math.isfinite, values)):
             raise ValueError("a sketch holds finite numbers")
-        shape, top = tuple(map(int, own["shape"])), tuple(own.get("top", ()))
-        found[name] = TensorSketch(shape, values, int(own["faults"]), top)
+        shape, top = tuple(map(int, sketch["shape"])), tuple(sketch.get("top", ()))
+        found[name] = TensorSketch(shape, values, int(sketch["faults"]), top)
     return found

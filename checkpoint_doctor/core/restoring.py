@@ -1,4 +1,4 @@
-"""What transformers' Trainer makes of a folder's weights when it resumes."""
+"""Which of a folder's weights transformers' Trainer would skip when it resumes."""
 
 from typing import NamedTuple
 

@@ -21,7 +21,7 @@ class Measure(NamedTuple):
     norm: float
     distance: float | None = None
     # What is left of the distance once a change of scale, as by weight decay, is taken out.
-    turned: float | None = None
+    direction_change: float | None = None
 
     @property
     def size(self) -> float:
@@ -63,12 +63,12 @@ def steps_between(series: Series, at: int) -> int:
 def least_moved(series: Series, at: int, names: Sequence[str]) -> tuple[str, ...]:
     """Of several layers that might own some broken state, keep those that stop changing."""
     later = next((point.layers for point in series[at + 1 :] if point.step != series[at].step), {})
-    turns = {
-        name: own.turned / own.norm
+    changes = {
+        name: layer.direction_change / layer.norm
         for name in names
-        if (own := later.get(name)) and own.turned is not None and own.norm > 0
+        if (layer := later.get(name)) and layer.direction_change is not None and layer.norm > 0
     }
-    still = [name for name, turn in turns.items() if turn < max(turns.values()) / 30]
+    still = [name for name, change in changes.items() if change < max(changes.values()) / 30]
     # A layer that never moved is frozen, and has no state.
     moving = [n for n in still if any(n in p.layers and p.layers[n].distance for p in series)]
     return tuple(moving or names)

@@ -36,7 +36,7 @@ class Way:
 
     @property
     def keywords(self) -> dict[str, object]:
-        """Those that are set."""
+        """The keywords of the command that differ from their defaults."""
         given = {
             "model_args": self.model_args,
             "extract": self.extract or None,

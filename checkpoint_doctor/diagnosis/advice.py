@@ -62,7 +62,7 @@ class Adviser:
         return None
 
     def _wants_weights_alone(self, problems: list[Diagnosis]) -> bool:
-        """Otherwise the file may be in a library's own format, whose loader reads every entry."""
+        """Unless the user does, a library's own loader may need every entry of the file."""
         source = self.subject.checkpoint
         root = source.groups.get("")
         return (
@@ -145,11 +145,11 @@ def _output_name(source: Checkpoint, way: Way) -> str:
 
 
 def _suffix_for(source: Checkpoint, extracts: bool) -> str:
-    own, kept = FORMATS[source.format], os.path.splitext(source.path)[1].lower()
-    if own.write is None or (extracts and not own.holds_state_dict):
+    written, kept = FORMATS[source.format], os.path.splitext(source.path)[1].lower()
+    if written.write is None or (extracts and not written.holds_state_dict):
         return ".pt"
-    if kept in own.suffixes + own.other_suffixes or (
-        format_named_by(kept) and not suffix_misleads(kept, own.name)
+    if kept in written.suffixes + written.other_suffixes or (
+        format_named_by(kept) and not suffix_misleads(kept, written.name)
     ):
         return kept
-    return next(iter(own.suffixes), ".pt" if own.keeps_objects else ".dat")
+    return next(iter(written.suffixes), ".pt" if written.keeps_objects else ".dat")

@@ -41,7 +41,7 @@ class _Annotated:
         return self.model.fresh(names)
 
 
-def finding_arguments(
+def with_argument_search(
     examiner: Examiner, progress: Progress = silent, *, adopt: bool = True, explain: bool = True
 ) -> Examiner:
     """Return an examiner that fits its model's arguments to the first checkpoint that it sees.
@@ -173,10 +173,11 @@ def _better_arguments(
         after = None if model.failure else _diagnoses(examiner, checkpoint)
     if after is None or not (remaining := _misfits(after)) < misfits:
         return None, ended
-    # Fewer layers are nearer to any file. That explains nothing, unless more of the file fits.
-    own = {tensor.key for tensor in checkpoint.tensors}
-    is_far = 2 * len(remaining & own) >= len(shapes) or 2 * len(remaining) > len(misfits)
-    if remaining & own == misfits & own and is_far:
+    # A model with fewer layers lacks fewer keys, whatever the file. So arguments that make no more
+    # of the file's own keys fit count only if they remove most misfits.
+    in_file = {tensor.key for tensor in checkpoint.tensors}
+    is_far = 2 * len(remaining & in_file) >= len(shapes) or 2 * len(remaining) > len(misfits)
+    if remaining & in_file == misfits & in_file and is_far:
         return None, ended
     repairable = any(
         d.repair and d.repair.safety is Safety.SAFE and d.severity is not Severity.INFO

@@ -33,7 +33,7 @@ def as_model(checkpoint: Checkpoint, weights: Weights) -> ModelIndex:
 def with_hashes(
     index: ModelIndex, tensors: dict[str, Tensor], checkpoint: Checkpoint
 ) -> ModelIndex:
-    from checkpoint_doctor.diagnosis.untangled import untangled
+    from checkpoint_doctor.diagnosis.interleaved import contiguous_copies
     from checkpoint_doctor.values.devices import engine_for
     from checkpoint_doctor.values.reading import read_values
 
@@ -43,7 +43,7 @@ def with_hashes(
             f"{checkpoint.path} fails its checksums. `ckpt-doctor inspect` says where."
         )
     views = {name: t.view for name, t in tensors.items() if t.form is Form.DENSE}
-    stand_ins = untangled(views.values(), values)
+    stand_ins = contiguous_copies(views.values(), values)
     digests = {name: values.sha256(stand_ins.get(view, view)) for name, view in views.items()}
     return replace(
         index,

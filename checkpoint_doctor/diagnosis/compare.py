@@ -7,7 +7,7 @@ from checkpoint_doctor.core.index import Checkpoint, Form, Storage, Tensor, View
 from checkpoint_doctor.core.progress import Advance, Progress
 from checkpoint_doctor.core.results.diff import ValueChange
 from checkpoint_doctor.core.values import Scan, Values
-from checkpoint_doctor.diagnosis.untangled import untangled
+from checkpoint_doctor.diagnosis.interleaved import contiguous_copies
 from checkpoint_doctor.values.compare import compare
 from checkpoint_doctor.values.devices import engine_for
 from checkpoint_doctor.values.gather import distinct_values
@@ -32,7 +32,7 @@ class Comparer:
             checkpoint, self._engine, self._progress, tensors=list(tensors.values())
         )
         self._hasher.scan.broken |= probe.scan.broken
-        self._stand_ins |= untangled((tensor.view for tensor in tensors.values()), probe)
+        self._stand_ins |= contiguous_copies((tensor.view for tensor in tensors.values()), probe)
         return probe
 
     def changes(self, pairs: dict[str, tuple[Tensor, Tensor]]) -> dict[str, ValueChange | None]:
@@ -50,7 +50,7 @@ class Comparer:
             run_all(work, names, self._engine.jobs, advance)
         return {name: found[name] for name in names}
 
-    def _best(self, view: View) -> View:
+    def _fastest(self, view: View) -> View:
         return self._stand_ins.get(view, view)
 
     def _change(self, old: Tensor, new: Tensor) -> ValueChange | None:
@@ -73,16 +73,16 @@ class Comparer:
             if not count:
                 comparable = comparable and not compare(first, second, self._engine).changed
                 continue
-            result = compare(self._best(first), self._best(second), self._engine, *self._tolerances)
+            result = compare(
+                self._fastest(first), self._fastest(second), self._engine, *self._tolerances
+            )
             repeats = count // max(first.numel, 1)
             changed, total = changed + result.changed * repeats, total + count
             old_squares += result.squares_before * repeats
             new_squares += result.squares_after * repeats
             gap_squares += result.squares_of_gaps * repeats
-            absolute, relative = (
-                max(absolute, result.largest_absolute),
-                max(relative, result.largest_relative),
-            )
+            absolute = max(absolute, result.largest_absolute)
+            relative = max(relative, result.largest_relative)
         if not comparable:
             changed = total = max(total, 1)
         if not comparable or (changed and not old.view.dtype.is_number):
@@ -111,7 +111,7 @@ class Comparer:
                 if (
                     outline in shared
                     and tensor.form is Form.DENSE
-                    and (digest := self._hasher.sha256(self._best(tensor.view)))
+                    and (digest := self._hasher.sha256(self._fastest(tensor.view)))
                 ):
                     alike.setdefault((*outline, digest), ([], []))[position].append(name)
         return {old: new for names in alike.values() for old, new in _paired(*names).items()}
@@ -143,8 +143,8 @@ def _contents(tensor: Tensor) -> list[View]:
     packed = tensor.form is Form.FOREIGN or (
         not tensor.view.readable and tensor.form is Form.QUANTIZED
     )
-    own = [] if storage is None else [_as_bytes(storage) if packed else tensor.view]
-    return [*own, *tensor.parts]
+    main = [] if storage is None else [_as_bytes(storage) if packed else tensor.view]
+    return [*main, *tensor.parts]
 
 
 def _as_bytes(storage: Storage) -> View:

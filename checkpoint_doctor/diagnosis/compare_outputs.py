@@ -10,7 +10,12 @@ from checkpoint_doctor.core.running import Raised
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.diagnosis.differences import Compared
 from checkpoint_doctor.diagnosis.examine import Examiner
-from checkpoint_doctor.diagnosis.forward import built_spec, main_dtype, obstacle, tensors_by_name
+from checkpoint_doctor.diagnosis.forward import (
+    built_spec,
+    main_dtype,
+    tensors_by_name,
+    why_it_cannot_run,
+)
 from checkpoint_doctor.matching import records as compare
 from checkpoint_doctor.model.forward import run_forward
 from checkpoint_doctor.model.opening import open_model
@@ -22,15 +27,16 @@ def compare_outputs(
     sides: list[Compared], options: list[Options], notes: list[str]
 ) -> tuple[tuple[OutputChange, ...], tuple[LayerChange, ...], bool]:
     """Return the changes, and whether the outputs count as different."""
-    old, new = (_run(side, own, notes) for side, own in zip(sides, options, strict=True))
-    notes.append(f"The first model ran in {old.dtype}, and the second in {new.dtype}.")
+    old, new = (_run(side, given, notes) for side, given in zip(sides, options, strict=True))
+    if old.dtype != new.dtype:
+        notes.append(f"The first model ran in {old.dtype}, and the second in {new.dtype}.")
     if compare.input_differs(old, new):
         notes.append("The two were given different inputs.")
     if added := compare.added_outputs(old, new):
         notes.append(f"Only the second returns {list_text(added)}.")
     outputs = compare.output_changes(old, new)
     # Both ran on this machine, so the rounding of 16 bits is a difference too.
-    differ = any(own.relative_error > compare.TOLERANCES["float32"] for own in outputs)
+    differ = any(output.relative_error > compare.TOLERANCES["float32"] for output in outputs)
     return outputs, compare.layer_changes(compare.call_pairs(old, new)), differ
 
 
@@ -40,7 +46,7 @@ def _run(side: Compared, options: Options, notes: list[str]) -> ForwardRecord:
     with open_model(options.model) as model:
         spec = built_spec(model, "`diff --model`")
         subject = Examiner(options, model).subject(side.checkpoint, None, options.key)
-    reason = obstacle(options, replace(subject, values=side.values))
+    reason = why_it_cannot_run(options, replace(subject, values=side.values))
     if not reason and diagnose(subject, [RULES["ignored-scales"]]):
         reason = "its weights are stored with scales, which the model would ignore"
     if reason:

@@ -10,7 +10,7 @@ from checkpoint_doctor.core.jsontext import TextError
 from checkpoint_doctor.core.text import shorten
 
 # These record where and how it was saved. Any other field may change what the model computes.
-_RECORDS = frozenset(
+_BOOKKEEPING = frozenset(
     {"transformers_version", "_diffusers_version", "peft_version", "_name_or_path", "_commit_hash"}
     | {"_attn_implementation_autoset", "use_cache", "initializer_range", "inference_mode"}
 )
@@ -23,8 +23,10 @@ _ABSENT = "absent"
 def config_changes(first: Checkpoint, second: Checkpoint) -> list[str]:
     """A field that one leaves out has a default that only the library knows, so it counts."""
     before, after = _parts(first, Role.CONFIG), _parts(second, Role.CONFIG)
+    if not (before and after):
+        return []
     changes = []
-    for name in before | after if before and after else ():
+    for name in before | after:
         if name not in before or name not in after:
             changes.append(f"{name}: {'added' if name in after else 'removed'}")
             continue
@@ -63,7 +65,7 @@ def _fields(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """Yield each value as text, under its dotted name."""
     pending = [("", settings)]
     for prefix, section in pending:
-        for name in sorted(section.keys() - _RECORDS):
+        for name in sorted(section.keys() - _BOOKKEEPING):
             field, value = prefix + _OLDER_NAMES.get(name, name), section[name]
             if isinstance(value, dict) and value:
                 pending.append((f"{field}.", value))

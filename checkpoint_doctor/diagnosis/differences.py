@@ -46,7 +46,7 @@ class Compared:
 
     def ties(self, names: dict[str, str]) -> dict[str, str]:
         """Return the first name of each tensor's tie, among the paired names only."""
-        name_of = {self.tensors[own]: shared for own, shared in names.items()}
+        name_of = {self.tensors[name]: shared for name, shared in names.items()}
         return {
             name_of[t]: min(map(name_of.__getitem__, tied))
             for tied in tie_groups(list(name_of))

@@ -67,20 +67,20 @@ class Discovery:
     # Whether a file stands for the checkpoint that it is part of, as a config does for its model.
     widens: bool = False
     targets: dict[str, Discovered] = field(default_factory=dict)
-    # The labels of weights in formats that are not read.
-    unread: set[str] = field(default_factory=set)
     excluded: int = 0
+    # The labels of weights in formats that are not read.
+    _unread: set[str] = field(default_factory=set)
     # The labels of NumPy files that a walk found and that are not weights, by address.
     _data_files: dict[str, str] = field(default_factory=dict)
     _seen_folders: set[str] = field(default_factory=set)
+    # The addresses of files that belong to a bundle which was met already.
     _claimed: set[str] = field(default_factory=set)
     # By a folder's address: each bundle in it, with the path that opens it and its shards.
     _bundles: dict[str, list[tuple[Place, Contents, list[str]]]] = field(default_factory=dict)
 
     def search(self, paths: PathArgument | Iterable[PathArgument]) -> list[str]:
         """Search files, folders and globs. Return them as a message may show them."""
-        given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-        arguments = [os.fspath(path) for path in given]
+        arguments = as_paths(paths)
         for argument in arguments:
             self._add(argument, among_several=len(arguments) > 1)
         return list(map(label_for, arguments))
@@ -108,6 +108,9 @@ class Discovery:
         left = (label for key, label in self._data_files.items() if key not in self.targets)
         return tuple(sorted(left, key=natural_order))
 
+    def unread_files(self) -> tuple[str, ...]:
+        return tuple(sorted(self._unread, key=natural_order))
+
     def _add_place(self, place: Place, *, named: bool) -> None:
         if not named and is_sidecar(place.name):
             return
@@ -122,7 +125,7 @@ class Discovery:
             if named or may_be_in_a_bundle(place.name) or may_be_weights(place):
                 self._keep(place)
             elif is_unread_format(place.name):
-                self.unread.add(place.label)
+                self._unread.add(place.label)
         place.close()
 
     def _keep_bundle_around(self, place: Place) -> bool:
@@ -140,7 +143,8 @@ class Discovery:
 
     def _is_excluded(self, place: Place) -> bool:
         excluded = self.excludes(place.label)
-        self.excluded += excluded and (place.is_folder() or may_be_weights(place))
+        if excluded and (place.is_folder() or may_be_weights(place)):
+            self.excluded += 1
         return excluded
 
     def _keep(
@@ -187,14 +191,14 @@ class Discovery:
                 continue
             if _is_skipped(name):
                 if is_unread_format(name) and not self.excludes(child.label):
-                    self.unread.add(child.label)
+                    self._unread.add(child.label)
             elif not self._is_excluded(child):
                 if child.is_folder():
                     yield child
                 elif may_be_weights(child):
                     self._keep_unless_data(child)
                 elif is_unread_format(name):
-                    self.unread.add(child.label)
+                    self._unread.add(child.label)
             child.close()
 
     def _keep_unless_data(self, place: Place) -> None:
@@ -206,7 +210,10 @@ class Discovery:
     def _keep_bundles(
         self, folder: Place, names: Callable[[], list[str]], holding: str | None = None
     ) -> set[str]:
-        """Keep each bundle as one target, and return the names that they cover."""
+        """Keep each bundle as one target, and return the names that they cover.
+
+        With `holding`, keep only the bundles that have this file among their parts.
+        """
         covered: set[str] = set()
         if folder.address not in self._bundles:
             self._bundles[folder.address] = [
@@ -214,23 +221,31 @@ class Discovery:
                 for place, contents in _sought_in(folder, names(), self.resumes)
             ]
         for place, contents, shards in self._bundles[folder.address]:
-            own = {*shards, *(n for n, role in contents.parts.items() if role in TENSOR_ROLES)}
-            # An index in a folder above may have claimed these files already.
-            if own and holding is None and self._claimed.issuperset(_addresses(folder, own)):
+            files = {*shards, *(n for n, role in contents.parts.items() if role in TENSOR_ROLES)}
+            if holding is None:
+                # An index in a folder above may have claimed these files already.
+                if files and self._claimed.issuperset(_addresses(folder, files)):
+                    continue
+            elif {holding, holding.partition("/")[0]}.isdisjoint({*files, *contents.parts}):
                 continue
-            if holding is None or {holding, holding.partition("/")[0]} & {*own, *contents.parts}:
-                self._claimed.update(_addresses(folder, own))
-                entry = folder.child(contents.entry) if contents.entry else folder
-                is_kept = holding in own or entry is folder or not self._is_excluded(entry)
-                covered |= {*own, holding} if holding and is_kept else own
-                if is_kept:
-                    is_alone = own == {contents.entry} and not contents.is_sharded
-                    parts = _addresses(folder, shards)
-                    self._keep(place, parts, index=entry.label, has_one_file=is_alone)
-                    if place.address == folder.address:
-                        beside = {n for n, role in contents.parts.items() if role in SIDE_ROLES}
-                        self._claimed.update(_addresses(folder, beside))
+            self._claimed.update(_addresses(folder, files))
+            covered |= files
+            entry = folder.child(contents.entry) if contents.entry else folder
+            if holding not in files and entry is not folder and self._is_excluded(entry):
+                continue
+            if holding:
+                covered.add(holding)
+            is_alone = files == {contents.entry} and not contents.is_sharded
+            self._keep(place, _addresses(folder, shards), index=entry.label, has_one_file=is_alone)
+            if place.address == folder.address:
+                beside = {name for name, role in contents.parts.items() if role in SIDE_ROLES}
+                self._claimed.update(_addresses(folder, beside))
         return covered
+
+
+def as_paths(paths: PathArgument | Iterable[PathArgument]) -> list[str]:
+    given = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [os.fspath(path) for path in given]
 
 
 def _sought_in(

@@ -10,7 +10,7 @@ from checkpoint_doctor.core.dtypes import DType, Kind
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.index import Tensor
 from checkpoint_doctor.core.model import Model
-from checkpoint_doctor.core.running import Forward, NonFinite
+from checkpoint_doctor.core.running import NonFinite
 from checkpoint_doctor.core.text import list_text
 from checkpoint_doctor.diagnosis import reference
 from checkpoint_doctor.matching.fit import Fit
@@ -56,7 +56,7 @@ def with_forward(
     path = options.reference
     spec = built_spec(model, "--reference" if path else "--input")
     option = "--update-reference" if options.update_reference else "--reference"
-    if reason := obstacle(options, subject):
+    if reason := why_it_cannot_run(options, subject):
         if path:
             return _with(subject, [NotMeasured(option=option, reason=reason)])
         return _with(subject, notes=[f"The model was not run, because {reason}."])
@@ -67,28 +67,25 @@ def with_forward(
     dtype = cast_to if is_cast else None
     faults, runs = run_forward(spec, tensors, options.inputs, device, dtype, is_gate=bool(path))
     if path is None:
-        how = f" in {dtype}" if dtype else " in its own dtype" if cast_to else ""
+        how = f" in {dtype or 'its own dtype'}" if cast_to else ""
         note = f"Two fresh builds of the model ran{how} on the input, with equal results."
         return _with(subject, faults, [] if faults else [note])
-    if not runs or (options.update_reference and _spoil_a_record(faults)):
+    is_sound = all(isinstance(fault, NonFinite) and not fault.reaches_output for fault in faults)
+    if not runs or (options.update_reference and not is_sound):
         reason = "the model does not run soundly"
         return _with(subject, [*faults, NotMeasured(option=option, reason=reason)])
     if not runs[0].outputs:
         raise DoctorError(f"--model {spec.label} returns no tensor or number to compare.")
     if options.update_reference:
-        labels = [own.label for own in options.inputs]
+        labels = [given.label for given in options.inputs]
         return _with(subject, faults, [reference.record(path, labels, runs)])
     changes, notes = reference.compare_with(path, runs)
     return _with(subject, [*faults, *changes], notes)
 
 
-def _spoil_a_record(faults: Forward) -> bool:
-    return any(not isinstance(own, NonFinite) or own.reaches_output for own in faults)
-
-
 def with_metric(subject: Subject, model: Model, options: Options) -> Subject:
     spec, metric = built_spec(model, "--metric"), options.metric
-    if reason := obstacle(options, subject):
+    if reason := why_it_cannot_run(options, subject):
         return _with(subject, [NotMeasured(option="--metric", reason=reason)])
     assert subject.fit is not None and metric is not None
     function, least, most = metric
@@ -99,8 +96,7 @@ def with_metric(subject: Subject, model: Model, options: Options) -> Subject:
     return _with(subject, [facts])
 
 
-def obstacle(options: Options, subject: Subject) -> str | None:
-    """Return why the model cannot run on these weights."""
+def why_it_cannot_run(options: Options, subject: Subject) -> str | None:
     fit = subject.fit
     if options.only:
         return "--only leaves weights out"

@@ -23,7 +23,7 @@ from checkpoint_doctor.matching.weights import has_weights
 
 
 @dataclass(frozen=True, slots=True)
-class Saved:
+class FolderSaves:
     """What a folder's files hold, by their names."""
 
     # Those with weights. One that cannot be read may have had some.
@@ -40,14 +40,14 @@ class Saved:
 class Neighbours:
     """Reads each folder once."""
 
-    _folders: dict[str, Saved] = field(default_factory=dict)
+    _folders: dict[str, FolderSaves] = field(default_factory=dict)
 
-    def saved_in(self, folder: Place, names: Callable[[], list[str]]) -> Saved:
+    def saved_in(self, folder: Place, names: Callable[[], list[str]]) -> FolderSaves:
         if folder.address not in self._folders:
             self._folders[folder.address] = _sorted_by_content(folder, names())
         return self._folders[folder.address]
 
-    def around(self, file: Place) -> Saved:
+    def around(self, file: Place) -> FolderSaves:
         return self.saved_in(file.parent(), partial(names_beside, file))
 
     def completed(self, checkpoint: Checkpoint, place: Place) -> Checkpoint:
@@ -59,12 +59,15 @@ class Neighbours:
             if (layout := checkpoint.folder) is None:
                 return checkpoint
             place = place.child(layout.index_name or next(iter(layout.shards), ""))
-        saved = self.around(place)
-        own = {name: served for name, served in saved.optimizers.items() if place.name in served}
-        if not own:
+        roles: dict[str, Role] = {}
+        others: list[str] = []
+        for optimizer, weights in self.around(place).optimizers.items():
+            if place.name in weights:
+                roles[optimizer] = Role.OPTIMIZER
+                others += (name for name in weights if name != place.name)
+        if not roles:
             return checkpoint
-        others = (name for served in own.values() for name in served if name != place.name)
-        roles = dict.fromkeys(own, Role.OPTIMIZER) | dict.fromkeys(others, Role.OTHER_WEIGHTS)
+        roles |= dict.fromkeys(others, Role.OTHER_WEIGHTS)
         files = {name: place.parent().child(name) for name in roles}
         parts = (Part(n, roles[n], f.open, cache(partial(_read, f))) for n, f in files.items())
         return replace(checkpoint, bundle=bundle.with_parts(parts))
@@ -77,11 +80,11 @@ def _read(place: Place) -> Checkpoint:
         return as_unreadable(error, place.label)
 
 
-def _sorted_by_content(folder: Place, names: list[str]) -> Saved:
+def _sorted_by_content(folder: Place, names: list[str]) -> FolderSaves:
     # A library that wrote the folder looks for its own names, and for no others.
     if writers_of(names):
-        return Saved([], {})
-    whole, alone, optimizers = list[str](), list[str](), list[str]()
+        return FolderSaves([], {})
+    with_optimizer, weights_only, optimizers = list[str](), list[str](), list[str]()
     entries = set(entry_points(names))
     for name in names:
         # Opened anew, since places that are derived from one another close together.
@@ -90,10 +93,11 @@ def _sorted_by_content(folder: Place, names: list[str]) -> Saved:
                 continue
             held = _read(place)
             if has_weights(held) or (held.defects and not held.tensors):
-                (whole if held.optimizers else alone).append(name)
+                (with_optimizer if held.optimizers else weights_only).append(name)
             elif held.optimizers:
                 optimizers.append(name)
-    return Saved([*whole, *alone], {name: _goes_with(name, alone) for name in optimizers})
+    partners = {name: _goes_with(name, weights_only) for name in optimizers}
+    return FolderSaves([*with_optimizer, *weights_only], partners)
 
 
 def _is_loose(place: Place) -> bool:
@@ -105,12 +109,12 @@ def _goes_with(optimizer: str, weights: list[str]) -> list[str]:
     words, numbers = _words(optimizer), _numbers(optimizer)
     scores = {}
     for name in weights:
-        own = _numbers(name)
+        in_name = _numbers(name)
         # Either name may have further numbers: `4_optim-0` and `4_net`, `opt_4` and `vgg16_4`.
-        fewer, more = sorted((own, numbers), key=len)
+        fewer, more = sorted((in_name, numbers), key=len)
         starts_alike = more[: len(fewer)] == fewer
-        if starts_alike or (more[-len(fewer) :] == fewer and own is more):
-            scores[name] = (len(words & _words(name)), own == numbers)
+        if starts_alike or (more[-len(fewer) :] == fewer and in_name is more):
+            scores[name] = (len(words & _words(name)), in_name == numbers)
     best = [name for name, score in scores.items() if score == max(scores.values())]
     # A file that every save overwrites belongs to the last save.
     newest = max(map(_numbers, best), default=())

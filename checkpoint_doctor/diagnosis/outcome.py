@@ -120,7 +120,7 @@ def with_plan(report: FileReport, plan: Plan) -> FileReport:
     for number, changes in enumerate(plan.rounds, start=1):
         for change in changes:
             repair = change.repair
-            own = tuple(
+            infos = tuple(
                 StepInfo(
                     action=step.action.value,
                     sources=step.sources,
@@ -132,7 +132,7 @@ def with_plan(report: FileReport, plan: Plan) -> FileReport:
                 )
                 for step in repair.steps
             )
-            steps += own
+            steps += infos
             if repair.action:
                 lost = f", leaving out {list_text(repair.left_out, 6)}" if repair.left_out else ""
                 repairs.append(
@@ -142,7 +142,7 @@ def with_plan(report: FileReport, plan: Plan) -> FileReport:
                         action=repair.action + lost,
                         keys=change.keys,
                         grade=_GRADES.get(repair.cost, "safe"),
-                        steps=own,
+                        steps=infos,
                     )
                 )
     return replace(report, repairs=tuple(repairs), steps=tuple(steps))

@@ -14,7 +14,7 @@ from checkpoint_doctor.core.running import Parting
 from checkpoint_doctor.core.steps import Step, drop, fresh, keys_read, lossy, safe
 from checkpoint_doctor.core.text import count_text, list_text
 from checkpoint_doctor.core.values import Values
-from checkpoint_doctor.diagnosis.arguments import finding_arguments
+from checkpoint_doctor.diagnosis.arguments import with_argument_search
 from checkpoint_doctor.diagnosis.examine import Examiner
 from checkpoint_doctor.diagnosis.forward import built_spec, gives_every_weight, tensors_by_name
 from checkpoint_doctor.diagnosis.prescribe import RefusedError
@@ -64,7 +64,7 @@ def open_porter(
             options = replace(new.options, model=old_spec)
             old = Examiner(options, stack.enter_context(open_model(old_spec)))
         built_spec(old.model, "A port")
-        old = finding_arguments(old, progress, explain=False)
+        old = with_argument_search(old, progress, explain=False)
         worker = stack.enter_context(closing(PortWorker(spec)))
         yield Porter(old, new, worker, may_drop, device, progress)
 

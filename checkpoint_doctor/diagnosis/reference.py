@@ -14,9 +14,9 @@ from checkpoint_doctor.rules.running.outputs_changed import FolderSettingsChange
 def record(path: str, labels: Sequence[str], runs: Sequence[ForwardRecord]) -> str:
     """Return a note that says what was recorded."""
     write_reference(path, labels, runs)
-    own = runs[0]
-    counts = count_text(len(own.outputs), "output"), count_text(len(own.calls), "layer call")
-    return f"Recorded in {path}: {list_text([*counts, *own.settings], 9)}."
+    run = runs[0]
+    counts = count_text(len(run.outputs), "output"), count_text(len(run.calls), "layer call")
+    return f"Recorded in {path}: {list_text([*counts, *run.settings], 9)}."
 
 
 def compare_with(path: str, runs: Sequence[ForwardRecord]) -> tuple[list[Facts], list[str]]:
@@ -36,7 +36,7 @@ def compare_with(path: str, runs: Sequence[ForwardRecord]) -> tuple[list[Facts],
         found = [settings] if layer and changed and changed.input_differs else [*found, settings]
     notes = []
     if not changed:
-        error = max(own.relative_error for own in compare.output_changes(old, new))
+        error = max(output.relative_error for output in compare.output_changes(old, new))
         though = ", though the input is another" if compare.input_differs(old, new) else ""
         notes.append(
             f"The outputs agree with {path}{though}: relative error {error:.2g} in {old.dtype}, "
@@ -51,7 +51,7 @@ def _outputs_changed(
     path: str, reference: Reference, old: ForwardRecord, new: ForwardRecord
 ) -> OutputsChanged | None:
     tolerance = reference.tolerances[old.dtype]
-    worst = max(compare.output_changes(old, new), key=lambda own: own.relative_error)
+    worst = max(compare.output_changes(old, new), key=lambda output: output.relative_error)
     if worst.relative_error <= tolerance:
         return None
     before = after = LayerInfo("input")

@@ -23,8 +23,6 @@ _SAVE = re.compile(r"(checkpoint|ckpt|(global_)?step|epoch|iter)[-_=]?\d+")
 _SAVE_FILE = re.compile(r".*\.ckpt|.*\d\.(pt|pth|pth\.tar)")
 _INEXACT_RESUME_RULES = ("cannot-resume", "optimizer-mismatch")
 
-ONLY_FILES = "Files do not show what a program restores. `ckpt-doctor drill` tests that."
-
 
 def _folders_of_saves(folder: Place) -> list[Place]:
     names = folder.names()
@@ -53,7 +51,7 @@ def _saves_in(folder: Place, neighbours: Neighbours) -> list[Place]:
     ):
         return saves
     saved = neighbours.saved_in(folder, folder.names)
-    paired = {name for served in saved.optimizers.values() for name in served}
+    paired = {name for weights in saved.optimizers.values() for name in weights}
     return [
         folder.child(name)
         for name in names

@@ -83,7 +83,7 @@ def covering(report: FileReport, side_reports: dict[str, FileReport | None]) -> 
         side_files=tuple(examined),
         optimizers=(
             *report.optimizers,
-            *(replace(own, path=name) for name, found in optimizers.items() for own in found),
+            *(replace(info, path=name) for name, found in optimizers.items() for info in found),
         ),
     )
 
@@ -95,19 +95,17 @@ def file_by_file(
 
     Programs look a file up by its path, and CI systems can annotate only files.
     """
-    entries, own, suppressed = [], list(whole.findings), whole.suppressed
+    entries, suppressed = [], whole.suppressed
     for name, side in side_reports.items():
-        if side is None:
-            continue
-        # `covering` skipped the findings that the folder has too, so skip them here.
-        findings = tuple(f for f in side.findings if _within(name, f) in own)
-        for finding in findings:
-            own.remove(_within(name, finding))
-        suppressed -= side.suppressed
-        entries.append(replace(side, findings=findings, notes=()))
+        if side is not None:
+            # `covering` skipped the findings that the folder has too, so skip them here.
+            findings = tuple(f for f in side.findings if _within(name, f) in whole.findings)
+            entries.append(replace(side, findings=findings, notes=()))
+            suppressed -= side.suppressed
     if not entries and weights_path == whole.path:
         return [whole]
-    weights = replace(whole, path=weights_path, findings=tuple(own), suppressed=suppressed)
+    findings = tuple(finding for finding in whole.findings if not finding.is_in_side_file)
+    weights = replace(whole, path=weights_path, findings=findings, suppressed=suppressed)
     return [
         replace(entry, folder=whole.path, resume_from=whole.resume_from)
         for entry in (weights, *entries)

@@ -41,6 +41,9 @@ def file_report(
     wanted = fit.partners() if fit else {}
     model = fit.model if fit else subject.base
     paired = set(wanted.values())
+    fits = None
+    if model is not None and not _is_guessed(model) and (fit or not _is_unread(checkpoint)):
+        fits = not any(map(_spoils_the_fit, findings))
     return FileReport(
         path=checkpoint.path,
         format=checkpoint.format,
@@ -65,16 +68,16 @@ def file_report(
         optimizer_keys=tuple(t.key for t in subject.tensors if list_tensors and t in state),
         optimizers=tuple(
             OptimizerInfo(
-                path=own.path,
-                kind=kind_of(own, [t.name for t, entry in state.items() if entry[0] == own.path]),
-                parameter_count=sum(map(len, own.groups)),
+                path=optimizer.path,
+                kind=kind_of(
+                    optimizer, [t.name for t, entry in state.items() if entry[0] == optimizer.path]
+                ),
+                parameter_count=sum(map(len, optimizer.groups)),
             )
-            for own in checkpoint.optimizers
+            for optimizer in checkpoint.optimizers
         ),
         weight_places=_weight_places(subject) if list_tensors else (),
-        fits=None
-        if model is None or (fit is None and _is_unread(checkpoint)) or _is_guessed(model)
-        else not any(map(_spoils_the_fit, findings)),
+        fits=fits,
     )
 
 

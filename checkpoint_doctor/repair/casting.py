@@ -83,20 +83,24 @@ def _in_quantized_layers(checkpoint: Checkpoint) -> set[Tensor]:
         layers.setdefault((tensor.group, holder(tensor.name)), []).append(tensor)
     coded = {
         tensor
-        for own in layers.values()
-        if any(map(_is_code, own)) and any(SIGNS.has(tensor.leaf) for tensor in own)
-        for tensor in own
+        for layer in layers.values()
+        if any(map(_is_code, layer)) and any(SIGNS.has(tensor.leaf) for tensor in layer)
+        for tensor in layer
         if tensor.leaf != "bias"
     }
     # torch's quantized layers compute with a float32 bias too.
     return coded | {tensor for tensor in checkpoint.tensors if "_packed_params" in tensor.key}
 
 
-def _is_code(tensor: Tensor) -> bool:
+def may_be_codes(tensor: Tensor) -> bool:
+    """Quantized codes take a byte each, or are packed into 32 bits. Masks and indices do not."""
     dtype = tensor.view.dtype
     is_narrow = dtype.name == "int32" or (dtype.size_bytes == 1 and dtype.name != "bool")
-    is_named = tensor.leaf == "zero_point" or ".quant_state." in tensor.name
-    return is_named or (is_narrow and len(tensor.view.shape) > 1)
+    return is_narrow and len(tensor.view.shape) > 1
+
+
+def _is_code(tensor: Tensor) -> bool:
+    return tensor.leaf == "zero_point" or ".quant_state." in tensor.name or may_be_codes(tensor)
 
 
 def _is_second_moment(tensor: Tensor, is_state: bool) -> bool:

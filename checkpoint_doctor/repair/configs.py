@@ -11,6 +11,7 @@ from checkpoint_doctor.core.index import Checkpoint, Tensor
 from checkpoint_doctor.core.jsontext import TextError, decode_text, parse_json
 from checkpoint_doctor.core.source import MemoryBytes
 from checkpoint_doctor.core.steps import Repair, Step, configure, safe, unset
+from checkpoint_doctor.repair.casting import may_be_codes
 
 # transformers 5 and 4 name the field differently.
 _DTYPE_FIELDS = ("dtype", "torch_dtype")
@@ -89,6 +90,4 @@ def without_the_quantizer(before: Checkpoint, after: Checkpoint) -> Iterator[Rep
 
 
 def _has_codes(tensors: Iterable[Tensor]) -> bool:
-    """Codes take a byte each, or are packed into 32 bits. Masks and indices are neither."""
-    types = {tensor.view.dtype for tensor in tensors if len(tensor.view.shape) > 1}
-    return any(d.name == "int32" or (d.size_bytes == 1 and d.name != "bool") for d in types)
+    return any(map(may_be_codes, tensors))

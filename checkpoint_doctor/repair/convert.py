@@ -24,14 +24,14 @@ from checkpoint_doctor.repair.extract import (
 
 def default_format(source: Format, path: str, *, extract: bool, in_place: bool) -> str:
     """Return the format that the output's name and the input imply."""
-    own = FORMATS[source.successor or source.name]
-    if extract and (own.write is None or not own.holds_state_dict):
-        own = TORCH_ZIP
+    kept = FORMATS[source.successor or source.name]
+    if extract and (kept.write is None or not kept.holds_state_dict):
+        kept = TORCH_ZIP
     named = format_named_by(path)
-    if named is None or (in_place and not suffix_misleads(path, own.name)):
-        return own.name
+    if named is None or (in_place and not suffix_misleads(path, kept.name)):
+        return kept.name
     # A suffix such as .pt does not choose among the formats that go by it.
-    return own.name if named.family and own.family else named.name
+    return kept.name if named.family and kept.family else named.name
 
 
 def conversion(
@@ -48,12 +48,8 @@ def conversion(
     `keeps_nesting` is for a pipeline, whose components go to files of their own.
     """
     source = FORMATS[checkpoint.format]
-    if source is not target and not (source.keeps_objects and target.keeps_objects):
-        flat = True
-    if source.is_program != target.is_program:
-        flat = True
-    if keeps_nesting:
-        flat = False
+    loses_objects = source is not target and not (source.keeps_objects and target.keeps_objects)
+    flat = not keeps_nesting and (flat or loses_objects or source.is_program != target.is_program)
     steps, notes = _flattening(checkpoint, target, may_drop_attributes) if flat else ([], [])
     if source is not target:
         notes += source.check_conversion(checkpoint) + target.check_conversion(checkpoint)
@@ -75,12 +71,10 @@ def _flattening(
     keeps_objects = target.keeps_objects and not target.is_program
     if [(tensor.key, tensor.group) for tensor in tensors] == [("", None)] and not checkpoint.extras:
         named = {"tensor": tensors[0]}
-        notes = (
-            []
-            if keeps_objects
-            else _dropping_attributes(checkpoint, named, target, may_drop_attributes)
-        )
-        if target.holds_bare_tensor or keeps_objects:
+        if keeps_objects:
+            return [], []
+        notes = _dropping_attributes(checkpoint, named, target, may_drop_attributes)
+        if target.holds_bare_tensor:
             return [], notes
         notes.append("The bare tensor was given the name `tensor`.")
         return [extract_step({"tensor": ""}, None, plain=True)], notes

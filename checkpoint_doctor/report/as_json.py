@@ -113,8 +113,12 @@ def _file(file: FileReport, command: str) -> dict[str, Any]:
         entry["model_only"] = list(map(_outline, file.model_only))
     if file.optimizers:
         entry["optimizers"] = [
-            {"path": own.path, "kind": own.kind, "parameter_count": own.parameter_count}
-            for own in file.optimizers
+            {
+                "path": optimizer.path,
+                "kind": optimizer.kind,
+                "parameter_count": optimizer.parameter_count,
+            }
+            for optimizer in file.optimizers
         ]
     if file.side_files:
         entry["side_files"] = file.side_files
@@ -128,19 +132,19 @@ def _file(file: FileReport, command: str) -> dict[str, Any]:
 
 
 def _search(report: CureReport) -> dict[str, Any]:
-    def cure(own: Cure) -> dict[str, Any]:
-        what = {"command": own.command, "changes": own.changes, "suspects": own.suspects}
-        return what | {"reached": own.reached, "evidence": own.evidence}
+    def cure(found: Cure) -> dict[str, Any]:
+        what = {"command": found.command, "changes": found.changes, "suspects": found.suspects}
+        return what | {"reached": found.reached, "evidence": found.evidence}
 
     trials = [
         {
-            "changes": own.changes,
-            "suspect": own.suspect,
-            "outcome": own.outcome,
-            "error": own.error,
-            "seconds": own.seconds,
+            "changes": trial.changes,
+            "suspect": trial.suspect,
+            "outcome": trial.outcome,
+            "error": trial.error,
+            "seconds": trial.seconds,
         }
-        for own in report.trials
+        for trial in report.trials
     ]
     found = {"cures": list(map(cure, report.cures)), "rivals": list(map(cure, report.rivals))}
     return found | {"trials": trials, "untried": report.untried, "applied": report.applied}
@@ -152,12 +156,12 @@ def _timeline(report: TimelineReport) -> dict[str, Any]:
 
     layers = [
         {
-            "name": own.name,
-            "key": own.key,
-            "norms": numbers(own.norms),
-            "distances": numbers(own.distances),
+            "name": layer.name,
+            "key": layer.key,
+            "norms": numbers(layer.norms),
+            "distances": numbers(layer.distances),
         }
-        for own in report.layers
+        for layer in report.layers
     ]
     run: dict[str, Any] = {
         "unit": report.unit,
@@ -245,23 +249,23 @@ def _change(change: Change) -> dict[str, Any]:
 def _outputs(report: DiffReport) -> dict[str, Any]:
     outputs = [
         {
-            "name": own.name,
-            "shape_before": own.shape_before,
-            "shape_after": own.shape_after,
-            "relative_error": _finite(own.relative_error),
-            "cosine": own.cosine,
-            "top_agreement": own.top_agreement,
+            "name": output.name,
+            "shape_before": output.shape_before,
+            "shape_after": output.shape_after,
+            "relative_error": _finite(output.relative_error),
+            "cosine": output.cosine,
+            "top_agreement": output.top_agreement,
         }
-        for own in report.outputs
+        for output in report.outputs
     ]
     layers = [
         {
-            "name": own.name,
-            "line": own.line,
-            "input_error": _finite(own.input_error),
-            "output_error": _finite(own.output_error),
+            "name": layer.name,
+            "line": layer.line,
+            "input_error": _finite(layer.input_error),
+            "output_error": _finite(layer.output_error),
         }
-        for own in report.layers
+        for layer in report.layers
     ]
     return {"outputs": outputs, "layers": layers}
 

@@ -30,11 +30,11 @@ def blocks(report: Report) -> list[FileBlock]:
         paths, first = list(dict.fromkeys(path for path, _ in found)), found[0][1]
         if len(paths) >= _FEWEST_FOLDED:
             shared[kind] = FileBlock(paths, [first], any(finding != first for _, finding in found))
-    own = (
+    alone = (
         FileBlock([file.path], [f for f in file.findings if finding_kind(f) not in shared])
         for file in report.files
     )
-    return [*(block for block in own if block.findings), *shared.values()]
+    return [*(block for block in alone if block.findings), *shared.values()]
 
 
 def finding_kind(finding: Finding) -> object:

@@ -71,13 +71,13 @@ def _named_by(finding: Finding) -> list[str]:
 
 def together(columns: Sequence[Numbers]) -> list[float | None]:
     """Return the norm of several tensors as one, from each one's norms."""
-    known = ([n for n in own if n is not None] for own in zip(*columns, strict=True))
-    return [math.hypot(*own) if own else None for own in known]
+    known = ([n for n in norms if n is not None] for norms in zip(*columns, strict=True))
+    return [math.hypot(*norms) if norms else None for norms in known]
 
 
 def _row(name: str, layers: list[LayerHistory], is_named: bool) -> Row:
-    norms, moved, before = together([own.norms for own in layers]), list[float | None](), 0.0
-    for norm, distance in zip(norms, together([own.distances for own in layers]), strict=True):
+    norms, moved, before = together([layer.norms for layer in layers]), list[float | None](), 0.0
+    for norm, distance in zip(norms, together([layer.distances for layer in layers]), strict=True):
         moved.append(distance and distance / (max(norm or 0.0, before) or math.inf))
         before = before if norm is None else norm
     return Row(name, norms, moved, is_named)
@@ -122,12 +122,9 @@ def verdict(report: TimelineReport) -> tuple[str, str]:
     last = f"Last good checkpoint: {report.last_good}"
     if not any(bad):
         suppressed = sum(file.suppressed for file in report.files)
-        return (
-            f"Nothing to report ({suppressed:,} suppressed)."
-            if suppressed
-            else "The run is healthy.",
-            last,
-        )
+        if suppressed:
+            return f"Nothing to report ({suppressed:,} suppressed).", last
+        return "The run is healthy.", last
     later = [at for at in range(paths.index(report.last_good), len(bad)) if bad[at]]
     if not later:
         return "The run ended well, but not every checkpoint is sound.", last

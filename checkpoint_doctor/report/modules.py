@@ -23,8 +23,10 @@ def by_module(report: DiffReport) -> tuple[list[ChangedModule], list[str]]:
     for change in report.changes:
         changed.setdefault(module_of(change.key), []).append(change)
     modules = [
-        ChangedModule(name, f"{len(own)} of {len(own) + unchanged[name]} differ", _together(own))
-        for name, own in changed.items()
+        ChangedModule(
+            name, f"{len(changes)} of {len(changes) + unchanged[name]} differ", _together(changes)
+        )
+        for name, changes in changed.items()
     ]
     return modules, [label for label, _ in fold([n for n in unchanged if n not in changed])]
 
@@ -34,11 +36,11 @@ def _together(changes: list[Change]) -> ValueChange | None:
     if not values:
         return None
     return ValueChange(
-        changed=sum(own.changed for own in values),
-        total=sum(own.total for own in values),
-        largest_absolute=max(own.largest_absolute for own in values),
-        largest_relative=max(own.largest_relative for own in values),
-        norm_before=hypot(*(own.norm_before for own in values)),
-        norm_after=hypot(*(own.norm_after for own in values)),
-        distance=hypot(*(own.distance for own in values)),
+        changed=sum(value.changed for value in values),
+        total=sum(value.total for value in values),
+        largest_absolute=max(value.largest_absolute for value in values),
+        largest_relative=max(value.largest_relative for value in values),
+        norm_before=hypot(*(value.norm_before for value in values)),
+        norm_after=hypot(*(value.norm_after for value in values)),
+        distance=hypot(*(value.distance for value in values)),
     )

@@ -58,6 +58,6 @@ def rules_markdown(groups: Mapping[str, Sequence[Rule]], kinds: Sequence[type[Fa
         lines.append(f"\n## {title}")
         for rule in rules:
             lines.append(f"\n### {rule.name}\n\n{rule_markdown(rule)}")
-            if own := [kind for kind in kinds if rule.name in kind.rules]:
-                lines += ["\n**Facts.**\n", *map(_facts_markdown, own)]
+            if reported := [kind for kind in kinds if rule.name in kind.rules]:
+                lines += ["\n**Facts.**\n", *map(_facts_markdown, reported)]
     return "\n".join(lines) + "\n"

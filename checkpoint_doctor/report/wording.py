@@ -9,7 +9,7 @@ from checkpoint_doctor.report.text.findings import keys_text
 
 
 def sentence(finding: Finding) -> str:
-    keys = f" Keys: {keys_text(finding.keys)}." if finding.keys else ""
+    keys = f" Keys: {keys_text(finding.keys)}." if any(finding.keys) else ""
     return printable(f"{finding.message}{keys} {finding.hint}".strip())
 
 

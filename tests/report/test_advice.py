@@ -110,16 +110,18 @@ def test_the_advice_repeats_every_input(spec):
 
 
 def test_with_a_model_the_verdict_says_whether_the_file_fits(cli, spec):
-    def verdict(*options):
-        return cli("inspect", "in.pt", *options).said
+    def judged(model):
+        options = ["--model", spec(model)]
+        (file,) = cli("inspect", "in.pt", *options, "--format", "json").json["files"]
+        return file["fits"], cli("inspect", "in.pt", *options).out.split("\n\n")[-1]
 
     save({"weight": torch.randn(3, 2).t()})
-    assert "1 warning. It fits the model." in verdict("--model", spec(nn.Linear(3, 2, bias=False)))
-    assert "It does not fit the model." in verdict("--model", spec(nn.Linear(3, 2)))
+    verdicts = [judged(nn.Linear(3, 2, bias=False)), judged(nn.Linear(3, 2))]
     write("in.pt", "<html>")
-    assert "is not known" in verdict("--model", spec(nn.Linear(3, 2)))
-    save({"weight": torch.randn(3, 2)})
-    assert "Healthy: no findings. That covers the file alone" in verdict()
+    verdicts.append(judged(nn.Linear(3, 2)))
+    assert [fits for fits, _ in verdicts] == [True, False, None]
+    assert len({last_line for _, last_line in verdicts}) == 3
+    assert "--model" in cli("inspect", save({"weight": torch.randn(3, 2)})).out
 
 
 @pytest.mark.parametrize("legacy", [False, True])

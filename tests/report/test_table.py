@@ -11,7 +11,7 @@ def test_5000_tensors_fit_a_screen_and_the_faulty_one_shows(cli):
     state = {f"part{number}x.weight": torch.ones(2, 2) for number in range(5000)}
     state["part4321x.weight"] = torch.ones(2, 2).t()
     lines = cli("inspect", save(state)).out.splitlines()
-    assert len(lines) < 60
+    assert len(lines) < 35
     assert [line.split()[1] for line in lines if line.startswith("!")] == ["part4321x.weight"]
     assert len(cli("inspect", "in.pt", "--all").out.splitlines()) > 5000
 
@@ -74,3 +74,10 @@ def test_objects_are_shown_by_their_values(cli):
 def test_a_legacy_module_shows_its_class(cli):
     extras = cli("inspect", save(nn.Linear(2, 2), legacy=True), "--format", "json").json
     assert extras["files"][0]["extras"] == {"": "torch.nn.modules.linear.Linear"}
+
+
+def test_a_diff_of_names_alone_has_no_table_of_values(cli):
+    weight = torch.randn(2)
+    before = save({"fc.w": weight}, "a.pt")
+    assert "cosine" not in cli("diff", before, save({"head.w": weight})).out
+    assert "cosine" in cli("diff", before, save({"fc.w": weight + 1})).out

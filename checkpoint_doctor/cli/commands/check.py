@@ -65,7 +65,7 @@ def check(
         Option(
             flag="--format",
             metavar="NAME",
-            help="text, json, sarif, github, junit, markdown or html.",
+            help="text, json, brief, sarif, github, junit, markdown or html.",
         ),
     ] = CheckFormat.TEXT,
     select: shared.Select = None,

@@ -97,6 +97,9 @@ class DiffReport(Displayed):
     def _summary(self) -> tuple[str, Iterable[Row]]:
         title = " and ".join(file.path for file in self.files)
         rows: list[Row] = [("config", change) for change in self.config_changes]
-        rows += [(f"output {own.name}", f"error {own.relative_error:.2g}") for own in self.outputs]
+        rows += [
+            (f"output {output.name}", f"error {output.relative_error:.2g}")
+            for output in self.outputs
+        ]
         rows += [(change.key, ", ".join(change.kinds)) for change in self.changes]
         return f"{title} {'are equal' if self.equal else 'differ'}", rows

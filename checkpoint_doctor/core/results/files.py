@@ -141,7 +141,7 @@ class FileReport(Displayed):
 
     def _rows(self) -> list[Row]:
         rows: list[Row] = [(self.path, f.severity, f.rule, f.message) for f in self.findings]
-        return rows + [(self.path, "repair", own.rule or "", own.action) for own in self.repairs]
+        return rows + [(self.path, "repair", done.rule or "", done.action) for done in self.repairs]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)

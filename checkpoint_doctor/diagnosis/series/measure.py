@@ -63,27 +63,21 @@ def read_save(
         subjects.append(Examiner(options).subject(checkpoint, values, None))
     main = subjects[0]
     reading = OpenSave(main, diagnose(main, _RULES), {}, None)
-    if any(own.remedy not in (None, Remedy.REWRITE) for _, own in reading.diagnoses):
+    if any(found.remedy not in (None, Remedy.REWRITE) for _, found in reading.diagnoses):
         return reading
     reading.weights, reading.point = _weights(main, options.key), point
     learnt_shapes: set[Dims] = set()
     for subject in subjects:
         # Keys and messages name the file that they are in, unless it holds the weights.
         name = os.path.basename(subject.checkpoint.path) if subject is not main else ""
-        for rule, own in diagnose(subject, _RULES) if name else ():
-            if subject.checkpoint.piece is None:
-                keys = tuple(join_key(name, key) for key in own.keys)
-                reading.diagnoses.append(
-                    (
-                        rule,
-                        own._replace(
-                            keys=keys, part=join_key(name, own.part) if own.part else name
-                        ),
-                    )
-                )
+        if name and subject.checkpoint.piece is None:
+            for rule, found in diagnose(subject, _RULES):
+                keys = tuple(join_key(name, key) for key in found.keys)
+                part = join_key(name, found.part) if found.part else name
+                reading.diagnoses.append((rule, found._replace(keys=keys, part=part)))
         in_order = main.checkpoint.pickle is not None
         owners = state_owners(subject.checkpoint, reading.weights, in_model_order=in_order)
-        reading.owners |= {join_key(name, key): own for key, own in owners.items()}
+        reading.owners |= {join_key(name, key): layers for key, layers in owners.items()}
         learnt_shapes.update(t.view.shape for t in subject.tensors if t.key in owners)
         # A file such as optimizer_100.pt must go by one name through the whole run.
         is_numbered = save.path != os.path.dirname(subject.checkpoint.path)

@@ -28,7 +28,7 @@ def in_order(saves: Sequence[Save]) -> SaveOrder:
     saves = sorted(saves, key=lambda save: natural_order(save.path))
     run = [save.records for save in saves]
     steps, epochs = (
-        _telling(records.whole_numbers(records.column(table, run)))
+        _unless_constant(records.whole_numbers(records.column(table, run)))
         for table in (records.STEPS, records.EPOCHS)
     )
     counts, unit = (steps, "step") if steps else (epochs, "epoch")
@@ -50,7 +50,7 @@ def in_order(saves: Sequence[Save]) -> SaveOrder:
     return _ordered(saves, places, known, unit, [])
 
 
-def _telling(counts: list[int | None]) -> list[int | None]:
+def _unless_constant(counts: list[int | None]) -> list[int | None]:
     stored = [count for count in counts if count is not None]
     return counts if len(set(stored)) > 1 or len(stored) == 1 else []
 
@@ -65,12 +65,14 @@ def _count_by_name(save: Save, known: dict[Save, int]) -> int | None:
 
 
 def _place_by_name(position: int, saves: Sequence[Save], places: dict[Save, _Place]) -> _Place:
+    """Put a save just after the like-named one before it, or else just before the next one."""
     save = saves[position]
-    for neighbours, nudge in ((saves[:position][::-1], math.inf), (saves[position:], -math.inf)):
-        for other in neighbours:
-            if other in places and outline(other.path) == outline(save.path):
-                *head, last = places[other]
-                return (*head, last, nudge) if nudge > 0 else (*head, last - 0.5)
+    alike = {other for other in places if outline(other.path) == outline(save.path)}
+    if earlier := [other for other in saves[:position] if other in alike]:
+        return (*places[earlier[-1]], math.inf)
+    if later := [other for other in saves[position:] if other in alike]:
+        *head, last = places[later[0]]
+        return (*head, last - 0.5)
     return (math.inf,) if _is_newest(save) else ()
 
 
@@ -79,7 +81,7 @@ def _is_newest(save: Save) -> bool:
 
 
 def _by_names(saves: Sequence[Save]) -> SaveOrder:
-    numbers = {save: own for save in saves if (own := numbers_of(save.path))}
+    numbers = {save: in_name for save in saves if (in_name := numbers_of(save.path))}
     if len(set(numbers.values())) < 2:
         places: dict[Save, _Place] = {save: (_is_newest(save),) for save in saves}
         note = (
@@ -88,7 +90,7 @@ def _by_names(saves: Sequence[Save]) -> SaveOrder:
         return _ordered(saves, places, {}, "step", [note] if len(saves) > 1 else [])
     places = {s: numbers.get(s, (math.inf,)) for s in saves if s in numbers or _is_newest(s)}
     # Where just one number changes from name to name, that is the count.
-    columns = [own for own in zip(*numbers.values(), strict=False) if len(set(own)) > 1]
+    columns = [column for column in zip(*numbers.values(), strict=False) if len(set(column)) > 1]
     known = dict(zip(numbers, columns[0], strict=True)) if len(columns) == 1 else {}
     unit = "epoch" if all("epoch" in os.path.basename(s.path).lower() for s in numbers) else "step"
     note = "The checkpoints store no step, so they are in the order of the numbers in their names."

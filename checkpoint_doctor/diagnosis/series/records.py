@@ -63,8 +63,10 @@ def trainer_records(folder: Place) -> dict[str, float]:
     except (TextError, DoctorError):
         return {}
     history = state.get("log_history")
-    logged = [own for own in history if isinstance(own, dict)] if isinstance(history, list) else []
-    found = {name: own[name] for own in logged for name in ("loss", "learning_rate") if name in own}
+    found = {}
+    for entry in history if isinstance(history, list) else []:
+        if isinstance(entry, dict):
+            found |= {name: entry[name] for name in ("loss", "learning_rate") if name in entry}
     found["global_step"] = state.get("global_step")
     return {
         name: float(value)
@@ -87,12 +89,12 @@ def column(table: NameTable, run: Sequence[Records]) -> list[float | None]:
     """Return one record from each checkpoint. One that never changes may be a mere setting."""
 
     def rank(key: str) -> tuple[bool, int, int]:
-        row = next(n for n, own in enumerate(table) if re.search(own.pattern, key.lower()))
-        return len({own[key] for own in run if key in own}) < 2, row, key.count("/")
+        row = next(n for n, kind in enumerate(table) if re.search(kind.pattern, key.lower()))
+        return len({saved[key] for saved in run if key in saved}) < 2, row, key.count("/")
 
-    keys = [key for key in dict.fromkeys(k for own in run for k in own) if table.has(key.lower())]
+    keys = dict.fromkeys(key for saved in run for key in saved if table.has(key.lower()))
     best = min(keys, key=rank, default="")
-    return [own.get(best) for own in run]
+    return [saved.get(best) for saved in run]
 
 
 def whole_numbers(values: Iterable[float | None]) -> list[int | None]:

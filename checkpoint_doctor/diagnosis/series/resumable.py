@@ -19,5 +19,5 @@ def obstacles(save: Save, options: Options, neighbours: Neighbours) -> tuple[Fin
     with locate(whole.path) as place:
         checkpoint = neighbours.completed(opened(whole, place), place)
         subject = Examiner(replace(options, resume=True)).subject(checkpoint, None, None)
-        found = [options.selection.narrow(as_finding(*own)) for own in diagnose(subject, _RULES)]
-    return tuple(own for own in found if own and own.severity is not Severity.INFO)
+        found = [options.selection.narrow(as_finding(*item)) for item in diagnose(subject, _RULES)]
+    return tuple(finding for finding in found if finding and finding.severity is not Severity.INFO)

@@ -95,13 +95,13 @@ def saves_among(targets: Sequence[Discovered]) -> tuple[list[Save], list[str]]:
     for target, records in others:
         near = saves.get(os.path.dirname(target.label), [])
         if len(near) > 1:
-            near = [own for own in near if numbers_of(own.path) == numbers_of(target.label)]
+            near = [save for save in near if numbers_of(save.path) == numbers_of(target.label)]
         if len(near) == 1:
             near[0].companions.append(target)
             near[0].records = records | near[0].records
         else:
             strays.append(target.label)
-    alone = {folder: own[0] for folder, own in saves.items() if len(own) == 1 and folder}
+    alone = {folder: group[0] for folder, group in saves.items() if len(group) == 1 and folder}
     names = Counter(os.path.basename(save.path) for save in alone.values())
     for folder, save in alone.items():
         with locate((save.folder or save.weights).path) as place:

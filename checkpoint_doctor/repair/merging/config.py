@@ -11,18 +11,18 @@ TIE_FIELD = "tie_word_embeddings"
 
 
 def fields_after_merging(
-    model: Pretrained, architecture: str, rows: Mapping[int, int], *, parted: bool
+    model: Pretrained, architecture: str, rows: Mapping[int, int], *, untied: bool
 ) -> dict[str, object]:
     """`rows` has the new number for each number of rows that the adapter changes.
 
     These are proposals: the model is built with them, and held against the merged tensors.
     """
-    fields: dict[str, object] = {TIE_FIELD: False} if parted else {}
+    fields: dict[str, object] = {TIE_FIELD: False} if untied else {}
     for prefix, section in sections(model.settings):
         size = section.get("vocab_size")
         if type(size) is int and size in rows:
             fields[f"{prefix}vocab_size"] = rows[size]
-        if parted and TIE_FIELD in section:
+        if untied and TIE_FIELD in section:
             fields[prefix + TIE_FIELD] = False
     if type(labels := stated_labels(model.settings)) is int and labels in rows:
         fields |= numbered_labels(rows[labels])

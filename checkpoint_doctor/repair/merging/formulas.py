@@ -12,9 +12,9 @@ def scaled(term: Term, scale: float) -> Term:
 
 
 def merged_weight(
-    weight: Term, shape: Dims, layer: AdaptedLayer, scale: float, *, turned: bool
+    weight: Term, shape: Dims, layer: AdaptedLayer, scale: float, *, transposed: bool
 ) -> Term:
-    """An embedding, and GPT-2's Conv1D, are `turned`: their outputs are the last axis."""
+    """An embedding, and GPT-2's Conv1D, are `transposed`: their outputs are the last axis."""
     assert layer.down is not None and layer.up is not None
     down: Term = layer.down.key
     up: Term = layer.up.key
@@ -23,7 +23,7 @@ def merged_weight(
         up = formula("reshape", up, shape=(shape[0], layer.rank))
     # Scaling a thin matrix saves a pass over the wide one.
     up = scaled(up, scale)
-    if turned:
+    if transposed:
         up, down = (formula("permute", term, axes=(1, 0)) for term in (down, up))
     change = formula("matmul", up, down)
     if len(shape) > 2:
@@ -32,7 +32,7 @@ def merged_weight(
     if layer.magnitude is None:
         return total
     # DoRA gives each output the length that was learnt for it.
-    inputs = (0,) if turned else tuple(range(1, len(shape)))
+    inputs = (0,) if transposed else tuple(range(1, len(shape)))
     kept = tuple(1 if axis in inputs else size for axis, size in enumerate(shape))
     lengths = formula("reshape", layer.magnitude.key, shape=kept)
     factor = formula("divide", lengths, formula("norm", total, axes=inputs))

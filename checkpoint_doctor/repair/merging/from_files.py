@@ -31,7 +31,7 @@ class Orientations:
         self._slots = slots
         # PEFT overwrites this as it wraps each layer, so it is only known to hold for the last.
         self._stated = bool(adapter.config.settings.get("fan_in_fan_out"))
-        # For each module, whether the layers in it whose bias shows it are turned.
+        # For each module, whether the layers in it whose bias shows it are transposed.
         self._seen: dict[str, set[bool]] = {}
         for name, slot in slots.items():
             bias, shape = self._bias(name), slot.shape
@@ -43,7 +43,7 @@ class Orientations:
         is_weight = name.endswith("weight")
         return self._slots.get(name.removesuffix("weight") + "bias") if is_weight else None
 
-    def is_turned(self, name: str, outputs: int, inputs: int) -> bool | None:
+    def is_transposed(self, name: str, outputs: int, inputs: int) -> bool | None:
         """Return None for a square weight whose neighbours contradict the adapter's config."""
         if outputs != inputs:
             return self._slots[name].shape[1:] != (inputs,)

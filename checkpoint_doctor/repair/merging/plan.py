@@ -15,13 +15,8 @@ from checkpoint_doctor.model.adaptable import BaseWorker, Structure
 from checkpoint_doctor.repair.merging.config import TIE_FIELD, fields_after_merging, with_fields
 from checkpoint_doctor.repair.merging.joining import as_joined
 from checkpoint_doctor.repair.merging.rounding import Rounding, rounding_of
-from checkpoint_doctor.repair.merging.structure import Base
-from checkpoint_doctor.repair.merging.weights import (
-    KEEP_APART,
-    MergedWeight,
-    MergedWeights,
-    is_precise,
-)
+from checkpoint_doctor.repair.merging.structure import KEEP_APART, Base
+from checkpoint_doctor.repair.merging.weights import MergedWeight, MergedWeights, is_precise
 
 
 class Merge(NamedTuple):
@@ -44,38 +39,39 @@ def plan_merge(
     """`joined` holds the base and the adapter. A wider `dtype` keeps more of each sum."""
     found = adapter_in(adapter)
     assert found is not None
-    own = as_joined(found)
-    keys = {entry.tensor.key for entry in own.entries}
+    marked = as_joined(found)
+    keys = {entry.tensor.key for entry in marked.entries}
     files = replace(joined, tensors=[t for t in joined.tensors if t.key not in keys])
     model = next((m for m in models_in(files) if m.is_transformers and not m.folder), None)
     base = Base(files, model, worker)
-    structure, notes = base.structure_for(own)
-    weights = MergedWeights(base, structure, own, values)
-    weights.work_out()
+    structure, notes = base.structure_for(marked)
+    weights = MergedWeights(base, structure, marked, values)
+    weights.compute()
     fields, after = _config_for(weights)
     if TIE_FIELD in fields:
         if not writes_config:
-            problem = "the adapter parts tied weights, which only a config.json can say"
+            problem = "the adapter unties weights, which only a config.json can say"
             raise base.refusal(problem, "Give a folder as --out")
-        notes.append(f"{list_text(_parted(weights, structure))} are not tied any more.")
+        notes.append(f"{list_text(_untied(weights, structure))} are not tied any more.")
     written = _by_key(weights, after)
     dtypes = _dtypes(base, written, dtype)
     steps = [
         derive({key: formula("cast", w.term, dtype=dtypes[key].name) if key in dtypes else w.term})
         for key, w in written.items()
     ]
-    steps += [drop(entry.tensor.key) for entry in own.entries]
+    steps += [drop(entry.tensor.key) for entry in marked.entries]
     repairs = [safe(f"merged the adapter into {count_text(len(written), 'tensor')}", steps)]
     if fields and model:
-        file = model.config.name
-        repairs.append(safe(f"set {list_text(fields)} in {file}", [configure(file, fields)]))
-    if repairs[1:] and not writes_config:
-        notes.append(f"To load this file, also {repairs.pop().action}, as a folder would.")
+        action = f"set {list_text(fields)} in {model.config.name}"
+        if writes_config:
+            repairs.append(safe(action, [configure(model.config.name, fields)]))
+        else:
+            notes.append(f"To load this file, also {action}, as a folder would.")
     sums = [(w, dtype or dtypes[key]) for key, w in written.items() if w.update]
     return Merge(repairs, tuple(written), notes, rounding_of(sums, joined))
 
 
-def _parted(weights: MergedWeights, structure: Structure) -> list[str]:
+def _untied(weights: MergedWeights, structure: Structure) -> list[str]:
     """Return names that `structure` ties, and to which the adapter gives different values."""
     ties: dict[str, list[str]] = {}
     for name in weights.tuned:
@@ -91,7 +87,7 @@ def _config_for(weights: MergedWeights) -> tuple[dict[str, object], Structure]:
     """Return the fields to set, and the model that is built with them."""
     base, before = weights.base, weights.structure
     fields: dict[str, object] = {}
-    after, parted = before, _parted(weights, before)
+    after, untied = before, _untied(weights, before)
     shapes = {
         name: weight.source.view.shape
         for name, weight in weights.tuned.items()
@@ -100,17 +96,18 @@ def _config_for(weights: MergedWeights) -> tuple[dict[str, object], Structure]:
     if base.model and before.architecture:
         pairs = ((before.slots[name].shape, shape) for name, shape in shapes.items())
         rows = {old[0]: new[0] for old, new in pairs if old and new and old != new}
-        fields = fields_after_merging(base.model, before.architecture, rows, parted=bool(parted))
-        if rows or parted:
+        fields = fields_after_merging(base.model, before.architecture, rows, untied=bool(untied))
+        if rows or untied:
             after = base.rebuilt(before, with_fields(base.model.settings, fields))
     is_the_same_model = after.slots.keys() == before.slots.keys()
-    if parted and (not is_the_same_model or before.computes_with_tie or _parted(weights, after)):
-        problem = f"the adapter changes one side of a tie ({list_text(parted)})"
+    if untied and (not is_the_same_model or before.computes_with_tie or _untied(weights, after)):
+        problem = f"the adapter changes one side of a tie ({list_text(untied)})"
         raise base.refusal(f"{problem}, which no config can undo for this base", KEEP_APART)
     if not is_the_same_model:
         raise base.refusal("the adapter's sizes give the model other layers", KEEP_APART)
-    for name, slot in after.slots.items() if base.model else ():
-        if slot.shape != (shape := shapes.get(name, before.slots[name].shape)):
+    for name, slot in after.slots.items():
+        shape = shapes.get(name, before.slots[name].shape)
+        if base.model and slot.shape != shape:
             raise base.refusal(
                 f"the merged {name} would be {dims_text(shape)}, and the config would build it as "
                 f"{dims_text(slot.shape)}",

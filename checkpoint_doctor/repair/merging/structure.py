@@ -14,6 +14,8 @@ from checkpoint_doctor.model.adaptable import BaseTensor, BaseWorker, Structure
 from checkpoint_doctor.model.worker import RequestError
 from checkpoint_doctor.repair.merging.from_files import Orientations, is_in_a_block, structure_in
 
+KEEP_APART = "Use the adapter without merging it"
+
 
 @dataclass(frozen=True, slots=True)
 class Base:
@@ -41,14 +43,16 @@ class Base:
                 notes.append(self._unbuilt(error.failure["message"].rstrip("."), names))
         others = places_in(found.slots, [found.places.get(name, name) for name in names])
         places = {name: others.get(found.places.get(name, name)) for name in names}
-        return replace(found, places={name: own for name, own in places.items() if own}), notes
+        return replace(
+            found, places={name: place for name, place in places.items() if place}
+        ), notes
 
     def rebuilt(self, before: Structure, settings: dict[str, Any]) -> Structure:
         try:
             return self.worker.structure(settings, [before.architecture], None, self._keys(), [""])
         except RequestError as error:
             problem = f"the merged model cannot be built ({error.failure['message'].rstrip('.')})"
-            raise self.refusal(problem, "Keep the adapter apart") from error
+            raise self.refusal(problem, KEEP_APART) from error
 
     def _keys(self) -> list[str]:
         return [tensor.key for tensor in self.checkpoint.tensors]
@@ -73,8 +77,8 @@ class Base:
         for entry in adapter.entries:
             if is_in_a_block(name := entry.base_name):
                 continue
-            own = found.slots[places[name]].shape if name in places else ()
-            if may_be_tied and len(own) == 2 and shapes.count(own) == 1:
+            shape = found.slots[places[name]].shape if name in places else ()
+            if may_be_tied and len(shape) == 2 and shapes.count(shape) == 1:
                 problem = f"without a config, nothing shows whether {name} is tied to another"
                 raise self.refusal(problem, "Give the model's folder as --base")
             if name not in places and task in HEAD_CLASSES and adapter.config.saved_module(name):
@@ -96,6 +100,6 @@ def _files_suffice(model: Pretrained, found: Structure, adapter: Adapter) -> boo
         key, shape = f"{name}.weight", layer.shape or ()
         if key not in found.slots or layer.is_embedding or len(shape) != 2:
             return False
-        if not is_in_a_block(key) or orientations.is_turned(key, *shape) is None:
+        if not is_in_a_block(key) or orientations.is_transposed(key, *shape) is None:
             return False
     return True

@@ -14,9 +14,8 @@ from checkpoint_doctor.core.values import Values
 from checkpoint_doctor.model.adaptable import Structure
 from checkpoint_doctor.repair.merging.formulas import merged_weight, scaled
 from checkpoint_doctor.repair.merging.from_files import Orientations
-from checkpoint_doctor.repair.merging.structure import Base
+from checkpoint_doctor.repair.merging.structure import KEEP_APART, Base
 
-KEEP_APART = "Keep the adapter apart"
 _USE_PEFT = "Merge it with PEFT's merge_and_unload()"
 _RIGHT_BASE = "Use the base that it was trained on"
 
@@ -35,7 +34,7 @@ def is_precise(dtype: DType) -> bool:
 
 @dataclass(slots=True)
 class MergedWeights:
-    """Names are the model's. Among tied names, equal weights have the same term."""
+    """The weights by the model's names. Tied names whose values are equal get the same term."""
 
     base: Base
     structure: Structure
@@ -46,7 +45,7 @@ class MergedWeights:
     tuned: dict[str, MergedWeight] = field(default_factory=dict)
     ties: dict[str, list[str]] = field(default_factory=dict)
 
-    def work_out(self) -> None:
+    def compute(self) -> None:
         tensors, slots = {t.key: t for t in self.base.checkpoint.tensors}, self.structure.slots
         for name, slot in slots.items():
             self.ties.setdefault(slot.tie, []).append(name)
@@ -84,8 +83,8 @@ class MergedWeights:
 
     def substitute(self, entry: AdapterEntry) -> None:
         name, shape = self.place(entry.base_name), entry.tensor.view.shape
-        if (own := self.structure.slots[name].shape)[1:] != shape[1:]:
-            raise self.misfit(name, own, shape)
+        if (in_base := self.structure.slots[name].shape)[1:] != shape[1:]:
+            raise self.misfit(name, in_base, shape)
         self.put(self.tuned, name, MergedWeight(entry.tensor.key, entry.tensor))
         # PEFT copies a saved module. It loads anything else into the base's own, tied, tensor.
         if self.adapter.config.saved_module(entry.base_name) is None:
@@ -97,28 +96,28 @@ class MergedWeights:
             raise self.base.refusal(problem, KEEP_APART)
 
     def add(self, module: str, layer: AdaptedLayer, orientations: Orientations) -> None:
-        name, own = self.place(f"{module}.weight"), layer.shape
+        name, lora_shape = self.place(f"{module}.weight"), layer.shape
         if name not in self.tuned:
             raise self.lacks(name)
         source, refusal = self.tuned[name].source, self.base.refusal
         view = source.view
         if source.form is not Form.DENSE or not is_precise(view.dtype):
             raise refusal(f"{name} is quantized ({view.dtype})", "Use the unquantized base")
-        if own is None or layer.up is None or layer.down is None:
+        if lora_shape is None or layer.up is None or layer.down is None:
             raise refusal(f"{module} lacks a matching lora_A and lora_B", "Save it again")
-        if own[2:] and own[0] == view.shape[0] and own[1] > view.shape[1]:
+        if lora_shape[2:] and lora_shape[0] == view.shape[0] and lora_shape[1] > view.shape[1]:
             raise refusal(f"{name} is of a grouped convolution", KEEP_APART)
-        turned = self.is_turned(name, layer, own, orientations)
-        if view.shape != (own[::-1] if turned else own):
-            raise self.misfit(name, view.shape, own[::-1] if turned else own)
+        transposed = self.is_transposed(name, layer, lora_shape, orientations)
+        if view.shape != (lora_shape[::-1] if transposed else lora_shape):
+            raise self.misfit(name, view.shape, lora_shape[::-1] if transposed else lora_shape)
         scale, factors = self.adapter.config.scale(module), (layer.up.view, layer.down.view)
         update: tuple[View | float, ...] = (
             scale,
-            *([factor.permuted((1, 0)) for factor in factors[::-1]] if turned else factors),
+            *([factor.permuted((1, 0)) for factor in factors[::-1]] if transposed else factors),
         )
         if layer.magnitude:
-            update += (turned, layer.magnitude.view)
-        term = merged_weight(source.key, view.shape, layer, scale, turned=turned)
+            update += (transposed, layer.magnitude.view)
+        term = merged_weight(source.key, view.shape, layer, scale, transposed=transposed)
         self.put(self.tuned, name, MergedWeight(term, source, update))
         if layer.bias is not None:
             if (bias := f"{name.removesuffix('weight')}bias") not in self.tuned:
@@ -128,28 +127,28 @@ class MergedWeights:
             term = formula("add", source.key, scaled(layer.bias.key, scale))
             self.put(self.tuned, bias, MergedWeight(term, source, (scale, layer.bias.view)))
 
-    def is_turned(
+    def is_transposed(
         self, name: str, layer: AdaptedLayer, shape: Dims, orientations: Orientations
     ) -> bool:
         """Refuse a layer in which a sum of weights is not known to do what the adapter does."""
         slot, refusal = self.structure.slots[name], self.base.refusal
         if slot.kind == "other":
-            raise refusal(f"the layer of {name} computes in a way of its own", KEEP_APART)
+            raise refusal(f"the layer of {name} has a forward pass of its own", KEEP_APART)
         # Training leaves the adapter of a layer that is never called at zero.
         summaries = (self.values.summary(t) for t in (layer.up, layer.down) if t)
-        if slot.is_read_directly and not any(own and own.all_zero for own in summaries):
+        if slot.is_read_directly and not any(summary and summary.all_zero for summary in summaries):
             problem = f"the model also reads {name} directly, where PEFT does not add the adapter"
             raise refusal(problem, KEEP_APART)
         if slot.kind is not None:
             return slot.kind == "turned"
         if layer.is_embedding or len(shape) > 2:
             return layer.is_embedding
-        if (turned := orientations.is_turned(name, *shape)) is None:
+        if (transposed := orientations.is_transposed(name, *shape)) is None:
             raise refusal(
                 f"{name} is square, and nothing shows whether it is of nn.Linear or of Conv1D",
                 f"Give the model's folder as --base, with transformers installed. Or: {_USE_PEFT}",
             )
-        return turned
+        return transposed
 
     def lacks(self, name: str) -> DoctorError:
         stem, model, slots = name.removesuffix("weight"), self.base.model, self.structure.slots
@@ -162,6 +161,6 @@ class MergedWeights:
         problem = f"the adapter changes {name}, which the base's files do not have"
         return self.base.refusal(problem, f"{_RIGHT_BASE}, with its config if it has one")
 
-    def misfit(self, name: str, own: Dims, shape: Dims) -> DoctorError:
-        problem = f"{name} is {dims_text(own)}, and the adapter needs {dims_text(shape)}"
+    def misfit(self, name: str, in_base: Dims, shape: Dims) -> DoctorError:
+        problem = f"{name} is {dims_text(in_base)}, and the adapter needs {dims_text(shape)}"
         return self.base.refusal(problem, _RIGHT_BASE)

@@ -82,6 +82,8 @@ class Keys:
             ) from None
 
     def unmatched(self, entry: Entry, key: str, *, is_alone: bool) -> LineError:
+        if key in self.others:
+            return LineError(entry.line, f"{shorten(key, 200)} is not a tensor in {self.path}.")
         near = suggestion(key[:200], self.in_order[:2000])
         subject = "this entry matches nothing: " if is_alone else ""
         return LineError(

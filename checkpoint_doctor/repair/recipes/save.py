@@ -59,7 +59,7 @@ def recipe_to_save(
             f"{path} would be past a recipe's limits of {size_text(limits.RECIPE_BYTES)} and "
             f"{limits.RECIPE_ROUNDS} rounds. Nothing was written. Leave out --save-recipe."
         )
-    count = len(recipe.blocks) + recipe.plain
+    count = len(recipe.blocks) + int(recipe.plain)
     notes = [f"Saved the recipe {path}, with {count_text(count, 'change')}."]
     if entries := recipe.needing_model:
         notes.append(

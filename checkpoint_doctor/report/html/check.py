@@ -38,4 +38,6 @@ def render(report: Report) -> str:
 def _findings(report: Report) -> Iterator[Html]:
     for block in blocks(report):
         yield tag("h3", paths_text(block.paths))
-        yield from (parts.finding_card(own, variation_text(block)) for own in block.findings)
+        yield from (
+            parts.finding_card(finding, variation_text(block)) for finding in block.findings
+        )

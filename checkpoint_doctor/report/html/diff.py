@@ -23,8 +23,8 @@ _MOST_CHANGES = 2000
 def diff_page(report: DiffReport, everything: bool = False) -> str:
     first, second = report.files
     facts = (
-        f"{own.format}, {count_text(own.tensor_count, 'tensor')}, {size_text(own.size_bytes)}"
-        for own in report.files
+        f"{file.format}, {count_text(file.tensor_count, 'tensor')}, {size_text(file.size_bytes)}"
+        for file in report.files
     )
     headings = ("module", "tensors", "values", "largest change", "relative L2", "cosine")
     return parts.page(
@@ -32,10 +32,10 @@ def diff_page(report: DiffReport, everything: bool = False) -> str:
         f"{first.path} against {second.path}",
         " against ".join(facts),
         parts.verdict_card("good" if report.equal else "warning", diff_verdict(report)),
-        (parts.section(own.path, map(parts.finding_card, own.findings)) for own in report.files),
+        (parts.section(file.path, map(parts.finding_card, file.findings)) for file in report.files),
         parts.section(
             "Outputs",
-            (tag("p", tag("code", own.name), f": {output_text(own)}") for own in report.outputs),
+            (tag("p", tag("code", out.name), f": {output_text(out)}") for out in report.outputs),
         ),
         parts.section("Where the error enters", _errors(report)),
         parts.section(
@@ -48,7 +48,7 @@ def diff_page(report: DiffReport, everything: bool = False) -> str:
 
 def _errors(report: DiffReport) -> Iterator[Html]:
     """Draw one bar for each layer call, on a scale of powers of ten."""
-    errors = [own.output_error for own in report.layers if 0 < own.output_error < inf]
+    errors = [layer.output_error for layer in report.layers if 0 < layer.output_error < inf]
     if not errors:
         return
     top = ceil(log10(max(errors)))
@@ -60,14 +60,14 @@ def _errors(report: DiffReport) -> Iterator[Html]:
     entering = where_error_enters(report)
     bars = (
         tag(
-            "rect.bad" if own in entering else "rect",
-            tag("title", f"{own.name}: {own.input_error:.2g} in, {own.output_error:.2g} out"),
+            "rect.bad" if layer in entering else "rect",
+            tag("title", f"{layer.name}: {layer.input_error:.2g} in, {layer.output_error:.2g} out"),
             x=at,
-            y=f"{1 - height(own.output_error):.3f}",
+            y=f"{1 - height(layer.output_error):.3f}",
             width=0.9,
-            height=f"{height(own.output_error):.3f}",
+            height=f"{height(layer.output_error):.3f}",
         )
-        for at, own in enumerate(report.layers)
+        for at, layer in enumerate(report.layers)
     )
     label = (
         "The relative error of each layer's output, in the order of the calls. The scale is "

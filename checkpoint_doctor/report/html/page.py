@@ -6,7 +6,7 @@ from pathlib import Path
 from checkpoint_doctor import __version__
 from checkpoint_doctor.core.findings import Finding, Severity
 from checkpoint_doctor.report.html.markup import Content, Html, tag
-from checkpoint_doctor.report.text.findings import BLAME, keys_text
+from checkpoint_doctor.report.text.findings import fault_and_repair, keys_text
 
 # Should any text ever get through as markup, it still could neither run nor fetch anything.
 _HEAD = Html(
@@ -48,15 +48,13 @@ def section(heading: str, *content: Content) -> Content:
 
 
 def finding_card(finding: Finding, remark: str = "") -> Html:
-    blame = "" if finding.severity is Severity.INFO else BLAME[finding.side]
-    repair = f"{finding.repair} repair" if finding.repair else ""
     keys = keys_text(finding.keys)
     return tag(
         f"div.card.{finding.severity}",
         tag(
             "p",
             tag("strong.tone", f"{finding.severity} {finding.rule} "),
-            tag("span.dim", "; ".join(filter(None, (blame, repair)))),
+            tag("span.dim", fault_and_repair(finding)),
         ),
         tag("p.key", keys) if keys else "",
         tag("p", _prose(finding.message)),

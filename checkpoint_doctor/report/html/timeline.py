@@ -58,9 +58,10 @@ def _charts(report: TimelineReport, rows: list[Row]) -> Iterator[Html]:
     curves = [
         ("Loss", report.losses),
         ("Learning rate", report.learning_rates),
-        ("Norm of all weights", history.together([own.norms for own in rows])),
+        ("Norm of all weights", history.together([layer.norms for layer in rows])),
     ]
-    curves += [(f"Norm of {own.name}", own.norms) for own in rows if own.is_named_by_a_finding][:2]
+    named = [layer for layer in rows if layer.is_named_by_a_finding]
+    curves += [(f"Norm of {layer.name}", layer.norms) for layer in named[:2]]
     for name, numbers in curves:
         if span := history.span_text(numbers):
             span += ", on a log scale" if history.is_logarithmic(numbers) else ""
@@ -105,7 +106,7 @@ def _axis(report: TimelineReport) -> Html:
 def _map(report: TimelineReport, rows: list[Row]) -> Iterator[Html]:
     if not rows:
         return
-    moves = [move for own in rows for move in own.moved if move and math.isfinite(move)]
+    moves = [move for layer in rows for move in layer.moved if move and math.isfinite(move)]
     largest, count = max(moves, default=1.0), len(report.files)
     yield tag(
         "p.dim",
@@ -113,9 +114,9 @@ def _map(report: TimelineReport, rows: list[Row]) -> Iterator[Html]:
         f"strongest blue is {largest:.2g}, the faintest {largest / 10**_DECADES:.2g} or less, and "
         "an empty cell did not move. Red is NaN or infinity.",
     )
-    for own in rows:
+    for layer in rows:
         cells = []
-        for at, (norm, move) in enumerate(zip(own.norms, own.moved, strict=True)):
+        for at, (norm, move) in enumerate(zip(layer.norms, layer.moved, strict=True)):
             if norm is None or (math.isfinite(norm) and not move):
                 continue
             is_finite = math.isfinite(norm) and move is not None and math.isfinite(move)
@@ -126,8 +127,8 @@ def _map(report: TimelineReport, rows: list[Row]) -> Iterator[Html]:
             tooltip = tag("title", words) if len(rows) * count <= _MOST_TOOLTIPS else ""
             name, opacity = "rect" if is_finite else "rect.bad", f"{0.08 + 0.92 * strength:.2f}"
             cells.append(tag(name, tooltip, x=at, width=1, height=1, opacity=opacity))
-        label = tag("div.key.tone.error" if own.is_named_by_a_finding else "div.key", own.name)
-        words = f"{own.name}: norm {history.span_text(own.norms)}"
+        label = tag("div.key.tone.error" if layer.is_named_by_a_finding else "div.key", layer.name)
+        words = f"{layer.name}: norm {history.span_text(layer.norms)}"
         yield tag("div.lane", label, _drawing("cells", count, words, cells))
     yield _axis(report)
 

@@ -35,16 +35,17 @@ def render_diff(report: DiffReport, width: int, everything: bool = False) -> Pag
             f"{sign} ",
             "bold",
         )
-    if report.changes:
-        _add_modules(page, report, everything)
-        _add_changes(page, report.changes, everything)
-    if report.outputs:
-        _add_outputs(page, report)
     for file in report.files:
         if file.findings:
             page.gap()
             page.add((file.path, "bold underline"))
             add_findings(page, file.findings)
+    if report.outputs:
+        _add_outputs(page, report)
+    if any("values" in change.kinds for change in report.changes):
+        _add_modules(page, report, everything)
+    if report.changes:
+        _add_changes(page, report.changes, everything)
     add_notes(page, diff_notes(report))
     page.paragraph(diff_verdict(report), style="bold green" if report.equal else "bold red")
     return page
@@ -60,12 +61,13 @@ def output_text(output: OutputChange) -> str:
 
 def where_error_enters(report: DiffReport) -> list[LayerChange]:
     """Return the first call that adds to the error, and those that add most, in their order."""
-    adding = [own for own in report.layers if own.output_error > own.input_error]
-    inner = (own for own in adding if own.is_innermost)
-    most = sorted(inner, key=lambda own: own.input_error - own.output_error)[: _MOST_ENTRIES - 1]
+    adding = [layer for layer in report.layers if layer.output_error > layer.input_error]
+    inner = (layer for layer in adding if layer.is_innermost)
+    ranked = sorted(inner, key=lambda layer: layer.input_error - layer.output_error)
+    most = ranked[: _MOST_ENTRIES - 1]
     # An inner layer that is given other values only passes on what its caller did.
-    first = next((own for own in adding if not own.input_error), None)
-    chosen = [own for own in adding if own in most and own is not first]
+    first = next((layer for layer in adding if not layer.input_error), None)
+    chosen = [layer for layer in adding if layer in most and layer is not first]
     return [first, *chosen] if first else chosen
 
 
@@ -74,8 +76,8 @@ def _add_outputs(page: Page, report: DiffReport) -> None:
     for output in report.outputs:
         page.paragraph(f"Output {output.name}: {output_text(output)}.", style="bold")
     rows = [
-        (f"  {own.name}", [f"{own.input_error:.2g}", f"{own.output_error:.2g}"], "yellow")
-        for own in where_error_enters(report)
+        (f"  {layer.name}", [f"{layer.input_error:.2g}", f"{layer.output_error:.2g}"], "yellow")
+        for layer in where_error_enters(report)
     ]
     if rows:
         page.gap()
@@ -90,19 +92,14 @@ def diff_notes(report: DiffReport) -> list[str]:
 def diff_verdict(report: DiffReport) -> str:
     kinds = Counter(kind for change in report.changes for kind in change.kinds)
     kinds += Counter(config=len(report.config_changes))
-    counted = list_text(
-        (
-            f"{count:,} {kind if kind.endswith('ed') else f'in {kind}'}"
-            for kind, count in kinds.items()
-        ),
-        9,
-    )
+    parts = (f"{n:,} {kind if kind.endswith('ed') else f'in {kind}'}" for kind, n in kinds.items())
+    counted = list_text(parts, len(kinds))
     same = f"{count_text(len(report.unchanged), 'tensor')} unchanged"
     if report.outputs:
-        worst = max(own.relative_error for own in report.outputs)
+        worst = max(output.relative_error for output in report.outputs)
         same += f"; the outputs differ by {worst:.3g}" if worst else "; the outputs are the same"
     if not report.equal:
-        return f"Different: {counted or 'see above'}; {same}."
+        return f"Different: {counted}; {same}." if counted else f"Not equal: {same}."
     scope = "Equal" if report.files[0].values_read else "Equal in structure"
     return f"{scope}, apart from layout: {counted}; {same}." if counted else f"{scope}: {same}."
 
@@ -137,17 +134,16 @@ def _add_changes(page: Page, changes: tuple[Change, ...], everything: bool) -> N
         sign, style = {"added": ("+ ", "green"), "removed": ("- ", "red")}.get(
             change.kinds[0], ("~ ", "yellow")
         )
-        page.paragraph(
-            f"{change.key}: {change_text(change)}",
-            (sign, style),
-        )
+        page.paragraph(f"{change.key or '(the tensor)'}: {change_text(change)}", (sign, style))
     if not everything and len(changes) > _MOST_ROWS:
         page.add((f"... and {len(changes) - _MOST_ROWS:,} more; --all lists every one", "dim"))
 
 
 def share_text(changed: int, total: int) -> str:
     share = 100 * changed / max(total, 1)
-    return ">99.9%" if 99.9 < share < 100 else "<0.01%" if 0 < share < 0.01 else f"{share:.3g}%"
+    if 99.9 < share < 100:
+        return ">99.9%"
+    return "<0.01%" if 0 < share < 0.01 else f"{share:.3g}%"
 
 
 def _values_text(values: ValueChange) -> str:
@@ -177,14 +173,10 @@ def _detail(change: Change, kind: str) -> str:
         return f"{kind}, {info.dtype} {dims_text(info.shape)}"
     if kind == "renamed":
         return f"renamed to {new.key}"
+    if kind == "ties" and new.tied_to:
+        return f"now tied to {new.tied_to}"
     if kind == "ties":
-        return (
-            f"now tied to {new.tied_to}"
-            if new.tied_to
-            else "ties changed"
-            if not old.tied_to
-            else f"no longer tied to {old.tied_to}"
-        )
+        return f"no longer tied to {old.tied_to}" if old.tied_to else "ties changed"
     if kind == "values" and change.values is not None:
         return _values_text(change.values)
     return f"{kind} {_aspect(old, kind)} -> {_aspect(new, kind)}"

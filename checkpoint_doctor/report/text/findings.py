@@ -1,5 +1,6 @@
 """Findings, notes and tallies."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from checkpoint_doctor.core.findings import Finding, Severity, Side
@@ -19,14 +20,24 @@ _MOST_KEYS = 8
 def keys_text(keys: Sequence[str], everything: bool = False) -> str:
     """List keys with repeated layers folded, and say how many there are if not all show."""
     if everything or len(keys) <= _MOST_KEYS // 2:
-        return ", ".join(key or "(the tensor)" for key in keys)
+        # A file that is one bare tensor has the empty key.
+        return ", ".join(filter(None, keys))
     labels = [shorten(label, 200) for label, _ in fold(keys)]
     shown = ", ".join(labels[:_MOST_KEYS]) + (", ..." if len(labels) > _MOST_KEYS else "")
-    return (
-        shown
-        if len(labels) == len(keys) <= _MOST_KEYS
-        else f"{shown} ({count_text(len(keys), 'key')})"
-    )
+    shows_each = len(labels) == len(keys) <= _MOST_KEYS
+    return shown if shows_each else f"{shown} ({count_text(len(keys), 'key')})"
+
+
+def fault_and_repair(finding: Finding, blames: Mapping[Side, str] = BLAME) -> str:
+    """Say who must change, which nobody must for an info, and whether `fix` can do it."""
+    parts = []
+    if finding.severity is Severity.WARNING and finding.side is Side.FILE:
+        parts.append("in the file")
+    elif finding.severity is not Severity.INFO:
+        parts.append(blames[finding.side])
+    if finding.repair:
+        parts.append(f"{finding.repair} repair")
+    return "; ".join(parts)
 
 
 def add_findings(
@@ -36,16 +47,13 @@ def add_findings(
     blames: Mapping[Side, str] = BLAME,
 ) -> None:
     for finding in findings:
-        blame = finding.side.value if finding.severity is Severity.INFO else blames[finding.side]
-        if finding.severity is Severity.WARNING and finding.side is Side.FILE:
-            blame = "in the file"
-        repair = f"; {finding.repair} repair" if finding.repair else ""
+        remark = fault_and_repair(finding, blames)
         page.gap()
         page.add(
             (finding.severity.value, STYLES[finding.severity]),
             " ",
             (finding.rule, "bold"),
-            (f" ({blame}{repair})", "dim"),
+            (f" ({remark})" if remark else "", "dim"),
         )
         page.paragraph(keys_text(finding.keys, everything), ("  keys: ", "dim"), "cyan")
         page.paragraph(finding.message, "  ")
@@ -60,14 +68,14 @@ def add_notes(page: Page, notes: Iterable[str]) -> None:
 
 
 def tally(findings: Sequence[Finding], suppressed: int = 0) -> str:
-    counts = [
-        (sum(f.severity is severity for f in findings), severity.value)
+    counts = Counter(finding.severity for finding in findings)
+    parts = [
+        count_text(counts[severity], severity, "info" if severity is Severity.INFO else None)
         for severity in reversed(Severity)
+        if counts[severity]
     ]
-    parts = [count_text(count, noun) for count, noun in counts if count]
-    return (list_text(parts) or "no findings") + (
-        f" ({suppressed:,} suppressed)" if suppressed else ""
-    )
+    text = list_text(parts) or "no findings"
+    return f"{text} ({suppressed:,} suppressed)" if suppressed else text
 
 
 def problems(findings: Iterable[Finding]) -> list[Finding]:

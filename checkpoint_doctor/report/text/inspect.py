@@ -47,11 +47,11 @@ def _add_summary(page: Page, file: FileReport, everything: bool) -> None:
     row("model", file.model or "")
     # Each rank may have an optimizer like the others'.
     alike: dict[tuple[str | None, int], list[str]] = {}
-    for own in file.optimizers:
-        alike.setdefault((own.kind, own.parameter_count), []).append(own.path)
+    for optimizer in file.optimizers:
+        alike.setdefault((optimizer.kind, optimizer.parameter_count), []).append(optimizer.path)
     for (kind, count), paths in list(alike.items())[: None if everything else _MOST_OPTIMIZERS]:
         where = list_text(paths, 2) if len(paths) < 3 else count_text(len(paths), "place")
-        over = f"over {count_text(count, 'tensor')}{where and ', in '}{where}"
+        over = f"over {count_text(count, 'tensor')}" + (f", in {where}" if where else "")
         row("optimizer", f"{kind or 'of an unknown kind'}, {over}")
     row("beside it", list_text(file.side_files, len(file.side_files) if everything else 8))
     for label, entries in (("also", file.extras), ("metadata", file.metadata)):

@@ -84,9 +84,7 @@ def add_table(page: Page, file: FileReport, everything: bool) -> None:
     page.table(rows)
     hidden = len(entries) - len(state) - sum(entry.key_count for entry in shown)
     left_out = [count_text(hidden, "more tensor")] if hidden else []
-    left_out += [f"{len(state):,} of optimizer state"] if state else []
-    if state and not hidden:
-        left_out = [f"{count_text(len(state), 'tensor')} of optimizer state"]
+    left_out += [f"{count_text(len(state), 'tensor')} of optimizer state"] if state else []
     if left_out:
         page.paragraph(f"... and {list_text(left_out)}; --all lists every one", "  ", "dim")
 
@@ -158,13 +156,13 @@ def _folded(entries: list[_Entry]) -> list[_Entry]:
 
 def _within_limits(entries: list[_Entry]) -> list[_Entry]:
     """Give each set of faults its own share, so that one on every key hides no other."""
-    kinds = {entry.faults for entry in entries} - {_NO_FAULTS}
-    share = max(_MOST_FAULTY_ROWS // max(len(kinds), 1), 1)
-    left = {**dict.fromkeys(kinds, share), _NO_FAULTS: _MOST_HEALTHY_ROWS}
-    if sum(bool(entry.faults) for entry in entries) <= _MOST_FAULTY_ROWS:
-        left |= dict.fromkeys(kinds, _MOST_FAULTY_ROWS)
-    else:
-        left[_NO_FAULTS] = share
+    faulty = [entry.faults for entry in entries if entry.faults]
+    share = _MOST_FAULTY_ROWS
+    if len(faulty) > _MOST_FAULTY_ROWS:
+        share = max(_MOST_FAULTY_ROWS // len(set(faulty)), 1)
+    left = dict.fromkeys(faulty, share)
+    # Beside faults, a long list of healthy rows would push the findings off the screen.
+    left[_NO_FAULTS] = _FEW_ROWS if faulty else _MOST_HEALTHY_ROWS
     kept = []
     for entry in entries:
         left[entry.faults] -= 1

@@ -19,7 +19,6 @@ def render_timeline(report: TimelineReport, width: int, everything: bool = False
     ends = dict.fromkeys(history.point_text(report, at) for at in (0, count - 1))
     page.paragraph(f"{count_text(count, 'checkpoint')}: {' to '.join(ends)}", style="bold")
     _add_records(page, report, min(count, max(width - 42, 8)))
-    _add_layers(page, report, cells, everything)
     shown = None
     for at, finding, repeats in history.events(report, everything):
         if at != shown:
@@ -29,6 +28,7 @@ def render_timeline(report: TimelineReport, width: int, everything: bool = False
         if repeats:
             more = count_text(repeats, "later checkpoint")
             page.paragraph(f"The same is found in {more}; --all shows each.", "  ", "dim")
+    _add_layers(page, report, cells, everything)
     add_notes(page, [*report.notes, *note_lines(report)])
     outcome, last_good = history.verdict(report)
     page.paragraph(outcome, style="bold red" if any(history.bad_points(report)) else "bold green")
@@ -59,8 +59,8 @@ def _add_layers(page: Page, report: TimelineReport, cells: int, everything: bool
         if everything or number < _MOST_ROWS or row.is_named_by_a_finding:
             is_frozen = set(row.moved) == {None, 0.0}
             moved = "frozen" if is_frozen else _sparkline(row.moved, cells, from_zero=True)
-            own = [_sparkline(row.norms, cells), history.span_text(row.norms), moved]
-            lines.append((f"  {row.name}", own, "red" if row.is_named_by_a_finding else ""))
+            columns = [_sparkline(row.norms, cells), history.span_text(row.norms), moved]
+            lines.append((f"  {row.name}", columns, "red" if row.is_named_by_a_finding else ""))
     page.gap()
     page.table(lines)
     if hidden := len(rows) - len(lines) + 1:

@@ -49,28 +49,25 @@ def inspect_verdict(file: FileReport, with_model: bool) -> str:
     read = "Healthy" if file.values_read or not file.tensors else "Healthy in structure"
     if file.fits:
         return f"{read}, and it fits the model: {counted}."
-    unasked = (
-        " That covers the file alone; --model checks that it fits a model." if file.tensors else ""
-    )
-    return f"{read}: {counted}.{fit or unasked}"
+    if file.tensors and not fit:
+        fit = " Add --model to check that it fits a model."
+    return f"{read}: {counted}.{fit}"
 
 
 def fix_verdict(file: FileReport, dry_run: bool) -> str:
     remaining, costs = problems(file.findings), _costs(file)
-    left = (
-        f" Left: {tally(file.findings, file.suppressed)}."
-        if file.findings or file.suppressed
-        else ""
-    )
+    left = ""
+    if file.findings or file.suppressed:
+        left = f" Left: {tally(file.findings, file.suppressed)}."
     if any(finding.side is Side.MODEL for finding in remaining):
         left += " The model must change; no checkpoint can mend that."
     elif any(finding.repair is Safety.UNSAFE for finding in remaining):
         left += " --unsafe would go on, by a guess or with a loss."
     if file.output is None and not dry_run:
-        return f"Not fixed: nothing was written.{left}"
+        return f"Not fixed.{left}"
     if file.output is None:
         planned = f"Dry run: {count_text(len(file.repairs), 'change')} planned, nothing written."
-        return f"{planned}{costs and f' It would end with {costs}.'}{left}"
+        return f"{planned} It would end with {costs}.{left}" if costs else planned + left
     if not file.repairs:
         done = (
             "the file is as it was"
@@ -81,7 +78,7 @@ def fix_verdict(file: FileReport, dry_run: bool) -> str:
     written = f"wrote and verified {file.output} ({file.format}, {size_text(file.size_bytes)})"
     if not costs:
         return f"{'Partly fixed' if remaining else 'Fixed'}: {written}.{left}"
-    outcome = {True: "It loads", False: "It does not load", None: "Written"}[file.fits]
+    outcome = {True: "It loads", False: "It does not load", None: "Done"}[file.fits]
     return f"{outcome}, with {costs}: {written}.{left}"
 
 

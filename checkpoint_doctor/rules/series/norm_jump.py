@@ -54,7 +54,11 @@ def check(series: Series) -> Iterator[tuple[int, Diagnosis]]:
 
 
 def _usual_size(point: Point) -> float:
-    sizes = [own.size for own in point.layers.values() if own.is_matrix and 0 < own.size < math.inf]
+    sizes = [
+        layer.size
+        for layer in point.layers.values()
+        if layer.is_matrix and 0 < layer.size < math.inf
+    ]
     return median(sizes) if sizes else 1.0
 
 

@@ -95,40 +95,45 @@ def _stopped(series: Series) -> dict[str, int]:
     for at, point in enumerate(series):
         steps = steps_between(series, at) if at else 0
         rates = {
-            name: own.turned / own.norm / steps
-            for name, own in point.layers.items()
-            if steps and own.is_learnt and own.turned is not None and 0 < own.norm < math.inf
+            name: layer.direction_change / layer.norm / steps
+            for name, layer in point.layers.items()
+            if steps
+            and layer.is_learnt
+            and layer.direction_change is not None
+            and 0 < layer.norm < math.inf
         }
         earlier = {name: median(history[name][-9:]) for name in rates if name in history}
         paces = {name: rates[name] / rate for name, rate in earlier.items()}
+        # A pace is a layer's rate over its earlier rate. `going` is that of the layers that move.
         least = _STILL * min(max(paces.values(), default=0.0), 1.0)
         going = median([pace for pace in paces.values() if pace >= least] or [0.0])
         for name, rate in rates.items():
-            own = point.layers[name]
-            largest[name] = max(largest.get(name, 0.0), own.norm)
+            layer = point.layers[name]
+            largest[name] = max(largest.get(name, 0.0), layer.norm)
             # Weight decay takes a needless parameter to zero, where it rightly stays.
-            has_faded = own.norm < largest[name] / 10
+            has_faded = layer.norm < largest[name] / 10
             is_still = name in paces and paces[name] <= _STILL * min(going, 1.0)
             if not is_still or has_faded:
                 stopped.pop(name, None)
                 if rate:
                     history.setdefault(name, []).append(rate)
-            elif _would_show(own, earlier[name] * going, steps):
+            elif _would_show(layer, earlier[name] * going, steps):
                 stopped.setdefault(name, at)
     return stopped
 
 
-def _would_show(own: Measure, expected_rate: float, steps: int) -> bool:
+def _would_show(layer: Measure, expected_rate: float, steps: int) -> bool:
     """Tell whether the layer's dtype could have recorded the movement that was to be expected."""
-    if own.rounding < 1e-6:
+    if layer.rounding < 1e-6:
         return (
-            expected_rate * steps > _ABOVE_ROUNDING * own.rounding and expected_rate > own.rounding
+            expected_rate * steps > _ABOVE_ROUNDING * layer.rounding
+            and expected_rate > layer.rounding
         )
     # Half precision rounds most updates away, but not those of a matrix's smallest values.
     return (
-        own.is_matrix
-        and math.prod(own.shape) * expected_rate > 10 * own.rounding
-        and not own.distance
+        layer.is_matrix
+        and math.prod(layer.shape) * expected_rate > 10 * layer.rounding
+        and not layer.distance
     )
 
 

@@ -95,14 +95,14 @@ def stored_shape(state: Mapping[str, Tensor]) -> Dims | None:
 
 def misplaced(
     saved: Sequence[Dims | None],
-    own: Sequence[Dims | None],
+    expected: Sequence[Dims | None],
     saved_names: Sequence[str],
     own_names: Sequence[str],
 ) -> tuple[StateDifference, dict[int, Dims]] | None:
     """A load pairs states and parameters by position. Return the saved shapes that do not fit."""
     known = {at: shape for at, shape in enumerate(saved) if shape is not None}
-    odd = {at: shape for at, shape in known.items() if own[at] not in (None, shape)}
-    is_permuted = bool(odd) and Counter(known.values()) <= Counter(own)
+    odd = {at: shape for at, shape in known.items() if expected[at] not in (None, shape)}
+    is_permuted = bool(odd) and Counter(known.values()) <= Counter(expected)
     if is_permuted or (saved_names != own_names and sorted(saved_names) == sorted(own_names)):
         return StateDifference.ORDER, odd
     return (StateDifference.SHAPES, odd) if odd else None

@@ -33,7 +33,9 @@ def foreign_optimizers(subject: Subject) -> Iterator[Diagnosis]:
     holders = list(intact(checkpoint, Role.OPTIMIZER))
     if subject.resume and subject.fit is None:
         holders.append(("", checkpoint))
-    found = [(name, own, optimizer) for name, own in holders for optimizer in own.optimizers]
+    found = [
+        (name, holder, optimizer) for name, holder in holders for optimizer in holder.optimizers
+    ]
     weights = _weights(checkpoint) if found else []
     for name, holder, optimizer in found if weights else ():
         if any(tensor.subclass for tensor in holder.tensors) or _is_flattened(holder):
@@ -60,7 +62,7 @@ def _weights(checkpoint: Checkpoint) -> list[Tensor]:
     parts = parts_of(checkpoint, Role.FURTHER_MODEL) + parts_of(checkpoint, Role.OTHER_WEIGHTS)
     further = (part.checkpoint() for part in parts)
     state = optimizer_state(checkpoint)
-    return [t for own in (checkpoint, *further) for t in own.tensors if t not in state]
+    return [t for file in (checkpoint, *further) for t in file.tensors if t not in state]
 
 
 def _is_flattened(holder: Checkpoint) -> bool:

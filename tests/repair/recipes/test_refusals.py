@@ -37,6 +37,7 @@ REFUSALS = {
     "no match": (HEAD + 'drop = [\n"b",\n"h.{i}.w"]', 5, "matches nothing: in.pt has no `h.{i}.w`"),
     "second block": (HEAD + 'drop = ["b"]\n[[change]]\ndrop = ["b"]', 5, "matches nothing"),
     "one layer lacks": (HEAD + '[change.compute]\n"{i}" = "add(l.{i}.w, l.{i}.v)"', 4, "`l.1.v`"),
+    "no tensor": (HEAD + '[change.cast]\n"epoch" = "float16"', 4, "epoch is not a tensor"),
     "onto a key": (HEAD + '[change.rename]\n"l.0.w" = "b"', 4, "leave the key b twice"),
     "onto an entry": (HEAD + '[change.add]\n"epoch" = "b"', 4, "leave the key epoch twice"),
     "two to one": (HEAD + '[change.rename]\n"b" = "c"\n"l.0.w" = "c"', 5, "line 4 makes it too"),

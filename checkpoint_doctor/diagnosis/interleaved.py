@@ -17,13 +17,13 @@ from checkpoint_doctor.values.probe import Probe
 _FEWEST_VIEWS = 16
 
 
-def untangled(views: Iterable[View], probe: Probe) -> dict[View, View]:
+def contiguous_copies(views: Iterable[View], probe: Probe) -> dict[View, View]:
     """Return a contiguous stand-in for each view that is better read that way."""
-    tangled = gain_by_one_pass(v for v in set(views) if not v.contiguous and probe.can_read(v))
-    if len(tangled) < _FEWEST_VIEWS:
+    interleaved = gain_by_one_pass(v for v in set(views) if not v.contiguous and probe.can_read(v))
+    if len(interleaved) < _FEWEST_VIEWS:
         return {}
     offsets = dict(
-        zip(tangled, accumulate((v.size_bytes for v in tangled), initial=0), strict=False)
+        zip(interleaved, accumulate((v.size_bytes for v in interleaved), initial=0), strict=False)
     )
     copy = spill_in_any_order(
         lambda put: copy_interleaved(offsets, put, probe.engine, lambda _: None)
@@ -33,4 +33,4 @@ def untangled(views: Iterable[View], probe: Probe) -> dict[View, View]:
         data = Window(copy, offsets[view], view.size_bytes)
         return whole_view(Storage("", view.size_bytes, view.dtype, data), view.shape, view.dtype)
 
-    return {view: stand_in(view) for view in tangled}
+    return {view: stand_in(view) for view in interleaved}
