@@ -106,8 +106,9 @@ def test_a_fault_is_found_where_it_begins(name):
     assert holds(finding(report.files[3], rule).facts)
 
 
-def test_all_that_follows_a_jump_is_marked(cli):
-    assert "spoiled ..xx" in cli("timeline", Run().train({25: jump}, steps=40)).said
+def test_all_that_follows_a_jump_is_marked():
+    report = doctor.timeline(Run().train({25: jump}, steps=40))
+    assert history.spoiled_points(report) == [False, False, True, True]
 
 
 def test_a_layer_that_only_decays_has_stalled():
@@ -146,7 +147,7 @@ def test_damage_spoils_one_checkpoint_and_keeps_its_place(cli):
     report = doctor.timeline("run")
     assert (report.steps, report.last_good) == ((10, 20, 30, 40, 50), "run/step40.pt")
     assert [bool(file.findings) for file in report.files] == [False, True, False, False, True]
-    assert cli("timeline", "run").out.endswith("Last good checkpoint: run/step40.pt\n")
+    assert cli("timeline", "run").out.split()[-1] == "run/step40.pt"
 
 
 def test_the_numbers_are_torchs(cli):

@@ -63,7 +63,7 @@ def trainer_records(folder: Place) -> dict[str, float]:
     except (TextError, DoctorError):
         return {}
     history = state.get("log_history")
-    found = {}
+    found: dict[str, object] = {}
     for entry in history if isinstance(history, list) else []:
         if isinstance(entry, dict):
             found |= {name: entry[name] for name in ("loss", "learning_rate") if name in entry}
