@@ -24,15 +24,15 @@ from checkpoint_doctor.model.opening import open_model
 
 
 def make_manifest(
-    path: str | None,
+    path: str | None = None,
     *,
-    model: str | None,
-    model_args: ModelArguments,
-    model_timeout: float | None,
+    model: str | None = None,
+    model_args: ModelArguments = None,
+    model_timeout: float | None = None,
     python: str | None = None,
-    trust_remote_code: bool,
-    key: str | None,
-    hashes: bool,
+    trust_remote_code: bool = False,
+    key: str | None = None,
+    hashes: bool = False,
 ) -> tuple[str, int, tuple[str, ...]]:
     """Return the text, its tensor count and notes. Given both, the model gets the file's hashes."""
     spec = model_spec(model, model_args, trust_remote_code, model_timeout, python)

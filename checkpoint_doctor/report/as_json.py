@@ -5,21 +5,26 @@ import math
 from typing import Any
 
 from checkpoint_doctor.core.findings import Finding
-from checkpoint_doctor.core.results.cure import Cure, CureReport
+from checkpoint_doctor.core.results.cure import CureReport
 from checkpoint_doctor.core.results.diff import Change, DiffReport
-from checkpoint_doctor.core.results.files import (
-    FileReport,
-    ModelTensorInfo,
-    Report,
-    StepInfo,
-    TensorInfo,
-)
+from checkpoint_doctor.core.results.files import FileReport, ModelTensorInfo, Report, TensorInfo
 from checkpoint_doctor.core.results.timeline import TimelineReport
 
 SCHEMA_VERSION = 1
 # What the brief form leaves out, and how many items it keeps of a list of keys or of facts.
 _TABLES = ("tensors", "model_only", "steps", "extras", "metadata", "run")
 _MOST_ITEMS = 12
+
+# The fields of public types that the report has under the same names.
+_REPAIR = ("rule", "safety", "action", "keys", "grade")
+_STEP = ("action", "sources", "targets", "formulas", "arguments", "round", "rule")
+_OPTIMIZER = ("path", "kind", "parameter_count")
+_STATISTICS = ("minimum", "maximum", "mean", "deviation", "zero_share", "histogram")
+_VALUES = ("changed", "total", "largest_absolute", "largest_relative", "relative_error", "cosine")
+_OUTPUT = ("name", "shape_before", "shape_after", "relative_error", "cosine", "top_agreement")
+_LAYER_CHANGE = ("name", "line", "input_error", "output_error")
+_CURE = ("command", "changes", "suspects", "reached", "evidence")
+_TRIAL = ("changes", "suspect", "outcome", "error", "seconds")
 
 
 def render(report: Report | DiffReport, *, brief: bool = False) -> str:
@@ -31,7 +36,8 @@ def render(report: Report | DiffReport, *, brief: bool = False) -> str:
         if report.config_changes:
             document["config_changes"] = report.config_changes
         if report.outputs:
-            document |= _outputs(report)
+            document["outputs"] = [_fields(output, _OUTPUT) for output in report.outputs]
+            document["layers"] = [_fields(layer, _LAYER_CHANGE) for layer in report.layers]
     else:
         document |= {"command": report.command, "fail_on": report.fail_on, "ok": report.ok}
         document["files"] = [_file(file, report.command) for file in report.files]
@@ -94,81 +100,38 @@ def _file(file: FileReport, command: str) -> dict[str, Any]:
         "next": file.next,
     }
     if command in ("fix", "run"):
-        entry["repairs"] = [
-            {
-                "rule": repair.rule,
-                "safety": repair.safety,
-                "action": repair.action,
-                "keys": repair.keys,
-                "grade": repair.grade,
-            }
-            for repair in file.repairs
-        ]
+        entry["repairs"] = [_fields(repair, _REPAIR) for repair in file.repairs]
     if command == "fix":
         entry["output"] = file.output
-        entry |= {"steps": list(map(_step, file.steps)), "untrained_share": file.untrained_share}
+        entry["steps"] = [_fields(step, _STEP) for step in file.steps]
+        entry["untrained_share"] = file.untrained_share
     if command in ("inspect", "fix"):
         entry |= {"extras": file.extras, "metadata": file.metadata}
         entry["tensors"] = list(map(_tensor, file.tensors))
         entry["model_only"] = list(map(_outline, file.model_only))
     if file.optimizers:
-        entry["optimizers"] = [
-            {
-                "path": optimizer.path,
-                "kind": optimizer.kind,
-                "parameter_count": optimizer.parameter_count,
-            }
-            for optimizer in file.optimizers
-        ]
-    if file.side_files:
-        entry["side_files"] = file.side_files
-    if file.folder:
-        entry["folder"] = file.folder
-    if file.resume_from:
-        entry["resume_from"] = file.resume_from
-    if file.weight_places:
-        entry["weight_places"] = file.weight_places
+        entry["optimizers"] = [_fields(optimizer, _OPTIMIZER) for optimizer in file.optimizers]
+    for name in ("side_files", "folder", "resume_from", "weight_places"):
+        if value := getattr(file, name):
+            entry[name] = value
     return entry
 
 
 def _search(report: CureReport) -> dict[str, Any]:
-    def cure(found: Cure) -> dict[str, Any]:
-        what = {"command": found.command, "changes": found.changes, "suspects": found.suspects}
-        return what | {"reached": found.reached, "evidence": found.evidence}
-
-    trials = [
-        {
-            "changes": trial.changes,
-            "suspect": trial.suspect,
-            "outcome": trial.outcome,
-            "error": trial.error,
-            "seconds": trial.seconds,
-        }
-        for trial in report.trials
-    ]
-    found = {"cures": list(map(cure, report.cures)), "rivals": list(map(cure, report.rivals))}
-    return found | {"trials": trials, "untried": report.untried, "applied": report.applied}
+    return {
+        "cures": [_fields(cure, _CURE) for cure in report.cures],
+        "rivals": [_fields(cure, _CURE) for cure in report.rivals],
+        "trials": [_fields(trial, _TRIAL) for trial in report.trials],
+        "untried": report.untried,
+        "applied": report.applied,
+    }
 
 
 def _timeline(report: TimelineReport) -> dict[str, Any]:
-    def numbers(found: tuple[float | None, ...]) -> list[float | None]:
-        return [number and _finite(number) for number in found]
-
-    layers = [
-        {
-            "name": layer.name,
-            "key": layer.key,
-            "norms": numbers(layer.norms),
-            "distances": numbers(layer.distances),
-        }
-        for layer in report.layers
+    run = _fields(report, ("unit", "steps", "losses", "learning_rates"))
+    run["layers"] = [
+        _fields(layer, ("name", "key", "norms", "distances")) for layer in report.layers
     ]
-    run: dict[str, Any] = {
-        "unit": report.unit,
-        "steps": report.steps,
-        "losses": numbers(report.losses),
-    }
-    run |= {"learning_rates": numbers(report.learning_rates), "layers": layers}
     return {"last_good": report.last_good, "notes": report.notes, "run": run}
 
 
@@ -186,19 +149,8 @@ def _finding(finding: Finding) -> dict[str, Any]:
     }
 
 
-def _step(step: StepInfo) -> dict[str, Any]:
-    return {
-        "action": step.action,
-        "sources": step.sources,
-        "targets": step.targets,
-        "formulas": step.formulas,
-        "arguments": step.arguments,
-        "round": step.round,
-        "rule": step.rule,
-    }
-
-
 def _outline(info: TensorInfo | ModelTensorInfo) -> dict[str, Any]:
+    """A file may have 100,000 tensors, for which `_fields` would be slow."""
     return {
         "key": info.key,
         "dtype": info.dtype,
@@ -215,61 +167,27 @@ def _tensor(info: TensorInfo) -> dict[str, Any]:
         entry["tied_to"] = info.tied_to
     if info.model is not None:
         entry["model"] = _outline(info.model)
-    if (found := info.statistics) is not None:
-        entry["statistics"] = {
-            "minimum": found.minimum,
-            "maximum": found.maximum,
-            "mean": found.mean,
-            "deviation": found.deviation,
-            "zero_share": found.zero_share,
-            "histogram": found.histogram,
-        }
+    if info.statistics is not None:
+        entry["statistics"] = _fields(info.statistics, _STATISTICS)
     return entry
 
 
 def _change(change: Change) -> dict[str, Any]:
-    values = change.values
     return {
         "key": change.key,
         "kinds": change.kinds,
         "before": change.before and _tensor(change.before),
         "after": change.after and _tensor(change.after),
-        "values": values
-        and {
-            "changed": values.changed,
-            "total": values.total,
-            "largest_absolute": _finite(values.largest_absolute),
-            "largest_relative": _finite(values.largest_relative),
-            "relative_error": _finite(values.relative_error),
-            "cosine": values.cosine,
-        },
+        "values": change.values and _fields(change.values, _VALUES),
     }
 
 
-def _outputs(report: DiffReport) -> dict[str, Any]:
-    outputs = [
-        {
-            "name": output.name,
-            "shape_before": output.shape_before,
-            "shape_after": output.shape_after,
-            "relative_error": _finite(output.relative_error),
-            "cosine": output.cosine,
-            "top_agreement": output.top_agreement,
-        }
-        for output in report.outputs
-    ]
-    layers = [
-        {
-            "name": layer.name,
-            "line": layer.line,
-            "input_error": _finite(layer.input_error),
-            "output_error": _finite(layer.output_error),
-        }
-        for layer in report.layers
-    ]
-    return {"outputs": outputs, "layers": layers}
+def _fields(record: object, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: _finite(getattr(record, name)) for name in names}
 
 
-def _finite(number: float) -> float | None:
-    """JSON has no infinity."""
-    return number if math.isfinite(number) else None
+def _finite(value: object) -> object:
+    """JSON has no infinity and no NaN, so they become null."""
+    if isinstance(value, tuple):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -36,16 +36,7 @@ def manifest(
     from checkpoint_doctor.api.manifest import make_manifest, save_manifest
     from checkpoint_doctor.model.spec import files_named
 
-    text, count, notes = make_manifest(
-        path,
-        model=model,
-        model_args=model_args,
-        model_timeout=model_timeout,
-        python=python,
-        trust_remote_code=trust_remote_code,
-        key=key,
-        hashes=hashes,
-    )
+    text, count, notes = make_manifest(**shared.keywords_for(make_manifest, locals()))
     for note in notes:
         terminal.write(f"note: {printable(note)}\n", sys.stderr)
     if out == "-":
