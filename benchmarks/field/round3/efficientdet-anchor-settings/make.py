@@ -1,0 +1,23 @@
+import os
+import runpy
+import shutil
+import sys
+from pathlib import Path
+
+import torch
+
+folder = Path(sys.argv[1]).resolve()
+shutil.copytree(Path(__file__).resolve().parent / "project", folder, dirs_exist_ok=True)
+os.chdir(folder)
+sys.path.insert(0, str(folder))
+sys.dont_write_bytecode = True
+torch.manual_seed(19075)
+
+
+def run(line):
+    sys.argv = line.split()
+    runpy.run_path(sys.argv[0], run_name="__main__")
+
+
+run("train.py -c 0 -p site")
+run("train.py -c 3 -p site")

@@ -1,0 +1,1 @@
+python train_restyle_psp.py --dataset_type ffhq_encode --exp_dir experiment --start_from_latent_avg --n_iters_per_batch 2 --output_size 64 --stylegan_weights pretrained_models/stylegan2-ffhq-config-f.pt

@@ -1,0 +1,1 @@
+# Nothing in the folder can cure this.
