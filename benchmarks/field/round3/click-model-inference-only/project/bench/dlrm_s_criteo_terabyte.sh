@@ -1,0 +1,1 @@
+python dlrm_s_pytorch.py --arch-sparse-feature-size=8 --arch-mlp-bot=13-32-8 --arch-mlp-top=32-32-1 --max-ind-range=100 --data-generation=dataset --raw-data-file=./input/day --loss-function=bce --learning-rate=0.1 $1

@@ -1,0 +1,1 @@
+python dlrm_s_pytorch.py --arch-sparse-feature-size=16 --arch-mlp-bot=13-32-16 --arch-mlp-top=64-64-32-1 --max-ind-range=400 --data-generation=dataset --raw-data-file=./input/day --loss-function=bce --learning-rate=1.0 --mlperf-bin-loader $1
