@@ -19,7 +19,7 @@ from checkpoint_doctor.diagnosis.discover import Discovered, Discovery, as_paths
 from checkpoint_doctor.diagnosis.examine import Examiner, as_unreadable
 from checkpoint_doctor.diagnosis.neighbours import Neighbours
 from checkpoint_doctor.diagnosis.reading_ahead import ValuesOf, start_reading
-from checkpoint_doctor.diagnosis.resuming import is_result_of_a_run, with_advice
+from checkpoint_doctor.diagnosis.resuming import ONLY_FILES, is_result_of_a_run, with_advice
 from checkpoint_doctor.diagnosis.side_files import SideFiles, covering, file_by_file, with_files
 from checkpoint_doctor.diagnosis.summary import file_report
 from checkpoint_doctor.files.credentials import label_for
@@ -234,6 +234,8 @@ def _check_one(
                 checkpoint = neighbours.completed(checkpoint, place)
             subject = examiner.run(examiner.subject(checkpoint, values, options.key))
             report = file_report(subject, diagnose(subject), options.selection, list_tensors=False)
+            if options.resume:
+                report = replace(report, notes=(*report.notes, ONLY_FILES))
             beside = side_files.examine(place, checkpoint, model)
             place.ensure_unchanged()
             if target.weights_label == target.label and place.is_folder():

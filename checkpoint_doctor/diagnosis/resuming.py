@@ -23,6 +23,8 @@ _SAVE = re.compile(r"(checkpoint|ckpt|(global_)?step|epoch|iter)[-_=]?\d+")
 _SAVE_FILE = re.compile(r".*\.ckpt|.*\d\.(pt|pth|pth\.tar)")
 _INEXACT_RESUME_RULES = ("cannot-resume", "optimizer-mismatch")
 
+ONLY_FILES = "Files do not show what a program restores. `ckpt-doctor drill` tests that."
+
 
 def _folders_of_saves(folder: Place) -> list[Place]:
     names = folder.names()

@@ -17,6 +17,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 import checkpoint_doctor as doctor
+from checkpoint_doctor.diagnosis.resuming import ONLY_FILES
 from checkpoint_doctor.model import restoring, worker
 from checkpoint_doctor.probe.requests.registry import handler_for
 from checkpoint_doctor.probe.session import Session
@@ -82,6 +83,7 @@ def test_a_sound_run_has_no_findings_and_names_its_newest(run):
     assert not report.findings
     assert list({file.folder: 0 for file in report.files}) == ["run", "run/checkpoint-2", NEWEST]
     assert report.files[-1].resume_from == NEWEST
+    assert any(ONLY_FILES in file.notes for file in report.files)
     (newest,) = doctor.inspect("run", resume=True).files
     assert (newest.path, newest.findings) == (NEWEST, ())
     assert [(own.kind, own.path) for own in newest.optimizers] == [("AdamW", "optimizer.pt")]
