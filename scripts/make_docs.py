@@ -5,6 +5,7 @@ Those are docs/rules.md, the README's picture, and the output in every `console`
 
 import contextlib
 import importlib
+import inspect
 import io
 import os
 import re
@@ -22,7 +23,7 @@ from rich.text import Text
 
 from checkpoint_doctor.cli.main import run
 from checkpoint_doctor.core.facts import Facts
-from checkpoint_doctor.report.rule_pages import rules_markdown
+from checkpoint_doctor.report.rule_pages import rule_markdown
 from checkpoint_doctor.rules.registry import GROUPS
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -31,6 +32,26 @@ PICTURE = ROOT / "docs/inspect.svg"
 _PICTURED = "ckpt-doctor inspect stale_kernel.pt --model models.py:Cnn"
 _SECONDS = re.compile(r" in \d+ s\.")
 _CONSOLE_BLOCK = re.compile(r"(?<=```console\n).*?(?=```\n)", re.S)
+_INTRODUCTION = """\
+# Rules
+
+<!-- Made from the rules' own files by scripts/make_docs.py. Edit those, not this. -->
+
+`ckpt-doctor explain RULE` shows the same pages in a terminal.
+
+| Severity | Meaning |
+|---|---|
+| error | Loading fails, or gives wrong values. |
+| warning | An ordinary next step fails, or space is wasted. |
+| info | Worth knowing, and harmless. |
+
+A finding's side says who must change: the `file`, the `model`, or the `pair` when each is fine
+alone. A safe repair keeps every value that the model uses. An unsafe one guesses or loses
+something, and needs `fix --unsafe`.
+
+Under **Facts** is what a rule measures: each `kind` that a finding's `facts` can have in the JSON
+report, with its fields.
+"""
 
 
 @contextlib.contextmanager
@@ -92,9 +113,36 @@ def kinds_of_facts() -> list[type[Facts]]:
     return sorted(own, key=lambda kind: kind.kind())
 
 
+def _facts_markdown(kind: type[Facts]) -> str:
+    types = {
+        name: re.sub(r"(\w+\.)+(?=\w)", "", inspect.formatannotation(annotation)).replace("'", "")
+        for base in reversed(kind.__mro__)
+        for name, annotation in inspect.get_annotations(base).items()
+    }
+    fields = ", ".join(f"`{name}: {types[name]}`" for name in kind.fields())
+    summary = inspect.cleandoc(kind.__doc__ or "").partition("\n")[0]
+    return f"- `{kind.kind()}`: {summary} {fields}".rstrip()
+
+
+def rules_markdown() -> str:
+    kinds = kinds_of_facts()
+    lines = [_INTRODUCTION, "| Group | Rules |", "|---|---|"]
+    lines += [
+        f"| {title} | {', '.join(f'[{r.name}](#{r.name})' for r in rules)} |"
+        for title, rules in GROUPS.items()
+    ]
+    for title, rules in GROUPS.items():
+        lines.append(f"\n## {title}")
+        for rule in rules:
+            lines.append(f"\n### {rule.name}\n\n{rule_markdown(rule)}")
+            if reported := [kind for kind in kinds if rule.name in kind.rules]:
+                lines += ["\n**Facts.**\n", *map(_facts_markdown, reported)]
+    return "\n".join(lines) + "\n"
+
+
 def fresh_text(page: Path) -> str:
     if page.name == "rules.md":
-        return rules_markdown(GROUPS, kinds_of_facts())
+        return rules_markdown()
     return with_fresh_output(page.read_text(encoding="utf-8"))
 
 
