@@ -12,8 +12,8 @@ from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.findings import Location
 from checkpoint_doctor.files.locate import locate_existing
 from checkpoint_doctor.matching.optimizers import optimizer_state
-from checkpoint_doctor.matching.replacements import renaming_code
 from checkpoint_doctor.patching.edits import OLD, Edit, is_editable, replace
+from checkpoint_doctor.patching.replacements import renaming_code
 from checkpoint_doctor.project.nearby import shown
 from checkpoint_doctor.project.syntax import Source, argument, called, read_source
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect

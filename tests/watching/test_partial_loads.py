@@ -8,7 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from checkpoint_doctor.matching.replacements import _replacements
+from checkpoint_doctor.patching.replacements import _replacements
 
 NET = """
     class Net(nn.Module):
