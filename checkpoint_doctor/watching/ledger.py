@@ -123,10 +123,18 @@ class WeightAccounts:
                 if weight["origin"] == "initial" and token not in told and _can_matter(weight)
             }
             told.update(lacking)
-            for path, item in _Judge(book, self.attempts, trains).items(lacking):
+            judge = _Judge(book, self.attempts, trains, self._unplaced(book.account))
+            for path, item in judge.items(lacking):
                 faulted.add(path)
                 yield path, item
         yield from (found for found in self._left_over() if found[0] not in faulted)
+
+    def _unplaced(self, account: Account) -> dict[str, tuple[str, ...]]:
+        """Return, by file, the keys that went to no model at all."""
+        return {
+            shown(path): tuple(key for key in keys if key not in self._placed.get(shown(path), ()))
+            for path, keys in account["unplaced"].items()
+        }
 
     def _left_over(self) -> Iterator[tuple[str | None, Item]]:
         refused = {a.path: a for a in self.attempts if a.refused and a.path not in self._placed}
@@ -136,12 +144,11 @@ class WeightAccounts:
             if path is not None:
                 yield path, Item("unexpected-key", found).at(attempt.site)
         sites = {
-            shown(path): (keys, site_of(account["stack"]))
+            path: (keys, site_of(account["stack"]))
             for account in self.accounts
-            for path, keys in account["unplaced"].items()
+            for path, keys in self._unplaced(account).items()
         }
-        for path, (keys, site) in sites.items():
-            left = tuple(key for key in keys if key not in self._placed.get(path, ()))
+        for path, (left, site) in sites.items():
             if left and path in self._placed:
                 facts = WentNowhere(count=len(left), is_whole_file=False)
                 found = Diagnosis(Severity.INFO, Side.PAIR, left, facts=facts)
@@ -155,7 +162,14 @@ def _can_matter(weight: Weight) -> bool:
 
 
 class _Judge:
-    def __init__(self, book: _Book, attempts: list[LoadAttempt], trains: bool) -> None:
+    def __init__(
+        self,
+        book: _Book,
+        attempts: list[LoadAttempt],
+        trains: bool,
+        unplaced: dict[str, tuple[str, ...]],
+    ) -> None:
+        self.left_over = next((key for keys in unplaced.values() for key in keys), None)
         self.account, self.ran, self.trains = book.account, book.ran, trains
         self.weights, self.attempts = book.account["weights"], attempts
         self.sizes = {w["name"]: w["parameter_count"] for w in self.weights.values()}
@@ -235,6 +249,7 @@ class _Judge:
             trains=self.trains,
             is_usual=is_usual,
             example=matches[0].counterpart if matches else None,
+            left_over=self.left_over,
         )
         repair = attempt.repairs.get(rule) if attempt and not is_usual else None
         found = Diagnosis(_severity(is_usual), Side.PAIR, names, repair=repair, facts=facts)

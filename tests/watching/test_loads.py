@@ -68,6 +68,7 @@ def test_only_a_head_may_be_left_out(job, left_out, found, share):
         model.load_state_dict(part, strict=False)""")
     assert program.watched().found == [("missing-key", found)]
     assert program.facts.loaded_share == pytest.approx(share)
+    assert program.facts.left_over == f"{left_out}.weight"
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,8 @@ class NotLoaded(Facts):
     # Whether programs that are sound leave such weights out: a new head, or a part never used.
     is_usual: bool
     example: Counterpart | None
+    # The first of the file's tensors that no weight took.
+    left_over: str | None
 
     def words(self, reader: Reader) -> Words:
         verb = "is" if self.count == 1 else "are"
@@ -41,13 +43,13 @@ class NotLoaded(Facts):
         )
         if self.is_usual:
             return Words(message.strip(), "Nothing to do, if these are meant to start afresh.")
-        if self.example is None:
+        if self.example is None and not self.left_over:
             return Words(message.strip(), "Load a file that has them, or train them.")
         return Words(message.strip())
 
     def _in_the_file(self) -> str:
         if self.example is None:
-            return ""
+            return f"No weight took the file's {self.left_over}." if self.left_over else ""
         name, shape, key, file_shape = self.example
         if shape != file_shape:
             return (
