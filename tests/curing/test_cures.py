@@ -366,6 +366,12 @@ def test_a_checkpoint_that_is_skipped_in_silence_is_found_in_its_folder(project)
     assert [finding.rule for finding in project.report.findings] == ["absent-checkpoint"]
 
 
+def test_a_folder_of_checkpoints_that_is_not_there_is_named(project):
+    project.write("job.py", OPTIONAL.replace("isfile(path)", "isdir('checkpoint/a')"))
+    (finding,) = project.cure("job.py").findings
+    assert (finding.rule, finding.facts.name) == ("absent-checkpoint", "checkpoint/a")
+
+
 def test_a_first_training_has_no_checkpoint_yet(project):
     project.write("job.py", f"{OPTIONAL}    optimizer.step()\n")
     assert project.cure("job.py").findings == ()

@@ -6,7 +6,7 @@ from checkpoint_doctor.rules.program.witnessed import Witnessed
 
 
 class AbsentCheckpoint(Witnessed):
-    """The file `name` was not found, no other was read, and `model` predicted as initialised."""
+    """`name` was not found, no weights were read, and `model` predicted as initialised."""
 
     rules = ("absent-checkpoint",)
     name: str

@@ -7,6 +7,7 @@ starts, so it imports torch only once the program has.
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -22,10 +23,11 @@ if TYPE_CHECKING:
     from ..first_calls import FirstCall
 
 _SUFFIXES = (".pt", ".pth", ".pth.tar", ".ckpt", ".safetensors")
+_FOLDER = re.compile(r"(?i)checkpoint|ckpt|weights")
 
 
 class _Search:
-    # The latest file that was not there, and the lines that looked for it.
+    # The latest file or folder that was not there, and the lines that looked for it.
     path: str | None = None
     stack: Stack
     # The class of the first model that then predicted as initialised.
@@ -33,12 +35,12 @@ class _Search:
 
 
 def into_os_path(watch: Watch, module: Any) -> None:
-    for name in ("exists", "isfile"):
+    for name in ("exists", "isfile", "isdir"):
         wrap(watch, module, name, _looks_for, os.path)
 
 
 def into_pathlib(watch: Watch, module: Any) -> None:
-    for name in ("exists", "is_file"):
+    for name in ("exists", "is_file", "is_dir"):
         wrap(watch, module.Path, name, _looks_for)
 
 
@@ -50,11 +52,20 @@ def into_torch(watch: Watch, torch: Any) -> None:
     watch.endings.append(_ended)
 
 
+def _names_weights(watch: Watch, path: str) -> bool:
+    """A folder counts only until a file is missed, which says more."""
+    if path.endswith(_SUFFIXES):
+        return True
+    if os.path.splitext(path)[1] or (watch.part(_Search).path or "").endswith(_SUFFIXES):
+        return False
+    return bool(_FOLDER.search(os.path.relpath(path or ".")))
+
+
 def _looks_for(watch: Watch, call: Call) -> Iterator[None]:
     yield
     path = call.argument(0, "f")
     is_absent = call.result is False or isinstance(call.error, FileNotFoundError)
-    if not is_absent or not str(path).endswith(_SUFFIXES) or "torch" not in sys.modules:
+    if not is_absent or "torch" not in sys.modules or not _names_weights(watch, str(path)):
         return
     from ..first_calls import FirstCalls
 
@@ -93,6 +104,6 @@ def _ended(watch: Watch) -> None:
             search.path,
             search.stack,
             unless_it_trains=True,
-            name=os.path.basename(search.path),
+            name=os.path.relpath(search.path),
             model=search.model,
         )
