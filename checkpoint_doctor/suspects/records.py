@@ -21,6 +21,8 @@ _TEXTS, _PICKLES = (
     (".txt", ".log", ".json", ".yaml", ".yml", ".toml"),
     (".pkl", ".pickle", ".bin", ".pt", ".pth"),
 )
+# A log begins with argparse's values, as `print(args)` writes them.
+_LOGS, _NAMESPACE = (".txt", ".log"), re.compile(r"Namespace\((.*)\)")
 _LARGEST_PICKLE_BYTES = 1 << 20
 _FOLDERS_ABOVE = 2
 
@@ -45,7 +47,7 @@ def _in_a_pickle(path: str) -> dict[str, Any]:
 
 def _in_a_text(path: str) -> dict[str, Any]:
     """A log that later runs have added to has the training's values first."""
-    found = reversed(list(knobs.SETTING.finditer(text_of(path))))
+    found = reversed(list(knobs.SETTING.finditer(_NAMESPACE.sub(r"\1", text_of(path)))))
     return {
         match[1].rpartition(".")[2].replace("-", "_"): knobs.value_of(match[2]) for match in found
     }
@@ -65,7 +67,11 @@ def _beside(checkpoint: str) -> Iterator[str]:
         ]
         if is_shared:
             named = [path for path in named if not re.search("(?i)config|cfg|setting", path)]
-        if found := namesakes or [path for path in named if path != checkpoint]:
+        else:
+            named += [
+                str(p) for p in paths if p.suffix in _LOGS and _NAMESPACE.search(text_of(str(p)))
+            ]
+        if found := namesakes or [path for path in dict.fromkeys(named) if path != checkpoint]:
             yield from found
             return
 
@@ -113,7 +119,7 @@ def _projects_commands(checkpoint: str) -> Iterator[TrainingRecord]:
 
 
 def _differences(
-    evidence: Evidence,
+    evidence: Evidence, *, of_the_run: bool = False
 ) -> Iterator[tuple[TrainingRecord, list[tuple[knobs.Knob, Any]]]]:
     every = [*knobs.options(evidence), *knobs.config_lines(evidence)]
     names = [knob.leaf for knob in every]
@@ -121,7 +127,7 @@ def _differences(
     settable = [
         knob
         for at, knob in enumerate(every)
-        if names.index(knob.leaf) == at and not knob.is_of_the_run
+        if names.index(knob.leaf) == at and knob.is_of_the_run is of_the_run
     ]
     in_use = list(evidence.outcome.observed.opened)
     for checkpoint in evidence.checkpoints if settable else ():
@@ -152,6 +158,10 @@ def propose(evidence: Evidence) -> Iterator[Proposal]:
         for left_out in changes if len(changes) > 1 else ():
             rest = tuple(change for change in changes if change is not left_out)
             yield Proposal(rest, max(record.basis, Basis.PROJECT), record.source)
+    # A number that is named like a setting of the run, as `train_size` is, may shape the model too.
+    for record, pairs in _differences(evidence, of_the_run=True) if evidence.misfits else ():
+        numbers = (knob.set(value) for knob, value in pairs if type(value) is int)
+        yield from (Proposal((c,), record.basis, record.source, rank=1) for c in numbers if c)
 
 
 def doubt(evidence: Evidence) -> Iterator[Proposal]:

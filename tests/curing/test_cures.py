@@ -59,6 +59,14 @@ def test_a_recorded_setting_is_taken_only_where_it_changes_the_outputs(project):
     assert project.report.cures[0].command[3:] == ("--gain", "0.25")
 
 
+def test_a_log_has_a_size_that_is_named_like_a_setting_of_the_run(project):
+    project.write("job.py", OPTIONS.replace("classes", "train_labels"))
+    right = project.trained("run/models/w.pt", classes=3)
+    project.write("run/out.log", "Namespace(epochs=3, train_labels=3)\nepoch 1\n")
+    assert project.printed_once_cured("job.py", "run/models/w.pt") == right
+    assert project.report.cures[0].command[3:] == ("--train_labels", "3")
+
+
 def test_variants_that_nothing_chooses_between_are_rivals_until_a_figure_does(project):
     project.write(
         "job.py",
