@@ -8,7 +8,11 @@ import torch
 from skimage import data
 from torch import nn
 
-from checkpoint_doctor.probe.hooks.witnesses.batch_statistics import log_ratio, training_mean
+from checkpoint_doctor.probe.hooks.witnesses.batch_statistics import (
+    least_training_magnitude,
+    log_ratio,
+    training_mean,
+)
 
 MODELS = ("resnet18.a1_in1k", "resnet50.a1_in1k")
 PICTURES = "astronaut coffee chelsea rocket camera coins moon text page brick grass horse logo"
@@ -52,6 +56,7 @@ if __name__ == "__main__":
     for name in MODELS:
         model = timm.create_model(name, pretrained=True).eval()
         print(f"{name}: training mean {training_mean(model.conv1, model.bn1):.2f}")
+        print(f"least magnitude {least_training_magnitude(model.conv1, model.bn1):.2f}")
         for label, scaled in INPUTS.items():
             row(label, [ratios(model, scaled(own)) for own in pictures])
         first, second = model.layer1[0].conv2, model.layer1[1].conv2

@@ -11,6 +11,9 @@ from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Susp
 from checkpoint_doctor.suspects.witnessed import statements
 from checkpoint_doctor.trials.changes import Patch
 
+# Of the mean of a set of pictures, from 0 for black to 1 for white.
+_DARKEST, _BRIGHTEST = 0.2, 0.8
+
 
 def _constant(evidence: Evidence, node: ast.expr | None) -> object:
     """Return a literal's value, or that of a name which the project assigns one value to."""
@@ -49,7 +52,10 @@ def propose(evidence: Evidence) -> Iterator[Proposal]:
         templates = [
             (f"{code}({scaled})", Basis.PROJECT, at) for code, at in _normalisations(evidence)
         ]
-        templates.append((f"{OLD} * 255" if scaled == OLD else scaled, Basis.VARIANT, ""))
+        # Any factor that is roughly right quiets the witness. The training mean must bear it out.
+        brightness = (facts.training_mean or 0) / (255 if scaled == OLD else 1)
+        if _DARKEST < brightness < _BRIGHTEST:
+            templates.append((f"{OLD} * 255" if scaled == OLD else scaled, Basis.VARIANT, ""))
         for source, statement in list(statements(lines))[:1]:
             calls = (
                 node for node in ast.walk(statement) if isinstance(node, ast.Call) and node.args

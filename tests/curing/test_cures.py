@@ -7,6 +7,7 @@ import json
 import runpy
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import jsonschema
@@ -351,6 +352,27 @@ def test_ones_own_diff_for_a_silent_fault_needs_a_better_figure(project):
     assert (len(report.cures), len(report.rivals)) == (0, 1)
     report = project.cure("job.py", try_="../mine.diff", lower=r"error (\S+)")
     assert report.cures and report.findings[0].facts.after < 1e-3
+
+
+PICTURES = """
+    import torch
+    from torch import nn
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8, momentum=1))
+    pictures = nn.functional.interpolate(torch.rand(8, 3, 4, 4), 32, mode="bilinear")
+"""
+
+
+@pytest.mark.parametrize(("training", "is_cured"), [("* 255", True), ("* 2048 - 1024", False)])
+def test_a_factor_of_255_needs_a_training_mean_that_bears_it_out(project, training, is_cured):
+    names = {}
+    exec(textwrap.dedent(f"{PICTURES}    model(pictures {training})"), names)
+    torch.save(names["model"].state_dict(), "w.pt")
+    loads = "    model.load_state_dict(torch.load('w.pt'))\n    model.eval()\n"
+    project.write("job.py", f"{PICTURES}{loads}    model(pictures)\n")
+    report = project.cure("job.py")
+    assert [finding.rule for finding in report.findings] == ["far-from-training"]
+    assert bool(report.cures) == is_cured
 
 
 OPTIONAL = """

@@ -26,6 +26,8 @@ CNN = """
         ("normalised(pictures)", "pictures", True),
         ("pictures", "pictures * 255", True),
         ("pictures * 255", "pictures", True),
+        ("pictures * 2048 - 1024", "pictures", True),
+        ("pictures * 2048 - 1024", "pictures * 2048 - 1024", False),
         ("normalised(pictures)", "normalised(pictures[:1] * 0.1 + 0.4)", False),
         ("pictures", "pictures[:1] * 0.1 + 0.4", False),
         ("normalised(pictures)", "torch.rand(1, 3, 32, 32)", False),

@@ -20,7 +20,7 @@ from .pictures import is_a_picture
 
 # Each is the log2 of a mean square about the running mean, over the running variance.
 _MOST_FOR_AN_INPUT, _MOST_FOR_A_LAYER, _LEAST_FOR_RAW_PIXELS = 7.0, 5.0, -1.5
-# The mean of the training inputs, as the first layer's running mean gives it.
+# The mean or the magnitude of the training inputs, as the first layer's statistics give it.
 _MOST_IF_CENTRED, _LEAST_IF_BYTES = 0.3, 10.0
 # Trained on dark pictures within 0 to 1, a model finds one that is so much brighter too strong.
 _LEAST_SHIFT = 0.2
@@ -52,6 +52,12 @@ def training_mean(convolution: Any, norm: Any) -> float:
     if convolution.bias is not None:
         means = means - convolution.bias.detach().float().cpu()
     return float(torch.linalg.lstsq(sums, means[:, None]).solution.mean())
+
+
+def least_training_magnitude(convolution: Any, norm: Any) -> float:
+    """No output is larger than the summed magnitudes of the weights times the largest input."""
+    sums = convolution.weight.detach().float().abs().flatten(1).sum(1)
+    return float((norm.running_var.float().sqrt() / sums).nanmedian())
 
 
 def _called(watch: Watch, call: FirstCall) -> None:
@@ -87,8 +93,8 @@ def _judge(watch: Watch, call: FirstCall, first: _First, given: torch.Tensor) ->
     if mean is not None and least >= 0 and most <= 1:
         is_shifted = abs(mean) < _MOST_IF_CENTRED and first.mean - mean > _LEAST_SHIFT
         is_far |= is_shifted and ratio < _LEAST_FOR_RAW_PIXELS
-    if mean is not None and most < 3:
-        is_far |= mean > _LEAST_IF_BYTES
+    if mean is not None and max(most, -least) < 3:
+        is_far |= max(mean, least_training_magnitude(first.convolution, layer)) > _LEAST_IF_BYTES
     if is_far:
         testify(
             watch,
