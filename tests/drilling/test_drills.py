@@ -5,6 +5,7 @@ import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ import torch
 import checkpoint_doctor as doctor
 from checkpoint_doctor.config.find import config_for
 from checkpoint_doctor.drilling.drill import Drill, interrupt, resume
+from checkpoint_doctor.probe.hooks.drill.digests import digest, places_in, schedule_key
 from checkpoint_doctor.trials.laboratory import laboratory
 
 pytestmark = pytest.mark.needs_sandbox
@@ -62,6 +64,16 @@ def test_a_plain_loop():
     entries = [own.facts.entry for own in (weights, optimizer, scaler, average)]
     assert entries == ["weights", "optimizer/state", "scaler", "average"]
     assert not average.facts.is_loaded and afresh.facts.kind() == "no-resume"
+
+
+def test_state_in_an_object_that_is_pickled_whole_is_held():
+    optimizer = torch.optim.SGD(torch.nn.Linear(2, 1).parameters(), 0.1)
+    scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 5)
+    average = SimpleNamespace(shadow=torch.rand(4))
+    average.itself = average
+    places = places_in({"warmup": {"after": scheduler}, "average": average})
+    assert places[schedule_key(scheduler.state_dict())] == "warmup/after"
+    assert places[digest(average.shadow)] == "average/shadow"
 
 
 def test_kernels_that_vary_raise_no_alarm_nor_does_a_scheduler_that_is_told_the_step():

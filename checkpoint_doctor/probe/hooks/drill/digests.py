@@ -7,6 +7,7 @@ import random
 import sys
 import zlib
 from collections.abc import Iterator, Mapping
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ from ..samples import plainly
 _DEEPEST = 8
 # A longer list is data.
 _LONGEST_LIST = 4096
+_NOT_ENTERED = (torch.Tensor, torch.optim.Optimizer, Mapping, ModuleType)
 
 
 def local(tensor: Any) -> Any:
@@ -85,12 +87,23 @@ def tensors_of(value: object) -> dict[str, torch.Tensor]:
 
 def schedule_key(state: Mapping[Any, Any]) -> str:
     """The names of its entries tell one kind of scheduler from another."""
-    return " ".join(sorted(name for name in map(str, state) if not name.startswith("_")))
+    names = (name for name in map(str, state) if not name.startswith("_") and name != "optimizer")
+    return " ".join(sorted(names))
+
+
+def _contents(saved: object, place: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
+    """An object that is pickled whole, such as a scheduler, holds its attributes."""
+    for at, item in leaves(saved, place):
+        yield at, item
+        is_plain = not isinstance(item, _NOT_ENTERED) and not callable(item)
+        if is_plain and hasattr(item, "__dict__") and id(item) not in seen:
+            seen.add(id(item))
+            yield from _contents(vars(item), at, seen) if at.count("/") < _DEEPEST else ()
 
 
 def places_in(saved: object) -> dict[str, str]:
     places: dict[str, str] = {}
-    for place, item in leaves(saved):
+    for place, item in _contents(saved, "", set()):
         if isinstance(item, torch.Tensor):
             places.setdefault(digest(item), place)
         elif isinstance(item, Mapping) and "last_epoch" in item:
