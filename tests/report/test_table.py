@@ -26,6 +26,14 @@ def test_a_fault_on_every_key_hides_no_other(cli, spec):
     assert all(len(line) <= 80 or line.startswith("Next: ") for line in out.splitlines())
 
 
+def test_entries_under_a_long_key_are_told_apart(cli):
+    callbacks = {
+        f"ModelCheckpoint{dict.fromkeys(range(30))}": {"best_score": 0.25, "kept": torch.ones(())}
+    }
+    out = cli("inspect", save({"state_dict": {"w": torch.ones(2)}, "callbacks": callbacks})).out
+    assert "best_score: 0.25" in " ".join(out.split())
+
+
 def table_of(out):
     return next(b for b in out.split("\n\n") if "contig" in b.split()).splitlines()
 

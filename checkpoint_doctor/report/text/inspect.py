@@ -5,6 +5,7 @@ from collections import Counter
 from checkpoint_doctor.core.results.files import FileReport
 from checkpoint_doctor.core.text import count_text, list_text, shorten, size_text
 from checkpoint_doctor.report.text.findings import add_findings, add_notes
+from checkpoint_doctor.report.text.long_keys import elided
 from checkpoint_doctor.report.text.page import Page
 from checkpoint_doctor.report.text.statistics import add_statistics
 from checkpoint_doctor.report.text.table import add_table
@@ -58,7 +59,7 @@ def _add_summary(page: Page, file: FileReport, everything: bool) -> None:
         # Short entries first: an epoch says more than the start of a long table.
         chosen = set(sorted(entries, key=lambda key: key.count("/"))[:_MOST_EXTRAS])
         lines = [
-            f"{key}: {text}" if key else text
+            f"{key if everything else elided(key, page.width - 20)}: {text}" if key else text
             for key, text in entries.items()
             if everything or key in chosen
         ]
