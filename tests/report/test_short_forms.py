@@ -1,6 +1,7 @@
 """The forms for coding agents and notebooks keep the findings, and stay small."""
 
 import json
+import shlex
 
 import jsonschema
 import pytest
@@ -52,5 +53,5 @@ def test_the_skill_has_its_metadata_and_commands_that_parse():
     _, head, body = path.read_text().split("---\n", 2)
     metadata = yaml.safe_load(head)
     assert metadata["name"] == path.parent.name and len(metadata["description"]) <= 1024
-    lines = [line.split() for line in body.splitlines() if line.startswith("   ckpt-doctor ")]
+    lines = [shlex.split(line) for line in body.splitlines() if line.startswith("   ckpt-doctor ")]
     assert lines and all(quick.parse(COMMANDS[words[1]], words[2:]) for words in lines)
