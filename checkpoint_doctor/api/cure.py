@@ -66,7 +66,7 @@ def cure(
                 f"The program printed no number that matches `{figure.pattern.pattern}`. Put the "
                 "pattern's group round the number alone."
             )
-        report = report_of(searched, configuration, network=network, has_figure=figure is not None)
+        report = report_of(searched, configuration, network=network, figure=figure)
         if output:
             output.write(diff_for(searched.cure.setting) if searched.cure else b"")
         if apply and searched.cure:

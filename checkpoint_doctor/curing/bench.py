@@ -1,5 +1,6 @@
 """Runs trials within a budget, and keeps a list of them."""
 
+import math
 import re
 import time
 from collections.abc import Iterable, Iterator
@@ -30,12 +31,17 @@ class Figure(NamedTuple):
     pattern: re.Pattern[str]
     is_lower_better: bool
 
-    def cost_in(self, outcome: Outcome) -> float | None:
-        """Return the last figure that a run printed, signed so that less is better."""
+    def printed_by(self, outcome: Outcome) -> float | None:
+        """Return the last figure that a run printed."""
         with suppress(ValueError, IndexError, TypeError):
             number = float(list(self.pattern.finditer(outcome.output))[-1][1].rstrip(",;%"))
-            return None if number != number else number if self.is_lower_better else -number
+            return number if math.isfinite(number) else None
         return None
+
+    def cost_in(self, outcome: Outcome) -> float | None:
+        """Return that figure, signed so that less is better."""
+        number = self.printed_by(outcome)
+        return number if number is None or self.is_lower_better else -number
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -10,7 +10,7 @@ from checkpoint_doctor.core.findings import Location, Severity, Side
 from checkpoint_doctor.core.results.cure import Cure, CureReport, TrialInfo
 from checkpoint_doctor.core.results.files import FileReport
 from checkpoint_doctor.core.text import count_text, list_text
-from checkpoint_doctor.curing.bench import Attempt
+from checkpoint_doctor.curing.bench import Attempt, Figure
 from checkpoint_doctor.curing.judge import Verdict
 from checkpoint_doctor.curing.search import Searched
 from checkpoint_doctor.project.nearby import shown
@@ -125,7 +125,9 @@ def _objection(attempt: Attempt) -> str | None:
     return next((f"{finding.rule}: {finding.message}" for finding in alarms), None)
 
 
-def report_of(searched: Searched, config: Config, *, network: bool, has_figure: bool) -> CureReport:
+def report_of(
+    searched: Searched, config: Config, *, network: bool, figure: Figure | None
+) -> CureReport:
     control = searched.control.outcome
     _refuse_what_was_not_tested(control, network)
     trials = (
@@ -134,6 +136,7 @@ def report_of(searched: Searched, config: Config, *, network: bool, has_figure: 
             suspect=attempt.reasons[-1][0],
             outcome=attempt.verdict.value,
             error=_objection(attempt),
+            figure=figure.printed_by(attempt.outcome) if figure else None,
             seconds=round(attempt.outcome.seconds, 2),
         )
         for attempt in searched.attempts
@@ -144,7 +147,8 @@ def report_of(searched: Searched, config: Config, *, network: bool, has_figure: 
         fail_on=config.fail_on,
         program_status=control.status,
         reached=_reached(control) if control.ran_through else None,
-        cures=(_cure(searched.cure, has_figure),) if searched.cure else (),
+        figure=figure.printed_by(control) if figure else None,
+        cures=(_cure(searched.cure, figure is not None),) if searched.cure else (),
         rivals=tuple(
             replace(_cure(rival, False), evidence=rival.verdict.value) for rival in searched.rivals
         ),

@@ -24,7 +24,7 @@ _VALUES = ("changed", "total", "largest_absolute", "largest_relative", "relative
 _OUTPUT = ("name", "shape_before", "shape_after", "relative_error", "cosine", "top_agreement")
 _LAYER_CHANGE = ("name", "line", "input_error", "output_error")
 _CURE = ("command", "changes", "suspects", "reached", "evidence")
-_TRIAL = ("changes", "suspect", "outcome", "error", "seconds")
+_TRIAL = ("changes", "suspect", "outcome", "error", "figure", "seconds")
 
 
 def render(report: Report | DiffReport, *, brief: bool = False) -> str:
@@ -122,6 +122,7 @@ def _search(report: CureReport) -> dict[str, Any]:
         "cures": [_fields(cure, _CURE) for cure in report.cures],
         "rivals": [_fields(cure, _CURE) for cure in report.rivals],
         "trials": [_fields(trial, _TRIAL) for trial in report.trials],
+        "figure": report.figure,
         "untried": report.untried,
         "applied": report.applied,
     }

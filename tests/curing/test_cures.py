@@ -352,6 +352,7 @@ def test_ones_own_diff_for_a_silent_fault_needs_a_better_figure(project):
     assert (len(report.cures), len(report.rivals)) == (0, 1)
     report = project.cure("job.py", try_="../mine.diff", lower=r"error (\S+)")
     assert report.cures and report.findings[0].facts.after < 1e-3
+    assert report.trials[0].figure < 1e-3 < report.figure
 
 
 PICTURES = """

@@ -33,6 +33,8 @@ class TrialInfo:
     suspect: str
     outcome: str
     error: str | None
+    # What it printed for `lower` or `higher`.
+    figure: float | None
     seconds: float
 
 
@@ -46,6 +48,8 @@ class CureReport(Report):
     trials: tuple[TrialInfo, ...]
     # How far the unchanged command ran, if it did not fail.
     reached: str | None
+    # What it printed for `lower` or `higher`.
+    figure: float | None
     # The number of changes that the budget had no time for.
     untried: int
     # What `apply` did. None if it was not asked for, or had no cure to apply.

@@ -37,6 +37,8 @@ def render_cure(report: CureReport, command: Sequence[str], width: int) -> Page:
     else:
         page.paragraph(f"No fault was found. {report.reached}", style="bold green")
         page.paragraph(report.files[-1].notes[0])
+        if report.figure is not None:
+            page.paragraph(f"The figure is {report.figure:g}.")
         _add_own_diff(page, report)
     changed = " ".join(report.applied or ()) or "Nothing in your folder was changed."
     tried = f"Tried {count_text(len(report.trials), 'change')} in {report.seconds:.0f} s."
@@ -67,11 +69,13 @@ def _add_cure(page: Page, report: CureReport, cure: Cure) -> None:
 def _add_own_diff(page: Page, report: CureReport) -> None:
     for trial in (trial for trial in report.trials if trial.suspect == OWN_DIFF):
         text = f"Your diff: {trial.outcome}. {trial.error or ''}"
-        if trial.outcome == "passed" and report.rivals:
+        if trial.outcome == "passed" and trial.figure is not None:
+            text += f"The figure is {trial.figure:g} with it, which shows no sure gain."
+        elif trial.outcome == "passed" and report.rivals:
             text += f"The model gives other outputs with it, and {_NO_EVIDENCE}"
         elif trial.outcome == "passed":
             text += "The model's first outputs are the same with it."
-        page.paragraph(text.rstrip(), "  ")
+        page.paragraph(f"{text.rstrip()} --apply applies only a cure.", "  ")
 
 
 def _add_failure(page: Page, report: CureReport, command: Sequence[str]) -> None:
