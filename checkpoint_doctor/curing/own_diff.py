@@ -19,7 +19,9 @@ def changes_in(path: str) -> tuple[SetFile, ...]:
     if not os.path.isfile(path):
         raise DoctorError(f"--try {path}: there is no such file. Write one with `git diff`.")
     diff = _END_OF_A_FILE.sub(rb"\g<0>diff -u\n", Path(path).read_bytes())
-    if not diff.strip():
+    while diff and not diff.rpartition(b"\n")[2].strip():
+        diff = diff.rpartition(b"\n")[0]
+    if not diff:
         raise DoctorError(
             f"--try {path}: it is empty. To have other options judged, put them in the command "
             "and leave out --try."
@@ -41,12 +43,12 @@ def changes_in(path: str) -> tuple[SetFile, ...]:
 
 
 def _git_apply(path: str, diff: bytes, folder: str, *options: str) -> bytes:
-    words = ["git", "apply", "--recount", "--ignore-whitespace", *options]
+    words = ["git", "apply", "--recount", "--ignore-whitespace", "--unidiff-zero", *options]
     # Within a repository, git would take the paths from its root.
     environment = os.environ | {"GIT_CEILING_DIRECTORIES": os.path.dirname(folder)}
     try:
         done = subprocess.run(
-            words, input=diff, cwd=folder, env=environment, capture_output=True, check=False
+            words, input=diff + b"\n", cwd=folder, env=environment, capture_output=True, check=False
         )
     except FileNotFoundError:
         raise DoctorError("--try needs git, to apply the diff. Install it.") from None

@@ -29,3 +29,10 @@ def test_what_is_no_diff_is_refused(text):
     Path("mine.diff").write_text(text)
     with pytest.raises(DoctorError, match=r"mine\.diff"):
         changes_in("mine.diff")
+
+
+@pytest.mark.parametrize("ending", ["", "\n", "\n\n\n", "\n  \n"])
+def test_blank_lines_at_the_end_do_not_count(ending):
+    Path("job.py").write_text("a\nb\n\nc\n")
+    Path("mine.diff").write_text(f"--- a/job.py\n+++ b/job.py\n@@ -1,2 +1,2 @@\n a\n-b\n+x{ending}")
+    assert changes_in("mine.diff") == (SetFile("job.py", b"a\nx\n\nc\n"),)
