@@ -3,27 +3,27 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.files.locate import locate_existing
+from checkpoint_doctor.model.argument_files import read_arguments
 from checkpoint_doctor.model.stored import stored_arguments
 from checkpoint_doctor.project.nearby import files_near, shown, text_of
 from checkpoint_doctor.suspects import knobs
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
 
 _RECORD = re.compile(r"(?i)arg|opt(?!im)|param|config|cfg|setting|flag")
-_TEXTS, _PICKLES = (
-    (".txt", ".log", ".json", ".yaml", ".yml", ".toml"),
-    (".pkl", ".pickle", ".bin", ".pt", ".pth"),
-)
+_CONFIGS = (".json", ".yaml", ".yml", ".toml")
+_PICKLES = (".pkl", ".pickle", ".bin", ".pt", ".pth")
 # A log begins with argparse's values, as `print(args)` writes them.
 _LOGS, _NAMESPACE = (".txt", ".log"), re.compile(r"Namespace\((.*)\)")
-_LARGEST_PICKLE_BYTES = 1 << 20
+_LARGEST_RECORD_BYTES, _MOST_FIELDS = 1 << 20, 20_000
 _FOLDERS_ABOVE = 2
 
 
@@ -45,12 +45,34 @@ def _in_a_pickle(path: str) -> dict[str, Any]:
     return {}
 
 
-def _in_a_text(path: str) -> dict[str, Any]:
+def _by_name(fields: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     """A log that later runs have added to has the training's values first."""
-    found = reversed(list(knobs.SETTING.finditer(_NAMESPACE.sub(r"\1", text_of(path)))))
-    return {
-        match[1].rpartition(".")[2].replace("-", "_"): knobs.value_of(match[2]) for match in found
-    }
+    backwards = reversed(list(islice(fields, _MOST_FIELDS)))
+    return {name.rpartition(".")[2].replace("-", "_"): value for name, value in backwards}
+
+
+def _fields(section: dict[Any, Any]) -> Iterator[tuple[str, Any]]:
+    for name, value in section.items():
+        items = value if isinstance(value, list) else [value]
+        if not any(isinstance(item, dict | list) for item in items):
+            yield str(name), value
+        elif isinstance(value, dict):
+            # Counted, so that YAML's aliases cannot make the walk endless.
+            yield "", None
+            yield from _fields(value)
+
+
+def values_in(path: str) -> dict[str, Any]:
+    if path.lower().endswith(_LOGS):
+        found = knobs.SETTING.finditer(_NAMESPACE.sub(r"\1", text_of(path)))
+        return _by_name((match[1], knobs.value_of(match[2])) for match in found)
+    if os.path.getsize(path) < _LARGEST_RECORD_BYTES:
+        if path.lower().endswith(_CONFIGS):
+            with suppress(DoctorError):
+                return _by_name(_fields(read_arguments(path)))
+        elif path.endswith(_PICKLES):
+            return _in_a_pickle(path)
+    return {}
 
 
 def _beside(checkpoint: str) -> Iterator[str]:
@@ -82,10 +104,7 @@ def _recorded(checkpoint: str, in_use: list[str]) -> Iterator[TrainingRecord]:
     for path in (
         path for path in _beside(checkpoint) if path not in in_use and os.path.isfile(path)
     ):
-        if path.lower().endswith(_TEXTS):
-            yield TrainingRecord(path, Basis.RECORD, _in_a_text(path))
-        elif path.endswith(_PICKLES) and os.path.getsize(path) < _LARGEST_PICKLE_BYTES:
-            yield TrainingRecord(path, Basis.RECORD, _in_a_pickle(path))
+        yield TrainingRecord(path, Basis.RECORD, values_in(path))
 
 
 def _flags(line: str) -> dict[str, Any]:
