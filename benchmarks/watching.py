@@ -3,7 +3,8 @@
     python benchmarks/watching.py [PAIRS]
 
 The loop resumes from a checkpoint and saves one every 50 steps. The model is tiny and spells out
-its attention, so that the hooks weigh as much as they can.
+its attention, so that the hooks weigh as much as they can. The two programs take turns, ten steps
+at a time, since a shared machine's speed drifts by more than the hooks cost.
 """
 
 import statistics
@@ -16,6 +17,7 @@ import torch
 from torch import nn
 
 WIDTH, HEADS, LENGTH, BATCH, WORDS, STEPS = 64, 4, 32, 8, 256, 600
+STEPS_IN_A_TURN = 10
 
 
 class Block(nn.Module):
@@ -35,7 +37,7 @@ class Block(nn.Module):
 
 
 def train(path: str) -> None:
-    """Print the loop's seconds, and its last loss."""
+    """Wait for a line before each turn. Print its seconds, and its last loss."""
     torch.manual_seed(0)
     torch.set_num_threads(1)
     blocks = (Block() for _ in range(4))
@@ -43,8 +45,11 @@ def train(path: str) -> None:
     optimizer = torch.optim.AdamW(model.parameters())
     torch.save(model.state_dict(), path)
     model.load_state_dict(torch.load(path))
-    started, worked = time.perf_counter(), time.process_time()
+    print("ready", flush=True)
     for step in range(1, STEPS + 1):
+        if step % STEPS_IN_A_TURN == 1:
+            input()
+            started = time.perf_counter()
         words = torch.randint(WORDS, (BATCH, LENGTH))
         loss = nn.functional.cross_entropy(model(words).view(-1, WORDS), words.view(-1))
         optimizer.zero_grad()
@@ -52,22 +57,35 @@ def train(path: str) -> None:
         optimizer.step()
         if step % 50 == 0:
             torch.save({"model": model.state_dict(), "optimizer": optimizer.state_dict()}, path)
-    print(time.perf_counter() - started, time.process_time() - worked, loss.item().hex())
+        if step % STEPS_IN_A_TURN == 0:
+            print(time.perf_counter() - started, loss.item().hex(), flush=True)
+
+
+def ratio_of_a_pair(folder: str) -> float:
+    doctor = [sys.executable, "-m", "checkpoint_doctor", "run", "--"]
+    loop = [sys.executable, __file__, "--train"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with (
+        subprocess.Popen([*loop, f"{folder}/a.pt"], text=True, **pipes) as alone,
+        subprocess.Popen([*doctor, *loop, f"{folder}/b.pt"], text=True, **pipes) as watched,
+    ):
+        totals = {alone: 0.0, watched: 0.0}
+        assert all(program.stdout.readline() for program in totals)
+        for _ in range(STEPS // STEPS_IN_A_TURN):
+            losses = set()
+            for program in totals:
+                print(file=program.stdin, flush=True)
+                seconds, loss = program.stdout.readline().split()
+                totals[program] += float(seconds)
+                losses.add(loss)
+            assert len(losses) == 1, "the losses differ"
+    return totals[watched] / totals[alone]
 
 
 def main(pairs: int) -> None:
-    doctor = [sys.executable, "-m", "checkpoint_doctor", "run", "--"]
-    runs: dict[str, list[list[str]]] = {"alone": [], "watched": []}
     with tempfile.TemporaryDirectory() as folder:
-        loop = [sys.executable, __file__, "--train", f"{folder}/last.pt"]
-        for _ in range(pairs):
-            for name, command in (("alone", loop), ("watched", [*doctor, *loop])):
-                done = subprocess.run(command, capture_output=True, text=True, check=True)
-                runs[name].append(done.stdout.split())
-    assert len({loss for rows in runs.values() for *_, loss in rows}) == 1, "the losses differ"
-    for column, clock in enumerate(("elapsed", "the program's CPU time")):
-        alone, watched = (statistics.median(float(r[column]) for r in rs) for rs in runs.values())
-        print(f"{clock}: {alone:.2f} s alone, {watched:.2f} s watched, ratio {watched / alone:.3f}")
+        ratios = sorted(ratio_of_a_pair(folder) for _ in range(pairs))
+    print(f"median ratio {statistics.median(ratios):.3f}, from {ratios[0]:.3f} to {ratios[-1]:.3f}")
 
 
 if __name__ == "__main__":
