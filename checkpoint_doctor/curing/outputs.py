@@ -12,7 +12,7 @@ _SAME, _CHANGED = 1e-4, 5e-3
 
 def distance(first: Sequence[Sketch], second: Sequence[Sketch]) -> float:
     """Estimate the largest relative difference. It is infinite where the shapes differ."""
-    if [sketch["shape"] for sketch in first] != [own["shape"] for own in second]:
+    if [sketch["shape"] for sketch in first] != [other["shape"] for other in second]:
         return math.inf
     return max(map(_distance, first, second), default=0.0)
 

@@ -144,11 +144,11 @@ def _chosen(bench: Bench, passing: list[Attempt]) -> tuple[Attempt | None, list[
     passing = [attempt for attempt, count in zip(passing, gaps, strict=True) if count == min(gaps)]
     strongest = min((attempt.basis for attempt in passing), default=None)
     distinct: list[Attempt] = []
-    for own in sorted(
+    for attempt in sorted(
         (candidate for candidate in passing if candidate.basis == strongest), key=_size
     ):
-        if not any(outputs.are_equal(own.outcome, other.outcome) for other in distinct):
-            distinct.append(own)
+        if not any(outputs.are_equal(attempt.outcome, other.outcome) for other in distinct):
+            distinct.append(attempt)
     distinct = _by_loss(distinct)
     # A rival may be among the changes that the budget had no time for.
     is_decided = len(distinct) == 1 and not (bench.untried and strongest is Basis.VARIANT)

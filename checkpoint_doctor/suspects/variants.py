@@ -32,13 +32,15 @@ def _configs(evidence: Evidence) -> Iterator[Proposal]:
         }
         shared = set.intersection(*map(words_in, (path, *siblings)))
         telling = {sibling: words_in(Path(sibling).name) - shared for sibling in siblings}
-        for own in sorted(siblings, key=lambda name: (-len(telling[name] & of_the_file), name))[
+        for sibling in sorted(siblings, key=lambda name: (-len(telling[name] & of_the_file), name))[
             :_MOST_SIBLINGS
         ]:
-            is_beside = os.path.dirname(own) in homes - {os.path.dirname(path), "."}
-            is_its = bool(telling[own]) and telling[own] <= of_the_file
+            is_beside = os.path.dirname(sibling) in homes - {os.path.dirname(path), "."}
+            is_its = bool(telling[sibling]) and telling[sibling] <= of_the_file
             basis = Basis.RECORD if is_beside else Basis.PROJECT if is_its else Basis.VARIANT
-            yield from (Proposal((c,), basis, own) for c in knobs.pointing_at(evidence, path, own))
+            yield from (
+                Proposal((c,), basis, sibling) for c in knobs.pointing_at(evidence, path, sibling)
+            )
 
 
 def _bases(evidence: Evidence) -> Iterator[Proposal]:

@@ -134,8 +134,8 @@ def held_by(
         if scheduler.optimizer.param_groups is optimizer.param_groups
     ]
     its = [scheduler for scheduler in its if id(scheduler) not in passed_over]
-    for own in its:
-        schedules.setdefault(type(own).__name__, []).append(_ahead(own, every))
+    for scheduler in its:
+        schedules.setdefault(type(scheduler).__name__, []).append(_ahead(scheduler, every))
     scalers = [item for item in found if isinstance(item, SCALER) and item.is_enabled()]
     owners = {"optimizer": [optimizer], "learning-rate": its, "scaler": scalers}
     held = Held(
