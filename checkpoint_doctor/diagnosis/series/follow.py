@@ -19,6 +19,7 @@ from checkpoint_doctor.core.results.files import FileReport
 from checkpoint_doctor.core.results.timeline import LayerHistory, TimelineReport
 from checkpoint_doctor.core.series import Point, Series, least_moved
 from checkpoint_doctor.diagnosis.neighbours import Neighbours
+from checkpoint_doctor.diagnosis.resuming import ONLY_FILES
 from checkpoint_doctor.diagnosis.series import records
 from checkpoint_doctor.diagnosis.series.measure import read_save
 from checkpoint_doctor.diagnosis.series.order import SaveOrder
@@ -65,7 +66,7 @@ def follow(
         losses=tuple(losses),
         learning_rates=tuple(rates),
         layers=_histories([save.point for save in examined]),
-        notes=(*order.notes, *_unexamined(series), *notes),
+        notes=(*order.notes, *_unexamined(series), *notes, ONLY_FILES),
     )
 
 
