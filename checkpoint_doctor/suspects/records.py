@@ -33,6 +33,10 @@ class TrainingRecord(NamedTuple):
     values: dict[str, Any]
 
 
+# Each knob with its recorded value, where that differs.
+_Differing = list[tuple[knobs.Knob, Any]]
+
+
 def _in_a_pickle(path: str) -> dict[str, Any]:
     with suppress(DoctorError), locate_existing(path) as place:
         fields = stored_arguments(open_checkpoint(place), beside=False).fields
@@ -137,17 +141,11 @@ def _projects_commands(checkpoint: str) -> Iterator[TrainingRecord]:
                 yield TrainingRecord(shown(page), Basis.PROJECT, _flags(line))
 
 
-def _differences(
-    evidence: Evidence, *, of_the_run: bool = False
-) -> Iterator[tuple[TrainingRecord, list[tuple[knobs.Knob, Any]]]]:
+def _differences(evidence: Evidence) -> Iterator[tuple[TrainingRecord, _Differing]]:
     every = [*knobs.options(evidence), *knobs.config_lines(evidence)]
     names = [knob.leaf for knob in every]
     # An option goes before a config's line of the same name.
-    settable = [
-        knob
-        for at, knob in enumerate(every)
-        if names.index(knob.leaf) == at and knob.is_of_the_run is of_the_run
-    ]
+    settable = [knob for at, knob in enumerate(every) if names.index(knob.leaf) == at]
     in_use = list(evidence.outcome.observed.opened)
     for checkpoint in evidence.checkpoints if settable else ():
         for record in (*_recorded(checkpoint, in_use), *_projects_commands(checkpoint)):
@@ -169,8 +167,10 @@ def _is_a_path(*values: Any) -> bool:
 
 
 def propose(evidence: Evidence) -> Iterator[Proposal]:
-    for record, pairs in _differences(evidence) if evidence.misfits or evidence.has_figure else ():
-        changes = tuple(filter(None, (knob.set(value) for knob, value in pairs)))
+    found = list(_differences(evidence)) if evidence.misfits or evidence.has_figure else []
+    for record, pairs in found:
+        of_the_model = (knob.set(value) for knob, value in pairs if not knob.is_of_the_run)
+        changes = tuple(filter(None, of_the_model))
         if changes:
             yield Proposal(changes, record.basis, record.source)
         # One of them may have been for training alone.
@@ -178,8 +178,10 @@ def propose(evidence: Evidence) -> Iterator[Proposal]:
             rest = tuple(change for change in changes if change is not left_out)
             yield Proposal(rest, max(record.basis, Basis.PROJECT), record.source)
     # A number that is named like a setting of the run, as `train_size` is, may shape the model too.
-    for record, pairs in _differences(evidence, of_the_run=True) if evidence.misfits else ():
-        numbers = (knob.set(value) for knob, value in pairs if type(value) is int)
+    for record, pairs in found if evidence.misfits else ():
+        numbers = (
+            knob.set(value) for knob, value in pairs if knob.is_of_the_run and type(value) is int
+        )
         yield from (Proposal((c,), record.basis, record.source, rank=1) for c in numbers if c)
 
 
@@ -190,7 +192,7 @@ def doubt(evidence: Evidence) -> Iterator[Proposal]:
     }
     for record, pairs in found:
         for knob, value in pairs:
-            if record.basis is Basis.PROJECT and knob.leaf in recorded:
+            if knob.is_of_the_run or (record.basis is Basis.PROJECT and knob.leaf in recorded):
                 continue
             # Where sources of one kind disagree, none of them decides.
             peers = (other.values for other, _ in found if other.basis is record.basis)
