@@ -7,6 +7,7 @@ from typing import Any
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.core.jsontext import TextError, decode_text, parse_json
 
+CONFIG_SUFFIXES = (".json", ".yaml", ".yml", ".toml")
 _LARGEST_BYTES = 16 << 20
 # YAML 1.1 takes 1e-4 for text; OmegaConf and YAML 1.2 take it for a number, as people do.
 _EXPONENT = re.compile(r"[-+]?[0-9][0-9_]*(\.[0-9_]*)?[eE][-+]?[0-9]+$")

@@ -12,14 +12,13 @@ from typing import Any, NamedTuple
 from checkpoint_doctor.bundles.opening import open_checkpoint
 from checkpoint_doctor.core.errors import DoctorError
 from checkpoint_doctor.files.locate import locate_existing
-from checkpoint_doctor.model.argument_files import read_arguments
+from checkpoint_doctor.model.argument_files import CONFIG_SUFFIXES, read_arguments
 from checkpoint_doctor.model.stored import stored_arguments
 from checkpoint_doctor.project.nearby import files_near, shown, text_of
 from checkpoint_doctor.suspects import knobs
 from checkpoint_doctor.suspects.interface import Basis, Evidence, Proposal, Suspect
 
 _RECORD = re.compile(r"(?i)arg|opt(?!im)|param|config|cfg|setting|flag")
-_CONFIGS = (".json", ".yaml", ".yml", ".toml")
 _PICKLES = (".pkl", ".pickle", ".bin", ".pt", ".pth")
 # A log begins with argparse's values, as `print(args)` writes them.
 _LOGS, _NAMESPACE = (".txt", ".log"), re.compile(r"Namespace\((.*)\)")
@@ -71,7 +70,7 @@ def values_in(path: str) -> dict[str, Any]:
         found = knobs.SETTING.finditer(_NAMESPACE.sub(r"\1", text_of(path)))
         return _by_name((match[1], knobs.value_of(match[2])) for match in found)
     if os.path.getsize(path) < _LARGEST_RECORD_BYTES:
-        if path.lower().endswith(_CONFIGS):
+        if path.lower().endswith(CONFIG_SUFFIXES):
             with suppress(DoctorError):
                 return _by_name(_fields(read_arguments(path)))
         elif path.endswith(_PICKLES):

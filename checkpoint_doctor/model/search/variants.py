@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from checkpoint_doctor.core.errors import DoctorError
-from checkpoint_doctor.model.argument_files import read_arguments
+from checkpoint_doctor.model.argument_files import CONFIG_SUFFIXES, read_arguments
 from checkpoint_doctor.model.search.knobs import fetches_weights
 from checkpoint_doctor.model.stored import harmless
 from checkpoint_doctor.probe.places import folders_up_to_repository, is_repository
@@ -19,7 +19,6 @@ from checkpoint_doctor.project.evaluation import SETTINGS, Evaluator, is_for_set
 from checkpoint_doctor.project.nearby import files_near, shown, text_of, words_in
 from checkpoint_doctor.project.syntax import read_source
 
-_CONFIGS = (".json", ".yaml", ".yml", ".toml")
 # Most files hold no settings, and parsing them all would take longer than the search.
 _DEFINES_SETTINGS = re.compile(r"add_argument|^class \w*(Config|Arg|Opt|Param|Setting)", re.M)
 _LARGEST_CONFIG_BYTES = 1 << 16
@@ -38,7 +37,7 @@ def project_variants(signature: dict[str, Any], checkpoint: str) -> list[Variant
         return []
     home, words = os.path.dirname(file), words_in(os.path.join(*Path(checkpoint).parts[-3:]))
     tops = (f for f in folders_up_to_repository(home) if f == os.getcwd() or is_repository(f))
-    paths = list(files_near([home, next(tops, home)], (".py", *_CONFIGS)))
+    paths = list(files_near([home, next(tops, home)], (".py", *CONFIG_SUFFIXES)))
     paths.sort(key=lambda path: -len(words & words_in(os.path.relpath(path, home))))
     code = [path for path in paths if path.endswith(".py")]
     evaluator = Evaluator(code, home)
