@@ -35,7 +35,7 @@ class Figure(NamedTuple):
         """Return the last figure that a run printed."""
         with suppress(ValueError, IndexError, TypeError):
             number = float(list(self.pattern.finditer(outcome.output))[-1][1].rstrip(",;%"))
-            return number if math.isfinite(number) else None
+            return None if math.isnan(number) else number
         return None
 
     def cost_in(self, outcome: Outcome) -> float | None:

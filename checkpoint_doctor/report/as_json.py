@@ -122,7 +122,7 @@ def _search(report: CureReport) -> dict[str, Any]:
         "cures": [_fields(cure, _CURE) for cure in report.cures],
         "rivals": [_fields(cure, _CURE) for cure in report.rivals],
         "trials": [_fields(trial, _TRIAL) for trial in report.trials],
-        "figure": report.figure,
+        "figure": _finite(report.figure),
         "untried": report.untried,
         "applied": report.applied,
     }

@@ -355,6 +355,13 @@ def test_ones_own_diff_for_a_silent_fault_needs_a_better_figure(project):
     assert report.trials[0].figure < 1e-3 < report.figure
 
 
+def test_an_infinite_figure_is_a_figure_and_is_null_in_json(project):
+    project.write("job.py", "print('loss inf')\n")
+    report = project.cure("job.py", lower=r"loss (\S+)")
+    assert report.figure == float("inf")
+    assert json.loads(render(report))["figure"] is None
+
+
 PICTURES = """
     import torch
     from torch import nn
